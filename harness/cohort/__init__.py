@@ -1,0 +1,1 @@
+"""From a benchmark file to a checked cohort and its folds."""

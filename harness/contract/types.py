@@ -1,0 +1,96 @@
+"""The values passed between the harness and an entry's `prepare`, `fit` and `predictor`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+Sample = Mapping[str, Any]
+"""Names to numbers or NumPy arrays, in the order `prepare` gave them."""
+
+Weights = Mapping[str, Any]
+"""Names to NumPy arrays or JSON values."""
+
+
+def modality(image_name: str) -> str:
+    """`ct`, `mr` or `pet`: an image's name starts with it."""
+    return image_name.partition("_")[0]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One lesion (one scan, for an entry that segments), with no label and no identifier.
+
+    Images carry the cohort's names, in the order of the entry's `images`. They are LPS, share one
+    physical space and keep their own grids; `masks[name]` is 0/1 on the grid of `images[name]`.
+    Each access reads the file again, so hold on to what you use twice.
+    """
+
+    images: Mapping[str, sitk.Image] = field(default_factory=dict)
+    masks: Mapping[str, sitk.Image] = field(default_factory=dict)
+    clinical: Mapping[str, float | str | None] = field(default_factory=dict)
+    """A missing number is NaN, a missing category None."""
+    features: Mapping[str, float] = field(default_factory=dict)
+
+    def clinical_numbers(self) -> dict[str, float]:
+        """The clinical values as numbers, a category as `column=value`: 1."""
+        numbers = {}
+        for column, value in self.clinical.items():
+            if isinstance(value, str):
+                numbers[f"{column}={value}"] = 1.0
+            elif value is not None:
+                numbers[column] = value
+        return numbers
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """One fold's training lesions, in an order that owes nothing to ids or table rows."""
+
+    samples: Sequence[Sample]
+    """Read from disk at each access, so a cohort need not fit in memory."""
+    labels: np.ndarray
+    patients: np.ndarray
+    """Opaque integers: keep a patient's lesions on one side of any inner split."""
+    masks: Sequence[np.ndarray] = ()
+    """With `training_mask`: a boolean (z, y, x) array a sample, on the grid of its first image."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probability: float
+    mask: np.ndarray | None = None
+    """A boolean (z, y, x) array on the grid of the first image; the harness scores it."""
+    explanation: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values, written to the run's private `explanations.csv`."""
+    flags: Sequence[str] = ()
+    """Short fixed phrases, counted on the leaderboard."""
+
+
+Predictor = Callable[[Sample], float | Prediction]
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Mapping[str, Any]
+    seed: int = 0
+    device: str = "cpu"
+    threads: int = 1
+    pretrained: Mapping[str, Path] = field(default_factory=dict)
+    """The local file of each `[pretrained]` item of `entry.toml`."""
+    checkpoint_dir: Path | None = None
+    """Outlives an interrupted `fit`, and is offered again only to the very same job."""
+    progress: Callable[[float], None] = lambda fraction: None
+    """Report the share of `fit` that is done, from 0 to 1."""
+    records: dict[str, Any] = field(default_factory=dict)
+
+    def record(self, name: str, value: Any) -> None:
+        """Keep a JSON value about this fit (never about one patient) in the run's folder."""
+        self.records[name] = value

@@ -1,0 +1,1 @@
+"""Volumes, masks, geometry, registration and radiomics."""
