@@ -1,0 +1,101 @@
+"""The schema of `entry.toml`."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from harness.config import ImageName, Strict, did_you_mean
+
+Budget = Literal["paper", "quick"]
+Need = Literal["images", "mask", "training_mask", "clinical", "radiomics"]
+Region = Literal["tumour", "zot", "rim"]
+
+
+class Radiomics(Strict):
+    params: str | dict[Literal["ct", "mr", "pet"], str] | None = None
+    """A PyRadiomics parameter file, or one a modality. Without it: the 107 original features."""
+    regions: list[Region] = Field(["tumour"], min_length=1)
+
+
+class Pretrained(Strict):
+    """One file on the Hugging Face hub."""
+
+    repo: str
+    file: str = "model.safetensors"
+    revision: str | None = None
+
+
+class Override(Strict):
+    """Changes to a manifest. Every key not named here replaces one of its `[settings]`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    images: list[ImageName] | None = None
+    pretrained: dict[str, Pretrained | Literal[False]] = {}
+    """`false` drops the item of that name."""
+    time_limit_minutes: float | None = Field(None, gt=0)
+    cpu_seconds_per_lesion: float | None = Field(None, ge=0)
+
+
+class Variant(Override):
+    budget: dict[Budget, Override] = {}
+
+
+class Manifest(Strict):
+    format: Literal[1] = 1
+    title: str
+    needs: list[Need]
+    optional: list[Need] = []
+    """Inputs that the entry takes where the cohort has them."""
+    images: list[ImageName] = []
+    """As published. Empty means all of the cohort's."""
+    training_mask_margin_mm: float = Field(0, ge=0)
+    """The masks to learn, and to be scored on, are grown by this much."""
+    gpu: bool = False
+    """Give each job a GPU where there is one."""
+    time_limit_minutes: float = Field(240, gt=0)
+    """For one job."""
+    cpu_seconds_per_lesion: float = Field(0, ge=0)
+    """One fit on one core, for each training lesion: the basis of a run's time estimate."""
+    radiomics: Radiomics = Radiomics()
+    pretrained: dict[str, Pretrained] = {}
+    settings: dict[str, Any] = {}
+    budget: dict[Budget, Override] = {}
+    variants: dict[str, Variant] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        wanted = {*self.needs, *self.optional}
+        problems = []
+        if "training_mask" in wanted and wanted & {"mask", "radiomics"}:
+            problems.append("training_mask rules out mask and radiomics, which reveal the held-out masks")
+        overrides = {f"budget.{name}": override for name, override in self.budget.items()}
+        for name, variant in self.variants.items():
+            if not name.replace("_", "").replace("-", "").isalnum():
+                problems.append(f"the variant name {name!r} may hold only letters, digits, _ and -")
+            overrides[f"variants.{name}"] = variant
+            overrides |= {f"variants.{name}.budget.{key}": nested for key, nested in variant.budget.items()}
+        problems += [
+            f"[{where}] changes {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
+            for where, override in overrides.items()
+            for key in override.model_extra or ()
+            if key not in self.settings
+        ]
+        if problems:
+            raise ValueError("; ".join(problems))
+        return self
+
+    def resolve(self, budget: Budget, variant: str | None = None) -> Self:
+        """The manifest as it runs: the budget's changes, then the variant's, then its budget's."""
+        layers = [self.budget.get(budget)]
+        if variant is not None:
+            layers += [self.variants[variant], self.variants[variant].budget.get(budget)]
+        resolved = self.model_copy(update={"budget": {}, "variants": {}})
+        for layer in filter(None, layers):
+            replaced = layer.model_dump(
+                include={"images", "time_limit_minutes", "cpu_seconds_per_lesion"}, exclude_none=True
+            )
+            pretrained = {name: item for name, item in (resolved.pretrained | layer.pretrained).items() if item}
+            settings = resolved.settings | (layer.model_extra or {})
+            resolved = resolved.model_copy(update={**replaced, "pretrained": pretrained, "settings": settings})
+        return resolved
