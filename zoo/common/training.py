@@ -1,0 +1,202 @@
+"""The one training loop, for every network in the zoo.
+
+    seed_torch(context)                  # before building, so that the initial weights repeat
+    model = Network().to(context.device)
+    train(model, torch.optim.Adam(model.parameters()), loss, context, items=80, batch_size=8, epochs=5)
+    return to_weights(model)             # zoo.common.networks
+
+All randomness in a step derives from the seed, the stage's name and the step's number. A checkpoint
+therefore needs no generator state, and on a CPU a resumed fit equals an uninterrupted one bit for bit.
+"""
+
+import math
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from harness.contract import Context
+from zoo.common.checkpoint import Checkpoint, Position
+
+CHECKPOINT_SECONDS = 60.0
+
+Loss = Callable[[np.ndarray, torch.Generator], Tensor]
+"""From a batch's item indices, and a CPU generator for its augmentation, to a scalar."""
+
+
+class TrainingError(RuntimeError):
+    """A fit that cannot go on. The message gives the cause and what to change."""
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    validate: Callable[[], float]
+    """A validation loss (lower is better), called in evaluation mode, in float32, without gradients."""
+    patience: int
+    """Stop after this many validations in a row without a new best."""
+    every: int | None = None
+    """Steps between validations; by default, one epoch. The last step is always validated."""
+
+
+def train(
+    model: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    loss: Loss,
+    context: Context,
+    *,
+    items: int,
+    batch_size: int,
+    epochs: int | None = None,
+    steps: int | None = None,
+    weights: np.ndarray | None = None,
+    schedule: Callable[[float], float] | None = None,
+    stopping: EarlyStopping | None = None,
+    stage: str = "network",
+    share: tuple[float, float] = (0.0, 1.0),
+) -> Position:
+    """Train `model`, which is already on `context.device`, and leave it in evaluation mode.
+
+    Training ends after `epochs` or `steps`, whichever comes first (None or 0 sets no limit). With
+    `weights`, items are drawn with replacement in proportion to them. `schedule` maps the share of steps
+    taken to a factor on the learning rate. With `stopping`, the best validated state is restored.
+    `stage` names the checkpoint, and `share` is the span of `context.progress` that this call covers.
+    """
+    if items < 1:
+        raise TrainingError(f"There is nothing to train the {stage} on: the fold has no usable lesion.")
+    if not (epochs or steps):
+        raise ValueError("give epochs or steps")
+    per_epoch = math.ceil(items / batch_size)
+    total = min(limit for limit in ((epochs or 0) * per_epoch, steps) if limit)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    device = torch.device(context.device)
+    precision = _precision(device)
+    scaler = torch.GradScaler("cuda", enabled=precision == torch.float16)
+    checkpoint = Checkpoint(context.checkpoint_dir, stage, model, optimiser, scaler)
+
+    with explain_out_of_memory(f"training the {stage}", context):
+        at, best = checkpoint.load()
+        batches = _batches(items, batch_size, weights, _derive(context.seed, stage), at.step)
+        saved = time.monotonic()
+        model.train()
+        while not at.finished:
+            if schedule:
+                for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                    group["lr"] = rate * schedule(at.step / total)
+            _seed_dropout(_derive(context.seed, stage, at.step, 1), device)
+            generator = torch.Generator().manual_seed(_derive(context.seed, stage, at.step, 2))
+            optimiser.zero_grad()
+            with torch.autocast(device.type, precision, enabled=precision is not None):
+                value = loss(next(batches), generator)
+            at.step += 1
+            _require_finite(value.item(), f"The {stage}'s loss", at.step)
+            scaler.scale(value).backward()
+            scaler.step(optimiser)
+            scaler.update()
+
+            at.finished = at.step == total
+            if stopping and (at.finished or at.step % (stopping.every or per_epoch) == 0):
+                score = _validate(model, stopping)
+                _require_finite(score, f"The {stage}'s validation loss", at.step)
+                if at.best_loss is None or score < at.best_loss:
+                    at.best_loss, at.best_step, at.stale = score, at.step, 0
+                    best = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+                else:
+                    at.stale += 1
+                    at.finished |= at.stale >= stopping.patience
+            if at.finished and best:
+                model.load_state_dict(best)
+            if at.finished or time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                checkpoint.save(at, best)
+                saved = time.monotonic()
+            context.progress(share[0] + (share[1] - share[0]) * at.step / total)
+
+    optimiser.zero_grad()
+    model.eval()
+    context.progress(share[1])
+    return at
+
+
+def seed_torch(context: Context, stage: str = "network") -> None:
+    """Call before building each stage's model: it fixes the initial weights and the thread count."""
+    torch.set_num_threads(context.threads)
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(_derive(context.seed, stage))
+
+
+def balanced(labels: np.ndarray) -> np.ndarray:
+    """Sampling weights under which every class is drawn equally often."""
+    _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return 1.0 / counts[inverse]
+
+
+def cosine(fraction: float) -> float:
+    """A schedule that falls from the full learning rate to none."""
+    return (1 + math.cos(math.pi * fraction)) / 2
+
+
+@contextmanager
+def explain_out_of_memory(doing: str, context: Context) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch's CPU allocator raises a plain RuntimeError.
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
+            raise
+        raise TrainingError(
+            f"Out of memory on {context.device} while {doing}. Lower the batch or image size in the "
+            "entry's entry.toml, run fewer jobs at once (--jobs 1), or use --budget quick."
+        ) from error
+
+
+def _batches(
+    items: int, batch_size: int, weights: np.ndarray | None, seed: int, start: int
+) -> Iterator[np.ndarray]:
+    """Batches from step `start` on. Each is full, because batch norm cannot take a leftover of one."""
+    shape = (math.ceil(items / batch_size), batch_size)
+    epoch, skip = divmod(start, shape[0])
+    while True:
+        random = np.random.default_rng([seed, epoch])
+        if weights is None:
+            yield from np.resize(random.permutation(items), shape)[skip:]
+        else:
+            yield from random.choice(items, shape, p=weights / weights.sum())[skip:]
+        epoch, skip = epoch + 1, 0
+
+
+def _precision(device: torch.device) -> torch.dtype | None:
+    """bfloat16 cannot overflow, but GPUs before Ampere only emulate it."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def _derive(seed: int, stage: str, *more: int) -> int:
+    return int(np.random.SeedSequence([seed, zlib.crc32(stage.encode()), *more]).generate_state(1)[0])
+
+
+def _seed_dropout(seed: int, device: torch.device) -> None:
+    # torch.manual_seed visits every backend, which is too slow for each step of a small network.
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)
+
+
+def _validate(model: nn.Module, stopping: EarlyStopping) -> float:
+    model.eval()
+    with torch.no_grad():
+        score = float(stopping.validate())
+    model.train()
+    return score
+
+
+def _require_finite(value: float, what: str, step: int) -> None:
+    if not math.isfinite(value):
+        raise TrainingError(
+            f"{what} became {'NaN' if math.isnan(value) else 'infinite'} at step {step}. Lower the "
+            "learning rate in the entry's entry.toml, and check the images for NaN or infinite voxels."
+        )
