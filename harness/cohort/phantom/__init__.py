@@ -1,0 +1,1 @@
+"""The synthetic default cohort: latent patients with a known risk of MVI, and their scans."""
