@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]  # float32 in practice, for speed
 Points = tuple[Field, Field, Field]  # x, y and z, shaped to broadcast against each other
 Box = tuple[slice, ...]
 
