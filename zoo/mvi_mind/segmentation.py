@@ -1,0 +1,82 @@
+"""Stage 1: find the tumour and its margin on each slice."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from harness.contract import Context
+from zoo.common import augment
+from zoo.common.networks import read_pretrained
+from zoo.common.training import seed_torch, train
+
+from .networks import build_segmenter, load_encoder, three_channels
+from .slices import Intensity, SliceFile
+
+PIXELS_AT_ONCE = 2 * 512 * 512
+"""When predicting: the paper's training batch, or as many small slices."""
+
+
+def train_segmenter(
+    slices: SliceFile, intensity: Intensity, context: Context, share: tuple[float, float]
+) -> nn.Module:
+    settings = context.settings
+    seed_torch(context, "segmenter")
+    model = build_segmenter(settings)
+    if settings["segmenter_pretrained"]:
+        load_encoder(model, read_pretrained(context, "segmenter"))
+    model.to(context.device)
+
+    def loss(rows: np.ndarray, generator: torch.Generator) -> Tensor:
+        pairs = augment.flip(slices.read(rows).to(context.device), generator, axes=(-1,))
+        pairs = augment.rotate(pairs, generator, settings["rotation_degrees"], padding="border")
+        images = augment.blur(pairs[:, :1], generator, settings["blur_sigma"])
+        return _loss(model(three_channels(intensity.standardise(images))).float(), pairs[:, 1] >= 0.5)
+
+    optimiser = torch.optim.SGD(
+        model.parameters(),
+        lr=settings["segmenter_learning_rate"],
+        momentum=settings["segmenter_momentum"],
+        weight_decay=settings["segmenter_weight_decay"],
+        fused=context.device == "cpu",  # else the update takes a third of a small step
+    )
+    train(
+        model,
+        optimiser,
+        loss,
+        context,
+        items=len(slices),
+        batch_size=settings["segmenter_batch"],
+        steps=settings["segmenter_steps"],
+        schedule=lambda done: (1 - done) ** 0.9,
+        stage="segmenter",
+        share=share,
+    )
+    return model
+
+
+@torch.no_grad()
+def foreground_probability(model: nn.Module, images: Tensor, device: str) -> Tensor:
+    """For standardised (slice, y, x) images."""
+    batches = images[:, None].split(max(PIXELS_AT_ONCE // images[0].numel(), 1))
+    return torch.cat([model(three_channels(batch.to(device))).softmax(1)[:, 1].cpu() for batch in batches])
+
+
+def segmented_regions(images: Tensor, probability: Tensor) -> tuple[Tensor, Tensor]:
+    """The numbers of the segmented slices, and those slices blanked outside the segmentation.
+
+    Where nothing is segmented: the slice with the likeliest pixel, down to half that likelihood.
+    """
+    peaks = probability.amax(dim=(1, 2))
+    found = torch.nonzero(peaks > 0.5)[:, 0]
+    if len(found):
+        return found, images[found] * (probability[found] > 0.5)
+    likeliest = peaks.argmax()[None]
+    return likeliest, images[likeliest] * (probability[likeliest] >= peaks.max() / 2)
+
+
+def _loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross-entropy plus the batch's soft Dice, without which background swamps a short fit."""
+    foreground = logits.softmax(1)[:, 1]
+    dice = (2 * (foreground * masks).sum() + 1) / (foreground.sum() + masks.sum() + 1)
+    return F.cross_entropy(logits, masks.long()) + 1 - dice
