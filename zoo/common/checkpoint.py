@@ -64,6 +64,11 @@ class Checkpoint:
         best = groups.pop("best", {})
         state = {int(parameter): members for parameter, members in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        # Fused optimisers walk raw memory, so their state must be laid out like its parameter.
+        for parameter, members in self.optimiser.state.items():
+            for name, tensor in members.items():
+                if tensor.ndim > 1 and tensor.shape == parameter.shape:
+                    members[name] = torch.empty_like(parameter).copy_(tensor)
         if scaler := json.loads(metadata["scaler"]):
             self.scaler.load_state_dict(scaler)
         return Position(**json.loads(metadata["position"])), best
