@@ -19,9 +19,17 @@ def flip(batch: Tensor, generator: torch.Generator, axes: tuple[int, ...] = (-2,
     return batch
 
 
-def rotate(batch: Tensor, generator: torch.Generator, degrees: float = 180, padding: str = "zeros") -> Tensor:
-    """Turn in the axial plane by up to `degrees` either way. `padding` is as in `grid_sample`."""
+def rotate(
+    batch: Tensor,
+    generator: torch.Generator,
+    degrees: float = 180,
+    padding: str = "zeros",
+    probability: float = 1,
+) -> Tensor:
+    """With `probability`, turn in the axial plane by up to `degrees`. `padding` is as in `grid_sample`."""
     angle = (2 * torch.rand(len(batch), generator=generator) - 1) * math.radians(degrees)
+    if probability < 1:
+        angle *= torch.rand(len(batch), generator=generator) < probability
     height, width = batch.shape[-2:]
     cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
     # The grid runs from -1 to 1 on both axes, so an oblong image needs its aspect undone.

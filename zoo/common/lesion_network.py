@@ -1,0 +1,76 @@
+"""Fitting and applying a network that classifies the crops of `zoo.common.crops`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from harness.contract import Context, Predictor, Sample, TrainingSet
+from zoo.common import augment, training
+
+
+class LesionNetwork(nn.Module):
+    """`forward` maps crops shaped (lesion, image, z, y, x) to one logit a lesion."""
+
+    def loss(self, crops: Tensor, labels: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(self(crops), labels)
+
+    def augment(self, crops: Tensor, generator: torch.Generator) -> Tensor:
+        """Each of two flips and a turn of up to 90°, with probability one half."""
+        flipped = augment.flip(crops, generator)
+        return augment.rotate(flipped, generator, degrees=90, padding="border", probability=0.5)
+
+
+def image_names(sample: Sample) -> list[str]:
+    return [name for name, value in sample.items() if np.ndim(value) == 3]
+
+
+def stack(samples: Sequence[Sample], names: Sequence[str], context: Context) -> Tensor:
+    """The samples as one batch, with images in the order of `names`, which the network was trained on."""
+    lesions = []
+    for sample in samples:
+        found = image_names(sample)
+        if len(found) != len(names):
+            raise ValueError(
+                f"The network was trained on {', '.join(names)}, but this lesion has {', '.join(found)}. "
+                "Give it as many images, or train it again on these."
+            )
+        # Another cohort may stand in other images: those fill the free branches in order.
+        stand_ins = (name for name in found if name not in names)
+        lesions.append([sample[name if name in found else next(stand_ins)] for name in names])
+    return torch.from_numpy(np.array(lesions)).to(context.device, torch.float32)
+
+
+def fit_network(
+    model: LesionNetwork, names: Sequence[str], train: TrainingSet, context: Context, batch_size: int
+) -> None:
+    """Train with Adam, by the recipe in the entry's settings."""
+    settings = context.settings
+    model.to(context.device)
+    labels = torch.tensor(train.labels, dtype=torch.float32, device=context.device)
+
+    def loss(batch: np.ndarray, generator: torch.Generator) -> Tensor:
+        crops = stack([train.samples[index] for index in batch.tolist()], names, context)
+        return model.loss(model.augment(crops, generator) if settings["augment"] else crops, labels[batch])
+
+    optimiser = torch.optim.Adam(
+        model.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
+    )
+    reached = training.train(
+        model,
+        optimiser,
+        loss,
+        context,
+        items=len(labels),
+        batch_size=batch_size,
+        epochs=settings["epochs"],
+        steps=settings["max_steps"],
+    )
+    context.record("steps", reached.step)
+
+
+def probability_of(model: LesionNetwork, names: Sequence[str], context: Context) -> Predictor:
+    # In double precision, so that confident predictions keep their order.
+    return lambda sample: model(stack([sample], names, context)).double().sigmoid().item()

@@ -1,0 +1,1 @@
+"""A shallow 3D network for each image, on the whole tumour."""
