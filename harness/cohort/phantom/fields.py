@@ -35,8 +35,7 @@ class Grid:
     def box(self, low: ArrayLike, high: ArrayLike) -> Box:
         """The voxels between two corners, so that small things are drawn at a small cost."""
         first, last = (
-            np.ceil((np.asarray(corner) - self.origin) / self.spacing).astype(int).clip(0)
-            for corner in (low, high)
+            np.ceil((np.asarray(corner) - self.origin) / self.spacing).astype(int).clip(0) for corner in (low, high)
         )
         return tuple(slice(a, b) for a, b in zip(first[::-1], last[::-1], strict=True))
 

@@ -95,9 +95,7 @@ def _acquire(signal: Field, patient: Patient, name: str, grid: Grid) -> Field:
     # One gain and one coil for the whole examination, so that its phases can be compared.
     exam = patient.random(Stream.SCANNER, len(IMAGES))
     gain = site.mr_scale * exam.lognormal(0, 0.2)
-    x, y, z = (
-        np.exp(exam.normal(0, 0.08) * at / 70 + exam.normal(0, 0.06) * (at / 70) ** 2) for at in grid.points()
-    )
+    x, y, z = (np.exp(exam.normal(0, 0.08) * at / 70 + exam.normal(0, 0.06) * (at / 70) ** 2) for at in grid.points())
     return gain * np.abs(signal * (x * y * z) + site.mr_noise * noise)
 
 

@@ -1,0 +1,106 @@
+"""The schema of a benchmark file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from harness.config import ImageName, Strict
+from harness.contract.manifest import Budget
+
+
+def _as_texts(value: Any) -> list[Any]:
+    values = value if isinstance(value, list) else [value]
+    return [str(item) if isinstance(item, bool) else item for item in values]
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+
+
+class Label(Strict):
+    column: str
+    positive: Texts = []
+    negative: Texts = []
+    exclude: Texts = []
+
+
+class ImageColumns(Strict):
+    image: str
+    mask: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_column_name(cls, value: Any) -> Any:
+        return {"image": value} if isinstance(value, str) else value
+
+
+class Benchmark(Strict):
+    format: Literal[1] = 1
+    name: str
+    table: str
+    sheet: str | None = None
+    patient: str
+    lesion: str | None = None
+    site: str | None = None
+    mask: str | None = None
+    segment: int | None = Field(None, ge=1)
+    reference: str | None = None
+    clinical: Texts = []
+    categories: Texts = []
+    features: Texts = []
+    missing: Texts = []
+    outcome: str = "MVI"
+    folds: int = Field(5, ge=2, le=100)
+    fold_column: str | None = None
+    seed: int = Field(0, ge=0, lt=2**31)
+    budget: Budget = "paper"
+    synthetic: bool = False
+    true_risk: str | None = None
+    label: Label | None = None
+    images: dict[ImageName, ImageColumns] = {}
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if not (name[:1].isalnum() and len(name) <= 80 and all(c.isalnum() or c in " ._-" for c in name)):
+            raise ValueError("it names the run's folder: use up to 80 letters, digits, spaces and . _ -")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        sharing = [name for name, columns in self.images.items() if not columns.mask]
+        problems = []
+        if self.mask and not sharing:
+            problems.append("`mask` needs an image in [images] that has no mask of its own")
+        if self.mask and len(sharing) > 1 and not self.reference:
+            problems.append(f"`reference` must name the image the mask was drawn on: {', '.join(sharing)}")
+        if self.reference and self.reference not in (sharing if self.mask else self.images):
+            problems.append(f"`reference` is {self.reference!r}, which is not an image that uses `mask`")
+        if not self.mask and 0 < len(sharing) < len(self.images):
+            problems.append(f"no mask for {', '.join(sharing)}: give each its own, or set `mask`")
+        if self.true_risk and not self.synthetic:
+            problems.append("`true_risk` is for synthetic cohorts only")
+        problems += [f"`categories`: {c!r} is not in `clinical`" for c in self.categories if c not in self.clinical]
+        if problems:
+            raise ValueError("; ".join(problems))
+        return self
+
+    @property
+    def drawn_on(self) -> str | None:
+        """The image that the shared mask belongs to."""
+        if not self.mask:
+            return None
+        return self.reference or next(name for name, columns in self.images.items() if not columns.mask)
+
+    @property
+    def image_names(self) -> list[str]:
+        """The reference first, then alphabetical."""
+        return sorted(self.images, key=lambda name: (name != (self.drawn_on or self.reference), name))
+
+    @property
+    def has_masks(self) -> bool:
+        return bool(self.mask) or any(columns.mask for columns in self.images.values())
+
+    @property
+    def file_columns(self) -> list[str]:
+        named = [self.mask, *(c for columns in self.images.values() for c in (columns.image, columns.mask))]
+        return [column for column in named if column]

@@ -1,0 +1,177 @@
+"""From a benchmark's table to its cohort."""
+
+import fnmatch
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.cohort.benchmark import Benchmark
+from harness.cohort.model import Cohort, Lesion
+from harness.cohort.table import Row, Table, plain, read_table
+from harness.cohort.values import NA_SPELLINGS, Cells, canonical, label_meanings
+from harness.errors import InputError
+
+
+def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) -> tuple[Cohort, list[str]]:
+    """The cohort and its problems, returned so that the caller can list those of the images with them.
+
+    Raises InputError when the table is too broken to look further.
+    """
+    if labelled and benchmark.label is None:
+        raise InputError("the benchmark file needs a [label] table with the label's `column`")
+    roles = _role_columns(benchmark, labelled)
+    table = read_table(folder / Path(benchmark.table).expanduser(), [*roles, *benchmark.clinical], benchmark.sheet)
+    reader = _Reader(benchmark, table, roles)
+    labels = reader.labels() if labelled else {}
+    excluded = reader.excluded_patients(labels)
+    rows = [row for row in table.rows if reader.patient(row) and reader.patient(row) not in excluded]
+    lesions = sorted(reader.lesions(rows, labels), key=lambda lesion: (plain(lesion.patient), lesion.name))
+    cohort = Cohort(benchmark, table.path, lesions, dict(sorted(Counter(excluded.values()).items())))
+    return cohort, [*reader.identity_problems(), *reader.problems, *_patient_problems(cohort)]
+
+
+def _role_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
+    named = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns]
+    if labelled and benchmark.label:
+        named += [benchmark.label.column, benchmark.fold_column, benchmark.true_risk]
+    return [column for column in named if column]
+
+
+class _Reader:
+    def __init__(self, benchmark: Benchmark, table: Table, roles: Sequence[str]) -> None:
+        self.benchmark, self.table = benchmark, table
+        self.problems: list[str] = []
+        self.columns: dict[str, int] = {}
+        for name in (*roles, *benchmark.clinical):
+            self._find(name)
+        label = benchmark.label.column if benchmark.label else None
+        secret = {plain(c) for c in (benchmark.patient, label, benchmark.true_risk, *benchmark.file_columns) if c}
+        self.problems += [
+            f"`clinical` lists {name!r}, but no method may see an id, a file name or the label"
+            for name in benchmark.clinical
+            if plain(name) in secret
+        ]
+        self.feature_names = self._match_features(secret | set(map(plain, (*roles, *benchmark.clinical))))
+        if self.problems:
+            raise InputError(self.problems)
+
+    def cell(self, row: Row, column: str | None) -> str:
+        return str(row.cells[self.columns[column]]) if column in self.columns else ""
+
+    def patient(self, row: Row) -> str:
+        return self.cell(row, self.benchmark.patient)
+
+    def labels(self) -> dict[int, int | str]:
+        """By row number: the class, or the reason for exclusion."""
+        label = self.benchmark.label
+        assert label is not None
+        meanings = label_meanings(label, self.benchmark.missing)
+        labels = {}
+        for row in self.table.rows:
+            cell = self.cell(row, label.column)
+            if canonical(cell) in meanings:
+                labels[row.number] = meanings[canonical(cell)]
+            else:
+                self.problems.append(
+                    f"{self.table.where(row, self.columns[label.column])}: unknown label {cell!r}; "
+                    "correct it, or list it under `positive`, `negative` or `exclude` in [label]"
+                )
+        return labels
+
+    def excluded_patients(self, labels: dict[int, int | str]) -> dict[str, str]:
+        """Whole patients go: dropping one lesion could turn a positive patient negative."""
+        empty = set(map(plain, (*NA_SPELLINGS, *self.benchmark.missing)))
+        reasons: dict[str, list[str]] = {}
+        for row in filter(self.patient, self.table.rows):
+            label = labels.get(row.number)
+            if isinstance(label, str):
+                reasons.setdefault(self.patient(row), []).append(label)
+            elif any(plain(self.cell(row, column)) in empty for column in self.benchmark.file_columns):
+                reasons.setdefault(self.patient(row), []).append("without an image or mask")
+        return {patient: min(found) for patient, found in reasons.items()}
+
+    def identity_problems(self) -> Iterator[str]:
+        spellings: dict[str, Row] = {}
+        seen: dict[tuple[str, str], Row] = {}
+        for row in self.table.rows:
+            patient, where = self.patient(row), self.table.where(row)
+            if not patient:
+                yield f"{where}: no patient id; every row needs one, also where cells are merged"
+                continue
+            first = spellings.setdefault(plain(patient), row)
+            twin = seen.setdefault((patient, plain(self.cell(row, self.benchmark.lesion))), row)
+            if self.patient(first) != patient:
+                yield (
+                    f"{where}: the id {patient!r} differs from {self.patient(first)!r} in row {first.number} "
+                    "only by case or spacing; spell one patient one way"
+                )
+            elif twin is not row:
+                hint = "" if self.benchmark.lesion else "; if they are two lesions, name a `lesion` column"
+                yield f"{where}: duplicate of row {twin.number} (patient {patient!r}){hint}"
+
+    def lesions(self, rows: Sequence[Row], labels: dict[int, int | str]) -> Iterator[Lesion]:
+        benchmark = self.benchmark
+        measured = [name for name in benchmark.clinical if name not in benchmark.categories]
+        number_columns = [self.columns[name] for name in (*measured, *self.feature_names)]
+        cells = Cells(self.table, rows, benchmark.missing, number_columns, self.problems)
+        clinical: dict[str, Sequence[float | str | None]] = {}
+        for name in sorted(benchmark.clinical):
+            is_number = name in measured and cells.holds_numbers(self.columns[name])
+            clinical[name] = (cells.numbers if is_number else cells.categories)(self.columns[name])
+        features = {name: cells.numbers(self.columns[name]) for name in self.feature_names}
+        risks = cells.numbers(self.columns[benchmark.true_risk]) if benchmark.true_risk in self.columns else None
+        for index, row in enumerate(rows):
+            label = labels.get(row.number)
+            masks = {name: columns.mask or benchmark.mask for name, columns in benchmark.images.items()}
+            yield Lesion(
+                row=row.number,
+                patient=self.patient(row),
+                name=self.cell(row, benchmark.lesion),
+                label=label if isinstance(label, int) else None,
+                site=canonical(self.cell(row, benchmark.site)),
+                images={name: self._path(row, columns.image) for name, columns in benchmark.images.items()},
+                masks={name: self._path(row, column) for name, column in masks.items() if column},
+                clinical={name: values[index] for name, values in clinical.items()},
+                features={name: values[index] for name, values in features.items()},
+                pinned_fold=canonical(self.cell(row, benchmark.fold_column)) or None,
+                true_risk=risks[index] if risks else None,
+            )
+
+    def _path(self, row: Row, column: str) -> Path:
+        return self.table.path.parent / self.cell(row, column).strip('"').replace("\\", "/")
+
+    def _find(self, name: str) -> None:
+        try:
+            self.columns[name] = self.table.column(name)
+        except InputError as error:
+            self.problems += error.problems
+
+    def _match_features(self, reserved: set[str]) -> list[str]:
+        """A wide pattern such as `*` never takes the label, or a column with another role."""
+        free = {title: plain(title) for title in self.table.header if title and plain(title) not in reserved}
+        names: set[str] = set()
+        for pattern in self.benchmark.features:
+            glob = plain(pattern)
+            matched = [title for title, key in free.items() if key == glob or fnmatch.fnmatchcase(key, glob)]
+            if not matched:
+                self.problems.append(f"{self.table.path}: no column matches the `features` pattern {pattern!r}")
+            names.update(matched)
+        for name in names:
+            self._find(name)
+        return sorted(names, key=plain)
+
+
+def _patient_problems(cohort: Cohort) -> Iterator[str]:
+    if not cohort.lesions:
+        reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
+        yield f"{cohort.table}: no patient is left ({reasons})"
+    for first, *others in cohort.patients.values():
+        for lesion in others:
+            if (lesion.site, lesion.pinned_fold) != (first.site, first.pinned_fold):
+                yield f"{cohort.where(lesion)}: another site or fold than the same patient's row {first.row}"
+    # Without images, a copied row of measurements is the only sign of one scan under two patients.
+    seen: dict[tuple[str, ...], Lesion] = {}
+    for lesion in cohort.lesions:
+        values = tuple(map(repr, lesion.features.values()))
+        if len(set(values)) >= 10 and (twin := seen.setdefault(values, lesion)) is not lesion:
+            yield f"{cohort.where(lesion)}: every feature equals row {twin.row}; is one scan listed twice?"

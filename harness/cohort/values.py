@@ -1,0 +1,102 @@
+"""The meaning of cells: missing values, labels, numbers and categories."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.cohort import numbers
+from harness.cohort.benchmark import Label
+from harness.cohort.table import Row, Table, plain
+from harness.errors import InputError
+
+NA_SPELLINGS = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
+# Among categories, "-" often means negative.
+NO_NUMBER = ("-", "--", "–", "—", "/", ".", "?")
+NO_LABEL = "no label"
+
+
+def canonical(text: str) -> str:
+    """One spelling for a label or category: `1.0`, `1,0` and `1` agree, as do `Yes` and `yes `."""
+    whole, mark, decimals = plain(text).replace(",", ".").partition(".")
+    return whole if mark and whole.isdigit() and decimals in ("0", "00") else plain(text)
+
+
+def label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str]:
+    """Each accepted spelling with its class, or with the reason it excludes the patient."""
+    stated: dict[str, int | str] = {}
+    for meaning, values in ((1, label.positive), (0, label.negative), ("excluded label", label.exclude)):
+        for value in values:
+            if not value.strip() and isinstance(meaning, int):
+                raise InputError("[label]: an empty label cannot stand for a class")
+            if stated.setdefault(canonical(value), meaning) != meaning:
+                raise InputError(f"[label]: {value!r} is given two meanings")
+    usual: dict[str, int | str] = dict.fromkeys(map(canonical, (*NA_SPELLINGS, *missing)), NO_LABEL)
+    if not label.positive:
+        usual = dict.fromkeys(("1", "yes", "true"), 1) | usual
+    if not label.negative:
+        usual = dict.fromkeys(("0", "no", "false"), 0) | usual
+    return usual | stated
+
+
+@dataclass
+class Cells:
+    """Reads whole columns of `rows`, and adds what is wrong with them to `problems`."""
+
+    table: Table
+    rows: Sequence[Row]
+    missing: Sequence[str]
+    number_columns: Sequence[int]
+    """Where to look for the table's decimal mark when a column does not show its own."""
+    problems: list[str] = field(default_factory=list)
+
+    def categories(self, column: int) -> list[str | None]:
+        return [None if self._is_missing(row.cells[column]) else canonical(row.cells[column]) for row in self.rows]
+
+    def numbers(self, column: int) -> list[float]:
+        read = self._readings(column)
+        marks = numbers.proven_marks(read.values())
+        values = [math.nan] * len(self.rows)
+        for index, cell in read.items():
+            value = numbers.settle(cell, marks)
+            if value is None and cell and not marks:
+                value = numbers.settle(cell, self._table_marks or self._default_marks(self.rows[index], column))
+            if value is None:
+                self._refuse(self.rows[index], column, cell)
+            else:
+                values[index] = value
+        return values
+
+    def holds_numbers(self, column: int) -> bool:
+        """Stray text must not turn a measurement into categories, so the doubtful count as numbers."""
+        read = self._readings(column)
+        numeric = [self.rows[index].cells[column] for index, cell in read.items() if cell]
+        texts = {self.rows[index].cells[column] for index, cell in read.items() if not cell}
+        with_units = sum(text.lstrip("<>≤≥=$€£¥ ")[:1].isdigit() for text in texts)
+        return len(set(numeric)) > 2 or 2 * len(numeric) > len(read) or with_units > 8
+
+    def _readings(self, column: int) -> dict[int, dict[str, float]]:
+        cells = enumerate(row.cells[column] for row in self.rows)
+        return {i: numbers.readings(cell) for i, cell in cells if not (self._is_missing(cell) or cell in NO_NUMBER)}
+
+    def _is_missing(self, cell: str) -> bool:
+        return canonical(cell) in self._missing_spellings
+
+    @cached_property
+    def _missing_spellings(self) -> set[str]:
+        return set(map(canonical, (*NA_SPELLINGS, *self.missing)))
+
+    @cached_property
+    def _table_marks(self) -> set[str]:
+        return numbers.proven_marks(c for column in self.number_columns for c in self._readings(column).values())
+
+    def _default_marks(self, row: Row, column: int) -> set[str]:
+        # Semicolons come from the locales that write a thousand as 1.000.
+        return {"."} if "." in row.cells[column] and self.table.separator != ";" else set()
+
+    def _refuse(self, row: Row, column: int, cell: dict[str, float]) -> None:
+        if cell:
+            why = f"could be {cell['.']:g} or {cell[',']:g}; write it without a thousands mark, or add a decimal"
+        else:
+            why = "is not a number; correct it, add it to `missing`, or list the column under `categories`"
+        self.problems.append(f"{self.table.where(row, column)}: {row.cells[column]!r} {why}")

@@ -1,0 +1,53 @@
+"""Samples, weights and masks on disk, without pickle."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+FORMAT = 1
+
+
+def save_values(values: Mapping[str, Any], path: Path) -> None:
+    """One safetensors file: arrays as tensors, all else as JSON in its header."""
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
+        raise TypeError(f"expected a mapping from names to arrays or JSON values, not {type(values).__name__}")
+    # safetensors writes an array's memory as it lies, which scrambles any that is not C-contiguous.
+    arrays = {name: np.asarray(v, order="C") for name, v in values.items() if isinstance(v, np.ndarray)}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"{name!r} is an array of {array.dtype}; pass text as a list")
+    plain = {name: value for name, value in values.items() if name not in arrays}
+    header = {"format": FORMAT, "order": list(values), "values": plain}
+    save_file(arrays, path, metadata={"mvi-zoo": json.dumps(header, default=plain_json)})
+
+
+def load_values(path: Path) -> dict[str, Any]:
+    with safe_open(path, "np") as file:
+        header = json.loads(file.metadata()["mvi-zoo"])
+        if header["format"] > FORMAT:
+            raise ValueError(f"{path.name} was written by a newer mvi-zoo; upgrade to read it")
+        plain = header["values"]
+        return {name: plain[name] if name in plain else file.get_tensor(name) for name in header["order"]}
+
+
+def plain_json(value: Any) -> Any:
+    """For `json.dumps`: NumPy scalars pass, since they come back equal."""
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a {type(value).__name__} cannot be saved: give top-level NumPy arrays or JSON values")
+
+
+def save_mask(mask: np.ndarray, path: Path) -> None:
+    np.savez_compressed(path, bits=np.packbits(mask), shape=mask.shape)
+
+
+def load_mask(path: Path) -> np.ndarray:
+    with np.load(path, allow_pickle=False) as stored:
+        shape = stored["shape"].tolist()
+        return np.unpackbits(stored["bits"], count=math.prod(shape)).reshape(shape).view(bool)

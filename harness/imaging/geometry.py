@@ -1,0 +1,68 @@
+"""Images and masks in physical space."""
+
+import numpy as np
+import SimpleITK as sitk
+
+
+def image_like(voxels: np.ndarray, grid: sitk.Image) -> sitk.Image:
+    """A (z, y, x) array on another image's grid."""
+    image = sitk.GetImageFromArray(voxels)
+    image.CopyInformation(grid)
+    return image
+
+
+def index_to_physical(image: sitk.Image) -> np.ndarray:
+    """The 4×4 matrix from (x, y, z) indices to millimetres."""
+    affine = np.eye(4)
+    affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    affine[:3, 3] = image.GetOrigin()
+    return affine
+
+
+def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarray:
+    """The centres of the mask's voxels in millimetres, evenly thinned to `at_most`."""
+    voxels = sitk.GetArrayViewFromImage(mask)
+    flat = np.flatnonzero(voxels)
+    if at_most and flat.size > at_most:
+        flat = flat[np.linspace(0, flat.size - 1, at_most).astype(int)]
+    affine = index_to_physical(mask)
+    return np.stack(np.unravel_index(flat, voxels.shape)[::-1], axis=1) @ affine[:3, :3].T + affine[:3, 3]
+
+
+def volume_ml(mask: sitk.Image) -> float:
+    return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * np.prod(mask.GetSpacing()) / 1000)
+
+
+def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
+    """(x, y, z) slices of the mask's bounding box plus a margin, kept inside the grid."""
+    voxels = sitk.GetArrayViewFromImage(mask)
+    box = []
+    for axis, (size, spacing) in enumerate(zip(mask.GetSize(), mask.GetSpacing(), strict=True)):
+        filled = np.flatnonzero(voxels.any(axis=tuple({0, 1, 2} - {2 - axis})))
+        margin = int(np.ceil(margin_mm / spacing - 1e-4))
+        box.append(slice(max(int(filled[0]) - margin, 0), min(int(filled[-1]) + 1 + margin, size)))
+    return tuple(box)
+
+
+def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
+    """The mask and every voxel within `margin_mm` of it."""
+    from scipy.ndimage import distance_transform_edt  # slow to import, and most jobs never grow a mask
+
+    box = box_around(mask, margin_mm)[::-1]
+    voxels = sitk.GetArrayFromImage(mask)
+    # The tolerance keeps a header's rounding from deciding about voxels exactly at the margin.
+    voxels[box] = distance_transform_edt(voxels[box] == 0, sampling=mask.GetSpacing()[::-1]) <= margin_mm + 1e-3
+    return image_like(voxels, mask)
+
+
+def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
+    """The same region of physical space on another image's grid."""
+    resampled = sitk.Resample(mask, grid, sitk.Transform(), sitk.sitkNearestNeighbor)
+    if sitk.GetArrayViewFromImage(resampled).any():
+        return resampled
+    # A small lesion can fall between the voxel centres of a coarse grid: take the voxels it lies in.
+    to_index = np.linalg.inv(index_to_physical(grid))
+    indices = np.rint(foreground_points(mask) @ to_index[:3, :3].T + to_index[:3, 3]).astype(int)
+    voxels = sitk.GetArrayFromImage(resampled)
+    voxels[tuple(np.clip(indices, 0, np.subtract(grid.GetSize(), 1)).T[::-1])] = 1
+    return image_like(voxels, grid)

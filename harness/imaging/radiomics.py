@@ -1,0 +1,139 @@
+"""Feature extraction through PyRadiomics."""
+
+import copy
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import radiomics
+import SimpleITK as sitk
+from pykwalify.errors import PyKwalifyException
+from radiomics.featureextractor import RadiomicsFeatureExtractor
+
+from harness.contract.manifest import Region
+from harness.errors import InputError
+from harness.imaging.geometry import box_around, grow
+from harness.imaging.regions import region_mask
+
+NORMALISATION_MARGIN_MM = 10.0
+NORMALISATION_SCALE = 100.0
+BIN_WIDTH = {"ct": 25, "mr": 10, "pet": 10}
+MAX_REFINEMENTS = 3
+# PyRadiomics would otherwise also try shape2D, and warn for every lesion.
+CLASSES = ("shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm")
+
+radiomics.logger.setLevel(logging.ERROR)
+logging.getLogger("pykwalify").setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    features: dict[str, float]
+    refined: bool = False
+    """The region was too small for the standard spacing, and was measured on a finer grid."""
+
+
+def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
+    try:
+        extractor = RadiomicsFeatureExtractor({"featureClass": dict.fromkeys(CLASSES), **params})
+    except PyKwalifyException as error:
+        raise InputError(f"PyRadiomics refuses the parameters: {' '.join(error.msg.split())}") from None
+    if extractor.settings["preCrop"]:
+        raise InputError("preCrop changes the values of filtered features; remove it from the parameters")
+    extractor.settings.update(label=1, additionalInfo=False)
+    return extractor
+
+
+def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
+    """PyRadiomics' own values, with the LoG features that it drops from thin volumes."""
+    try:
+        features = extractor.execute(image, mask)
+        if _missing_sigmas(extractor, features):
+            features = _log_of_padded(extractor, image, mask) | features
+    except ValueError as error:
+        raise InputError(f"PyRadiomics cannot measure the region: {error}") from None
+    if missing := _missing_sigmas(extractor, features):
+        raise InputError(f"PyRadiomics gave no LoG features at sigma {missing}; raise padDistance")
+    return {name: float(features[name]) for name in sorted(features)}
+
+
+class StandardExtractor:
+    """The project's settings for one modality, wherever an entry's parameters state none."""
+
+    def __init__(self, params: Mapping[str, Any], modality: str, spacing_mm: float) -> None:
+        stated = params.get("setting") or {}
+        standard = {
+            "resampledPixelSpacing": [spacing_mm] * 3,
+            "binWidth": BIN_WIDTH[modality],
+            "padDistance": 10,
+        }
+        self.extractor = make_extractor({**params, "setting": standard | stated})
+        self.normalises = modality != "ct" and "normalize" not in stated
+
+    def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
+        # As floats, since PyRadiomics rounds a resampled image to the type it was stored in.
+        image = sitk.Cast(image, sitk.sitkFloat32)
+        if self.normalises:
+            image = normalise_around(image, tumour)
+        mask = region_mask(tumour, region)
+        if not sitk.GetArrayViewFromImage(mask).any():
+            raise InputError(f"the {region} region is empty: the image ends where the lesion does")
+        extractor = self.extractor
+        for refinement in range(MAX_REFINEMENTS):
+            try:
+                return Extraction(extract_exactly(extractor, image, mask), refined=refinement > 0)
+            except InputError:
+                extractor, image, mask = _refined(extractor, image, mask)
+        return Extraction(extract_exactly(extractor, image, mask), refined=True)
+
+
+def normalise_around(image: sitk.Image, tumour: sitk.Image) -> sitk.Image:
+    """A z-score from the tumour's surroundings. PyRadiomics' own changes with the field of view."""
+    near = sitk.GetArrayFromImage(grow(tumour, NORMALISATION_MARGIN_MM)) > 0
+    values = sitk.GetArrayViewFromImage(image)[near].astype(np.float64)
+    if values.std() == 0:
+        raise InputError("the image is blank around the lesion")
+    return sitk.ShiftScale(image, -values.mean(), NORMALISATION_SCALE / values.std())
+
+
+def _refined(
+    extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image
+) -> tuple[RadiomicsFeatureExtractor, sitk.Image, sitk.Image]:
+    """Halves the spacing. The volumes are split too: PyRadiomics never resamples a one-voxel axis."""
+    finer = copy.deepcopy(extractor)
+    if spacing := finer.settings["resampledPixelSpacing"]:
+        finer.settings["resampledPixelSpacing"] = [step / 2 for step in spacing]
+        finer.settings["padDistance"] *= 2
+    box = box_around(mask, NORMALISATION_MARGIN_MM)
+    split = [2, 2, 2]
+    return finer, sitk.Expand(image[box], split), sitk.Expand(mask[box], split, sitk.sitkNearestNeighbor)
+
+
+def _missing_sigmas(extractor: RadiomicsFeatureExtractor, features: Mapping[str, Any]) -> list[float]:
+    if set(extractor.enabledFeatures) <= {"shape", "shape2D"}:
+        return []
+    made = {name.partition("_")[0] for name in features}
+    return [sigma for sigma in _sigmas(extractor) if f"log-sigma-{str(sigma).replace('.', '-')}-mm-3D" not in made]
+
+
+def _sigmas(extractor: RadiomicsFeatureExtractor) -> list[float]:
+    if "LoG" not in extractor.enabledImagetypes:
+        return []
+    return list((extractor.settings | extractor.enabledImagetypes["LoG"]).get("sigma", []))
+
+
+def _log_of_padded(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image) -> dict[str, Any]:
+    """Padding goes on the far side alone, which leaves the resampling grid where it was."""
+    only_log = copy.deepcopy(extractor)
+    only_log.enabledImagetypes = {"LoG": extractor.enabledImagetypes["LoG"]}
+    if only_log.settings["normalize"]:  # before the padding can change the statistics
+        image = radiomics.imageoperations.normalizeImage(image, **only_log.settings)
+        only_log.settings["normalize"] = False
+    spacing = np.array(image.GetSpacing())
+    step = np.maximum(spacing, extractor.settings["resampledPixelSpacing"] or spacing)
+    needed = np.ceil((max(_sigmas(extractor)) + 4 * step) / spacing)
+    pad = np.maximum(needed - image.GetSize(), 0).astype(int).tolist()
+    padded = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], pad), sitk.ConstantPad(mask, [0, 0, 0], pad)
+    return dict(only_log.execute(*padded))

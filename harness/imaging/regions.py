@@ -1,0 +1,20 @@
+"""The regions around a lesion that features are taken from, on the mask's own grid."""
+
+import SimpleITK as sitk
+
+from harness.contract.manifest import Region
+from harness.imaging.geometry import grow
+
+RIM_MM = 5.0
+
+
+def region_mask(tumour: sitk.Image, region: Region) -> sitk.Image:
+    if region == "zot":
+        ball = ([1, 1, 1], sitk.sitkBall)
+        # Where the image ends, the lesion is taken to end too.
+        core = sitk.BinaryErode(tumour, *ball, boundaryToForeground=False)
+        return sitk.BinaryDilate(tumour, *ball) - core
+    if region == "rim":
+        # On a coarse grid 5 mm can be less than a voxel.
+        return grow(tumour, max(RIM_MM, min(tumour.GetSpacing()))) - tumour
+    return tumour

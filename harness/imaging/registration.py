@@ -1,0 +1,76 @@
+"""Rigid registration of an image to the reference, around one lesion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
+
+CONTEXT_MM = 20.0
+MAX_SHIFT_MM = 25.0
+MAX_ROTATION_DEGREES = 10.0
+MIN_GAIN = 0.01
+"""Mutual information must rise by this share, or the move is taken for noise."""
+SAMPLES = 4000
+SMOOTHING_MM = (3.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Registration:
+    transform: sitk.Euler3DTransform
+    """From a point of the reference to the same anatomy in the image, centred on the lesion."""
+    shift_mm: float = 0.0
+    rotation_degrees: float = 0.0
+    improved: bool = False
+
+    def apply(self, image: sitk.Image) -> sitk.Image:
+        """Moves the image's header, so that no voxel is interpolated."""
+        inverse = self.transform.GetInverse()
+        rotation = np.reshape(self.transform.GetMatrix(), (3, 3))
+        moved = sitk.Image(image)
+        moved.SetOrigin(inverse.TransformPoint(image.GetOrigin()))
+        moved.SetDirection((rotation.T @ np.reshape(image.GetDirection(), (3, 3))).ravel().tolist())
+        return moved
+
+
+def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Registration:
+    """`lesion` is a mask on the reference's grid. Keeps the header's alignment unless it finds a better one."""
+    header = sitk.Euler3DTransform(foreground_points(lesion).mean(axis=0).tolist())
+    fixed = sitk.Cast(reference[box_around(lesion, CONTEXT_MM)], sitk.sitkFloat32)
+    moving = sitk.Cast(image[box_around(mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)], sitk.sitkFloat32)
+    found = sitk.Euler3DTransform(header)
+    try:
+        for sigma in SMOOTHING_MM:
+            pair = [sitk.SmoothingRecursiveGaussian(volume, sigma) for volume in (fixed, moving)]
+            _method(fixed, found, SAMPLES, step_mm=sigma).Execute(*pair)
+        before, after = (-_method(fixed, t, 4 * SAMPLES).MetricEvaluate(*pair) for t in (header, found))
+    except RuntimeError:  # ITK's answer to volumes that are too thin, flat or far apart
+        return Registration(header)
+    shift = float(np.linalg.norm(found.GetTranslation()))
+    cosine = (np.trace(np.reshape(found.GetMatrix(), (3, 3))) - 1) / 2
+    rotation = float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+    if after > before * (1 + MIN_GAIN) and shift <= MAX_SHIFT_MM and rotation <= MAX_ROTATION_DEGREES:
+        return Registration(found, shift, rotation, improved=True)
+    return Registration(header)
+
+
+def _method(
+    fixed: sitk.Image, transform: sitk.Transform, samples: int, step_mm: float = 1.0
+) -> sitk.ImageRegistrationMethod:
+    method = sitk.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # Threads would add up the histogram in a varying order.
+    method.SetMetricAsMattesMutualInformation(numberOfHistogramBins=24)
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), seed=1)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(
+        learningRate=step_mm, minStep=step_mm / 10, numberOfIterations=40, gradientMagnitudeTolerance=1e-8
+    )
+    # A radian moves the box's edge as far as this many millimetres of shift.
+    radius = float(np.linalg.norm(np.multiply(fixed.GetSize(), fixed.GetSpacing()))) / 2
+    method.SetOptimizerScales([radius**2] * 3 + [1.0] * 3)
+    method.SetInitialTransform(transform, inPlace=True)
+    return method

@@ -1,0 +1,41 @@
+"""Staged images and masks. An image is stored once; each lesion adds its mask and registered grid."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from harness.contract.storage import load_mask, save_mask
+from harness.files import read_json, write_json
+
+
+def save_alignment(mask: sitk.Image, grid_path: Path, mask_path: Path) -> None:
+    write_json(
+        grid_path,
+        {"origin": mask.GetOrigin(), "spacing": mask.GetSpacing(), "direction": mask.GetDirection()},
+    )
+    save_mask(sitk.GetArrayViewFromImage(mask) > 0, mask_path)
+
+
+def load_image(path: Path, grid_path: Path | None = None) -> sitk.Image:
+    image = sitk.ReadImage(path)
+    for key in image.GetMetaDataKeys():
+        image.EraseMetaData(key)
+    return _placed(image, grid_path) if grid_path else image
+
+
+def load_float_image(path: Path, grid_path: Path | None = None) -> sitk.Image:
+    """For entries: the type a file was stored in must not change a result."""
+    return sitk.Cast(load_image(path, grid_path), sitk.sitkFloat32)
+
+
+def load_lesion(mask_path: Path, grid_path: Path) -> sitk.Image:
+    return _placed(sitk.GetImageFromArray(load_mask(mask_path).view(np.uint8)), grid_path)
+
+
+def _placed(image: sitk.Image, grid_path: Path) -> sitk.Image:
+    grid = read_json(grid_path)
+    image.SetOrigin(grid["origin"])
+    image.SetSpacing(grid["spacing"])
+    image.SetDirection(grid["direction"])
+    return image
