@@ -1,0 +1,1 @@
+"""Pure functions on arrays. docs/statistics.md gives the rules and their reasons."""

@@ -1,0 +1,51 @@
+"""Metrics at a fixed threshold, and of predicted masks. A ratio with nothing under it is None."""
+
+import numpy as np
+
+THRESHOLD = 0.5
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
+    """Counts from two boolean arrays."""
+    tp = int(np.count_nonzero(truth & predicted))
+    fp, fn = int(np.count_nonzero(predicted)) - tp, int(np.count_nonzero(truth)) - tp
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": truth.size - tp - fp - fn}
+
+
+def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
+    """A probability of 0.5 or more counts as positive. Both classes must be present."""
+    counts = confusion(labels == 1, probabilities >= THRESHOLD)
+    tp, fp, fn, tn = counts.values()
+    sensitivity, specificity = tp / (tp + fn), tn / (tn + fp)
+    return {
+        "accuracy": (tp + tn) / labels.size,
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "ppv": _ratio(tp, tp + fp),
+        "npv": _ratio(tn, tn + fn),
+        "f1": 2 * tp / (2 * tp + fp + fn),
+        "balanced_accuracy": (sensitivity + specificity) / 2,
+        "brier": float(np.mean((probabilities - labels) ** 2)),
+    }
+
+
+def segmentation_metrics(tp: int, fp: int, fn: int, tn: int) -> dict[str, float | None]:
+    """`miou` and `dice_mean` average foreground and background, which flatters a small lesion."""
+    total, wrong = tp + fp + fn + tn, fp + fn
+    chance = (tp + fp) * (tp + fn) + (tn + fn) * (tn + fp)
+    return {
+        "dice_foreground": _ratio(2 * tp, 2 * tp + wrong),
+        "dice_mean": mean_of_known([_ratio(2 * right, 2 * right + wrong) for right in (tp, tn)]),
+        "miou": mean_of_known([_ratio(right, right + wrong) for right in (tp, tn)]),
+        "accuracy": (tp + tn) / total,
+        "kappa": _ratio(total * (tp + tn) - chance, total**2 - chance),
+    }
+
+
+def mean_of_known(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return _ratio(sum(known), len(known))
+
+
+def _ratio(above: float, below: float) -> float | None:
+    return above / below if below else None
