@@ -1,0 +1,35 @@
+"""The command line. Commands import what they need when they run, which keeps --help quick."""
+
+import signal
+import sys
+
+import typer
+
+from harness.cli import benchmark
+from harness.errors import InputError
+
+app = typer.Typer(
+    help="Compare methods that predict microvascular invasion, on identical patient folds. For research only.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables could show patient data.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("run")(benchmark.run)
+app.command("list")(benchmark.list_entries)
+app.command("features")(benchmark.features)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop jobs as tidily as on Ctrl-C.
+    try:
+        app()
+    except InputError as error:
+        number = len(error.problems)
+        print(f"Stopped by {number} problem{'s' * (number > 1)}:", file=sys.stderr)
+        print(*(f"  - {problem}" for problem in error.problems), sep="\n", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:  # a full disk, or a folder that may not be written
+        print(f"Stopped: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,88 @@
+"""The commands that compare entries on a cohort."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+
+
+class RegionName(StrEnum):
+    tumour = "tumour"
+    zot = "zot"
+    rim = "rim"
+
+
+def run(
+    entries: Annotated[
+        list[str] | None, Argument(metavar="[ENTRY]...", help="Names or folders; ENTRY:VARIANT too.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="The built-in entries and those under ./zoo.")] = False,
+    variants: Annotated[bool, Option("--variants", help="Also each entry's variants.")] = False,
+    benchmark: options.Benchmark = "phantom",
+    data: options.Data = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/<benchmark>, and ./leaderboard.md.")] = None,
+    budget: options.Budget = None,
+    jobs: options.Jobs = None,
+    time_limit: Annotated[
+        float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: each entry's own.")
+    ] = None,
+) -> None:
+    """Cross-validate entries and write the leaderboard."""
+    from harness.console import say
+    from harness.pipeline.run import run_benchmark
+    from harness.report.terminal import show
+
+    outcome = run_benchmark(
+        entries or [],
+        all=everything,
+        variants=variants,
+        benchmark=benchmark,
+        data=data,
+        out=out,
+        budget=budget,
+        jobs=jobs,
+        time_limit=time_limit,
+    )
+    show(outcome.results)
+    say(f"Results, weights and logs are in {outcome.folder}")
+    if outcome.failed:
+        raise Exit(1)
+
+
+def list_entries() -> None:
+    """Show the entries and their variants."""
+    from harness.entries import select_entries
+
+    for entry in select_entries([], everything=True):
+        manifest = entry.published
+        print(f"{entry.name}: {manifest.title}")
+        described = {"needs": manifest.needs, "optional": manifest.optional, "images": manifest.images}
+        for label, values in (*described.items(), ("variants", manifest.variants)):
+            if values:
+                print(f"    {label}: {', '.join(values)}")
+
+
+def features(
+    out: Annotated[Path, Option(metavar="CSV", help="The table to write.")],
+    benchmark: options.Benchmark = "phantom",
+    params: Annotated[
+        Path | None,
+        Option(metavar="YAML", help="A PyRadiomics parameter file. Default: the entries' standard settings."),
+    ] = None,
+    region: Annotated[list[RegionName] | None, Option(help="May be repeated. Default: tumour.")] = None,
+    data: options.Data = None,
+    budget: options.Budget = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Write a cohort's radiomics as a table. Needs no labels."""
+    from harness.contract.manifest import Region
+    from harness.pipeline.features import write_features
+
+    regions = [cast(Region, name.value) for name in region or [RegionName.tumour]]
+    lesions, columns, excluded = write_features(
+        benchmark, out, params=params, regions=regions, data=data, budget=budget, jobs=jobs
+    )
+    print(f"{out}: {columns} features of {lesions} lesion(s); {excluded} patient(s) left out for an empty image cell")

@@ -1,0 +1,14 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Benchmark = Annotated[str, Option(metavar="FILE|NAME", help="A benchmark file, or phantom or phantom-null.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="The folder of the table, if not the benchmark file's.")]
+Budget = Annotated[
+    Literal["paper", "quick"] | None,
+    Option(help="Published settings, or reduced ones. Default: the benchmark file's."),
+]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Processes at a time. Default: fits cores and memory.")]

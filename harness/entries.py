@@ -1,0 +1,123 @@
+"""Finding entries and reading their manifests. Their code is never imported here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from harness.config import did_you_mean, load_toml
+from harness.contract.manifest import Budget, Manifest
+from harness.errors import InputError
+
+BUILT_IN = Path(__file__).resolve().parents[1] / "zoo"
+MANIFEST = "entry.toml"
+MAX_ENTRY_BYTES = 50 << 20
+# The manifest counts through its resolved values, so that a new variant reruns no other.
+NOT_RUN = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weights", "runs", "__pycache__"}
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    folder: Path
+    published: Manifest
+    variant: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.folder.name + (f":{self.variant}" if self.variant else "")
+
+    def manifest(self, budget: Budget) -> Manifest:
+        return self.published.resolve(budget, self.variant)
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        """What a job may need, by relative path."""
+        found = {}
+        for parent, folders, names in os.walk(self.folder, followlinks=True):
+            folders[:] = sorted(filter(_can_matter, folders))
+            paths = (Path(parent, name) for name in sorted(filter(_can_matter, names)))
+            found |= {path.relative_to(self.folder).as_posix(): path for path in paths if path.is_file()}
+        return found
+
+    @cached_property
+    def radiomics_params(self) -> Mapping[str, dict[str, Any]]:
+        """By modality."""
+        named = self.published.radiomics.params
+        files = named if isinstance(named, dict) else dict.fromkeys(("ct", "mr", "pet"), named)
+        return {kind: read_params(self.folder / file) if file else {} for kind, file in files.items()}
+
+
+def read_params(path: Path) -> dict[str, Any]:
+    """A PyRadiomics parameter file, through the YAML library that PyRadiomics itself uses."""
+    try:
+        params = YAML(typ="safe").load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(params, dict):
+        raise InputError(f"{path}: expected the tables imageType, featureClass or setting")
+    return params
+
+
+def entry_folders() -> list[Path]:
+    """The built-in entries, then those under ./zoo."""
+    manifests = (path for zoo in (BUILT_IN, Path("zoo")) for path in sorted(zoo.glob(f"*/{MANIFEST}")))
+    return list(dict.fromkeys(path.parent.resolve() for path in manifests))
+
+
+def select_entries(names: Sequence[str], *, everything: bool = False, variants: bool = False) -> list[Entry]:
+    """A name is an entry's folder in a zoo or a path, with an optional `:variant`."""
+    chosen: dict[str, Entry] = {}
+    problems = []
+    for name in [*(map(str, entry_folders()) if everything else ()), *names]:
+        try:
+            entry = _load(name)
+        except InputError as error:
+            problems += error.problems
+            continue
+        siblings = entry.published.variants if variants and not entry.variant else ()
+        for each in [entry, *(Entry(entry.folder, entry.published, variant) for variant in siblings)]:
+            if (twin := chosen.setdefault(each.name, each)).folder != each.folder:
+                problems.append(f"two entries are called {each.name!r}: {twin.folder} and {each.folder}; rename one")
+    if problems:
+        raise InputError(problems)
+    return list(chosen.values())
+
+
+def _load(name: str) -> Entry:
+    base, colon, variant = name.rpartition(":")
+    if not colon or Path(name).is_dir():
+        base, variant = name, ""
+    folder = _find(base)
+    entry = Entry(folder, load_toml(folder / MANIFEST, Manifest), variant or None)
+    if variant and variant not in entry.published.variants:
+        known = ", ".join(entry.published.variants) or "none"
+        raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}")
+    if "method.py" not in entry.files:
+        raise InputError(f"{folder}: no method.py")
+    if sum(path.stat().st_size for path in entry.files.values()) > MAX_ENTRY_BYTES:
+        raise InputError(f"{folder}: over {MAX_ENTRY_BYTES >> 20} MB; keep data outside an entry's folder")
+    _ = entry.radiomics_params  # A broken file is reported now, with the other problems.
+    return entry
+
+
+def _find(name: str) -> Path:
+    folders = entry_folders()
+    matches = [folder for folder in folders if folder.name == name]
+    if len(matches) > 1:
+        raise InputError(f"{name!r} is both built in and under ./zoo; rename yours, or give its path")
+    if matches:
+        return matches[0]
+    if (Path(name) / MANIFEST).is_file():
+        return Path(name).resolve()
+    hint = did_you_mean(name, [folder.name for folder in folders])
+    raise InputError(f"no entry {name!r}{hint}; `python -m harness list` shows them")
+
+
+def _can_matter(name: str) -> bool:
+    return name not in NOT_RUN and not name.startswith(".")

@@ -1,0 +1,65 @@
+"""What the scheduler asks of a way to run jobs."""
+
+import signal
+from dataclasses import dataclass
+from typing import Protocol
+
+from harness.console import duration
+from harness.execution.job import Job, Resources
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+@dataclass(frozen=True)
+class Exit:
+    cause: str | None = None
+    """Why the job was cut off, where the backend knows better than the worker."""
+
+
+class Running(Protocol):
+    def poll(self) -> Exit | None:
+        """None while the job runs. Enforces the time limit."""
+
+    def stop(self) -> None:
+        """Ends the job and all it started, and returns once they are gone."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def start(self, job: Job, resources: Resources) -> Running: ...
+
+
+def worker_command(python: str, inputs: str, outputs: str) -> list[str]:
+    # -P: a user's folder called `zoo` or `harness` must not shadow the package.
+    return [python, "-P", "-u", "-m", "harness.execution.worker", inputs, outputs]
+
+
+def worker_environment(resources: Resources) -> dict[str, str]:
+    threads = dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
+    return threads | {
+        "PYTHONHASHSEED": "0",
+        "HF_HUB_OFFLINE": "1",
+        "CUDA_VISIBLE_DEVICES": resources.gpu or "",
+    }
+
+
+def out_of_time(resources: Resources) -> Exit:
+    return Exit(f"stopped at its time limit of {duration(resources.time_limit_s)}; raise it with --time-limit")
+
+
+def exit_of(status: int) -> Exit:
+    """From a process's status, negative for a signal."""
+    if status == -signal.SIGKILL:
+        return Exit("killed (SIGKILL), most often for lack of memory; try fewer --jobs or --budget quick")
+    if status < 0:
+        return Exit(f"crashed with signal {-status} ({signal.strsignal(-status)})")
+    return Exit()

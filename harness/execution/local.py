@@ -1,0 +1,55 @@
+"""Jobs as processes on this machine."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+
+from harness.execution.backend import Exit, exit_of, out_of_time, worker_command, worker_environment
+from harness.execution.code import ROOT
+from harness.execution.job import Job, Resources
+
+# A shell beside the worker waits on a pipe from the coordinator. When that closes, even through
+# `kill -9`, it kills the worker's process group, which no code inside a stuck worker could do.
+LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -9 0) & exec "$@" 3<&-'
+
+
+class Process:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], job: Job, resources: Resources) -> None:
+        self.resources = resources
+        self.deadline = time.monotonic() + resources.time_limit_s
+        with job.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                ["sh", "-c", LIFELINE, "sh", *command],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                cwd=job.outputs,
+                env=environment,
+                start_new_session=True,
+                umask=0o077,
+            )
+
+    def poll(self) -> Exit | None:
+        status = self.process.poll()
+        if status is not None:
+            return exit_of(status)
+        return out_of_time(self.resources) if time.monotonic() > self.deadline else None
+
+    def stop(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()
+
+
+class LocalBackend:
+    name = "local"
+
+    def start(self, job: Job, resources: Resources) -> Process:
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, **worker_environment(resources), "PYTHONPATH": path}
+        command = worker_command(sys.executable, str(job.inputs), str(job.outputs))
+        return Process(command, environment, job, resources)

@@ -1,0 +1,56 @@
+"""Progress bars on a terminal, and occasional lines in a log file."""
+
+import time
+from collections.abc import Mapping
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from harness.console import console, duration, say
+
+LINE_EVERY_S = 60
+
+
+class Bars:
+    def __init__(self, totals: Mapping[str, int]) -> None:
+        self.totals = totals
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        self.progress = Progress(
+            *columns,
+            TimeRemainingColumn(elapsed_when_finished=True),
+            console=console,
+            speed_estimate_period=600,
+            disable=not console.is_terminal,
+        )
+        self.bars = {title: self.progress.add_task(title, total=n, start=False) for title, n in totals.items()}
+        self.started: dict[str, float] = {}
+        self.last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if console.is_terminal:
+            self.progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if console.is_terminal:
+            self.progress.stop()
+
+    def update(self, title: str, done: float) -> None:
+        now = time.monotonic()
+        if title not in self.started:
+            self.started[title] = now
+            self.progress.start_task(self.bars[title])
+        self.progress.update(self.bars[title], completed=done)
+        if not console.is_terminal and done and now - self.last_line > LINE_EVERY_S:
+            self.last_line = now
+            share = done / self.totals[title]
+            say(f"{title}: {share:.0%}, about {duration((now - self.started[title]) * (1 / share - 1))} left")
+
+    def finish(self, title: str, failed: bool) -> None:
+        if failed:
+            self.progress.update(self.bars[title], description=f"{title} (failed)")
+            self.progress.stop_task(self.bars[title])
+        else:
+            self.progress.update(self.bars[title], completed=self.totals[title])
+        if not console.is_terminal and title in self.started:
+            say(f"{title}: {'failed' if failed else 'done'} after {duration(time.monotonic() - self.started[title])}")

@@ -1,0 +1,27 @@
+"""Brings one image and one lesion's mask together: the image is registered, the mask put on its grid."""
+
+from typing import Any
+
+import SimpleITK as sitk
+
+from harness.execution.steps import Work
+from harness.imaging.geometry import mask_on_grid
+from harness.imaging.registration import register
+from harness.imaging.staged import save_alignment
+
+
+def run(work: Work) -> dict[str, Any]:
+    image, mask = (sitk.ReadImage(work.files[name]) for name in ("image", "mask"))
+    moved = None
+    if "reference" in work.files:
+        reference = sitk.ReadImage(work.files["reference"])
+        found = register(reference, mask_on_grid(mask, reference), image)
+        image = found.apply(image)
+        moved = {
+            "improved": found.improved,
+            "shift_mm": found.shift_mm,
+            "rotation_degrees": found.rotation_degrees,
+        }
+    mask = mask_on_grid(mask, image)
+    save_alignment(mask, work.out / "grid.json", work.out / "mask.npz")
+    return {"registration": moved}

@@ -1,0 +1,69 @@
+"""The `features` command: a cohort's radiomics as one table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cohort.load import load_cohort
+from harness.cohort.model import Lesion
+from harness.contract.manifest import Budget, Region
+from harness.entries import read_params
+from harness.errors import InputError
+from harness.execution.hardware import capacity
+from harness.execution.scheduler import Scheduler
+from harness.execution.store import Store
+from harness.files import read_json, write_csv
+from harness.pipeline.benchmarks import data_folder, read_benchmark
+from harness.pipeline.extraction import SPACING_MM, Extraction, Extractions
+from harness.pipeline.staging import stage
+from harness.pipeline.workbench import Workbench
+
+
+def write_features(
+    benchmark: str | Path,
+    out: Path,
+    *,
+    params: Path | None = None,
+    regions: Sequence[Region] = ("tumour",),
+    data: Path | None = None,
+    budget: Budget | None = None,
+    jobs: int | None = None,
+) -> tuple[int, int, int]:
+    """Returns the numbers of lesions, features and excluded patients."""
+    spec = read_benchmark(benchmark)
+    settings = read_params(params) if params else {}
+    if not spec.has_masks:
+        raise InputError(f"{benchmark}: radiomics need [images] and a mask")
+    bench = Workbench(Scheduler(Store.beside(Path("runs") / spec.name), capacity(jobs)))
+    cohort, problems = load_cohort(spec, data_folder(benchmark, data, bench), labelled=False)
+    if out.is_dir() or out.resolve() in (cohort.table.resolve(), Path(benchmark).resolve()):
+        problems.append(f"{out}: --out must name a new CSV file, not a folder or one of the inputs")
+    staged, image_problems = stage(cohort, bench)
+    if problems or image_problems:
+        raise InputError([*problems, *image_problems])
+
+    spacing = None if params else SPACING_MM[budget or spec.budget]
+    planner = Extractions(staged)
+    extractions = [
+        planner.plan(name, region, settings, spacing) for name in spec.image_names for region in dict.fromkeys(regions)
+    ]
+    bench.run_here("Aligning images and masks", (task for e in extractions for task in e.alignments))
+    for failure in bench.scheduler.run([extraction.group for extraction in extractions]).values():
+        raise InputError(f"{params or benchmark}: {failure.reason}")
+    if found := [f"{cohort.where(lesion)}: {why}" for e in extractions for lesion, why in e.take_problems().items()]:
+        raise InputError(found)
+
+    first = _row(extractions, cohort.lesions[0])
+    rows = (
+        [lesion.patient, lesion.name, *map(_row(extractions, lesion).__getitem__, first)] for lesion in cohort.lesions
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_csv(out, ["patient", "lesion", *first], rows)
+    return len(cohort.lesions), len(first), sum(cohort.exclusions.values())
+
+
+def _row(extractions: Sequence[Extraction], lesion: Lesion) -> dict[str, float]:
+    return {
+        f"{extraction.prefix}_{name}": value
+        for extraction in extractions
+        for name, value in read_json(extraction.tasks[lesion].folder / "features.json").items()
+    }

@@ -1,0 +1,70 @@
+"""What an entry gets from a cohort that may lack what its paper had."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.cohort.benchmark import Benchmark
+from harness.contract.manifest import Manifest, Need
+
+OTHER_MODALITY = {"ct_plain": "mr_t1", **{f"ct_{p}": f"mr_{p}" for p in ("arterial", "portal", "delayed")}}
+OTHER_MODALITY |= {mr: ct for ct, mr in OTHER_MODALITY.items()}
+LACKING: dict[Need, str] = {
+    "images": "no images",
+    "mask": "no masks",
+    "training_mask": "no masks",
+    "clinical": "no clinical columns",
+    "radiomics": "neither images with masks nor feature columns",
+}
+
+
+class CannotRun(Exception):
+    """The entry is skipped, for the reason given."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: frozenset[Need]
+    images: Sequence[str]
+    """The cohort's names, in the entry's order."""
+    precomputed: bool
+    """Radiomics come from the table's columns."""
+    adaptation: str | None
+
+
+def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
+    available: dict[Need, bool] = {
+        "images": bool(benchmark.images),
+        "mask": benchmark.has_masks,
+        "training_mask": benchmark.has_masks,
+        "clinical": bool(benchmark.clinical),
+        "radiomics": benchmark.has_masks or bool(benchmark.features),
+    }
+    if lacking := [LACKING[need] for need in manifest.needs if not available[need]]:
+        raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(lacking))}")
+    given = frozenset(need for need in (*manifest.needs, *manifest.optional) if available[need])
+    if manifest.optional and not given:
+        raise CannotRun("the cohort has none of its inputs")
+    precomputed = "radiomics" in given and not benchmark.has_masks
+    images: Sequence[str] = []
+    adaptations = ["the table's own features"] if precomputed else []
+    if "images" in given or ("radiomics" in given and not precomputed):
+        images, adaptation = choose_images(manifest.images, benchmark.image_names)
+        adaptations += [adaptation] if adaptation else []
+    elif given & {"mask", "training_mask"}:
+        images = [name for name in manifest.images if name in benchmark.images] or benchmark.image_names[:1]
+    return Inputs(given, images, precomputed, ", ".join(adaptations) or None)
+
+
+def choose_images(published: Sequence[str], available: Sequence[str]) -> tuple[Sequence[str], str | None]:
+    """The images to use, and what to say where they are not the published ones."""
+    if not published:
+        return available, None
+    stand_ins = (
+        {name: name for name in published if name in available}
+        or {name: OTHER_MODALITY[name] for name in published if OTHER_MODALITY.get(name) in available}
+        or dict(zip(published, sorted(available), strict=False))
+    )
+    changes = [f"{used} for {name}" for name, used in stand_ins.items() if used != name]
+    if absent := [name for name in published if name not in stand_ins]:
+        changes.append(f"without {', '.join(absent)}")
+    return list(dict.fromkeys(stand_ins.values())), ", ".join(changes) or None

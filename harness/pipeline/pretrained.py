@@ -1,0 +1,35 @@
+"""Pretrained weights: fetched once by the coordinator, so that jobs can run offline."""
+
+from pathlib import Path
+
+from harness.console import say
+from harness.contract.manifest import Pretrained
+from harness.execution.store import Input, Store
+from harness.files import file_digest
+
+
+class Unavailable(Exception):
+    pass
+
+
+def fetch(item: Pretrained, store: Store) -> Input:
+    path, name = _download(item), Path(item.file).name
+    kept = store.keep("pretrained", file_digest(path), {name: path})
+    return Input(kept.path / name, kept.identity)
+
+
+def _download(item: Pretrained) -> Path:
+    import huggingface_hub as hub  # slow to import, and most entries need none of it
+
+    cached = hub.try_to_load_from_cache(item.repo, item.file, revision=item.revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    say(f"Downloading pretrained weights: {item.repo}")
+    try:
+        return Path(hub.hf_hub_download(item.repo, item.file, revision=item.revision))
+    except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        raise Unavailable(
+            f"its pretrained weights could not be downloaded from the Hugging Face hub ({type(error).__name__}). "
+            f"Check the connection, or run `hf download {item.repo} {item.file}"
+            f"{f' --revision {item.revision}' if item.revision else ''}` elsewhere and copy the cache (HF_HOME) here"
+        ) from None

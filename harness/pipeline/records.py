@@ -1,0 +1,186 @@
+"""Turns a cohort and each entry's finished tasks into the records of a run's folder."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import mean, median
+from typing import Any
+
+from harness.contract.manifest import Budget
+from harness.entries import Entry
+from harness.execution.store import Task
+from harness.files import digest
+from harness.pipeline.attempt import Attempt
+from harness.pipeline.staging import Staged
+from harness.report.folder import EntryRecord
+from harness.stats.metrics import mean_of_known, segmentation_metrics
+
+
+def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
+    cohort, benchmark = staged.cohort, staged.cohort.benchmark
+    patients = []
+    for patient, lesions in cohort.patients.items():
+        largest = max(lesions, key=lambda lesion: staged.volume_ml(lesion) or 0)
+        patients.append(
+            {
+                "patient": patient,
+                "fold": fold_of[patient],
+                "label": cohort.labels[patient],
+                "site": largest.site,
+                "lesions": len(lesions),
+                "volume_ml": staged.volume_ml(largest),
+                "true_risk": largest.true_risk,
+                "clinical": largest.clinical,
+            }
+        )
+    return {
+        "fingerprint": _fingerprint(staged, fold_of),
+        "benchmark": benchmark.name,
+        "outcome": benchmark.outcome,
+        "synthetic": benchmark.synthetic,
+        "seed": benchmark.seed,
+        "exclusions": cohort.exclusions,
+        "patients": patients,
+    }
+
+
+def _fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
+    """Equal for two runs exactly when their rows may share a table."""
+    benchmark = staged.cohort.benchmark
+    lesions = []
+    for lesion in staged.cohort.lesions:
+        volumes = {n: [staged.image(lesion, n)] for n in benchmark.image_names}
+        volumes |= {n: [*volumes[n], staged.mask(lesion, n)] for n in lesion.masks}
+        images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
+        identity = (lesion.patient, lesion.label, fold_of[lesion.patient])
+        lesions.append(digest(identity, images, lesion.clinical, lesion.features))
+    return digest(benchmark.drawn_on, benchmark.seed, sorted(lesions))
+
+
+def unrun_record(entry: Entry, budget: Budget, status: str, reason: str) -> EntryRecord:
+    row = {
+        "name": entry.name,
+        "title": entry.published.title,
+        "status": status,
+        "reason": reason,
+        "budget": budget,
+    }
+    return EntryRecord(row)
+
+
+def entry_record(attempt: Attempt) -> EntryRecord:
+    plan = attempt.plan
+    if attempt.failure:
+        row = unrun_record(plan.entry, plan.budget, "failed", attempt.failure).row
+        return EntryRecord(row, files={"log.txt": attempt.failure_log} if attempt.failure_log else {})
+    results = [fold.task.result() for fold in attempt.folds]
+    probabilities: dict[str, float] = {}
+    flagged: dict[str, set[str]] = {}
+    explanations = []
+    for fold, result in zip(attempt.folds, results, strict=True):
+        for unit, prediction in zip(fold.held_out, result["predictions"], strict=True):
+            probabilities[unit.patient] = max(probabilities.get(unit.patient, 0.0), prediction["probability"])
+            for flag in prediction["flags"]:
+                flagged.setdefault(flag, set()).add(unit.patient)
+            lesions = " ".join(lesion.name for lesion in unit.lesions)
+            explanations += [(unit.patient, lesions, *item) for item in prediction["explanation"].items()]
+            explanations += [(unit.patient, lesions, "flag", flag) for flag in prediction["flags"]]
+    row = {
+        "name": plan.entry.name,
+        "title": plan.manifest.title,
+        "status": "ok",
+        "reason": None,
+        "budget": plan.budget,
+        "reduced": plan.budget == "quick" and _quick_matters(attempt),
+        "adapted": plan.inputs.adaptation,
+        "images": plan.inputs.images,
+        "flags": {flag: len(patients) for flag, patients in sorted(flagged.items())},
+        "counts": _numeric_records(results),
+        "segmentation": _segmentation(attempt.scores),
+        **_preparation_and_cost(attempt, results, len(probabilities)),
+        **_provenance(attempt, results),
+    }
+    logs = plan.bench.scheduler.store.area("logs")
+    files = {}
+    for number, (fold, result) in enumerate(zip(attempt.folds, results, strict=True)):
+        files[f"fold-{number}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
+        files[f"fold-{number}/log.txt"] = logs / result["log"]
+    return EntryRecord(row, probabilities, [result["records"] for result in results], explanations, files)
+
+
+def registration_rows(attempts: Sequence[Attempt]) -> list[tuple[Any, ...]]:
+    alignments = {key: task for attempt in attempts for key, task in attempt.plan.alignments.items()}
+    found = {key: task.result()["registration"] for key, task in alignments.items()}
+    return sorted(
+        (lesion.patient, lesion.name, name, *moved.values()) for (lesion, name), moved in found.items() if moved
+    )
+
+
+def _quick_matters(attempt: Attempt) -> bool:
+    plan = attempt.plan
+    timing = {"time_limit_minutes", "cpu_seconds_per_lesion"}
+    paper = plan.entry.manifest("paper").model_dump(exclude=timing)
+    return bool(plan.extractions) or plan.manifest.model_dump(exclude=timing) != paper
+
+
+def _numeric_records(results: Sequence[Mapping[str, Any]]) -> dict[str, list[float | None]]:
+    """Only numbers are published: recorded text may quote the cohort's cells."""
+    numbers = [{k: v for k, v in result["records"].items() if isinstance(v, int | float)} for result in results]
+    return {name: [fold.get(name) for fold in numbers] for name in sorted({n for fold in numbers for n in fold})}
+
+
+def _segmentation(scores: Sequence[Task]) -> dict[str, float | None] | None:
+    """Each metric is the mean over held-out scans."""
+    scans = [segmentation_metrics(**counts) for task in scores for counts in task.result()["counts"]]
+    return {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]} if scans else None
+
+
+def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]], patients: int) -> dict[str, Any]:
+    """Work that entries share counts in full for each, as if it had run alone."""
+    plan, staged = attempt.plan, attempt.plan.staged
+    read = {
+        volume.task.key: volume.facts
+        for lesion, name in plan.alignments
+        for volume in (staged.image(lesion, name), staged.mask(lesion, name))
+    }
+    aligned = [task.result() for task in plan.alignments.values()]
+    extracted = [(lesion, task.result()) for e in plan.extractions for lesion, task in e.tasks.items()]
+    own = [*(result for _, result in extracted), *(unit.sample.result() for unit in plan.units)]
+    moved = [result["registration"] for result in aligned if result["registration"]]
+    shifts = [registration["shift_mm"] for registration in moved]
+    return {
+        "refined_lesions": len({lesion for lesion, result in extracted if result["refined"]}),
+        "registration": {
+            "images": len(moved),
+            "improved": Counter(registration["improved"] for registration in moved)[True],
+            "median_shift_mm": median(shifts),
+            "max_shift_mm": max(shifts),
+        }
+        if moved
+        else None,
+        "prepare_seconds_per_patient": sum(r["seconds"] for r in (*read.values(), *aligned, *own)) / patients,
+        "train_seconds_per_fold": mean(fold["fit_seconds"] for fold in folds),
+        "predict_seconds_per_patient": sum(fold["predict_seconds"] for fold in folds) / patients,
+        "job_seconds": [fold["job_seconds"] for fold in folds],
+        "resumed": any(fold["resumed"] for fold in folds),
+        "peak_memory_mb": max(result["peak_memory_mb"] for result in (*own, *folds)),
+    }
+
+
+def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    plan = attempt.plan
+    steps = [plan.bench.code(step, plan.sources) for step in ("prepare", "fold")]
+    steps += [plan.bench.code("extract")] if plan.extractions else []
+
+    def used(key: str) -> str:
+        return ", ".join(sorted({str(result[key]) for result in results}))
+
+    return {
+        "backend": used("backend"),
+        "device": used("device"),
+        "processor": used("processor"),
+        "threads": used("threads"),
+        "settings": plan.manifest.settings,
+        "pretrained": {name: item.repo for name, item in plan.manifest.pretrained.items()},
+        "code": digest(plan.files["entry"].identity, [step.source for step in steps]),
+        "versions": dict(sorted(item for step in steps for item in step.libraries.items())),
+    }

@@ -1,0 +1,1 @@
+"""Statistics and tables, from a run's folder alone."""

@@ -1,0 +1,151 @@
+"""A run's folder. `cohort.json` and `entries/*/entry.json` are the record; the rest is derived from them."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from harness.console import say
+from harness.errors import InputError
+from harness.files import read_json, write_csv, write_json, write_text
+from harness.report.markdown import section
+from harness.report.results import compute_results
+
+FORMAT = 1
+CONTENTS = (
+    "entries",
+    "folds.csv",
+    "leaderboard.md",
+    "patients.csv",
+    "predictions.csv",
+    "registration.csv",
+    "results.json",
+    "cohort.json",
+)
+
+
+@dataclass(frozen=True)
+class EntryRecord:
+    row: dict[str, Any]
+    """What may be published."""
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    fold_records: Sequence[Mapping[str, Any]] = ()
+    explanations: Sequence[tuple[str, str, str, Any]] = ()
+    files: Mapping[str, Path] = field(default_factory=dict)
+
+
+def entry_folder_name(name: str) -> str:
+    return name.replace(":", "@")  # Windows drives refuse a colon.
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def check_usable(self) -> None:
+        """Before any work: nothing of the user's may be overwritten."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path}: --out must be a folder")
+        taken = [name for name in CONTENTS if (self.path / name).exists()]
+        if taken and self._stored_cohort() is None:
+            raise InputError(f"{self.path} holds {', '.join(taken)} but is not a run's folder; choose another --out")
+
+    def add(
+        self,
+        cohort: Mapping[str, Any],
+        entries: Sequence[EntryRecord],
+        registrations: Sequence[Sequence[Any]],
+    ) -> dict[str, Any]:
+        """Adds or replaces entries, and returns the results of all that the folder then holds."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self.path / ".lock"):
+            stored = self._stored_cohort()
+            if stored and stored["fingerprint"] != cohort["fingerprint"]:
+                self._set_aside()
+            write_json(self.path / "cohort.json", {"format": FORMAT, **cohort})
+            for entry in entries:
+                self._write_entry(entry, cohort["fingerprint"])
+            if registrations:
+                header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
+                write_csv(self.path / "registration.csv", header, registrations)
+            return self._derive()
+
+    def _stored_cohort(self) -> dict[str, Any] | None:
+        try:
+            stored = read_json(self.path / "cohort.json")
+        except (OSError, ValueError):
+            return None
+        if not (isinstance(stored, dict) and {"format", "fingerprint"} <= stored.keys()):
+            return None
+        if stored["format"] > FORMAT:
+            raise InputError(f"{self.path} was written by a newer mvi-zoo; upgrade, or choose another --out")
+        return stored
+
+    def _set_aside(self) -> None:
+        earlier = self.path / "earlier"
+        target = earlier / f"{len(list(earlier.glob('*'))) + 1}-{time.strftime('%Y%m%d-%H%M%S')}"
+        target.mkdir(mode=0o700, parents=True)
+        for name in CONTENTS:
+            if (self.path / name).exists():
+                (self.path / name).rename(target / name)
+        say(f"The data or folds have changed, so the folder's earlier results moved to {target}", "yellow")
+
+    def _write_entry(self, entry: EntryRecord, fingerprint: str) -> None:
+        folder = self.path / "entries" / entry_folder_name(entry.row["name"])
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir()
+        for name, source in entry.files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            if source.exists():  # Logs may have been cleared from the cache.
+                shutil.copy(source, folder / name)
+        if entry.explanations:
+            rows = [(*key, v if isinstance(v, str | int | float) else json.dumps(v)) for *key, v in entry.explanations]
+            write_csv(
+                folder / "explanations.csv",
+                ["patient", "lesion", "name", "value"],
+                sorted(rows, key=lambda r: r[:2]),
+            )
+        record = {"row": entry.row, "probabilities": entry.probabilities, "fold_records": entry.fold_records}
+        write_json(folder / "entry.json", {"format": FORMAT, "fingerprint": fingerprint, **record})
+
+    def _derive(self) -> dict[str, Any]:
+        cohort = read_json(self.path / "cohort.json")
+        stored = map(read_json, sorted(self.path.glob("entries/*/entry.json")))
+        entries = [entry for entry in stored if entry["fingerprint"] == cohort["fingerprint"]]
+        patients = cohort["patients"]
+        write_csv(self.path / "folds.csv", ["patient", "fold"], ((p["patient"], p["fold"]) for p in patients))
+        described = ["patient", "site", "lesions", "volume_ml"]
+        write_csv(
+            self.path / "patients.csv",
+            [
+                *described,
+                *(f"clinical_{name}" if name in described else name for name in patients[0]["clinical"]),
+            ],
+            ([*map(p.get, described), *p["clinical"].values()] for p in patients),
+        )
+        write_csv(
+            self.path / "predictions.csv",
+            ["entry", "patient", "fold", "label", "probability"],
+            (
+                (
+                    entry["row"]["name"],
+                    p["patient"],
+                    p["fold"],
+                    p["label"],
+                    entry["probabilities"][p["patient"]],
+                )
+                for entry in entries
+                if entry["probabilities"]
+                for p in patients
+            ),
+        )
+        results = compute_results(cohort, entries)
+        write_json(self.path / "results.json", results, private=False)
+        write_text(self.path / "leaderboard.md", section(results), private=False)
+        return results
