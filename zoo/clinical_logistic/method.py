@@ -1,0 +1,22 @@
+"""L2 logistic regression on rank-transformed clinical values, with size where there is a mask."""
+
+from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
+from zoo.common.linear import fit_tuned_logistic, linear_predictor
+from zoo.common.size import log_volume
+from zoo.common.tabular import fit_deciles, to_ranks
+
+
+def prepare(case: Case, context: Context) -> Sample:
+    return case.clinical_numbers() | ({"mask_log_volume": log_volume(case)} if case.masks else {})
+
+
+def fit(train: TrainingSet, context: Context) -> Weights:
+    samples = list(train.samples)
+    deciles = fit_deciles(samples)
+    ranked = [to_ranks(sample, deciles) for sample in samples]
+    return {"deciles": deciles, **fit_tuned_logistic(ranked, train, context)}
+
+
+def predictor(weights: Weights, context: Context) -> Predictor:
+    predict = linear_predictor(weights)
+    return lambda sample: predict(to_ranks(sample, weights["deciles"]))

@@ -1,0 +1,44 @@
+"""Logistic models whose weights are plain arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from harness.contract import Context, Predictor, Sample, TrainingSet, Weights
+from zoo.common.splits import Split, patient_splits
+from zoo.common.tabular import Scaler
+
+
+def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegression:
+    return LogisticRegression(C=c, max_iter=5000).fit(x, labels)
+
+
+def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[Split], candidates: Sequence[float]) -> float:
+    """By held-out log loss, which is steadier than the AUC on a few patients."""
+
+    def loss(c: float) -> float:
+        held_out = np.empty(len(labels))
+        for train, test in splits:
+            held_out[test] = fit_logistic(x[train], labels[train], c).predict_proba(x[test])[:, 1]
+        return log_loss(labels, held_out)
+
+    return min(candidates, key=loss)
+
+
+def fit_tuned_logistic(samples: Sequence[Sample], train: TrainingSet, context: Context) -> dict[str, Any]:
+    """Weights for `linear_predictor`. Reads the settings `c` (the candidates) and `inner_folds`."""
+    scaler, x = Scaler.fit(samples, context)
+    splits = patient_splits(train.labels, train.patients, context.settings["inner_folds"], context.seed)
+    c = best_penalty(x, train.labels, splits, context.settings["c"])
+    context.record("c", c)
+    model = fit_logistic(x, train.labels, c)
+    return {**scaler.weights(), "coefficients": model.coef_[0], "intercept": float(model.intercept_[0])}
+
+
+def linear_predictor(weights: Weights) -> Predictor:
+    scaler = Scaler.load(weights)
+    return lambda sample: float(expit(scaler(sample) @ weights["coefficients"] + weights["intercept"]))

@@ -1,0 +1,101 @@
+"""Samples of named numbers as a matrix, with every statistic learned from training rows only."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from harness.contract import Context, Sample, Weights
+
+QUANTILES = np.linspace(0, 1, 11)
+NO_SPREAD = 1e-12
+
+
+def column_names(samples: Iterable[Sample]) -> list[str]:
+    return sorted({name for sample in samples for name in sample}, key=str.casefold)
+
+
+def matrix(samples: Iterable[Sample], names: Sequence[str]) -> np.ndarray:
+    """An absent `column=value` is a category that does not apply; any other absent name is an error."""
+    rows = [[sample.get(name, 0.0) if "=" in name else sample[name] for name in names] for sample in samples]
+    values = np.array(rows, dtype=float).reshape(len(rows), len(names))
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Imputes the training median, then centres and scales. Constant columns are left out."""
+
+    names: list[str]
+    median: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, samples: Iterable[Sample], context: Context | None = None, by: Literal["sd", "iqr"] = "sd"
+    ) -> tuple[Self, np.ndarray]:
+        """The scaler and the scaled rows. With a context, records how much was imputed and dropped."""
+        samples = list(samples)
+        names = column_names(samples)
+        values = matrix(samples, names)
+        known = np.ma.masked_invalid(values)
+        varies = np.ma.filled(known.ptp(axis=0) > NO_SPREAD * abs(known).max(axis=0), False)
+        if not varies.any():
+            raise ValueError("no input varies between the training patients")
+        values = values[:, varies]
+        if context:
+            context.record("features_dropped", int((~varies).sum()))
+            context.record("values_imputed", int(np.isnan(values).sum()))
+        median = np.nanmedian(values, axis=0)
+        values = np.where(np.isnan(values), median, values)
+        centre, scale = values.mean(axis=0), values.std(axis=0)
+        if by == "iqr":
+            iqr = np.subtract(*np.percentile(values, [75, 25], axis=0))
+            centre, scale = median, np.where(iqr > 1e-6 * scale, iqr, scale)
+        kept = [name for name, keep in zip(names, varies, strict=True) if keep]
+        return cls(kept, median, centre, scale), (values - centre) / scale
+
+    def __call__(self, sample: Sample) -> np.ndarray:
+        return self.rows([sample])[0]
+
+    def rows(self, samples: Iterable[Sample]) -> np.ndarray:
+        values = matrix(samples, self.names)
+        return (np.where(np.isnan(values), self.median, values) - self.centre) / self.scale
+
+    def select(self, columns: np.ndarray) -> Self:
+        return type(self)(
+            [self.names[i] for i in columns], self.median[columns], self.centre[columns], self.scale[columns]
+        )
+
+    def weights(self) -> dict[str, Any]:
+        return {"features": self.names, "median": self.median, "centre": self.centre, "scale": self.scale}
+
+    @classmethod
+    def load(cls, weights: Weights) -> Self:
+        return cls(weights["features"], weights["median"], weights["centre"], weights["scale"])
+
+
+def fit_deciles(samples: Sequence[Sample]) -> dict[str, list[list[float]]]:
+    """For each column of more than two values: a few quantiles and their ranks, never the sorted column."""
+    names = column_names(samples)
+    deciles = {}
+    for name, column in zip(names, matrix(samples, names).T, strict=True):
+        known = column[~np.isnan(column)]
+        if len(np.unique(known)) > 2:
+            # The outer knots stay inside the range, so that no patient's extreme value is kept.
+            knots, knot_of = np.unique(np.quantile(known, QUANTILES.clip(0.02, 0.98)), return_inverse=True)
+            deciles[name] = [
+                knots.tolist(),
+                (np.bincount(knot_of, QUANTILES) / np.bincount(knot_of)).tolist(),
+            ]
+    return deciles
+
+
+def to_ranks(sample: Sample, deciles: Mapping[str, Sequence[Sequence[float]]]) -> dict[str, float]:
+    """Laboratory values span orders of magnitude; their ranks, from 0 to 1, do not."""
+    return {
+        name: float(np.interp(value, deciles[name][0], deciles[name][1])) if name in deciles else value
+        for name, value in sample.items()
+    }
