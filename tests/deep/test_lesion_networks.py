@@ -185,9 +185,7 @@ def test_every_variant_takes_a_step_at_its_paper_architecture(entry, variant, pr
     assert all(0 < p < 1 for p in probabilities(predict(entry, stepped, samples, context)))
 
 
-@pytest.mark.parametrize(
-    ("entry", "variant"), [*((entry, None) for entry in ENTRIES), (ENTRIES[0], "layers_7")]
-)
+@pytest.mark.parametrize(("entry", "variant"), [*((entry, None) for entry in ENTRIES), (ENTRIES[0], "layers_7")])
 def test_awkward_lesions_are_trained_on_and_predicted(entry, variant, pretrained):
     cases = [
         lesion(np.s_[5, 20, 20]),
@@ -289,9 +287,8 @@ def test_a_crop_is_the_tumour_and_its_margin_z_scored():
 
 
 def test_too_many_slices_are_thinned_evenly():
-    assert crops.tumour_slices(lesion(np.s_[1:10, 15:25, 15:25]), CROP | {"max_slices": 3})[
-        "z_mm"
-    ].tolist() == [6, 15, 24]
+    sample = crops.tumour_slices(lesion(np.s_[1:10, 15:25, 15:25]), CROP | {"max_slices": 3})
+    assert sample["z_mm"].tolist() == [6, 15, 24]
 
 
 def test_the_largest_slice_is_chosen():

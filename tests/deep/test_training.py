@@ -37,9 +37,7 @@ def fit(context, optimiser=torch.optim.Adam, interrupt_after=None, **options):
 
     if options.pop("validate", False):
         options["stopping"] = EarlyStopping(lambda: model(IMAGES).square().mean().item(), patience=9)
-    train(
-        model, optimiser(model.parameters(), 0.02), loss, context, items=10, batch_size=4, epochs=4, **options
-    )
+    train(model, optimiser(model.parameters(), 0.02), loss, context, items=10, batch_size=4, epochs=4, **options)
     return to_weights(model), len(batches)
 
 
@@ -97,9 +95,7 @@ def test_each_epoch_shows_every_item_in_full_batches_and_a_new_order():
     assert first != second
 
 
-@pytest.mark.parametrize(
-    ("epochs", "steps", "taken"), [(2, None, 6), (None, 4, 4), (2, 4, 4), (1, 4, 3), (2, 0, 6)]
-)
+@pytest.mark.parametrize(("epochs", "steps", "taken"), [(2, None, 6), (None, 4, 4), (2, 4, 4), (1, 4, 3), (2, 0, 6)])
 def test_the_earlier_limit_ends_training(epochs, steps, taken):
     assert descend(epochs=epochs, steps=steps)[0] == taken
 
@@ -127,9 +123,7 @@ def test_progress_covers_the_stages_share():
 
 
 def test_a_nan_loss_says_what_to_change():
-    with pytest.raises(
-        TrainingError, match=r"segmenter's loss became NaN at step 1\. Lower the learning rate"
-    ):
+    with pytest.raises(TrainingError, match=r"segmenter's loss became NaN at step 1\. Lower the learning rate"):
         descend(loss=lambda *_: torch.tensor(float("nan")), steps=3, stage="segmenter")
 
 
@@ -139,9 +133,7 @@ def exhaust_gpu(*_):
 
 @pytest.mark.parametrize("loss", [exhaust_gpu, lambda *_: torch.empty(2**60), lambda *_: np.empty(2**58)])
 def test_running_out_of_memory_says_what_to_change(loss):
-    with pytest.raises(
-        TrainingError, match=r"Out of memory on cpu while training the network.*--budget quick"
-    ):
+    with pytest.raises(TrainingError, match=r"Out of memory on cpu while training the network.*--budget quick"):
         descend(loss=loss, steps=1)
 
 

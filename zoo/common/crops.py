@@ -60,9 +60,7 @@ def largest_slice(case: Case, settings: Settings) -> dict[str, np.ndarray]:
 def whole_lesion(case: Case, settings: Settings) -> dict[str, np.ndarray]:
     """`depth` slices that span the tumour and its margin above and below."""
     shares = (np.arange(settings["depth"]) + 0.5) / settings["depth"] - 0.5
-    return _crops(
-        case, _boxes(case), lambda box: shares * (box.extent[2] + 2 * settings["margin_mm"]), settings
-    )
+    return _crops(case, _boxes(case), lambda box: shares * (box.extent[2] + 2 * settings["margin_mm"]), settings)
 
 
 def _boxes(case: Case) -> dict[str, Box]:
@@ -73,9 +71,7 @@ def _boxes(case: Case) -> dict[str, Box]:
         raise ValueError("The lesion's mask is empty on every image.")
     # Moving one mask between two grids shifts its box by less than a voxel.
     return {
-        name: box
-        if box and math.dist(box.centre, shared.centre) > max(*box.spacing, *shared.spacing)
-        else shared
+        name: box if box and math.dist(box.centre, shared.centre) > max(*box.spacing, *shared.spacing) else shared
         for name, box in own.items()
     }
 

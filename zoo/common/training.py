@@ -153,9 +153,7 @@ def explain_out_of_memory(doing: str, context: Context) -> Iterator[None]:
         ) from error
 
 
-def _batches(
-    items: int, batch_size: int, weights: np.ndarray | None, seed: int, start: int
-) -> Iterator[np.ndarray]:
+def _batches(items: int, batch_size: int, weights: np.ndarray | None, seed: int, start: int) -> Iterator[np.ndarray]:
     """Batches from step `start` on. Each is full, because batch norm cannot take a leftover of one."""
     shape = (math.ceil(items / batch_size), batch_size)
     epoch, skip = divmod(start, shape[0])

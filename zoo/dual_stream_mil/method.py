@@ -29,9 +29,7 @@ def fit(train: TrainingSet, context: Context) -> Weights:
     fit_network(model, names, train, context, batch_size=1)
 
     lesions = range(min(len(train.samples), LESIONS_FOR_MEAN_WEIGHTS))
-    weights = [
-        _read(model, train.samples[index], names, context).modality_weights.tolist() for index in lesions
-    ]
+    weights = [_read(model, train.samples[index], names, context).modality_weights.tolist() for index in lesions]
     context.record("modality_weights", _by_name(names, np.mean(weights, axis=0).tolist()))
     return {"images": names, **to_weights(model)}
 

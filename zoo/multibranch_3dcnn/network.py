@@ -71,9 +71,7 @@ class DeeplySupervised(Joined):
 
     def loss(self, crops: Tensor, labels: Tensor) -> Tensor:
         features = self.features(crops)
-        return F.binary_cross_entropy_with_logits(self.join(features), labels) + self.alone.loss(
-            features, labels
-        )
+        return F.binary_cross_entropy_with_logits(self.join(features), labels) + self.alone.loss(features, labels)
 
 
 class LateFusion(Branches):

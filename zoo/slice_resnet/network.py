@@ -13,8 +13,7 @@ class SliceResNet(LesionNetwork):
         """`stages` is how many of ResNet-18's four residual stages each branch keeps."""
         super().__init__()
         self.branches = nn.ModuleList(
-            timm.create_model("resnet18", in_chans=1, features_only=True, out_indices=[stages])
-            for _ in range(images)
+            timm.create_model("resnet18", in_chans=1, features_only=True, out_indices=[stages]) for _ in range(images)
         )
         self.classifier = nn.Linear(images * 32 * 2**stages, 1)
 
