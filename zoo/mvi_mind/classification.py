@@ -15,9 +15,7 @@ from .networks import build_classifier, load_backbone, three_channels
 from .slices import SliceFile
 
 
-def train_classifier(
-    regions: SliceFile, scans: TrainingSet, context: Context, share: tuple[float, float]
-) -> nn.Module:
+def train_classifier(regions: SliceFile, scans: TrainingSet, context: Context, share: tuple[float, float]) -> nn.Module:
     """Every slice takes its scan's label."""
     settings = context.settings
     seed_torch(context, "classifier")
@@ -63,9 +61,7 @@ def train_classifier(
         stage="classifier",
         share=share,
     )
-    context.record(
-        "classifier", {"steps": end.step, "best_step": end.best_step, "validation_loss": end.best_loss}
-    )
+    context.record("classifier", {"steps": end.step, "best_step": end.best_step, "validation_loss": end.best_loss})
     return model
 
 

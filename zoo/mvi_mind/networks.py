@@ -1,4 +1,4 @@
-"""The segmenters and classifiers. All take three channels, as ImageNet weights expect, and give two logits."""
+"""The segmenters and classifiers: three channels in, as ImageNet weights expect, and two logits out."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,8 @@ def build_segmenter(settings: Settings) -> nn.Module:
         case "segformer":
             return smp.Segformer(decoder_segmentation_channels=width, **shared)
         case "swin":
-            return smp.UPerNet(decoder_channels=width, img_size=settings["size"], **shared)
+            sizes = {"img_size": settings["size"], "embed_dim": settings["swin_width"]}
+            return smp.UPerNet(decoder_channels=width, **sizes, **shared)
         case "deeplab":
             return smp.DeepLabV3Plus(decoder_channels=width, **shared)
         case "unet":
@@ -48,8 +49,7 @@ def load_encoder(segmenter: nn.Module, state: dict[str, Tensor]) -> None:
         state = {
             "model." + name.replace("layers.", "layers_", 1): tensor
             for name, tensor in state.items()
-            if not name.startswith(("head.", "norm."))
-            and not name.endswith(("attn_mask", "relative_position_index"))
+            if not name.startswith(("head.", "norm.")) and not name.endswith(("attn_mask", "relative_position_index"))
         }
     encoder.load_state_dict(state)  # smp's own encoders drop their head here
 

@@ -17,9 +17,7 @@ PIXELS_AT_ONCE = 2 * 512 * 512
 """When predicting: the paper's training batch, or as many small slices."""
 
 
-def train_segmenter(
-    slices: SliceFile, intensity: Intensity, context: Context, share: tuple[float, float]
-) -> nn.Module:
+def train_segmenter(slices: SliceFile, intensity: Intensity, context: Context, share: tuple[float, float]) -> nn.Module:
     settings = context.settings
     seed_torch(context, "segmenter")
     model = build_segmenter(settings)
