@@ -1,9 +1,15 @@
-"""A user's mistake: reported as a list of problems, without a traceback."""
+"""Failures that are reported in words, without a traceback."""
 
 from collections.abc import Iterable
 
 
 class InputError(Exception):
+    """A user's mistake. It stops the command."""
+
     def __init__(self, problems: str | Iterable[str]) -> None:
         self.problems = [problems] if isinstance(problems, str) else list(dict.fromkeys(problems))
         super().__init__("\n".join(self.problems))
+
+
+class EntryUnavailable(Exception):
+    """Something that one entry needs cannot be had. That entry fails; the others go on."""

@@ -25,10 +25,15 @@ def run(
     data: options.Data = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/<benchmark>, and ./leaderboard.md.")] = None,
     budget: options.Budget = None,
+    backend: options.Backend = "auto",
     jobs: options.Jobs = None,
     time_limit: Annotated[
         float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: each entry's own.")
     ] = None,
+    memory: options.Memory = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm.")] = False,
+    partition: Annotated[str | None, Option(metavar="NAME", help="The Slurm partition.")] = None,
+    gpus: Annotated[int, Option(min=0, metavar="N", help="GPUs for each Slurm job that trains a network.")] = 0,
 ) -> None:
     """Cross-validate entries and write the leaderboard."""
     from harness.console import say
@@ -43,8 +48,13 @@ def run(
         data=data,
         out=out,
         budget=budget,
-        jobs=jobs,
         time_limit=time_limit,
+        backend=backend,
+        jobs=jobs,
+        memory_gb=memory,
+        slurm=slurm,
+        partition=partition,
+        gpus=gpus,
     )
     show(outcome.results)
     say(f"Results, weights and logs are in {outcome.folder}")
@@ -59,8 +69,8 @@ def list_entries() -> None:
     for entry in select_entries([], everything=True):
         manifest = entry.published
         print(f"{entry.name}: {manifest.title}")
-        described = {"needs": manifest.needs, "optional": manifest.optional, "images": manifest.images}
-        for label, values in (*described.items(), ("variants", manifest.variants)):
+        for label in ("needs", "optional", "images", "variants"):
+            values = getattr(manifest, label)
             if values:
                 print(f"    {label}: {', '.join(values)}")
 
@@ -75,14 +85,16 @@ def features(
     region: Annotated[list[RegionName] | None, Option(help="May be repeated. Default: tumour.")] = None,
     data: options.Data = None,
     budget: options.Budget = None,
+    backend: options.Backend = "auto",
     jobs: options.Jobs = None,
 ) -> None:
     """Write a cohort's radiomics as a table. Needs no labels."""
     from harness.contract.manifest import Region
+    from harness.execution.placement import Placement
     from harness.pipeline.features import write_features
 
     regions = [cast(Region, name.value) for name in region or [RegionName.tumour]]
     lesions, columns, excluded = write_features(
-        benchmark, out, params=params, regions=regions, data=data, budget=budget, jobs=jobs
+        benchmark, out, Placement(backend, jobs), params=params, regions=regions, data=data, budget=budget
     )
     print(f"{out}: {columns} features of {lesions} lesion(s); {excluded} patient(s) left out for an empty image cell")

@@ -12,3 +12,8 @@ Budget = Annotated[
     Option(help="Published settings, or reduced ones. Default: the benchmark file's."),
 ]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Processes at a time. Default: fits cores and memory.")]
+Backend = Annotated[
+    Literal["auto", "local", "docker", "apptainer"],
+    Option(help="Where entries run. auto: in containers if the image is built, else local processes."),
+]
+Memory = Annotated[float | None, Option(min=0.01, metavar="GB", help="Memory for each container or Slurm job.")]

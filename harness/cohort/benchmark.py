@@ -53,6 +53,7 @@ class Benchmark(Strict):
     fold_column: str | None = None
     seed: int = Field(0, ge=0, lt=2**31)
     budget: Budget = "paper"
+    external_sites: Texts = []
     synthetic: bool = False
     true_risk: str | None = None
     label: Label | None = None
@@ -77,6 +78,8 @@ class Benchmark(Strict):
             problems.append(f"`reference` is {self.reference!r}, which is not an image that uses `mask`")
         if not self.mask and 0 < len(sharing) < len(self.images):
             problems.append(f"no mask for {', '.join(sharing)}: give each its own, or set `mask`")
+        if self.external_sites and not self.site:
+            problems.append("`external_sites` needs a `site` column")
         if self.true_risk and not self.synthetic:
             problems.append("`true_risk` is for synthetic cohorts only")
         problems += [f"`categories`: {c!r} is not in `clinical`" for c in self.categories if c not in self.clinical]

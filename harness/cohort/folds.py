@@ -1,20 +1,32 @@
 """Folds by patient: stratified, seeded and independent of row order."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness.cohort.model import Cohort
 from harness.cohort.table import plain
+from harness.cohort.values import canonical
 from harness.files import digest
 
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 2
 CLASSES = {1: "positive", 0: "negative"}
 
 
+def external_patients(cohort: Cohort) -> list[str]:
+    sites = set(map(canonical, cohort.benchmark.external_sites))
+    return [patient for patient, lesions in cohort.patients.items() if lesions[0].site in sites]
+
+
+def development_patients(cohort: Cohort) -> list[str]:
+    """Those that a model may learn from."""
+    external = set(external_patients(cohort))
+    return [patient for patient in cohort.patients if patient not in external]
+
+
 def assign_folds(cohort: Cohort) -> dict[str, int]:
-    """Each patient's fold, from 0."""
+    """Each development patient's fold, from 0."""
     benchmark = cohort.benchmark
-    first = {patient: lesions[0] for patient, lesions in cohort.patients.items()}
+    first = {patient: cohort.patients[patient][0] for patient in development_patients(cohort)}
     if benchmark.fold_column:
         pinned = {patient: lesion.pinned_fold or "" for patient, lesion in first.items()}
         names = sorted(set(pinned.values()), key=lambda name: (len(name), name))
@@ -28,21 +40,51 @@ def assign_folds(cohort: Cohort) -> dict[str, int]:
 def fold_problems(cohort: Cohort) -> Iterator[str]:
     """Every fold needs both classes to score, and enough of each left over to train on."""
     benchmark = cohort.benchmark
-    if not cohort.lesions or any(lesion.label is None for lesion in cohort.lesions):
-        return  # Counts mean nothing until the labels are mended.
-    totals = Counter(cohort.labels.values())
-    if not benchmark.fold_column:
+    yield from site_problems(cohort)
+    if external := external_patients(cohort):
+        yield from class_problems(cohort, external, 1, "an AUC at the external sites needs")
+    if benchmark.fold_column:
+        yield from _pinned_fold_problems(cohort)
+    else:
         needed = max(benchmark.folds, 2 * MIN_TRAINING_PATIENTS_OF_A_CLASS)
-        for label, name in CLASSES.items():
-            if totals[label] < needed:
-                yield (
-                    f"{cohort.table}: too few {name} patients: {totals[label]}, "
-                    f"where {benchmark.folds} folds need at least {needed}"
-                )
+        yield from class_problems(cohort, development_patients(cohort), needed, f"{benchmark.folds} folds need")
+
+
+def class_problems(cohort: Cohort, patients: Sequence[str], needed: int, what_needs: str) -> Iterator[str]:
+    if not _labels_are_sound(cohort):
         return
-    unpinned = [lesion for lesion in cohort.lesions if lesion.pinned_fold is None]
-    yield from (f"{cohort.where(lesion)}: no fold in {benchmark.fold_column!r}" for lesion in unpinned)
-    counts = Counter((own[0].pinned_fold, cohort.labels[patient]) for patient, own in cohort.patients.items())
+    totals = Counter(cohort.labels[patient] for patient in patients)
+    for label, name in CLASSES.items():
+        if totals[label] < needed:
+            yield f"{cohort.table}: too few {name} patients: {totals[label]}, where {what_needs} at least {needed}"
+
+
+def site_problems(cohort: Cohort) -> Iterator[str]:
+    """A mistyped or missing site would put external patients into training."""
+    if not cohort.benchmark.external_sites:
+        return
+    sites = {lesion.site for lesion in cohort.lesions}
+    for site in cohort.benchmark.external_sites:
+        if canonical(site) not in sites:
+            yield f"`external_sites` names {site!r}, but the included patients' sites are {', '.join(sorted(sites))}"
+    for lesion in cohort.lesions:
+        if not lesion.site:
+            yield f"{cohort.where(lesion)}: no site, so it is unknown whether the patient is external"
+
+
+def _labels_are_sound(cohort: Cohort) -> bool:
+    """Counts mean nothing until the labels are mended."""
+    return bool(cohort.lesions) and all(lesion.label is not None for lesion in cohort.lesions)
+
+
+def _pinned_fold_problems(cohort: Cohort) -> Iterator[str]:
+    first = {patient: cohort.patients[patient][0] for patient in development_patients(cohort)}
+    unpinned = (lesion for lesion in first.values() if lesion.pinned_fold is None)
+    yield from (f"{cohort.where(lesion)}: no fold in {cohort.benchmark.fold_column!r}" for lesion in unpinned)
+    if not _labels_are_sound(cohort):
+        return
+    totals = Counter(cohort.labels[patient] for patient in first)
+    counts = Counter((lesion.pinned_fold, cohort.labels[patient]) for patient, lesion in first.items())
     for fold in sorted({fold for fold, _ in counts if fold}):
         for label, name in CLASSES.items():
             if not 0 < counts[fold, label] <= totals[label] - MIN_TRAINING_PATIENTS_OF_A_CLASS:

@@ -74,7 +74,7 @@ class StandardExtractor:
 
     def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
         # As floats, since PyRadiomics rounds a resampled image to the type it was stored in.
-        image = sitk.Cast(image, sitk.sitkFloat32)
+        image, tumour = _unplaced(sitk.Cast(image, sitk.sitkFloat32)), _unplaced(tumour)
         if self.normalises:
             image = normalise_around(image, tumour)
         mask = region_mask(tumour, region)
@@ -96,6 +96,15 @@ def normalise_around(image: sitk.Image, tumour: sitk.Image) -> sitk.Image:
     if values.std() == 0:
         raise InputError("the image is blank around the lesion")
     return sitk.ShiftScale(image, -values.mean(), NORMALISATION_SCALE / values.std())
+
+
+def _unplaced(volume: sitk.Image) -> sitk.Image:
+    """No feature depends on position, yet rounding in a header's position decides ties in resampling."""
+    volume = sitk.Image(volume)
+    volume.SetOrigin((0, 0, 0))
+    volume.SetDirection(np.eye(3).ravel().tolist())
+    volume.SetSpacing(np.array(volume.GetSpacing(), dtype=np.float32).tolist())  # NIfTI's precision
+    return volume
 
 
 def _refined(

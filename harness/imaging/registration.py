@@ -7,13 +7,14 @@ import SimpleITK as sitk
 
 from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
 
-CONTEXT_MM = 20.0
+CONTEXT_MM = 15.0
 MAX_SHIFT_MM = 25.0
 MAX_ROTATION_DEGREES = 10.0
 MIN_GAIN = 0.01
 """Mutual information must rise by this share, or the move is taken for noise."""
-SAMPLES = 4000
-SMOOTHING_MM = (3.0, 1.0)
+SAMPLES = 6000
+COARSE_MM, FINE_MM = 3.0, 1.0
+BIAS_FIELD_MM = 8.0
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,16 @@ class Registration:
 def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Registration:
     """`lesion` is a mask on the reference's grid. Keeps the header's alignment unless it finds a better one."""
     header = sitk.Euler3DTransform(foreground_points(lesion).mean(axis=0).tolist())
-    fixed = sitk.Cast(reference[box_around(lesion, CONTEXT_MM)], sitk.sitkFloat32)
-    moving = sitk.Cast(image[box_around(mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)], sitk.sitkFloat32)
+    fixed = _around(reference, lesion, CONTEXT_MM)
+    moving = _around(image, mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)
     found = sitk.Euler3DTransform(header)
+    blur = sitk.SmoothingRecursiveGaussian
     try:
-        for sigma in SMOOTHING_MM:
-            pair = [sitk.SmoothingRecursiveGaussian(volume, sigma) for volume in (fixed, moving)]
-            _method(fixed, found, SAMPLES, step_mm=sigma).Execute(*pair)
-        before, after = (-_method(fixed, t, 4 * SAMPLES).MetricEvaluate(*pair) for t in (header, found))
+        _method(fixed, found, SAMPLES, COARSE_MM).Execute(blur(fixed, COARSE_MM), blur(moving, COARSE_MM))
+        # MRI's slow shading pulls the optimum about a millimetre aside, so the fine pass drops it.
+        pair = [blur(volume, FINE_MM) - blur(volume, BIAS_FIELD_MM) for volume in (fixed, moving)]
+        _method(fixed, found, SAMPLES, FINE_MM).Execute(*pair)
+        before, after = (-_method(fixed, t, 2 * SAMPLES).MetricEvaluate(*pair) for t in (header, found))
     except RuntimeError:  # ITK's answer to volumes that are too thin, flat or far apart
         return Registration(header)
     shift = float(np.linalg.norm(found.GetTranslation()))
@@ -53,6 +56,15 @@ def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Re
     if after > before * (1 + MIN_GAIN) and shift <= MAX_SHIFT_MM and rotation <= MAX_ROTATION_DEGREES:
         return Registration(found, shift, rotation, improved=True)
     return Registration(header)
+
+
+def _around(image: sitk.Image, lesion: sitk.Image, margin_mm: float) -> sitk.Image:
+    """Cropped, and clipped so that air and bone do not take the histogram's bins from soft tissue."""
+    low, high = np.percentile(sitk.GetArrayFromImage(image[box_around(lesion, CONTEXT_MM)]), [25, 75])
+    crop = sitk.Cast(image[box_around(lesion, margin_mm)], sitk.sitkFloat32)
+    if low == high:
+        return crop
+    return sitk.Clamp(crop, lowerBound=float(low - 3 * (high - low)), upperBound=float(high + 3 * (high - low)))
 
 
 def _method(

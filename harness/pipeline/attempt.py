@@ -29,7 +29,7 @@ class Attempt:
         return [fold for fold in self.folds if not fold.task.done]
 
     def group(self, title: str, tasks: Sequence[Task], *, job_a_task: bool = False) -> Group:
-        return Group(title, tasks, self.plan.bench.backend, self.time_limit_s, job_a_task, self.plan.uses_gpu)
+        return Group(title, tasks, self.plan.backend, self.time_limit_s, job_a_task, self.plan.uses_gpu)
 
 
 def carry_out(attempts: Sequence[Attempt], bench: Workbench) -> None:

@@ -40,7 +40,7 @@ def _generate_phantom(bench: Workbench) -> Path:
         | {name: f"../{task.key}/{name}.nii.gz" for name in ("mask", *patients.IMAGES)}
         for index, task in enumerate(tasks)
     ]
-    store = bench.scheduler.store
+    store = bench.store
     folder = store.area("phantom") / digest(rows)
     if not folder.exists():
         with store.publishing(folder) as draft:

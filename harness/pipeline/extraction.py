@@ -50,6 +50,6 @@ class Extractions:
             for lesion, aligned in alignments.items():
                 inputs = {"mask": aligned.output("mask.npz"), "grid": aligned.output("grid.json")}
                 tasks[lesion] = bench.task("extract", spec, {"image": staged.image(lesion, image).file, **inputs})
-            group = Group("Extracting radiomics", list(tasks.values()), bench.backend)
+            group = Group("Extracting radiomics", list(tasks.values()), bench.backend())
             self.planned[key] = Extraction(f"{image}_{region}", tasks, list(alignments.values()), group)
         return self.planned[key]

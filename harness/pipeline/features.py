@@ -3,43 +3,38 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cohort.load import load_cohort
 from harness.cohort.model import Lesion
 from harness.contract.manifest import Budget, Region
 from harness.entries import read_params
 from harness.errors import InputError
-from harness.execution.hardware import capacity
-from harness.execution.scheduler import Scheduler
-from harness.execution.store import Store
+from harness.execution.placement import Placement
 from harness.files import read_json, write_csv
 from harness.pipeline.benchmarks import data_folder, read_benchmark
 from harness.pipeline.extraction import SPACING_MM, Extraction, Extractions
-from harness.pipeline.staging import stage
+from harness.pipeline.intake import take_in
 from harness.pipeline.workbench import Workbench
 
 
 def write_features(
     benchmark: str | Path,
     out: Path,
+    placement: Placement,
     *,
     params: Path | None = None,
     regions: Sequence[Region] = ("tumour",),
     data: Path | None = None,
     budget: Budget | None = None,
-    jobs: int | None = None,
 ) -> tuple[int, int, int]:
     """Returns the numbers of lesions, features and excluded patients."""
     spec = read_benchmark(benchmark)
     settings = read_params(params) if params else {}
     if not spec.has_masks:
         raise InputError(f"{benchmark}: radiomics need [images] and a mask")
-    bench = Workbench(Scheduler(Store.beside(Path("runs") / spec.name), capacity(jobs)))
-    cohort, problems = load_cohort(spec, data_folder(benchmark, data, bench), labelled=False)
+    bench = Workbench.open(Path("runs") / spec.name, placement)
+    staged = take_in(spec, data_folder(benchmark, data, bench), bench, "predict")
+    cohort = staged.cohort
     if out.is_dir() or out.resolve() in (cohort.table.resolve(), Path(benchmark).resolve()):
-        problems.append(f"{out}: --out must name a new CSV file, not a folder or one of the inputs")
-    staged, image_problems = stage(cohort, bench)
-    if problems or image_problems:
-        raise InputError([*problems, *image_problems])
+        raise InputError(f"{out}: --out must name a new CSV file, not a folder or one of the inputs")
 
     spacing = None if params else SPACING_MM[budget or spec.budget]
     planner = Extractions(staged)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from harness.console import duration, say
-from harness.execution.hardware import Capacity
 from harness.pipeline.attempt import Attempt
+from harness.pipeline.workbench import Workbench
 
 WORTH_SAYING_S = 60
 
 
-def announce(attempts: Sequence[Attempt], capacity: Capacity) -> None:
+def announce(attempts: Sequence[Attempt], bench: Workbench) -> None:
+    capacity = bench.scheduler.capacity
     pending = [attempt for attempt in attempts if attempt.untrained_folds]
     if not pending:
         say("Nothing to train: every fold is in the cache.")
@@ -24,7 +25,7 @@ def announce(attempts: Sequence[Attempt], capacity: Capacity) -> None:
             "Preparing the images comes first, and shows its own time left."
         )
     slow = [a.plan.entry.name for a in pending if a.plan.budget == "paper" and a.plan.manifest.gpu]
-    if slow and not capacity.gpus:
+    if slow and not bench.has_gpu:
         say(
             f"No GPU was found, and the paper budget trains {', '.join(slow)} at full size on the processor. "
             "For smaller versions, stop with Ctrl-C and add --budget quick.",

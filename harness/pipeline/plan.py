@@ -43,7 +43,7 @@ class Fold:
 
 
 class Plan:
-    """Raises CannotRun or pretrained.Unavailable where there can be none."""
+    """Raises CannotRun or EntryUnavailable where there can be none."""
 
     def __init__(self, entry: Entry, budget: Budget, extractions: Extractions) -> None:
         self.entry, self.budget = entry, budget
@@ -52,13 +52,14 @@ class Plan:
         self.manifest = entry.manifest(budget)
         self.inputs = choose_inputs(self.manifest, self.benchmark)
         self.extractions = self._plan_extractions(extractions)
-        self.uses_gpu = self.manifest.gpu and bool(self.bench.scheduler.capacity.gpus)
-        store = self.bench.scheduler.store
+        self.uses_gpu = self.manifest.gpu and self.bench.has_gpu
+        store = self.bench.store
         code = store.keep("entries", digest({n: file_digest(p) for n, p in entry.files.items()}), entry.files)
         self.files = {"entry": code} | {
             f"pretrained/{name}": pretrained.fetch(item, store) for name, item in self.manifest.pretrained.items()
         }
-        self.sources = tuple(code.path / name for name in entry.files if name.endswith(".py"))
+        self.code = code.path
+        self.backend = self.bench.backend(self.code)
 
     @cached_property
     def alignments(self) -> dict[tuple[Lesion, str], Task]:
@@ -127,7 +128,7 @@ class Plan:
 
     def _entry_task(self, step: str, spec: Mapping[str, Any], files: Mapping[str, Input]) -> Task:
         context = {"settings": self.manifest.settings, "seed": self.benchmark.seed, "gpu": self.uses_gpu}
-        return self.bench.task(step, {**context, **spec}, {**self.files, **files}, self.sources)
+        return self.bench.task(step, {**context, **spec}, {**self.files, **files}, self.code)
 
     def _plan_extractions(self, extractions: Extractions) -> list[Extraction]:
         if "radiomics" not in self.inputs.given or self.inputs.precomputed:

@@ -4,12 +4,9 @@ from pathlib import Path
 
 from harness.console import say
 from harness.contract.manifest import Pretrained
+from harness.errors import EntryUnavailable
 from harness.execution.store import Input, Store
 from harness.files import file_digest
-
-
-class Unavailable(Exception):
-    pass
 
 
 def fetch(item: Pretrained, store: Store) -> Input:
@@ -28,7 +25,7 @@ def _download(item: Pretrained) -> Path:
     try:
         return Path(hub.hf_hub_download(item.repo, item.file, revision=item.revision))
     except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
-        raise Unavailable(
+        raise EntryUnavailable(
             f"its pretrained weights could not be downloaded from the Hugging Face hub ({type(error).__name__}). "
             f"Check the connection, or run `hf download {item.repo} {item.file}"
             f"{f' --revision {item.revision}' if item.revision else ''}` elsewhere and copy the cache (HF_HOME) here"

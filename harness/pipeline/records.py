@@ -75,7 +75,7 @@ def entry_record(attempt: Attempt) -> EntryRecord:
     results = [fold.task.result() for fold in attempt.folds]
     probabilities: dict[str, float] = {}
     flagged: dict[str, set[str]] = {}
-    explanations = []
+    explanations: list[tuple[str, str, str, Any]] = []
     for fold, result in zip(attempt.folds, results, strict=True):
         for unit, prediction in zip(fold.held_out, result["predictions"], strict=True):
             probabilities[unit.patient] = max(probabilities.get(unit.patient, 0.0), prediction["probability"])
@@ -99,7 +99,7 @@ def entry_record(attempt: Attempt) -> EntryRecord:
         **_preparation_and_cost(attempt, results, len(probabilities)),
         **_provenance(attempt, results),
     }
-    logs = plan.bench.scheduler.store.area("logs")
+    logs = plan.bench.store.area("logs")
     files = {}
     for number, (fold, result) in enumerate(zip(attempt.folds, results, strict=True)):
         files[f"fold-{number}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
@@ -168,7 +168,7 @@ def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]], 
 
 def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     plan = attempt.plan
-    steps = [plan.bench.code(step, plan.sources) for step in ("prepare", "fold")]
+    steps = [plan.bench.code(step, plan.code) for step in ("prepare", "fold")]
     steps += [plan.bench.code("extract")] if plan.extractions else []
 
     def used(key: str) -> str:

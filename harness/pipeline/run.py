@@ -5,23 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.folds import assign_folds, fold_problems
-from harness.cohort.load import load_cohort
+from harness.cohort.folds import assign_folds
 from harness.console import count, say
 from harness.contract.manifest import Budget
 from harness.entries import Entry, select_entries
-from harness.errors import InputError
-from harness.execution.hardware import capacity
-from harness.execution.scheduler import Scheduler
-from harness.execution.store import Store
-from harness.pipeline import pretrained, records
+from harness.errors import EntryUnavailable, InputError
+from harness.execution.placement import Placement
+from harness.pipeline import records
 from harness.pipeline.attempt import Attempt, carry_out
 from harness.pipeline.benchmarks import data_folder, read_benchmark
 from harness.pipeline.extraction import Extractions
 from harness.pipeline.forecast import announce
 from harness.pipeline.inputs import CannotRun
+from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
-from harness.pipeline.staging import Staged, stage
+from harness.pipeline.staging import Staged
 from harness.pipeline.workbench import Workbench
 from harness.report.folder import EntryRecord, RunFolder
 from harness.report.markdown import replace_section
@@ -53,9 +51,10 @@ def run_benchmark(
     data: str | Path | None = None,
     out: str | Path | None = None,
     budget: Budget | None = None,
-    jobs: int | None = None,
     time_limit: float | None = None,
+    **placement: Any,
 ) -> Outcome:
+    """`placement` takes the fields of `Placement`, such as `backend` and `jobs`."""
     problems: list[str] = []
     chosen = _choose(entries, all, variants, problems)
     if budget not in (None, *get_args(Budget)):
@@ -64,25 +63,22 @@ def run_benchmark(
         spec = read_benchmark(benchmark)
         folder = RunFolder(Path(out) if out else Path("runs") / spec.name)
         folder.check_usable()
-        bench = Workbench(Scheduler(Store.beside(folder.path), capacity(jobs)))
-        cohort, table_problems = load_cohort(spec, data_folder(benchmark, Path(data) if data else None, bench))
-        problems += [*table_problems, *fold_problems(cohort)]
-        staged, image_problems = stage(cohort, bench)
-        problems += image_problems
+        bench = Workbench.open(folder.path, Placement(**placement))
+        staged = take_in(spec, data_folder(benchmark, Path(data) if data else None, bench), bench, "cross-validate")
     except InputError as error:
         problems += error.problems
     if problems:
         raise InputError(problems)
 
-    fold_of = assign_folds(cohort)
+    fold_of = assign_folds(staged.cohort)
     _introduce(staged)
     attempts, unrun = _plan(chosen, budget or spec.budget, staged, fold_of, time_limit)
-    announce(attempts, bench.scheduler.capacity)
+    announce(attempts, bench)
     carry_out(attempts, bench)
     finished = [*map(records.entry_record, attempts), *unrun]
     results = folder.add(records.cohort_record(staged, fold_of), finished, records.registration_rows(attempts))
     if not out:
-        replace_section(Path("leaderboard.md"), results, lock=bench.scheduler.store.area("locks") / "leaderboard")
+        replace_section(Path("leaderboard.md"), results, lock=bench.store.area("locks") / "leaderboard")
     return Outcome(results, folder.path, [e.row["name"] for e in finished if e.row["status"] == "failed"])
 
 
@@ -100,12 +96,12 @@ def _choose(
 
 
 def _introduce(staged: Staged) -> None:
-    cohort, capacity = staged.cohort, staged.bench.scheduler.capacity
+    cohort = staged.cohort
     say(
         f"{cohort.benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
-        f"{sum(cohort.exclusions.values())} excluded. "
-        f"Local processes: {count(capacity.jobs, 'job')} at a time, {count(capacity.threads, 'thread')} each."
+        f"{sum(cohort.exclusions.values())} excluded."
     )
+    say(staged.bench.describe())
     if cohort.benchmark.features and cohort.benchmark.has_masks:
         say(
             "The `features` columns are not used: with images and masks, each entry extracts its own.",
@@ -127,7 +123,7 @@ def _plan(
             attempts.append(Attempt.of(Plan(entry, budget, extractions), fold_of, time_limit))
         except CannotRun as reason:
             unrun.append(records.unrun_record(entry, budget, "skipped", str(reason)))
-        except pretrained.Unavailable as reason:
+        except EntryUnavailable as reason:
             say(f"{entry.name} cannot run: {reason}", "red")
             unrun.append(records.unrun_record(entry, budget, "failed", str(reason)))
     return attempts, unrun

@@ -41,10 +41,7 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
     with FileLock(lock):
         text = path.read_text(encoding="utf-8", errors="surrogateescape") if path.exists() else PREAMBLE
         before, closed, after = text.partition(end)
-        if closed and start in before:
-            text = before.rpartition(start)[0] + block + after
-        else:
-            text = f"{text}\n{block}\n"
+        text = before.rpartition(start)[0] + block + after if closed and start in before else f"{text}\n{block}\n"
         write_text(path, text, private=False)
 
 

@@ -69,8 +69,9 @@ def bootstrap_patients(patients: np.ndarray, rng: np.random.Generator) -> np.nda
 
 def train_network(x: np.ndarray, labels: np.ndarray, context: Context, rng: np.random.Generator) -> MLPRegressor:
     settings = context.settings
+    narrowest, widest = settings["width"]
     network = MLPRegressor(
-        hidden_layer_sizes=rng.integers(*settings["width"], size=settings["hidden_layers"], endpoint=True).tolist(),
+        hidden_layer_sizes=rng.integers(narrowest, widest, size=settings["hidden_layers"], endpoint=True).tolist(),
         batch_size=len(x),
         learning_rate_init=settings["learning_rate"],
         max_iter=settings["iterations"],
