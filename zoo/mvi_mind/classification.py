@@ -35,7 +35,7 @@ def train_classifier(regions: SliceFile, scans: TrainingSet, context: Context, s
 
     def loss(items: np.ndarray, generator: torch.Generator) -> Tensor:
         images = augment.flip(regions.read(fitted[items]).to(context.device), generator, axes=(-1,))
-        images = augment.rotate(images, generator, settings["rotation_degrees"])
+        images = augment.rotate(images, generator, settings["classifier_rotation_degrees"])
         return losses(fitted[items], augment.blur(images, generator, settings["blur_sigma"])).mean()
 
     def validate() -> float:

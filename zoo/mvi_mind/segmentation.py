@@ -27,7 +27,7 @@ def train_segmenter(slices: SliceFile, intensity: Intensity, context: Context, s
 
     def loss(rows: np.ndarray, generator: torch.Generator) -> Tensor:
         pairs = augment.flip(slices.read(rows).to(context.device), generator, axes=(-1,))
-        pairs = augment.rotate(pairs, generator, settings["rotation_degrees"], padding="border")
+        pairs = augment.rotate(pairs, generator, settings["segmenter_rotation_degrees"], padding="border")
         images = augment.blur(pairs[:, :1], generator, settings["blur_sigma"])
         return _loss(model(three_channels(intensity.standardise(images))).float(), pairs[:, 1] >= 0.5)
 

@@ -66,7 +66,7 @@ def store_training_slices(train: TrainingSet, slices: SliceFile, size: int, limi
     moments = []
     for scan in range(scans):
         volume, mask = train.samples[scan]["volume"], train.masks[scan]
-        chosen = choose_slices(mask.any(axis=(1, 2)), quota, np.random.default_rng(scan))
+        chosen = choose_slices(mask.max(axis=(1, 2)), quota, np.random.default_rng(scan))
         images, masks = volume[chosen], mask[chosen]
         planes = [resize(torch.from_numpy(array), (size, size)) for array in (images, masks)]
         slices.append(torch.stack(planes, dim=1), scan)
