@@ -36,7 +36,7 @@ class Entry:
     @cached_property
     def files(self) -> dict[str, Path]:
         """What a job may need, by relative path."""
-        found = {}
+        found: dict[str, Path] = {}
         for parent, folders, names in os.walk(self.folder, followlinks=True):
             folders[:] = sorted(filter(_can_matter, folders))
             paths = (Path(parent, name) for name in sorted(filter(_can_matter, names)))

@@ -14,7 +14,7 @@ Region = Literal["tumour", "zot", "rim"]
 class Radiomics(Strict):
     params: str | dict[Literal["ct", "mr", "pet"], str] | None = None
     """A PyRadiomics parameter file, or one a modality. Without it: the 107 original features."""
-    regions: list[Region] = Field(["tumour"], min_length=1)
+    regions: list[Region] = Field(default=["tumour"], min_length=1)
 
 
 class Pretrained(Strict):
@@ -23,6 +23,8 @@ class Pretrained(Strict):
     repo: str
     file: str = "model.safetensors"
     revision: str | None = None
+    only_with: Need | None = None
+    """An optional input without which the file is of no use, and is not fetched."""
 
 
 class Override(Strict):

@@ -56,7 +56,9 @@ class Plan:
         store = self.bench.store
         code = store.keep("entries", digest({n: file_digest(p) for n, p in entry.files.items()}), entry.files)
         self.files = {"entry": code} | {
-            f"pretrained/{name}": pretrained.fetch(item, store) for name, item in self.manifest.pretrained.items()
+            f"pretrained/{name}": pretrained.fetch(item, store)
+            for name, item in self.manifest.pretrained.items()
+            if item.only_with in (None, *self.inputs.given)
         }
         self.code = code.path
         self.backend = self.bench.backend(self.code)

@@ -82,7 +82,7 @@ def entry_record(attempt: Attempt) -> EntryRecord:
             for flag in prediction["flags"]:
                 flagged.setdefault(flag, set()).add(unit.patient)
             lesions = " ".join(lesion.name for lesion in unit.lesions)
-            explanations += [(unit.patient, lesions, *item) for item in prediction["explanation"].items()]
+            explanations += [(unit.patient, lesions, name, value) for name, value in prediction["explanation"].items()]
             explanations += [(unit.patient, lesions, "flag", flag) for flag in prediction["flags"]]
     row = {
         "name": plan.entry.name,

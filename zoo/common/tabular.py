@@ -12,6 +12,11 @@ QUANTILES = np.linspace(0, 1, 11)
 NO_SPREAD = 1e-12
 
 
+class NothingVaries(ValueError):
+    def __init__(self) -> None:
+        super().__init__("no input varies between the training patients")
+
+
 def column_names(samples: Iterable[Sample]) -> list[str]:
     return sorted({name for sample in samples for name in sample}, key=str.casefold)
 
@@ -43,7 +48,7 @@ class Scaler:
         known = np.ma.masked_invalid(values)
         varies = np.ma.filled(known.ptp(axis=0) > NO_SPREAD * abs(known).max(axis=0), False)
         if not varies.any():
-            raise ValueError("no input varies between the training patients")
+            raise NothingVaries
         values = values[:, varies]
         if context:
             context.record("features_dropped", int((~varies).sum()))

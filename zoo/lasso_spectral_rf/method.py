@@ -38,8 +38,9 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 
 def select_by_lasso(x: np.ndarray, train: TrainingSet, context: Context) -> np.ndarray:
     settings = context.settings
+    lowest, highest = settings["log2_alpha_range"]
     lasso = LassoCV(
-        alphas=np.logspace(*settings["log2_alpha_range"], settings["alphas"], base=2),
+        alphas=np.logspace(lowest, highest, settings["alphas"], base=2),
         cv=patient_splits(train.labels, train.patients, settings["lasso_folds"], context.seed),
         max_iter=settings["lasso_iterations"],
         n_jobs=context.threads,

@@ -1,0 +1,145 @@
+"""The entries that learn from tables, called as the harness calls them."""
+
+import importlib
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.manifold import SpectralEmbedding
+from sklearn.metrics import roc_auc_score
+
+from harness.cohort.benchmark import Benchmark
+from harness.contract import Case, Context, TrainingSet
+from harness.entries import select_entries
+from harness.pipeline.inputs import CannotRun, choose_images, choose_inputs
+from zoo.bagged_ann.method import bootstrap_patients, screen
+from zoo.common.splits import patient_splits
+from zoo.common.tabular import Scaler, fit_deciles, to_ranks
+from zoo.lasso_spectral_rf.forest import forest_probability, forest_weights
+from zoo.lasso_spectral_rf.spectral import fit_embedding, place
+
+RADIOMICS = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf", "peritumoral_fusion"]
+SMALLER = {"networks": 5, "iterations": 100, "alphas": 10, "lasso_iterations": 200}
+
+
+def cross_validate(name, x, labels, folds=3):
+    method = importlib.import_module(f"zoo.{name}.method")
+    context = Context(select_entries([name])[0].manifest("quick").settings | SMALLER)
+    samples = [{f"f{i}": value for i, value in enumerate(row)} for row in x.tolist()]
+    if hasattr(method, "prepare"):
+        samples = [method.prepare(Case(features=sample), context) for sample in samples]
+    aucs = []
+    for train, test in patient_splits(labels, np.arange(len(x)), folds, 0):
+        weights = method.fit(TrainingSet([samples[i] for i in train], labels[train], train), context)
+        predict = method.predictor(weights, context)
+        aucs.append(roc_auc_score(labels[test], [predict(samples[i]) for i in test]))
+    return np.mean(aucs)
+
+
+@pytest.mark.parametrize("name", RADIOMICS)
+def test_a_thousand_features_of_noise_stay_at_chance(name):
+    # Selecting before the split would score about 0.9 here; the mean's standard error is 0.035.
+    labels = np.arange(60) % 2
+    aucs = [cross_validate(name, np.random.default_rng(seed).normal(size=(60, 1000)), labels) for seed in range(6)]
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.09)
+
+
+@pytest.mark.parametrize("name", RADIOMICS)
+def test_a_signal_is_found_among_gaps_and_constants(name):
+    rng, labels = np.random.default_rng(0), (np.arange(90) % 3 == 0).astype(int)
+    x = rng.normal(size=(90, 40))
+    x[:, :5] += 1.5 * labels[:, None]
+    x[rng.random(x.shape) < 0.03] = np.nan
+    x[:, -3:] = [7.0, np.nan, np.inf]
+    assert cross_validate(name, x * np.logspace(-3, 6, 40), labels) > 0.85
+
+
+@pytest.mark.parametrize("name", RADIOMICS)
+def test_the_smallest_cohort_that_the_harness_accepts_gets_predictions(name):
+    labels = np.arange(8) % 2
+    x = np.random.default_rng(0).normal(size=(8, 12)) + 20 * labels[:, None]
+    assert cross_validate(name, x, labels, folds=2) == 1
+
+
+def test_the_scaler_counts_what_it_mends_and_refuses_a_missing_column():
+    context = Context({})
+    samples = [{"a": 1.0, "same": 3.0, "sex=f": 1.0}, {"a": np.nan, "same": 3.0}, {"a": 5.0, "same": 3.0}]
+    scaler, x = Scaler.fit(samples, context)
+    assert context.records == {"features_dropped": 1, "values_imputed": 1}
+    assert x[:, 0] == pytest.approx([-(1.5**0.5), 0, 1.5**0.5])
+    assert scaler({"sex=unseen": 1.0, "a": 5.0}) == pytest.approx(x[2])
+    with pytest.raises(KeyError):
+        scaler({"sex=f": 1.0})
+
+
+def test_ranks_keep_a_few_quantiles_and_no_extreme_value():
+    values = np.random.default_rng(0).lognormal(3, 2, 200)
+    deciles = fit_deciles([{"afp": value, "sex=f": 1.0} for value in values])
+    assert list(deciles) == ["afp"]
+    assert len(deciles["afp"][0]) == 11 and max(deciles["afp"][0]) < values.max()
+    assert to_ranks({"afp": np.median(values), "sex=f": 1.0}, deciles) == pytest.approx({"afp": 0.5, "sex=f": 1})
+
+
+def test_screening_is_spearmans_test():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(40, 100)).round(1), np.arange(40) % 2
+    p = np.array([spearmanr(column, labels).pvalue for column in x.T])
+    assert screen(x, labels, 0.05, 3).tolist() == np.flatnonzero(p < 0.05).tolist()
+    assert screen(x, labels, 1e-9, 3).tolist() == sorted(np.argsort(p)[:3])
+
+
+def test_the_bootstrap_takes_whole_patients():
+    patients = np.repeat(np.arange(20), 2)
+    counts = np.bincount(bootstrap_patients(patients, np.random.default_rng(0)), minlength=40)
+    assert counts[::2].tolist() == counts[1::2].tolist()
+    assert counts.sum() == 40 and 0 in counts
+
+
+def test_the_saved_forest_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    x, new = rng.normal(size=(2, 60, 5))
+    forest = RandomForestClassifier(20, random_state=0).fit(x, rng.integers(2, size=60))
+    weights = forest_weights(forest)
+    assert [forest_probability(weights, row) for row in new] == pytest.approx(forest.predict_proba(new)[:, 1])
+
+
+def test_the_embedding_is_scikit_learns_and_places_a_patient_among_their_like():
+    rng = np.random.default_rng(0)
+    x, new = (rng.normal(size=(n, 4)) * [5, 2, 1, 1] for n in (120, 40))
+    weights, coordinates = fit_embedding(x, 10, 10)
+    assert coordinates == pytest.approx(
+        SpectralEmbedding(10, n_neighbors=10, random_state=0).fit_transform(x), abs=1e-6
+    )
+    placed = np.array([place(weights, row) for row in new])
+    nearest = coordinates[np.linalg.norm(new[:, None] - x, axis=2).argmin(axis=1)]
+    assert np.corrcoef(placed[:, 0], nearest[:, 0])[0, 1] > 0.98
+    assert placed[:, 0].std() == pytest.approx(nearest[:, 0].std(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("published", "available", "used", "note"),
+    [
+        ("ct_arterial ct_portal", "ct_portal ct_arterial mr_t1", "ct_arterial ct_portal", None),
+        ("ct_arterial ct_portal", "ct_portal mr_arterial", "ct_portal", "without ct_arterial"),
+        ("ct_arterial ct_portal", "mr_adc mr_portal", "mr_portal", "mr_portal for ct_portal, without ct_arterial"),
+        ("mr_t1", "ct_arterial ct_plain", "ct_plain", "ct_plain for mr_t1"),
+        ("mr_t1", "pet ct", "ct", "ct for mr_t1"),
+        ("ct_arterial ct_portal", "ct", "ct", "ct for ct_arterial, without ct_portal"),
+        ("", "pet ct", "pet ct", None),
+    ],
+)
+def test_an_entry_adapts_to_the_cohorts_images(published, available, used, note):
+    assert choose_images(published.split(), available.split()) == (used.split(), note)
+
+
+def test_what_runs_on_a_table_of_features():
+    benchmark = Benchmark(name="x", table="x", patient="id", features=["*"])
+    ran = []
+    for entry in select_entries([], everything=True):
+        try:
+            assert choose_inputs(entry.published, benchmark).adaptation == "the table's own features"
+            ran.append(entry.name)
+        except CannotRun:
+            continue
+    assert ran == sorted(RADIOMICS)

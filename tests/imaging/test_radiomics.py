@@ -1,0 +1,124 @@
+import ast
+import csv
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from harness.entries import select_entries
+from harness.errors import InputError
+from harness.imaging.radiomics import CLASSES, StandardExtractor, extract_exactly, make_extractor
+from harness.imaging.regions import region_mask
+from tests.helpers import cli, image_cohort, image_rows, lesion, read_rows, volume, write_benchmark
+
+CASES = ("brain1", "brain2", "breast1")
+
+
+def baselines(data, feature_class):
+    with (data / f"reference/pyradiomics/baseline/baseline_{feature_class}.csv").open() as file:
+        names, *columns = zip(*csv.reader(file), strict=True)
+    found = {column[0]: dict(zip(names, column, strict=True)) for column in columns}
+    return {name: column for name, column in found.items() if column["diagnostics_Configuration_TestCase"] in CASES}
+
+
+def files(data, case):
+    return [data / f"reference/pyradiomics/{case}_{kind}.nrrd" for kind in ("image", "label")]
+
+
+@pytest.mark.parametrize("feature_class", CLASSES)
+def test_features_agree_with_pyradiomics_baselines(data, feature_class):
+    for name, column in baselines(data, feature_class).items():
+        settings = {
+            k: v for k, v in ast.literal_eval(column["diagnostics_Configuration_Settings"]).items() if v is not None
+        }
+        extractor = make_extractor({"setting": settings, "featureClass": {feature_class: None}})
+        found = extract_exactly(
+            extractor, *map(sitk.ReadImage, files(data, column["diagnostics_Configuration_TestCase"]))
+        )
+        assert found == pytest.approx({feature: float(column[feature]) for feature in found}, rel=1e-6), name
+        assert len(found) >= 5
+
+
+def test_the_features_command_gives_the_baselines_for_unlabelled_patients(data, tmp_path):
+    rows = [dict(zip(("id", "image", "mask"), (case, *files(data, case)), strict=True)) for case in CASES]
+    benchmark = write_benchmark(tmp_path, rows, 'mask = "mask"', '[images]\nmr_t1 = "image"')
+    (tmp_path / "params.yaml").write_text("setting: {binWidth: 25, voxelArrayShift: 2000}")
+    done = cli("features", "--benchmark", benchmark, "--params", "params.yaml", "--out", "features.csv")
+    assert done.returncode == 0, done.stderr
+    for row in read_rows("features.csv"):
+        expected = {k: v for c in CLASSES for k, v in baselines(data, c)[row["patient"]].items()}
+        found = {name.removeprefix("mr_t1_tumour_"): float(value) for name, value in list(row.items())[2:]}
+        assert len(found) == 107
+        # The brains are stored flipped. Marching cubes is not symmetric, so their meshes differ a little in LPS.
+        for name, value in found.items():
+            mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
+            assert value == pytest.approx(float(expected[name]), rel=0.01 if mesh else 1e-6), name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("setting: {binWith: 5}", "binWith"), ("setting: {preCrop: true}", "preCrop"), ("a: [", "YAML")],
+)
+def test_bad_parameters_are_named(tmp_path, text, message):
+    benchmark = image_cohort(tmp_path, image_rows(tmp_path, patients=1))
+    (tmp_path / "params.yaml").write_text(text)
+    done = cli("features", "--benchmark", benchmark, "--params", "params.yaml", "--out", "features.csv")
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def params_of(entry):
+    return select_entries([entry])[0].radiomics_params["ct"]
+
+
+@pytest.mark.parametrize(("entry", "count"), [("bagged_ann", 107), ("zot_svc", 1130), ("lasso_spectral_rf", 1688)])
+def test_a_volume_of_two_slices_gets_every_feature_of_the_paper(entry, count):
+    image, mask = (whole[:, :, 6:8] for whole in lesion(0))
+    features = StandardExtractor(params_of(entry), "ct", 2.0).extract(image, mask, "tumour").features
+    assert len(features) == count
+    assert np.isfinite(list(features.values())).all()
+
+
+def test_padding_for_log_leaves_the_other_features_as_pyradiomics_gives_them():
+    image, mask = (whole[:, :, 6:8] for whole in lesion(0))
+    extractor = make_extractor({"imageType": {"Original": {}, "LoG": {"sigma": [3.0]}}, "setting": {"normalize": True}})
+    stock, ours = extractor.execute(image, mask), extract_exactly(extractor, image, mask)
+    assert (len(stock), len(ours)) == (107, 200)
+    assert {name: ours[name] for name in stock} == {name: float(value) for name, value in stock.items()}
+
+
+def test_a_single_voxel_is_measured_on_a_finer_grid():
+    image, mask = lesion(0, radius_mm=1)
+    found = StandardExtractor({}, "ct", 2.0).extract(image, mask, "tumour")
+    assert found.refined
+    assert found.features["original_shape_VoxelVolume"] == pytest.approx(1.5 * 1.5 * 3, rel=0.8)
+    with pytest.raises(InputError, match="single voxel"):
+        extract_exactly(make_extractor({}), image, mask)
+
+
+def test_mri_features_ignore_gain_and_distant_tissue_but_ct_keeps_its_units():
+    image, mask = lesion(0, radius_mm=6, shape=(14, 28, 80))
+    voxels = sitk.GetArrayFromImage(image) * 4.0
+    voxels[:, :, :4] = 2000
+    for modality, ratio in (("mr", 1), ("ct", 4)):
+        extractor = StandardExtractor({}, modality, 2.0)
+        before, after = (extractor.extract(each, mask, "tumour").features for each in (image, volume(voxels)))
+        assert after["original_firstorder_Mean"] == pytest.approx(ratio * before["original_firstorder_Mean"], rel=1e-5)
+
+
+def test_features_ignore_storage_type_and_position():
+    image, mask = lesion(0)
+    moved = [
+        volume(sitk.GetArrayFromImage(v).astype(t), origin=(0.1, -333.3, 7.7)) for v, t in ((image, "f8"), (mask, "u1"))
+    ]
+    extractor = StandardExtractor({}, "ct", 2.0)
+    assert extractor.extract(*moved, "tumour") == extractor.extract(image, mask, "tumour")
+
+
+def test_regions_of_a_cube():
+    voxels = np.zeros((21, 21, 21), np.uint8)
+    voxels[8:13, 8:13, 8:13] = 1
+    cube = volume(voxels, spacing=(1, 1, 2))
+    zot, rim = (sitk.GetArrayFromImage(region_mask(cube, region)) for region in ("zot", "rim"))
+    assert zot.sum() == 7**3 - 8 - 3**3  # A 3×3×3 ball lacks the eight corners.
+    assert np.flatnonzero(rim[10, 10]).tolist() == [3, 4, 5, 6, 7, 13, 14, 15, 16, 17]
+    assert np.flatnonzero(rim[:, 10, 10]).tolist() == [6, 7, 13, 14]

@@ -1,0 +1,115 @@
+import json
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+import harness
+from harness.errors import InputError
+from harness.report.markdown import escape
+from harness.report.results import compute_results
+from tests.helpers import cli, clinical_cohort, clinical_rows, read_rows, write_entry
+
+
+def names(results):
+    return sorted(row["name"] for row in results["entries"])
+
+
+def test_a_second_run_adds_rows_and_other_data_is_never_mixed_in():
+    harness.run(write_entry("a"), benchmark=clinical_cohort("."), out="run")
+    assert names(harness.run(write_entry("b"), benchmark="benchmark.toml", out="run")) == ["a", "b"]
+    earlier = Path("run/predictions.csv").read_text()
+    assert names(harness.run("b", benchmark=clinical_cohort(".", clinical_rows(seed=1)), out="run")) == ["b"]
+    assert [path.read_text() for path in Path("run/earlier").glob("*/predictions.csv")] == [earlier]
+    assert not Path("leaderboard.md").exists()
+
+
+def test_a_run_replaces_only_its_own_section_and_publishes_no_id():
+    rows = clinical_rows()
+    rows[0]["id"], rows[1]["mvi"] = "=case-000", ""
+    benchmark = clinical_cohort(".", rows)
+    harness.run(write_entry("a"), benchmark=benchmark)
+    Path("leaderboard.md").write_text(f"Before.\n{Path('leaderboard.md').read_text()}After.\n")
+    done = cli("run", "tumour_size", "--benchmark", benchmark)
+    board = Path("leaderboard.md").read_text()
+    assert (board.startswith("Before."), board.endswith("After.\n"), board.count("## test")) == (True, True, 1)
+    for text in (board, done.stdout):
+        assert "23 patients, 11 positive" in text and "1 no label" in text
+        assert "skipped: the cohort has no masks" in text
+    for text in (board, done.stdout, Path("runs/test/results.json").read_text()):
+        assert "case-" not in text
+    assert read_rows("runs/test/folds.csv")[0]["patient"] == "'=case-000"
+    for name in ("folds.csv", "predictions.csv", "patients.csv", "cohort.json"):
+        assert stat.S_IMODE(Path("runs/test", name).stat().st_mode) == 0o600
+
+
+def test_a_users_own_files_are_not_overwritten():
+    Path("patients.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"patients\.csv but is not a run's folder"):
+        harness.run(write_entry("a"), benchmark=clinical_cohort("."), out=".")
+    assert Path("patients.csv").read_text() == "mine"
+
+
+def test_mistakes_in_entries_and_cohort_are_listed_together():
+    rows = clinical_rows()
+    rows[4]["mvi"] = "maybe"
+    typo = write_entry("typo", manifest='needs = ["clinical"]\nimgaes = []')
+    override = write_entry("override", manifest="needs = []\n[settings]\nnetworks = 1\n[budget.quick]\nnetwork = 2")
+    done = cli("run", typo, override, "tumor_size", "bagged_ann:none", "--benchmark", clinical_cohort(".", rows))
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    for part in ("5 problems", "mean 'images'", "mean 'networks'", "mean 'tumour_size'", "single_network", "row 6"):
+        assert part in done.stderr
+    assert not list(Path().rglob("weights.safetensors"))
+
+
+def test_all_takes_the_users_zoo_and_variants_run_beside_their_entry():
+    code = "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: c.settings['p']"
+    write_entry(
+        "zoo/mine", code, 'needs = ["clinical"]\n[settings]\np = 0.1\n[budget.quick]\np = 0.2\n[variants.v]\np = 0.3'
+    )
+    assert "mine: A test entry" in cli("list").stdout
+    results = harness.run("mine", variants=True, benchmark=clinical_cohort("."), budget="quick", out="run")
+    assert {(r["entry"], r["probability"]) for r in read_rows("run/predictions.csv")} == {
+        ("mine", "0.2"),
+        ("mine:v", "0.3"),
+    }
+    assert [row["reduced"] for row in results["entries"]] == [True, False]
+
+
+def test_ranking_ties_and_the_difference_from_size():
+    rng = np.random.default_rng(0)
+    labels = np.arange(300) % 2
+    patients = [
+        {"patient": str(i), "label": int(y), "fold": i % 5, "lesions": 1, "true_risk": None}
+        for i, y in enumerate(labels)
+    ]
+    strong = 2 * labels + rng.normal(size=300)
+    scores = {"tumour_size": 0.5 * labels + rng.normal(size=300), "a": strong, "b": strong + rng.normal(size=300) / 5}
+    scores["noise"] = rng.normal(size=300)
+    entries = [
+        {
+            "row": {"name": name, "status": "ok"},
+            "probabilities": {str(i): 1 / (1 + np.exp(-s)) for i, s in enumerate(own)},
+        }
+        for name, own in scores.items()
+    ]
+    cohort = {"patients": patients, "benchmark": "x", "outcome": "MVI", "synthetic": True, "seed": 0, "exclusions": {}}
+    rows = {row["name"]: row for row in json.loads(json.dumps(compute_results(cohort, entries)))["entries"]}
+    assert list(rows)[2:] == ["tumour_size", "noise"]
+    assert [row["tied_with_best"] for row in rows.values()] == [True, True, False, False]
+    assert (rows["a"]["above_chance"], rows["noise"]["above_chance"]) == (True, False)
+    for name in ("a", "noise"):
+        versus = rows[name]["versus_size"]
+        assert versus["difference"] == pytest.approx(rows[name]["auc"] - rows["tumour_size"]["auc"])
+        assert versus["ci_low"] < versus["difference"] < versus["ci_high"]
+
+
+@pytest.mark.parametrize(
+    "text", ["a|b", "<script>x</script>", "[x](y) ![z](w)", "*a* _b_ `c` ~~d~~", "\\| &amp;", "a_b"]
+)
+def test_text_stays_text_in_a_markdown_table(text):
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(f"| {escape(text)} |\n| --- |")
+    (cell,) = (token for token in tokens if token.type == "inline")
+    assert [(child.type, child.content) for child in cell.children] == [("text", text)]
