@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import benchmark
+from harness.cli import benchmark, cohort, containers
 from harness.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +18,11 @@ app = typer.Typer(
 )
 app.command("run")(benchmark.run)
 app.command("list")(benchmark.list_entries)
+app.command("init")(cohort.init)
+app.command("check")(cohort.check)
 app.command("features")(benchmark.features)
+app.command("build")(containers.build)
+app.command("doctor")(containers.doctor)
 
 
 def main() -> None:

@@ -33,7 +33,12 @@ class Running(Protocol):
 
 
 class Backend(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def image_id(self) -> str | None:
+        """None where jobs are not contained."""
 
     def start(self, job: Job, resources: Resources) -> Running: ...
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from harness.execution import untrusted
+from harness.execution.redact import without_paths
 from harness.execution.store import RESULT, Input, Store, Task
 from harness.files import digest, write_json, write_text
 
-MAX_JSON_BYTES = 1 << 28
+MAX_LOG_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Job:
     def release(self) -> None:
         self._lock.release()
 
-    def lay_out(self) -> None:
+    def lay_out(self, *, self_contained: bool = False) -> None:
         """Input files are numbered in order of use, so their names say nothing about a patient."""
+        untrusted.make_plain(self.outputs)  # A killed run may have left anything.
         self._clear()
         self.inputs.mkdir(parents=True)
         self.outputs.mkdir(exist_ok=True)
@@ -53,7 +55,7 @@ class Job:
         for item in (item for task in self.tasks for item in task.inputs.values()):
             if item not in names:
                 names[item] = f"{len(names)}-{item.path.name}"
-                _provide(item, self.inputs / names[item])
+                _provide(item, self.inputs / names[item], self_contained)
         described = [
             {
                 "step": task.step,
@@ -66,29 +68,41 @@ class Job:
 
     def progress(self) -> float:
         """Tasks done so far, with the share of the one under way."""
-        done = _read_untrusted_json(self.outputs / "progress.json")
+        done = untrusted.read_json(self.outputs / "progress.json")
         return min(max(done, 0.0), len(self.tasks)) if isinstance(done, int | float) else 0.0
 
     def error(self) -> str | None:
-        message = _read_untrusted_json(self.outputs / "error.json")
+        message = untrusted.read_json(self.outputs / "error.json")
         return message if isinstance(message, str) else None
+
+    def redact(self, text: str) -> str:
+        return without_paths(text, self.inputs, self.outputs, self.store.root)
 
     def collect(self, provenance: dict[str, Any]) -> None:
         """Moves finished tasks into the store, once the job has stopped. Only plain files are taken."""
+        self._redact_log()
+        untrusted.make_plain(self.outputs)
         for index, task in enumerate(self.tasks):
             written = self.outputs / str(index)
-            result = None if written.is_symlink() else _read_untrusted_json(written / RESULT)
+            result = None if written.is_symlink() else untrusted.read_json(written / RESULT)
             if not isinstance(result, dict):
                 continue
             with self.store.publishing(task.folder) as draft:
                 for path in written.iterdir():
-                    if stat.S_ISREG(path.lstat().st_mode):
-                        path.chmod(0o600)
+                    if path.name != RESULT and not path.is_dir():
                         path.rename(draft / path.name)
+                untrusted.make_plain(draft)  # Again, out of reach of a container that outlived its engine.
                 write_json(draft / RESULT, result | provenance | {"log": self.log.name})
         self._clear()
         if all(task.done for task in self.tasks) or not self._has_checkpoint():
-            shutil.rmtree(self.folder, ignore_errors=True)
+            untrusted.remove(self.folder)
+
+    def _redact_log(self) -> None:
+        """Keeps the end of a long one."""
+        if self.log.exists():
+            with self.log.open("rb") as file:
+                file.seek(max(0, self.log.stat().st_size - MAX_LOG_BYTES))
+                write_text(self.log, self.redact(file.read().decode(errors="surrogateescape")))
 
     def _has_checkpoint(self) -> bool:
         checkpoint = self.outputs / "checkpoint"
@@ -96,16 +110,14 @@ class Job:
 
     def _clear(self) -> None:
         """Keeps only the checkpoint, from which an interrupted fit resumes."""
-        shutil.rmtree(self.inputs, ignore_errors=True)
-        for path in self.outputs.glob("*"):
-            if path.is_symlink() or not path.is_dir():
-                path.unlink()
-            elif path.name != "checkpoint":
-                shutil.rmtree(path)
+        untrusted.remove(self.inputs)
+        for path in list(self.outputs.glob("*")):
+            if path.name != "checkpoint" or not self._has_checkpoint():
+                untrusted.remove(path)
 
 
-def _provide(item: Input, target: Path) -> None:
-    if item.outside_store:
+def _provide(item: Input, target: Path, self_contained: bool) -> None:
+    if item.outside_store and not self_contained:  # A link would lead nowhere in a container.
         target.symlink_to(item.path.absolute())
     elif item.path.is_dir():
         shutil.copytree(item.path, target, copy_function=_link)
@@ -115,15 +127,6 @@ def _provide(item: Input, target: Path) -> None:
 
 def _link(source: Path | str, target: Path | str) -> None:
     try:
-        os.link(source, target)
+        os.link(os.path.realpath(source), target)
     except OSError:  # Some network and USB drives have no hard links.
         shutil.copyfile(source, target)
-
-
-def _read_untrusted_json(path: Path) -> Any:
-    """A job may have put a link, a pipe or anything else under the name."""
-    try:
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            return json.loads(file.read(MAX_JSON_BYTES)) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
-    except (OSError, ValueError):
-        return None

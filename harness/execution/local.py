@@ -47,6 +47,7 @@ class Process:
 
 class LocalBackend:
     name = "local"
+    image_id = None
 
     def start(self, job: Job, resources: Resources) -> Process:
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))

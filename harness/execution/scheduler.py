@@ -6,37 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
-from harness.execution.backend import Backend, Exit, Running
+from harness.execution.backend import Exit, Running
+from harness.execution.group import MAX_TASKS_A_JOB, NO_RESULT, Failure, Group
 from harness.execution.hardware import Capacity
+from harness.execution.interrupts import uninterrupted
 from harness.execution.job import Job, Resources
 from harness.execution.progress import Bars
+from harness.execution.slurm.backend import OnSlurm
 from harness.execution.store import Store, Task
 
-# Small tasks share a process to save its start-up, but not so many that an interruption costs much.
-MAX_TASKS_A_JOB = 64
 POLL_S = 0.03
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """Tasks that are of no use without each other: the first failure ends them all."""
-
-    title: str
-    """Groups with one title share a progress bar."""
-    tasks: Sequence[Task]
-    backend: Backend
-    time_limit_s: float = 4 * 3600
-    job_a_task: bool = False
-    gpu: bool = False
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    task: Task
-    log: Path
 
 
 @dataclass(frozen=True)
@@ -52,7 +32,13 @@ class Scheduler:
     capacity: Capacity
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
-        return _Round(self, groups).run()
+        queued = [group for group in groups if isinstance(group.backend, OnSlurm)]
+        failures = _Round(self, [group for group in groups if group not in queued]).run()
+        if queued:
+            from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
+
+            failures |= SlurmRound(self.store, queued).run()
+        return failures
 
 
 class _Round:
@@ -101,8 +87,10 @@ class _Round:
                 self._count(job)
                 continue
             resources = Resources(self.capacity.threads, group.time_limit_s, gpu)
-            job.lay_out()
-            self.active[job] = _Active(group.backend.start(job, resources), resources, time.monotonic())
+            job.lay_out(self_contained=group.backend.image_id is not None)
+            started = time.monotonic()
+            with uninterrupted():
+                self.active[job] = _Active(group.backend.start(job, resources), resources, started)
 
     def _poll(self) -> None:
         under_way: dict[str, float] = {}
@@ -116,7 +104,7 @@ class _Round:
                 self._finish(job, ended)
 
     def _finish(self, job: Job, ended: Exit) -> None:
-        reason = ended.cause or job.error() or "the job ended without a result"
+        reason = job.redact(ended.cause or job.error() or NO_RESULT)
         self._end(job)
         group = self.groups[job]
         if unfinished := next((task for task in job.tasks if not task.done), None):
@@ -135,7 +123,11 @@ class _Round:
             self.bars.finish(title, failed=False)
 
     def _end(self, job: Job) -> None:
-        if active := self.active.pop(job, None):
+        if job not in self.active:
+            return
+        with uninterrupted():
+            active, backend = self.active.pop(job), self.groups[job].backend
             active.running.stop()
-            job.collect({"backend": self.groups[job].backend.name, "job_seconds": time.monotonic() - active.started})
+            seconds = time.monotonic() - active.started
+            job.collect({"backend": backend.name, "image": backend.image_id, "job_seconds": seconds})
             job.release()

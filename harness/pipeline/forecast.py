@@ -18,7 +18,10 @@ def announce(attempts: Sequence[Attempt], bench: Workbench) -> None:
     fits = [seconds for attempt in pending for seconds in _fit_seconds(attempt)]
     # Threads help far less than in proportion.
     total = max(sum(fits) / capacity.jobs, max(fits)) / capacity.threads**0.5
-    if total >= WORTH_SAYING_S:
+    if bench.venue.placement.slurm:
+        if sum(fits) >= WORTH_SAYING_S:
+            say(f"Training is likely to take about {duration(sum(fits))} of processor time, shared among Slurm jobs.")
+    elif total >= WORTH_SAYING_S:
         faster = ", and much less on this GPU" if any(attempt.plan.uses_gpu for attempt in pending) else ""
         say(
             f"Training is likely to take about {duration(total)} on these processor cores{faster}. "
@@ -26,8 +29,9 @@ def announce(attempts: Sequence[Attempt], bench: Workbench) -> None:
         )
     slow = [a.plan.entry.name for a in pending if a.plan.budget == "paper" and a.plan.manifest.gpu]
     if slow and not bench.has_gpu:
+        lack = "asked for (--gpus)" if bench.venue.placement.slurm else "found"
         say(
-            f"No GPU was found, and the paper budget trains {', '.join(slow)} at full size on the processor. "
+            f"No GPU was {lack}, and the paper budget trains {', '.join(slow)} at full size on the processor. "
             "For smaller versions, stop with Ctrl-C and add --budget quick.",
             "bold yellow",
         )

@@ -1,0 +1,115 @@
+"""Apptainer's images, as folders in the user's cache. Building one needs no privileges.
+
+An image is the base's file system (`root/`) and a Python environment that is mounted into it.
+An entry's layer is one more environment.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.execution.containers import inside
+from harness.execution.containers.apptainer_backend import ApptainerBackend, contained, host_environment
+from harness.execution.containers.engine import BuildFailed
+from harness.execution.containers.inside import Bind
+from harness.execution.containers.recipe import OWN, SHARED, Image, Recipe
+from harness.execution.untrusted import remove
+from harness.files import read_json
+
+MOUNT_POINTS = (SHARED, OWN, inside.CODE, inside.INPUTS, inside.OUTPUTS, "/build")
+
+
+class ApptainerEngine:
+    name = "Apptainer"
+
+    def __init__(self) -> None:
+        if not shutil.which("apptainer"):
+            raise InputError("Apptainer is not installed: no `apptainer` on PATH (on a cluster, load its module)")
+
+    def describe(self) -> str:
+        version = subprocess.run(["apptainer", "version"], capture_output=True, text=True, check=False)
+        return f"Apptainer {version.stdout.strip()}"
+
+    def storage(self) -> Path:
+        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        return Path(cache, "mvi-zoo", "apptainer").absolute()
+
+    def find(self, recipe: Recipe) -> Image | None:
+        folder = self.storage() / recipe.tag
+        if not folder.is_dir():
+            return None
+        versions = read_json(folder / "environment" / "versions.json")
+        return Image(recipe.tag, (folder / "id").read_text(), versions, recipe.parent)
+
+    def build(self, recipe: Recipe) -> Iterator[str]:
+        self.storage().mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))
+        try:
+            root = (self.storage() / recipe.parent.tag if recipe.parent else draft) / "root"
+            if not recipe.parent:
+                yield from _output(["apptainer", "build", "--sandbox", "--fix-perms", str(root), _source(recipe.base)])
+                for point in MOUNT_POINTS:
+                    (root / point.lstrip("/")).mkdir(parents=True, exist_ok=True)
+            yield from self._install(recipe, root, draft)
+            (draft / "id").write_text(f"apptainer:{uuid.uuid4().hex}")
+            remove(self.storage() / recipe.tag)
+            draft.rename(self.storage() / recipe.tag)
+        finally:
+            remove(draft)
+
+    def gpu_problem(self, image: Image) -> None:
+        """`--nv` needs only the driver."""
+
+    def backend(self, image: Image, code: Path, memory_gb: float | None) -> ApptainerBackend:
+        root = self.storage() / (image.parent or image).tag / "root"
+        return ApptainerBackend(image, root, self._environments(image), code, memory_gb)
+
+    def _install(self, recipe: Recipe, root: Path, draft: Path) -> Iterator[str]:
+        build, scratch, environment = draft / "build", draft / "scratch", draft / "environment"
+        for folder in (build, scratch, environment):
+            folder.mkdir()
+        for name, path in recipe.files.items():
+            shutil.copyfile(path, build / name)
+        binds = [Bind(build, "/build"), Bind(scratch, "/tmp", True), Bind(environment, recipe.target, True)]
+        binds += self._environments(recipe.parent) if recipe.parent else []
+        if recipe.wheels:
+            (build / "wheels").mkdir()
+            binds.append(Bind(recipe.wheels, "/build/wheels"))
+        options = ["--cwd", "/tmp", *(["--net", "--network", "none"] if recipe.wheels else [])]
+        yield from _output(contained(root, binds, options, ["python3", "/build/install.py", recipe.target]))
+        remove(build)
+        remove(scratch)
+
+    def _environments(self, image: Image) -> list[Bind]:
+        layers = {SHARED: image.parent, OWN: image} if image.parent else {SHARED: image}
+        return [Bind(self.storage() / layer.tag / "environment", target) for target, layer in layers.items()]
+
+
+def _source(base: str) -> str:
+    """A bare name is a registry's, as for Docker. Folders, files and Apptainer's own addresses pass."""
+    if Path(base).exists():
+        return str(Path(base).absolute())
+    return base if "://" in base or base.startswith(("docker-archive:", "docker-daemon:")) else f"docker://{base}"
+
+
+def _output(command: Sequence[str]) -> Iterator[str]:
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=host_environment(),
+        errors="replace",
+    ) as process:
+        try:
+            yield from process.stdout or ()
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        raise BuildFailed(f"apptainer ended with status {process.returncode}")

@@ -1,0 +1,147 @@
+"""Jobs as Docker containers."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, NotFound
+from docker.types import DeviceRequest, LogConfig, Mount
+from docker.utils.socket import frames_iter
+
+from harness.execution.backend import Exit, out_of_time
+from harness.execution.containers import inside
+from harness.execution.containers.docker_client import ENGINE_ERRORS, connect, explain
+from harness.execution.containers.recipe import Image
+from harness.execution.job import Job, Resources
+from harness.files import digest
+
+DEFAULT_MEMORY_SHARE = 0.9
+MAX_PROCESSES = 4096
+ENGINE_STOPPED = "the Docker Engine stopped during the job; start it and run again"
+
+
+@dataclass(frozen=True)
+class DockerBackend:
+    image: Image
+    code: Path
+    memory_gb: float | None
+    name = "docker"
+
+    @property
+    def image_id(self) -> str:
+        return self.image.id
+
+    def start(self, job: Job, resources: Resources) -> "Container":
+        return Container(self, job, resources)
+
+
+def gpu_request(gpus: str) -> DeviceRequest:
+    which = {"count": -1} if gpus == "all" else {"device_ids": gpus.split(",")}
+    return DeviceRequest(capabilities=[["gpu"]], **which)
+
+
+class Container:
+    def __init__(self, backend: DockerBackend, job: Job, resources: Resources) -> None:
+        self.job, self.resources = job, resources
+        self.name = f"mvi-zoo-{digest(str(job.folder))}"
+        self.deadline = time.monotonic() + resources.time_limit_s
+        self.api: docker.APIClient | None = None
+        self.ended: Exit | None = None
+        self.follower: threading.Thread | None = None
+        job.log.write_bytes(b"")
+        try:
+            self.api = api = connect()
+            self._remove()  # The remains of a killed coordinator.
+            self._create(api, backend)
+            # This connection is the container's lifeline as well as its log: see init.py.
+            stream = api.attach_socket(self.name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            api.start(self.name)
+        except ENGINE_ERRORS as error:
+            self.ended = Exit(f"its container could not start: {explain(error)}")
+        else:
+            self.follower = threading.Thread(target=self._follow, args=(api, stream), daemon=True)
+            self.follower.start()
+
+    def poll(self) -> Exit | None:
+        return self.ended or (out_of_time(self.resources) if time.monotonic() > self.deadline else None)
+
+    def stop(self) -> None:
+        with suppress(*ENGINE_ERRORS):  # A stopped engine has taken its containers with it.
+            self._remove()
+        if self.follower:
+            self.follower.join(timeout=5)
+        if self.api:
+            self.api.close()
+
+    def _create(self, api: docker.APIClient, backend: DockerBackend) -> None:
+        engine, gpu = api.info(), self.resources.gpu
+        memory = backend.memory_gb * 2**30 if backend.memory_gb else engine["MemTotal"] * DEFAULT_MEMORY_SHARE
+        self.memory = int(memory)
+        host = api.create_host_config(
+            mounts=[
+                Mount(bind.target, str(bind.source), type="bind", read_only=not bind.writable)
+                for bind in inside.binds(self.job, backend.code)
+            ],
+            network_mode="none",
+            read_only=True,
+            tmpfs={"/tmp": "exec,mode=1777"},  # Triton and Numba load what they compile.
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=self.memory,
+            memswap_limit=self.memory,
+            shm_size=self.memory,
+            nano_cpus=min(self.resources.threads, engine["NCPU"]) * 10**9 if engine["CpuCfsQuota"] else None,
+            pids_limit=MAX_PROCESSES,
+            device_requests=[gpu_request(gpu)] if gpu else None,
+            log_config=LogConfig(type=LogConfig.types.NONE),  # Output may quote patient data.
+        )
+        environment = inside.environment(self.resources)
+        if gpu:  # The container has only its own GPUs, numbered afresh.
+            del environment["CUDA_VISIBLE_DEVICES"]
+        # A rootless engine maps the caller to the container's root.
+        rootless = "name=rootless" in (engine["SecurityOptions"] or ())
+        api.create_container(
+            backend.image.id,
+            name=self.name,
+            entrypoint=[backend.image.python, "-I", "-S", f"{inside.CODE}/{inside.INIT}"],
+            command=inside.command(backend.image),
+            environment=environment,
+            working_dir=inside.OUTPUTS,
+            user="0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+            stdin_open=True,
+            labels=["mvi-zoo.job"],
+            host_config=host,
+            use_config_proxy=False,
+        )
+
+    def _follow(self, api: docker.APIClient, stream: Any) -> None:
+        """Copies the output to the log until the container ends, then finds out how it ended."""
+        ended = Exit(ENGINE_STOPPED)
+        try:
+            with self.job.log.open("wb", buffering=0) as log:
+                for _, output in frames_iter(stream, tty=False):
+                    log.write(output)
+            status = api.wait(self.name, timeout=None)["StatusCode"]
+            starved = status and api.inspect_container(self.name)["State"]["OOMKilled"]
+            ended = inside.out_of_memory(self.memory) if starved else inside.exit_from(status)
+        except NotFound:
+            ended = Exit("its container was removed during the job")
+        except ENGINE_ERRORS:
+            pass
+        finally:
+            stream.close()
+            self.ended = ended
+
+    def _remove(self) -> None:
+        if not self.api:
+            return
+        try:
+            self.api.remove_container(self.name, force=True, v=True)
+        except APIError as error:
+            if error.status_code not in (404, 409):  # gone, or going
+                raise

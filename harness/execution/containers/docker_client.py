@@ -1,0 +1,28 @@
+"""Reaching the Docker Engine, and saying in words why that failed."""
+
+import docker
+from docker.errors import APIError, DockerException
+from requests.exceptions import Timeout
+from urllib3.exceptions import HTTPError
+
+PATIENCE_S = 120
+ENGINE_ERRORS = (DockerException, OSError, HTTPError)
+"""The SDK lets those of `requests`, which are OSErrors, and of `urllib3` through."""
+
+
+def connect(patience_s: float = PATIENCE_S) -> docker.APIClient:
+    return docker.from_env(timeout=patience_s).api
+
+
+def explain(error: BaseException) -> str:
+    """The SDK's own text is a nest of exceptions."""
+    if isinstance(error, APIError):
+        return f"Docker reports: {error.explanation}"
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    if any(isinstance(cause, PermissionError) for cause in causes):
+        return "no permission on the Docker Engine's socket; join the `docker` group and log in again"
+    if any(isinstance(cause, Timeout | TimeoutError) for cause in causes):
+        return "the Docker Engine does not answer; restart it"
+    return "the Docker Engine is not running; install or start it, or set DOCKER_HOST to its socket"

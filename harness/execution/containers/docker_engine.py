@@ -1,0 +1,118 @@
+"""Docker's images: finding and building them."""
+
+import io
+import json
+import tarfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError, ImageNotFound
+
+from harness.errors import InputError
+from harness.execution.containers.docker_backend import DockerBackend, gpu_request
+from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain
+from harness.execution.containers.engine import BuildFailed
+from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.interrupts import uninterrupted
+
+REPOSITORY = "mvi-zoo"
+
+
+class DockerEngine:
+    name = "Docker"
+
+    def __init__(self, patience_s: float = 20) -> None:
+        with _reporting():
+            self.api = connect(patience_s)
+            self.version = self.api.version()["Version"]
+
+    def describe(self) -> str:
+        return f"Docker Engine {self.version}"
+
+    def storage(self) -> Path:
+        with _reporting():
+            return Path(self.api.info()["DockerRootDir"])
+
+    def find(self, recipe: Recipe) -> Image | None:
+        with _reporting():
+            try:
+                image_id = self.api.inspect_image(f"{REPOSITORY}:{recipe.tag}")["Id"]
+            except ImageNotFound:
+                return None
+            with self._container(image_id) as container:
+                chunks, _ = self.api.get_archive(container, f"{recipe.target}/versions.json")
+                with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+                    file = archive.extractfile("versions.json")
+                    return Image(recipe.tag, image_id, json.load(file) if file else {}, recipe.parent)
+
+    def build(self, recipe: Recipe) -> Iterator[str]:
+        build = uuid.uuid4().hex
+        wheels = {f"wheels/{path.name}": path for path in sorted(recipe.wheels.glob("*.whl"))} if recipe.wheels else {}
+        self.api.timeout = None  # Sending and deleting gigabytes is slow, and silent.
+        try:
+            for event in self.api.build(
+                fileobj=_tar(recipe.files | wheels),
+                custom_context=True,
+                tag=f"{REPOSITORY}:{recipe.tag}",
+                buildargs={"BASE": recipe.base, "TARGET": recipe.target, "BUILD": build},
+                network_mode="none" if recipe.wheels else None,
+                nocache=True,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            ):
+                if "error" in event:
+                    raise BuildFailed(event["error"].strip())
+                yield event.get("stream") or event.get("status") or ""
+        except ENGINE_ERRORS as error:
+            raise BuildFailed(explain(error)) from None
+        finally:
+            with suppress(*ENGINE_ERRORS):  # The first stage is larger than the image.
+                self.api.prune_images({"dangling": True, "label": f"mvi-zoo.build={build}"})
+
+    def gpu_problem(self, image: Image) -> str | None:
+        with _reporting(), self._container(image.id, device_requests=[gpu_request("all")]) as container:
+            try:
+                self.api.start(container)
+            except APIError as error:
+                return f"Docker cannot reach the GPU ({explain(error)}); install the NVIDIA Container Toolkit"
+        return None
+
+    def backend(self, image: Image, code: Path, memory_gb: float | None) -> DockerBackend:
+        return DockerBackend(image, code, memory_gb)
+
+    @contextmanager
+    def _container(self, image_id: str, **host: Any) -> Iterator[str]:
+        self.api.timeout = PATIENCE_S  # The engine has answered by now; a busy one may take its time.
+        config = self.api.create_host_config(network_mode="none", cap_drop=["ALL"], **host)
+        with uninterrupted():
+            container = self.api.create_container(image_id, entrypoint=["true"], host_config=config)["Id"]
+            try:
+                yield container
+            finally:
+                self.api.remove_container(container, force=True, v=True)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        raise InputError(explain(error)) from None
+
+
+def _tar(files: Mapping[str, Path]) -> Iterator[bytes]:
+    """As a stream: the SDK would first copy gigabytes of wheels into a temporary file."""
+    for name, path in files.items():
+        header = tarfile.TarInfo(name)
+        header.size = path.stat().st_size
+        yield header.tobuf()
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                yield chunk
+        if padding := -header.size % tarfile.BLOCKSIZE:
+            yield bytes(padding)
+    yield bytes(2 * tarfile.BLOCKSIZE)

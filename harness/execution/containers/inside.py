@@ -1,0 +1,69 @@
+"""What a job finds inside its container, whichever engine runs it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.execution.backend import Exit, exit_of, worker_command, worker_environment
+from harness.execution.code import ROOT
+from harness.execution.containers.recipe import Image
+from harness.execution.job import Job, Resources
+from harness.execution.store import Store
+from harness.files import digest, file_digest
+
+CODE, INPUTS, OUTPUTS = "/job/code", "/job/inputs", "/job/outputs"
+INIT = "harness/execution/containers/init.py"
+# Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
+JOB_CODE = (
+    "harness/__init__.py",
+    "harness/config.py",
+    "harness/errors.py",
+    "harness/files.py",
+    "harness/contract/**/*.py",
+    "harness/imaging/**/*.py",
+    "harness/execution/__init__.py",
+    "harness/execution/hardware.py",
+    "harness/execution/worker.py",
+    "harness/execution/steps/*.py",
+    INIT,
+    "zoo/__init__.py",
+    "zoo/common/**/*.py",
+)
+# These choose numeric kernels, and so the last digits of a prediction.
+NUMERIC_VARIABLES = ("OPENBLAS_", "NPY_", "MKL_CBWR", "MKL_ENABLE_", "ATEN_CPU_", "ONEDNN_", "DNNL_", "CUBLAS_")
+
+
+@dataclass(frozen=True)
+class Bind:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+def keep_code(store: Store) -> Path:
+    """A copy of the project's code that jobs import, and of no more."""
+    files = {path.relative_to(ROOT).as_posix(): path for pattern in JOB_CODE for path in sorted(ROOT.glob(pattern))}
+    return store.keep("code", digest({name: file_digest(path) for name, path in files.items()}), files).path
+
+
+def binds(job: Job, code: Path) -> list[Bind]:
+    return [Bind(code, CODE), Bind(job.inputs, INPUTS), Bind(job.outputs, OUTPUTS, writable=True)]
+
+
+def command(image: Image) -> list[str]:
+    return worker_command(image.python, INPUTS, OUTPUTS)
+
+
+def environment(resources: Resources) -> dict[str, str]:
+    numeric = {name: value for name, value in os.environ.items() if name.startswith(NUMERIC_VARIABLES)}
+    # torch asks for the user's name, and the image knows none for the caller's id.
+    return numeric | worker_environment(resources) | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
+
+
+def exit_from(status: int) -> Exit:
+    """A container reports death by a signal as a shell does."""
+    return exit_of(128 - status if 128 < status < 128 + 64 else status)
+
+
+def out_of_memory(limit_bytes: int) -> Exit:
+    return Exit(f"ran out of memory at its limit of {limit_bytes / 2**30:.3g} GB; raise it with --memory")

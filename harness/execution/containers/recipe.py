@@ -1,0 +1,87 @@
+"""What goes into an image, and where its parts come from."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.execution.code import ROOT
+from harness.files import digest, file_digest
+
+# The wheel ships containers/ under a name that no other distribution has.
+FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"
+# Not the slim image: PyRadiomics needs a C compiler, and Apptainer builds without the right to install one.
+DEFAULT_BASE = "python:3.11.13-bookworm"
+SHARED, OWN = "/opt/shared", "/opt/entry"
+"""The image's Python environments: everyone's, and one entry's."""
+
+
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    id: str
+    """Differs between any two builds."""
+    versions: Mapping[str, str]
+    """Of what this image adds to its parent."""
+    parent: "Image | None" = None
+
+    @property
+    def python(self) -> str:
+        return f"{OWN if self.parent else SHARED}/bin/python"
+
+    def libraries(self, imported: Mapping[str, str]) -> dict[str, str]:
+        """The image's versions of the libraries named, and of all that an entry's layer adds."""
+        shared = (self.parent or self).versions
+        found = {_canonical(name): (name, shared[own]) for name in imported for own in shared if _same(own, name)}
+        if self.parent:
+            found |= {_canonical(name): (name, version) for name, version in self.versions.items()}
+        return dict(sorted(found.values()))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    requirements: Path
+    base: str = DEFAULT_BASE
+    wheels: Path | None = None
+    parent: Image | None = None
+
+    @classmethod
+    def shared(cls, base: str | None = None, wheels: Path | None = None) -> "Recipe":
+        requirements = _path("MVI_ZOO_REQUIREMENTS") or FOLDER / "requirements.txt"
+        wheels = wheels or _path("MVI_ZOO_WHEELS")
+        if not requirements.is_file():
+            raise InputError(f"{requirements}: no such requirements file (MVI_ZOO_REQUIREMENTS)")
+        if wheels and not any(wheels.glob("*.whl")):
+            raise InputError(f"{wheels}: not a folder of wheels; see docs/containers.md")
+        return cls(requirements, base or os.environ.get("MVI_ZOO_BASE") or DEFAULT_BASE, wheels and wheels.absolute())
+
+    def layer(self, requirements: Path, parent: Image) -> "Recipe":
+        return Recipe(requirements, parent.id, self.wheels, parent)
+
+    @property
+    def target(self) -> str:
+        return OWN if self.parent else SHARED
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return {name: FOLDER / name for name in ("Dockerfile", "install.py")} | {"requirements.txt": self.requirements}
+
+    @property
+    def tag(self) -> str:
+        """Leaves out the base and the wheels, so that a plain `run` finds the image however it was built."""
+        content = digest([file_digest(path) for path in self.files.values()], self.parent and self.parent.id)[:12]
+        return f"{self.parent.tag}-{content}" if self.parent else content
+
+
+def _path(variable: str) -> Path | None:
+    return Path(value).expanduser() if (value := os.environ.get(variable)) else None
+
+
+def _canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _same(first: str, second: str) -> bool:
+    return _canonical(first) == _canonical(second)

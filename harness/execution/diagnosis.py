@@ -1,0 +1,59 @@
+"""What `doctor` says."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.console import count
+from harness.errors import InputError
+from harness.execution.containers.choice import ENGINES, open_engine
+from harness.execution.containers.recipe import Recipe
+from harness.execution.hardware import processor_name, usable_cores, visible_gpus
+from harness.execution.placement import missing_slurm_commands
+
+PATIENCE_S = 5
+# The wheels, the build stage and the image all exist for a moment.
+GB_TO_BUILD = 20
+
+
+def findings() -> Iterator[tuple[str, str]]:
+    gpus = visible_gpus()
+    yield "Processor", f"{processor_name()}, {count(usable_cores(), 'core')}"
+    yield (
+        "GPU",
+        count(len(gpus), "NVIDIA GPU") if gpus else "none that nvidia-smi lists; networks train on the processor",
+    )
+    yield "Disk", f"{_free_gb(Path.cwd()):.0f} GB free here"
+    recipe, usable = Recipe.shared(), []
+    for name in ENGINES:
+        try:
+            built, finding = _engine(name, recipe, bool(gpus))
+        except InputError as error:
+            built, finding = False, str(error)
+        usable += [name] * built
+        yield name.capitalize(), finding
+    yield "Slurm", "not installed; only --slurm needs it" if missing_slurm_commands() else "installed"
+    yield "Backend", f"--backend auto uses {usable[0] if usable else 'local processes, which are not isolated'}"
+
+
+def _engine(name: str, recipe: Recipe, has_gpu: bool) -> tuple[bool, str]:
+    engine = open_engine(name, PATIENCE_S)
+    parts = [engine.describe()]
+    if image := engine.find(recipe):
+        parts.append(f"image {image.tag} is built")
+        if has_gpu:
+            parts.append(engine.gpu_problem(image) or "containers get the GPU")
+    else:
+        parts.append(f"no image yet: run `python -m harness build --backend {name}`")
+        if (free := _free_gb(engine.storage())) < GB_TO_BUILD:
+            parts.append(f"building it takes about {GB_TO_BUILD} GB, and {engine.storage()} has {free:.0f} GB free")
+        if has_gpu and name == "docker" and not shutil.which("nvidia-container-runtime-hook"):
+            parts.append("for the GPU, install the NVIDIA Container Toolkit")
+    return image is not None, "; ".join(parts)
+
+
+def _free_gb(folder: Path) -> float:
+    """Of the nearest folder that exists and may be looked at."""
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    return shutil.disk_usage(nearest).free / 1e9

@@ -1,0 +1,117 @@
+"""Submitting, listing and cancelling. States come from squeue, since many clusters keep no accounts for sacct."""
+
+import math
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError, JobPaths
+
+from harness.errors import InputError
+from harness.execution.code import ROOT
+from harness.execution.placement import Placement
+from harness.execution.slurm.node import NodeJob
+
+NAME = "mvi-zoo"
+PATIENCE_S = 60
+FINISHED = ("COMPLETED", "FAILED")
+CAUSES = {
+    "BOOT_FAIL": "its Slurm node did not start",
+    "CANCELLED": "its Slurm job was cancelled",
+    "DEADLINE": "its Slurm job missed its deadline",
+    "NODE_FAIL": "its Slurm node failed",
+    "OUT_OF_MEMORY": "its Slurm job ran out of memory; raise it with --memory",
+    "PREEMPTED": "its Slurm job was preempted",
+    "TIMEOUT": "its Slurm job reached its time limit; raise it with --time-limit",
+}
+# Slurm accepts such a job by default, and then never starts it.
+HOPELESS = {
+    "PartitionTimeLimit": "its time limit is above the Slurm partition's; lower it with --time-limit",
+    "PartitionConfig": "it asks for more than the Slurm partition has",
+}
+
+
+class Refused(Exception):
+    """By sbatch, for the reason given."""
+
+
+@dataclass(frozen=True)
+class State:
+    name: str
+    reason: str
+
+    @property
+    def alive(self) -> bool:
+        return self.name not in (*FINISHED, *CAUSES)
+
+    @property
+    def cause(self) -> str | None:
+        return HOPELESS.get(self.reason) if self.name == "PENDING" else CAUSES.get(self.name)
+
+
+def submit(jobs: Sequence[NodeJob], placement: Placement, folder: Path) -> list[str]:
+    """One array of jobs with equal needs. Returns their ids."""
+    executor = submitit.SlurmExecutor(folder)
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    executor.update_parameters(
+        job_name=NAME,
+        partition=placement.partition,
+        time=math.ceil(jobs[0].time_limit_s / 60),
+        cpus_per_task=jobs[0].threads,
+        mem=f"{math.ceil(placement.memory_gb * 1024)}M" if placement.memory_gb else None,
+        gres=f"gpu:{placement.gpus}" if jobs[0].gpu else None,
+        array_parallelism=placement.jobs or len(jobs),
+        signal_delay_s=0,  # submitit's early warning would end the job before its time.
+        wckey=None,
+        use_srun=False,
+        stderr_to_stdout=True,
+        setup=[f"export PYTHONPATH={shlex.quote(path)}"],
+        # Python puts the working folder on its path, and the user's may hold a `zoo` or `harness`.
+        additional_parameters={"chdir": folder},
+    )
+    try:
+        return [job.job_id for job in executor.submit_array(jobs)]
+    except (FailedJobError, FailedSubmissionError) as error:
+        said = dict.fromkeys(line.removeprefix("sbatch: error: ") for line in str(error).splitlines() if line)
+        raise Refused("; ".join(said)) from None
+
+
+def own_log(folder: Path, job_id: str) -> Path:
+    """What Slurm and submitit printed."""
+    return JobPaths(folder, job_id).stdout
+
+
+def states() -> dict[str, State]:
+    """Slurm forgets a job some minutes after its end. Raises InputError where it cannot be asked."""
+    listed = _ask("squeue", "--noheader", "--array", "--all", "--states=all", f"--name={NAME}", "--format=%i %T %r")
+    rows = (line.split(maxsplit=2) for line in listed.splitlines())
+    return {row[0]: State(row[1], row[2]) for row in rows if len(row) == 3}
+
+
+def cancel(ids: Collection[str]) -> None:
+    """Returns once the jobs have left the queue."""
+    if not ids:
+        return
+    _ask("scancel", "--quiet", *ids)
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline and any(state.alive for job_id, state in states().items() if job_id in ids):
+        time.sleep(0.5)
+
+
+def _ask(*command: str) -> str:
+    # A user's SQUEUE_PARTITION and the like would hide jobs.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, check=False, timeout=PATIENCE_S, env=environment, process_group=0
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"Slurm does not answer {command[0]}") from None
+    if done.returncode:
+        raise InputError(f"Slurm does not answer {command[0]}: {' '.join(done.stderr.split())}")
+    return done.stdout

@@ -1,0 +1,62 @@
+"""What runs on a cluster's node: one job, from its inputs to the store."""
+
+import os
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.execution.backend import Backend
+from harness.execution.group import NO_RESULT
+from harness.execution.hardware import visible_gpus
+from harness.execution.job import Job, Resources
+from harness.execution.store import Store, Task
+from harness.files import write_json
+
+POLL_S = 0.1
+
+
+@dataclass(frozen=True)
+class NodeJob:
+    store: Store
+    tasks: Sequence[Task]
+    backend: Backend
+    threads: int
+    time_limit_s: float
+    gpu: bool
+    failure: Path
+    """Where to leave the reason, if a task stays undone."""
+
+    def __call__(self) -> None:
+        # submitit ignores SIGTERM, which would keep a cancelled job and its container for another 30 s.
+        signal.signal(signal.SIGTERM, _leave)
+        job = Job(self.store, self.tasks)
+        while not job.claim():
+            time.sleep(1)
+        if all(task.done for task in self.tasks):  # by another run, meanwhile
+            return
+        gpus = ",".join(visible_gpus()) if self.gpu else ""
+        job.lay_out(self_contained=self.backend.image_id is not None)
+        started = time.monotonic()
+        running = self.backend.start(job, Resources(self.threads, self.time_limit_s, gpus or None))
+        try:
+            while not (ended := running.poll()):
+                time.sleep(POLL_S)
+            reason = ended.cause or job.error() or NO_RESULT
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            running.stop()
+            provenance = {"backend": self.backend.name, "image": self.backend.image_id, "slurm_job": _own_id()}
+            job.collect(provenance | {"job_seconds": time.monotonic() - started})
+        if not all(task.done for task in self.tasks):
+            write_json(self.failure, job.redact(reason))
+
+
+def _leave(number: int, _: object) -> None:
+    raise SystemExit(128 + number)
+
+
+def _own_id() -> str:
+    array, index = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    return f"{array}_{index}" if array else os.environ["SLURM_JOB_ID"]
