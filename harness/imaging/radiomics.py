@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,9 @@ def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
 
 def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
     """PyRadiomics' own values, with the LoG features that it drops from thin volumes."""
+    if extractor.settings["resampledPixelSpacing"] and 2 in image.GetSize():
+        # ITK's B-spline reads outside an axis of two voxels, and gives other values on every run.
+        extractor, image, mask = _padded(extractor, image, mask, [3 if n == 2 else n for n in image.GetSize()])
     try:
         features = extractor.execute(image, mask)
         if _missing_sigmas(extractor, features):
@@ -134,15 +137,21 @@ def _sigmas(extractor: RadiomicsFeatureExtractor) -> list[float]:
 
 
 def _log_of_padded(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image) -> dict[str, Any]:
-    """Padding goes on the far side alone, which leaves the resampling grid where it was."""
-    only_log = copy.deepcopy(extractor)
-    only_log.enabledImagetypes = {"LoG": extractor.enabledImagetypes["LoG"]}
-    if only_log.settings["normalize"]:  # before the padding can change the statistics
-        image = radiomics.imageoperations.normalizeImage(image, **only_log.settings)
-        only_log.settings["normalize"] = False
     spacing = np.array(image.GetSpacing())
     step = np.maximum(spacing, extractor.settings["resampledPixelSpacing"] or spacing)
-    needed = np.ceil((max(_sigmas(extractor)) + 4 * step) / spacing)
-    pad = np.maximum(needed - image.GetSize(), 0).astype(int).tolist()
-    padded = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], pad), sitk.ConstantPad(mask, [0, 0, 0], pad)
-    return dict(only_log.execute(*padded))
+    needed = np.ceil((max(_sigmas(extractor)) + 4 * step) / spacing).astype(int).tolist()
+    only_log, image, mask = _padded(extractor, image, mask, needed)
+    only_log.enabledImagetypes = {"LoG": extractor.enabledImagetypes["LoG"]}
+    return dict(only_log.execute(image, mask))
+
+
+def _padded(
+    extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image, size: Sequence[int]
+) -> tuple[RadiomicsFeatureExtractor, sitk.Image, sitk.Image]:
+    """Padding goes on the far side alone, which leaves the resampling grid where it was."""
+    extractor = copy.deepcopy(extractor)
+    if extractor.settings["normalize"]:  # before the padding can change the statistics
+        image = radiomics.imageoperations.normalizeImage(image, **extractor.settings)
+        extractor.settings["normalize"] = False
+    pad = np.maximum(np.subtract(size, image.GetSize()), 0).tolist()
+    return extractor, sitk.ZeroFluxNeumannPad(image, [0, 0, 0], pad), sitk.ConstantPad(mask, [0, 0, 0], pad)

@@ -1,20 +1,20 @@
 """Rigid registration of an image to the reference, around one lesion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
+from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid
 
 CONTEXT_MM = 15.0
 MAX_SHIFT_MM = 25.0
 MAX_ROTATION_DEGREES = 10.0
-MIN_GAIN = 0.01
-"""Mutual information must rise by this share, or the move is taken for noise."""
+MIN_GAIN = 0.005
+"""Mutual information must rise by this many nats, or the move is taken for noise."""
 SAMPLES = 6000
-COARSE_MM, FINE_MM = 3.0, 1.0
-BIAS_FIELD_MM = 8.0
+COARSE_MM, FINE_MM = 3.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -38,33 +38,35 @@ class Registration:
 def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Registration:
     """`lesion` is a mask on the reference's grid. Keeps the header's alignment unless it finds a better one."""
     header = sitk.Euler3DTransform(foreground_points(lesion).mean(axis=0).tolist())
-    fixed = _around(reference, lesion, CONTEXT_MM)
-    moving = _around(image, mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)
+    pairs = [(reference, lesion, CONTEXT_MM), (image, mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)]
     found = sitk.Euler3DTransform(header)
-    blur = sitk.SmoothingRecursiveGaussian
+    # Intensities find the lesion from afar. Edges then place it: shading and contrast do not move them.
+    passes = ((sitk.SmoothingRecursiveGaussian, COARSE_MM), (sitk.GradientMagnitudeRecursiveGaussian, FINE_MM))
     try:
-        _method(fixed, found, SAMPLES, COARSE_MM).Execute(blur(fixed, COARSE_MM), blur(moving, COARSE_MM))
-        # MRI's slow shading pulls the optimum about a millimetre aside, so the fine pass drops it.
-        pair = [blur(volume, FINE_MM) - blur(volume, BIAS_FIELD_MM) for volume in (fixed, moving)]
-        _method(fixed, found, SAMPLES, FINE_MM).Execute(*pair)
-        before, after = (-_method(fixed, t, 2 * SAMPLES).MetricEvaluate(*pair) for t in (header, found))
+        for smooth, sigma in passes:
+            fixed, moving = (_filtered(*pair, smooth, sigma) for pair in pairs)
+            _method(fixed, found, SAMPLES, sigma).Execute(fixed, moving)
+        before, after = (-_method(fixed, t, 2 * SAMPLES).MetricEvaluate(fixed, moving) for t in (header, found))
     except RuntimeError:  # ITK's answer to volumes that are too thin, flat or far apart
         return Registration(header)
     shift = float(np.linalg.norm(found.GetTranslation()))
     cosine = (np.trace(np.reshape(found.GetMatrix(), (3, 3))) - 1) / 2
     rotation = float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
-    if after > before * (1 + MIN_GAIN) and shift <= MAX_SHIFT_MM and rotation <= MAX_ROTATION_DEGREES:
+    if after > before + MIN_GAIN and shift <= MAX_SHIFT_MM and rotation <= MAX_ROTATION_DEGREES:
         return Registration(found, shift, rotation, improved=True)
     return Registration(header)
 
 
-def _around(image: sitk.Image, lesion: sitk.Image, margin_mm: float) -> sitk.Image:
-    """Cropped, and clipped so that air and bone do not take the histogram's bins from soft tissue."""
-    low, high = np.percentile(sitk.GetArrayFromImage(image[box_around(lesion, CONTEXT_MM)]), [25, 75])
-    crop = sitk.Cast(image[box_around(lesion, margin_mm)], sitk.sitkFloat32)
-    if low == high:
-        return crop
-    return sitk.Clamp(crop, lowerBound=float(low - 3 * (high - low)), upperBound=float(high + 3 * (high - low)))
+def _filtered(
+    image: sitk.Image, lesion: sitk.Image, margin_mm: float, smooth: Callable[..., sitk.Image], sigma: float
+) -> sitk.Image:
+    """The lesion's surroundings, compressed so that air and bone do not take soft tissue's histogram bins."""
+    wider = box_around(lesion, margin_mm + 3 * sigma)
+    smoothed, lesion = smooth(sitk.Cast(image[wider], sitk.sitkFloat32), sigma), lesion[wider]
+    voxels = sitk.GetArrayFromImage(smoothed)
+    low, middle, high = np.percentile(voxels[box_around(lesion, CONTEXT_MM)[::-1]], [25, 50, 75])
+    compressed = np.arcsinh((voxels - middle) / (high - low or voxels.std() or 1)).astype(np.float32)
+    return image_like(compressed, smoothed)[box_around(lesion, margin_mm)]
 
 
 def _method(

@@ -25,7 +25,8 @@ import os, pathlib
 
 def fit(train, context):
     job = pathlib.Path.cwd().parent
-    context.record("files", {str(p.relative_to(job)): p.read_bytes().decode("latin1") for p in job.rglob("*") if p.is_file()})
+    files = [path for path in job.rglob("*") if path.is_file()]
+    context.record("files", {str(p.relative_to(job)): p.read_bytes().decode("latin1") for p in files})
     context.record("labels", train.labels)
     return {}
 
@@ -119,7 +120,7 @@ def test_a_case_has_no_header_text_and_only_what_the_entry_needs(tmp_path):
     code = """
     def prepare(case, context):
         image = case.images["ct_arterial"]
-        return {"keys": len(image.GetMetaDataKeys()), "others": len(case.masks) + len(case.clinical) + len(case.features)}
+        return {"keys": len(image.GetMetaDataKeys()), "others": len([*case.masks, *case.clinical, *case.features])}
     def fit(train, context):
         return {}
     def predictor(weights, context):

@@ -21,13 +21,20 @@ def baselines(data, feature_class):
     return {name: column for name, column in found.items() if column["diagnostics_Configuration_TestCase"] in CASES}
 
 
+def assert_baseline(found, expected):
+    for name, value in found.items():
+        # PyRadiomics' current mesh differs from its own baseline by 0.1%, and a little with orientation.
+        mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
+        assert value == pytest.approx(float(expected[name]), rel=0.01 if mesh else 1e-6), name
+
+
 def files(data, case):
     return [data / f"reference/pyradiomics/{case}_{kind}.nrrd" for kind in ("image", "label")]
 
 
 @pytest.mark.parametrize("feature_class", CLASSES)
 def test_features_agree_with_pyradiomics_baselines(data, feature_class):
-    for name, column in baselines(data, feature_class).items():
+    for column in baselines(data, feature_class).values():
         settings = {
             k: v for k, v in ast.literal_eval(column["diagnostics_Configuration_Settings"]).items() if v is not None
         }
@@ -35,7 +42,7 @@ def test_features_agree_with_pyradiomics_baselines(data, feature_class):
         found = extract_exactly(
             extractor, *map(sitk.ReadImage, files(data, column["diagnostics_Configuration_TestCase"]))
         )
-        assert found == pytest.approx({feature: float(column[feature]) for feature in found}, rel=1e-6), name
+        assert_baseline(found, column)
         assert len(found) >= 5
 
 
@@ -49,10 +56,7 @@ def test_the_features_command_gives_the_baselines_for_unlabelled_patients(data, 
         expected = {k: v for c in CLASSES for k, v in baselines(data, c)[row["patient"]].items()}
         found = {name.removeprefix("mr_t1_tumour_"): float(value) for name, value in list(row.items())[2:]}
         assert len(found) == 107
-        # The brains are stored flipped. Marching cubes is not symmetric, so their meshes differ a little in LPS.
-        for name, value in found.items():
-            mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
-            assert value == pytest.approx(float(expected[name]), rel=0.01 if mesh else 1e-6), name
+        assert_baseline(found, expected)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +80,13 @@ def test_a_volume_of_two_slices_gets_every_feature_of_the_paper(entry, count):
     features = StandardExtractor(params_of(entry), "ct", 2.0).extract(image, mask, "tumour").features
     assert len(features) == count
     assert np.isfinite(list(features.values())).all()
+
+
+def test_resampling_two_slices_reads_nothing_beyond_them():
+    image, mask = (whole[:, :, 6:8] for whole in lesion(0))
+    three = (sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1]), sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1]))
+    extractor = StandardExtractor({}, "ct", 1.0)
+    assert extractor.extract(image, mask, "tumour") == extractor.extract(*three, "tumour")
 
 
 def test_padding_for_log_leaves_the_other_features_as_pyradiomics_gives_them():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
-from sklearn.metrics import pairwise_distances
+from scipy.spatial.distance import cdist
 
 from harness.contract import Weights
 
@@ -15,10 +15,9 @@ from harness.contract import Weights
 def fit_embedding(x: np.ndarray, dimensions: int, neighbours: int) -> tuple[dict[str, Any], np.ndarray]:
     """The weights, which hold the training rows, and those rows' coordinates."""
     neighbours, dimensions = min(neighbours, len(x)), min(dimensions, len(x) - 1)
-    distances = pairwise_distances(x)
+    distances = cdist(x, x)  # exactly symmetric, unlike scikit-learn's, which matters at `reach`
     reach = np.sort(distances, axis=1)[:, neighbours - 1]
     affinity = np.array([_affinity(row, reach, neighbours) for row in distances])
-    affinity = (affinity + affinity.T) / 2
     np.fill_diagonal(affinity, 0)  # as scikit-learn's Laplacian does
     values, vectors = eigh(
         affinity, np.diag(affinity.sum(axis=1)), subset_by_index=[len(x) - dimensions - 1, len(x) - 1]
