@@ -8,6 +8,10 @@ from harness.config import ImageName, Strict
 from harness.contract.manifest import Budget
 
 
+def is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10 and int(text) > 0
+
+
 def _as_texts(value: Any) -> list[Any]:
     values = value if isinstance(value, list) else [value]
     return [str(item) if isinstance(item, bool) else item for item in values]
@@ -23,9 +27,39 @@ class Label(Strict):
     exclude: Texts = []
 
 
+class Choice(Strict):
+    """One value for all rows, written as it is, or `{ column = "…" }` for one in each row."""
+
+    value: str | None = Field(None, min_length=1)
+    column: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_value(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"value": value}
+
+    @model_validator(mode="after")
+    def _one_of_both(self) -> Self:
+        if (self.value is None) == (self.column is None):
+            raise ValueError('give a value, or { column = "…" }')
+        return self
+
+
 class ImageColumns(Strict):
     image: str
     mask: str | None = None
+    series: Choice | None = None
+    phase: Choice | None = None
+    echo: Choice | None = None
+    segment: Choice | None = None
+    """Of its own mask; the benchmark's by default."""
+
+    @field_validator("phase", "echo")
+    @classmethod
+    def _counts(cls, choice: Choice | None) -> Choice | None:
+        if choice and choice.value and not is_count(choice.value):
+            raise ValueError("it is a number, counted from 1")
+        return choice
 
     @model_validator(mode="before")
     @classmethod
@@ -38,15 +72,17 @@ class Benchmark(Strict):
     name: str
     table: str
     sheet: str | None = None
+    encoding: str | None = None
     patient: str
     lesion: str | None = None
     site: str | None = None
     mask: str | None = None
-    segment: int | None = Field(None, ge=1)
+    segment: Choice | None = None
     reference: str | None = None
     clinical: Texts = []
     categories: Texts = []
     features: Texts = []
+    accept: Texts = []
     missing: Texts = []
     outcome: str = "MVI"
     folds: int = Field(5, ge=2, le=100)
@@ -83,6 +119,11 @@ class Benchmark(Strict):
         if self.true_risk and not self.synthetic:
             problems.append("`true_risk` is for synthetic cohorts only")
         problems += [f"`categories`: {c!r} is not in `clinical`" for c in self.categories if c not in self.clinical]
+        problems += [
+            f"images.{name}: `segment` is for an image's own `mask`; that of the shared mask goes above [label]"
+            for name in sharing
+            if self.images[name].segment
+        ]
         if problems:
             raise ValueError("; ".join(problems))
         return self
@@ -102,6 +143,11 @@ class Benchmark(Strict):
     @property
     def has_masks(self) -> bool:
         return bool(self.mask) or any(columns.mask for columns in self.images.values())
+
+    @property
+    def choice_columns(self) -> list[str]:
+        own = (choice for c in self.images.values() for choice in (c.series, c.phase, c.echo, c.segment))
+        return [choice.column for choice in (self.segment, *own) if choice and choice.column]
 
     @property
     def file_columns(self) -> list[str]:

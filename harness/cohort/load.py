@@ -3,13 +3,18 @@
 import fnmatch
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from harness.cohort.benchmark import Benchmark
-from harness.cohort.model import Cohort, Lesion
+from harness.cohort.benchmark import Benchmark, Choice, is_count
+from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
+from harness.cohort.paths import locate
 from harness.cohort.table import Row, Table, plain, read_table
 from harness.cohort.values import NA_SPELLINGS, Cells, canonical, label_meanings
 from harness.errors import InputError
+from harness.imaging.sources import Pick
+
+SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "合计", "总计", "平均")
 
 
 def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) -> tuple[Cohort, list[str]]:
@@ -20,7 +25,8 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
     if labelled and benchmark.label is None:
         raise InputError("the benchmark file needs a [label] table with the label's `column`")
     roles = _role_columns(benchmark, labelled)
-    table = read_table(folder / Path(benchmark.table).expanduser(), [*roles, *benchmark.clinical], benchmark.sheet)
+    path = folder / Path(benchmark.table.replace("\\", "/")).expanduser()
+    table = _without_totals(read_table(path, [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding))
     reader = _Reader(benchmark, table, roles)
     labels = reader.labels() if labelled else {}
     excluded = reader.excluded_patients(labels)
@@ -30,8 +36,16 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
     return cohort, [*reader.identity_problems(), *reader.problems, *_patient_problems(cohort)]
 
 
+def _without_totals(table: Table) -> Table:
+    """A row of sums or means under the patients is not one of them."""
+    rows = list(table.rows)
+    while len(rows) > 1 and plain(next(filter(None, rows[-1].cells))).rstrip(":") in SUMMARY_ROWS:
+        rows.pop()
+    return replace(table, rows=rows)
+
+
 def _role_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
-    named = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns]
+    named = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns, *benchmark.choice_columns]
     if labelled and benchmark.label:
         named += [benchmark.label.column, benchmark.fold_column, benchmark.true_risk]
     return [column for column in named if column]
@@ -122,23 +136,50 @@ class _Reader:
         risks = cells.numbers(self.columns[benchmark.true_risk]) if benchmark.true_risk in self.columns else None
         for index, row in enumerate(rows):
             label = labels.get(row.number)
-            masks = {name: columns.mask or benchmark.mask for name, columns in benchmark.images.items()}
+            images = {name: self._image(row, name) for name in benchmark.images}
             yield Lesion(
                 row=row.number,
                 patient=self.patient(row),
                 name=self.cell(row, benchmark.lesion),
                 label=label if isinstance(label, int) else None,
                 site=canonical(self.cell(row, benchmark.site)),
-                images={name: self._path(row, columns.image) for name, columns in benchmark.images.items()},
-                masks={name: self._path(row, column) for name, column in masks.items() if column},
+                images=images,
+                masks={name: self._mask(row, name, images) for name in images if benchmark.has_masks},
                 clinical={name: values[index] for name, values in clinical.items()},
                 features={name: values[index] for name, values in features.items()},
                 pinned_fold=canonical(self.cell(row, benchmark.fold_column)) or None,
                 true_risk=risks[index] if risks else None,
             )
 
-    def _path(self, row: Row, column: str) -> Path:
-        return self.table.path.parent / self.cell(row, column).strip('"').replace("\\", "/")
+    def _image(self, row: Row, name: str) -> ImageSource:
+        columns = self.benchmark.images[name]
+        phase, echo = self._count(row, columns.phase), self._count(row, columns.echo)
+        pick = Pick(name.partition("_")[0], self._chosen(row, columns.series), phase, echo)
+        return ImageSource(self._path(row, columns.image), pick)
+
+    def _mask(self, row: Row, name: str, images: dict[str, ImageSource]) -> MaskSource:
+        benchmark, columns = self.benchmark, self.benchmark.images[name]
+        path = self._path(row, columns.mask or benchmark.mask)
+        segment = self._chosen(row, columns.segment or benchmark.segment)
+        return MaskSource(path, segment, images[name if columns.mask else str(benchmark.drawn_on)])
+
+    def _chosen(self, row: Row, choice: Choice | None) -> str | None:
+        if not choice or not choice.column:
+            return choice.value if choice else None
+        cell = self.cell(row, choice.column)
+        if plain(cell) in map(plain, (*NA_SPELLINGS, *self.benchmark.missing)):
+            return None
+        return canonical(cell) if canonical(cell).isdecimal() else cell
+
+    def _count(self, row: Row, choice: Choice | None) -> int | None:
+        text = self._chosen(row, choice)
+        if choice and choice.column and text and not is_count(text):
+            where = self.table.where(row, self.columns[choice.column])
+            self.problems.append(f"{where}: {text!r} is not a number counted from 1")
+        return int(text) if text and is_count(text) else None
+
+    def _path(self, row: Row, column: str | None) -> Path:
+        return locate(self.cell(row, column), self.table.path.parent)
 
     def _find(self, name: str) -> None:
         try:

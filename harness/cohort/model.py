@@ -6,6 +6,27 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.cohort.benchmark import Benchmark
+from harness.imaging.sources import Pick
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    path: Path
+    pick: Pick
+
+    def __str__(self) -> str:
+        chosen = [f"{key} {value}" for key in ("series", "phase", "echo") if (value := getattr(self.pick, key))]
+        return f"{self.path} ({', '.join(chosen)})" if chosen else str(self.path)
+
+
+@dataclass(frozen=True)
+class MaskSource:
+    path: Path
+    segment: str | None
+    drawn_on: ImageSource
+
+    def __str__(self) -> str:
+        return str(self.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,9 +36,9 @@ class Lesion:
     name: str
     label: int | None
     site: str
-    images: Mapping[str, Path]
-    masks: Mapping[str, Path]
-    """By image name; the images that share a mask repeat its path."""
+    images: Mapping[str, ImageSource]
+    masks: Mapping[str, MaskSource]
+    """By image name; the images that share a mask repeat it."""
     clinical: Mapping[str, float | str | None]
     features: Mapping[str, float]
     pinned_fold: str | None = None

@@ -3,7 +3,9 @@
 import gzip
 import math
 import os
+import re
 import zlib
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,55 +13,104 @@ import SimpleITK as sitk
 
 from harness.errors import InputError
 from harness.imaging.geometry import image_like
+from harness.imaging.labelmaps import is_slicer, plain_structure, slicer_structure
+from harness.imaging.sources import SWAPPED, Lineage, Pick, check_size, is_dicom_source
 
-MAX_VOXELS = 1 << 30
 # Formats with a separate data file are left out: their header alone would stand for the content.
 READERS = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
 
 
-def read_image(path: Path) -> sitk.Image:
-    image = _read_volume(path)
+@dataclass(frozen=True)
+class Reading:
+    volume: sitk.Image
+    lineage: Lineage = field(default_factory=Lineage)
+
+
+def read_image(path: Path, pick: Pick | None = None) -> sitk.Image:
+    return open_image(path, pick or Pick()).volume
+
+
+def read_mask(path: Path, segment: int | str | None = None, grid: sitk.Image | None = None) -> sitk.Image:
+    """0/1, from a mask of one structure or from the structure `segment`. An RTSTRUCT needs its image as `grid`."""
+    return open_mask(path, segment, grid).volume
+
+
+def open_image(path: Path, pick: Pick) -> Reading:
+    lineage = Lineage()
+    if is_dicom_source(path):
+        from harness.imaging.dicom.series import read_series
+
+        image, lineage = read_series(path, pick)
+    else:
+        image, header = _read_file(path)
+        if is_slicer(header):
+            raise InputError(f"a 3D Slicer segmentation, not an image; {SWAPPED}")
+        image = _one_volume(image, pick)
+    image = _standard(image)
     voxels = sitk.GetArrayViewFromImage(image)
-    if voxels.min() == voxels.max():
+    low, high = voxels.min(), voxels.max()
+    if low == high:
         raise InputError("the image is blank: every voxel has the same value")
-    return image
+    if low == 0 and high in (1, 255) and np.count_nonzero(voxels) == np.count_nonzero(voxels == high):
+        raise InputError(f"the image holds only 0 and {high:g}, like a mask; {SWAPPED}")
+    return Reading(image, lineage)
 
 
-def read_mask(path: Path, segment: int | None = None) -> sitk.Image:
-    """0/1, from a mask with one foreground value or from the value `segment`."""
-    mask = _read_volume(path)
-    voxels = sitk.GetArrayViewFromImage(mask)
-    values = np.unique(voxels[voxels != 0])
-    listed = ", ".join(f"{value:g}" for value in values[:20])
-    if not values.size:
-        raise InputError("the mask is empty")
-    if segment is not None and segment not in values:
-        raise InputError(f"the mask has no segment {segment}; it holds {listed}")
-    if segment is None and values.size > 20:
-        raise InputError(f"the mask holds {values.size} different values; are image and mask swapped?")
-    if segment is None and values.size > 1:
-        raise InputError(f"the mask holds several structures ({listed}); choose one with `segment`")
-    return image_like((voxels == (segment or values[0])).astype(np.uint8), mask)
+def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None) -> Reading:
+    if is_dicom_source(path):
+        from harness.imaging.dicom.masks import read_dicom_mask
+
+        mask, lineage = read_dicom_mask(path, segment, grid)
+        return Reading(_standard(mask), lineage)
+    mask, header = _read_file(path)
+    if is_slicer(header) and mask.GetDimension() == 3:
+        chosen = slicer_structure(sitk.GetArrayViewFromImage(mask), header, segment)
+        return Reading(_standard(image_like(chosen.astype(np.uint8), mask)))
+    if mask.GetSize()[3:] not in ((), (1,)) or mask.GetNumberOfComponentsPerPixel() != 1:
+        raise InputError("the mask is not one 3D volume; save one structure, or a 3D Slicer .seg.nrrd")
+    mask = _standard(_one_volume(mask, Pick()))
+    return Reading(image_like(plain_structure(sitk.GetArrayViewFromImage(mask), segment).astype(np.uint8), mask))
 
 
-def _read_volume(path: Path) -> sitk.Image:
+def _read_file(path: Path) -> tuple[sitk.Image, dict[str, str]]:
     kind = next((reader for ending, reader in READERS.items() if path.name.lower().endswith(ending)), None)
     if kind is None:
-        raise InputError(f"not a supported format ({', '.join(READERS)})")
+        raise InputError(f"not a supported format (DICOM, {', '.join(READERS)})")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(kind)
     reader.SetFileName(str(path))
     try:
+        _check_self_contained(path)
         reader.ReadImageInformation()
-        _check_header(reader)
+        size, channels = reader.GetSize(), reader.GetNumberOfComponents()
+        if len(size) not in (3, 4):
+            raise InputError(f"not a 3D volume: {'×'.join(map(str, size))} voxels")
+        check_size(*size, *([channels] if channels > 1 else []))
         if kind == "NiftiImageIO":
             _check_nifti_length(path, reader)
-        volume = reader.Execute()
+        return reader.Execute(), {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     except (RuntimeError, OSError, EOFError, zlib.error) as error:
         cause = str(error).strip().splitlines()[-1].replace(str(path), "the file")
         raise InputError(f"damaged, or not what its name says ({cause})") from None
-    if volume.GetDimension() == 4:
-        volume = volume[:, :, :, 0]
+
+
+def _one_volume(image: sitk.Image, pick: Pick) -> sitk.Image:
+    if (channels := image.GetNumberOfComponentsPerPixel()) != 1:
+        raise InputError(f"not one 3D volume: each voxel has {channels} channels")
+    volumes = math.prod(image.GetSize()[3:])
+    if pick.echo not in (None, 1):
+        raise InputError("only DICOM has an `echo`; the volumes of a 4D file are chosen with `phase`")
+    if pick.phase is None and volumes > 1:
+        raise InputError(f"not one 3D volume but {volumes}; choose one with `phase`")
+    if (pick.phase or 1) > volumes:
+        raise InputError(f"no phase {pick.phase}: the file holds {volumes} volume(s)")
+    return image[:, :, :, (pick.phase or 1) - 1] if image.GetDimension() == 4 else image
+
+
+def _standard(volume: sitk.Image) -> sitk.Image:
+    axes = np.reshape(volume.GetDirection(), (3, 3))
+    if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
+        raise InputError("its axes are not at right angles, as after a gantry tilt; resample it in 3D Slicer")
     volume = sitk.DICOMOrient(volume, "LPS")
     voxels = sitk.GetArrayViewFromImage(volume)
     if not np.isfinite(voxels).all():
@@ -67,13 +118,11 @@ def _read_volume(path: Path) -> sitk.Image:
     return image_like(voxels, volume)
 
 
-def _check_header(reader: sitk.ImageFileReader) -> None:
-    size = reader.GetSize()
-    shape = "×".join(map(str, size))
-    if len(size) < 3 or size[3:] not in ((), (1,)) or reader.GetNumberOfComponents() != 1:
-        raise InputError(f"not one 3D volume: {shape} voxels of {reader.GetNumberOfComponents()} channel(s)")
-    if math.prod(size) > MAX_VOXELS:
-        raise InputError(f"{shape} voxels is over the limit of {MAX_VOXELS:,}")
+def _check_self_contained(path: Path) -> None:
+    with path.open("rb") as file:
+        header = re.split(rb"\r?\n\r?\n|ElementDataFile *= *LOCAL", file.read(1 << 20), maxsplit=1)[0]
+    if re.search(rb"^(data ?file:|ElementDataFile *=)", header, re.MULTILINE):
+        raise InputError("a header whose voxels are in another file; save the image as one file")
 
 
 def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:

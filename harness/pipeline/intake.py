@@ -1,11 +1,15 @@
 """From a benchmark to a staged cohort, or to one list of everything that is wrong with it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from harness.cohort import folds
+from harness.cohort import folds, titles
 from harness.cohort.benchmark import Benchmark
+from harness.cohort.giveaway import giveaway_problems
 from harness.cohort.load import load_cohort
+from harness.cohort.table import plain
+from harness.console import say
 from harness.errors import InputError
 from harness.pipeline.staging import Staged, stage
 from harness.pipeline.workbench import Workbench
@@ -16,6 +20,17 @@ Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
 
 def take_in(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose) -> Staged:
     """`folder` is what the table's path is relative to."""
+    staged, problems = examine(benchmark, folder, bench, purpose)
+    if problems:
+        raise InputError(problems)
+    if purpose in ("cross-validate", "train"):
+        for warning in doubts(staged):
+            say(warning, "yellow")
+    return staged
+
+
+def examine(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose) -> tuple[Staged, list[str]]:
+    """The problems, and as much of the cohort as could be staged despite them."""
     cohort, problems = load_cohort(benchmark, folder, labelled=purpose != "predict")
     if purpose == "cross-validate":
         problems += folds.fold_problems(cohort)
@@ -25,7 +40,21 @@ def take_in(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpo
         problems += folds.class_problems(cohort, folds.development_patients(cohort), needed, "training needs")
     elif purpose == "evaluate":
         problems += folds.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
+    if purpose in ("cross-validate", "train"):
+        problems += giveaway_problems(cohort)
     staged, image_problems = stage(cohort, bench)
-    if problems or image_problems:
-        raise InputError([*problems, *image_problems])
-    return staged
+    return staged, [*problems, *image_problems]
+
+
+def doubts(staged: Staged) -> Iterator[str]:
+    """What is allowed, but more often a mistake than not."""
+    benchmark = staged.cohort.benchmark
+    accepted = set(map(plain, benchmark.accept))
+    for name in benchmark.clinical:
+        if (why := titles.postoperative(name)) and plain(name) not in accepted:
+            yield f"The column {name!r} looks postoperative ({why}). Leave it out, or list it under `accept`."
+    for lesion in staged.cohort.lesions:
+        names: dict[str, str] = {}
+        for name, source in lesion.images.items():
+            if source in staged.volumes and (twin := names.setdefault(staged.volumes[source].content, name)) != name:
+                yield f"{staged.cohort.where(lesion)}: {twin} and {name} are the same scan."

@@ -1,0 +1,57 @@
+"""The commands that get a user's own cohort ready."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from harness.cli import options
+from harness.errors import InputError
+
+
+def init(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A spreadsheet with one row for each lesion.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: benchmark.toml beside the table.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the widest.")] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of a CSV file, such as gbk. Default: detected.")
+    ] = None,
+) -> None:
+    """Draft a benchmark file from a table's columns."""
+    from harness.pipeline.init import write_draft
+
+    path, draft = write_draft(table, out, sheet, encoding)
+    for title, why in draft.left_out.items():
+        _show(f"Left out {title!r}: {why}.")
+    _show(f"Wrote {path}. It is a guess: open it and read every line.")
+    for question in draft.open_questions:
+        _show(f"  To do: {question}")
+    _show(f"Then run: mvi-zoo check --benchmark {shlex.quote(str(path))}")
+
+
+def check(
+    benchmark: options.Benchmark,
+    data: options.Data = None,
+    out: Annotated[
+        Path | None, Option(metavar="HTML", help="The contact sheet. Default: runs/<benchmark>/contact-sheet.html.")
+    ] = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """List every problem of a cohort, and draw its outlines. Trains nothing."""
+    from harness.pipeline.check import check_cohort
+
+    found = check_cohort(benchmark, data=data, out=out, jobs=jobs)
+    _show("\n".join([*found.summary, *(f"Note: {note}" for note in found.notes)]))
+    if found.sheet:
+        _show(f"Look at every outline in {found.sheet}")
+    if found.problems:
+        raise InputError(found.problems)
+    _show("No problems found.")
+
+
+def _show(text: str) -> None:
+    """A column's title may hold letters that the terminal lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

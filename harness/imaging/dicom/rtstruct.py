@@ -1,0 +1,73 @@
+"""RTSTRUCT contours, filled on the image they were drawn on."""
+
+import numpy as np
+import SimpleITK as sitk
+from matplotlib.path import Path as Polygon
+from pydicom import Dataset
+
+from harness.errors import InputError
+from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.sources import MAX_SHARE_OUTSIDE, Lineage, choose_segment
+
+MAX_SLICES_OFF_PLANE = 0.2
+OTHER_SERIES = "name the series they were drawn on as the mask's image"
+
+
+def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) -> tuple[sitk.Image, Lineage]:
+    outlines = {
+        int(item.ReferencedROINumber): [
+            contour for contour in item.get("ContourSequence") or () if "CLOSED" in contour.ContourGeometricType
+        ]
+        for item in file.get("ROIContourSequence") or ()
+    }
+    regions = {int(item.ROINumber): item for item in file.StructureSetROISequence if outlines.get(int(item.ROINumber))}
+    number = choose_segment({n: str(item.get("ROIName", "")) for n, item in regions.items()}, segment)
+    to_index = np.linalg.inv(index_to_physical(grid))
+    contours = []
+    for contour in outlines[number]:
+        points = np.array(contour.ContourData, float).reshape(int(contour.NumberOfContourPoints), 3)
+        contours.append((points @ to_index[:3, :3].T + to_index[:3, 3])[:, ::-1])
+    series = tuple(
+        str(item.SeriesInstanceUID)
+        for space in file.get("ReferencedFrameOfReferenceSequence") or ()
+        for study in space.get("RTReferencedStudySequence") or ()
+        for item in study.get("RTReferencedSeriesSequence") or ()
+    )
+    lineage = Lineage(str(regions[number].get("ReferencedFrameOfReferenceUID") or ""), series)
+    return image_like(_fill(contours, grid.GetSize()[::-1]), grid), lineage
+
+
+def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """The voxels whose centre is inside an odd number of contours, so that an inner contour is a hole."""
+    axis = _slice_axis(contours)
+    voxels = np.zeros(shape, np.uint8)
+    slices = np.moveaxis(voxels, axis, 0)
+    enclosed = outside = 0
+    for contour in contours:
+        level, corners = round(contour[:, axis].mean()), np.delete(contour, axis, axis=1)
+        low, high = np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int)
+        if (high - low > 2 * np.array(slices.shape[1:])).any():
+            raise InputError(f"the contours are far larger than the image; {OTHER_SERIES}")
+        centres = np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T
+        centres = centres[Polygon(corners).contains_points(centres)]
+        within = ((centres >= 0) & (centres < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
+        enclosed, outside = enclosed + len(centres), outside + np.count_nonzero(~within)
+        if within.any():
+            slices[level][tuple(centres[within].T)] ^= 1
+    if outside > MAX_SHARE_OUTSIDE * enclosed:
+        raise InputError(f"{outside / enclosed:.0%} of the contours' area lies outside the image; {OTHER_SERIES}")
+    if not voxels.any():
+        raise InputError("the mask is empty: its contours enclose no voxel")
+    return voxels
+
+
+def _slice_axis(contours: list[np.ndarray]) -> int:
+    axis = int(np.max([np.ptp(contour, axis=0) for contour in contours], axis=0).argmin())
+    levels = [round(contour[:, axis].mean()) for contour in contours]
+    if max(np.abs(c[:, axis] - level).max() for c, level in zip(contours, levels, strict=True)) > MAX_SLICES_OFF_PLANE:
+        raise InputError(f"the contours do not lie on the image's slices; {OTHER_SERIES}")
+    # Filled as they are, contours from a series with thicker slices would give a striped mask.
+    gaps = np.diff(np.unique(levels))
+    if 2 * np.count_nonzero(gaps > 1) > gaps.size:
+        raise InputError(f"the contours skip slices of the image; interpolate them, or {OTHER_SERIES}")
+    return axis

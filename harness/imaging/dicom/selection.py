@@ -1,0 +1,152 @@
+"""Which frames of a PACS export are the volume that the user means. Nothing is ever chosen by a guess."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, heights, same_plane
+from harness.imaging.sources import Pick, folded
+
+Stack = list[Frame]
+
+MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PT"}
+ECHO_TAGS = {"echo time": ("EffectiveEchoTime", "EchoTime"), "echo number": ("EchoNumbers",)}
+PHASE_TAGS = {
+    "time point": ("TemporalPositionIndex", "TemporalPositionIdentifier"),
+    "b-value": ("DiffusionBValue",),
+    "acquisition": ("FrameAcquisitionNumber", "AcquisitionNumber"),
+    "trigger time": ("TriggerTime",),
+    "acquired at": ("AcquisitionTime",),
+    "type": ("FrameType", "ImageType"),
+}
+
+
+def select(frames: Sequence[Frame], pick: Pick) -> Stack:
+    stacks = _series(frames, pick)
+    whole = [frame for stack in stacks for frame in stack]
+    echo = set(_one(_split(whole, ECHO_TAGS) if len(stacks) == 1 else {"": whole}, pick.echo, "echo", "echoes"))
+    phases: dict[str, Stack] = {}
+    for number, stack in enumerate(stacks, start=1):
+        prefix = f"stack {number} " if len(stacks) > 1 else ""
+        for label, part in _split([frame for frame in stack if frame in echo], PHASE_TAGS | ECHO_TAGS).items():
+            phases |= {f"{prefix}{label}{more}": own for more, own in _split_by_order(part).items()}
+    return _one(phases, pick.phase, "phase", "phases")
+
+
+def _series(frames: Sequence[Frame], pick: Pick) -> list[Stack]:
+    """The stacks of parallel slices in the chosen series."""
+    scans = [frame for frame in frames if "LOCALIZER" not in (frame.get("ImageType") or ())]
+    every = [stacks for own in _grouped(scans, _uid).values() if (stacks := _stacks(own))]
+    if not every:
+        raise InputError("no DICOM volume, only single slices, localisers or other files; name a whole series' folder")
+    every.sort(key=lambda stacks: int(stacks[0][0].get("SeriesNumber") or 0))
+    found = [stacks for stacks in every if _matches(stacks[0][0], pick)]
+    if len(found) == 1:
+        return found[0]
+    # A number that two studies share needs the UID.
+    with_uid = len({stacks[0][0].get("SeriesNumber") for stacks in every}) < len(every)
+    listed = "; ".join(_describe(stacks, with_uid) for stacks in found or every)
+    if found:
+        raise InputError(f"{len(found)} series fit; choose one with `series`: {listed}")
+    wanted = [MODALITIES.get(pick.modality or ""), "series", pick.series and repr(pick.series)]
+    raise InputError(f"no {' '.join(filter(None, wanted))}; it holds {listed}")
+
+
+def _uid(frame: Frame) -> str:
+    return str(frame.get("SeriesInstanceUID"))
+
+
+def _matches(frame: Frame, pick: Pick) -> bool:
+    modality = frame.get("Modality")
+    if pick.modality and modality in MODALITIES.values() and modality != MODALITIES[pick.modality]:
+        return False
+    if pick.series is None:
+        return True
+    wanted, number = folded(pick.series), frame.get("SeriesNumber")
+    if wanted.isdecimal():
+        return number is not None and int(number) == int(wanted)
+    pattern = ".*".join(map(re.escape, wanted.split("*")))
+    return wanted == _uid(frame) or bool(re.fullmatch(pattern, folded(frame.get("SeriesDescription") or "")))
+
+
+def _describe(stacks: Sequence[Stack], with_uid: bool) -> str:
+    frame = stacks[0][0]
+    details = f"{frame.get('Modality')}, {sum(map(len, stacks))} slices{f', {_uid(frame)}' if with_uid else ''}"
+    return f"{frame.get('SeriesNumber')} {str(frame.get('SeriesDescription') or '')!r} ({details})"
+
+
+def _stacks(frames: Stack) -> list[Stack]:
+    """A lone picture in another plane is the scanner's note of where the slices lie."""
+    stacks: list[Stack] = []
+    for frame in sorted(frames, key=_instance):
+        stack = next((stack for stack in stacks if same_plane(stack[0].plane, frame.plane)), None)
+        if stack is None:
+            stacks.append([frame])
+        else:
+            stack.append(frame)
+    return [stack for stack in stacks if np.ptp(heights(stack)) > SAME_PLACE_MM]
+
+
+def _split(frames: Stack, tags: dict[str, tuple[str, ...]]) -> dict[str, Stack]:
+    """The volumes that cover the same anatomy and that the tags tell apart, in order, by what to call them.
+
+    A tag that changes along one volume (step-and-shoot CT, interleaved breath-holds) splits nothing.
+    """
+    normal = frames[0].axes[2]
+    if np.diff(np.sort(heights(frames))).min(initial=np.inf) >= 0.75 * float(frames[0].get("SliceThickness") or 1e9):
+        return {"": frames}
+    for title, keywords in tags.items():
+        groups = _grouped(frames, lambda frame: _sortable(frame.get(*keywords)))  # noqa: B023
+        spans = [heights(group, normal) for group in groups.values()]
+        shared = min(map(np.max, spans)) - max(map(np.min, spans))
+        if len(groups) > 1 and shared > SAME_PLACE_MM:
+            return {
+                f"{title} {value[1]} {label}".strip(): part
+                for value in sorted(groups)
+                for label, part in _split(groups[value], tags).items()
+            }
+    return {"": frames}
+
+
+def _split_by_order(frames: Stack) -> dict[str, Stack]:
+    """Where no tag tells volumes apart but every position repeats equally often, the scanner's numbering does."""
+    normal = frames[0].axes[2]
+    places = list(_grouped(sorted(frames, key=_instance), lambda f: round(float(f.position @ normal), 2)).values())
+    repeats = len(places[0])
+    if repeats == 1 or any(len(own) != repeats or len(set(map(_instance, own))) < repeats for own in places):
+        return {"": frames}
+    return {f" repeat {i + 1}": [own[i] for own in places] for i in range(repeats)}
+
+
+def _one(parts: dict[str, Stack], wanted: int | None, key: str, plural: str) -> Stack:
+    if len(parts) == 1 and wanted in (None, 1):
+        return next(iter(parts.values()))
+    if wanted and wanted <= len(parts):
+        return list(parts.values())[wanted - 1]
+    listed = "; ".join(
+        f"{number} ({label.strip() or 'the only one'}, {len(part)} slices)"
+        for number, (label, part) in enumerate(parts.items(), start=1)
+    )
+    if wanted:
+        raise InputError(f"the series has no {key} {wanted}; it holds {listed}")
+    raise InputError(f"the series holds {len(parts)} {plural}; choose one with `{key}`: {listed}")
+
+
+def _instance(frame: Frame) -> tuple[int, int]:
+    return int(frame.get("InstanceNumber") or 0), frame.index
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    if isinstance(value, int | float):
+        return float(value), f"{float(value):g}"
+    return 0.0, value if isinstance(value, str) else "/".join(map(str, value or ()))
+
+
+def _grouped(frames: Sequence[Frame], key: Callable[[Frame], Any]) -> dict[Any, Stack]:
+    groups: dict[Any, Stack] = {}
+    for frame in frames:
+        groups.setdefault(key(frame), []).append(frame)
+    return groups

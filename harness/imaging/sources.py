@@ -1,0 +1,82 @@
+"""What can be said about a user's image files without an imaging library."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+
+MAX_VOXELS = 1 << 30
+MAX_FILES_IN_FOLDER = 100_000
+# The share of a lesion that may lie outside an image: resampling frays the edge of one that touches it.
+MAX_SHARE_OUTSIDE = 0.05
+SWAPPED = "are the image and mask columns swapped?"
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Which volume is meant, where a file or folder holds several."""
+
+    modality: str | None = None
+    series: str | None = None
+    phase: int | None = None
+    echo: int | None = None
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The DICOM UIDs that tie a mask to the images it was drawn on. Other formats have none."""
+
+    frame_of_reference: str = ""
+    series: tuple[str, ...] = ()
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def is_dicom_source(path: Path) -> bool:
+    return path.is_dir() or (path.is_file() and is_dicom(path))
+
+
+def dicom_files(source: Path) -> list[Path]:
+    """The file itself, or the DICOM files at any depth of a folder, whatever their names."""
+    if not source.is_dir():
+        return [source]
+    found: list[Path] = []
+    for folder, _, names in os.walk(source, onerror=_raise, followlinks=True):
+        found += (Path(folder, name) for name in names)
+        if len(found) > MAX_FILES_IN_FOLDER:
+            raise InputError(f"the folder holds more than the limit of {MAX_FILES_IN_FOLDER:,} files")
+    return sorted(path for path in found if path.is_file() and is_dicom(path))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def check_size(*size: int) -> None:
+    if math.prod(size) > MAX_VOXELS:
+        raise InputError(f"{'×'.join(map(str, size))} voxels is over the limit of {MAX_VOXELS:,}")
+
+
+def folded(name: object) -> str:
+    return " ".join(str(name).casefold().split())
+
+
+def choose_segment(names: Mapping[int, str], wanted: int | str | None) -> int:
+    """The number of the structure that `wanted` names or numbers, or of the only one."""
+    if not names:
+        raise InputError("the mask is empty")
+    listed = ", ".join(f"{number} {name!r}" if name else str(number) for number, name in names.items())
+    found = [n for n, name in names.items() if wanted is None or folded(wanted) in (str(n), folded(name))]
+    if len(found) == 1:
+        return found[0]
+    if wanted is None:
+        raise InputError(f"the mask holds several structures ({listed}); choose one with `segment`")
+    if found:
+        raise InputError(f"segment {wanted!r} could be more than one of {listed}; choose another name or number")
+    raise InputError(f"the mask has no segment {wanted!r}; it holds {listed}")
