@@ -1,0 +1,48 @@
+"""Shortcuts for the cohort tests."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from harness.cohort.load import load_cohort
+from harness.errors import InputError
+from harness.execution.placement import Placement
+from harness.pipeline.benchmarks import read_benchmark
+from harness.pipeline.intake import take_in
+from harness.pipeline.workbench import Workbench
+
+voxels = sitk.GetArrayFromImage
+
+
+def load(benchmark):
+    return load_cohort(read_benchmark(benchmark), Path(benchmark).parent)
+
+
+def intake(benchmark, purpose="cross-validate"):
+    bench = Workbench.open(Path("runs/test"), Placement("local", 1))
+    return take_in(read_benchmark(benchmark), Path(benchmark).parent, bench, purpose)
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(InputError) as raised:
+        function(*arguments, **options)
+    return str(raised.value)
+
+
+def assert_same(image, expected, mm=1e-4):
+    np.testing.assert_array_equal(voxels(image), voxels(expected))
+    for part in (sitk.Image.GetOrigin, sitk.Image.GetSpacing, sitk.Image.GetDirection):
+        np.testing.assert_allclose(part(image), part(expected), rtol=0, atol=mm)
+
+
+def oblique(image):
+    turned = sitk.Image(image)
+    turned.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.2, -0.15, 0.3).GetMatrix())
+    return turned
+
+
+def written(image, name):
+    sitk.WriteImage(image, name)
+    return Path(name)
