@@ -17,6 +17,7 @@ NEGATIVE = {"0", "no", "false", "n", "m0", "none", "negative", "neg", "absent", 
 LOOKS_MISSING = r"\[.*\]|unknown|not (available|done|reported|known)|missing|不详|未知|未查"
 LOOKS_LIKE_FILE = r".*\.(nii|nii\.gz|nrrd|mha|dcm)\"?"
 LOOKS_LIKE_DATE = r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}( .*)?"
+CELLS_TO_JUDGE_BY = 40
 MAX_LABEL_VALUES = 12
 MAX_CLINICAL_NUMBERS = 60
 """More columns of numbers than this are taken for features."""
@@ -77,7 +78,7 @@ class Draft:
         return [cell for cell in cells if cell.lower() not in NA_SPELLINGS and cell not in self.missing]
 
     def _share(self, title: str, test: Callable[[str], object]) -> float:
-        cells = [cell for cell in self.cells[title][:200] if cell not in NO_NUMBER]
+        cells = [cell for cell in self.cells[title][:CELLS_TO_JUDGE_BY] if cell not in NO_NUMBER]
         return sum(bool(test(cell)) for cell in cells) / max(len(cells), 1)
 
     def _holds_files(self, title: str) -> bool:
@@ -173,7 +174,7 @@ class Draft:
         for title in self.features:
             groups.setdefault(glob.escape(re.split(r"(?<=[_-])", title)[0]) + "*", []).append(title)
         others = [plain(title) for title in self.cells if title not in self.features]
-        patterns = []
+        patterns: list[str] = []
         for pattern, own in groups.items():
             is_exact = len(own) > 1 and not any(fnmatch.fnmatchcase(title, plain(pattern)) for title in others)
             patterns += [pattern] if is_exact else map(glob.escape, own)

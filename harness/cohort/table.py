@@ -200,7 +200,8 @@ def _sheet_rows(path: Path, book: CalamineWorkbook, name: str) -> Iterator[Row]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.height > MAX_ROWS + HEADER_WITHIN_ROWS:
         raise InputError(f"{path}: the sheet {name!r} has more than the limit of {MAX_ROWS:,} rows")
-    for number, values in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True), start=1):
+    rows: Sequence[Sequence[object]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for number, values in enumerate(rows, start=1):
         if any(cells := list(map(_cell_text, values))):
             yield Row(number, cells)
 

@@ -125,6 +125,12 @@ def test_phases_without_tags_go_by_instance_number_or_are_refused():
     assert "unevenly spaced slices: 2.60 mm" in refusal(read_image, shifted)
 
 
+def test_time_points_are_kept_apart_even_where_their_slices_would_fit_between_each_other():
+    for number, phase in enumerate([scan(0), scan(1, z=7.5)], start=1):
+        save(slices(phase, SeriesInstanceUID="1.2.3", SliceThickness=2.5, TemporalPositionIdentifier=number), FOLDER)
+    assert_same(read_image(FOLDER, Pick(phase=1)), scan(0))
+
+
 def test_echoes_and_phases_together():
     for seed, (time_point, echo_time) in enumerate([(1, 2.4), (1, 1.2), (2, 2.4), (2, 1.2)]):
         tags = {"TemporalPositionIdentifier": time_point, "EchoTime": echo_time, "SeriesInstanceUID": "1.2.3"}

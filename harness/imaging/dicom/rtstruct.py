@@ -51,7 +51,7 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         centres = np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T
         centres = centres[Polygon(corners).contains_points(centres)]
         within = ((centres >= 0) & (centres < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
-        enclosed, outside = enclosed + len(centres), outside + np.count_nonzero(~within)
+        enclosed, outside = enclosed + len(centres), outside + int(np.count_nonzero(~within))
         if within.any():
             slices[level][tuple(centres[within].T)] ^= 1
     if outside > MAX_SHARE_OUTSIDE * enclosed:

@@ -22,6 +22,7 @@ PHASE_TAGS = {
     "acquired at": ("AcquisitionTime",),
     "type": ("FrameType", "ImageType"),
 }
+VARY_WITHIN_A_VOLUME = ("acquisition", "trigger time", "acquired at")
 
 
 def select(frames: Sequence[Frame], pick: Pick) -> Stack:
@@ -96,9 +97,11 @@ def _split(frames: Stack, tags: dict[str, tuple[str, ...]]) -> dict[str, Stack]:
     A tag that changes along one volume (step-and-shoot CT, interleaved breath-holds) splits nothing.
     """
     normal = frames[0].axes[2]
-    if np.diff(np.sort(heights(frames))).min(initial=np.inf) >= 0.75 * float(frames[0].get("SliceThickness") or 1e9):
-        return {"": frames}
+    closest = np.diff(np.sort(heights(frames))).min(initial=np.inf)
+    slices_overlap = closest < 0.75 * float(frames[0].get("SliceThickness") or np.inf)
     for title, keywords in tags.items():
+        if title in VARY_WITHIN_A_VOLUME and not slices_overlap:
+            continue
         groups = _grouped(frames, lambda frame: _sortable(frame.get(*keywords)))  # noqa: B023
         spans = [heights(group, normal) for group in groups.values()]
         shared = min(map(np.max, spans)) - max(map(np.min, spans))
