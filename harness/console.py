@@ -1,5 +1,8 @@
 """Messages about a run's progress. They go to standard error, which leaves the output to results."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
 
 console = Console(stderr=True, highlight=False)
@@ -7,6 +10,16 @@ console = Console(stderr=True, highlight=False)
 
 def say(message: str, style: str | None = None) -> None:
     console.print(message, style=style, markup=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def without_live_display() -> Iterator[None]:
+    """Progress bars that redraw themselves would write over a debugger's prompt."""
+    before, console.is_interactive = console.is_interactive, False
+    try:
+        yield
+    finally:
+        console.is_interactive = before
 
 
 def count(number: int, noun: str) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from harness.config import did_you_mean, load_toml
-from harness.contract.manifest import Budget, Manifest
+from harness.contract.manifest import Manifest, Scale
 from harness.errors import InputError
+from harness.files import digest, file_digest
 
 BUILT_IN = Path(__file__).resolve().parents[1] / "zoo"
 MANIFEST = "entry.toml"
@@ -30,7 +31,7 @@ class Entry:
     def name(self) -> str:
         return self.folder.name + (f":{self.variant}" if self.variant else "")
 
-    def manifest(self, budget: Budget) -> Manifest:
+    def manifest(self, budget: Scale) -> Manifest:
         return self.published.resolve(budget, self.variant)
 
     @cached_property
@@ -42,6 +43,10 @@ class Entry:
             paths = (Path(parent, name) for name in sorted(filter(_can_matter, names)))
             found |= {path.relative_to(self.folder).as_posix(): path for path in paths if path.is_file()}
         return found
+
+    @cached_property
+    def code_digest(self) -> str:
+        return digest({name: file_digest(path) for name, path in self.files.items()})
 
     @cached_property
     def radiomics_params(self) -> Mapping[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Failures that are reported in words, without a traceback."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -13,3 +14,11 @@ class InputError(Exception):
 
 class EntryUnavailable(Exception):
     """Something that one entry needs cannot be had. That entry fails; the others go on."""
+
+
+class EntryFailed(Exception):
+    """The one entry that a command is about has failed."""
+
+    def __init__(self, entry: str, reason: str, log: Path | None = None) -> None:
+        self.reason, self.log = reason, log
+        super().__init__(f"{entry} failed: {reason}" + (f" (log: {log})" if log else ""))

@@ -128,8 +128,7 @@ def test_lesion_looks_like_hcc(scans):
 
 def test_corona_follows_the_latent_value(scans):
     corona = {
-        site: shell_mean(scans, site, REFERENCE, 0, 4) - shell_mean(scans, site, REFERENCE, 10, 13)
-        for site in SITES
+        site: shell_mean(scans, site, REFERENCE, 0, 4) - shell_mean(scans, site, REFERENCE, 10, 13) for site in SITES
     }
     assert corona["B"] > corona["A"] + 15
 
@@ -166,7 +165,5 @@ def test_lesion_stays_12_mm_inside_every_image(drawn):
         surface = rays * lesion.radius_towards(*rays)
         for name in IMAGES:
             motion = true_motion(patient, name)
-            moved = (np.reshape(motion.GetMatrix(), (3, 3)) @ surface).T + motion.TransformPoint(
-                lesion.centre
-            )
+            moved = (np.reshape(motion.GetMatrix(), (3, 3)) @ surface).T + motion.TransformPoint(lesion.centre)
             assert np.all(np.abs(moved).max(axis=0) + 12 <= np.abs(site.coarse.get(name, site.grid).origin))

@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from harness.cli import benchmark, cohort, containers
-from harness.errors import InputError
+from harness.cli import authoring, benchmark, cohort, containers, weights
+from harness.errors import EntryFailed, EntryUnavailable, InputError
 
 app = typer.Typer(
     help="Compare methods that predict microvascular invasion, on identical patient folds. For research only.",
@@ -21,19 +21,29 @@ app.command("list")(benchmark.list_entries)
 app.command("init")(cohort.init)
 app.command("check")(cohort.check)
 app.command("features")(benchmark.features)
+app.command("new")(authoring.new)
+app.command("verify")(authoring.verify)
+app.command("train")(weights.train)
+app.command("predict")(weights.predict)
+app.command("evaluate")(weights.evaluate)
+app.command("push")(weights.push)
+app.command("pull")(weights.pull)
 app.command("build")(containers.build)
 app.command("doctor")(containers.doctor)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop jobs as tidily as on Ctrl-C.
     try:
-        app()
+        app(arguments)
     except InputError as error:
         number = len(error.problems)
         print(f"Stopped by {number} problem{'s' * (number > 1)}:", file=sys.stderr)
         print(*(f"  - {problem}" for problem in error.problems), sep="\n", file=sys.stderr)
         sys.exit(2)
+    except (EntryFailed, EntryUnavailable) as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
     except OSError as error:  # a full disk, or a folder that may not be written
         print(f"Stopped: {error}", file=sys.stderr)
         sys.exit(2)

@@ -27,9 +27,7 @@ def run(
     budget: options.Budget = None,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
-    time_limit: Annotated[
-        float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: each entry's own.")
-    ] = None,
+    time_limit: options.TimeLimit = None,
     memory: options.Memory = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm.")] = False,
     partition: Annotated[str | None, Option(metavar="NAME", help="The Slurm partition.")] = None,

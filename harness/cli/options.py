@@ -17,3 +17,4 @@ Backend = Annotated[
     Option(help="Where entries run. auto: in containers if the image is built, else local processes."),
 ]
 Memory = Annotated[float | None, Option(min=0.01, metavar="GB", help="Memory for each container or Slurm job.")]
+TimeLimit = Annotated[float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: the entry's own.")]

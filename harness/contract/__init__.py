@@ -1,6 +1,7 @@
 """What a method sees. Importing this loads neither SimpleITK nor torch."""
 
 from harness.contract.types import (
+    HOLDS_PATIENT_ROWS,
     Case,
     Context,
     Prediction,
@@ -11,4 +12,14 @@ from harness.contract.types import (
     modality,
 )
 
-__all__ = ["Case", "Context", "Prediction", "Predictor", "Sample", "TrainingSet", "Weights", "modality"]
+__all__ = [
+    "HOLDS_PATIENT_ROWS",
+    "Case",
+    "Context",
+    "Prediction",
+    "Predictor",
+    "Sample",
+    "TrainingSet",
+    "Weights",
+    "modality",
+]

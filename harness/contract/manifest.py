@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field, model_validator
 from harness.config import ImageName, Strict, did_you_mean
 
 Budget = Literal["paper", "quick"]
+Scale = Literal["paper", "quick", "verify"]
+"""`verify` shrinks `quick` further, for the conformance checks alone."""
 Need = Literal["images", "mask", "training_mask", "clinical", "radiomics"]
 Region = Literal["tumour", "zot", "rim"]
 
@@ -25,6 +27,8 @@ class Pretrained(Strict):
     revision: str | None = None
     only_with: Need | None = None
     """An optional input without which the file is of no use, and is not fetched."""
+    fit_only: bool = False
+    """Only `fit` reads it, so predicting from saved weights needs no download."""
 
 
 class Override(Strict):
@@ -40,12 +44,14 @@ class Override(Strict):
 
 
 class Variant(Override):
-    budget: dict[Budget, Override] = {}
+    budget: dict[Scale, Override] = {}
 
 
 class Manifest(Strict):
     format: Literal[1] = 1
     title: str
+    citation: str | None = None
+    """For the methods paragraph of a report."""
     needs: list[Need]
     optional: list[Need] = []
     """Inputs that the entry takes where the cohort has them."""
@@ -53,6 +59,8 @@ class Manifest(Strict):
     """As published. Empty means all of the cohort's."""
     training_mask_margin_mm: float = Field(0, ge=0)
     """The masks to learn, and to be scored on, are grown by this much."""
+    weights_version: int | None = None
+    """A promise that saved weights of this version keep their meaning when the code is edited."""
     gpu: bool = False
     """Give each job a GPU where there is one."""
     time_limit_minutes: float = Field(240, gt=0)
@@ -62,7 +70,7 @@ class Manifest(Strict):
     radiomics: Radiomics = Radiomics()
     pretrained: dict[str, Pretrained] = {}
     settings: dict[str, Any] = {}
-    budget: dict[Budget, Override] = {}
+    budget: dict[Scale, Override] = {}
     variants: dict[str, Variant] = {}
 
     @model_validator(mode="after")
@@ -87,11 +95,12 @@ class Manifest(Strict):
             raise ValueError("; ".join(problems))
         return self
 
-    def resolve(self, budget: Budget, variant: str | None = None) -> Self:
+    def resolve(self, budget: Scale, variant: str | None = None) -> Self:
         """The manifest as it runs: the budget's changes, then the variant's, then its budget's."""
-        layers = [self.budget.get(budget)]
+        scales: list[Scale] = ["quick", "verify"] if budget == "verify" else [budget]
+        layers = [self.budget.get(scale) for scale in scales]
         if variant is not None:
-            layers += [self.variants[variant], self.variants[variant].budget.get(budget)]
+            layers += [self.variants[variant], *(self.variants[variant].budget.get(scale) for scale in scales)]
         resolved = self.model_copy(update={"budget": {}, "variants": {}})
         for layer in filter(None, layers):
             replaced = layer.model_dump(

@@ -18,6 +18,9 @@ Sample = Mapping[str, Any]
 Weights = Mapping[str, Any]
 """Names to NumPy arrays or JSON values."""
 
+HOLDS_PATIENT_ROWS = "holds_patient_rows"
+"""Set this name to true in weights that keep individual patients' values: they are not uploaded unasked."""
+
 
 def modality(image_name: str) -> str:
     """`ct`, `mr` or `pet`: an image's name starts with it."""

@@ -20,19 +20,19 @@ class Bars:
             TimeRemainingColumn(elapsed_when_finished=True),
             console=console,
             speed_estimate_period=600,
-            disable=not console.is_terminal,
+            disable=not console.is_interactive,
         )
         self.bars = {title: self.progress.add_task(title, total=n, start=False) for title, n in totals.items()}
         self.started: dict[str, float] = {}
         self.last_line = time.monotonic()
 
     def __enter__(self) -> Self:
-        if console.is_terminal:
+        if console.is_interactive:
             self.progress.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if console.is_terminal:
+        if console.is_interactive:
             self.progress.stop()
 
     def update(self, title: str, done: float) -> None:
@@ -41,7 +41,7 @@ class Bars:
             self.started[title] = now
             self.progress.start_task(self.bars[title])
         self.progress.update(self.bars[title], completed=done)
-        if not console.is_terminal and done and now - self.last_line > LINE_EVERY_S:
+        if not console.is_interactive and done and now - self.last_line > LINE_EVERY_S:
             self.last_line = now
             share = done / self.totals[title]
             say(f"{title}: {share:.0%}, about {duration((now - self.started[title]) * (1 / share - 1))} left")
@@ -52,5 +52,5 @@ class Bars:
             self.progress.stop_task(self.bars[title])
         else:
             self.progress.update(self.bars[title], completed=self.totals[title])
-        if not console.is_terminal and title in self.started:
+        if not console.is_interactive and title in self.started:
             say(f"{title}: {'failed' if failed else 'done'} after {duration(time.monotonic() - self.started[title])}")

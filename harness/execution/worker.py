@@ -20,28 +20,32 @@ MAX_REASON_CHARACTERS = 400
 def main(inputs: Path, outputs: Path) -> int:
     faulthandler.enable()
     try:
-        for index, task in enumerate(read_json(inputs / "job.json")):
-            step = importlib.import_module(f"harness.execution.steps.{task['step']}")
-            work = Work(
-                spec=task["spec"],
-                files={name: inputs / file for name, file in task["files"].items()},
-                out=outputs / str(index),
-                checkpoint_dir=outputs / "checkpoint",
-                threads=int(os.environ["OMP_NUM_THREADS"]),
-                progress=partial(_report_progress, outputs, index),
-            )
-            work.out.mkdir()
-            started = time.perf_counter()
-            result = step.run(work)
-            measured = {"seconds": time.perf_counter() - started, "peak_memory_mb": _peak_memory_mb()}
-            write_text(work.out / "result.json", json.dumps(measured | result))
-            work.progress(1)
-            print(f"{task['step']} {index}: done in {measured['seconds']:.2f} s")
+        run_tasks(inputs, outputs, int(os.environ["OMP_NUM_THREADS"]))
+        print(f"The job finished. Peak memory: {_peak_memory_mb():.0f} MB.")
     except BaseException as error:  # An entry's `sys.exit()` is a failure too.
         traceback.print_exc()
         write_text(outputs / "error.json", json.dumps(_reason(error, inputs, outputs)))
         return 1
     return 0
+
+
+def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
+    for index, task in enumerate(read_json(inputs / "job.json")):
+        step = importlib.import_module(f"harness.execution.steps.{task['step']}")
+        work = Work(
+            spec=task["spec"],
+            files={name: inputs / file for name, file in task["files"].items()},
+            out=outputs / str(index),
+            checkpoint_dir=outputs / "checkpoint",
+            threads=threads,
+            progress=partial(_report_progress, outputs, index),
+        )
+        work.out.mkdir()
+        started = time.perf_counter()
+        result = step.run(work)
+        measured = {"seconds": time.perf_counter() - started, "peak_memory_mb": _peak_memory_mb()}
+        write_text(work.out / "result.json", json.dumps(measured | result))
+        work.progress(1)
 
 
 def _report_progress(outputs: Path, tasks_done: int, fraction: float) -> None:

@@ -1,11 +1,12 @@
 """Carries several entries through their tasks together; one that fails drops out alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.errors import EntryFailed
+from harness.execution.group import Group
 from harness.execution.local import LocalBackend
-from harness.execution.scheduler import Group
 from harness.execution.store import Task
 from harness.pipeline.plan import Fold, Plan
 from harness.pipeline.workbench import Workbench
@@ -15,21 +16,25 @@ from harness.pipeline.workbench import Workbench
 class Attempt:
     plan: Plan
     folds: Sequence[Fold]
-    time_limit_s: float
+    time_limit_minutes: float | None = None
     failure: str | None = None
     failure_log: Path | None = None
-    scores: list[Task] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, plan: Plan, fold_of: Mapping[str, int], time_limit_minutes: float | None) -> "Attempt":
-        return cls(plan, plan.folds(fold_of), 60 * (time_limit_minutes or plan.manifest.time_limit_minutes))
+    scores: dict[str, Task] = field(default_factory=dict)
+    """Of predicted masks, by fold name."""
 
     @property
     def untrained_folds(self) -> list[Fold]:
         return [fold for fold in self.folds if not fold.task.done]
 
     def group(self, title: str, tasks: Sequence[Task], *, job_a_task: bool = False) -> Group:
-        return Group(title, tasks, self.plan.backend, self.time_limit_s, job_a_task, self.plan.uses_gpu)
+        limit_s = 60 * (self.time_limit_minutes or self.plan.manifest.time_limit_minutes)
+        return Group(title, tasks, self.plan.backend, limit_s, job_a_task, self.plan.uses_gpu)
+
+    def finish_alone(self) -> None:
+        """For the commands about one entry, which have nothing to report if it fails."""
+        carry_out([self], self.plan.bench)
+        if self.failure:
+            raise EntryFailed(self.plan.entry.name, self.failure, self.failure_log)
 
 
 def carry_out(attempts: Sequence[Attempt], bench: Workbench) -> None:
@@ -72,5 +77,5 @@ def _scoring(attempt: Attempt) -> list[Group]:
                 files[f"true/{index}"] = unit.target.output("mask.npz")
                 files[f"predicted/{index}"] = fold.task.output(f"mask-{index}.npz")
         if files:
-            attempt.scores.append(attempt.plan.bench.task("score", {}, files))
-    return [Group("Scoring predicted masks", attempt.scores, LocalBackend())]
+            attempt.scores[fold.name] = attempt.plan.bench.task("score", {}, files)
+    return [Group("Scoring predicted masks", list(attempt.scores.values()), LocalBackend())]

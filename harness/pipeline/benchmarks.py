@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from harness.cohort.benchmark import Benchmark
+from harness.cohort.model import Cohort
 from harness.cohort.phantom import patients
 from harness.config import did_you_mean, load_toml
 from harness.errors import InputError
@@ -30,6 +31,11 @@ def data_folder(source: str | Path, data: Path | None, bench: Workbench) -> Path
     if data:
         raise InputError(f"--data has no use with {source}, which is generated; name your file with --benchmark")
     return _generate_phantom(bench)
+
+
+def check_output_table(out: Path, cohort: Cohort, source: str | Path) -> None:
+    if out.is_dir() or out.resolve() in (cohort.table.resolve(), Path(source).resolve()):
+        raise InputError(f"{out}: --out must name a new CSV file, not a folder or one of the inputs")
 
 
 def _generate_phantom(bench: Workbench) -> Path:

@@ -6,13 +6,13 @@ from typing import Any
 
 from harness.cohort.model import Lesion
 from harness.contract import modality
-from harness.contract.manifest import Budget
-from harness.execution.scheduler import Group
+from harness.contract.manifest import Scale
+from harness.execution.group import Group
 from harness.execution.store import Task
 from harness.files import digest
 from harness.pipeline.staging import Staged
 
-SPACING_MM: dict[Budget, float] = {"paper": 1.0, "quick": 2.0}
+SPACING_MM: dict[Scale, float] = {"paper": 1.0, "quick": 2.0, "verify": 2.0}
 
 
 @dataclass(frozen=True, eq=False)

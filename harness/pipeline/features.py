@@ -9,7 +9,7 @@ from harness.entries import read_params
 from harness.errors import InputError
 from harness.execution.placement import Placement
 from harness.files import read_json, write_csv
-from harness.pipeline.benchmarks import data_folder, read_benchmark
+from harness.pipeline.benchmarks import check_output_table, data_folder, read_benchmark
 from harness.pipeline.extraction import SPACING_MM, Extraction, Extractions
 from harness.pipeline.intake import take_in
 from harness.pipeline.workbench import Workbench
@@ -33,8 +33,7 @@ def write_features(
     bench = Workbench.open(Path("runs") / spec.name, placement)
     staged = take_in(spec, data_folder(benchmark, data, bench), bench, "predict")
     cohort = staged.cohort
-    if out.is_dir() or out.resolve() in (cohort.table.resolve(), Path(benchmark).resolve()):
-        raise InputError(f"{out}: --out must name a new CSV file, not a folder or one of the inputs")
+    check_output_table(out, cohort, benchmark)
 
     spacing = None if params else SPACING_MM[budget or spec.budget]
     planner = Extractions(staged)

@@ -1,6 +1,6 @@
 """The tasks of one entry on one cohort. This is where a job is kept from what it must not see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 from harness.cohort.model import Lesion
 from harness.cohort.table import plain
 from harness.contract import modality
-from harness.contract.manifest import Budget
-from harness.entries import Entry
 from harness.execution.store import Input, Task
-from harness.files import digest, file_digest
+from harness.files import digest
 from harness.pipeline import pretrained
-from harness.pipeline.extraction import SPACING_MM, Extraction, Extractions
-from harness.pipeline.inputs import CannotRun, choose_inputs
+from harness.pipeline.extraction import Extractions
+from harness.pipeline.recipe import Recipe
+from harness.report.results import EXTERNAL
 
 
 @dataclass(frozen=True)
@@ -38,34 +37,43 @@ class Unit:
 
 @dataclass(frozen=True)
 class Fold:
+    """One job: a fit, predictions for the units held out of it, or both."""
+
+    name: str
     task: Task
     held_out: Sequence[Unit]
 
 
 class Plan:
-    """Raises CannotRun or EntryUnavailable where there can be none."""
+    """Raises EntryUnavailable where there can be none."""
 
-    def __init__(self, entry: Entry, budget: Budget, extractions: Extractions) -> None:
-        self.entry, self.budget = entry, budget
+    def __init__(self, recipe: Recipe, extractions: Extractions, *, trains: bool = True) -> None:
+        self.recipe = recipe
+        self.entry, self.budget, self.manifest, self.inputs = (
+            recipe.entry,
+            recipe.budget,
+            recipe.manifest,
+            recipe.inputs,
+        )
         self.staged, self.bench = extractions.staged, extractions.staged.bench
-        self.benchmark = self.staged.cohort.benchmark
-        self.manifest = entry.manifest(budget)
-        self.inputs = choose_inputs(self.manifest, self.benchmark)
-        self.extractions = self._plan_extractions(extractions)
+        self.extractions = [
+            extractions.plan(name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
+            for name in (self.inputs.images if recipe.radiomics_params else ())
+            for region in self.manifest.radiomics.regions
+        ]
         self.uses_gpu = self.manifest.gpu and self.bench.has_gpu
-        store = self.bench.store
-        code = store.keep("entries", digest({n: file_digest(p) for n, p in entry.files.items()}), entry.files)
+        code = self.bench.store.keep("entries", self.entry.code_digest, self.entry.files)
         self.files = {"entry": code} | {
-            f"pretrained/{name}": pretrained.fetch(item, store)
+            f"pretrained/{name}": pretrained.fetch(item, self.bench.store)
             for name, item in self.manifest.pretrained.items()
-            if item.only_with in (None, *self.inputs.given)
+            if item.only_with in (None, *self.inputs.given) and (trains or not item.fit_only)
         }
         self.code = code.path
         self.backend = self.bench.backend(self.code)
 
     @cached_property
     def alignments(self) -> dict[tuple[Lesion, str], Task]:
-        names = self.inputs.images if self.benchmark.has_masks else ()
+        names = self.inputs.images if self.staged.cohort.benchmark.has_masks else ()
         return {(lesion, n): self.staged.alignment(lesion, n) for lesion in self.staged.cohort.lesions for n in names}
 
     @cached_property
@@ -78,27 +86,43 @@ class Plan:
             scans.setdefault(tuple(self.staged.image(lesion, n).content for n in self.inputs.images), []).append(lesion)
         return [self._unit(scan) for scan in scans.values()]
 
-    def folds(self, fold_of: Mapping[str, int]) -> list[Fold]:
-        return [
-            self._fold(
-                train=[unit for unit in self.units if fold_of[unit.patient] != fold],
-                test=[unit for unit in self.units if fold_of[unit.patient] == fold],
-            )
-            for fold in sorted(set(fold_of.values()))
-        ]
+    def provenance(self) -> dict[str, Any]:
+        steps = [self.bench.code(step, self.code) for step in ("prepare", "fold")]
+        steps += [self.bench.code("extract")] if self.extractions else []
+        return {
+            "code": digest(self.entry.code_digest, [step.source for step in steps]),
+            "versions": dict(sorted(item for step in steps for item in step.libraries.items())),
+        }
 
-    def _fold(self, train: Sequence[Unit], test: Sequence[Unit]) -> Fold:
-        patients = _shuffled_by_content(train, self.benchmark.seed)
+    def folds(self, fold_of: Mapping[str, int]) -> list[Fold]:
+        """Patients without a fold are external: one more model, trained on all the folds, scores them."""
+        folds = [
+            self.fit(f"fold-{k}", {p for p in fold_of if fold_of[p] != k}, {p for p in fold_of if fold_of[p] == k})
+            for k in sorted(set(fold_of.values()))
+        ]
+        external = self.staged.cohort.patients.keys() - fold_of.keys()
+        return [*folds, self.fit(EXTERNAL, fold_of, external)] if external else folds
+
+    def fit(self, name: str, training: Container[str], held_out: Container[str] = (), repeat: int = 0) -> Fold:
+        """Another `repeat` does the same work again, where it would be taken from the store."""
+        patients = _shuffled_by_content([unit for unit in self.units if unit.patient in training], self.recipe.seed)
         train = [unit for own in patients for unit in own]
-        test = sorted(test, key=lambda unit: unit.content)
         spec = {
             "labels": [unit.label for unit in train],
             "patients": [number for number, own in enumerate(patients) for _ in own],
+            "repeat": repeat,
         }
         files = {f"train/{i}": unit.sample.output("sample.safetensors") for i, unit in enumerate(train)}
         files |= {f"masks/{i}": unit.target.output("mask.npz") for i, unit in enumerate(train) if unit.target}
+        return self._fold(name, spec, files, held_out)
+
+    def predict(self, weights: Input, patients: Container[str]) -> Fold:
+        return self._fold("frozen", {}, {"weights": weights}, patients)
+
+    def _fold(self, name: str, spec: Mapping[str, Any], files: dict[str, Input], held_out: Container[str]) -> Fold:
+        test = sorted((unit for unit in self.units if unit.patient in held_out), key=lambda unit: unit.content)
         files |= {f"test/{i}": unit.sample.output("sample.safetensors") for i, unit in enumerate(test)}
-        return Fold(self._entry_task("fold", spec, files), test)
+        return Fold(name, self._entry_task("fold", spec, files), test)
 
     def _unit(self, lesions: Sequence[Lesion]) -> Unit:
         lesion, given, names = lesions[0], self.inputs.given, self.inputs.images
@@ -119,7 +143,9 @@ class Plan:
             content += [self.staged.mask(lesion, n).content for n in names]
         values = sorted((plain(name), repr(value)) for name, value in {**spec["clinical"], **spec["features"]}.items())
         sample = self._entry_task("prepare", spec, files)
-        return Unit(lesions, digest(content, values), sample, self._target(lesions) if segments else None)
+        return Unit(
+            lesions, digest(content, values), sample, self._target(lesions) if segments and lesion.masks else None
+        )
 
     def _target(self, lesions: Sequence[Lesion]) -> Task:
         name = self.inputs.images[0]
@@ -129,20 +155,8 @@ class Plan:
         return self.bench.task("target", spec, {"grid": aligned[0].output("grid.json"), **files})
 
     def _entry_task(self, step: str, spec: Mapping[str, Any], files: Mapping[str, Input]) -> Task:
-        context = {"settings": self.manifest.settings, "seed": self.benchmark.seed, "gpu": self.uses_gpu}
+        context = {"settings": self.manifest.settings, "seed": self.recipe.seed, "gpu": self.uses_gpu}
         return self.bench.task(step, {**context, **spec}, {**self.files, **files}, self.code)
-
-    def _plan_extractions(self, extractions: Extractions) -> list[Extraction]:
-        if "radiomics" not in self.inputs.given or self.inputs.precomputed:
-            return []
-        params = self.entry.radiomics_params
-        if unknown := {modality(name) for name in self.inputs.images} - set(params):
-            raise CannotRun(f"it has no radiomics parameters for {', '.join(sorted(unknown))}")
-        return [
-            extractions.plan(name, region, params[modality(name)], SPACING_MM[self.budget])
-            for name in self.inputs.images
-            for region in self.manifest.radiomics.regions
-        ]
 
 
 def _shuffled_by_content(units: Sequence[Unit], seed: int) -> list[list[Unit]]:

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, median
 from typing import Any
 
-from harness.contract.manifest import Budget
+from harness.contract.manifest import Scale
 from harness.entries import Entry
-from harness.execution.store import Task
 from harness.files import digest
 from harness.pipeline.attempt import Attempt
+from harness.pipeline.predictions import gather, segmentation
 from harness.pipeline.staging import Staged
 from harness.report.folder import EntryRecord
-from harness.stats.metrics import mean_of_known, segmentation_metrics
+from harness.report.results import EXTERNAL
 
 
 def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
         patients.append(
             {
                 "patient": patient,
-                "fold": fold_of[patient],
+                "fold": fold_of.get(patient, EXTERNAL),
                 "label": cohort.labels[patient],
                 "site": largest.site,
                 "lesions": len(lesions),
@@ -33,7 +33,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
             }
         )
     return {
-        "fingerprint": _fingerprint(staged, fold_of),
+        "fingerprint": fingerprint(staged, fold_of),
         "benchmark": benchmark.name,
         "outcome": benchmark.outcome,
         "synthetic": benchmark.synthetic,
@@ -43,7 +43,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
     }
 
 
-def _fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
+def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
     """Equal for two runs exactly when their rows may share a table."""
     benchmark = staged.cohort.benchmark
     lesions = []
@@ -51,12 +51,12 @@ def _fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
         volumes = {n: [staged.image(lesion, n)] for n in benchmark.image_names}
         volumes |= {n: [*volumes[n], staged.mask(lesion, n)] for n in lesion.masks}
         images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
-        identity = (lesion.patient, lesion.label, fold_of[lesion.patient])
+        identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
         lesions.append(digest(identity, images, lesion.clinical, lesion.features))
     return digest(benchmark.drawn_on, benchmark.seed, sorted(lesions))
 
 
-def unrun_record(entry: Entry, budget: Budget, status: str, reason: str) -> EntryRecord:
+def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> EntryRecord:
     row = {
         "name": entry.name,
         "title": entry.published.title,
@@ -72,39 +72,31 @@ def entry_record(attempt: Attempt) -> EntryRecord:
     if attempt.failure:
         row = unrun_record(plan.entry, plan.budget, "failed", attempt.failure).row
         return EntryRecord(row, files={"log.txt": attempt.failure_log} if attempt.failure_log else {})
-    results = [fold.task.result() for fold in attempt.folds]
-    probabilities: dict[str, float] = {}
-    flagged: dict[str, set[str]] = {}
-    explanations: list[tuple[str, str, str, Any]] = []
-    for fold, result in zip(attempt.folds, results, strict=True):
-        for unit, prediction in zip(fold.held_out, result["predictions"], strict=True):
-            probabilities[unit.patient] = max(probabilities.get(unit.patient, 0.0), prediction["probability"])
-            for flag in prediction["flags"]:
-                flagged.setdefault(flag, set()).add(unit.patient)
-            lesions = " ".join(lesion.name for lesion in unit.lesions)
-            explanations += [(unit.patient, lesions, name, value) for name, value in prediction["explanation"].items()]
-            explanations += [(unit.patient, lesions, "flag", flag) for flag in prediction["flags"]]
+    every = {fold.name: fold.task.result() for fold in attempt.folds}
+    results = [result for name, result in every.items() if name != EXTERNAL]
+    predicted = gather(attempt.folds)
     row = {
         "name": plan.entry.name,
         "title": plan.manifest.title,
+        "citation": plan.manifest.citation,
         "status": "ok",
         "reason": None,
         "budget": plan.budget,
         "reduced": plan.budget == "quick" and _quick_matters(attempt),
         "adapted": plan.inputs.adaptation,
         "images": plan.inputs.images,
-        "flags": {flag: len(patients) for flag, patients in sorted(flagged.items())},
+        "flags": predicted.flag_counts(),
         "counts": _numeric_records(results),
-        "segmentation": _segmentation(attempt.scores),
-        **_preparation_and_cost(attempt, results, len(probabilities)),
+        "segmentation": segmentation(task for name, task in attempt.scores.items() if name != EXTERNAL),
+        **_preparation_and_cost(attempt, results),
         **_provenance(attempt, results),
     }
     logs = plan.bench.store.area("logs")
     files = {}
-    for number, (fold, result) in enumerate(zip(attempt.folds, results, strict=True)):
-        files[f"fold-{number}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
-        files[f"fold-{number}/log.txt"] = logs / result["log"]
-    return EntryRecord(row, probabilities, [result["records"] for result in results], explanations, files)
+    for fold in attempt.folds:
+        files[f"{fold.name}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
+        files[f"{fold.name}/log.txt"] = logs / every[fold.name]["log"]
+    return EntryRecord(row, predicted.probabilities, [r["records"] for r in results], predicted.explanations, files)
 
 
 def registration_rows(attempts: Sequence[Attempt]) -> list[tuple[Any, ...]]:
@@ -128,15 +120,11 @@ def _numeric_records(results: Sequence[Mapping[str, Any]]) -> dict[str, list[flo
     return {name: [fold.get(name) for fold in numbers] for name in sorted({n for fold in numbers for n in fold})}
 
 
-def _segmentation(scores: Sequence[Task]) -> dict[str, float | None] | None:
-    """Each metric is the mean over held-out scans."""
-    scans = [segmentation_metrics(**counts) for task in scores for counts in task.result()["counts"]]
-    return {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]} if scans else None
-
-
-def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]], patients: int) -> dict[str, Any]:
+def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Work that entries share counts in full for each, as if it had run alone."""
     plan, staged = attempt.plan, attempt.plan.staged
+    patients = len(staged.cohort.patients)
+    cross_validated = {unit.patient for fold in attempt.folds if fold.name != EXTERNAL for unit in fold.held_out}
     read = {
         volume.task.key: volume.facts
         for lesion, name in plan.alignments
@@ -159,7 +147,7 @@ def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]], 
         else None,
         "prepare_seconds_per_patient": sum(r["seconds"] for r in (*read.values(), *aligned, *own)) / patients,
         "train_seconds_per_fold": mean(fold["fit_seconds"] for fold in folds),
-        "predict_seconds_per_patient": sum(fold["predict_seconds"] for fold in folds) / patients,
+        "predict_seconds_per_patient": sum(fold["predict_seconds"] for fold in folds) / len(cross_validated),
         "job_seconds": [fold["job_seconds"] for fold in folds],
         "resumed": any(fold["resumed"] for fold in folds),
         "peak_memory_mb": max(result["peak_memory_mb"] for result in (*own, *folds)),
@@ -168,8 +156,6 @@ def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]], 
 
 def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     plan = attempt.plan
-    steps = [plan.bench.code(step, plan.code) for step in ("prepare", "fold")]
-    steps += [plan.bench.code("extract")] if plan.extractions else []
 
     def used(key: str) -> str:
         return ", ".join(sorted({str(result[key]) for result in results}))
@@ -181,6 +167,6 @@ def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[
         "threads": used("threads"),
         "settings": plan.manifest.settings,
         "pretrained": {name: item.repo for name, item in plan.manifest.pretrained.items()},
-        "code": digest(plan.files["entry"].identity, [step.source for step in steps]),
-        "versions": dict(sorted(item for step in steps for item in step.libraries.items())),
+        "image": results[0]["image"],
+        **plan.provenance(),
     }

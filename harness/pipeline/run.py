@@ -19,6 +19,7 @@ from harness.pipeline.forecast import announce
 from harness.pipeline.inputs import CannotRun
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
+from harness.pipeline.recipe import Recipe
 from harness.pipeline.staging import Staged
 from harness.pipeline.workbench import Workbench
 from harness.report.folder import EntryRecord, RunFolder
@@ -120,7 +121,8 @@ def _plan(
     attempts, unrun = [], []
     for entry in entries:
         try:
-            attempts.append(Attempt.of(Plan(entry, budget, extractions), fold_of, time_limit))
+            plan = Plan(Recipe.of(entry, budget, staged.cohort.benchmark), extractions)
+            attempts.append(Attempt(plan, plan.folds(fold_of), time_limit))
         except CannotRun as reason:
             unrun.append(records.unrun_record(entry, budget, "skipped", str(reason)))
         except EntryUnavailable as reason:

@@ -14,11 +14,12 @@ from harness.console import say
 from harness.errors import InputError
 from harness.files import read_json, write_csv, write_json, write_text
 from harness.report.markdown import section
-from harness.report.results import compute_results
+from harness.report.results import EXTERNAL, compute_results
 
 FORMAT = 1
 CONTENTS = (
     "entries",
+    "external_predictions.csv",
     "folds.csv",
     "leaderboard.md",
     "patients.csv",
@@ -75,6 +76,14 @@ class RunFolder:
                 write_csv(self.path / "registration.csv", header, registrations)
             return self._derive()
 
+    def row_of(self, name: str, fingerprint: str) -> dict[str, Any] | None:
+        """An entry's published figures, if the folder has them for these very patients and folds."""
+        stored = self._stored_cohort()
+        if not (stored and stored["fingerprint"] == fingerprint and (self.path / "results.json").exists()):
+            return None
+        rows = read_json(self.path / "results.json")["entries"]
+        return next((row for row in rows if row["name"] == name and row["status"] == "ok"), None)
+
     def _stored_cohort(self) -> dict[str, Any] | None:
         try:
             stored = read_json(self.path / "cohort.json")
@@ -119,7 +128,8 @@ class RunFolder:
         stored = map(read_json, sorted(self.path.glob("entries/*/entry.json")))
         entries = [entry for entry in stored if entry["fingerprint"] == cohort["fingerprint"]]
         patients = cohort["patients"]
-        write_csv(self.path / "folds.csv", ["patient", "fold"], ((p["patient"], p["fold"]) for p in patients))
+        in_folds = [patient for patient in patients if patient["fold"] != EXTERNAL]
+        write_csv(self.path / "folds.csv", ["patient", "fold"], ((p["patient"], p["fold"]) for p in in_folds))
         described = ["patient", "site", "lesions", "volume_ml"]
         write_csv(
             self.path / "patients.csv",
@@ -129,23 +139,20 @@ class RunFolder:
             ],
             ([*map(p.get, described), *p["clinical"].values()] for p in patients),
         )
-        write_csv(
-            self.path / "predictions.csv",
-            ["entry", "patient", "fold", "label", "probability"],
-            (
-                (
-                    entry["row"]["name"],
-                    p["patient"],
-                    p["fold"],
-                    p["label"],
-                    entry["probabilities"][p["patient"]],
-                )
-                for entry in entries
-                if entry["probabilities"]
-                for p in patients
-            ),
-        )
+        _write_predictions(self.path / "predictions.csv", entries, in_folds)
+        if external := [patient for patient in patients if patient["fold"] == EXTERNAL]:
+            _write_predictions(self.path / "external_predictions.csv", entries, external)
         results = compute_results(cohort, entries)
         write_json(self.path / "results.json", results, private=False)
         write_text(self.path / "leaderboard.md", section(results), private=False)
         return results
+
+
+def _write_predictions(path: Path, entries: Sequence[Mapping[str, Any]], patients: Sequence[Mapping[str, Any]]) -> None:
+    rows = (
+        (entry["row"]["name"], p["patient"], p["fold"], p["label"], entry["probabilities"][p["patient"]])
+        for entry in entries
+        if entry["probabilities"]
+        for p in patients
+    )
+    write_csv(path, ["entry", "patient", "fold", "label", "probability"], rows)

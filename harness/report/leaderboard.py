@@ -22,6 +22,7 @@ COLUMNS = (
     "Predict /patient",
     "Peak memory",
 )
+FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", "Sens.", "Spec.", "Brier")
 NOTHING = "–"
 LEGEND = (
     "AUC is the mean over patient folds. Tied: not distinguishable from the first row, which is not proof of "
@@ -37,18 +38,22 @@ def title(results: Results) -> str:
 
 def heading(results: Results) -> list[str]:
     lesions = f" with {results['lesions']} lesions" if results["lesions"] > results["patients"] else ""
-    reasons = ", ".join(f"{number} {reason}" for reason, number in results["exclusions"].items())
     lines = [
         f"Outcome: {results['outcome']}.",
         f"{results['patients']} patients{lesions}, {results['positives']} positive, in {results['folds']} folds. "
-        f"Excluded: {reasons or 'none'}.",
+        + exclusions(results),
         "Data: synthetic. These figures say nothing about real patients." if results["synthetic"] else "Data: real.",
     ]
     if hardware := sorted({_hardware(row) for row in results["entries"] if row["status"] == "ok"}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
     if ceiling := results["true_risk"]:
-        lines.append(f"Ceiling: the true risk scores {_auc(ceiling)} on these folds; only luck does better.")
+        lines.append(f"Ceiling: the true risk scores {auc_text(ceiling)} on these folds; only luck does better.")
     return lines
+
+
+def exclusions(results: Results) -> str:
+    reasons = ", ".join(f"{number} {reason}" for reason, number in results["exclusions"].items())
+    return f"Excluded: {reasons or 'none'}."
 
 
 def cells(row: Row) -> list[str]:
@@ -58,7 +63,7 @@ def cells(row: Row) -> list[str]:
     return [
         str(row["rank"]),
         row["name"],
-        _auc(row),
+        auc_text(row),
         "best" if row["rank"] == 1 else "yes" if row["tied_with_best"] else "no",
         "baseline" if row["name"] == BASELINE else _difference(row["versus_size"]),
         f"{row['sensitivity']:.2f}",
@@ -66,6 +71,17 @@ def cells(row: Row) -> list[str]:
         *(duration(row[key]) for key in times),
         f"{row['peak_memory_mb']:.0f} MB",
     ]
+
+
+def external_heading(external: Results) -> str:
+    return (
+        f"External validation: {external['patients']} patients, {external['positives']} positive, "
+        "scored once by a model that never saw them (DeLong interval)."
+    )
+
+
+def frozen_cells(row: Row) -> list[str]:
+    return [row["name"], auc_text(row), *(f"{row[key]:.2f}" for key in ("sensitivity", "specificity", "brier"))]
 
 
 def notes(row: Row) -> str:
@@ -83,7 +99,7 @@ def notes(row: Row) -> str:
     return "; ".join([*found, *(f"{flag} ({count(n, 'patient')})" for flag, n in row["flags"].items())])
 
 
-def _auc(estimate: Row) -> str:
+def auc_text(estimate: Row) -> str:
     return f"{estimate['auc']:.3f} ({estimate['ci_low']:.2f}–{estimate['ci_high']:.2f})"
 
 

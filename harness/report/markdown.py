@@ -1,7 +1,7 @@
 """The leaderboard as Markdown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,18 +20,20 @@ def escape(text: str) -> str:
 
 
 def section(results: Results, *, legend: bool = True) -> str:
-    header = [*leaderboard.COLUMNS, "Notes"]
-    lines = [
+    rows = ([*leaderboard.cells(row), leaderboard.notes(row)] for row in results["entries"])
+    parts = [
         f"## {escape(leaderboard.title(results))}",
-        "",
-        *(f"- {escape(line)}" for line in leaderboard.heading(results)),
-        "",
-        _table_row(header),
-        _table_row(["---"] * len(header)),
-        *(_table_row([*leaderboard.cells(row), leaderboard.notes(row)]) for row in results["entries"]),
-        *(["", leaderboard.LEGEND] if legend else []),
+        "\n".join(f"- {escape(line)}" for line in leaderboard.heading(results)),
+        table([*leaderboard.COLUMNS, "Notes"], rows),
     ]
-    return "\n".join(lines) + "\n"
+    if external := results["external"]:
+        frozen = map(leaderboard.frozen_cells, external["entries"])
+        parts += [leaderboard.external_heading(external), table(leaderboard.FROZEN_COLUMNS, frozen)]
+    return "\n\n".join([*parts, leaderboard.LEGEND] if legend else parts) + "\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
+    return "\n".join(f"| {' | '.join(map(escape, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def replace_section(path: Path, results: Results, lock: Path) -> None:
@@ -43,7 +45,3 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         before, closed, after = text.partition(end)
         text = before.rpartition(start)[0] + block + after if closed and start in before else f"{text}\n{block}\n"
         write_text(path, text, private=False)
-
-
-def _table_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(escape, cells))} |"

@@ -13,12 +13,14 @@ from harness.stats.metrics import classification_metrics
 
 FORMAT = 1
 BASELINE = "tumour_size"
+EXTERNAL = "external"
+"""In place of a fold, for a patient of an external site."""
 ALPHA = 0.05
 STATUS_ORDER = ("ok", "failed", "skipped")
 
 
 def compute_results(cohort: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    patients = cohort["patients"]
+    patients = [patient for patient in cohort["patients"] if patient["fold"] != EXTERNAL]
     labels, folds = (np.array([patient[key] for patient in patients]) for key in ("label", "fold"))
     empty = dict.fromkeys(("auc", "ci_low", "ci_high", "backend"))
     rows = {entry["row"]["name"]: {"name": None, **empty, **entry["row"]} for entry in entries}
@@ -26,7 +28,7 @@ def compute_results(cohort: Mapping[str, Any], entries: Sequence[Mapping[str, An
     for entry in entries:
         if entry["row"]["status"] == "ok":
             name = entry["row"]["name"]
-            scores = np.array([entry["probabilities"][patient["patient"]] for patient in patients])
+            scores = _scores(entry, patients)
             placed[name] = auc.fold_placements(labels, scores, folds)
             rows[name] |= _discrimination(labels, scores, placed[name]) | classification_metrics(labels, scores)
     ranked = sorted(rows.values(), key=lambda r: (STATUS_ORDER.index(r["status"]), -(r["auc"] or 0), r["name"]))
@@ -45,7 +47,30 @@ def compute_results(cohort: Mapping[str, Any], entries: Sequence[Mapping[str, An
         "true_risk": _true_risk(patients, labels, folds),
         "entries": ranked,
         "comparisons": comparisons,
+        "external": _external([p for p in cohort["patients"] if p["fold"] == EXTERNAL], entries),
     }
+
+
+def frozen_model_results(labels: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """One model on patients it never saw, for which the ordinary DeLong interval is right."""
+    return _interval(auc.delong_auc(labels, scores)) | classification_metrics(labels, scores)
+
+
+def _external(patients: Sequence[Mapping[str, Any]], entries: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+    if not patients:
+        return None
+    labels = np.array([patient["label"] for patient in patients])
+    rows = [
+        {"name": entry["row"]["name"], **frozen_model_results(labels, _scores(entry, patients))}
+        for entry in entries
+        if entry["row"]["status"] == "ok"
+    ]
+    rows.sort(key=lambda row: (-row["auc"], row["name"]))
+    return {"patients": len(patients), "positives": int(labels.sum()), "entries": rows}
+
+
+def _scores(entry: Mapping[str, Any], patients: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    return np.array([entry["probabilities"][patient["patient"]] for patient in patients])
 
 
 def _interval(estimate: auc.Estimate, name: str = "auc") -> dict[str, float]:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.report import leaderboard
+from harness.report import evaluation, leaderboard
 from harness.report.leaderboard import COLUMNS, Results
 
 WIDE = 160
@@ -15,28 +15,40 @@ ENTRY, FIRST_COST = COLUMNS.index("Entry"), COLUMNS.index("Sens.")
 
 
 def show(results: Results) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    console.print(f"\n{leaderboard.title(results)}", style="bold")
-    console.print("\n".join(leaderboard.heading(results)))
-    everything = range(len(COLUMNS))
+    console = _opened(leaderboard.title(results), leaderboard.heading(results))
+    rows = [COLUMNS, *map(leaderboard.cells, results["entries"])]
     if console.width >= WIDE:
-        console.print(_table(results, everything))
+        console.print(_table(*rows))
     else:  # Two tables, so that no figure is cut off.
-        console.print(_table(results, everything[:FIRST_COST]))
-        console.print(_table(results, [ENTRY, *everything[FIRST_COST:]]))
+        console.print(_table(*(row[:FIRST_COST] for row in rows)))
+        console.print(_table(*([row[ENTRY], *row[FIRST_COST:]] for row in rows)))
     for row in results["entries"]:
         if notes := leaderboard.notes(row):
             console.print(f"{row['name']}: {notes}", style="red" if row["status"] == "failed" else None)
+    if external := results["external"]:
+        console.print(f"\n{leaderboard.external_heading(external)}")
+        console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, external["entries"])))
     console.print(f"\n{leaderboard.LEGEND}", style="dim")
 
 
-def _table(results: Results, columns: Sequence[int]) -> Table:
+def show_evaluation(results: Results) -> None:
+    console = _opened(leaderboard.title(results), evaluation.heading(results))
+    console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, results["entries"])))
+
+
+def _opened(title: str, heading: Sequence[str]) -> Console:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(f"\n{title}", style="bold")
+    console.print("\n".join(heading))
+    return console
+
+
+def _table(header: Sequence[str], *rows: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index in columns:
-        table.add_column(COLUMNS[index].replace(" /", "\n/").replace(" with ", " with\n"), overflow="fold")
-    for row in results["entries"]:
-        cells = leaderboard.cells(row)
-        table.add_row(*(Text(cells[index]) for index in columns))
+    for title in header:
+        table.add_column(title.replace(" /", "\n/").replace(" with ", " with\n"), overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
     return table

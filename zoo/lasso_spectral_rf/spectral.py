@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
-from harness.contract import Weights
+from harness.contract import HOLDS_PATIENT_ROWS, Weights
 
 
 def fit_embedding(x: np.ndarray, dimensions: int, neighbours: int) -> tuple[dict[str, Any], np.ndarray]:
@@ -26,7 +26,13 @@ def fit_embedding(x: np.ndarray, dimensions: int, neighbours: int) -> tuple[dict
     coordinates = coordinates * np.sign(coordinates[np.abs(coordinates).argmax(axis=0), range(dimensions)])
     # On a handful of patients an eigenvalue can be near 0, and dividing by it would blow up.
     gain = np.divide(1, values, out=np.zeros(dimensions), where=np.abs(values) > 1e-6)
-    weights = {"training_rows": x, "reach": reach, "neighbours": neighbours, "extension": coordinates * gain}
+    weights = {
+        HOLDS_PATIENT_ROWS: True,
+        "training_rows": x,
+        "reach": reach,
+        "neighbours": neighbours,
+        "extension": coordinates * gain,
+    }
     return weights, coordinates
 
 

@@ -1,4 +1,7 @@
-"""One entry on one fold: fit, save the weights, load them back, and predict each held-out sample."""
+"""One entry on one fold: fit, save the weights, load them back, and predict each held-out sample.
+
+Given `weights`, it only predicts.
+"""
 
 import json
 import numbers
@@ -10,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.contract import Context, Prediction, TrainingSet, Weights
+from harness.contract import HOLDS_PATIENT_ROWS, Context, Prediction, TrainingSet, Weights
 from harness.contract.lazy import LazySequence
 from harness.contract.storage import load_mask, load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
@@ -23,6 +26,19 @@ def run(work: Work) -> dict[str, Any]:
     for name in ("fit", "predictor"):
         if not hasattr(method, name):
             raise AttributeError(f"method.py defines no `{name}`")
+    weights, fitted = (load_values(work.files["weights"]), {}) if "weights" in work.files else _fit(method, work)
+    # A fresh context, so that nothing but the saved weights passes from `fit` to the predictor.
+    context = make_context(work)
+    return {
+        **fitted,
+        **_predict(method, weights, context, work.series("test"), work.out),
+        "device": context.device,
+        "processor": gpu_name() if context.device == "cuda" else processor_name(),
+        "threads": work.threads,
+    }
+
+
+def _fit(method: ModuleType, work: Work) -> tuple[Weights, dict[str, Any]]:
     work.checkpoint_dir.mkdir(exist_ok=True)
     resumed = any(work.checkpoint_dir.iterdir())
     context = make_context(work, work.checkpoint_dir)
@@ -36,17 +52,18 @@ def run(work: Work) -> dict[str, Any]:
     weights = method.fit(train, context)
     fit_seconds = time.perf_counter() - started
     weights = _through_disk(weights, work.out / "weights.safetensors")
-    # A fresh context, so that nothing but the saved weights passes from `fit` to the predictor.
-    predicted = _predict(method, weights, make_context(work), work.series("test"), work.out)
-    return {
-        **predicted,
+    return weights, {
         "fit_seconds": fit_seconds,
         "resumed": resumed,
         "records": _json_values(context.records),
-        "device": context.device,
-        "processor": gpu_name() if context.device == "cuda" else processor_name(),
-        "threads": work.threads,
+        "holds_patient_rows": _holds_patient_rows(weights, len(train.samples)),
     }
+
+
+def _holds_patient_rows(weights: Weights, lesions: int) -> bool:
+    """As the entry declares; failing that, a matrix with a row for each lesion is taken for patient data."""
+    shapes = (v.shape for name, v in weights.items() if isinstance(v, np.ndarray) and not name.endswith("weight"))
+    return bool(weights.get(HOLDS_PATIENT_ROWS, any(len(shape) == 2 and shape[0] == lesions for shape in shapes)))
 
 
 def _through_disk(weights: Weights, path: Path) -> Weights:

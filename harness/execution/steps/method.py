@@ -18,6 +18,7 @@ from harness.execution.steps import Work
 @cache
 def load_method(folder: Path) -> ModuleType:
     """As a package of its own, so both `from . import helper` and `import helper` work."""
+    folder = folder.resolve()  # A debugger knows files by their real path.
     name = f"entry_{len(sys.modules)}"
     spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]

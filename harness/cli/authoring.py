@@ -1,0 +1,34 @@
+"""The commands for people who add a method."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+
+
+def new(
+    name: Annotated[str, Argument(metavar="NAME", help="The entry is created in ./zoo/NAME.")],
+    kind: Annotated[Literal["radiomics", "torch"], Option(help="What to start from.")] = "radiomics",
+) -> None:
+    """Create a working entry to edit."""
+    from harness.pipeline.scaffold import scaffold
+
+    folder = scaffold(name, kind)
+    print(f"Created {folder}. Edit its method.py, then:")
+    print(f"  python -m harness verify {name}\n  python -m harness run {name}")
+
+
+def verify(
+    entry: Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")],
+    in_process: Annotated[bool, Option("--in-process", help="Run the entry in this process, for a debugger.")] = False,
+    backend: options.Backend = "local",
+) -> None:
+    """Check an entry on a small synthetic cohort."""
+    from harness.pipeline.verify import verify
+
+    checks = verify(entry, in_process=in_process, backend=backend)
+    for check in checks:
+        print(f"{'ok    ' if check.passed else 'FAILED'}  {check.name}: {check.detail}")
+    if not all(check.passed for check in checks):
+        raise Exit(1)

@@ -1,0 +1,1 @@
+"""Weight bundles, their cards, and the Hugging Face hub."""

@@ -1,0 +1,80 @@
+"""The schema of a bundle's `config.json`. It is data only: the code comes from the local entry it names."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from harness.config import ImageName, Strict
+from harness.contract.manifest import Budget, Need, Region
+
+FORMAT = 1
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w. -]*$")]
+"""Never a path, so that a bundle cannot point at code of its own."""
+
+
+class ModelInputs(Strict):
+    given: list[Need]
+    images: list[ImageName]
+    adaptation: str | None
+    numbers: list[str]
+    """Clinical columns."""
+    categories: dict[str, list[str]]
+    """Clinical columns, with the values met in training."""
+    features: list[str]
+    """Precomputed columns."""
+    regions: list[Region]
+    radiomics_params: dict[str, dict[str, Any]]
+    spacing_mm: float = Field(gt=0)
+    mask_margin_mm: float = Field(ge=0)
+
+
+class Training(Strict):
+    benchmark: str
+    outcome: str
+    synthetic: bool
+    patients: int
+    positives: int
+    lesions: int
+
+
+class Cases(Strict):
+    """One-way fingerprints, by which `evaluate` recognises what the model was trained on."""
+
+    scans: list[str]
+    rows: list[str] | None
+    """For a model that sees no image. None where they were withheld from an upload."""
+    rows_are_guessable: bool
+
+
+class CrossValidation(Strict):
+    folds: int
+    auc: float
+    ci_low: float
+    ci_high: float
+    sensitivity: float
+    specificity: float
+
+
+class Config(Strict):
+    format: Literal[1]
+    entry: Name
+    variant: Name | None
+    title: str
+    weights_version: int | None
+    entry_code: str
+    budget: Budget
+    seed: int
+    settings: dict[str, Any]
+    inputs: ModelInputs
+    training: Training
+    cross_validation: CrossValidation | None
+    holds_patient_rows: bool
+    versions: dict[str, str]
+    checksums: dict[str, str]
+    """SHA-256, by file name."""
+    cases: Cases
+
+    @property
+    def name(self) -> str:
+        return self.entry + (f":{self.variant}" if self.variant else "")

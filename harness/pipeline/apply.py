@@ -1,0 +1,116 @@
+"""The `predict` and `evaluate` commands: a frozen model on new patients."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.cohort.benchmark import Benchmark
+from harness.console import count, say
+from harness.errors import InputError
+from harness.execution.placement import Placement
+from harness.execution.store import Input
+from harness.files import write_csv
+from harness.hub.bundle import WEIGHTS
+from harness.pipeline.attempt import Attempt
+from harness.pipeline.benchmarks import check_output_table, data_folder, read_benchmark
+from harness.pipeline.cases import trained_on
+from harness.pipeline.extraction import Extractions
+from harness.pipeline.frozen import FrozenModel
+from harness.pipeline.intake import Purpose, take_in
+from harness.pipeline.plan import Plan
+from harness.pipeline.predictions import gather, segmentation
+from harness.pipeline.staging import Staged
+from harness.pipeline.workbench import Workbench
+from harness.report import evaluation
+
+SYNTHETIC_NOTE = "synthetic weights: not for real patients"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: FrozenModel
+    benchmark: str | Path
+    placement: Placement
+    data: Path | None = None
+    allow_synthetic: bool = False
+
+    def read_benchmark(self) -> Benchmark:
+        return self.model.fit_benchmark(read_benchmark(self.benchmark), allow_synthetic=self.allow_synthetic)
+
+    def stage(self, spec: Benchmark, purpose: Purpose) -> Staged:
+        bench = Workbench.open(Path("runs") / spec.name, self.placement)
+        staged = take_in(spec, data_folder(self.benchmark, self.data, bench), bench, purpose)
+        return replace(staged, cohort=self.model.fit_cohort(staged.cohort))
+
+
+def predict(request: Request, out: Path) -> Staged:
+    staged = request.stage(request.model.narrowed(request.read_benchmark()), "predict")
+    check_output_table(out, staged.cohort, request.benchmark)
+    found = gather(_score(request.model, staged).folds)
+    standing = [SYNTHETIC_NOTE] if request.model.config.training.synthetic else []
+    notes = {
+        p: "; ".join(standing + [f for f, who in found.flagged.items() if p in who]) for p in staged.cohort.patients
+    }
+    columns = ["patient", "probability", "note"] if any(notes.values()) else ["patient", "probability"]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_csv(out, columns, ((p, found.probabilities[p], note)[: len(columns)] for p, note in notes.items()))
+    return staged
+
+
+def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> dict[str, Any]:
+    config, spec = request.model.config, request.read_benchmark()
+    evaluation.check_target(out, config.name, spec.name)
+    staged = request.stage(spec, "evaluate")
+    notes = _refuse_training_cases(request.model, staged, allow_equal_rows)
+    if config.training.synthetic:
+        notes.insert(0, SYNTHETIC_NOTE)
+    if config.training.outcome != spec.outcome:
+        notes.append(f"the model was trained for another outcome: {config.training.outcome}")
+    attempt = _score(request.model, staged)
+    found = gather(attempt.folds)
+    cohort = {"benchmark": spec.name, "outcome": spec.outcome, "synthetic": spec.synthetic}
+    row = {
+        "name": config.name,
+        "status": "ok",
+        "backend": attempt.folds[0].task.result()["backend"],
+        "trained_on": config.training.model_dump(),
+        "weights_sha256": config.checksums[WEIGHTS],
+        "notes": notes,
+        "flags": found.flag_counts(),
+        "segmentation": segmentation(attempt.scores.values()),
+    }
+    return evaluation.write(
+        out, cohort | {"exclusions": staged.cohort.exclusions}, row, staged.cohort.labels, found.probabilities
+    )
+
+
+def _score(model: FrozenModel, staged: Staged) -> Attempt:
+    say(staged.bench.describe())
+    plan = Plan(model.recipe(staged.cohort.benchmark), Extractions(staged), trains=False)
+    kept = staged.bench.store.keep("weights", model.config.checksums[WEIGHTS], {WEIGHTS: model.bundle.weights})
+    attempt = Attempt(plan, [plan.predict(Input(kept.path / WEIGHTS, kept.identity), staged.cohort.patients)])
+    attempt.finish_alone()
+    return attempt
+
+
+def _refuse_training_cases(model: FrozenModel, staged: Staged, allow_equal_rows: bool) -> list[str]:
+    """Returns what the results must say about this check."""
+    config, where = model.config, staged.cohort.where
+    same_scan, same_values = trained_on(staged, config.cases, config.inputs, salt=config.checksums[WEIGHTS])
+    problems = [f"{where(lesion)}: the model was trained on this scan; remove the patient" for lesion in same_scan]
+    if not allow_equal_rows:
+        if config.cases.rows is None:
+            problems.append(
+                "this bundle cannot check that none of these patients was in its training, for its fingerprints "
+                "were not uploaded; if you know that none was, add --allow-equal-rows"
+            )
+        problems += [
+            f"{where(lesion)}: the model was trained on a patient with these very values; remove the row, "
+            "or add --allow-equal-rows if it is another person"
+            for lesion in same_values
+        ]
+    if problems:
+        raise InputError(problems)
+    if config.cases.rows is None:
+        return ["overlap with the training patients was not checked: the bundle has no fingerprints of its rows"]
+    return [f"{count(len(same_values), 'row')} equal to a training row, accepted by the user"] if same_values else []

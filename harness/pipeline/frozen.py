@@ -1,0 +1,169 @@
+"""A bundle joined with its local code, and held against a new cohort."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from harness.cohort.benchmark import Benchmark
+from harness.cohort.model import Cohort
+from harness.cohort.table import plain
+from harness.console import count, say
+from harness.contract.manifest import Radiomics
+from harness.entries import MANIFEST, Entry, entry_folders, select_entries
+from harness.errors import InputError
+from harness.hub.bundle import CONFIG, Bundle, load_bundle
+from harness.hub.config import Config
+from harness.pipeline.inputs import Inputs
+from harness.pipeline.recipe import Recipe
+
+
+def open_bundle(source: str) -> Bundle:
+    """From a bundle's folder, a hub address, or an entry that ships weights (`zoo/NAME` or `NAME`)."""
+    if source.startswith("hf://"):
+        from harness.hub.remote import Address, pull  # slow to import
+
+        return pull(Address.parse(source))
+    folder = Path(source)
+    if not folder.exists():
+        folder = next((f for f in entry_folders() if Path(source) in (Path(f.name), Path("zoo", f.name))), folder)
+    if not (folder / MANIFEST).exists():
+        return load_bundle(folder)
+    if not (folder / "weights" / CONFIG).exists():
+        raise InputError(
+            f"{folder.name} ships no weights; build them with "
+            f"`python -m harness train {folder.name} --out DIR`, and give DIR here"
+        )
+    return load_bundle(folder / "weights")
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    bundle: Bundle
+    entry: Entry
+
+    @classmethod
+    def open(cls, source: str, entry: Path | None = None) -> Self:
+        """The code is an entry that the user has installed or named, never a file that came with the bundle."""
+        bundle = open_bundle(source)
+        config = bundle.config
+        if entry is None and config.entry not in [folder.name for folder in entry_folders()]:
+            raise InputError(
+                f"these weights are for the entry {config.entry!r}, which is neither built in nor under ./zoo; "
+                "a bundle brings no code, so name the entry's folder with --entry"
+            )
+        (local,) = select_entries([f"{entry or config.entry}" + (f":{config.variant}" if config.variant else "")])
+        promised = config.weights_version is not None and config.weights_version == local.published.weights_version
+        if not (promised and local.folder.name == config.entry) and local.code_digest != config.entry_code:
+            raise InputError(
+                f"{local.folder} is not the code that trained these weights, and might misread them; "
+                "train again, or restore that version (see `weights_version` in docs/entries.md)"
+            )
+        return cls(bundle, local)
+
+    @property
+    def config(self) -> Config:
+        return self.bundle.config
+
+    @property
+    def _sees_pixels(self) -> bool:
+        return "images" in self.config.inputs.given or bool(self.config.inputs.radiomics_params)
+
+    @property
+    def _needs_mask(self) -> bool:
+        return "mask" in self.config.inputs.given or bool(self.config.inputs.radiomics_params)
+
+    def recipe(self, benchmark: Benchmark) -> Recipe:
+        config, stored = self.config, self.config.inputs
+        manifest = self.entry.manifest(config.budget)
+        as_trained = {
+            "settings": manifest.settings | config.settings,
+            "radiomics": Radiomics(regions=stored.regions),
+            "training_mask_margin_mm": stored.mask_margin_mm,
+        }
+        images = stored.images
+        if not self._sees_pixels and not set(images) <= set(benchmark.images):
+            images = benchmark.image_names[:1]  # A mask's size is the same on any image.
+        inputs = Inputs(frozenset(stored.given), images, bool(stored.features), stored.adaptation)
+        manifest = manifest.model_copy(update=as_trained)
+        return Recipe(
+            self.entry, config.budget, manifest, inputs, stored.radiomics_params, stored.spacing_mm, config.seed
+        )
+
+    def fit_benchmark(self, benchmark: Benchmark, *, allow_synthetic: bool) -> Benchmark:
+        """Checks that it offers the model's inputs, and has clinical columns read as they were in training."""
+        if problems := list(self._benchmark_problems(benchmark, allow_synthetic)):
+            raise InputError(problems)
+        inputs = self.config.inputs
+        columns = {"clinical": [*inputs.numbers, *inputs.categories], "categories": list(inputs.categories)}
+        return benchmark.model_copy(update=columns if inputs.features else columns | {"features": []})
+
+    def narrowed(self, benchmark: Benchmark) -> Benchmark:
+        """Without the files the model does not use, whose absence should cost no patient a prediction."""
+        used = set(self.recipe(benchmark).inputs.images)
+        if "training_mask" in self.config.inputs.given:
+            images = {name: benchmark.images[name].model_copy(update={"mask": None}) for name in sorted(used)}
+            return benchmark.model_copy(update={"images": images, "mask": None, "reference": None})
+        if any(not benchmark.images[name].mask for name in used) and benchmark.drawn_on:
+            kept = used | {benchmark.drawn_on}
+            return benchmark.model_copy(update={"images": {name: benchmark.images[name] for name in sorted(kept)}})
+        images = {name: benchmark.images[name] for name in sorted(used)}
+        return benchmark.model_copy(update={"images": images, "mask": None, "reference": None})
+
+    def fit_cohort(self, cohort: Cohort) -> Cohort:
+        """Checks the table's values, and gives features the names and order they had in training."""
+        inputs = self.config.inputs
+        titles = {plain(title): title for title in cohort.lesions[0].features}
+        problems = list(self._value_problems(cohort))
+        if absent := [name for name in inputs.features if plain(name) not in titles]:
+            problems.append(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
+        if problems:
+            raise InputError(problems)
+        lesions = [
+            replace(
+                lesion,
+                clinical={k: math.nan if v is None and k in inputs.numbers else v for k, v in lesion.clinical.items()},
+                features={name: lesion.features[titles[plain(name)]] for name in inputs.features},
+            )
+            for lesion in cohort.lesions
+        ]
+        return replace(cohort, lesions=lesions)
+
+    def _benchmark_problems(self, benchmark: Benchmark, allow_synthetic: bool) -> Iterator[str]:
+        name, inputs = self.config.name, self.config.inputs
+        if self.config.training.synthetic and not (benchmark.synthetic or allow_synthetic):
+            yield (
+                f"these weights of {name} were trained on synthetic data and mean nothing for real patients; "
+                "train on a real cohort, or add --allow-synthetic to try the software"
+            )
+        if self._sees_pixels and (absent := [image for image in inputs.images if image not in benchmark.images]):
+            yield (
+                f"{name} was trained on {', '.join(absent)}, which the benchmark lacks "
+                f"(it has {', '.join(benchmark.images) or 'no images'}); another modality or phase cannot stand in"
+            )
+        if self._needs_mask and not benchmark.has_masks:
+            yield f"{name} needs a mask of each lesion"
+        listed = set(map(plain, benchmark.clinical))
+        if absent := [column for column in (*inputs.numbers, *inputs.categories) if plain(column) not in listed]:
+            yield f"{name} needs these in the benchmark's `clinical`: {', '.join(absent)}"
+        if inputs.features and not benchmark.features:
+            yield f"{name} was trained on feature columns, such as {inputs.features[0]!r}; list them in `features`"
+
+    def _value_problems(self, cohort: Cohort) -> Iterator[str]:
+        inputs = self.config.inputs
+        for column in inputs.numbers:
+            for lesion in cohort.lesions:
+                if isinstance(value := lesion.clinical[column], str):
+                    yield f"{cohort.where(lesion)}, column {column!r}: {value!r}, where the model expects a number"
+        for column, known in inputs.categories.items():
+            filled = [lesion for lesion in cohort.lesions if lesion.clinical[column] is not None]
+            new = [lesion for lesion in filled if lesion.clinical[column] not in known]
+            # A rare category is to be expected. Many are another coding, such as F for female.
+            if len(new) > 0.1 * len(filled):
+                yield (
+                    f"{cohort.where(new[0])}, column {column!r}: the model does not know {new[0].clinical[column]!r} "
+                    f"({count(len(new), 'row')} in all); use one of {', '.join(known)}, or leave the cell empty"
+                )
+            elif new:
+                say(f"{column}: {count(len(new), 'row')} with a category the model never met, read as empty.", "yellow")

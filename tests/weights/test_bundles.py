@@ -1,0 +1,201 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import SimpleITK as sitk
+from sklearn.metrics import roc_auc_score
+
+import harness
+from harness.entries import BUILT_IN
+from harness.errors import InputError
+from harness.execution.placement import Placement
+from harness.pipeline import apply
+from harness.pipeline.frozen import FrozenModel
+from harness.pipeline.train import train
+from tests.helpers import (
+    MEAN_DIFFERENCE,
+    cli,
+    clinical_cohort,
+    clinical_rows,
+    image_cohort,
+    image_rows,
+    read_rows,
+    write_benchmark,
+    write_entry,
+)
+
+LOCAL = Placement("local", 1)
+MEAN_INTENSITY = f"""
+import SimpleITK as sitk
+def prepare(case, context):
+    return {{name: float(sitk.GetArrayFromImage(image).mean()) for name, image in case.images.items()}}
+{MEAN_DIFFERENCE}"""
+KEEPS_VALUES = (
+    "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: s['afp'] / 100 + 0.5 * s.get('stage=0', 0)"
+)
+
+
+def request(benchmark, bundle="bundle", **options):
+    return apply.Request(FrozenModel.open(bundle), benchmark, LOCAL, **options)
+
+
+def predicted(benchmark, bundle="bundle", **options):
+    apply.predict(request(benchmark, bundle, **options), Path("out.csv"))
+    return {row["patient"]: float(row["probability"]) for row in read_rows("out.csv")}
+
+
+@pytest.fixture
+def bundle():
+    write_entry("zoo/mean")
+    return train("mean", clinical_cohort("old"), Path("bundle"), LOCAL)
+
+
+def test_external_sites_equal_train_then_evaluate_and_stay_out_of_the_folds(tmp_path):
+    rows = [{**row, "site": "A" if i < 16 else "b"} for i, row in enumerate(clinical_rows(30))]
+    benchmark = clinical_cohort("old", rows, 'folds = 2\nsite = "site"\nexternal_sites = ["B"]')
+    results = harness.run(write_entry("zoo/mean"), benchmark=benchmark)
+    assert (results["patients"], results["external"]["patients"]) == (16, 14)
+    assert len(read_rows("runs/test/folds.csv")) == len(read_rows("runs/test/predictions.csv")) == 16
+    assert "External validation: 14 patients" in Path("leaderboard.md").read_text()
+
+    config = train("mean", benchmark, Path("bundle"), LOCAL).config
+    assert (config.training.patients, config.cross_validation.auc) == (16, results["entries"][0]["auc"])
+    assert f"{config.cross_validation.auc:.3f}" in Path("bundle/README.md").read_text()
+    for path in Path("bundle").iterdir():
+        assert b"case-" not in path.read_bytes() and str(tmp_path).encode() not in path.read_bytes()
+
+    (row,) = apply.evaluate(request(clinical_cohort("new", rows[16:])), Path("evaluation"))["entries"]
+    inside, outside = read_rows("runs/test/external_predictions.csv"), read_rows("evaluation/predictions.csv")
+    assert [r["probability"] for r in inside] == [r["probability"] for r in outside]
+    expected = roc_auc_score([int(r["label"]) for r in outside], [float(r["probability"]) for r in outside])
+    assert row["auc"] == results["external"]["entries"][0]["auc"] == pytest.approx(expected)
+    assert row["ci_low"] < row["auc"] < row["ci_high"]
+
+
+def test_the_card_takes_no_results_from_other_settings():
+    harness.run(write_entry("zoo/mean"), benchmark=clinical_cohort("old"))
+    write_entry("zoo/mean", manifest='needs = ["clinical"]\n[settings]\nk = 2')
+    assert train("mean", "old/benchmark.toml", Path("bundle"), LOCAL).config.cross_validation is None
+
+
+def test_columns_are_matched_by_name_and_read_as_in_training():
+    write_entry("zoo/values", KEEPS_VALUES)
+    rows = [{**row, "stage": "0ABB"[i % 4]} for i, row in enumerate(clinical_rows())]
+    train("values", write_benchmark("old", rows, 'clinical = ["afp", "stage"]'), Path("bundle"), LOCAL)
+
+    def alone(**cells):
+        return write_benchmark("new", [{"id": "x", **cells}], f"clinical = {list(cells)}")
+
+    assert predicted(alone(STAGE="0", other="1", AFP="7")) == {"x": pytest.approx(0.57)}
+    for cells, message in [
+        ({"afp": "7"}, "`clinical`: stage"),
+        ({"afp": "high", "stage": "A"}, "row 2, column 'afp': 'high'"),
+        ({"afp": "7", "stage": "early"}, "does not know 'early'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            predicted(alone(**cells))
+
+
+def test_feature_columns_are_matched_by_name():
+    write_entry("zoo/mean", manifest='needs = ["radiomics"]')
+    rows = clinical_rows()
+    train("mean", write_benchmark("old", rows, 'features = ["a*"]'), Path("bundle"), LOCAL)
+    other = [{"AFP": row["afp"], "Aa": 5, "Age": row["age"], "id": row["id"]} for row in rows]
+    assert predicted(write_benchmark("new", other, 'features = ["*"]')) == predicted("old/benchmark.toml")
+    with pytest.raises(InputError, match="1 feature column missing, such as 'age'"):
+        predicted(write_benchmark("new", other, 'features = ["AFP"]'))
+
+
+def test_evaluate_refuses_a_renamed_training_row(bundle):
+    rows = clinical_rows(seed=5)
+    rows[6] = {**clinical_rows()[2], "id": "someone-else"}
+    with pytest.raises(InputError, match="row 8: the model was trained on") as refusal:
+        apply.evaluate(request(clinical_cohort("new", rows)), Path("evaluation"))
+    assert len(refusal.value.problems) == 1
+    (row,) = apply.evaluate(request("new/benchmark.toml"), Path("evaluation"), allow_equal_rows=True)["entries"]
+    assert row["notes"] == ["1 row equal to a training row, accepted by the user"]
+
+
+def test_an_image_model_refuses_real_patients_training_scans_and_another_modality():
+    write_entry("zoo/intensity", MEAN_INTENSITY, 'needs = ["images"]')
+    train("intensity", image_cohort("old", keys="synthetic = true"), Path("bundle"), LOCAL)
+    assert "Synthetic weights" in Path("bundle/README.md").read_text()
+    rows = image_rows("new", patients=4, seed=1)
+    with pytest.raises(InputError, match="trained on synthetic data"):
+        predicted(image_cohort("new", rows))
+    done = cli("predict", "bundle", "--benchmark", "new/benchmark.toml", "--out", "out.csv", "--allow-synthetic")
+    assert "synthetic weights" in done.stdout
+    assert ["synthetic" in row["note"] for row in read_rows("out.csv")] == [True] * 4
+
+    sitk.WriteImage(
+        sitk.DICOMOrient(sitk.Cast(sitk.ReadImage("old/case-005_ct.nii.gz"), sitk.sitkFloat32), "RAI"), "new/copy.nrrd"
+    )
+    rows[1]["ct"] = "copy.nrrd"
+    with pytest.raises(InputError, match="row 3: the model was trained on this scan"):
+        apply.evaluate(request(image_cohort("new", rows), allow_synthetic=True), Path("e"), allow_equal_rows=True)
+    with pytest.raises(InputError, match="trained on ct_arterial"):
+        predicted(write_benchmark("new", rows, "", '[images]\nmr_arterial = "ct"'), allow_synthetic=True)
+
+
+def test_extraction_uses_the_bundles_settings_not_the_new_benchmarks():
+    code = (
+        "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: s['ct_arterial_tumour_original_glcm_Idm']"
+    )
+    write_entry("zoo/texture", code, 'needs = ["radiomics"]')
+    benchmark = image_cohort("old", image_rows("old", patients=4))
+    train("texture", benchmark, Path("bundle"), LOCAL)
+    at_quick = predicted(benchmark)
+    benchmark.write_text(benchmark.read_text().replace("quick", "paper"))
+    assert predicted(benchmark) == at_quick
+    train("texture", benchmark, Path("bundle"), LOCAL)
+    assert predicted(benchmark) != at_quick
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("weights.safetensors", lambda data: data[:-1] + b"x", "damaged"),
+        ("config.json", lambda data: data[:100], "damaged"),
+        ("config.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), "damaged or edited"),
+        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer"),
+        ("config.json", lambda data: b'{"model_type": "bert"}', "not the configuration"),
+    ],
+)
+def test_a_damaged_or_newer_bundle_is_refused(file, change, message):
+    shutil.copytree(BUILT_IN / "tumour_size" / "weights", "bundle")
+    Path("bundle", file).write_bytes(change(Path("bundle", file).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        FrozenModel.open("bundle")
+
+
+def test_code_never_comes_from_the_bundle_and_must_be_the_code_that_trained(bundle):
+    shutil.move("zoo/mean", "bundle/mean")
+    with pytest.raises(InputError, match="a bundle brings no code"):
+        FrozenModel.open("bundle")
+    assert FrozenModel.open("bundle", Path("bundle/mean")).entry.name == "mean"
+    write_entry("zoo/mean", MEAN_DIFFERENCE.replace("-(", "+("))
+    with pytest.raises(InputError, match="not the code that trained"):
+        FrozenModel.open("bundle")
+
+
+def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
+    with pytest.raises(InputError, match="already holds"):
+        train("clinical_logistic", "old/benchmark.toml", Path("bundle"), LOCAL)
+    with pytest.raises(InputError, match="must name a new CSV"):
+        apply.predict(request("old/benchmark.toml"), Path("old/cohort.csv"))
+    rows = [{**row, "name": f"person {row['id']}"} for row in clinical_rows()]
+    with pytest.raises(InputError, match="'name'"):
+        train("mean", write_benchmark("named", rows, 'clinical = ["name"]'), Path("other"), LOCAL)
+
+
+def test_an_entrys_scripts_train_and_evaluate():
+    write_entry("mine")
+    for script in ("train.py", "eval.py"):
+        shutil.copy(BUILT_IN / "tumour_size" / script, "mine")
+    old, new = clinical_cohort("old"), clinical_cohort("new", clinical_rows(seed=1))
+    subprocess.run([sys.executable, "mine/train.py", "--benchmark", old, "--out", "mine/weights"], check=True)
+    subprocess.run([sys.executable, "mine/eval.py", "--benchmark", new, "--out", "evaluation"], check=True)
+    assert json.loads(Path("evaluation/results.json").read_text())["entries"][0]["auc"] > 0.6
