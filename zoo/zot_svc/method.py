@@ -54,15 +54,30 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 
 
 def fit_pipeline(samples: Sequence[Sample], labels: np.ndarray, context: Context) -> Pipeline:
-    settings = context.settings
-    scaler, x = Scaler.fit(samples, context, by="iqr")
-    ridge = Ridge(alpha=settings["ridge_alpha"]).fit(x, labels)
-    kept = np.sort(np.argsort(-np.abs(ridge.coef_), kind="stable")[: settings["features"]])
-    x = x[:, kept]
-    if neighbours := min(settings["smote_neighbours"], int(np.bincount(labels).min()) - 1):
-        x, labels = SMOTE(k_neighbors=neighbours, random_state=context.seed).fit_resample(x, labels)
-    svc = SVC(kernel="linear", C=settings["svc_c"], max_iter=MAX_SVC_ITERATIONS).fit(x, labels)
+    """Its four stages are functions of their own, which the leakage study puts in other orders."""
+    scaler, x = scale(samples, context)
+    kept = select_by_ridge(x, labels, context)
+    svc = fit_svc(*oversample(x[:, kept], labels, context), context)
     return Pipeline(scaler.select(kept), svc.coef_[0], float(svc.intercept_[0]))
+
+
+def scale(samples: Sequence[Sample], context: Context) -> tuple[Scaler, np.ndarray]:
+    return Scaler.fit(samples, context, by="iqr")
+
+
+def select_by_ridge(x: np.ndarray, labels: np.ndarray, context: Context) -> np.ndarray:
+    ridge = Ridge(alpha=context.settings["ridge_alpha"]).fit(x, labels)
+    return np.sort(np.argsort(-np.abs(ridge.coef_), kind="stable")[: context.settings["features"]])
+
+
+def oversample(x: np.ndarray, labels: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    if neighbours := min(context.settings["smote_neighbours"], int(np.bincount(labels).min()) - 1):
+        return SMOTE(k_neighbors=neighbours, random_state=context.seed).fit_resample(x, labels)
+    return x, labels
+
+
+def fit_svc(x: np.ndarray, labels: np.ndarray, context: Context) -> SVC:
+    return SVC(kernel="linear", C=context.settings["svc_c"], max_iter=MAX_SVC_ITERATIONS).fit(x, labels)
 
 
 def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
