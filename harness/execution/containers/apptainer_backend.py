@@ -75,7 +75,9 @@ class _Container(Process):
     """Watches memory from outside: Apptainer's own limit needs control groups, which clusters rarely delegate."""
 
     def __init__(self, command: Sequence[str], job: Job, resources: Resources, memory_gb: float | None) -> None:
-        super().__init__(command, host_environment(), job, resources)
+        # Apptainer lets proxy settings through even a clean environment, and they may hold a password.
+        environment = {name: value for name, value in host_environment().items() if not name.lower().endswith("_proxy")}
+        super().__init__(command, environment, job, resources)
         self.memory = memory_gb and int(memory_gb * 2**30)
         self.next_check = 0.0
 

@@ -24,7 +24,7 @@ JOB_CODE = (
     "harness/execution/__init__.py",
     "harness/execution/hardware.py",
     "harness/execution/worker.py",
-    "harness/execution/steps/*.py",
+    "harness/execution/steps/**/*.py",
     INIT,
     "zoo/__init__.py",
     "zoo/common/**/*.py",

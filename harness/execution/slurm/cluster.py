@@ -30,10 +30,8 @@ CAUSES = {
     "TIMEOUT": "its Slurm job reached its time limit; raise it with --time-limit",
 }
 # Slurm accepts such a job by default, and then never starts it.
-HOPELESS = {
-    "PartitionTimeLimit": "its time limit is above the Slurm partition's; lower it with --time-limit",
-    "PartitionConfig": "it asks for more than the Slurm partition has",
-}
+HOPELESS = ("PartitionConfig", "PartitionTimeLimit")
+TOO_MUCH = "it asks for more than the Slurm partition allows; check --time-limit, --memory and --gpus"
 
 
 class Refused(Exception):
@@ -43,6 +41,7 @@ class Refused(Exception):
 @dataclass(frozen=True)
 class State:
     name: str
+    partitions: str
     reason: str
 
     @property
@@ -51,7 +50,9 @@ class State:
 
     @property
     def cause(self) -> str | None:
-        return HOPELESS.get(self.reason) if self.name == "PENDING" else CAUSES.get(self.name)
+        # With several partitions, the reason may hold for only one.
+        hopeless = self.name == "PENDING" and self.reason in HOPELESS and "," not in self.partitions
+        return TOO_MUCH if hopeless else CAUSES.get(self.name)
 
 
 def submit(jobs: Sequence[NodeJob], placement: Placement, folder: Path) -> list[str]:
@@ -88,9 +89,9 @@ def own_log(folder: Path, job_id: str) -> Path:
 
 def states() -> dict[str, State]:
     """Slurm forgets a job some minutes after its end. Raises InputError where it cannot be asked."""
-    listed = _ask("squeue", "--noheader", "--array", "--all", "--states=all", f"--name={NAME}", "--format=%i %T %r")
-    rows = (line.split(maxsplit=2) for line in listed.splitlines())
-    return {row[0]: State(row[1], row[2]) for row in rows if len(row) == 3}
+    listed = _ask("squeue", "--noheader", "--array", "--all", "--states=all", f"--name={NAME}", "--format=%i %T %P %r")
+    rows = (line.split(maxsplit=3) for line in listed.splitlines())
+    return {row[0]: State(*row[1:]) for row in rows if len(row) == 4}
 
 
 def cancel(ids: Collection[str]) -> None:
