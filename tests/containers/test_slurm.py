@@ -1,0 +1,86 @@
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.containers.runs import WAITS, let_go, predictions, rows, run, started, wait_until, waiting, workers
+from tests.helpers import MEAN_DIFFERENCE, clinical_cohort, write_entry
+
+pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("slurm")]
+
+
+def queue():
+    return subprocess.check_output(["squeue", "--noheader", "--array", "--format=%i"], text=True).split()
+
+
+def fold_jobs(folder=Path()):
+    results = (json.loads(path.read_text()) for path in folder.glob(".mvi-zoo-cache/fold/*/result.json"))
+    return sorted(result["slurm_job"] for result in results)
+
+
+@pytest.mark.parametrize("inner", ["local", "docker"])
+def test_two_entries_run_as_arrays_and_match_local_runs(inner, tmp_path, request):
+    if inner == "docker":
+        request.getfixturevalue("docker")
+    folder = tmp_path / "a b, c: it's $d 肝癌"
+    entries = [write_entry("first"), write_entry("second", MEAN_DIFFERENCE.replace("/ 10", "/ 3"))]
+    benchmark = clinical_cohort("data")
+    run(entries, benchmark, "here", "--backend", "local")
+    found = run(entries, benchmark, folder / "out", "--backend", inner, "--slurm", "--partition", "main", "--memory", 1)
+
+    assert {row["backend"] for row in found.values()} == {inner}
+    assert len(predictions("here")) == 48
+    assert predictions(folder / "out") == pytest.approx(predictions("here"), abs=1e-12)
+    arrays, places = zip(*(job.split("_") for job in fold_jobs(folder)), strict=True)
+    assert (len(set(arrays)), places) == (2, ("0", "1", "0", "1"))
+
+
+def test_a_rerun_picks_up_finished_running_and_queued_jobs():
+    command = [write_entry("waits", WAITS)], clinical_cohort("data", keys="folds = 3"), "out", "--slurm", "--jobs", 1
+    with started(*command) as process:
+        wait_until(waiting, process)
+        submitted = sorted(queue())
+        process.kill()
+    let_go()  # The first fold ends with no coordinator alive.
+    wait_until(lambda: len(queue()) == 2 and waiting())
+    with started(*command) as process:
+        assert any(line.startswith("Picked up 2 Slurm jobs") for line in process.stderr)
+        wait_until(lambda: let_go() or process.poll() is not None)
+    assert process.returncode == 0
+    assert fold_jobs() == submitted
+
+
+def test_ctrl_c_empties_the_queue_and_a_cancelled_job_says_so():
+    command = [write_entry("waits", WAITS)], clinical_cohort("data"), "out", "--slurm", "--jobs", 1
+    with started(*command) as process:
+        wait_until(waiting, process)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(90) == 130
+    assert (queue(), workers()) == ([], [])
+    with started(*command) as process:
+        wait_until(workers, process)
+        subprocess.run(["scancel", min(queue())], check=True)
+        assert process.wait(90) == 1
+    assert rows("out")["waits"]["reason"] == "its Slurm job was cancelled"
+    assert queue() == []
+    with started(*command) as process:
+        wait_until(lambda: let_go() or process.poll() is not None)
+    assert rows("out")["waits"]["resumed"]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ((), "ValueError: no good"),
+        (("--partition", "absent"), "Slurm refused its jobs: invalid partition specified: absent"),
+        (("--partition", "brief"), "it asks for more than the Slurm partition allows; check --time-limit"),
+    ],
+)
+def test_a_failure_names_its_cause(options, reason, tmp_path):
+    entry = write_entry("fails", "def prepare(case, context):\n    raise ValueError('no good')\n")
+    found = run([entry], clinical_cohort("data"), "out", "--slurm", *options, status=1)
+    assert found["fails"]["reason"].startswith(reason)
+    assert str(tmp_path) not in next(Path("out").rglob("log.txt")).read_text()
+    assert queue() == []
