@@ -1,6 +1,7 @@
 """Finding entries and reading their manifests. Their code is never imported here."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from harness.config import did_you_mean, load_toml
-from harness.contract.manifest import Manifest, Scale
+from harness.contract.manifest import ENTRY_NAME, Manifest, Scale
 from harness.errors import InputError
 from harness.files import digest, file_digest
 
@@ -103,6 +104,8 @@ def _load(name: str) -> Entry:
     if variant and variant not in entry.published.variants:
         known = ", ".join(entry.published.variants) or "none"
         raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}")
+    if not re.fullmatch(ENTRY_NAME, folder.name):
+        raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
     if "method.py" not in entry.files:
         raise InputError(f"{folder}: no method.py")
     if sum(path.stat().st_size for path in entry.files.values()) > MAX_ENTRY_BYTES:

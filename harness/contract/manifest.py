@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from harness.config import ImageName, Strict, did_you_mean
 
+ENTRY_NAME = r"^\w[\w. -]*$"
 Budget = Literal["paper", "quick"]
 Scale = Literal["paper", "quick", "verify"]
 """`verify` shrinks `quick` further, for the conformance checks alone."""
@@ -69,6 +70,8 @@ class Manifest(Strict):
     """One fit on one core, for each training lesion: the basis of a run's time estimate."""
     radiomics: Radiomics = Radiomics()
     pretrained: dict[str, Pretrained] = {}
+    prepare_settings: list[str] | None = None
+    """The only settings that `prepare` gets, so that variants share their samples. Default: all."""
     settings: dict[str, Any] = {}
     budget: dict[Scale, Override] = {}
     variants: dict[str, Variant] = {}
@@ -79,6 +82,11 @@ class Manifest(Strict):
         problems = []
         if "training_mask" in wanted and wanted & {"mask", "radiomics"}:
             problems.append("training_mask rules out mask and radiomics, which reveal the held-out masks")
+        problems += [
+            f"prepare_settings: {k!r} is not in [settings]"
+            for k in self.prepare_settings or ()
+            if k not in self.settings
+        ]
         overrides = {f"budget.{name}": override for name, override in self.budget.items()}
         for name, variant in self.variants.items():
             if not name.replace("_", "").replace("-", "").isalnum():
@@ -94,6 +102,12 @@ class Manifest(Strict):
         if problems:
             raise ValueError("; ".join(problems))
         return self
+
+    def effective(self) -> dict[str, Any]:
+        """The values that can change a result."""
+        return self.model_dump(
+            mode="json", exclude={"title", "citation", "time_limit_minutes", "cpu_seconds_per_lesion"}
+        )
 
     def resolve(self, budget: Scale, variant: str | None = None) -> Self:
         """The manifest as it runs: the budget's changes, then the variant's, then its budget's."""

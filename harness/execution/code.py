@@ -6,6 +6,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from harness.files import digest, file_digest
@@ -35,6 +36,8 @@ class Code:
 def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
     """`extra_files` (an entry's) are searched for imports; their own content is hashed elsewhere."""
     pending = ["harness.execution.worker", f"harness.execution.steps.{step}"]
+    extra_files = list(extra_files)
+    own = {part for path in extra_files for part in (path.stem, path.parent.name)}
     pending += [name for path in extra_files for name in _imports(path, package=None)]
     modules: dict[str, str] = {}
     outside = set()
@@ -48,7 +51,7 @@ def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
             if path := _module_file(name):
                 modules[name] = file_digest(path)
                 pending += _imports(path, package=name if path.name == "__init__.py" else parent)
-    return Code(digest(sorted(modules.items())), _versions(outside - sys.stdlib_module_names))
+    return Code(digest(sorted(modules.items())), _versions(outside - sys.stdlib_module_names - own))
 
 
 def _module_file(name: str) -> Path | None:
@@ -71,10 +74,17 @@ def _imports(path: Path, package: str | None) -> Iterator[str]:
 
 
 def _versions(modules: set[str]) -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in sorted({name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}):
-        try:
-            versions[name] = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue  # An entry's own module, or a library that the job will report as missing.
-    return versions
+    """A library that is not installed is left to the job to report."""
+    names = {name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}
+    names |= {found for name in names if not _version(name) for found in _providers().get(name, ())}
+    return {"python": platform.python_version()} | {name: v for name in sorted(names) if (v := _version(name))}
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+_providers = cache(importlib.metadata.packages_distributions)  # slow, so only for an unknown name

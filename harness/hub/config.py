@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints
 
 from harness.config import ImageName, Strict
-from harness.contract.manifest import Budget, Need, Region
+from harness.contract.manifest import ENTRY_NAME, Budget, Need, Region
 
 FORMAT = 1
 
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w. -]*$")]
+Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 """Never a path, so that a bundle cannot point at code of its own."""
 
 

@@ -71,6 +71,7 @@ class StandardExtractor:
             "resampledPixelSpacing": [spacing_mm] * 3,
             "binWidth": BIN_WIDTH[modality],
             "padDistance": 10,
+            "normalizeScale": NORMALISATION_SCALE,
         }
         self.extractor = make_extractor({**params, "setting": standard | stated})
         self.normalises = modality != "ct" and "normalize" not in stated

@@ -26,9 +26,9 @@ class Attempt:
     def untrained_folds(self) -> list[Fold]:
         return [fold for fold in self.folds if not fold.task.done]
 
-    def group(self, title: str, tasks: Sequence[Task], *, job_a_task: bool = False) -> Group:
+    def group(self, title: str, tasks: Sequence[Task], *, fits: bool = False) -> Group:
         limit_s = 60 * (self.time_limit_minutes or self.plan.manifest.time_limit_minutes)
-        return Group(title, tasks, self.plan.backend, limit_s, job_a_task, self.plan.uses_gpu)
+        return Group(title, tasks, self.plan.backend, limit_s, job_a_task=fits, gpu=fits and self.plan.uses_gpu)
 
     def finish_alone(self) -> None:
         """For the commands about one entry, which have nothing to report if it fails."""
@@ -45,7 +45,7 @@ def carry_out(attempts: Sequence[Attempt], bench: Workbench) -> None:
     _phase(bench, attempts, lambda a: [a.group("Preparing samples", [unit.sample for unit in a.plan.units])])
     # The longest first, so that short jobs fill the gaps at the end.
     by_cost = sorted(attempts, key=lambda a: -a.plan.manifest.cpu_seconds_per_lesion)
-    _phase(bench, by_cost, lambda a: [a.group(a.plan.entry.name, [f.task for f in a.folds], job_a_task=True)])
+    _phase(bench, by_cost, lambda a: [a.group(a.plan.entry.name, [f.task for f in a.folds], fits=True)])
     _phase(bench, attempts, _scoring)
 
 

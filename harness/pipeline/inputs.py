@@ -42,6 +42,8 @@ def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
     if lacking := [LACKING[need] for need in manifest.needs if not available[need]]:
         raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(lacking))}")
     given = frozenset(need for need in (*manifest.needs, *manifest.optional) if available[need])
+    if "mask" in manifest.optional and "mask" not in given and "images" not in manifest.needs:
+        given -= {"images"}  # It could not find the lesion in them.
     if manifest.optional and not given:
         raise CannotRun("the cohort has none of its inputs")
     precomputed = "radiomics" in given and not benchmark.has_masks
@@ -52,6 +54,8 @@ def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
         adaptations += [adaptation] if adaptation else []
     elif given & {"mask", "training_mask"}:
         images = [name for name in manifest.images if name in benchmark.images] or benchmark.image_names[:1]
+    if absent := [need for need in manifest.optional if need not in given]:
+        adaptations.append(f"without {', '.join(absent)}")
     return Inputs(given, images, precomputed, ", ".join(adaptations) or None)
 
 

@@ -86,11 +86,21 @@ class Plan:
             scans.setdefault(tuple(self.staged.image(lesion, n).content for n in self.inputs.images), []).append(lesion)
         return [self._unit(scan) for scan in scans.values()]
 
+    def pretrained_checksums(self) -> dict[str, str]:
+        """Of the files that predictions still depend on once the weights are saved."""
+        names = (f"pretrained/{name}" for name, item in self.manifest.pretrained.items() if not item.fit_only)
+        return {name: self.files[name].identity for name in names if name in self.files}
+
     def provenance(self) -> dict[str, Any]:
         steps = [self.bench.code(step, self.code) for step in ("prepare", "fold")]
         steps += [self.bench.code("extract")] if self.extractions else []
         return {
-            "code": digest(self.entry.code_digest, [step.source for step in steps]),
+            "code": digest(
+                self.entry.code_digest,
+                self.manifest.effective(),
+                self.pretrained_checksums(),
+                [step.source for step in steps],
+            ),
             "versions": dict(sorted(item for step in steps for item in step.libraries.items())),
         }
 
@@ -155,7 +165,10 @@ class Plan:
         return self.bench.task("target", spec, {"grid": aligned[0].output("grid.json"), **files})
 
     def _entry_task(self, step: str, spec: Mapping[str, Any], files: Mapping[str, Input]) -> Task:
-        context = {"settings": self.manifest.settings, "seed": self.recipe.seed, "gpu": self.uses_gpu}
+        settings, few = self.manifest.settings, self.manifest.prepare_settings
+        if step == "prepare" and few is not None:
+            settings = {name: settings[name] for name in few}
+        context = {"settings": settings, "seed": self.recipe.seed, "gpu": self.uses_gpu and step == "fold"}
         return self.bench.task(step, {**context, **spec}, {**self.files, **files}, self.code)
 
 

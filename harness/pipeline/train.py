@@ -84,7 +84,7 @@ def train(
         cross_validation=_cross_validation(plan, run_folder),
         holds_patient_rows=fit.task.result()["holds_patient_rows"],
         versions={"mvi-zoo": version("mvi-zoo"), **plan.provenance()["versions"]},
-        checksums={WEIGHTS: checksum},
+        checksums={WEIGHTS: checksum, **plan.pretrained_checksums()},
         cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
     )
     return write_bundle(out, config, fit.task.folder / WEIGHTS)
@@ -98,8 +98,9 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
         for name, value in columns.items()
         if not isinstance(value, float)
     }
+    patients = len({lesion.patient for lesion in lesions})
     # A category's values are stored, in the weights too.
-    if personal := [name for name, values in categories.items() if len(values) > max(len(lesions) / 2, 6)]:
+    if personal := [name for name, values in categories.items() if len(values) > max(patients / 2, 6)]:
         raise InputError(
             f"the clinical column {name!r} has its own text for most patients, like a name, number or date; "
             "weights must hold no identifier, so take it out of `clinical`"
@@ -122,13 +123,7 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
 def _cross_validation(plan: Plan, run: RunFolder) -> CrossValidation | None:
     """Only from a run of the same code and settings on the same data."""
     row = run.row_of(plan.entry.name, fingerprint(plan.staged, assign_folds(plan.staged.cohort)))
-    same = {
-        "code": plan.provenance()["code"],
-        "budget": plan.budget,
-        "settings": plan.manifest.settings,
-        "images": list(plan.inputs.images),
-    }
-    if row is None or any(row[key] != value for key, value in same.items()):
+    if row is None or (row["code"], row["budget"]) != (plan.provenance()["code"], plan.budget):
         return None
     figures = {key: row[key] for key in CrossValidation.model_fields if key != "folds"}
     return CrossValidation(folds=len(row["fold_aucs"]), **figures)

@@ -138,7 +138,7 @@ def test_what_runs_on_a_table_of_features():
     ran = []
     for entry in select_entries([], everything=True):
         try:
-            assert choose_inputs(entry.published, benchmark).adaptation == "the table's own features"
+            assert choose_inputs(entry.published, benchmark).adaptation.startswith("the table's own features")
             ran.append(entry.name)
         except CannotRun:
             continue

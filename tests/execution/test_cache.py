@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import SimpleITK as sitk
 
 import harness
@@ -89,3 +90,32 @@ def test_the_coordinator_imports_neither_torch_nor_entries():
     )
     write_entry("a"), clinical_cohort(".")
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_code_outside_the_entry_is_refused_until_it_is_linked_in(tmp_path):
+    Path("lab").mkdir()
+    Path("lab/shared_model.py").write_text(MEAN_DIFFERENCE)
+    entry = write_entry(
+        "wrapper", f"import sys; sys.path.append({str(tmp_path / 'lab')!r})\nfrom shared_model import *"
+    )
+    (row,) = harness.run(entry, benchmark=clinical_cohort("."), out="run")["entries"]
+    assert "'shared_model' is neither installed nor in the entry's folder" in row["reason"]
+    Path("wrapper/shared_model.py").symlink_to(tmp_path / "lab/shared_model.py")
+    (before,) = harness.run(entry, benchmark="benchmark.toml", out="run")["entries"]
+    Path("lab/shared_model.py").write_text(MEAN_DIFFERENCE.replace("exp(-", "exp(+"))
+    (after,) = harness.run(entry, benchmark="benchmark.toml", out="run")["entries"]
+    assert after["auc"] == pytest.approx(1 - before["auc"]) != 0.5
+
+
+def test_a_library_counts_under_the_name_it_is_installed_as():
+    Path("method.py").write_text("import PIL.Image")
+    assert "pillow" in step_code("fold", [Path("method.py")]).libraries
+
+
+def test_variants_share_samples_that_their_settings_cannot_reach():
+    manifest = 'needs = ["clinical"]\nprepare_settings = ["a"]\n[settings]\na = 1\nb = 1\n[variants]\nother = { b = 2 }'
+    code = (
+        f"{MEAN_DIFFERENCE}\ndef prepare(case, context):\n assert context.settings == dict(a=1)\n return case.clinical"
+    )
+    harness.run(write_entry("a", code, manifest), variants=True, benchmark=clinical_cohort("."), out="run")
+    assert (finished("prepare"), finished("fold")) == (24, 4)

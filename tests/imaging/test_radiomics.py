@@ -133,3 +133,8 @@ def test_regions_of_a_cube():
     assert zot.sum() == 7**3 - 8 - 3**3  # A 3×3×3 ball lacks the eight corners.
     assert np.flatnonzero(rim[10, 10]).tolist() == [3, 4, 5, 6, 7, 13, 14, 15, 16, 17]
     assert np.flatnonzero(rim[:, 10, 10]).tolist() == [6, 7, 13, 14]
+
+
+def test_pyradiomics_own_normalisation_is_scaled_to_suit_the_standard_bins():
+    found = StandardExtractor({"setting": {"normalize": True}}, "mr", 2.0).extract(*lesion(0), "tumour")
+    assert found.features["original_firstorder_Entropy"] > 4

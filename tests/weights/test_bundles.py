@@ -75,9 +75,10 @@ def test_external_sites_equal_train_then_evaluate_and_stay_out_of_the_folds(tmp_
     assert row["ci_low"] < row["auc"] < row["ci_high"]
 
 
-def test_the_card_takes_no_results_from_other_settings():
+@pytest.mark.parametrize("change", ["[settings]\nk = 2", 'optional = ["mask"]'])
+def test_the_card_takes_no_results_from_another_manifest(change):
     harness.run(write_entry("zoo/mean"), benchmark=clinical_cohort("old"))
-    write_entry("zoo/mean", manifest='needs = ["clinical"]\n[settings]\nk = 2')
+    write_entry("zoo/mean", manifest=f'needs = ["clinical"]\n{change}')
     assert train("mean", "old/benchmark.toml", Path("bundle"), LOCAL).config.cross_validation is None
 
 
@@ -186,9 +187,9 @@ def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
         train("clinical_logistic", "old/benchmark.toml", Path("bundle"), LOCAL)
     with pytest.raises(InputError, match="must name a new CSV"):
         apply.predict(request("old/benchmark.toml"), Path("old/cohort.csv"))
-    rows = [{**row, "name": f"person {row['id']}"} for row in clinical_rows()]
+    rows = [{**row, "name": f"person {row['id']}", "n": n} for row in clinical_rows() for n in range(3)]
     with pytest.raises(InputError, match="'name'"):
-        train("mean", write_benchmark("named", rows, 'clinical = ["name"]'), Path("other"), LOCAL)
+        train("mean", write_benchmark("named", rows, 'lesion = "n"\nclinical = ["name"]'), Path("other"), LOCAL)
 
 
 def test_an_entrys_scripts_train_and_evaluate():

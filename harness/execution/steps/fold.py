@@ -18,7 +18,7 @@ from harness.contract.lazy import LazySequence
 from harness.contract.storage import load_mask, load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
 from harness.execution.steps import Work
-from harness.execution.steps.method import gpu_name, load_method, make_context
+from harness.execution.steps.method import gpu_name, load_method, make_context, refuse_outside_code
 
 
 def run(work: Work) -> dict[str, Any]:
@@ -29,9 +29,11 @@ def run(work: Work) -> dict[str, Any]:
     weights, fitted = (load_values(work.files["weights"]), {}) if "weights" in work.files else _fit(method, work)
     # A fresh context, so that nothing but the saved weights passes from `fit` to the predictor.
     context = make_context(work)
+    predicted = _predict(method, weights, context, work.series("test"), work.out)
+    refuse_outside_code(work.files["entry"])
     return {
         **fitted,
-        **_predict(method, weights, context, work.series("test"), work.out),
+        **predicted,
         "device": context.device,
         "processor": gpu_name() if context.device == "cuda" else processor_name(),
         "threads": work.threads,

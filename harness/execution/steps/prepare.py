@@ -7,7 +7,7 @@ from harness.contract import Case
 from harness.contract.lazy import LazyMapping
 from harness.contract.storage import save_values
 from harness.execution.steps import Work
-from harness.execution.steps.method import load_method, make_context
+from harness.execution.steps.method import load_method, make_context, refuse_outside_code
 from harness.files import read_json
 from harness.imaging.staged import load_float_image, load_lesion
 
@@ -20,6 +20,7 @@ def run(work: Work) -> dict[str, Any]:
         sample = method.prepare(case, make_context(work))
     else:
         sample = {**case.features, **case.clinical_numbers()}
+    refuse_outside_code(work.files["entry"])
     save_values(sample, work.out / "sample.safetensors")
     return {"seconds": time.perf_counter() - started}
 
