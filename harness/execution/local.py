@@ -54,3 +54,11 @@ class LocalBackend:
         environment = {**os.environ, **worker_environment(resources), "PYTHONPATH": path}
         command = worker_command(sys.executable, str(job.inputs), str(job.outputs))
         return Process(command, environment, job, resources)
+
+
+def gpu_problem() -> str | None:
+    """A driver can list a GPU and still be too old for the installed torch."""
+    probe = [sys.executable, "-P", "-c", "import torch; torch.zeros(1, device='cuda').add_(1).item()"]
+    if subprocess.run(probe, capture_output=True, check=False).returncode:
+        return "torch cannot use this machine's GPU: update the NVIDIA driver, or install a torch that suits it"
+    return None

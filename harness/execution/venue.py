@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness.console import count, say
 from harness.errors import EntryUnavailable
+from harness.execution import local
 from harness.execution.backend import Backend
 from harness.execution.containers import inside
 from harness.execution.containers.choice import ENGINES, already_built, open_engine
@@ -30,14 +31,15 @@ class Venue:
     def has_gpu(self) -> bool:
         if self.placement.slurm:
             return self.placement.gpus > 0
-        if (
-            self.capacity.gpus
-            and self._containers
-            and (problem := self._containers[0].gpu_problem(self._containers[1]))
-        ):
-            say(f"{problem}, or use --backend local. Until then, networks train on the processor.", "bold yellow")
+        if not self.capacity.gpus:
             return False
-        return bool(self.capacity.gpus)
+        if not self._containers:
+            problem = local.gpu_problem()
+        elif problem := self._containers[0].gpu_problem(self._containers[1]):
+            problem += ", or use --backend local"
+        if problem:
+            say(f"{problem}. Until then, networks train on the processor.", "bold yellow")
+        return not problem
 
     def describe(self) -> str:
         placement, where, advice = self.placement, "Local processes", ""

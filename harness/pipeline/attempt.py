@@ -1,6 +1,6 @@
 """Carries several entries through their tasks together; one that fails drops out alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from harness.errors import EntryFailed
 from harness.execution.group import Group
 from harness.execution.local import LocalBackend
 from harness.execution.store import Task
+from harness.pipeline.answers import is_well_formed
 from harness.pipeline.plan import Fold, Plan
 from harness.pipeline.workbench import Workbench
 
@@ -43,9 +44,11 @@ def carry_out(attempts: Sequence[Attempt], bench: Workbench) -> None:
     _phase(bench, attempts, lambda a: [extraction.group for extraction in a.plan.extractions])
     _fail_on_unmeasurable_lesions(attempts)
     _phase(bench, attempts, lambda a: [a.group("Preparing samples", [unit.sample for unit in a.plan.units])])
+    _fail_on_malformed(attempts, lambda a: (unit.sample for unit in a.plan.units))
     # The longest first, so that short jobs fill the gaps at the end.
     by_cost = sorted(attempts, key=lambda a: -a.plan.manifest.cpu_seconds_per_lesion)
     _phase(bench, by_cost, lambda a: [a.group(a.plan.entry.name, [f.task for f in a.folds], fits=True)])
+    _fail_on_malformed(attempts, lambda a: (fold.task for fold in a.folds))
     _phase(bench, attempts, _scoring)
 
 
@@ -55,6 +58,12 @@ def _phase(bench: Workbench, attempts: Sequence[Attempt], groups_of: Callable[[A
     for attempt, own in groups.items():
         if failure := next((failures[group] for group in own if group in failures), None):
             attempt.failure, attempt.failure_log = failure.reason, failure.log
+
+
+def _fail_on_malformed(attempts: Sequence[Attempt], tasks_of: Callable[[Attempt], Iterable[Task]]) -> None:
+    for attempt in attempts:
+        if not (attempt.failure or all(map(is_well_formed, tasks_of(attempt)))):
+            attempt.failure = "a job's output is incomplete or malformed; an entry must not write there itself"
 
 
 def _fail_on_unmeasurable_lesions(attempts: Sequence[Attempt]) -> None:

@@ -22,6 +22,7 @@ BROKEN = {
     "segfault": (FIT.format("ctypes.string_at(0)"), "signal 11"),
     "memory": (FIT.format("bytearray(1 << 50)"), "out of memory"),
     "pickles": (FIT.format("return {'model': object()}"), "cannot be saved"),
+    "forges": (FIT.format("open('0/result.json', 'w').write('{}'); os._exit(0)"), "malformed"),
     "syntax": ("def fit(:", "SyntaxError"),
     "incomplete": ("def fit(train, context): return {}", "no `predictor`"),
     "nan": (PREDICT.format("float('nan')"), "returned nan, not a probability"),
