@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import authoring, benchmark, cohort, containers, weights
+from harness.cli import authoring, benchmark, cohort, containers, study, weights
 from harness.errors import EntryFailed, EntryUnavailable, InputError
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ app.command("push")(weights.push)
 app.command("pull")(weights.pull)
 app.command("build")(containers.build)
 app.command("doctor")(containers.doctor)
+app.add_typer(study.app, name="study")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,0 +1,65 @@
+"""The commands that repeat the papers' experiments."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from harness.cli import options
+
+app = Typer(help="Repeat the papers' experiments.", no_args_is_help=True, rich_markup_mode=None)
+
+Out = Annotated[Path, Option(metavar="DIR", help="A folder for this study alone.")]
+
+
+@app.command()
+def leakage(
+    out: Out,
+    benchmark: Annotated[
+        str | None, Option(metavar="FILE|NAME", help="A benchmark. Default: the paper's synthetic design.")
+    ] = None,
+    data: options.Data = None,
+    budget: options.Budget = None,
+    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Synthetic datasets to draw. Default: 20.")] = None,
+    backend: options.Backend = "auto",
+    jobs: options.Jobs = None,
+    time_limit: options.TimeLimit = None,
+) -> None:
+    """Show how far leakage inflates a score (Biondi 2023)."""
+    from harness.execution.placement import Placement
+    from harness.pipeline.studies.leakage import study_leakage
+
+    placement = Placement(backend, jobs)
+    _show(
+        study_leakage(out, placement, benchmark=benchmark, data=data, budget=budget, seeds=seeds, time_limit=time_limit)
+    )
+
+
+@app.command()
+def grid(
+    out: Out,
+    benchmark: options.Benchmark = "phantom",
+    data: options.Data = None,
+    budget: options.Budget = None,
+    no_umap: Annotated[bool, Option("--no-umap", help="Leave out the 108 models that need umap-learn.")] = False,
+    backend: options.Backend = "auto",
+    jobs: options.Jobs = None,
+    time_limit: options.TimeLimit = None,
+) -> None:
+    """Score 558 models, and the act of choosing the best (Feng 2026)."""
+    from harness.execution.placement import Placement
+    from harness.pipeline.studies.grid import study_grid
+
+    placement = Placement(backend, jobs)
+    _show(
+        study_grid(
+            out, placement, benchmark=benchmark, data=data, budget=budget, umap=not no_umap, time_limit=time_limit
+        )
+    )
+
+
+def _show(page: Path) -> None:
+    from harness.console import say
+
+    print(page.read_text(encoding="utf-8"))
+    say(f"The study's files are in {page.parent}")
