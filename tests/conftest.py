@@ -7,6 +7,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+# Drawing takes seconds a run. Set here, since fixtures of a wider scope run before any autouse one.
+os.environ["MVI_ZOO_REPORT"] = "0"
+
 DATA = Path(os.environ.get("MVI_ZOO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 
 

@@ -32,6 +32,9 @@ def run(
     slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm.")] = False,
     partition: Annotated[str | None, Option(metavar="NAME", help="The Slurm partition.")] = None,
     gpus: Annotated[int, Option(min=0, metavar="N", help="GPUs for each Slurm job that trains a network.")] = 0,
+    report: Annotated[
+        bool | None, Option("--report/--no-report", help="Draw report.html. Default: yes, unless MVI_ZOO_REPORT=0.")
+    ] = None,
 ) -> None:
     """Cross-validate entries and write the leaderboard."""
     from harness.console import say
@@ -53,9 +56,12 @@ def run(
         slurm=slurm,
         partition=partition,
         gpus=gpus,
+        report=report,
     )
     show(outcome.results)
     say(f"Results, weights and logs are in {outcome.folder}")
+    if outcome.report:
+        say(f"The report is {outcome.report}")
     if outcome.failed:
         raise Exit(1)
 

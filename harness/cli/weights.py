@@ -42,6 +42,9 @@ def predict(
     data: options.Data = None,
     entry: EntryFolder = None,
     allow_synthetic: AllowSynthetic = False,
+    explain: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each patient's pictures and explanations here.")
+    ] = None,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
 ) -> None:
@@ -52,8 +55,11 @@ def predict(
     from harness.pipeline.frozen import FrozenModel
 
     model = FrozenModel.open(bundle, entry)
-    cohort = apply.predict(apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic), out).cohort
+    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic)
+    cohort = apply.predict(request, out, explain).cohort
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
+    if explain:
+        print(f"{explain}: explanations; they are patient data, so keep them private")
     for reason, number in cohort.exclusions.items():
         print(f"Left out: {count(number, 'patient')} {reason}")
     if model.config.training.synthetic:

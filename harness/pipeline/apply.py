@@ -11,6 +11,7 @@ from harness.execution.placement import Placement
 from harness.execution.store import Input
 from harness.files import write_csv
 from harness.hub.bundle import WEIGHTS
+from harness.pipeline import explain
 from harness.pipeline.attempt import Attempt
 from harness.pipeline.benchmarks import check_output_table, data_folder, read_benchmark
 from harness.pipeline.cases import trained_on
@@ -24,6 +25,7 @@ from harness.pipeline.workbench import Workbench
 from harness.report import evaluation
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
+SYNTHETIC_DATA = "synthetic data"
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,13 @@ class Request:
         return replace(staged, cohort=self.model.fit_cohort(staged.cohort))
 
 
-def predict(request: Request, out: Path) -> Staged:
+def predict(request: Request, out: Path, explain_in: Path | None = None) -> Staged:
+    if explain_in:
+        explain.check_target(explain_in, out)
     staged = request.stage(request.model.narrowed(request.read_benchmark()), "predict")
     check_output_table(out, staged.cohort, request.benchmark)
-    found = gather(_score(request.model, staged).folds)
+    attempt = _score(request.model, staged)
+    found = gather(attempt.folds)
     standing = [SYNTHETIC_NOTE] if request.model.config.training.synthetic else []
     notes = {
         p: "; ".join(standing + [f for f, who in found.flagged.items() if p in who]) for p in staged.cohort.patients
@@ -54,6 +59,8 @@ def predict(request: Request, out: Path) -> Staged:
     columns = ["patient", "probability", "note"] if any(notes.values()) else ["patient", "probability"]
     out.parent.mkdir(parents=True, exist_ok=True)
     write_csv(out, columns, ((p, found.probabilities[p], note)[: len(columns)] for p, note in notes.items()))
+    if explain_in:
+        explain.write(explain_in, attempt, standing + [SYNTHETIC_DATA] * staged.cohort.benchmark.synthetic)
     return staged
 
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, median
 from typing import Any
 
+from harness.cohort.model import Lesion
 from harness.contract.manifest import Scale
 from harness.entries import Entry
 from harness.files import digest
+from harness.pipeline import associations
 from harness.pipeline.attempt import Attempt
 from harness.pipeline.predictions import gather, segmentation
 from harness.pipeline.staging import Staged
@@ -28,6 +30,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
                 "site": largest.site,
                 "lesions": len(lesions),
                 "volume_ml": staged.volume_ml(largest),
+                "diameter_mm": _diameter_mm(staged, lesions),
                 "true_risk": largest.true_risk,
                 "clinical": largest.clinical,
             }
@@ -39,8 +42,16 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
         "synthetic": benchmark.synthetic,
         "seed": benchmark.seed,
         "exclusions": cohort.exclusions,
+        "pinned_folds": any(lesion.pinned_fold is not None for lesion in cohort.lesions),
+        "feature_sets": list(associations.of_table(staged, fold_of)),
         "patients": patients,
     }
+
+
+def _diameter_mm(staged: Staged, lesions: Sequence[Lesion]) -> float | None:
+    """Of the widest lesion, on the image that its volume is measured on."""
+    names = staged.cohort.benchmark.image_names
+    return max((staged.mask(own, names[0]).facts["diameter_mm"] for own in lesions if own.masks), default=None)
 
 
 def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
@@ -96,7 +107,8 @@ def entry_record(attempt: Attempt) -> EntryRecord:
     for fold in attempt.folds:
         files[f"{fold.name}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
         files[f"{fold.name}/log.txt"] = logs / every[fold.name]["log"]
-    return EntryRecord(row, predicted.probabilities, [r["records"] for r in results], predicted.explanations, files)
+    recorded, feature_sets = [r["records"] for r in results], [*map(associations.key, plan.extractions)]
+    return EntryRecord(row, predicted.probabilities, recorded, predicted.explanations, files, feature_sets)
 
 
 def registration_rows(attempts: Sequence[Attempt]) -> list[tuple[Any, ...]]:

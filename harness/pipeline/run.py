@@ -11,7 +11,7 @@ from harness.contract.manifest import Budget
 from harness.entries import Entry, select_entries
 from harness.errors import EntryUnavailable, InputError
 from harness.execution.placement import Placement
-from harness.pipeline import records
+from harness.pipeline import associations, records, reporting
 from harness.pipeline.attempt import Attempt, carry_out
 from harness.pipeline.benchmarks import data_folder, read_benchmark
 from harness.pipeline.extraction import Extractions
@@ -32,6 +32,7 @@ class Outcome:
     folder: Path
     failed: list[str]
     """Of the entries just run; the results may hold earlier failures too."""
+    report: Path | None = None
 
 
 def run(entries: Sequence[str | Path] | str | Path = (), **options: Any) -> dict[str, Any]:
@@ -53,9 +54,13 @@ def run_benchmark(
     out: str | Path | None = None,
     budget: Budget | None = None,
     time_limit: float | None = None,
+    report: bool | None = None,
     **placement: Any,
 ) -> Outcome:
-    """`placement` takes the fields of `Placement`, such as `backend` and `jobs`."""
+    """`placement` takes the fields of `Placement`, such as `backend` and `jobs`.
+
+    `report` says whether to draw `report.html`; left out, it is drawn unless MVI_ZOO_REPORT is 0.
+    """
     problems: list[str] = []
     chosen = _choose(entries, all, variants, problems)
     if budget not in (None, *get_args(Budget)):
@@ -77,10 +82,14 @@ def run_benchmark(
     announce(attempts, bench)
     carry_out(attempts, bench)
     finished = [*map(records.entry_record, attempts), *unrun]
-    results = folder.add(records.cohort_record(staged, fold_of), finished, records.registration_rows(attempts))
+    cohort = records.cohort_record(staged, fold_of)
+    results = folder.add(cohort, finished, records.registration_rows(attempts))
     if not out:
         replace_section(Path("leaderboard.md"), results, lock=bench.store.area("locks") / "leaderboard")
-    return Outcome(results, folder.path, [e.row["name"] for e in finished if e.row["status"] == "failed"])
+    extractions = [extraction for a in attempts if not a.failure for extraction in a.plan.extractions]
+    features = associations.of_table(staged, fold_of) | associations.of_extractions(extractions, staged, fold_of)
+    page = reporting.finish(folder, cohort["fingerprint"], features, report, bench.store.area("logs"))
+    return Outcome(results, folder.path, [e.row["name"] for e in finished if e.row["status"] == "failed"], page)
 
 
 def _choose(

@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,15 @@ from filelock import FileLock
 from harness.console import say
 from harness.errors import InputError
 from harness.files import read_json, write_csv, write_json, write_text
+from harness.report import stored as report
 from harness.report.markdown import section
 from harness.report.results import EXTERNAL, compute_results
 
 FORMAT = 1
 CONTENTS = (
+    report.ASSOCIATIONS,
+    report.EXPORTS,
+    report.PAGE,
     "entries",
     "external_predictions.csv",
     "folds.csv",
@@ -38,6 +42,8 @@ class EntryRecord:
     fold_records: Sequence[Mapping[str, Any]] = ()
     explanations: Sequence[tuple[str, str, str, Any]] = ()
     files: Mapping[str, Path] = field(default_factory=dict)
+    feature_sets: Sequence[str] = ()
+    """The keys of its features' associations with the label."""
 
 
 def entry_folder_name(name: str) -> str:
@@ -74,7 +80,25 @@ class RunFolder:
             if registrations:
                 header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
                 write_csv(self.path / "registration.csv", header, registrations)
+            if not report.is_current(self.path):
+                report.discard(self.path)
             return self._derive()
+
+    def add_associations(self, fingerprint: str, tests: Mapping[str, Callable[[], Mapping[str, Any]]]) -> None:
+        """Runs the tests that the folder lacks, unless another run has meanwhile filled it with other data."""
+        with FileLock(self.path / ".lock"):
+            if (self._stored_cohort() or {}).get("fingerprint") != fingerprint:
+                return
+            for key, test in tests.items():
+                if not (path := report.association_path(self.path, key)).exists():
+                    report.discard(self.path)
+                    path.parent.mkdir(mode=0o700, exist_ok=True)
+                    write_json(path, test())
+
+    def draw_report(self) -> Path:
+        with FileLock(self.path / ".lock"):
+            report.draw(self.path)
+        return self.path / report.PAGE
 
     def row_of(self, name: str, fingerprint: str) -> dict[str, Any] | None:
         """An entry's published figures, if the folder has them for these very patients and folds."""
@@ -121,6 +145,7 @@ class RunFolder:
                 sorted(rows, key=lambda r: r[:2]),
             )
         record = {"row": entry.row, "probabilities": entry.probabilities, "fold_records": entry.fold_records}
+        record["feature_sets"] = entry.feature_sets
         write_json(folder / "entry.json", {"format": FORMAT, "fingerprint": fingerprint, **record})
 
     def _derive(self) -> dict[str, Any]:

@@ -1,0 +1,47 @@
+"""What a section is made of. All text is plain: the page escapes it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from harness.report.leaderboard import NOTHING
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows hold unrounded values, which the CSV keeps."""
+
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    formats: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
+    folded: bool = False
+
+    def cells(self) -> list[list[str]]:
+        formats = [self.formats.get(title, _shown) for title in self.header]
+        return [[NOTHING if v is None else f(v) for f, v in zip(formats, row, strict=True)] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    figure: Figure
+    points: Table | None = None
+    """The plotted values, where no table on the page holds them."""
+
+
+Block = str | list[str] | Table | Chart
+"""A string is a paragraph, a list a list."""
+
+
+def p_text(p: float) -> str:
+    # A third decimal would round 0.0496 up to the very limit that it is under.
+    return "<0.001" if p < 0.001 else f"{p:.4f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
+
+
+def _shown(value: Any) -> str:
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,146 @@
+"""The figures' common look, and the two layouts that hold any number of entries."""
+
+import logging
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import NamedTuple
+
+from matplotlib import font_manager, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours. No meaning rests on colour alone: markers and dashes differ too.
+BLUE, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#595959", "#C8C8C8"
+WIDTH = 8.0
+"""Inches, as are all sizes here."""
+CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Source Han Sans SC",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Microsoft YaHei",
+    "Arial Unicode MS",
+)
+NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+    filled: bool = True
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    settings = {
+        "font.family": ["DejaVu Sans", *(name for name in CJK_FONTS if name in installed), "sans-serif"],
+        "font.size": 8,
+        "axes.titlesize": 8,
+        "figure.labelsize": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,
+        "svg.fonttype": "none",  # The viewer's fonts then draw the scripts that ours lack.
+        "svg.hashsalt": "mvi-zoo",
+    }
+    log = logging.getLogger("matplotlib.font_manager")  # It warns of every weight that a fallback font lacks.
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with style.context(["default", settings]):
+            yield
+    finally:
+        log.setLevel(level)
+
+
+def label(text: str, width: int = 34, lines: int = 2) -> str:
+    """Users' text, wrapped. What is too long loses its middle, since names tend to differ at their ends."""
+    text = NOT_IN_XML.sub(" ", text)
+    width = width // 2 if any(ord(c) >= 0x2E80 for c in text) else width  # CJK letters are twice as wide.
+    if len(text) > width * lines:
+        half = (width * lines - 1) // 2
+        text = f"{text[:half]}…{text[-half:]}"
+    wrapped = textwrap.wrap(text, width)
+    if len(wrapped) > lines:
+        wrapped = [text[start : start + width] for start in range(0, len(text), width)]
+    return "\n".join(wrapped)
+
+
+def blank(height: float, width: float = WIDTH) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def panels(titles: Sequence[str], x: str, y: str, height: float = 2.05) -> tuple[Figure, list[Axes]]:
+    """A panel for each title. Thirty curves in one could not be told apart by anybody."""
+    columns = min(len(titles), 4)
+    rows = ceil(len(titles) / columns)
+    scale = 1.3 if columns < 4 else 1.0
+    figure = blank(rows * height * scale + 0.6, max(min(columns * 2 * scale, WIDTH), 3.8))
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
+    for panel, title in zip(axes, titles, strict=True):
+        panel.set_title(title)
+    figure.supxlabel(x)
+    figure.supylabel(y)
+    return figure, axes
+
+
+def panel_title(name: str, detail: str = "") -> str:
+    return f"{label(name, 24)}\n{detail}".strip()
+
+
+def unit_square(panel: Axes) -> None:
+    panel.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=0.8)
+    panel.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+
+
+def forest(
+    names: Sequence[str],
+    columns: Sequence[tuple[str, Sequence[Interval | None]]],
+    x: str,
+    null: float,
+    remarks: Sequence[str] = (),
+) -> Figure:
+    """A row for each name and a panel for each titled column, all on one scale; `remarks` stand to the right."""
+    labels = [label(name, 42) for name in names]
+    across = min(len(columns), 4)
+    down = ceil(len(columns) / across)
+    step = 0.32 if any("\n" in text for text in labels) else 0.24
+    heading = 0.14 * max(title.count("\n") for title, _ in columns)
+    figure = blank(down * (len(names) * step + heading + 0.6) + 0.55)
+    known = [interval for _, column in columns for interval in column if interval]
+    low, high = min([null, *(i.low for i in known)]), max([null, *(i.high for i in known)])
+    margin = 0.05 * (high - low) or 0.1
+    for index, (title, column) in enumerate(columns):
+        panel = figure.add_subplot(down, across, index + 1)
+        panel.axvline(null, color=GREY, linestyle=":", linewidth=0.8)
+        _intervals(panel, column)
+        panel.set(title=title, xlim=(low - margin, high + margin), ylim=(len(names) - 0.4, -0.6))
+        panel.set_yticks(range(len(names)), labels)
+        panel.xaxis.set_major_locator(MaxNLocator(7 if across == 1 else 3, steps=[1, 2, 2.5, 5, 10]))
+        panel.tick_params(axis="y", length=0, labelleft=index % across == 0)
+        panel.spines["left"].set_visible(across > 1)
+    for row, remark in enumerate(remarks):
+        panel.text(1.02, row, remark, transform=panel.get_yaxis_transform(), va="center")
+    if len(columns) == 1:
+        panel.set_xlabel(x)
+    else:
+        figure.supxlabel(x)
+    return figure
+
+
+def _intervals(panel: Axes, column: Sequence[Interval | None]) -> None:
+    for row, found in enumerate(column):
+        if found:
+            colour = BLUE if found.filled else ORANGE
+            panel.plot([found.low, found.high], [row, row], color=colour, linewidth=1.4)
+            panel.plot(found.value, row, "o", color=colour, mfc=colour if found.filled else "white", markersize=5)

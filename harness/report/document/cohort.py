@@ -1,0 +1,87 @@
+"""The cohort table, by label and by site."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from harness.report.document import privacy
+from harness.report.document.blocks import Block, Table, p_text
+from harness.report.document.privacy import LEAST_PATIENTS
+from harness.report.document.source import Patients, Run
+from harness.stats.groups import Verdict, compare_counts, compare_numbers
+
+Groups = Mapping[str, Sequence[int]]
+Variable = tuple[str, list[Any]]
+WITHHELD = "withheld"
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    yield (
+        "Numbers are medians (quartiles), categories counts (% of the patients with a value). Where a patient has "
+        "several lesions, the values are the largest one's (the first one's, without masks). The p-values are "
+        f"descriptive and not corrected. Values that fewer than {LEAST_PATIENTS} patients share are pooled, as are "
+        f"all but the {privacy.MOST_CATEGORIES} commonest, and summaries of fewer than {LEAST_PATIENTS} are withheld."
+    )
+    for name, who, patients in (("cohort", "Cross-validated", run.internal), ("external", "External", run.external)):
+        if patients and (variables := _variables(patients)):
+            groups = {t: np.flatnonzero(patients.labels == y).tolist() for t, y in (("Negative", 0), ("Positive", 1))}
+            yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
+    if len(sites := privacy.sites(run.everyone)) > 1:
+        label = ("Label", ["positive" if y else "negative" for y in run.everyone.labels])
+        external = set(run.external.column("site"))
+        sites = {f"{site}, external" if site in external else site: who for site, who in sites.items()}
+        yield _table("cohort_by_site", "All included patients by site.", [label, *_variables(run.everyone)], sites)
+
+
+def _variables(patients: Patients) -> list[Variable]:
+    measured = {"Largest diameter (mm)": "diameter_mm", "Volume (ml)": "volume_ml"}
+    found = [(title, values) for title, key in measured.items() if any(values := patients.column(key))]
+    if max(lesions := patients.column("lesions")) > 1:
+        found.append(("Lesions", ["one" if number == 1 else "several" for number in lesions]))
+    clinical = patients.column("clinical")
+    for name in clinical[0]:
+        values = [None if isinstance(v := own[name], float) and not isfinite(v) else v for own in clinical]
+        if len(set(values) - {None}) <= 2:  # A code such as 0/1, of which a median says little.
+            values = [f"{v:g}" if isinstance(v, int | float) else v for v in values]
+        found.append((name, values))
+    return found
+
+
+def _table(name: str, caption: str, variables: Sequence[Variable], groups: Groups, with_all: bool = False) -> Table:
+    everyone = [index for group in groups.values() for index in group]
+    shown = {"All": everyone, **groups} if with_all else groups
+    rows = []
+    for title, values in variables:
+        is_category = any(isinstance(value, str) for value in values)
+        values = privacy.pooled(values) if is_category else values
+        known = {key: [values[i] for i in group if values[i] is not None] for key, group in shown.items()}
+        lines, verdict = (_categories if is_category else _numbers)(list(known.values()), [known[g] for g in groups])
+        lines.append(["missing", *(len(group) - len(known[key]) for key, group in shown.items())])
+        for index, line in enumerate(lines if None in values else lines[:-1]):
+            rows.append(["", *line, "", ""] if index else [title, *line, *(verdict or (None, None))])
+    header = ["Variable", "Value", *(f"{key} (n = {len(group)})" for key, group in shown.items()), "Test", "p"]
+    return Table(name, caption, header, rows, {"p": lambda p: "" if p == "" else p_text(p)})
+
+
+def _numbers(shown: list[list[Any]], tested: list[list[Any]]) -> tuple[list[list[Any]], Verdict | None]:
+    def summary(values: list[float]) -> str | None:
+        if len(values) < LEAST_PATIENTS:
+            return WITHHELD if values else None
+        quartiles = np.percentile(values, [25, 50, 75])
+        low, median, high = (np.format_float_positional(q, 4, fractional=False, trim="-") for q in quartiles)
+        return f"{median} ({low} to {high})"
+
+    return [["median", *map(summary, shown)]], compare_numbers([np.array(group, dtype=float) for group in tested])
+
+
+def _categories(shown: list[list[Any]], tested: list[list[Any]]) -> tuple[list[list[Any]], Verdict | None]:
+    def share(level: str, values: list[str]) -> str | None:
+        if len(values) < LEAST_PATIENTS:
+            return WITHHELD if values else None
+        return f"{values.count(level)} ({values.count(level) / len(values):.0%})"
+
+    levels = sorted({value for group in tested for value in group}, key=lambda v: (v == privacy.OTHER, v))
+    verdict = compare_counts(np.array([[group.count(level) for group in tested] for level in levels]))
+    return [[level, *(share(level, group) for group in shown)] for level in levels], verdict

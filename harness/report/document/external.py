@@ -1,0 +1,45 @@
+"""The external sites, apart from everything else."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.report import leaderboard
+from harness.report.document import charts, probabilities
+from harness.report.document.blocks import Block, Chart, Table
+from harness.report.document.discrimination import INTERVAL, INTERVAL_TITLES
+from harness.report.document.source import Run
+from harness.stats.curves import roc
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    external = run.results.get("external")
+    if not (external and external["entries"]):
+        return
+    # In the order of the cross-validation: picking the best here would spend the external patients.
+    by_name = {row["name"]: row for row in external["entries"]}
+    rows = [by_name[name] for name in run.entries]
+    labels, scores = run.external.labels, {name: run.external.scores(entry) for name, entry in run.entries.items()}
+    yield (
+        f"{leaderboard.external_heading(external)} That model was trained on all cross-validated patients. "
+        "The entries keep their cross-validated order."
+    )
+    intervals = [charts.Interval(row["auc"], row["ci_low"], row["ci_high"]) for row in rows]
+    remarks = [leaderboard.auc_text(row) for row in rows]
+    yield Chart(
+        "external_forest",
+        "AUCs on the external sites.",
+        charts.forest(list(scores), [("", intervals)], "External AUC (DeLong 95% CI)", 0.5, remarks),
+        Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[row[k] for k in ("name", *INTERVAL)] for row in rows]),
+    )
+    titles = [charts.panel_title(row["name"], f"AUC {leaderboard.auc_text(row)}") for row in rows]
+    figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
+    points: list[Sequence[object]] = []
+    for panel, (name, own) in zip(panels, scores.items(), strict=True):
+        x, y = roc(labels, own)
+        charts.unit_square(panel)
+        panel.plot(x, y, color=charts.BLUE, linewidth=1.6)
+        points += [(name, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
+    table = Table("external_roc", "", ["Entry", "1 − specificity", "Sensitivity"], points)
+    yield Chart("external_roc", "ROC curves on the external sites.", figure, table)
+    yield probabilities.threshold_table(labels, scores, "external_")
+    yield from probabilities.calibration_blocks(labels, scores, "external_")
+    yield probabilities.decision_curves(labels, scores, "external_")

@@ -1,0 +1,48 @@
+"""The features most associated with the label."""
+
+from collections.abc import Iterator
+
+from scipy.stats import false_discovery_control
+
+from harness.console import count
+from harness.files import read_json
+from harness.report.document.blocks import Block, Table, p_text
+from harness.report.document.source import Run
+from harness.report.results import ALPHA
+from harness.report.stored import association_path
+
+SHOWN = 15
+HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    # Entries with the same settings for a feature share one test of it.
+    sources: dict[tuple[str, float, float, int], list[str]] = {}
+    for source, record in (("the table", run.cohort), *sorted(run.entries.items())):
+        for key in record.get("feature_sets", ()):
+            if not (path := association_path(run.path, key)).exists():
+                yield f"The features of {source} are left out: run it again to add them."
+                break
+            for name, test in read_json(path).items():
+                sources.setdefault((name, *test), []).append(source)
+    if not sources:
+        return
+    adjusted = false_discovery_control([p for _, _, p, _ in sources])
+    rows = [
+        (name, ", ".join(who), n, auc, "positives" if auc > 0.5 else "negatives" if auc < 0.5 else None, p, float(q))
+        for ((name, auc, p, n), who), q in zip(sources.items(), adjusted, strict=True)
+    ]
+    rows.sort(key=lambda row: (row[5], row[0]))
+    yield (
+        f"Of {count(len(rows), 'feature')} that vary, {(adjusted < ALPHA).sum()} differ by label at a false discovery "
+        f"rate of {ALPHA:.0%} (Mann–Whitney; q is Benjamini and Hochberg's, over all of them). Each patient counts "
+        "once, with the largest lesion's value (the mean over lesions, without masks)."
+    )
+    yield (
+        "This is descriptive. It uses all cross-validated patients at once, so the top AUCs are optimistic and do "
+        "not compare with the entries'. Choosing features from this list and then cross-validating would leak."
+    )
+    formats = {"p": p_text, "q": p_text}
+    yield Table("top_features", "The features most associated with the label.", HEADER, rows[:SHOWN], formats)
+    if len(rows) > SHOWN:
+        yield Table("feature_associations", "All features.", HEADER, rows, formats, folded=True)

@@ -1,0 +1,98 @@
+"""A methods paragraph, from what really ran."""
+
+import json
+from collections.abc import Iterator
+
+from harness.console import count
+from harness.report.document.blocks import Block, Table
+from harness.report.document.privacy import without_paths
+from harness.report.document.source import Record, Run
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    yield " ".join(_design(run))
+    if not run.rows:
+        return
+    yield f"The entries were: {'; '.join(map(_entry, run.rows))}."
+    yield " ".join(_statistics(run))
+    header = ["Entry", "Budget", "Images", "Settings", "Pretrained", "Ran on", "Code"]
+    rows = [
+        [
+            row["name"],
+            row["budget"],
+            ", ".join(row["images"]) or None,
+            without_paths(", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in row["settings"].items()))
+            or None,
+            without_paths(", ".join(row["pretrained"].values())) or None,
+            f"{row['processor']} ({row['device']}, {row['backend']})",
+            row["code"][:12],
+        ]
+        for row in run.rows
+    ]
+    yield Table("settings", "Each entry's settings.", header, rows, folded=True)
+    users: dict[tuple[str, str], list[str]] = {}
+    for row in run.rows:
+        for library in row["versions"].items():
+            users.setdefault(library, []).append(row["name"])
+    yield f"Software: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
+    versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
+    yield Table("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
+
+
+def _design(run: Run) -> Iterator[str]:
+    results = run.results
+    kind = "synthetic patient" if results["synthetic"] else "patient"
+    yield (
+        f"The outcome was “{results['outcome']}”. With mvi-zoo {results['mvi_zoo']}, "
+        f"{count(results['patients'], kind)} ({results['positives']} positive) were split by patient into "
+        f"{results['folds']} folds,"
+    )
+    pinned = run.cohort.get("pinned_folds")
+    yield "as the cohort's table specified." if pinned else f"stratified by label (seed {results['seed']})."
+    if excluded := results["exclusions"]:
+        yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
+    yield "Every entry had the same folds, and was fitted and tuned on each fold's training patients alone."
+    if results["lesions"] > results["patients"]:
+        yield (
+            f"The patients had {results['lesions']} lesions; a patient was positive if any lesion was, and was scored "
+            "by the highest probability."
+        )
+    if any(row["registration"] for row in run.rows):
+        yield "Images without a mask of their own were rigidly registered to the image on which the mask was drawn."
+    if run.external:
+        yield (
+            f"A further {count(len(run.external), 'patient')} from external sites took no part in this, and were "
+            "scored once by a model trained on all the others."
+        )
+
+
+def _entry(row: Record) -> str:
+    details = [
+        row["name"],
+        row.get("citation"),
+        row["reduced"] and "with reduced settings, not the published ones",
+        row["adapted"] and f"adapted: {row['adapted']}",
+    ]
+    return f"{row['title']} ({', '.join(filter(None, details))})"
+
+
+def _statistics(run: Run) -> Iterator[str]:
+    yield (
+        "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale from the folds' DeLong "
+        "variances (DeLong et al. 1988), doubled because folds share training data; the factor is mvi-zoo's own "
+        "calibration by simulation, not a published method. Where a fold has too few patients of a class, or the "
+        "scores have no variance, Hanley and McNeil's variance stands in."
+    )
+    if pairs := len(run.results["comparisons"]):
+        yield (
+            "Entries were compared by the same variance rule on within-fold AUC differences, with Holm's correction "
+            f"over {count(pairs, 'pair')}."
+        )
+    if run.external:
+        yield "External AUCs have the ordinary DeLong interval."
+    yield (
+        "Threshold metrics (at 0.5), calibration and net benefit (Vickers and Elkin 2006) use the pooled held-out "
+        "probabilities."
+    )
+    if unscored := [f"{r['name']} ({r['status']})" for r in run.results["entries"] if r["status"] != "ok"]:
+        yield f"Not scored: {', '.join(unscored)}."

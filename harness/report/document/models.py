@@ -1,0 +1,87 @@
+"""What each model used, from what the entries recorded in each fold."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from statistics import mean, median, stdev
+from typing import Any
+
+from harness.report.document import privacy
+from harness.report.document.blocks import Block, Table
+from harness.report.document.source import Run
+
+SHOWN = 5
+SEGMENTATION = {
+    "dice_foreground": "Dice, foreground",
+    "dice_mean": "Dice, mean",
+    "miou": "mIoU",
+    "accuracy": "Accuracy",
+    "kappa": "Kappa",
+}
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    shown = privacy.name_filter(run.everyone)
+    if run.rows:
+        yield "From what the entries recorded in training. An entry absent from a table recorded no such thing."
+    yield from _selections(run, shown)
+    if rows := list(_weights(run, shown)):
+        caption = "The weight of each image or block of features, over the folds that had it."
+        yield Table("weights", caption, ["Entry", "Record", "Input", "Folds", "Mean", "SD"], rows)
+    if rows := [[row["name"], *map(row["segmentation"].get, SEGMENTATION)] for row in run.rows if row["segmentation"]]:
+        caption = (
+            "Segmentation, as means over held-out scans. All but the foreground Dice and kappa count the background, "
+            "which flatters a small lesion."
+        )
+        yield Table("segmentation", caption, ["Entry", *SEGMENTATION.values()], rows)
+    if rows := [[row["name"], shown(name), *values] for row in run.rows for name, values in row["counts"].items()]:
+        folds = [f"Fold {fold}" for fold in sorted(set(run.internal.column("fold")))]
+        formats = dict.fromkeys(folds, "{:g}".format)
+        yield Table("recorded", "Other numbers recorded.", ["Entry", "Record", *folds], rows, formats, folded=True)
+
+
+def _selections(run: Run, shown: Callable[[str], str]) -> Iterator[Block]:
+    stability, top, every = [], [], []
+    for name, entry in run.entries.items():
+        recorded = [fold.get("selected_features") for fold in entry["fold_records"]]
+        if not any(isinstance(own, list) for own in recorded):
+            continue
+        # A fold that recorded nothing is not a fold that chose nothing.
+        folds = [set(map(str, own)) for own in recorded if isinstance(own, list)]
+        times = Counter(feature for fold in folds for feature in fold)
+        overlaps = [len(a & b) / len(a | b) for a, b in combinations(folds, 2) if a | b]
+        always = sum(number == len(folds) for number in times.values())
+        overlap = mean(overlaps) if overlaps else None
+        stability.append([name, len(folds), median(map(len, folds)), len(times), always, overlap])
+        ranked = sorted(((shown(f), n) for f, n in times.items()), key=lambda item: (-item[1], item[0]))
+        rows = [[name, feature, number, len(folds)] for feature, number in ranked]
+        top += rows[:SHOWN]
+        every += rows
+    if stability:
+        yield Table(
+            "selection_stability",
+            "Stability of feature selection. Jaccard is the mean overlap of two folds' choices, from 0 to 1. Folds "
+            "share most of their training patients, so a new cohort would overlap less.",
+            ["Entry", "Folds", "Median a fold", "In any fold", "In every fold", "Jaccard"],
+            stability,
+            {"Median a fold": "{:g}".format},
+        )
+    header = ["Entry", "Feature", "Folds that chose it", "Folds"]
+    if top:
+        caption = f"Up to {SHOWN} of each entry's most often selected features; ties are in alphabetical order."
+        yield Table("top_selected_features", caption, header, top)
+    if len(every) > len(top):
+        yield Table("selected_features", "All selected features.", header, every, folded=True)
+
+
+def _weights(run: Run, shown: Callable[[str], str]) -> Iterator[list[Any]]:
+    for name, entry in run.entries.items():
+        found: dict[tuple[str, str], list[float]] = {}
+        for fold in entry["fold_records"]:
+            for record, weights in fold.items():
+                if record.endswith("_weights") and isinstance(weights, dict):
+                    for key, weight in weights.items():
+                        if isinstance(weight, int | float):
+                            found.setdefault((record, key), []).append(float(weight))
+        for (record, key), own in found.items():
+            yield [name, shown(record), shown(key), len(own), mean(own), stdev(own) if len(own) > 1 else None]

@@ -1,0 +1,131 @@
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+import harness
+from harness.errors import InputError
+from harness.execution.placement import Placement
+from harness.execution.steps.explain import choose_slice
+from harness.files import read_json
+from harness.pipeline import apply, explain
+from harness.pipeline.frozen import FrozenModel
+from harness.pipeline.train import train
+from harness.report.document import features, page
+from harness.report.document.source import Run
+from tests.helpers import (
+    cli,
+    clinical_cohort,
+    image_cohort,
+    image_rows,
+    lesion,
+    read_rows,
+    write_benchmark,
+    write_entry,
+)
+
+SEGMENTER = """
+import SimpleITK as sitk
+from harness.contract import Prediction
+
+def prepare(case, context):
+    return {"volume": sitk.GetArrayFromImage(case.images["ct_arterial"])}
+
+def fit(train, context):
+    return {}
+
+def predictor(weights, context):
+    return lambda s: Prediction(0.25, mask=s["volume"] > 95, explanation={"deciding_slice": 6})
+"""
+
+
+def mode(path):
+    return stat.S_IMODE(Path(path).stat().st_mode)
+
+
+def test_the_report_is_drawn_once_and_never_stale(monkeypatch, capsys):
+    rows = [{"id": f"case-{i}", "lesion": 0, "mvi": i % 2, "f_a": i % 2 + i / 7, "f_b": i % 5} for i in range(20)]
+    rows += [{**rows[0], "lesion": n, "f_a": 3} for n in (1, 2, 3)]
+    options = {
+        "benchmark": write_benchmark(".", rows, 'features = ["f_*"]\nlesion = "lesion"\nfolds = 2'),
+        "out": "run",
+    }
+    monkeypatch.delenv("MVI_ZOO_REPORT")
+    harness.run(write_entry("a", manifest='needs = ["radiomics"]'), **options)
+    best, other = read_rows("run/report_files/top_features.csv")
+    expected = roc_auc_score([row["mvi"] for row in rows[:20]], [9 / 4, *(row["f_a"] for row in rows[1:20])])
+    assert (best["Feature"], best["Patients"], float(best["AUC"])) == ("f_a", "20", pytest.approx(expected))
+    assert (float(best["q"]), float(other["q"])) == pytest.approx((2 * float(best["p"]), 1))
+    assert (mode("run/associations/table.json"), mode("run/report.html")) == (0o600, 0o644)
+
+    monkeypatch.setattr(page, "render", lambda *_: 1 / 0)
+    harness.run("a", **options)
+    harness.run("a", **options, report=False)
+    assert Path("run/report.html").exists() and "could not be drawn" not in capsys.readouterr().err
+
+    Path("run/report_files/mine.txt").write_text("mine")
+    done = cli("run", "tumour_size", "--benchmark", "benchmark.toml", "--out", "run", "--no-report")
+    assert (done.returncode, Path("run/report.html").exists()) == (0, False)
+    assert [path.name for path in Path("run/report_files").iterdir()] == ["mine.txt"]
+
+    assert harness.run("a", **options) == read_json(Path("run/results.json"))
+    assert "could not be drawn: ZeroDivisionError" in capsys.readouterr().err
+    assert not (Path("run/report.html").exists() or list(Path("run").glob(".draft-*")))
+
+
+def test_an_image_run_records_diameters_and_tests_the_extracted_features():
+    entry = write_entry("a", "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: 0.5", "")
+    (entry / "entry.toml").write_text('title = "a"\nneeds = ["radiomics"]\n[radiomics]\nparams = "p.yaml"')
+    (entry / "p.yaml").write_text("imageType:\n  Original: {}\nfeatureClass:\n  shape: [MeshVolume]\n")
+    harness.run(entry, benchmark=image_cohort("."), out="run")
+    run = Run.read(Path("run"))
+    assert run.internal.column("diameter_mm") == pytest.approx(
+        [2 * (6.7 + 4 * (i % 2) + i / 8) for i in range(8)], abs=2
+    )
+    top = list(features.blocks(run))[2].rows[0]
+    assert top[:5] == ("ct_arterial_tumour_original_shape_MeshVolume", "a", 8, 1, "positives")
+    assert not Path("run/report.html").exists()
+
+
+def test_explain_draws_each_prediction_into_a_private_folder():
+    rows = image_rows(".", 4)
+    rows[0]["id"], rows[1]["id"] = "../a", "..?a"
+    entry = write_entry("a", SEGMENTER, 'needs = ["images", "training_mask"]')
+    train(str(entry), image_cohort(".", rows), Path("bundle"), Placement())
+    Path("why").mkdir(mode=0o755)
+    done = cli(
+        "predict", "bundle", "--entry", entry, "--benchmark", "benchmark.toml", "--out", "p.csv", "--explain", "why"
+    )
+    assert done.returncode == 0, done.stderr
+    said = read_rows("why/explanations.csv")
+    assert [(r["name"], r["value"]) for r in said[:2]] == [("probability", "0.25"), ("deciding_slice", "6")]
+    pictures = {row["patient"]: Path("why", row["value"]) for row in said if row["name"] == "picture"}
+    assert list(pictures) == [row["id"] for row in rows]
+    assert sorted(pictures.values()) == sorted(Path("why").glob("*.png"))
+    assert (mode("why"), {mode(path) for path in Path("why").iterdir()}) == (0o700, {0o600})
+    with Image.open(pictures["../a"]) as picture:
+        assert (np.asarray(picture.convert("RGB")) == (0x56, 0xB4, 0xE9)).all(axis=2).sum() > 100
+
+    train(str(write_entry("b")), clinical_cohort("table"), Path("tabular"), Placement())
+    request = apply.Request(FrozenModel.open("tabular", Path("b")), "table/benchmark.toml", Placement())
+    apply.predict(request, Path("p.csv"), Path("why"))
+    assert not list(Path("why").glob("*.png"))
+    assert [r["value"] for r in read_rows("why/explanations.csv")] == [r["probability"] for r in read_rows("p.csv")]
+    for folder, out in (("table", "p.csv"), ("p.csv", "q.csv"), ("why", "why/explanations.csv")):
+        with pytest.raises(InputError, match="--explain"):
+            explain.check_target(Path(folder), Path(out))
+
+
+def test_the_critical_slice_is_found_by_its_height_even_when_tilted():
+    image, mask = lesion(0)
+    masks = {"mask": sitk.GetArrayFromImage(mask) > 0}
+    assert choose_slice(image, masks, {}) == (7, "largest outline")
+    assert choose_slice(image, masks, {"deciding_slice": 2}) == (2, "deciding slice")
+    assert choose_slice(image, masks, {"critical_slice_z_mm": 5 + 3 * 9}) == (9, "critical slice")
+    image.SetDirection(sitk.VersorTransform((1, 0, 0), 0.4).GetMatrix())
+    height = image.TransformIndexToPhysicalPoint((14, 14, 5))[2]
+    assert choose_slice(image, masks, {"critical_slice_z_mm": height}) == (5, "critical slice")
