@@ -1,5 +1,6 @@
 import stat
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from sklearn.metrics import roc_auc_score
 import harness
 from harness.errors import InputError
 from harness.execution.placement import Placement
+from harness.execution.steps import Work
 from harness.execution.steps.explain import choose_slice
+from harness.execution.steps.explain import run as draw
 from harness.files import read_json
+from harness.imaging.staged import save_alignment
 from harness.pipeline import apply, explain
 from harness.pipeline.frozen import FrozenModel
 from harness.pipeline.train import train
@@ -27,6 +31,7 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
+from zoo.common.crops import tumour_slices
 
 SEGMENTER = """
 import SimpleITK as sitk
@@ -129,3 +134,17 @@ def test_the_critical_slice_is_found_by_its_height_even_when_tilted():
     image.SetDirection(sitk.VersorTransform((1, 0, 0), 0.4).GetMatrix())
     height = image.TransformIndexToPhysicalPoint((14, 14, 5))[2]
     assert choose_slice(image, masks, {"critical_slice_z_mm": height}) == (5, "critical slice")
+
+
+def test_the_picture_shows_the_slice_that_dual_stream_mil_means_with_the_given_outline(tmp_path):
+    image, mask = lesion(0)
+    settings = {"max_slices": 16, "margin_mm": 2, "size": 8, "ct_window": (-100, 250)}
+    heights = tumour_slices(SimpleNamespace(images={"ct": image}, masks={"ct": mask}), settings)["z_mm"]
+    files = {"image": tmp_path / "image.mha", "grid": tmp_path / "grid.json", "mask": tmp_path / "mask.npz"}
+    sitk.WriteImage(image, files["image"])
+    save_alignment(mask, files["grid"], files["mask"])
+    spec = {"title": ["$a"], "explanation": {"critical_slice_z_mm": float(heights[1])}, "is_ct": True}
+    second_outlined = np.flatnonzero(sitk.GetArrayFromImage(mask).any(axis=(1, 2)))[1]
+    assert draw(Work(spec, files, tmp_path, tmp_path, 1, print)) == {"slice": second_outlined}
+    with Image.open("picture.png") as picture:
+        assert (np.asarray(picture.convert("RGB")) == (0xF0, 0xE4, 0x42)).all(axis=2).sum() > 100
