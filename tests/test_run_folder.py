@@ -10,7 +10,7 @@ import harness
 from harness.errors import InputError
 from harness.report.markdown import escape
 from harness.report.results import compute_results
-from tests.helpers import cli, clinical_cohort, clinical_rows, read_rows, write_entry
+from tests.helpers import cli, clinical_cohort, clinical_rows, image_cohort, read_rows, write_entry
 
 
 def names(results):
@@ -113,3 +113,13 @@ def test_text_stays_text_in_a_markdown_table(text):
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(f"| {escape(text)} |\n| --- |")
     (cell,) = (token for token in tokens if token.type == "inline")
     assert [(child.type, child.content) for child in cell.children] == [("text", text)]
+
+
+def test_a_second_run_keeps_the_first_runs_shifts(tmp_path):
+    benchmark = image_cohort(tmp_path, keys='reference = "ct_arterial"\naccept = ["afp"]')
+    benchmark.write_text(benchmark.read_text() + 'ct_portal = "ct"\nct_delayed = "ct"\n')
+    for image in ("ct_portal", "ct_delayed"):
+        manifest = f'needs = ["images", "clinical"]\nimages = ["{image}"]'
+        harness.run(write_entry(image, manifest=manifest), benchmark=benchmark, out="run")
+    assert [row["image"] for row in read_rows("run/registration.csv")] == ["ct_portal"] * 8 + ["ct_delayed"] * 8
+    assert "despite appearances: afp" in Path("run/leaderboard.md").read_text()

@@ -32,6 +32,7 @@ def run(
     slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm.")] = False,
     partition: Annotated[str | None, Option(metavar="NAME", help="The Slurm partition.")] = None,
     gpus: Annotated[int, Option(min=0, metavar="N", help="GPUs for each Slurm job that trains a network.")] = 0,
+    cpus: Annotated[int, Option(min=1, metavar="N", help="Cores for each Slurm job.")] = 1,
     report: Annotated[
         bool | None, Option("--report/--no-report", help="Draw report.html. Default: yes, unless MVI_ZOO_REPORT=0.")
     ] = None,
@@ -52,10 +53,11 @@ def run(
         time_limit=time_limit,
         backend=backend,
         jobs=jobs,
-        memory_gb=memory,
+        memory=memory,
         slurm=slurm,
         partition=partition,
         gpus=gpus,
+        cpus=cpus,
         report=report,
     )
     show(outcome.results)

@@ -14,8 +14,8 @@ BACKENDS = ("auto", "local", "docker", "apptainer")
 class Placement:
     backend: str = "auto"
     jobs: int | None = None
-    memory_gb: float | None = None
-    """For each container or Slurm job."""
+    memory: float | None = None
+    """In GB, for each container or Slurm job."""
     slurm: bool = False
     partition: str | None = None
     gpus: int = 0

@@ -52,7 +52,7 @@ class Venue:
         if placement.slurm:
             where = where if self._containers else "Plain processes"
             return f"{where} on Slurm: {count(placement.cpus, 'thread')} a job.{advice}"
-        if placement.memory_gb and not self._containers:
+        if placement.memory and not self._containers:
             advice += " --memory limits only containers and Slurm jobs."
         room = self.capacity
         return f"{where}: {count(room.jobs, 'job')} at a time, {count(room.threads, 'thread')} each.{advice}"
@@ -76,7 +76,7 @@ class Venue:
     def backend(self, entry: Path | None = None) -> Backend:
         backend: Backend = LocalBackend()
         if self._containers and (image := self.image(entry)):
-            backend = self._containers[0].backend(image, self._code, self.placement.memory_gb)
+            backend = self._containers[0].backend(image, self._code, self.placement.memory)
         return OnSlurm(backend, self.placement) if self.placement.slurm else backend
 
     @cached_property

@@ -84,7 +84,7 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
         "weights_sha256": config.checksums[WEIGHTS],
         "notes": notes,
         "flags": found.flag_counts(),
-        "segmentation": segmentation(attempt.scores.values()),
+        "segmentation": segmentation(attempt),
     }
     return evaluation.write(
         out, cohort | {"exclusions": staged.cohort.exclusions}, row, staged.cohort.labels, found.probabilities
@@ -94,6 +94,11 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
 def _score(model: FrozenModel, staged: Staged) -> Attempt:
     say(staged.bench.describe())
     plan = Plan(model.recipe(staged.cohort.benchmark), Extractions(staged), trains=False)
+    for name, checksum in plan.pretrained_checksums().items():
+        if model.config.checksums.get(name) != checksum:
+            raise InputError(
+                f"{name} in {model.entry.name}'s entry.toml is not the file these weights were trained with"
+            )
     kept = staged.bench.store.keep("weights", model.config.checksums[WEIGHTS], {WEIGHTS: model.bundle.weights})
     attempt = Attempt(plan, [plan.predict(Input(kept.path / WEIGHTS, kept.identity), staged.cohort.patients)])
     attempt.finish_alone()

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.execution.store import Task
+from harness.pipeline.attempt import Attempt
 from harness.pipeline.plan import Fold
+from harness.report.results import EXTERNAL
 from harness.stats.metrics import mean_of_known, segmentation_metrics
 
 
@@ -35,7 +36,11 @@ def gather(folds: Iterable[Fold]) -> Predictions:
     return found
 
 
-def segmentation(scores: Iterable[Task]) -> dict[str, float | None] | None:
-    """Each metric is the mean over held-out scans."""
+def segmentation(attempt: Attempt) -> dict[str, float | None] | None:
+    """Each metric is the mean over held-out scans, against their masks grown by `margin_mm`."""
+    scores = (task for name, task in attempt.scores.items() if name != EXTERNAL)
     scans = [segmentation_metrics(**counts) for task in scores for counts in task.result()["counts"]]
-    return {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]} if scans else None
+    if not scans:
+        return None
+    means = {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]}
+    return means | {"margin_mm": attempt.plan.manifest.training_mask_margin_mm}

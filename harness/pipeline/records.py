@@ -42,6 +42,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
         "synthetic": benchmark.synthetic,
         "seed": benchmark.seed,
         "exclusions": cohort.exclusions,
+        "accepted": benchmark.accept,
         "pinned_folds": any(lesion.pinned_fold is not None for lesion in cohort.lesions),
         "feature_sets": list(associations.of_table(staged, fold_of)),
         "patients": patients,
@@ -96,9 +97,9 @@ def entry_record(attempt: Attempt) -> EntryRecord:
         "reduced": plan.budget == "quick" and _quick_matters(attempt),
         "adapted": plan.inputs.adaptation,
         "images": plan.inputs.images,
-        "flags": predicted.flag_counts(),
+        "flags": gather(fold for fold in attempt.folds if fold.name != EXTERNAL).flag_counts(),
         "counts": _numeric_records(results),
-        "segmentation": segmentation(task for name, task in attempt.scores.items() if name != EXTERNAL),
+        "segmentation": segmentation(attempt),
         **_preparation_and_cost(attempt, results),
         **_provenance(attempt, results),
     }
@@ -121,9 +122,7 @@ def registration_rows(attempts: Sequence[Attempt]) -> list[tuple[Any, ...]]:
 
 def _quick_matters(attempt: Attempt) -> bool:
     plan = attempt.plan
-    timing = {"time_limit_minutes", "cpu_seconds_per_lesion"}
-    paper = plan.entry.manifest("paper").model_dump(exclude=timing)
-    return bool(plan.extractions) or plan.manifest.model_dump(exclude=timing) != paper
+    return bool(plan.extractions) or plan.manifest.effective() != plan.entry.manifest("paper").effective()
 
 
 def _numeric_records(results: Sequence[Mapping[str, Any]]) -> dict[str, list[float | None]]:

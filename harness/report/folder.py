@@ -1,5 +1,7 @@
 """A run's folder. `cohort.json` and `entries/*/entry.json` are the record; the rest is derived from them."""
 
+import csv
+import io
 import json
 import shutil
 import time
@@ -78,8 +80,7 @@ class RunFolder:
             for entry in entries:
                 self._write_entry(entry, cohort["fingerprint"])
             if registrations:
-                header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
-                write_csv(self.path / "registration.csv", header, registrations)
+                self._add_registrations(registrations)
             if not report.is_current(self.path):
                 report.discard(self.path)
             return self._derive()
@@ -118,6 +119,13 @@ class RunFolder:
         if stored["format"] > FORMAT:
             raise InputError(f"{self.path} was written by a newer mvi-zoo; upgrade, or choose another --out")
         return stored
+
+    def _add_registrations(self, rows: Sequence[Sequence[Any]]) -> None:
+        """Earlier runs into the folder may have registered other images."""
+        path, images = self.path / "registration.csv", {row[2] for row in rows}
+        earlier = list(csv.reader(io.StringIO(path.read_text("utf-8"))))[1:] if path.exists() else []
+        header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
+        write_csv(path, header, [*(row for row in earlier if row[2] not in images), *rows])
 
     def _set_aside(self) -> None:
         earlier = self.path / "earlier"

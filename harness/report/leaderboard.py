@@ -46,6 +46,8 @@ def heading(results: Results) -> list[str]:
     ]
     if hardware := sorted({_hardware(row) for row in results["entries"] if row["status"] == "ok"}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
+    if results["accepted"]:
+        lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results['accepted'])}.")
     if ceiling := results["true_risk"]:
         lines.append(f"Ceiling: the true risk scores {auc_text(ceiling)} on these folds; only luck does better.")
     return lines
@@ -92,11 +94,15 @@ def notes(row: Row) -> str:
         found.append(f"adapted: {row['adapted']}")
     if row["refined_lesions"]:
         found.append(f"finer grid for {count(row['refined_lesions'], 'tiny lesion')}")
-    if row["segmentation"]:
-        found.append(f"foreground Dice {row['segmentation']['dice_foreground']:.2f}")
+    if masks := row["segmentation"]:
+        found.append(f"Dice {masks['dice_foreground']:.2f} on {segmented_region(masks)}")
     if row["resumed"]:
         found.append("resumed, so training took longer than shown")
     return "; ".join([*found, *(f"{flag} ({count(n, 'patient')})" for flag, n in row["flags"].items())])
+
+
+def segmented_region(segmentation: Row) -> str:
+    return "the tumour" + (f" plus {segmentation['margin_mm']:g} mm" if segmentation["margin_mm"] else "")
 
 
 def auc_text(estimate: Row) -> str:

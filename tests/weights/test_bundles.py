@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 from sklearn.metrics import roc_auc_score
@@ -12,9 +13,14 @@ import harness
 from harness.entries import BUILT_IN
 from harness.errors import InputError
 from harness.execution.placement import Placement
+from harness.hub.config import ModelInputs
 from harness.pipeline import apply
+from harness.pipeline.benchmarks import read_benchmark
+from harness.pipeline.cases import fingerprint_cases
 from harness.pipeline.frozen import FrozenModel
+from harness.pipeline.intake import take_in
 from harness.pipeline.train import train
+from harness.pipeline.workbench import Workbench
 from tests.helpers import (
     MEAN_DIFFERENCE,
     cli,
@@ -23,6 +29,7 @@ from tests.helpers import (
     image_cohort,
     image_rows,
     read_rows,
+    volume,
     write_benchmark,
     write_entry,
 )
@@ -200,3 +207,22 @@ def test_an_entrys_scripts_train_and_evaluate():
     subprocess.run([sys.executable, "mine/train.py", "--benchmark", old, "--out", "mine/weights"], check=True)
     subprocess.run([sys.executable, "mine/eval.py", "--benchmark", new, "--out", "evaluation"], check=True)
     assert json.loads(Path("evaluation/results.json").read_text())["entries"][0]["auc"] > 0.6
+
+
+def test_another_pretrained_file_than_in_training_is_refused(monkeypatch):
+    monkeypatch.setattr("harness.pipeline.pretrained._download", lambda item: Path(item.repo))
+    Path("first").write_text("1"), Path("second").write_text("2")
+    write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "first"')
+    train("mean", clinical_cohort("old"), Path("bundle"), LOCAL)
+    write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "second"')
+    with pytest.raises(InputError, match="pretrained/encoder"):
+        predicted("old/benchmark.toml")
+
+
+def test_a_scans_fingerprint_is_part_of_the_stored_format(tmp_path):
+    """Bundles already made recognise their training scans by it."""
+    sitk.WriteImage(volume(np.arange(24, dtype=np.int16).reshape(2, 3, 4)), "scan.mha")
+    benchmark = write_benchmark(tmp_path, [{"id": "x", "ct": "scan.mha"}], tables='[images]\nct = "ct"')
+    staged = take_in(read_benchmark(benchmark), tmp_path, Workbench.open(Path("run"), LOCAL), "predict")
+    inputs = ModelInputs.model_construct(images=["ct"])
+    assert fingerprint_cases(staged, staged.cohort.lesions, inputs, "salt").scans == ["25bd14c6461f3fd2"]

@@ -64,7 +64,7 @@ def submit(jobs: Sequence[NodeJob], placement: Placement, folder: Path) -> list[
         partition=placement.partition,
         time=math.ceil(jobs[0].time_limit_s / 60),
         cpus_per_task=jobs[0].threads,
-        mem=f"{math.ceil(placement.memory_gb * 1024)}M" if placement.memory_gb else None,
+        mem=f"{math.ceil(placement.memory * 1024)}M" if placement.memory else None,
         gres=f"gpu:{placement.gpus}" if jobs[0].gpu else None,
         array_parallelism=placement.jobs or len(jobs),
         signal_delay_s=0,  # submitit's early warning would end the job before its time.

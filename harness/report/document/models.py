@@ -9,6 +9,7 @@ from typing import Any
 from harness.report.document import privacy
 from harness.report.document.blocks import Block, Table
 from harness.report.document.source import Run
+from harness.report.leaderboard import segmented_region
 
 SHOWN = 5
 SEGMENTATION = {
@@ -28,12 +29,16 @@ def blocks(run: Run) -> Iterator[Block]:
     if rows := list(_weights(run, shown)):
         caption = "The weight of each image or block of features, over the folds that had it."
         yield Table("weights", caption, ["Entry", "Record", "Input", "Folds", "Mean", "SD"], rows)
-    if rows := [[row["name"], *map(row["segmentation"].get, SEGMENTATION)] for row in run.rows if row["segmentation"]]:
+    if rows := [
+        [row["name"], segmented_region(row["segmentation"]), *map(row["segmentation"].get, SEGMENTATION)]
+        for row in run.rows
+        if row["segmentation"]
+    ]:
         caption = (
             "Segmentation, as means over held-out scans. All but the foreground Dice and kappa count the background, "
             "which flatters a small lesion."
         )
-        yield Table("segmentation", caption, ["Entry", *SEGMENTATION.values()], rows)
+        yield Table("segmentation", caption, ["Entry", "Region", *SEGMENTATION.values()], rows)
     if rows := [[row["name"], shown(name), *values] for row in run.rows for name, values in row["counts"].items()]:
         folds = [f"Fold {fold}" for fold in sorted(set(run.internal.column("fold")))]
         formats = dict.fromkeys(folds, "{:g}".format)
