@@ -18,12 +18,19 @@ WITHHELD = "withheld"
 
 
 def blocks(run: Run) -> Iterator[Block]:
+    if not (tables := list(_tables(run))):
+        yield "There is nothing to tabulate: the cohort has no clinical columns, masks or sites."
+        return
     yield (
         "Numbers are medians (quartiles), categories counts (% of the patients with a value). Where a patient has "
         "several lesions, the values are the largest one's (the first one's, without masks). The p-values are "
         f"descriptive and not corrected. Values that fewer than {LEAST_PATIENTS} patients share are pooled, as are "
         f"all but the {privacy.MOST_CATEGORIES} commonest, and summaries of fewer than {LEAST_PATIENTS} are withheld."
     )
+    yield from tables
+
+
+def _tables(run: Run) -> Iterator[Table]:
     for name, who, patients in (("cohort", "Cross-validated", run.internal), ("external", "External", run.external)):
         if patients and (variables := _variables(patients)):
             groups = {t: np.flatnonzero(patients.labels == y).tolist() for t, y in (("Negative", 0), ("Positive", 1))}
