@@ -36,7 +36,7 @@ def _against(run: Run, reference: str, name: str, caption: str) -> Chart:
     names = [entry for entry in run.entries if entry in found]
     rows = [found[entry] for entry in names]
     intervals = [charts.Interval(value, low, high, p >= ALPHA) for value, low, high, p in rows]
-    remarks = [f"{value:+.3f} ({low:+.2f} to {high:+.2f}), p {p_text(p)}" for value, low, high, p in rows]
+    remarks = [f"{value:+.3f} ({low:+.2f} to {high:+.2f}), Holm p {p_text(p)}" for value, low, high, p in rows]
     title = f"● not distinguishable;  ○ Holm p < {ALPHA}"
     x = f"AUC minus that of {charts.label(reference, 30, 1)} (95% CI)"
     return Chart(name, caption, charts.forest(names, [(title, intervals)], x, 0, remarks))

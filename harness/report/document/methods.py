@@ -70,7 +70,7 @@ def _entry(row: Record) -> str:
     details = [
         row["name"],
         row.get("citation"),
-        row["reduced"] and "with reduced settings, not the published ones",
+        row["reduced"] and "with reduced settings",
         row["adapted"] and f"adapted: {row['adapted']}",
     ]
     return f"{row['title']} ({', '.join(filter(None, details))})"
