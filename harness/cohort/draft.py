@@ -39,7 +39,7 @@ class Draft:
         self.files = [title for title in self.free if self._holds_files(title)]
         self.free = [title for title in self.free if title not in self.files]
         self.lesion = self._take(titles.LESION)
-        self.patient = self._take(titles.PATIENT) or self._take(r"\b(id|mrn)\b|号$")
+        self.patient = self._take(titles.PATIENT, prefer=titles.PERSON) or self._take(r"\b(id|mrn)\b|号$")
         self.label = next(filter(None, map(self._take_label, titles.LABELS)), None)
         self.site = self._take(titles.SITE)
         for title in list(self.free):
@@ -90,14 +90,19 @@ class Draft:
 
         return self._share(title, is_file) > 0.5
 
-    def _take(self, pattern: str, among: Iterable[str] | None = None) -> str | None:
-        found = next((t for t in (self.free if among is None else among) if titles.suggests(t, pattern)), None)
+    def _take(self, pattern: str, among: Iterable[str] | None = None, prefer: str | None = None) -> str | None:
+        found = [title for title in (self.free if among is None else among) if titles.suggests(title, pattern)]
+        if prefer and len(found) > 1:
+            found.sort(key=lambda title: not titles.suggests(title, prefer))
+            others = ", ".join(map(_quoted, found[1:]))
+            self.open_questions.append(f"Make sure that {_quoted(found[0])} is the right column, and not {others}.")
         if found:
-            self.free.remove(found)
-        return found
+            self.free.remove(found[0])
+        return next(iter(found), None)
 
     def _take_label(self, pattern: str) -> str | None:
-        return self._take(pattern, [t for t in self.free if len(set(map(plain, self.cells[t]))) <= MAX_LABEL_VALUES])
+        few_values = [t for t in self.free if len(set(map(plain, self.cells[t]))) <= MAX_LABEL_VALUES]
+        return self._take(pattern, few_values, prefer=titles.PATHOLOGY)
 
     def _leave_out(self, title: str, why: str) -> None:
         self.free.remove(title)

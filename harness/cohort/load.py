@@ -26,8 +26,9 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
         raise InputError("the benchmark file needs a [label] table with the label's `column`")
     roles = _role_columns(benchmark, labelled)
     path = folder / Path(benchmark.table.replace("\\", "/")).expanduser()
-    table = _without_totals(read_table(path, [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding))
+    table = read_table(path, [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
     reader = _Reader(benchmark, table, roles)
+    table = reader.table
     labels = reader.labels() if labelled else {}
     excluded = reader.excluded_patients(labels)
     rows = [row for row in table.rows if reader.patient(row) and reader.patient(row) not in excluded]
@@ -36,10 +37,12 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
     return cohort, [*reader.identity_problems(), *reader.problems, *_patient_problems(cohort)]
 
 
-def _without_totals(table: Table) -> Table:
-    """A row of sums or means under the patients is not one of them."""
+def _without_totals(table: Table, patient: int) -> Table:
+    """A row of sums or means under the patients is not one of them. A row with an id of its own always is."""
     rows = list(table.rows)
-    while len(rows) > 1 and plain(next(filter(None, rows[-1].cells))).rstrip(":") in SUMMARY_ROWS:
+    while len(rows) > 1:
+        if plain(rows[-1].cells[patient] or next(filter(None, rows[-1].cells))).rstrip(":") not in SUMMARY_ROWS:
+            break
         rows.pop()
     return replace(table, rows=rows)
 
@@ -68,12 +71,14 @@ class _Reader:
         self.feature_names = self._match_features(secret | set(map(plain, (*roles, *benchmark.clinical))))
         if self.problems:
             raise InputError(self.problems)
+        self.table = _without_totals(table, self.columns[benchmark.patient])
 
     def cell(self, row: Row, column: str | None) -> str:
         return str(row.cells[self.columns[column]]) if column in self.columns else ""
 
     def patient(self, row: Row) -> str:
-        return self.cell(row, self.benchmark.patient)
+        cell = self.cell(row, self.benchmark.patient)
+        return "" if plain(cell) in NA_SPELLINGS else cell
 
     def labels(self) -> dict[int, int | str]:
         """By row number: the class, or the reason for exclusion."""
@@ -142,14 +147,18 @@ class _Reader:
                 patient=self.patient(row),
                 name=self.cell(row, benchmark.lesion),
                 label=label if isinstance(label, int) else None,
-                site=canonical(self.cell(row, benchmark.site)),
+                site=self._group(row, benchmark.site, cells),
                 images=images,
                 masks={name: self._mask(row, name, images) for name in images if benchmark.has_masks},
                 clinical={name: values[index] for name, values in clinical.items()},
                 features={name: values[index] for name, values in features.items()},
-                pinned_fold=canonical(self.cell(row, benchmark.fold_column)) or None,
+                pinned_fold=self._group(row, benchmark.fold_column, cells) or None,
                 true_risk=risks[index] if risks else None,
             )
+
+    def _group(self, row: Row, column: str | None, cells: Cells) -> str:
+        cell = self.cell(row, column)
+        return "" if cells.is_missing(cell) else canonical(cell)
 
     def _image(self, row: Row, name: str) -> ImageSource:
         columns = self.benchmark.images[name]

@@ -20,6 +20,8 @@ def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number. `>1210` is its bound."""
     if isinstance(cell, WorkbookNumber):
         return dict.fromkeys(_SPELLINGS, float(cell))
+    if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
+        return {}
     text = _BOUND.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"))
     values = {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
@@ -27,6 +29,11 @@ def readings(cell: str) -> dict[str, float]:
         if spelling.fullmatch(text)
     }
     return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def bound(cell: str) -> str:
+    """`<` for an upper bound, `>` for a lower one, and empty for a plain value."""
+    return {"<": "<", "≤": "<", ">": ">", "≥": ">"}.get(unicodedata.normalize("NFKC", cell[:1]), "")
 
 
 def proven_marks(cells: Iterable[dict[str, float]]) -> set[str]:

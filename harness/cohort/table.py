@@ -138,9 +138,9 @@ def _text(path: Path, encoding: str | None) -> str:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB once unpacked")
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1.0
-    ).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1.0)
+    # `best()` ranks by likeness to prose, and so prefers "â‰¥1210" to the valid UTF-8 "≥1210".
+    decoded = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if decoded is None:
         raise InputError(
             f"{path}: not a text table in {encoding or 'a known encoding'}; save it as CSV (UTF-8) or xlsx"

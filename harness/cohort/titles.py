@@ -6,9 +6,12 @@ import unicodedata
 PATIENT = (
     r"\b(patient|subject|case|study|pat|pt) ?(id|no|nr|number|code|barcode)\b|^(patient|subject|case|id|pid)$|编号"
 )
+PERSON = r"patient|subject|患者|病人"
+"""Among several ids, the one that a second lesion or study shares."""
+PATHOLOGY = r"^mvi$|patholog|histolog|病理"
 LESION = r"^(lesion|tumou?r|nodule) ?(id|no|nr)$|^lesion$|病灶编号"
 SITE = r"^(site|hospital|cent(er|re)|institution)( (id|name|code))?$|source site|医院|中心$"
-LABELS = (r"^mvi$", r"\bmvi\b|microvascular|微血管", r"vascular invasion|脉管", r"^(label|target|outcome|class)$")
+LABELS = (r"\bmvi\b|microvascular|微血管", r"vascular invasion|脉管", r"^(label|target|outcome|class)$")
 MASK = r"mask|\bseg|\broi\b|\bvoi\b|label|contour|rtstruct|outline|勾画|分割"
 FOLDER = r"\b(path|folder|dir|directory|dicom|file|images?|scan)\b|路径"
 FEATURE = r"\b(original|wavelet|log sigma|lbp|firstorder|glcm|glrlm|glszm|gldm|ngtdm)\b"
@@ -23,12 +26,13 @@ _POSTOPERATIVE = {
     # `pT` is two words; `PT`, the prothrombin time, is one.
     "a pathology finding": (
         r"patholog|histolog|edmondson|differentiat|\b(mvi|microvascular|p [tnm]|p ?tnm|ki ?67|ck ?19|ishak|metavir)\b"
-        r"|(vascular|capsul\w+|neural) invasion|(resection|surgical) margin|病理|分化|微血管|脉管|切缘"
+        r"|(vascular|capsul\w+|neural) invasion|(resection|surgical) margin|satellite|卫星|病理|分化|微血管|脉管|切缘"
     ),
     "a stage or grade": r"\b(stage|staging|grade|grading|tnm|ajcc|uicc)\b|分期|分级",
     "an event after surgery": (
-        r"recurr|relapse|surviv|follow ?up|post ?op|\badjuvant|blood loss"
-        r"|\b(os|dfs|rfs|pfs|ttr|death|dead|died|alive|vital status)\b|复发|生存|死亡|随访|术后"
+        r"recurr|relapse|surviv|follow ?up|post ?op|\badjuvant|blood loss|hospital stay|length of stay"
+        r"|\b((os|dfs|rfs|pfs) ?(time|event|status)?|ttr|death|dead|died|alive|vital status)\b"
+        r"|^(status|event)$|复发|生存|死亡|随访|术后"
     ),
 }
 

@@ -1,6 +1,7 @@
 """The meaning of cells: missing values, labels, numbers and categories."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,8 +19,8 @@ NO_LABEL = "no label"
 
 def canonical(text: str) -> str:
     """One spelling for a label or category: `1.0`, `1,0` and `1` agree, as do `Yes` and `yes `."""
-    whole, mark, decimals = plain(text).replace(",", ".").partition(".")
-    return whole if mark and whole.isdigit() and decimals in ("0", "00") else plain(text)
+    whole = re.fullmatch(r"(-?\d+)[.,]0+", plain(text))
+    return whole[1] if whole else plain(text)
 
 
 def label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str]:
@@ -51,7 +52,7 @@ class Cells:
     problems: list[str] = field(default_factory=list)
 
     def categories(self, column: int) -> list[str | None]:
-        return [None if self._is_missing(row.cells[column]) else canonical(row.cells[column]) for row in self.rows]
+        return [None if self.is_missing(row.cells[column]) else canonical(row.cells[column]) for row in self.rows]
 
     def numbers(self, column: int) -> list[float]:
         read = self._readings(column)
@@ -60,11 +61,12 @@ class Cells:
         for index, cell in read.items():
             value = numbers.settle(cell, marks)
             if value is None and cell and not marks:
-                value = numbers.settle(cell, self._table_marks or self._default_marks(self.rows[index], column))
+                value = numbers.settle(cell, self._table_marks or self._default_marks(self.rows[index], column, read))
             if value is None:
                 self._refuse(self.rows[index], column, cell)
             else:
                 values[index] = value
+        self._refuse_cut_off(column, values)
         return values
 
     def holds_numbers(self, column: int) -> bool:
@@ -72,14 +74,16 @@ class Cells:
         read = self._readings(column)
         numeric = [self.rows[index].cells[column] for index, cell in read.items() if cell]
         texts = {self.rows[index].cells[column] for index, cell in read.items() if not cell}
+        if all(map(numbers.bound, numeric)) and len(set(map(numbers.bound, numeric))) == 2 and len(set(numeric)) == 2:
+            return False  # split at a cut-off, such as <=400 and >400
         with_units = sum(text.lstrip("<>≤≥=$€£¥ ")[:1].isdigit() for text in texts)
         return len(set(numeric)) > 2 or 2 * len(numeric) > len(read) or with_units > 8
 
     def _readings(self, column: int) -> dict[int, dict[str, float]]:
         cells = enumerate(row.cells[column] for row in self.rows)
-        return {i: numbers.readings(cell) for i, cell in cells if not (self._is_missing(cell) or cell in NO_NUMBER)}
+        return {i: numbers.readings(cell) for i, cell in cells if not (self.is_missing(cell) or cell in NO_NUMBER)}
 
-    def _is_missing(self, cell: str) -> bool:
+    def is_missing(self, cell: str) -> bool:
         return canonical(cell) in self._missing_spellings
 
     @cached_property
@@ -90,9 +94,21 @@ class Cells:
     def _table_marks(self) -> set[str]:
         return numbers.proven_marks(c for column in self.number_columns for c in self._readings(column).values())
 
-    def _default_marks(self, row: Row, column: int) -> set[str]:
-        # Semicolons come from the locales that write a thousand as 1.000.
-        return {"."} if "." in row.cells[column] and self.table.separator != ";" else set()
+    def _default_marks(self, row: Row, column: int, read: dict[int, dict[str, float]]) -> set[str]:
+        # Semicolons come from the locales that write a thousand as 1.000; so may a lone 1.210 among whole numbers.
+        whole = sum(self.rows[index].cells[column].isdigit() for index in read)
+        doubtful = self.table.separator == ";" or (self.table.separator != "," and 2 * whole > len(read))
+        return {"."} if "." in row.cells[column] and not doubtful else set()
+
+    def _refuse_cut_off(self, column: int, values: Sequence[float]) -> None:
+        """Taking the bound would make `<=400` and `>400` the same number."""
+        sides = [(numbers.bound(row.cells[column]), value, row) for row, value in zip(self.rows, values, strict=True)]
+        below = {value: row for side, value, row in sides if side == "<"}
+        if clash := next(((row, below[value]) for side, value, row in sides if side == ">" and value in below), None):
+            self.problems.append(
+                f"{self.table.where(clash[0], column)}: {clash[0].cells[column]!r} and {clash[1].cells[column]!r} are "
+                "two sides of a cut-off, not measurements; list the column under `categories`"
+            )
 
     def _refuse(self, row: Row, column: int, cell: dict[str, float]) -> None:
         if cell:

@@ -31,6 +31,8 @@ class Lineage:
 
     frame_of_reference: str = ""
     series: tuple[str, ...] = ()
+    phases: int = 1
+    """How many volumes the image was chosen among."""
 
 
 def is_dicom(path: Path) -> bool:

@@ -36,7 +36,6 @@ def read_mask(path: Path, segment: int | str | None = None, grid: sitk.Image | N
 
 
 def open_image(path: Path, pick: Pick) -> Reading:
-    lineage = Lineage()
     if is_dicom_source(path):
         from harness.imaging.dicom.series import read_series
 
@@ -45,6 +44,7 @@ def open_image(path: Path, pick: Pick) -> Reading:
         image, header = _read_file(path)
         if is_slicer(header):
             raise InputError(f"a 3D Slicer segmentation, not an image; {SWAPPED}")
+        lineage = Lineage(phases=math.prod(image.GetSize()[3:]))
         image = _one_volume(image, pick)
     image = _standard(image)
     voxels = sitk.GetArrayViewFromImage(image)
@@ -57,6 +57,20 @@ def open_image(path: Path, pick: Pick) -> Reading:
 
 
 def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None) -> Reading:
+    reading = _open_any_mask(path, segment, grid)
+    for steps in slice_steps(reading.volume):
+        if steps.size >= 3 and 2 * np.count_nonzero(steps > 1) > steps.size:
+            raise InputError("the mask is drawn on some slices and skips those between; interpolate it")
+    return reading
+
+
+def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
+    """Along each axis, the distance from each slice that holds some of the mask to the next."""
+    voxels = sitk.GetArrayViewFromImage(mask)
+    return [np.diff(np.flatnonzero(voxels.any(axis=others))) for others in ((1, 2), (0, 2), (0, 1))]
+
+
+def _open_any_mask(path: Path, segment: int | str | None, grid: sitk.Image | None) -> Reading:
     if is_dicom_source(path):
         from harness.imaging.dicom.masks import read_dicom_mask
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import multimode
 from typing import Literal
 
 from harness.cohort import folds, titles
@@ -43,7 +44,22 @@ def examine(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpo
     if purpose in ("cross-validate", "train"):
         problems += giveaway_problems(cohort)
     staged, image_problems = stage(cohort, bench)
-    return staged, [*problems, *image_problems]
+    return staged, [*problems, *image_problems, *_uneven_phases(staged)]
+
+
+def _uneven_phases(staged: Staged) -> Iterator[str]:
+    """Where an export lacks a phase, the same number means another one."""
+    for name, columns in staged.cohort.benchmark.images.items():
+        if columns.phase and columns.phase.value:
+            read = (lesion for lesion in staged.cohort.lesions if lesion.images[name] in staged.volumes)
+            counts = {lesion: staged.image(lesion, name).facts["phases"] for lesion in read}
+            usual = max(multimode(counts.values()), default=0)
+            yield from (
+                f"{staged.cohort.where(lesion)}: {name} is one of {number} phases, where most patients have {usual}; "
+                'give each row its own with `phase = { column = "…" }`'
+                for lesion, number in counts.items()
+                if number != usual
+            )
 
 
 def doubts(staged: Staged) -> Iterator[str]:
@@ -54,6 +70,8 @@ def doubts(staged: Staged) -> Iterator[str]:
         if (why := titles.postoperative(name)) and plain(name) not in accepted:
             yield f"The column {name!r} looks postoperative ({why}). Leave it out, or list it under `accept`."
     for lesion in staged.cohort.lesions:
+        if any(staged.volumes[m].facts["skips_a_slice"] for m in lesion.masks.values() if m in staged.volumes):
+            yield f"{staged.cohort.where(lesion)}: the mask is empty on one slice between two others."
         names: dict[str, str] = {}
         for name, source in lesion.images.items():
             if source in staged.volumes and (twin := names.setdefault(staged.volumes[source].content, name)) != name:

@@ -198,3 +198,41 @@ def test_any_cells_are_read_back(rows, separator, encoding):
     rows = [[f"{i:03d}", *row] for i, row in enumerate(rows)]
     Path("t.csv").write_bytes(text([["id", "a", "b"], *rows], separator).encode(encoding))
     assert [row.cells for row in read_table(Path("t.csv"), ["id", "a"]).rows] == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_few_symbols_do_not_change_the_encoding(encoding):
+    rows = [["id", "mvi", "afp", "sex"], *([i, i % 2, "≥1210" if i % 4 == 0 else 12.5, "f"] for i in range(60))]
+    cohort, problems = load(text(rows).encode(encoding))
+    assert (problems, {lesion.clinical["afp"] for lesion in cohort.lesions}) == ([], {1210, 12.5})
+
+
+def afp(cells, separator=",", **keys):
+    rows = [["id", "mvi", "afp", "sex"], *([i, i % 2, cell, "f"] for i, cell in enumerate(cells))]
+    cohort, problems = load(text(rows, separator), **keys)
+    return [str(lesion.clinical["afp"]) for lesion in cohort.lesions], " ".join(problems)
+
+
+def test_the_two_sides_of_a_cut_off_stay_apart():
+    assert afp(["<=400", ">400", ">400"]) == (["<=400", ">400", ">400"], "")
+    assert "two sides of a cut-off" in afp(["<=400", ">400", "≤400", "12"])[1]
+
+
+def test_a_missing_code_is_recognised_with_decimals():
+    assert afp(["-999.0", "999.000", "5"], missing=["-999", "999"]) == (["nan", "nan", "5.0"], "")
+
+
+def test_powers_and_a_lone_thousands_point_are_refused():
+    assert "'10³' is not a number" in afp(["10³", "1", "2", "3"])[1]
+    assert "could be 1.21 or 1210" in afp([">1.210", "12", "850", "3"], "\t")[1]
+
+
+def test_a_patient_is_not_taken_for_a_total_nor_na_for_a_site():
+    rows = [
+        ["resection", "id", "mvi", "site"],
+        ["Partial", "a", 0, "#N/A"],
+        ["Total", "b", 1, "X"],
+        ["Total", "", 1, ""],
+    ]
+    cohort, problems = load(text(rows), clinical=[], site="site")
+    assert (problems, [(lesion.patient, lesion.site) for lesion in cohort.lesions]) == ([], [("a", ""), ("b", "x")])

@@ -12,7 +12,7 @@ from harness.files import digest
 from harness.imaging.diameter import diameter_mm
 from harness.imaging.geometry import foreground_points, index_to_physical, volume_ml
 from harness.imaging.sources import Pick
-from harness.imaging.volumes import open_image, open_mask
+from harness.imaging.volumes import open_image, open_mask, slice_steps
 
 POINTS_TO_CHECK = 400
 
@@ -36,11 +36,13 @@ def run(work: Work) -> dict[str, Any]:
         # Digests: a UID leads back to the patient.
         "frame_of_reference": digest(lineage.frame_of_reference) if lineage.frame_of_reference else None,
         "series": [digest(uid) for uid in lineage.series],
+        "phases": lineage.phases,
     }
     if is_mask:
         described["points"] = foreground_points(volume, POINTS_TO_CHECK).round(3).tolist()
         described["volume_ml"] = volume_ml(volume)
         described["diameter_mm"] = diameter_mm(volume)
+        described["skips_a_slice"] = bool((slice_steps(volume)[0] == 2).any())
     return described
 
 

@@ -25,7 +25,8 @@ PHASE_TAGS = {
 VARY_WITHIN_A_VOLUME = ("acquisition", "trigger time", "acquired at")
 
 
-def select(frames: Sequence[Frame], pick: Pick) -> Stack:
+def select(frames: Sequence[Frame], pick: Pick) -> tuple[Stack, int]:
+    """The chosen volume, and the number of phases it is one of."""
     stacks = _series(frames, pick)
     whole = [frame for stack in stacks for frame in stack]
     echo = set(_one(_split(whole, ECHO_TAGS) if len(stacks) == 1 else {"": whole}, pick.echo, "echo", "echoes"))
@@ -34,7 +35,7 @@ def select(frames: Sequence[Frame], pick: Pick) -> Stack:
         prefix = f"stack {number} " if len(stacks) > 1 else ""
         for label, part in _split([frame for frame in stack if frame in echo], PHASE_TAGS | ECHO_TAGS).items():
             phases |= {f"{prefix}{label}{more}": own for more, own in _split_by_order(part).items()}
-    return _one(phases, pick.phase, "phase", "phases")
+    return _one(phases, pick.phase, "phase", "phases"), len(phases)
 
 
 def _series(frames: Sequence[Frame], pick: Pick) -> list[Stack]:
@@ -108,10 +109,15 @@ def _split(frames: Stack, tags: dict[str, tuple[str, ...]]) -> dict[str, Stack]:
         if len(groups) > 1 and shared > SAME_PLACE_MM:
             return {
                 f"{title} {value[1]} {label}".strip(): part
-                for value in sorted(groups)
+                for _, value in sorted((_day(group, title), value) for value, group in groups.items())
                 for label, part in _split(groups[value], tags).items()
             }
     return {"": frames}
+
+
+def _day(frames: Stack, title: str) -> str:
+    """A scan may cross midnight."""
+    return str(frames[0].get("AcquisitionDate") or "") if title == "acquired at" else ""
 
 
 def _split_by_order(frames: Stack) -> dict[str, Stack]:

@@ -27,12 +27,14 @@ from harness.imaging.sources import SWAPPED, Lineage, Pick, check_size, dicom_fi
 
 def read_series(source: Path, pick: Pick) -> tuple[sitk.Image, Lineage]:
     with parsing("a file"):
-        frames = select(_scan(source), pick)
+        frames, phases = select(_scan(source), pick)
         frames = [frames[i] for i in np.argsort(heights(frames), kind="stable")]
         step = _even_step(frames)
         check_upright(frames)
         check_size(*frames[0].shape[::-1], len(frames))
-        lineage = Lineage(str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),))
+        lineage = Lineage(
+            str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),), phases
+        )
         return place(_voxels(frames), frames[0], step), lineage
 
 

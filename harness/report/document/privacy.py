@@ -39,8 +39,12 @@ def name_filter(patients: Patients) -> Callable[[str], str]:
     common = {f"{column}={value}" for column, values in texts.items() for value in common_values(values)}
 
     def shown(name: str) -> str:
+        if name in texts:  # A unit such as (/nl) is no path.
+            return name
         column = next((column for column in texts if name.startswith(f"{column}=")), None)
-        return without_paths(name) if column is None or name in common else f"{column}=(a rare value)"
+        if column is None:
+            return without_paths(name)
+        return name if name in common else f"{column}=(a rare value)"
 
     return shown
 
