@@ -14,6 +14,7 @@ from radiomics.featureextractor import RadiomicsFeatureExtractor
 
 from harness.contract.manifest import Region
 from harness.errors import InputError
+from harness.imaging import fast_radiomics
 from harness.imaging.geometry import box_around, grow
 from harness.imaging.regions import region_mask
 
@@ -25,6 +26,7 @@ MAX_REFINEMENTS = 3
 CLASSES = ("shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm")
 
 radiomics.logger.setLevel(logging.ERROR)
+logging.getLogger(fast_radiomics.__name__).setLevel(logging.ERROR)  # PyRadiomics logs under its subclasses' module
 logging.getLogger("pykwalify").setLevel(logging.CRITICAL)
 
 
@@ -52,7 +54,7 @@ def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mas
         # ITK's B-spline reads outside an axis of two voxels, and gives other values on every run.
         extractor, image, mask = _padded(extractor, image, mask, [3 if n == 2 else n for n in image.GetSize()])
     try:
-        features = extractor.execute(image, mask)
+        features = fast_radiomics.execute(extractor, image, mask)
         if _missing_sigmas(extractor, features):
             features = _log_of_padded(extractor, image, mask) | features
     except ValueError as error:
@@ -143,7 +145,7 @@ def _log_of_padded(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask
     needed = np.ceil((max(_sigmas(extractor)) + 4 * step) / spacing).astype(int).tolist()
     only_log, image, mask = _padded(extractor, image, mask, needed)
     only_log.enabledImagetypes = {"LoG": extractor.enabledImagetypes["LoG"]}
-    return dict(only_log.execute(image, mask))
+    return fast_radiomics.execute(only_log, image, mask)
 
 
 def _padded(
