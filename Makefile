@@ -4,18 +4,22 @@ READY := .venv/installed
 RUN := $(BIN)/python -m harness run --all
 COHORTS := tcga-lihc worc-liver lidc-nodules sarcoma-mr-pet
 
-.PHONY: leaderboard test test-slow lint published
+.PHONY: leaderboard test test-slow speed lint published
 
 leaderboard: $(READY)
 	$(RUN)
 
 # One thread a test process: there are as many of them as cores.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 
 test-slow: $(READY)
 	$(BIN)/pip install --quiet --editable '.[dev,umap]'
 	$(BIN)/python -m pytest -m slow
+
+# docs/performance.md. ONLY picks benchmarks by name, as pytest's -k does.
+speed: $(READY)
+	$(BIN)/python -m pytest benchmarks/speed -k '$(ONLY)' --capture=no --benchmark-columns=median,min,max,rounds
 
 lint: $(READY)
 	$(BIN)/ruff check .

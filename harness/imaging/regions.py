@@ -3,17 +3,19 @@
 import SimpleITK as sitk
 
 from harness.contract.manifest import Region
-from harness.imaging.geometry import grow
+from harness.imaging.geometry import box_around, grow
 
 RIM_MM = 5.0
 
 
 def region_mask(tumour: sitk.Image, region: Region) -> sitk.Image:
     if region == "zot":
-        ball = ([1, 1, 1], sitk.sitkBall)
+        ball, box = ([1, 1, 1], sitk.sitkBall), box_around(tumour, max(tumour.GetSpacing()))
         # Where the image ends, the lesion is taken to end too.
-        core = sitk.BinaryErode(tumour, *ball, boundaryToForeground=False)
-        return sitk.BinaryDilate(tumour, *ball) - core
+        core = sitk.BinaryErode(tumour[box], *ball, boundaryToForeground=False)
+        zone = sitk.Image(tumour)
+        zone[box] = sitk.BinaryDilate(tumour[box], *ball) - core
+        return zone
     if region == "rim":
         # On a coarse grid 5 mm can be less than a voxel.
         return grow(tumour, max(RIM_MM, min(tumour.GetSpacing()))) - tumour

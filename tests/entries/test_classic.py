@@ -8,12 +8,14 @@ from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.manifold import SpectralEmbedding
 from sklearn.metrics import roc_auc_score
+from sklearn.neural_network import MLPRegressor
 
 from harness.cohort.benchmark import Benchmark
 from harness.contract import Case, Context, TrainingSet
 from harness.entries import select_entries
 from harness.pipeline.inputs import CannotRun, choose_images, choose_inputs
 from zoo.bagged_ann.method import bootstrap_patients, screen
+from zoo.bagged_ann.network import output, train_network
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler, fit_deciles, to_ranks
 from zoo.lasso_spectral_rf.forest import forest_probability, forest_weights
@@ -91,9 +93,22 @@ def test_screening_is_spearmans_test():
 
 def test_the_bootstrap_takes_whole_patients():
     patients = np.repeat(np.arange(20), 2)
-    counts = np.bincount(bootstrap_patients(patients, np.random.default_rng(0)), minlength=40)
+    counts = bootstrap_patients(patients, np.random.default_rng(0))
     assert counts[::2].tolist() == counts[1::2].tolist()
     assert counts.sum() == 40 and 0 in counts
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("features", "widths"), [(47, [20, 50, 33]), (1, [21])])
+def test_a_bagged_network_is_scikit_learns(features, widths):
+    rng = np.random.default_rng(0)
+    (x, new), labels = rng.normal(size=(2, 60, features)), rng.integers(2, size=60)
+    draws = bootstrap_patients(np.arange(60), rng)
+    plain = MLPRegressor(
+        hidden_layer_sizes=widths, batch_size=60, max_iter=1000, n_iter_no_change=1000, shuffle=False, random_state=7
+    ).fit(x.repeat(draws, 0), labels.repeat(draws))
+    ours = train_network(x, labels, draws, widths, 7, 1000, 0.001)
+    assert output(ours, new) == pytest.approx(plain.predict(new), abs=1e-6)
 
 
 def test_the_saved_forest_is_scikit_learns():

@@ -47,7 +47,10 @@ def scan(seed, shape=(12, 30, 31), spacing=(0.8, 0.8, 2.5), dtype="int16", centr
     offsets = np.indices(shape).T - np.round(np.multiply(centre, np.subtract(shape, 1)))
     distance = np.linalg.norm(offsets * spacing[::-1], axis=-1).T
     inside = distance <= radius * random.uniform(0.6, 1.2, shape)
-    return (volume(each, spacing=spacing, origin=(-101.3, 7.7, 33.1)) for each in (voxels.astype(dtype), inside * np.uint8(1)))
+    return (
+        volume(each, spacing=spacing, origin=(-101.3, 7.7, 33.1))
+        for each in (voxels.astype(dtype), inside * np.uint8(1))
+    )
 
 
 @settings(max_examples=30, phases=[Phase.generate])
@@ -62,7 +65,9 @@ def scan(seed, shape=(12, 30, 31), spacing=(0.8, 0.8, 2.5), dtype="int16", centr
     normalize=st.booleans(),
 )
 def test_any_shape_spacing_and_position(seed, shape, spacing, dtype, centre, radius, resampling, normalize):
-    setting = {"normalize": normalize, "normalizeScale": 100} | ({"resampledPixelSpacing": resampling} if resampling else {})
+    setting = {"normalize": normalize, "normalizeScale": 100} | (
+        {"resampledPixelSpacing": resampling} if resampling else {}
+    )
     filters = FILTERS | {"LoG": {"sigma": [1.0, 3.0]}}
     assert_as_stock(*scan(seed, shape, spacing, dtype, centre, radius), filters, **setting)
 
@@ -124,19 +129,34 @@ def test_chosen_features_only():
     assert assert_as_stock(*scan(2), POINTWISE, classes) == 16
 
 
-REAL = [
-    *((f"reference/pyradiomics/{case}_image.nrrd", f"reference/pyradiomics/{case}_label.nrrd") for case in ("brain1", "breast1")),
-    ("sarcoma_mr_pet/STS_003/pet.nii.gz", "sarcoma_mr_pet/STS_003/pet_mask.nii.gz"),
-]
-
-
 def real_pair(image_path, mask_path):
     image, mask = sitk.ReadImage(image_path), sitk.ReadImage(mask_path)
-    mask = sitk.Resample(mask > 0, image, sitk.Transform(), sitk.sitkNearestNeighbor)
-    return image, mask
+    return image, sitk.Resample(mask > 0, image, sitk.Transform(), sitk.sitkNearestNeighbor)
 
 
-@pytest.mark.parametrize("setting", [{}, {"resampledPixelSpacing": [2, 2, 2]}], ids=["native", "resampled"])
-@pytest.mark.parametrize("files", REAL, ids=lambda files: files[0])
-def test_real_images(data, files, setting):
-    assert assert_as_stock(*real_pair(*(data / file for file in files)), **setting) > 1000
+BOTH_GRIDS = pytest.mark.parametrize("setting", [{}, {"resampledPixelSpacing": [2, 2, 2]}], ids=["native", "2 mm"])
+
+
+@BOTH_GRIDS
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("reference/pyradiomics/brain1_image.nrrd", "reference/pyradiomics/brain1_label.nrrd"),
+        ("reference/pyradiomics/breast1_image.nrrd", "reference/pyradiomics/breast1_label.nrrd"),
+        ("sarcoma_mr_pet/STS_003/pet.nii.gz", "sarcoma_mr_pet/STS_003/pet_mask.nii.gz"),
+        ("lidc_nodules/image/LIDC-IDRI-0004_R_1.nii.gz", "lidc_nodules/mask/LIDC-IDRI-0004_R_1.nii.gz"),
+    ],
+    ids=["brain MR", "breast MR", "sarcoma PET", "lung CT"],
+)
+def test_real_images(data, image, mask, setting):
+    assert assert_as_stock(*real_pair(data / image, data / mask), **setting) > 1000
+
+
+@pytest.mark.slow
+@BOTH_GRIDS
+def test_every_fourth_lesion_of_the_real_cohorts(data, setting):
+    pairs = [(path, path.parents[1] / "mask" / path.name) for path in sorted(data.glob("lidc_nodules/image/*"))][::4]
+    for patient in sorted(data.glob("sarcoma_mr_pet/STS_*"))[::4]:
+        pairs += [(mask.with_name(mask.name.replace("_mask", "")), mask) for mask in patient.glob("*_mask.nii.gz")]
+    compared = [assert_as_stock(*real_pair(*pair), **setting) for pair in pairs]
+    assert np.count_nonzero(compared) > 150

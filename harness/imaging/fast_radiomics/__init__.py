@@ -34,7 +34,7 @@ def execute(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.
     inside = sitk.GetArrayViewFromImage(mask)[box] > 0
     region = _spaced(inside.view(np.uint8), image)
     bounds, _ = imageoperations.checkMask(region, region, **settings)
-    features = {}
+    features: dict[str, Any] = {}
     if "shape" in enabled and inside.sum() >= MIN_VOXELS:
         features |= _named("original_shape", Shape(region, region, **settings), enabled["shape"])
     else:
