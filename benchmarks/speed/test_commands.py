@@ -44,6 +44,8 @@ def test_more_patients(benchmark, command, tmp_path, patients):
     benchmark.pedantic(command, words, rounds=1)
     entries = read_json(tmp_path / "runs/test/results.json")["entries"]
     assert {entry["status"] for entry in entries} == {"ok"}
-    benchmark.extra_info["preparation_seconds"] = patients * sum(entry["prepare_seconds"] for entry in entries)
+    benchmark.extra_info["preparation_seconds"] = patients * sum(
+        entry["prepare_seconds_per_patient"] for entry in entries
+    )
     benchmark.extra_info["peak_memory_mb"] = max(entry["peak_memory_mb"] for entry in entries)
     print(f"\n{patients} patients: {benchmark.extra_info}")

@@ -39,12 +39,18 @@ class Extraction:
 
 def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
     try:
-        extractor = RadiomicsFeatureExtractor({"featureClass": dict.fromkeys(CLASSES), **params})
+        extractor = RadiomicsFeatureExtractor({"featureClass": dict.fromkeys(CLASSES), **copy.deepcopy(dict(params))})
     except PyKwalifyException as error:
         raise InputError(f"PyRadiomics refuses the parameters: {' '.join(error.msg.split())}") from None
     if extractor.settings["preCrop"]:
         raise InputError("preCrop changes the values of filtered features; remove it from the parameters")
     extractor.settings.update(label=1, additionalInfo=False)
+    extractor.settings.setdefault("binWidth", 25)
+    for settings in (extractor.settings, *extractor.enabledImagetypes.values()):
+        if "label" in settings:
+            settings["label"] = 1
+        if "binWidth" in settings:  # With an integer, PyRadiomics' top bin edge wraps around in an 8-bit image.
+            settings["binWidth"] = float(settings["binWidth"])
     return extractor
 
 
@@ -61,7 +67,8 @@ def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mas
         raise InputError(f"PyRadiomics cannot measure the region: {error}") from None
     if missing := _missing_sigmas(extractor, features):
         raise InputError(f"PyRadiomics gave no LoG features at sigma {missing}; raise padDistance")
-    return {name: float(features[name]) for name in sorted(features)}
+    # From NumPy 2.5, the eigenvalues behind the axis lengths come as complex numbers.
+    return {name: float(np.real(features[name])) for name in sorted(features)}
 
 
 class StandardExtractor:

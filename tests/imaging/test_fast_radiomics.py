@@ -99,6 +99,25 @@ def test_an_image_that_is_flat_around_the_lesion():
     assert assert_as_stock(image_like(voxels, image), mask) == 1688
 
 
+@pytest.mark.parametrize("setting", [{"resampledPixelSpacing": [1, 1, 1]}, {"binCount": 32}], ids=str)
+@pytest.mark.parametrize("tissue", [45, 78])
+def test_a_lesion_in_a_background_of_zeros(setting, tissue):
+    image, mask = scan(0, shape=(12, 20, 200), dtype="float32")
+    voxels = sitk.GetArrayFromImage(image)
+    voxels[:, :, tissue:] = 0
+    assert assert_as_stock(image_like(voxels, image), mask, {"Original": {}, "LoG": {"sigma": [1.0]}}, **setting) == 200
+
+
+def test_a_sigma_far_below_the_slice_thickness():
+    assert assert_as_stock(*scan(0, spacing=(1, 1, 8)), {"LoG": {"sigma": [0.3, 1.0]}}) == 200
+
+
+def test_a_mask_of_fractions():
+    image, mask = scan(0)
+    fractions = sitk.GetArrayFromImage(mask) * np.where(np.arange(31) % 4, 1, 0.5)
+    assert assert_as_stock(image, image_like(fractions, mask), {"Original": {}}) == 107
+
+
 @pytest.mark.parametrize(
     "setting",
     [

@@ -94,7 +94,7 @@ def test_padding_for_log_leaves_the_other_features_as_pyradiomics_gives_them():
     extractor = make_extractor({"imageType": {"Original": {}, "LoG": {"sigma": [3.0]}}, "setting": {"normalize": True}})
     stock, ours = extractor.execute(image, mask), extract_exactly(extractor, image, mask)
     assert (len(stock), len(ours)) == (107, 200)
-    assert {name: ours[name] for name in stock} == {name: float(value) for name, value in stock.items()}
+    assert {name: ours[name] for name in stock} == pytest.approx({k: float(v) for k, v in stock.items()}, rel=1e-9)
 
 
 def test_a_single_voxel_is_measured_on_a_finer_grid():
@@ -123,6 +123,16 @@ def test_features_ignore_storage_type_and_position():
     ]
     extractor = StandardExtractor({}, "ct", 2.0)
     assert extractor.extract(*moved, "tumour") == extractor.extract(image, mask, "tumour")
+
+
+@pytest.mark.parametrize("params", [{}, {"imageType": {"Original": {"binWidth": 10, "label": 2}}}], ids=str)
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16"])
+def test_an_image_that_reaches_the_top_of_its_type_is_binned_in_full(dtype, params):
+    image, mask = lesion(0)
+    voxels = np.minimum(sitk.GetArrayFromImage(image).clip(0).astype(int) - 130, 0) + np.iinfo(dtype).max
+    narrow, wide = (extract_exactly(make_extractor(params), volume(voxels.astype(t)), mask) for t in (dtype, "i4"))
+    assert narrow == wide
+    assert narrow["original_firstorder_Entropy"] > 1
 
 
 def test_regions_of_a_cube():

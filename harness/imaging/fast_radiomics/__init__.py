@@ -19,7 +19,7 @@ TEXTURE_DEFAULTS = {"distances": [1], "force2D": False, "weightingNorm": None, "
 
 
 def execute(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mask: sitk.Image) -> dict[str, Any]:
-    """The same as `extractor.execute(image, mask)`, which gets whatever is not covered here."""
+    """The same as `extractor.execute(image, mask)`, which gets whatever is not covered here. Voxels are finite."""
     settings, enabled = extractor.settings, extractor.enabledFeatures
     if settings["resegmentRange"] is not None or "shape2D" in enabled or not _is_plain_pair(image, mask):
         return dict(extractor.execute(image, mask))
@@ -59,7 +59,7 @@ def _is_plain_pair(image: sitk.Image, mask: sitk.Image) -> bool:
     """A volume, and a mask of 0 and 1 on its grid."""
     grids = {(each.GetSize(), each.GetSpacing(), each.GetOrigin(), each.GetDirection()) for each in (image, mask)}
     voxels = sitk.GetArrayViewFromImage(mask)
-    return len(grids) == 1 and voxels.ndim == 3 and (voxels.min(), voxels.max()) in ((0, 1), (1, 1))
+    return len(grids) == 1 and voxels.ndim == 3 and voxels.dtype.kind == "u" and voxels.max() == 1
 
 
 def _spaced(voxels: np.ndarray, like: sitk.Image) -> sitk.Image:

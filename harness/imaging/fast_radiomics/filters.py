@@ -17,6 +17,7 @@ POINTWISE = ("Square", "SquareRoot", "Logarithm", "Exponential")
 # ITK's recursive Gaussian never ends, but this far out it has fallen to 2e-10.
 LOG_HALO_SIGMAS = 16
 LOG_NOISE = 1e-9
+MAX_SPACING_SIGMAS = 8  # On a coarser grid, rounding takes over the kernel's normalisation.
 # The Gaussian and its second derivative as two damped waves, with ITK's constants (Farnebäck and Westin 2006).
 DERICHE_POLES = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 DERICHE_GAINS = np.array([[1.3530 - 1.8151j, -1.3563 - 5.2318j], [-0.3531 - 0.0902j, 0.3446 + 2.2355j]])
@@ -63,7 +64,10 @@ def _laplacians(image: sitk.Image, mask: sitk.Image, box: Box, settings: Mapping
     voxels, spacing = sitk.GetArrayViewFromImage(image), np.array(image.GetSpacing()[::-1])
     for sigma in settings.get("sigma", []):
         stock = _stock("LoG", image, mask, box, {**settings, "sigma": [sigma]})
-        if sigma <= 0 or (voxels.shape < np.maximum(np.ceil(sigma / spacing) + 1, 4)).any():
+        if (
+            spacing.max() > MAX_SPACING_SIGMAS * sigma
+            or (voxels.shape < np.maximum(np.ceil(sigma / spacing) + 1, 4)).any()
+        ):
             yield from stock
             continue
         halos = np.maximum(np.ceil(LOG_HALO_SIGMAS * sigma / spacing), 4).astype(int)
@@ -71,7 +75,7 @@ def _laplacians(image: sitk.Image, mask: sitk.Image, box: Box, settings: Mapping
         near = voxels[around].astype(np.float64)
         values = _laplacian(near, _within(box, around), spacing, sigma)
         # Where the image is flat, the sign of rounding noise picks the bin, and only ITK has ITK's noise.
-        if np.count_nonzero(np.abs(values) <= LOG_NOISE * np.abs(voxels[box].astype(float)).max()) > 1:
+        if np.count_nonzero(np.abs(values) <= LOG_NOISE * max(near.max(), -near.min())) > 1:
             yield from stock
         else:
             yield f"log-sigma-{str(sigma).replace('.', '-')}-mm-3D", values

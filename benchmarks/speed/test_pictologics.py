@@ -1,0 +1,46 @@
+"""Beside the fastest extractor we know of. It needs Python 3.12 and `pip install pictologics`; its values differ."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from benchmarks.speed.scans import SPACING, abdomen
+from harness.imaging.radiomics import extract_exactly, make_extractor
+
+pictologics = pytest.importorskip("pictologics")
+numba = pytest.importorskip("numba")
+
+SIGMAS = [1.0, 2.0, 3.0]
+
+
+def ours(image, mask):
+    extractor = make_extractor({"imageType": {"Original": {}, "LoG": {"sigma": SIGMAS}, "Wavelet": {}}})
+    return lambda: list(extract_exactly(extractor, image, mask).values())
+
+
+def theirs(image, mask):
+    numba.set_num_threads(1)
+    filters = [{"type": "log", "sigma_mm": sigma} for sigma in SIGMAS]
+    filters += [{"type": "wavelet", "wavelet": "coif1", "decomposition": "".join(d)} for d in product("LH", repeat=3)]
+    pipeline, names = pictologics.RadiomicsPipeline(load_standard=False), []
+    for index, chosen in enumerate([None, *filters]):
+        families = ["intensity", "texture"] if chosen else ["intensity", "texture", "morphology"]
+        steps = [{"step": "filter", "params": chosen}] if chosen else []
+        steps.append({"step": "discretise", "params": {"method": "FBS", "bin_width": 25, "min_val": -250}})
+        steps.append({"step": "extract_features", "params": {"families": families}})
+        names.append(str(index))
+        pipeline.add_config(names[-1], steps)
+    pair = [
+        pictologics.Image(sitk.GetArrayFromImage(v).T.astype(float, "C"), SPACING, (0, 0, 0)) for v in (image, mask)
+    ]
+    return lambda: np.concatenate(list(pipeline.run(*pair, config_names=names).values()))
+
+
+@pytest.mark.parametrize("prepare", [ours, theirs], ids=["ours", "pictologics"])
+@pytest.mark.parametrize("lesion_mm", [20, 60])
+def test_pictologics(benchmark, lesion_mm, prepare):
+    benchmark.group = f"original, LoG 1–3 and wavelet images, {lesion_mm} mm"
+    values = benchmark.pedantic(prepare(*abdomen(lesion_mm)), rounds=5, warmup_rounds=1)
+    assert np.isfinite(values).sum() > 1000
