@@ -49,6 +49,7 @@ def test_every_figure_and_table_is_exported_and_synthetic_figures_say_so(run):
             assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.01)
     assert set(re.findall(r"\w+\.csv", page)) == {path.name for path in files.glob("*.csv")}
     assert "Doe 2020" in page and "numpy 2.0.1" in page and "130 synthetic patients (61 positive)" in page
+    assert "stratified by label and site" in page
 
 
 def test_nothing_points_to_a_patient_or_a_disk(run):

@@ -48,7 +48,8 @@ def _design(run: Run) -> Iterator[str]:
         f"{results['folds']} folds,"
     )
     pinned = run.cohort.get("pinned_folds")
-    yield "as the cohort's table specified." if pinned else f"stratified by label (seed {results['seed']})."
+    strata = "label and site" if len(set(run.internal.column("site"))) > 1 else "label"
+    yield "as the cohort's table specified." if pinned else f"stratified by {strata} (seed {results['seed']})."
     if excluded := results["exclusions"]:
         yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
     yield "Every entry had the same folds, and was fitted and tuned on each fold's training patients alone."
