@@ -16,9 +16,9 @@ def test_1688_features(benchmark, grid, lesion_mm, who):
     setting = {"resampledPixelSpacing": [1, 1, 1]} if grid == "1 mm" else {}
     extractor, scan = make_extractor({**ALL_1688, "setting": setting}), abdomen(lesion_mm)
     if who == "ours":
-        features = benchmark.pedantic(extract_exactly, (extractor, *scan), rounds=5)
+        features = benchmark.pedantic(extract_exactly, (extractor, *scan), rounds=11)
     else:
-        features = benchmark.pedantic(extractor.execute, scan, rounds=1 if grid == "native" else 3)
+        features = benchmark.pedantic(extractor.execute, scan, rounds=1 if grid == "native" else 7)
     values = {name: float(value) for name, value in features.items()}
     assert len(values) == 1688
     assert values == pytest.approx(found.setdefault(benchmark.group, values), rel=1e-6)
