@@ -1,4 +1,4 @@
-"""PyRadiomics' values, without its work on the whole volume. Its own code still evaluates every formula."""
+"""PyRadiomics' values, without its work on the whole volume. Its own code still evaluates most formulas."""
 
 from collections.abc import Mapping
 from typing import Any
