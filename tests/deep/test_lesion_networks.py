@@ -221,6 +221,8 @@ def test_an_interrupted_entry_resumes_to_the_same_weights(entry, pretrained, tmp
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_mixed_precision_agrees_with_float32(entry, pretrained, monkeypatch):
     """The CPU's autocast stands in for the GPU's."""
+    # With AVX-512, oneDNN's bfloat16 3D convolutions give garbage at depths under 3. Its float32 ones are right.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     cases = [lesion(seed=seed) for seed in range(2)]
     context = Context(settings(entry, max_steps=1, learning_rate=1e-5), pretrained=pretrained)
     exact = probabilities(predict(entry, *fit(entry, cases, context), context))
