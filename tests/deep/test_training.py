@@ -127,6 +127,24 @@ def test_a_nan_loss_says_what_to_change():
         descend(loss=lambda *_: torch.tensor(float("nan")), steps=3, stage="segmenter")
 
 
+@pytest.mark.parametrize("steps", [1, 3], ids=["last step", "earlier step"])
+@pytest.mark.parametrize("ruined", ["weight", "running_var"])
+def test_ruined_weights_behind_a_finite_loss_are_neither_returned_nor_saved(ruined, steps, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    model = nn.BatchNorm1d(1)
+
+    def loss(batch, generator):
+        if ruined == "weight":
+            return (model.weight - 1).sqrt().sum()  # 0, with an infinite slope
+        model.running_var.fill_(float("nan"))
+        return model.weight.sum()
+
+    optimiser, context = torch.optim.SGD(model.parameters(), 1.0), replace(PLAIN, checkpoint_dir=tmp_path)
+    with pytest.raises(TrainingError, match=rf"network's {ruined} became (NaN|infinite) at step 1\. Lower"):
+        train(model, optimiser, loss, context, items=2, batch_size=2, steps=steps)
+    assert not list(tmp_path.iterdir())
+
+
 def exhaust_gpu(*_):
     raise torch.OutOfMemoryError("CUDA out of memory")
 

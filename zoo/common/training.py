@@ -111,6 +111,7 @@ def train(
             if at.finished and best:
                 model.load_state_dict(best)
             if at.finished or time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                _require_finite_weights(model, stage, at.step)
                 checkpoint.save(at, best)
                 saved = time.monotonic()
             context.progress(share[0] + (share[1] - share[0]) * at.step / total)
@@ -190,6 +191,15 @@ def _validate(model: nn.Module, stopping: EarlyStopping) -> float:
         score = float(stopping.validate())
     model.train()
     return score
+
+
+def _require_finite_weights(model: nn.Module, stage: str, step: int) -> None:
+    """No loss follows the last step, and a segmenter of NaNs would pass for one that finds nothing."""
+    # Other buffers are left alone: an attention mask holds -inf on purpose.
+    statistics = [(name, buffer) for name, buffer in model.named_buffers() if "running_" in name]
+    for name, tensor in (*model.named_parameters(), *statistics):
+        if tensor.numel():
+            _require_finite(tensor.detach().abs().max().item(), f"The {stage}'s {name}", step)
 
 
 def _require_finite(value: float, what: str, step: int) -> None:
