@@ -1,6 +1,7 @@
 """Small cohorts and entries, written as a user would write them."""
 
 import csv
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,11 @@ def predictor(weights, context):
 
 def cli(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def heed_ctrl_c():
+    """For `preexec_fn`: a test runner in the background hands down an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def read_rows(path):

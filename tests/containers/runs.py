@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.helpers import COMMAND, MEAN_DIFFERENCE, cli, read_rows
+from tests.helpers import COMMAND, MEAN_DIFFERENCE, cli, heed_ctrl_c, read_rows
 
 # Saves a checkpoint and then waits, until the test puts a file called `go` beside it.
 WAITS = (
@@ -49,7 +49,8 @@ def predictions(out):
 
 @contextmanager
 def started(*command):
-    with subprocess.Popen([*COMMAND, *arguments(*command)], stderr=subprocess.PIPE, text=True) as process:
+    words = [*COMMAND, *arguments(*command)]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         try:
             yield process
         finally:

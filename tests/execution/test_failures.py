@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import harness
-from tests.helpers import COMMAND, MEAN_DIFFERENCE, cli, clinical_cohort, read_rows, write_entry
+from tests.helpers import COMMAND, MEAN_DIFFERENCE, cli, clinical_cohort, heed_ctrl_c, read_rows, write_entry
 
 FIT = "import os, sys, time, ctypes\ndef fit(train, context):\n    {}\ndef predictor(w, c):\n    return lambda s: 0.5\n"
 PREDICT = "def fit(train, context):\n    return {{}}\ndef predictor(w, c):\n    return lambda s: {}\n"
@@ -92,12 +92,11 @@ def test_an_interrupted_run_leaves_no_worker_and_resumes(tmp_path, how):
     x = """
     entry = write_entry("stalls", MEAN_DIFFERENCE.replace("\n    x = ", stall))
     arguments = ["run", str(entry), "--benchmark", str(clinical_cohort(".")), "--out", "run", "--jobs", "1"]
-    # A test runner in the background hands down an ignored SIGINT.
     coordinator = subprocess.Popen(
         [*COMMAND, *arguments],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     )
     wait_for(Path("stalled").exists)
     workers = psutil.Process(coordinator.pid).children(recursive=True)
