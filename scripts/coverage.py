@@ -13,13 +13,15 @@ from sklearn.linear_model import LogisticRegression
 from harness.stats import auc
 from harness.stats.delong import Z95
 
-FEATURES, FOLDS, PREVALENCE = 20, 5, 0.4
+FEATURES, FOLDS = 20, 5
+SIZES = ((50, 7), (50, 20), (100, 40), (300, 120))
+"""Patients and positives. The first leaves one positive in some folds, where DeLong has no variance."""
 METHODS = ("this project", "pooled DeLong", "DeLong by fold", "t over folds", "Nadeau–Bengio")
 
 
-def covered(patients: int, best_auc: float, rng: np.random.Generator) -> list[bool]:
+def covered(patients: int, positives: int, best_auc: float, rng: np.random.Generator) -> list[bool]:
     shift = np.full(FEATURES, np.sqrt(2) * norm.ppf(best_auc) / np.sqrt(FEATURES))
-    labels = (np.arange(patients) < PREVALENCE * patients).astype(int)
+    labels = (np.arange(patients) < positives).astype(int)
     folds = np.arange(patients) % FOLDS
     x = rng.normal(size=(patients, FEATURES)) + np.outer(labels, shift)
     scores, truths = np.empty(patients), []
@@ -45,12 +47,13 @@ def covered(patients: int, best_auc: float, rng: np.random.Generator) -> list[bo
 
 
 def main(cohorts: int) -> None:
-    print(f"| Patients | Best possible AUC | {' | '.join(METHODS)} |\n|{' --- |' * (2 + len(METHODS))}")
-    for patients in (50, 100, 300):
+    print(f"| Patients | Positive | Best possible AUC | {' | '.join(METHODS)} |\n|{' --- |' * (3 + len(METHODS))}")
+    for patients, positives in SIZES:
         for best_auc in (0.5, 0.75):
             rng = np.random.default_rng([patients, round(100 * best_auc)])
-            shares = np.mean([covered(patients, best_auc, rng) for _ in range(cohorts)], axis=0)
-            print(f"| {patients} | {best_auc} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+            shares = np.mean([covered(patients, positives, best_auc, rng) for _ in range(cohorts)], axis=0)
+            cells = (patients, positives, best_auc, *(f"{share:.1%}" for share in shares))
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":

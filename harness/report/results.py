@@ -83,7 +83,7 @@ def _discrimination(labels: np.ndarray, scores: np.ndarray, placed: Sequence[Pla
     return {
         **_interval(headline),
         "se": headline.se,
-        "p_chance": headline.p_against(0.5),
+        "p_chance": headline.p_chance,
         "fold_aucs": [fold.auc for fold in placed],
         "pooled_delong": _interval(auc.delong_auc(labels, scores)),
         "nadeau_bengio": _interval(corrected) if corrected else None,

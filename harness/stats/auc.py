@@ -25,19 +25,24 @@ class Estimate:
         return two_sided_p((self.value - null) / self.se)
 
 
+@dataclass(frozen=True)
+class Headline(Estimate):
+    p_chance: float
+    """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out 0.5."""
+
+
 def fold_placements(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> list[Placements]:
     return [placements(labels[folds == fold], scores[folds == fold]) for fold in np.unique(folds)]
 
 
-def cross_validated_auc(folds: Sequence[Placements], factor: float = SHARED_TRAINING_FACTOR) -> Estimate:
+def cross_validated_auc(folds: Sequence[Placements], factor: float = SHARED_TRAINING_FACTOR) -> Headline:
     """The headline: the mean of the fold AUCs, with an interval on the logit scale."""
     auc = _mean_auc(folds)
-    variances = [fold.variance if fold.has_variance else _model_variance(fold, _shrunk(folds)) for fold in folds]
-    se = _standard_error(variances, factor)
-    if sum(variances) < NO_VARIANCE or auc in (0, 1):
+    if not all(fold.has_variance for fold in folds) or sum(fold.variance for fold in folds) < NO_VARIANCE:
         return _score_interval(folds, factor)
-    centre, half = log(auc / (1 - auc)), Z95 * se / (auc * (1 - auc))
-    return Estimate(auc, _expit(centre - half), _expit(centre + half), se)
+    se = _standard_error([fold.variance for fold in folds], factor)
+    centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))
+    return Headline(auc, _expit(centre - Z95 * spread), _expit(centre + Z95 * spread), se, two_sided_p(centre / spread))
 
 
 def paired_difference(first: Sequence[Placements], second: Sequence[Placements]) -> Estimate:
@@ -104,7 +109,7 @@ def _model_variance(fold: Placements, auc: float) -> float:
     return auc * (1 - auc) * (1 + ((m + n) / 2 - 1) * spread) / (m * n)
 
 
-def _score_interval(folds: Sequence[Placements], factor: float) -> Estimate:
+def _score_interval(folds: Sequence[Placements], factor: float) -> Headline:
     """Every true AUC that the observed one would not reject, as Wilson's interval does for a proportion."""
     auc = _mean_auc(folds)
 
@@ -112,7 +117,7 @@ def _score_interval(folds: Sequence[Placements], factor: float) -> Estimate:
         return _standard_error([_model_variance(fold, supposed) for fold in folds], factor)
 
     low, high = (_last_accepted(lambda x: abs(x - auc) <= Z95 * se_at(x), auc, end) for end in (0.0, 1.0))
-    return Estimate(auc, low, high, se_at(_shrunk(folds)))
+    return Headline(auc, low, high, se_at(_shrunk(folds)), two_sided_p((auc - 0.5) / se_at(0.5)))
 
 
 def _last_accepted(accepts: Callable[[float], bool], inside: float, outside: float) -> float:

@@ -47,6 +47,23 @@ def test_the_headline_worked_by_hand():
     se = np.sqrt(2 * (1 / 8 + 1 / 8)) / 2
     bounds = expit(logit(0.75) + np.array([-1, 1]) * 1.959964 * se / (0.75 * 0.25))
     assert (found.value, found.se, found.low, found.high) == pytest.approx((0.75, se, *bounds))
+    assert found.p_chance == pytest.approx(two_sided_p(logit(0.75) * 0.75 * 0.25 / se))
+
+
+def test_chance_is_not_beaten_where_the_interval_holds_it():
+    labels, scores = np.tile([0, 0, 0, 1, 1, 1], 9), np.tile([1, 2, 5, 3, 4, 6], 9)
+    found = auc.cross_validated_auc(auc.fold_placements(labels, scores, np.repeat(range(9), 6)))
+    assert found.low < 0.5 < found.high and found.p_chance > 0.05
+    assert found.p_against(0.5) < 0.05  # on the linear scale
+
+
+def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little():
+    labels, folds, scores = np.tile([0] * 9 + [1], 5), np.repeat(range(5), 10), np.tile(np.arange(10.0), 5)
+    perfect = auc.cross_validated_auc(auc.fold_placements(labels, scores, folds))
+    scores[9] = 7.5
+    nearly = auc.cross_validated_auc(auc.fold_placements(labels, scores, folds))
+    assert nearly.value == pytest.approx(44 / 45)
+    assert perfect.low - 0.05 < nearly.low < perfect.low
 
 
 def test_a_shift_between_folds_does_not_move_the_headline():
@@ -84,6 +101,7 @@ def test_any_cohort_gets_the_right_auc_in_an_interval_of_some_width(cohort):
     assert found.value == pytest.approx(np.mean(by_fold))
     assert 0 <= found.low <= found.value <= found.high <= 1
     assert found.high - found.low > 0.01
+    assert (found.p_chance < 0.05) == (not found.low <= 0.5 <= found.high)
 
 
 @given(cohorts())

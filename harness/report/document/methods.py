@@ -34,7 +34,7 @@ def blocks(run: Run) -> Iterator[Block]:
     for row in run.rows:
         for library in row["versions"].items():
             users.setdefault(library, []).append(row["name"])
-    yield f"Software: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
+    yield f"Libraries that the entries' code uses: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
     versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
     yield Table("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
 
@@ -82,7 +82,7 @@ def _statistics(run: Run) -> Iterator[str]:
         "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale from the folds' DeLong "
         "variances (DeLong et al. 1988), doubled because folds share training data; the factor is mvi-zoo's own "
         "calibration by simulation, not a published method. Where a fold has too few patients of a class, or the "
-        "scores have no variance, Hanley and McNeil's variance stands in."
+        "scores have no variance, it is a score interval on Hanley and McNeil's variance."
     )
     if pairs := len(run.results["comparisons"]):
         yield (
