@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ import harness
 from harness.config import load_toml
 from harness.contract import Case, Context, TrainingSet
 from harness.contract.manifest import Manifest
+from zoo.common.training import TrainingError
 from zoo.mvi_mind import classification, method, networks, segmentation
 from zoo.mvi_mind.slices import Intensity, SliceFile, choose_slices
 
@@ -101,6 +103,12 @@ def test_an_empty_segmentation_is_flagged_and_uses_the_likeliest_slice(weights):
     assert prediction.flags == ("nothing segmented",)
     assert prediction.explanation == {"deciding_slice": 3, "slices_classified": 1}
     assert 0 < prediction.probability < 1
+
+
+def test_a_segmenter_that_overflows_is_not_taken_for_one_that_finds_nothing(weights):
+    huge = {name: np.full_like(w, 1e30) for name, w in weights.items() if re.fullmatch(r"segmenter.*weight", name)}
+    with pytest.raises(TrainingError, match="segmenter's output is NaN"):
+        method.predictor(weights | huge, context_for("quick", **TINY))(scan(1)[0])
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):

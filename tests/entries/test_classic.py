@@ -120,6 +120,33 @@ def test_the_saved_forest_is_scikit_learns():
     assert [forest_probability(weights, row) for row in new] == pytest.approx(forest.predict_proba(new)[:, 1])
 
 
+def fitted(name, samples, **changes):
+    method = importlib.import_module(f"zoo.{name}.method")
+    context = Context(select_entries([name])[0].manifest("quick").settings | SMALLER | changes)
+    rows = np.arange(len(samples))
+    return method.predictor(method.fit(TrainingSet(samples, rows % 2, rows), context), context), context.records
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("change", [{"clip_sd": 0}, {"learning_rate": 1e100}], ids=str)
+def test_a_diverged_network_casts_no_vote(change):
+    predict, _ = fitted("bagged_ann", [{"a": float(i)} for i in range(20)], **change)
+    with pytest.raises(ValueError, match="not finite"):
+        predict({"a": 1.0})
+
+
+def test_nan_takes_no_branch_of_the_forest():
+    forest = RandomForestClassifier(2, random_state=0).fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="NaN"):
+        forest_probability(forest_weights(forest), np.array([np.nan]))
+
+
+def test_fusion_counts_what_it_imputed_in_all_blocks():
+    samples = [{"clinical/a": np.nan if i < 3 else i, "radiomics/b": np.nan if i < 4 else i} for i in range(20)]
+    _, records = fitted("peritumoral_fusion", [sample | {"radiomics/c": 1.0} for sample in samples])
+    assert (records["values_imputed"], records["features_dropped"]) == (7, 1)
+
+
 def test_the_embedding_is_scikit_learns_and_places_a_patient_among_their_like():
     rng = np.random.default_rng(0)
     x, new = (rng.normal(size=(n, 4)) * [5, 2, 1, 1] for n in (120, 40))

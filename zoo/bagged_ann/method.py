@@ -41,6 +41,8 @@ def predictor(weights: Weights, context: Context) -> Predictor:
         clipped = scaler(sample).clip(-settings["clip_sd"], settings["clip_sd"])
         x = (clipped - weights["clipped_mean"]) / weights["clipped_sd"]
         outputs = np.array([output(layers, x) for layers in networks])
+        if not np.isfinite(outputs).all():  # NaN would count as a vote against.
+            raise ValueError("a network's output is not finite; check learning_rate and clip_sd in entry.toml")
         if settings["networks"] == 1:
             # Squeezed into 0 to 1 without the ties that clipping would make; slope 1 at the threshold.
             return float(expit(4 * (outputs[0] - 0.5)))

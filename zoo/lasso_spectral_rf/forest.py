@@ -20,6 +20,8 @@ def forest_weights(forest: RandomForestClassifier) -> dict[str, np.ndarray]:
 
 def forest_probability(weights: Weights, row: np.ndarray) -> float:
     row = row.astype(np.float32)  # scikit-learn's trees compare in single precision
+    if np.isnan(row).any():  # It would take the left branch at every split.
+        raise ValueError("an input of the forest is NaN")
     roots, children = weights["roots"], weights["children"]
     nodes = roots.copy()
     while (inner := children[nodes, 0] >= 0).any():

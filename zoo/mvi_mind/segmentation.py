@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from harness.contract import Context
 from zoo.common import augment
 from zoo.common.networks import read_pretrained
-from zoo.common.training import seed_torch, train
+from zoo.common.training import TrainingError, seed_torch, train
 
 from .networks import build_segmenter, load_encoder, three_channels
 from .slices import Intensity, SliceFile
@@ -57,7 +57,12 @@ def train_segmenter(slices: SliceFile, intensity: Intensity, context: Context, s
 def foreground_probability(model: nn.Module, images: Tensor, device: str) -> Tensor:
     """For standardised (slice, y, x) images."""
     batches = images[:, None].split(max(PIXELS_AT_ONCE // images[0].numel(), 1))
-    return torch.cat([model(three_channels(batch.to(device))).softmax(1)[:, 1].cpu() for batch in batches])
+    found = torch.cat([model(three_channels(batch.to(device))).softmax(1)[:, 1].cpu() for batch in batches])
+    if found.isnan().any():  # It would pass for a scan with no lesion.
+        raise TrainingError(
+            "The segmenter's output is NaN. Lower segmenter_learning_rate in entry.toml, and train again."
+        )
+    return found
 
 
 def segmented_regions(images: Tensor, probability: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """A strongly regularised logistic model for each block of inputs, and a cautious weighting of them."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,14 @@ def fit(train: TrainingSet, context: Context) -> Weights:
     splits = patient_splits(labels, train.patients, settings["inner_folds"], context.seed)
     weights: dict[str, Any] = {"deciles": deciles}
     evidence = {}
+    counts: Counter[str] = Counter()
     for block in sorted({block for sample in samples for block in sample}):
+        own = Context(settings)  # Each block would overwrite the last one's counts.
         try:
-            scaler, x = Scaler.fit(_values(sample, block, deciles) for sample in samples)
+            scaler, x = Scaler.fit((_values(sample, block, deciles) for sample in samples), own)
         except NothingVaries:
             continue
+        counts.update(own.records)
         x = x.clip(-settings["clip_sd"], settings["clip_sd"])
         candidates = {
             s / x.shape[1]: _held_out_evidence(x, labels, splits, s / x.shape[1]) for s in settings["strength"]
@@ -51,6 +55,8 @@ def fit(train: TrainingSet, context: Context) -> Weights:
     intercept, *shares = _combine(np.column_stack(list(evidence.values())), labels, settings["weight_sd"]).tolist()
     weights |= {"intercept": intercept, "blocks": dict(zip(evidence, shares, strict=True))}
     context.record("block_weights", weights["blocks"])
+    for name, number in counts.items():
+        context.record(name, number)
     return weights
 
 
