@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 import charset_normalizer
@@ -138,9 +139,10 @@ def _text(path: Path, encoding: str | None) -> str:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB once unpacked")
-    matches = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1.0)
-    # `best()` ranks by likeness to prose, and so prefers "â‰¥1210" to the valid UTF-8 "≥1210".
-    decoded = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
+    # The threshold and `best()` judge likeness to prose, and so prefer "â‰¥1210" to the valid UTF-8 "≥1210".
+    matches = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=inf)
+    # UTF-16 can be valid UTF-8 too, but is full of NULs.
+    decoded = max(matches, key=lambda m: m.encoding == "utf_8" and data.count(0) < len(data) / 10, default=None)
     if decoded is None:
         raise InputError(
             f"{path}: not a text table in {encoding or 'a known encoding'}; save it as CSV (UTF-8) or xlsx"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from harness.cohort import numbers, table
@@ -194,6 +194,7 @@ def test_any_text_is_a_finite_number_or_none(cell):
     st.sampled_from(",;\t|"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
+@example([["é", "é"], ["é", "é"]], ",", "utf-8")
 def test_any_cells_are_read_back(rows, separator, encoding):
     rows = [[f"{i:03d}", *row] for i, row in enumerate(rows)]
     Path("t.csv").write_bytes(text([["id", "a", "b"], *rows], separator).encode(encoding))
