@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from radiomics.shape import RadiomicsShape
 from scipy.ndimage import gaussian_filter
@@ -20,9 +20,12 @@ FILTERS = POINTWISE | {"Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0, 4.0, 5.0]
 
 
 def assert_equal(found, expected):
-    assert {name: float(np.real(value)) for name, value in found.items()} == pytest.approx(
-        {name: float(np.real(value)) for name, value in expected.items()}, rel=1e-6, abs=1e-9, nan_ok=True
-    )
+    # LoG images are single precision, and one voxel's last bit shows in a tiny lesion's skewness near zero.
+    floors = {name: 1e-6 for name in expected if name.startswith("log-") and name.endswith("Skewness")}
+    assert {name: float(np.real(value)) for name, value in found.items()} == {
+        name: pytest.approx(float(np.real(value)), rel=1e-6, abs=floors.get(name, 1e-9), nan_ok=True)
+        for name, value in expected.items()
+    }
 
 
 def assert_as_stock(image, mask, filters=FILTERS, classes=None, **setting):
@@ -53,7 +56,7 @@ def scan(seed, shape=(12, 30, 31), spacing=(0.8, 0.8, 2.5), dtype="int16", centr
     )
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@settings(max_examples=30, phases=[Phase.explicit, Phase.generate])
 @given(
     seed=st.integers(0, 999),
     shape=st.tuples(st.integers(3, 24), st.integers(5, 90), st.integers(5, 90)),
@@ -64,6 +67,7 @@ def scan(seed, shape=(12, 30, 31), spacing=(0.8, 0.8, 2.5), dtype="int16", centr
     resampling=st.sampled_from([None, [1, 1, 1], [2, 2, 2], [1.5, 1.5, 0]]),
     normalize=st.booleans(),
 )
+@example(336, (11, 78, 20), (3.0, 0.76, 1.0), "float32", (0.9, 0.9, 1), 1.5, None, True)
 def test_any_shape_spacing_and_position(seed, shape, spacing, dtype, centre, radius, resampling, normalize):
     setting = {"normalize": normalize, "normalizeScale": 100} | (
         {"resampledPixelSpacing": resampling} if resampling else {}
