@@ -1,6 +1,6 @@
 """Messages about a run's progress. They go to standard error, which leaves the output to results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -32,3 +32,7 @@ def duration(seconds: float) -> str:
             amount = seconds / unit
             return f"{amount:.{0 if amount >= 10 else 1 if amount >= 0.1 else 2}f} {name}"
     return f"{seconds / 86400:.0f} days"
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

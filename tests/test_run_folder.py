@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 from pathlib import Path
 
@@ -10,7 +11,16 @@ import harness
 from harness.errors import InputError
 from harness.report.markdown import escape
 from harness.report.results import compute_results
-from tests.helpers import cli, clinical_cohort, clinical_rows, image_cohort, read_rows, write_entry
+from tests.helpers import (
+    MEAN_DIFFERENCE,
+    cli,
+    clinical_cohort,
+    clinical_rows,
+    image_cohort,
+    read_rows,
+    write_benchmark,
+    write_entry,
+)
 
 
 def names(results):
@@ -123,3 +133,79 @@ def test_a_second_run_keeps_the_first_runs_shifts(tmp_path):
         harness.run(write_entry(image, manifest=manifest), benchmark=benchmark, out="run")
     assert [row["image"] for row in read_rows("run/registration.csv")] == ["ct_portal"] * 8 + ["ct_delayed"] * 8
     assert "despite appearances: afp" in Path("run/leaderboard.md").read_text()
+
+
+def test_registered_and_unregistered_results_never_share_a_table():
+    benchmark = image_cohort(".", keys='reference = "ct_arterial"')
+    start = benchmark.read_text()
+    for name, portal in (("a", '"ct"'), ("b", '{ image = "ct", mask = "mask" }')):
+        benchmark.write_text(f"{start}ct_portal = {portal}\n")
+        assert names(harness.run(write_entry(name), benchmark=benchmark, out="run")) == [name]
+
+
+def test_variants_from_earlier_code_or_settings_leave_the_table():
+    manifest = 'needs = ["clinical"]\n[settings]\nk = 1\nm = 1\n[variants.v]\nk = 2'
+    benchmark = clinical_cohort(".")
+
+    def run(*how, **options):
+        return names(harness.run(write_entry("mine", *how), benchmark=benchmark, out="run", **options))
+
+    harness.run(write_entry("other"), benchmark=benchmark, out="run")
+    for edited in (
+        (MEAN_DIFFERENCE.replace("-(", "+("), manifest),
+        (MEAN_DIFFERENCE, manifest.replace("m = 1", "m = 2")),
+    ):
+        assert run(MEAN_DIFFERENCE, manifest, variants=True) == ["mine", "mine:v", "other"]
+        assert run(MEAN_DIFFERENCE, f"{manifest}\n[variants.new]\nk = 3", budget="quick") == ["mine", "mine:v", "other"]
+        assert run(*edited) == ["mine", "other"]
+    assert len(list(Path("run/earlier").glob("*/entries/mine@v/entry.json"))) == 2
+
+
+QUOTES_ITS_INPUT = """
+from harness.contract import Prediction
+
+def fit(train, context):
+    for name in train.samples[0]:
+        context.record(name, 1)
+    if context.settings["fail"]:
+        raise ValueError(f"step 1000 cannot use {dict(train.samples[0])}")
+    return {}
+
+def predictor(weights, context):
+    return lambda sample: Prediction(0.5, flags=[f"odd {name}" for name in sample if "=" in name])
+"""
+
+
+def test_an_entrys_own_words_publish_no_patients_value():
+    rows = [{**row, "who": f"Zhang-{i}", "mrn": 77000123 + i} for i, row in enumerate(clinical_rows())]
+    benchmark = write_benchmark(".", rows, 'folds = 2\nclinical = ["who", "mrn"]')
+    manifest = 'needs = ["clinical"]\n[settings]\nfail = false\n[variants.fails]\nfail = true'
+    ok, failed = harness.run(write_entry("a", QUOTES_ITS_INPUT, manifest), variants=True, benchmark=benchmark)[
+        "entries"
+    ]
+    assert (ok["flags"], list(ok["counts"])) == ({"odd who=(a patient's value)": 24}, ["mrn"])
+    assert failed["reason"].startswith("ValueError: step 1000 cannot use")
+    for path in ("leaderboard.md", "runs/test/results.json"):
+        assert not re.search("zhang|77000", Path(path).read_text(), re.IGNORECASE)
+    assert "77000" in Path("runs/test/entries/a@fails/log.txt").read_text()
+
+
+def test_sites_and_categories_are_shown_as_the_table_usually_spells_them():
+    rows = [
+        {**row, "site": "AB"[i // 12], "cause": ("HBV", "Type Ⅱ")[i // 2 % 2]} for i, row in enumerate(clinical_rows())
+    ]
+    rows[0]["cause"] = "hbv "
+    code = "def fit(t, c):\n c.record('selected_features', ['cause=type ii'])\n return {}\n"
+    entry = write_entry("a", f"{code}def predictor(w, c):\n return lambda s: s.get('cause=hbv', 0)")
+    benchmark = write_benchmark(".", rows, 'folds = 2\nsite = "site"\nclinical = ["cause"]')
+    harness.run(entry, benchmark=benchmark, out="run", report=True)
+    patients = read_rows("run/patients.csv")
+    assert ({p["site"] for p in patients}, {p["cause"] for p in patients}) == ({"A", "B"}, {"HBV", "Type Ⅱ"})
+    assert sum(float(row["probability"]) for row in read_rows("run/predictions.csv")) == 12
+    assert [row["Feature"] for row in read_rows("run/report_files/top_selected_features.csv")] == ["cause=Type Ⅱ"]
+
+
+def test_a_pretrained_file_that_was_not_used_is_not_named():
+    manifest = 'needs = ["clinical"]\noptional = ["mask"]\n[pretrained.net]\nrepo = "a/b"\nonly_with = "mask"'
+    (row,) = harness.run(write_entry("a", manifest=manifest), benchmark=clinical_cohort("."), out="run")["entries"]
+    assert row["pretrained"] == {}

@@ -136,6 +136,11 @@ class Benchmark(Strict):
         return self.reference or next(name for name, columns in self.images.items() if not columns.mask)
 
     @property
+    def registered(self) -> list[str]:
+        """The images that are aligned to it. One with its own mask stays where it is."""
+        return sorted(name for name, own in self.images.items() if self.drawn_on not in (None, name) and not own.mask)
+
+    @property
     def image_names(self) -> list[str]:
         """The reference first, then alphabetical."""
         return sorted(self.images, key=lambda name: (name != (self.drawn_on or self.reference), name))

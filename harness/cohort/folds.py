@@ -64,9 +64,10 @@ def site_problems(cohort: Cohort) -> Iterator[str]:
     if not cohort.benchmark.external_sites:
         return
     sites = {lesion.site for lesion in cohort.lesions}
+    listed = ", ".join(cohort.spelled(cohort.benchmark.site, site) for site in sorted(sites))
     for site in cohort.benchmark.external_sites:
         if canonical(site) not in sites:
-            yield f"`external_sites` names {site!r}, but the included patients' sites are {', '.join(sorted(sites))}"
+            yield f"`external_sites` names {site!r}, but the included patients' sites are {listed}"
     for lesion in cohort.lesions:
         if not lesion.site:
             yield f"{cohort.where(lesion)}: no site, so it is unknown whether the patient is external"

@@ -81,8 +81,8 @@ def association_notes(cohort: Cohort) -> Iterator[str]:
     if lesions := _one_lesion_a_patient(cohort):
         found = associate([lesion.site for lesion in lesions], [lesion.label or 0 for lesion in lesions])
         if found.auc >= SITE_AUC and found.chance() < NOTE_CHANCE:
-            sites = Counter(lesion.site for lesion in lesions)
-            positive = Counter(lesion.site for lesion in lesions if lesion.label)
+            named = [(cohort.spelled(cohort.benchmark.site, lesion.site), lesion.label) for lesion in lesions]
+            sites, positive = Counter(site for site, _ in named), Counter(site for site, label in named if label)
             shares = ", ".join(f"{site or 'no site'}: {positive[site]} of {n}" for site, n in sorted(sites.items()))
             yield (
                 f"Site alone predicts the label (AUC {found.auc:.2f}; positive patients at {shares}). A method can "

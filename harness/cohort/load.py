@@ -10,7 +10,7 @@ from harness.cohort.benchmark import Benchmark, Choice, is_count
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
 from harness.cohort.table import Row, Table, plain, read_table
-from harness.cohort.values import NA_SPELLINGS, Cells, canonical, label_meanings
+from harness.cohort.values import NA_SPELLINGS, Cells, canonical, label_meanings, usual_spellings
 from harness.errors import InputError
 from harness.imaging.sources import Pick
 
@@ -33,7 +33,9 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
     excluded = reader.excluded_patients(labels)
     rows = [row for row in table.rows if reader.patient(row) and reader.patient(row) not in excluded]
     lesions = sorted(reader.lesions(rows, labels), key=lambda lesion: (plain(lesion.patient), lesion.name))
-    cohort = Cohort(benchmark, table.path, lesions, dict(sorted(Counter(excluded.values()).items())))
+    named = filter(None, (benchmark.site, *benchmark.clinical))
+    spellings = {name: usual_spellings(reader.cell(row, name) for row in rows) for name in named}
+    cohort = Cohort(benchmark, table.path, lesions, dict(sorted(Counter(excluded.values()).items())), spellings)
     return cohort, [*reader.identity_problems(), *reader.problems, *_patient_problems(cohort)]
 
 

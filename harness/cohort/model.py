@@ -1,12 +1,16 @@
 """A cohort as its table describes it."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from harness.cohort.benchmark import Benchmark
 from harness.imaging.sources import Pick
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,13 @@ class Lesion:
     pinned_fold: str | None = None
     true_risk: float | None = None
 
+    def value(self, column: str) -> float | str | None:
+        return self.clinical[column] if column in self.clinical else self.features[column]
+
+    def lacks(self, column: str) -> bool:
+        value = self.value(column)
+        return value is None or (isinstance(value, float) and math.isnan(value))
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -53,6 +64,8 @@ class Cohort:
     """Of the included patients, sorted by patient and lesion."""
     exclusions: Mapping[str, int]
     """Patients left out, by reason."""
+    spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
 
     @cached_property
     def patients(self) -> dict[str, list[Lesion]]:
@@ -65,6 +78,9 @@ class Cohort:
     def labels(self) -> dict[str, int]:
         """A patient is positive when any lesion is."""
         return {patient: int(any(lesion.label for lesion in own)) for patient, own in self.patients.items()}
+
+    def spelled(self, column: str | None, value: Value) -> Value | str:
+        return self.spellings.get(column or "", {}).get(value, value) if isinstance(value, str) else value
 
     def where(self, lesion: Lesion) -> str:
         return f"{self.table}, row {lesion.row}"

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +22,13 @@ def canonical(text: str) -> str:
     """One spelling for a label or category: `1.0`, `1,0` and `1` agree, as do `Yes` and `yes `."""
     whole = re.fullmatch(r"(-?\d+)[.,]0+", plain(text))
     return whole[1] if whole else plain(text)
+
+
+def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
+    """From each canonical form to its commonest spelling, where they differ by more than `1.0` from `1`."""
+    times = Counter(" ".join(cell.split()) for cell in cells)
+    usual = {canonical(text): text for text in sorted(times, key=lambda text: (times[text], text))}
+    return {key: text for key, text in sorted(usual.items()) if key != text and key == plain(text)}
 
 
 def label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str]:

@@ -16,7 +16,7 @@ def model_card(config: Config) -> str:
     tags = ["mvi-zoo", "medical-imaging", *(["synthetic"] if training.synthetic else [])]
     facts = {
         "Entry": config.name,
-        "Settings": "published" if config.budget == "paper" else "quick budget",
+        "Settings": f"{config.budget} budget",
         "Outcome": training.outcome,
         "Trained on": f"{training.benchmark}: {training.patients} patients, {training.positives} positive",
         "Images": ", ".join(inputs.images) if {"images", "radiomics"} & set(inputs.given) else "",

@@ -23,6 +23,8 @@ class ModelInputs(Strict):
     """Clinical columns, with the values met in training."""
     features: list[str]
     """Precomputed columns."""
+    empty: list[str] = Field(default_factory=list)
+    """The columns in which no training patient had a value."""
     regions: list[Region]
     radiomics_params: dict[str, dict[str, Any]]
     spacing_mm: float = Field(gt=0)

@@ -1,11 +1,12 @@
 """The `predict` and `evaluate` commands: a frozen model on new patients."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness.cohort.benchmark import Benchmark
-from harness.console import count, say
+from harness.console import count, say, some_of
 from harness.errors import InputError
 from harness.execution.placement import Placement
 from harness.execution.store import Input
@@ -26,6 +27,7 @@ from harness.report import evaluation
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
 SYNTHETIC_DATA = "synthetic data"
+NO_VALUE = "empty, or a category that the model never met"
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,13 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Stag
     attempt = _score(request.model, staged)
     found = gather(attempt.folds)
     standing = [SYNTHETIC_NOTE] if request.model.config.training.synthetic else []
-    notes = {
-        p: "; ".join(standing + [f for f, who in found.flagged.items() if p in who]) for p in staged.cohort.patients
-    }
+    gaps, notes = request.model.gaps(staged.cohort), {}
+    for patient in staged.cohort.patients:
+        lacking = [column for column, who in gaps.items() if patient in who]
+        own = [flag for flag, who in found.flagged.items() if patient in who]
+        notes[patient] = "; ".join([*standing, *own, *([f"{NO_VALUE}: {some_of(lacking)}"] if lacking else [])])
+    if gaps:
+        say(f"Note: {_describe(gaps)}.", "yellow")
     columns = ["patient", "probability", "note"] if any(notes.values()) else ["patient", "probability"]
     out.parent.mkdir(parents=True, exist_ok=True)
     write_csv(out, columns, ((p, found.probabilities[p], note)[: len(columns)] for p, note in notes.items()))
@@ -66,13 +72,15 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Stag
 
 def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> dict[str, Any]:
     config, spec = request.model.config, request.read_benchmark()
-    evaluation.check_target(out, config.name, spec.name)
+    evaluation.check_target(out, config.checksums[WEIGHTS], spec.name)
     staged = request.stage(spec, "evaluate")
     notes = _refuse_training_cases(request.model, staged, allow_equal_rows)
     if config.training.synthetic:
         notes.insert(0, SYNTHETIC_NOTE)
     if config.training.outcome != spec.outcome:
         notes.append(f"the model was trained for another outcome: {config.training.outcome}")
+    if gaps := request.model.gaps(staged.cohort):
+        notes.append(_describe(gaps))
     attempt = _score(request.model, staged)
     found = gather(attempt.folds)
     cohort = {"benchmark": spec.name, "outcome": spec.outcome, "synthetic": spec.synthetic}
@@ -83,12 +91,17 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
         "trained_on": config.training.model_dump(),
         "weights_sha256": config.checksums[WEIGHTS],
         "notes": notes,
-        "flags": found.flag_counts(),
+        "flags": found.flag_counts(staged.cohort),
         "segmentation": segmentation(attempt),
     }
     return evaluation.write(
         out, cohort | {"exclusions": staged.cohort.exclusions}, row, staged.cohort.labels, found.probabilities
     )
+
+
+def _describe(gaps: Mapping[str, Collection[str]]) -> str:
+    worst = sorted(gaps, key=lambda column: -len(gaps[column]))
+    return f"{NO_VALUE}: " + some_of([f"{column} ({count(len(gaps[column]), 'patient')})" for column in worst])
 
 
 def _score(model: FrozenModel, staged: Staged) -> Attempt:

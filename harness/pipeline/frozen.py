@@ -9,7 +9,7 @@ from typing import Self
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort
 from harness.cohort.table import plain
-from harness.console import count, say
+from harness.console import count, some_of
 from harness.contract.manifest import Radiomics
 from harness.entries import MANIFEST, Entry, entry_folders, select_entries
 from harness.errors import InputError
@@ -17,6 +17,9 @@ from harness.hub.bundle import CONFIG, Bundle, load_bundle
 from harness.hub.config import Config
 from harness.pipeline.inputs import Inputs
 from harness.pipeline.recipe import Recipe
+
+GAPS_ARE_NO_CHANCE_FROM = 10
+"""Among fewer patients, all may happen to lack one laboratory value."""
 
 
 def open_bundle(source: str) -> Bundle:
@@ -128,7 +131,28 @@ class FrozenModel:
             )
             for lesion in cohort.lesions
         ]
-        return replace(cohort, lesions=lesions)
+        cohort = replace(cohort, lesions=lesions)
+        self._refuse_empty_columns(cohort)
+        return cohort
+
+    def gaps(self, cohort: Cohort) -> dict[str, set[str]]:
+        """By column, the patients for whom the model has no value that it can use."""
+        inputs = self.config.inputs
+        gaps: dict[str, set[str]] = {}
+        for column in (*inputs.numbers, *inputs.categories, *inputs.features):
+            known = inputs.categories.get(column)
+            for lesion in cohort.lesions if column not in inputs.empty else ():
+                if lesion.lacks(column) or (known is not None and lesion.value(column) not in known):
+                    gaps.setdefault(column, set()).add(lesion.patient)
+        return gaps
+
+    def _refuse_empty_columns(self, cohort: Cohort) -> None:
+        empty = [name for name in self.gaps(cohort) if all(lesion.lacks(name) for lesion in cohort.lesions)]
+        if empty and len(cohort.patients) >= GAPS_ARE_NO_CHANCE_FROM:
+            raise InputError(
+                f"{cohort.table}: no patient has a value in {some_of(empty)}, which the model was trained on; "
+                "fill that in, or train a model without it"
+            )
 
     def _benchmark_problems(self, benchmark: Benchmark, allow_synthetic: bool) -> Iterator[str]:
         name, inputs = self.config.name, self.config.inputs
@@ -160,10 +184,8 @@ class FrozenModel:
             filled = [lesion for lesion in cohort.lesions if lesion.clinical[column] is not None]
             new = [lesion for lesion in filled if lesion.clinical[column] not in known]
             # A rare category is to be expected. Many are another coding, such as F for female.
-            if len(new) > 0.1 * len(filled):
+            if len(new) > 0.1 * len(filled) and column not in inputs.empty:
                 yield (
                     f"{cohort.where(new[0])}, column {column!r}: the model does not know {new[0].clinical[column]!r} "
                     f"({count(len(new), 'row')} in all); use one of {', '.join(known)}, or leave the cell empty"
                 )
-            elif new:
-                say(f"{column}: {count(len(new), 'row')} with a category the model never met, read as empty.", "yellow")

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.cohort.identifiers import without_cells
+from harness.cohort.model import Cohort
 from harness.pipeline.attempt import Attempt
 from harness.pipeline.plan import Fold
 from harness.report.results import EXTERNAL
@@ -19,8 +21,12 @@ class Predictions:
     explanations: list[tuple[str, str, str, Any]] = field(default_factory=list)
     """Patient, lesion, name and value."""
 
-    def flag_counts(self) -> dict[str, int]:
-        return {flag: len(patients) for flag, patients in sorted(self.flagged.items())}
+    def flag_counts(self, cohort: Cohort) -> dict[str, int]:
+        """Fit to be published."""
+        public: dict[str, set[str]] = {}
+        for flag, patients in self.flagged.items():
+            public.setdefault(without_cells(flag, cohort), set()).update(patients)
+        return {flag: len(patients) for flag, patients in sorted(public.items())}
 
 
 def gather(folds: Iterable[Fold]) -> Predictions:

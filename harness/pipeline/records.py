@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import mean, median
-from typing import Any
+from typing import Any, get_args
 
+from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Lesion
-from harness.contract.manifest import Scale
+from harness.contract.manifest import Budget, Scale
 from harness.entries import Entry
 from harness.files import digest
 from harness.pipeline import associations
@@ -27,12 +29,12 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
                 "patient": patient,
                 "fold": fold_of.get(patient, EXTERNAL),
                 "label": cohort.labels[patient],
-                "site": largest.site,
+                "site": cohort.spelled(benchmark.site, largest.site),
                 "lesions": len(lesions),
                 "volume_ml": staged.volume_ml(largest),
                 "diameter_mm": _diameter_mm(staged, lesions),
                 "true_risk": largest.true_risk,
-                "clinical": largest.clinical,
+                "clinical": {name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
             }
         )
     return {
@@ -45,6 +47,7 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
         "accepted": benchmark.accept,
         "pinned_folds": any(lesion.pinned_fold is not None for lesion in cohort.lesions),
         "feature_sets": list(associations.of_table(staged, fold_of)),
+        "spellings": cohort.spellings,
         "patients": patients,
     }
 
@@ -65,7 +68,24 @@ def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
         images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
         identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
         lesions.append(digest(identity, images, lesion.clinical, lesion.features))
-    return digest(benchmark.drawn_on, benchmark.seed, sorted(lesions))
+    return digest(benchmark.drawn_on, benchmark.registered, benchmark.seed, sorted(lesions))
+
+
+def definition(entry: Entry, budget: Scale) -> str:
+    """Changes with the entry's own code, or its settings at this budget."""
+    return digest(entry.code_digest, entry.manifest(budget).effective())
+
+
+def current_definitions(entries: Sequence[Entry]) -> dict[str, set[str]]:
+    """By entry, those of all its variants as they stand now."""
+    return {
+        entry.folder.name: {
+            definition(replace(entry, variant=variant), budget)
+            for variant in (None, *entry.published.variants)
+            for budget in get_args(Budget)
+        }
+        for entry in {entry.folder: entry for entry in entries}.values()
+    }
 
 
 def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> EntryRecord:
@@ -75,14 +95,15 @@ def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> Entry
         "status": status,
         "reason": reason,
         "budget": budget,
+        "definition": definition(entry, budget),
     }
     return EntryRecord(row)
 
 
 def entry_record(attempt: Attempt) -> EntryRecord:
-    plan = attempt.plan
+    plan, cohort = attempt.plan, attempt.plan.staged.cohort
     if attempt.failure:
-        row = unrun_record(plan.entry, plan.budget, "failed", attempt.failure).row
+        row = unrun_record(plan.entry, plan.budget, "failed", without_cells(attempt.failure, cohort)).row
         return EntryRecord(row, files={"log.txt": attempt.failure_log} if attempt.failure_log else {})
     every = {fold.name: fold.task.result() for fold in attempt.folds}
     results = [result for name, result in every.items() if name != EXTERNAL]
@@ -94,11 +115,12 @@ def entry_record(attempt: Attempt) -> EntryRecord:
         "status": "ok",
         "reason": None,
         "budget": plan.budget,
+        "definition": definition(plan.entry, plan.budget),
         "reduced": plan.budget == "quick" and _quick_matters(attempt),
         "adapted": plan.inputs.adaptation,
         "images": plan.inputs.images,
-        "flags": gather(fold for fold in attempt.folds if fold.name != EXTERNAL).flag_counts(),
-        "counts": _numeric_records(results),
+        "flags": gather(fold for fold in attempt.folds if fold.name != EXTERNAL).flag_counts(cohort),
+        "counts": {k: v for k, v in _numeric_records(results).items() if without_cells(k, cohort) == k},
         "segmentation": segmentation(attempt),
         **_preparation_and_cost(attempt, results),
         **_provenance(attempt, results),
@@ -177,7 +199,7 @@ def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[
         "processor": used("processor"),
         "threads": used("threads"),
         "settings": plan.manifest.settings,
-        "pretrained": {name: item.repo for name, item in plan.manifest.pretrained.items()},
+        "pretrained": {n: item.repo for n, item in plan.manifest.pretrained.items() if f"pretrained/{n}" in plan.files},
         "image": results[0]["image"],
         **plan.provenance(),
     }

@@ -49,10 +49,9 @@ class Staged:
         return self.mask(lesion, self.cohort.benchmark.image_names[0]).facts["volume_ml"] if lesion.masks else None
 
     def alignment(self, lesion: Lesion, name: str) -> Task:
-        """An image with its own mask, like the reference, stays where it is."""
         benchmark = self.cohort.benchmark
         inputs = {"image": self.image(lesion, name).file, "mask": self.mask(lesion, name).file}
-        if benchmark.drawn_on not in (None, name) and not benchmark.images[name].mask:
+        if name in benchmark.registered:
             inputs["reference"] = self.image(lesion, str(benchmark.drawn_on)).file
         return self.bench.task("align", {}, inputs)
 

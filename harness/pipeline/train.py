@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.cohort.folds import assign_folds, development_patients
+from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
 from harness.console import say
 from harness.contract.manifest import Budget
@@ -98,12 +99,12 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
         for name, value in columns.items()
         if not isinstance(value, float)
     }
-    patients = len({lesion.patient for lesion in lesions})
-    # A category's values are stored, in the weights too.
-    if personal := [name for name, values in categories.items() if len(values) > max(patients / 2, 6)]:
+    features = list(first.features) if inputs.precomputed else []
+    # Weights hold a category's values, and medians or quantiles, which are often one patient's number.
+    if personal := list(identifying_columns(lesions, [*columns, *features])):
         raise InputError(
-            f"the clinical column {name!r} has its own text for most patients, like a name, number or date; "
-            "weights must hold no identifier, so take it out of `clinical`"
+            f"the column {name!r} differs from patient to patient, like a name, date or hospital number; "
+            f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
             for name in personal
         )
     return ModelInputs(
@@ -112,7 +113,8 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
         adaptation=inputs.adaptation,
         numbers=[name for name in columns if name not in categories],
         categories=categories,
-        features=list(first.features) if inputs.precomputed else [],
+        features=features,
+        empty=[name for name in (*columns, *features) if all(lesion.lacks(name) for lesion in lesions)],
         regions=recipe.manifest.radiomics.regions,
         radiomics_params=dict(recipe.radiomics_params),
         spacing_mm=recipe.spacing_mm,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.console import count
 from harness.errors import InputError
 from harness.files import read_json, write_csv, write_json, write_text
 from harness.report import leaderboard
@@ -16,12 +17,13 @@ KIND = "external validation"
 CONTENTS = ("results.json", "predictions.csv", "evaluation.md")
 
 
-def check_target(folder: Path, entry: str, benchmark: str) -> None:
-    """An evaluation replaces only an earlier one of the same entry on the same cohort."""
+def check_target(folder: Path, weights_sha256: str, benchmark: str) -> None:
+    """An evaluation replaces only an earlier one of the same weights on the same cohort."""
     if taken := [name for name in CONTENTS if (folder / name).exists()]:
         try:
             earlier = read_json(folder / "results.json")
-            if (earlier["kind"], earlier["entries"][0]["name"], earlier["benchmark"]) == (KIND, entry, benchmark):
+            subject = earlier["entries"][0]["weights_sha256"], earlier["benchmark"]
+            if earlier["kind"] == KIND and subject == (weights_sha256, benchmark):
                 return
         except (OSError, ValueError, LookupError, TypeError):
             pass
@@ -54,6 +56,7 @@ def heading(results: Mapping[str, Any]) -> list[str]:
         leaderboard.exclusions(results),
         f"Trained on {row['trained_on']['benchmark']} ({row['trained_on']['patients']} patients).",
         *(f"Note: {note}." for note in row["notes"]),
+        *(f"Note: {flag} ({count(n, 'patient')})." for flag, n in row["flags"].items()),
     ]
 
 

@@ -5,7 +5,7 @@ import io
 import json
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,16 +69,21 @@ class RunFolder:
         cohort: Mapping[str, Any],
         entries: Sequence[EntryRecord],
         registrations: Sequence[Sequence[Any]],
+        definitions: Mapping[str, Container[str]],
     ) -> dict[str, Any]:
-        """Adds or replaces entries, and returns the results of all that the folder then holds."""
+        """Adds or replaces entries, and returns the results of all that the folder then holds.
+
+        `definitions` says, for these entries, what a row of any of their variants must have been made from.
+        """
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(self.path / ".lock"):
             stored = self._stored_cohort()
             if stored and stored["fingerprint"] != cohort["fingerprint"]:
-                self._set_aside()
+                self._set_aside(CONTENTS, "The data or folds have changed, so the folder's earlier results")
             write_json(self.path / "cohort.json", {"format": FORMAT, **cohort})
             for entry in entries:
                 self._write_entry(entry, cohort["fingerprint"])
+            self._set_aside_outdated(definitions)
             if registrations:
                 self._add_registrations(registrations)
             if not report.is_current(self.path):
@@ -127,14 +132,26 @@ class RunFolder:
         header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
         write_csv(path, header, [*(row for row in earlier if row[2] not in images), *rows])
 
-    def _set_aside(self) -> None:
+    def _set_aside_outdated(self, definitions: Mapping[str, Container[str]]) -> None:
+        """An ablation must not compare two versions of the code."""
+        outdated = {}
+        for path in sorted(self.path.glob("entries/*/entry.json")):
+            row = read_json(path)["row"]
+            current = definitions.get(row["name"].partition(":")[0])
+            if current is not None and row.get("definition") not in current:
+                outdated[row["name"]] = f"entries/{path.parent.name}"
+        if outdated:
+            self._set_aside([*outdated.values()], f"Their entry has changed, so the rows of {', '.join(outdated)}")
+
+    def _set_aside(self, names: Sequence[str], what: str) -> None:
         earlier = self.path / "earlier"
         target = earlier / f"{len(list(earlier.glob('*'))) + 1}-{time.strftime('%Y%m%d-%H%M%S')}"
         target.mkdir(mode=0o700, parents=True)
-        for name in CONTENTS:
+        for name in names:
             if (self.path / name).exists():
+                (target / name).parent.mkdir(exist_ok=True)
                 (self.path / name).rename(target / name)
-        say(f"The data or folds have changed, so the folder's earlier results moved to {target}", "yellow")
+        say(f"{what} moved to {target}", "yellow")
 
     def _write_entry(self, entry: EntryRecord, fingerprint: str) -> None:
         folder = self.path / "entries" / entry_folder_name(entry.row["name"])

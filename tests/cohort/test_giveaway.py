@@ -68,7 +68,7 @@ def test_auc_and_chance_agree_with_scipy():
 def test_site_that_predicts_the_label_is_reported():
     skewed = load(cohort_with(lambda i, label: "AB"[label if i > 9 else 0], keys='site = "leak"'))[0]
     [note] = association_notes(skewed)
-    assert "Site alone predicts the label (AUC 0.92; positive patients at a: 5 of 35, b: 25 of 25)" in note
+    assert "Site alone predicts the label (AUC 0.92; positive patients at A: 5 of 35, B: 25 of 25)" in note
     assert not list(association_notes(load(cohort_with(lambda i, label: "AB"[i // 30], keys='site = "leak"'))[0]))
 
 

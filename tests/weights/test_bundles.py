@@ -10,6 +10,8 @@ import SimpleITK as sitk
 from sklearn.metrics import roc_auc_score
 
 import harness
+from harness.cohort.identifiers import identifying_columns
+from harness.cohort.load import load_cohort
 from harness.entries import BUILT_IN
 from harness.errors import InputError
 from harness.execution.placement import Placement
@@ -197,6 +199,58 @@ def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
     rows = [{**row, "name": f"person {row['id']}", "n": n} for row in clinical_rows() for n in range(3)]
     with pytest.raises(InputError, match="'name'"):
         train("mean", write_benchmark("named", rows, 'lesion = "n"\nclinical = ["name"]'), Path("other"), LOCAL)
+
+
+@pytest.mark.parametrize(
+    ("title", "cell", "refused"),
+    [
+        ("remark", lambda i: f"Zhang {i}" if i < 10 else "", True),
+        ("remark", lambda i: f"Zhang {i}" if i < 3 else "", True),
+        ("code", lambda i: 77000123 + 7 * i, True),
+        ("Hospital no", lambda i: 100 + i, True),
+        ("cause", lambda i: ("HBV", "HCV")[i % 2] if i else "Wilson", False),
+        ("platelets", lambda i: 150000 + 1000 * i, False),
+        ("original_firstorder_Energy", lambda i: 77000123 + i, False),
+        ("years", lambda i: 40 + i, False),
+    ],
+)
+def test_names_and_serial_numbers_are_told_from_measurements(title, cell, refused):
+    rows = [{**row, title: cell(i)} for i, row in enumerate(clinical_rows())]
+    cohort, _ = load_cohort(read_benchmark(write_benchmark(".", rows, f'clinical = ["afp", "{title}"]')), Path())
+    assert list(identifying_columns(cohort.lesions, ["afp", title])) == [title] * refused
+
+
+def test_a_serial_number_among_the_features_is_not_stored():
+    rows = [{**row, "mrn": 77000123 + i} for i, row in enumerate(clinical_rows())]
+    write_entry("zoo/mean", manifest='needs = ["radiomics"]')
+    with pytest.raises(InputError, match=r"'mrn' .* out of `features`"):
+        train("mean", write_benchmark("old", rows, 'features = ["*"]'), Path("bundle"), LOCAL)
+
+
+@pytest.mark.parametrize(("entry", "key"), [("clinical_logistic", "clinical"), ("radiomics_logistic", "features")])
+def test_an_emptied_column_is_refused_and_empty_cells_are_counted(entry, key):
+    def cohort(folder, seed, emptied):
+        rows = [{**row, "unused": ""} for row in clinical_rows(seed=seed)]
+        for row in rows[:emptied]:
+            row["afp"] = ""
+        return write_benchmark(folder, rows, f'{key} = ["age", "afp", "unused"]')
+
+    train(entry, cohort("old", 0, 0), Path("bundle"), LOCAL)
+    with pytest.raises(InputError, match="no patient has a value in afp, which"):
+        predicted(cohort("new", 1, 24))
+    predicted(cohort("new", 1, 3))
+    assert [row["note"].endswith(": afp") for row in read_rows("out.csv")] == [True] * 3 + [False] * 21
+    apply.evaluate(request("new/benchmark.toml"), Path("evaluation"))
+    assert "never met: afp (3 patients)." in Path("evaluation/evaluation.md").read_text()
+
+
+def test_an_evaluation_replaces_only_one_of_the_same_weights(bundle):
+    new = clinical_cohort("new", clinical_rows(seed=1))
+    first = apply.evaluate(request(new), Path("evaluation"))
+    assert apply.evaluate(request(new), Path("evaluation")) == first
+    train("mean", clinical_cohort("old", clinical_rows(seed=2)), Path("bundle"), LOCAL)
+    with pytest.raises(InputError, match="already holds"):
+        apply.evaluate(request(new), Path("evaluation"))
 
 
 def test_an_entrys_scripts_train_and_evaluate():

@@ -22,7 +22,7 @@ SEGMENTATION = {
 
 
 def blocks(run: Run) -> Iterator[Block]:
-    shown = privacy.name_filter(run.everyone)
+    shown = privacy.name_filter(run)
     if run.rows:
         yield "From what the entries recorded in training. An entry absent from a table recorded no such thing."
     yield from _selections(run, shown)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from harness.report.document.source import Patients
+from harness.report.document.source import Patients, Run
 
 LEAST_PATIENTS = 5
 MOST_CATEGORIES = 8
@@ -32,9 +32,9 @@ def sites(patients: Patients) -> dict[str, list[int]]:
     return groups | ({OTHER_SITES: others} if others else {})
 
 
-def name_filter(patients: Patients) -> Callable[[str], str]:
-    """For the names in entries' records, where a category is `column=value`."""
-    clinical = patients.column("clinical")
+def name_filter(run: Run) -> Callable[[str], str]:
+    """For the names in entries' records, where a category is `column=value` in lower case."""
+    clinical, spellings = run.everyone.column("clinical"), run.cohort.get("spellings", {})
     texts = {column: [own[column] for own in clinical if isinstance(own[column], str)] for column in clinical[0]}
     common = {f"{column}={value}" for column, values in texts.items() for value in common_values(values)}
 
@@ -44,7 +44,9 @@ def name_filter(patients: Patients) -> Callable[[str], str]:
         column = next((column for column in texts if name.startswith(f"{column}=")), None)
         if column is None:
             return without_paths(name)
-        return name if name in common else f"{column}=(a rare value)"
+        value = name.removeprefix(f"{column}=")
+        spelled = f"{column}={spellings.get(column, {}).get(value, value)}"
+        return spelled if spelled in common else f"{column}=(a rare value)"
 
     return shown
 

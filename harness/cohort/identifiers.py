@@ -1,0 +1,60 @@
+"""A name or hospital number can get into `clinical` by mistake. It must get no further than the run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness.cohort import titles
+from harness.cohort.model import Cohort, Lesion
+
+FEW_VALUES = 6
+SHARED_BY = 5
+"""A text that so many patients have points to none of them."""
+LONG_NUMBER = re.compile(r"\d{4,}(\.\d+)?(e[+-]?\d+)?|\d+\.\d{4,}(e[+-]?\d+)?")
+WITHHELD = "(a patient's value)"
+
+
+def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> Iterator[str]:
+    """Those of the clinical or feature columns that look like a name, a date or a serial number."""
+    everyone = len({lesion.patient for lesion in lesions})
+    for name in columns:
+        filled = [(lesion.patient, lesion.value(name)) for lesion in lesions if not lesion.lacks(name)]
+        patients, values = len({patient for patient, _ in filled}), {value for _, value in filled}
+        seldom_filled = 0 < patients <= len(values) and patients < everyone / 2
+        if len(values) > max(patients / 2, FEW_VALUES) or seldom_filled:
+            numbers = [value for value in values if isinstance(value, float)]
+            if not numbers or _are_serial(name, numbers):
+                yield name
+
+
+def without_cells(text: str, cohort: Cohort) -> str:
+    """For an entry's own words, such as an exception's, which may quote what it was given."""
+    rare = [value for value, who in _patients_with_text(cohort.lesions).items() if len(who) < SHARED_BY]
+    for value in sorted(rare, key=len, reverse=True):
+        for form in dict.fromkeys((value, repr(value)[1:-1])):
+            if len(value) > 1 and form in text.casefold():
+                text = re.sub(rf"(?<![a-z0-9]){re.escape(form)}(?![a-z0-9])", WITHHELD, text, flags=re.IGNORECASE)
+
+    def unless_a_cell(number: re.Match[str]) -> str:
+        rows = (own.values() for lesion in cohort.lesions for own in (lesion.clinical, lesion.features))
+        return WITHHELD if any(float(number[0]) in row for row in rows) else number[0]
+
+    return LONG_NUMBER.sub(unless_a_cell, text)
+
+
+def _are_serial(title: str, numbers: Sequence[float]) -> bool:
+    if not all(number.is_integer() for number in numbers) or titles.suggests(title, titles.FEATURE):
+        return False
+    digits = {len(f"{number:.0f}") for number in numbers}
+    # Counts of cells are as long, but rounded.
+    long = len(digits) == 1 and min(digits) >= 6 and any(number % 10 for number in numbers)
+    return long or titles.suggests(title, titles.IDENTIFIER)
+
+
+def _patients_with_text(lesions: Sequence[Lesion]) -> Mapping[str, set[str]]:
+    patients = defaultdict(set)
+    for lesion in lesions:
+        for value in lesion.clinical.values():
+            if isinstance(value, str):
+                patients[value].add(lesion.patient)
+    return patients
