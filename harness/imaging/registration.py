@@ -1,6 +1,6 @@
 """Rigid registration of an image to the reference, around one lesion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ MIN_GAIN = 0.005
 """Mutual information must rise by this many nats, or the move is taken for noise."""
 SAMPLES = 6000
 COARSE_MM, FINE_MM = 3.0, 1.5
+SEARCH_STEP_MM = 4.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Registration:
     shift_mm: float = 0.0
     rotation_degrees: float = 0.0
     improved: bool = False
+    gave_up: bool = False
+    """The header's alignment is kept, although nothing shows that it is right."""
 
     def apply(self, image: sitk.Image) -> sitk.Image:
         """Moves the image's header, so that no voxel is interpolated."""
@@ -39,22 +42,43 @@ def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Re
     """`lesion` is a mask on the reference's grid. Keeps the header's alignment unless it finds a better one."""
     header = sitk.Euler3DTransform(foreground_points(lesion).mean(axis=0).tolist())
     pairs = [(reference, lesion, CONTEXT_MM), (image, mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)]
-    found = sitk.Euler3DTransform(header)
-    # Intensities find the lesion from afar. Edges then place it: shading and contrast do not move them.
-    passes = ((sitk.SmoothingRecursiveGaussian, COARSE_MM), (sitk.GradientMagnitudeRecursiveGaussian, FINE_MM))
     try:
-        for smooth, sigma in passes:
-            fixed, moving = (_filtered(*pair, smooth, sigma) for pair in pairs)
-            _method(fixed, found, SAMPLES, sigma).Execute(fixed, moving)
-        before, after = (-_method(fixed, t, 2 * SAMPLES).MetricEvaluate(fixed, moving) for t in (header, found))
+        # Intensities find the lesion from afar. Edges then place it: shading and contrast do not move them.
+        coarse = [_filtered(*pair, sitk.SmoothingRecursiveGaussian, COARSE_MM) for pair in pairs]
+        edges = [_filtered(*pair, sitk.GradientMagnitudeRecursiveGaussian, FINE_MM) for pair in pairs]
+        candidates = [_descend(coarse, header, COARSE_MM)]
+        other_breath = _best_height(coarse, header)
+        if abs(other_breath.GetTranslation()[2] - candidates[0].GetTranslation()[2]) > 1.5 * SEARCH_STEP_MM:
+            candidates.append(_descend(coarse, other_breath, COARSE_MM))
+        candidates = [_descend(edges, start, FINE_MM) for start in candidates]
+        before, *scores = (-_method(edges[0], t, 2 * SAMPLES).MetricEvaluate(*edges) for t in (header, *candidates))
     except RuntimeError:  # ITK's answer to volumes that are too thin, flat or far apart
-        return Registration(header)
+        return Registration(header, gave_up=True)
+    found, after = candidates[int(np.argmax(scores))], max(scores)
     shift = float(np.linalg.norm(found.GetTranslation()))
     cosine = (np.trace(np.reshape(found.GetMatrix(), (3, 3))) - 1) / 2
     rotation = float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
-    if after > before + MIN_GAIN and shift <= MAX_SHIFT_MM and rotation <= MAX_ROTATION_DEGREES:
-        return Registration(found, shift, rotation, improved=True)
-    return Registration(header)
+    if after <= before + MIN_GAIN:
+        return Registration(header)
+    if shift > MAX_SHIFT_MM or rotation > MAX_ROTATION_DEGREES:
+        return Registration(header, gave_up=True)
+    return Registration(found, shift, rotation, improved=True)
+
+
+def _descend(images: Sequence[sitk.Image], start: sitk.Euler3DTransform, step_mm: float) -> sitk.Euler3DTransform:
+    found = sitk.Euler3DTransform(start)
+    _method(images[0], found, SAMPLES, step_mm).Execute(*images)
+    return found
+
+
+def _best_height(images: Sequence[sitk.Image], header: sitk.Euler3DTransform) -> sitk.Euler3DTransform:
+    """Another breath-hold moves the liver toward the head or feet, often further than a descent can follow."""
+    found = sitk.Euler3DTransform(header)
+    method = _method(images[0], found, SAMPLES // 3)
+    method.SetOptimizerAsExhaustive([0] * 5 + [int(MAX_SHIFT_MM // SEARCH_STEP_MM)], SEARCH_STEP_MM)
+    method.SetOptimizerScales([1.0] * 6)
+    method.Execute(*images)
+    return found
 
 
 def _filtered(

@@ -79,6 +79,8 @@ def _doubts(staged: Staged, lesion: Lesion, name: str) -> Iterator[str]:
     if lesion.masks[name].drawn_on == lesion.images[name] and drawn and own and not drawn & own:
         yield "the mask was drawn on another DICOM series"
     moved = staged.alignment(lesion, name).result()["registration"]
+    if moved and moved["gave_up"]:
+        yield "registration gave up, so the outline lies where the headers put it"
     if moved and (moved["shift_mm"] > LARGE_SHIFT_MM or moved["rotation_degrees"] > LARGE_ROTATION_DEGREES):
         yield f"registration moved the image by {moved['shift_mm']:.0f} mm and {moved['rotation_degrees']:.0f}°"
 

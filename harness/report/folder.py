@@ -129,7 +129,7 @@ class RunFolder:
         """Earlier runs into the folder may have registered other images."""
         path, images = self.path / "registration.csv", {row[2] for row in rows}
         earlier = list(csv.reader(io.StringIO(path.read_text("utf-8"))))[1:] if path.exists() else []
-        header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees"]
+        header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees", "gave_up"]
         write_csv(path, header, [*(row for row in earlier if row[2] not in images), *rows])
 
     def _set_aside_outdated(self, definitions: Mapping[str, Container[str]]) -> None:

@@ -35,10 +35,30 @@ def test_a_known_shift_of_6_mm_is_recovered_within_1_mm(scans, name):
     assert register(images["ct_arterial"], mask, image).transform.GetParameters() == found.transform.GetParameters()
 
 
+@pytest.mark.parametrize("height", [-20, 20])
+def test_another_breath_hold_is_followed(height, tmp_path):
+    patient = patients.draw(0, 2)  # From the header, the descent ends 27 mm off.
+    render.write_scans(patient, tmp_path)
+    reference, image = (read_image(tmp_path / f"{name}.nii.gz") for name in ("ct_arterial", "ct_portal"))
+    mask = read_mask(tmp_path / "mask.nii.gz")
+    centre = foreground_points(mask).mean(axis=0).tolist()
+    image.SetOrigin(np.add(image.GetOrigin(), [0, 0, height]))
+    truth = np.add(render.true_motion(patient, "ct_portal").TransformPoint(centre), [0, 0, height])
+    assert np.linalg.norm(register(reference, mask, image).transform.TransformPoint(centre) - truth) < 1.5
+
+
+def test_a_shift_past_the_limit_is_given_up_on(scans):
+    _, images, mask = scans
+    image = sitk.Image(images["ct_arterial"])
+    image.SetOrigin(np.add(image.GetOrigin(), [0, 0, 27]))
+    found = register(images["ct_arterial"], mask, image)
+    assert (found.gave_up, found.shift_mm) == (True, 0)
+
+
 def test_an_aligned_image_keeps_its_header(scans):
     _, images, mask = scans
     found = register(images["ct_arterial"], mask, images["ct_arterial"])
-    assert (found.improved, found.shift_mm) == (False, 0)
+    assert (found.improved, found.gave_up, found.shift_mm) == (False, False, 0)
     assert found.apply(images["ct_arterial"]).GetOrigin() == pytest.approx(images["ct_arterial"].GetOrigin())
 
 

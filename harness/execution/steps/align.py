@@ -21,6 +21,7 @@ def run(work: Work) -> dict[str, Any]:
             "improved": found.improved,
             "shift_mm": found.shift_mm,
             "rotation_degrees": found.rotation_degrees,
+            "gave_up": found.gave_up,
         }
     mask = mask_on_grid(mask, image)
     save_alignment(mask, work.out / "grid.json", work.out / "mask.npz")
