@@ -21,6 +21,8 @@ def plain_structure(voxels: np.ndarray, segment: int | str | None) -> np.ndarray
     values = np.unique(voxels[voxels != 0])
     if values.size > (MAX_STRUCTURES_TO_LIST if segment is None else MAX_STRUCTURES):
         raise InputError(f"the mask holds {values.size} different values; {SWAPPED}")
+    if 2 * np.count_nonzero(voxels < 0) > voxels.size:
+        raise InputError(f"the mask's background seems to be {values[0]:g}; save it with 0 outside the lesion")
     if values.size == 1 and not str(segment).isdecimal():  # This format has no names to check.
         return voxels != 0
     if (values != np.rint(values)).any():

@@ -111,6 +111,20 @@ def test_rtstruct_with_a_hole_on_any_slice_axis(orientation):
     assert "(1 'Body', 2 'GTV')" in refusal(read_mask, RTSTRUCT, None, IMAGE)
 
 
+def test_rtstruct_traced_through_the_border_voxels_keeps_them():
+    # Corners at 1 and 7, and a hole's at 3 and 6; then one voxel alone.
+    ring = [square(1.5, 6.5, 3), square(3.5, 5.5, 3), [(4, 5, 4)]]
+    write_rtstruct(RTSTRUCT, oblique(IMAGE), {"GTV": ring})
+    grid = oblique(IMAGE)
+    expected = box(grid, 3, slice(1, 8), slice(1, 8)) - box(grid, 3, slice(4, 6), slice(4, 6)) + box(grid, 4, 5, 4)
+    assert_same(read_mask(RTSTRUCT, None, grid), expected)
+
+
+def test_a_background_below_zero_is_not_taken_for_the_lesion():
+    path = written(image_like((voxels(BALL).astype(np.int16) - 1) * 1024, BALL), "mask.nii.gz")
+    assert "background seems to be -1024" in refusal(read_mask, path)
+
+
 @pytest.mark.parametrize(
     ("levels", "reason"),
     [((2.5, 3.5), "do not lie on the image's slices"), ((2, 4, 6), "skip slices"), ((8, 9, 10, 11), "50% of the")],

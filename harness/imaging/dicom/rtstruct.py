@@ -1,5 +1,7 @@
 """RTSTRUCT contours, filled on the image they were drawn on."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import SimpleITK as sitk
 from matplotlib.path import Path as Polygon
@@ -10,6 +12,7 @@ from harness.imaging.geometry import image_like, index_to_physical
 from harness.imaging.sources import MAX_SHARE_OUTSIDE, Lineage, choose_segment
 
 MAX_SLICES_OFF_PLANE = 0.2
+ON_A_CENTRE_VOXELS = 0.02
 OTHER_SERIES = "name the series they were drawn on as the mask's image"
 
 
@@ -54,11 +57,27 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         enclosed, outside = enclosed + len(centres), outside + int(np.count_nonzero(~within))
         if within.any():
             slices[level][tuple(centres[within].T)] ^= 1
+    for level, points in _traced_borders(contours, axis):
+        within = ((points >= 0) & (points < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
+        if within.any():
+            slices[level][tuple(points[within].T)] = 1
     if outside > MAX_SHARE_OUTSIDE * enclosed:
         raise InputError(f"{outside / enclosed:.0%} of the contours' area lies outside the image; {OTHER_SERIES}")
     if not voxels.any():
         raise InputError("the mask is empty: its contours enclose no voxel")
     return voxels
+
+
+def _traced_borders(contours: list[np.ndarray], axis: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Exporters such as rt-utils join the centres of a mask's border voxels, which then belong to it."""
+    flat = [np.delete(contour, axis, axis=1) for contour in contours]
+    if any(np.abs(corners - corners.round()).max() > ON_A_CENTRE_VOXELS for corners in flat):
+        return
+    for contour, corners in zip(contours, flat, strict=True):
+        starts = corners.round().astype(int)
+        sides = zip(starts, np.roll(starts, -1, axis=0), strict=True)
+        on_sides = [np.linspace(start, end, np.gcd(*(end - start)) + 1) for start, end in sides]
+        yield round(contour[:, axis].mean()), np.concatenate(on_sides).round().astype(int)
 
 
 def _slice_axis(contours: list[np.ndarray]) -> int:
