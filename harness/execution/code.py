@@ -55,6 +55,13 @@ def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
     return Code(digest(sorted(modules.items())), _versions(outside - sys.stdlib_module_names - own))
 
 
+@cache
+def shared_code_digest() -> str:
+    """Of all that an entry may import."""
+    folders = (ROOT / "zoo" / "common", ROOT / "harness" / "imaging", ROOT / "harness" / "contract")
+    return digest([file_digest(path) for folder in folders for path in sorted(folder.rglob("*.py"))])
+
+
 def _module_file(name: str) -> Path | None:
     stem = ROOT.joinpath(*name.split("."))
     return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)

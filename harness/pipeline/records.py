@@ -10,6 +10,7 @@ from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Lesion
 from harness.contract.manifest import Budget, Scale
 from harness.entries import Entry
+from harness.execution.code import shared_code_digest
 from harness.files import digest
 from harness.pipeline import associations
 from harness.pipeline.attempt import Attempt
@@ -68,12 +69,13 @@ def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
         images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
         identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
         lesions.append(digest(identity, images, lesion.clinical, lesion.features))
-    return digest(benchmark.drawn_on, benchmark.registered, benchmark.seed, sorted(lesions))
+    registration = (benchmark.registered, staged.bench.code("align").source) if benchmark.registered else None
+    return digest(benchmark.drawn_on, registration, benchmark.seed, sorted(lesions))
 
 
 def definition(entry: Entry, budget: Scale) -> str:
-    """Changes with the entry's own code, or its settings at this budget."""
-    return digest(entry.code_digest, entry.manifest(budget).effective())
+    """Changes with the entry's code, the code that entries share, or its settings at this budget."""
+    return digest(entry.code_digest, shared_code_digest(), entry.manifest(budget).effective())
 
 
 def current_definitions(entries: Sequence[Entry]) -> dict[str, set[str]]:
