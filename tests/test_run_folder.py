@@ -161,6 +161,13 @@ def test_variants_from_earlier_code_or_settings_leave_the_table():
     assert len(list(Path("run/earlier").glob("*/entries/mine@v/entry.json"))) == 2
 
 
+def test_variants_from_before_an_upgrade_leave_the_table(monkeypatch):
+    entry = write_entry("mine", manifest='needs = ["clinical"]\n[settings]\nk = 1\n[variants.v]\nk = 2')
+    harness.run(entry, variants=True, benchmark=clinical_cohort("."), out="run")
+    monkeypatch.setattr("harness.pipeline.records.shared_code_digest", lambda: "upgraded")
+    assert names(harness.run(entry, benchmark="benchmark.toml", out="run")) == ["mine"]
+
+
 QUOTES_ITS_INPUT = """
 from harness.contract import Prediction
 
@@ -178,12 +185,13 @@ def predictor(weights, context):
 
 def test_an_entrys_own_words_publish_no_patients_value():
     rows = [{**row, "who": f"Zhang-{i}", "mrn": 77000123 + i} for i, row in enumerate(clinical_rows())]
+    rows[0]["who"] = "Use"  # a word of the message too
     benchmark = write_benchmark(".", rows, 'folds = 2\nclinical = ["who", "mrn"]')
     manifest = 'needs = ["clinical"]\n[settings]\nfail = false\n[variants.fails]\nfail = true'
     ok, failed = harness.run(write_entry("a", QUOTES_ITS_INPUT, manifest), variants=True, benchmark=benchmark)[
         "entries"
     ]
-    assert (ok["flags"], list(ok["counts"])) == ({"odd who=(a patient's value)": 24}, ["mrn"])
+    assert (ok["flags"], list(ok["counts"])) == ({"odd who=(withheld)": 24}, ["mrn"])
     assert failed["reason"].startswith("ValueError: step 1000 cannot use")
     for path in ("leaderboard.md", "runs/test/results.json"):
         assert not re.search("zhang|77000", Path(path).read_text(), re.IGNORECASE)

@@ -5,9 +5,10 @@ import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.cohort import numbers, paths, titles
+from harness.cohort.identifiers import FEW_VALUES, are_serial
 from harness.cohort.table import Table, plain
 from harness.cohort.values import NA_SPELLINGS, NO_NUMBER, canonical
 
@@ -39,8 +40,8 @@ class Draft:
         self.files = [title for title in self.free if self._holds_files(title)]
         self.free = [title for title in self.free if title not in self.files]
         self.lesion = self._take(titles.LESION)
-        self.patient = self._take(titles.PATIENT, prefer=titles.PERSON) or self._take(r"\b(id|mrn)\b|号$")
-        self.label = next(filter(None, map(self._take_label, titles.LABELS)), None)
+        self.patient = self._take(titles.PATIENT, prefer=titles.PERSON) or self._take(r"\b(id|mrn)\b|(?<!信)号$")
+        self.label = self._take_label()
         self.site = self._take(titles.SITE)
         for title in list(self.free):
             if why := self._reason_to_leave_out(title):
@@ -90,19 +91,25 @@ class Draft:
 
         return self._share(title, is_file) > 0.5
 
-    def _take(self, pattern: str, among: Iterable[str] | None = None, prefer: str | None = None) -> str | None:
-        found = [title for title in (self.free if among is None else among) if titles.suggests(title, pattern)]
-        if prefer and len(found) > 1:
+    def _take(self, pattern: str, prefer: str | None = None) -> str | None:
+        found = [title for title in self.free if titles.suggests(title, pattern)]
+        if prefer:
             found.sort(key=lambda title: not titles.suggests(title, prefer))
+        return self._take_first(found, ask=bool(prefer))
+
+    def _take_first(self, found: Sequence[str], *, ask: bool) -> str | None:
+        if ask and len(found) > 1:
             others = ", ".join(map(_quoted, found[1:]))
             self.open_questions.append(f"Make sure that {_quoted(found[0])} is the right column, and not {others}.")
         if found:
             self.free.remove(found[0])
         return next(iter(found), None)
 
-    def _take_label(self, pattern: str) -> str | None:
+    def _take_label(self) -> str | None:
         few_values = [t for t in self.free if len(set(map(plain, self.cells[t]))) <= MAX_LABEL_VALUES]
-        return self._take(pattern, few_values, prefer=titles.PATHOLOGY)
+        few_values.sort(key=lambda title: not titles.suggests(title, titles.PATHOLOGY))
+        found = (title for pattern in titles.LABELS for title in few_values if titles.suggests(title, pattern))
+        return self._take_first(list(dict.fromkeys(found)), ask=True)
 
     def _leave_out(self, title: str, why: str) -> None:
         self.free.remove(title)
@@ -117,9 +124,13 @@ class Draft:
             return f"looks postoperative ({why}), and could give the label away"
         if titles.suggests(title, titles.IDENTIFIER) or self._share(title, re.compile(LOOKS_LIKE_DATE).fullmatch) > 0.5:
             return "looks like an identifier or a date"
+        if titles.suggests(title, titles.LABELS[-1]):
+            return "looks like an outcome, and could give the label away"
         cells = self.cells[title]
         if len(set(cells)) > max(5, 0.8 * len(cells)) and self._share(title, numbers.readings) < 0.5:
             return "nearly every row has its own text, like an identifier"
+        if len(set(cells)) > FEW_VALUES and all(map(str.isdecimal, cells)) and are_serial(title, [*map(float, cells)]):
+            return "looks like an identifier or a date"
         return None
 
     def _required(self, title: str | None, key: str, what: str) -> str:

@@ -10,8 +10,9 @@ from harness.cohort.model import Cohort, Lesion
 FEW_VALUES = 6
 SHARED_BY = 5
 """A text that so many patients have points to none of them."""
+SHORT_WORD = 4
 LONG_NUMBER = re.compile(r"\d{4,}(\.\d+)?(e[+-]?\d+)?|\d+\.\d{4,}(e[+-]?\d+)?")
-WITHHELD = "(a patient's value)"
+WITHHELD = "(withheld)"
 
 
 def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> Iterator[str]:
@@ -23,7 +24,7 @@ def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> It
         seldom_filled = 0 < patients <= len(values) and patients < everyone / 2
         if len(values) > max(patients / 2, FEW_VALUES) or seldom_filled:
             numbers = [value for value in values if isinstance(value, float)]
-            if not numbers or _are_serial(name, numbers):
+            if not numbers or are_serial(name, numbers):
                 yield name
 
 
@@ -32,8 +33,10 @@ def without_cells(text: str, cohort: Cohort) -> str:
     rare = [value for value, who in _patients_with_text(cohort.lesions).items() if len(who) < SHARED_BY]
     for value in sorted(rare, key=len, reverse=True):
         for form in dict.fromkeys((value, repr(value)[1:-1])):
-            if len(value) > 1 and form in text.casefold():
-                text = re.sub(rf"(?<![a-z0-9]){re.escape(form)}(?![a-z0-9])", WITHHELD, text, flags=re.IGNORECASE)
+            if form in text.casefold():
+                # A short word such as "no" is the cell only where it is quoted, or follows `column=`.
+                start = "(?<=['\"=])" if value.isascii() and len(value) <= SHORT_WORD else "(?<![a-z0-9])"
+                text = re.sub(rf"{start}{re.escape(form)}(?![a-z0-9])", WITHHELD, text, flags=re.IGNORECASE)
 
     def unless_a_cell(number: re.Match[str]) -> str:
         rows = (own.values() for lesion in cohort.lesions for own in (lesion.clinical, lesion.features))
@@ -42,12 +45,12 @@ def without_cells(text: str, cohort: Cohort) -> str:
     return LONG_NUMBER.sub(unless_a_cell, text)
 
 
-def _are_serial(title: str, numbers: Sequence[float]) -> bool:
+def are_serial(title: str, numbers: Sequence[float]) -> bool:
     if not all(number.is_integer() for number in numbers) or titles.suggests(title, titles.FEATURE):
         return False
-    digits = {len(f"{number:.0f}") for number in numbers}
-    # Counts of cells are as long, but rounded.
-    long = len(digits) == 1 and min(digits) >= 6 and any(number % 10 for number in numbers)
+    # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
+    least = max(*numbers, 1e6) / 100
+    long = max(numbers) >= 1e5 and sum(n >= least and n % 10 > 0 for n in numbers) > 0.7 * len(numbers)
     return long or titles.suggests(title, titles.IDENTIFIER)
 
 

@@ -103,7 +103,7 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
     # Weights hold a category's values, and medians or quantiles, which are often one patient's number.
     if personal := list(identifying_columns(lesions, [*columns, *features])):
         raise InputError(
-            f"the column {name!r} differs from patient to patient, like a name, date or hospital number; "
+            f"the column {name!r} has values that patients do not share, as names or hospital numbers do; "
             f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
             for name in personal
         )

@@ -43,6 +43,20 @@ def test_init_keeps_what_is_known_before_surgery_and_says_why_not_the_rest():
     assert "exists already" in refusal(write_draft, Path("My study.csv"))
 
 
+def test_init_tells_the_label_and_serial_numbers_from_their_lookalikes():
+    kept = {"macrovascular_invasion": 0, "肝胆期瘤周低信号": 1}
+    rows = [{"id": i, **kept, "label": i % 2, "code": f"{(i * 7368787 + 40123) % 10**7:07d}"} for i in range(30)]
+    keys, found = draft(rows)
+    assert (keys["label"]["column"], "肝胆期瘤周低信号" in keys["clinical"]) == ("label", True)
+    assert "identifier" in found.left_out["code"]
+
+
+def test_init_asks_which_of_two_labels_and_feeds_neither_to_a_method():
+    keys, found = draft([{"id": i, "label": i % 2, "vascular invasion": i % 2} for i in range(8)])
+    assert (keys["label"]["column"], keys["clinical"]) == ("vascular invasion", [])
+    assert found.open_questions == ['Make sure that "vascular invasion" is the right column, and not "label".']
+
+
 def test_init_guesses_neither_codes_nor_modality_nor_reference():
     files = {"arterial": "a.nii", "T2": "b.nii", "ROI": "c.nii"}
     keys, found = draft([{"id": i, "mvi": 1 + i % 2, **files} for i in range(4)])
