@@ -72,7 +72,7 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Stag
 
 def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> dict[str, Any]:
     config, spec = request.model.config, request.read_benchmark()
-    evaluation.check_target(out, config.checksums[WEIGHTS], spec.name)
+    evaluation.check_target(out, config.name, config.checksums[WEIGHTS], spec.name)
     staged = request.stage(spec, "evaluate")
     notes = _refuse_training_cases(request.model, staged, allow_equal_rows)
     if config.training.synthetic:

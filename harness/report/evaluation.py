@@ -17,13 +17,14 @@ KIND = "external validation"
 CONTENTS = ("results.json", "predictions.csv", "evaluation.md")
 
 
-def check_target(folder: Path, weights_sha256: str, benchmark: str) -> None:
-    """An evaluation replaces only an earlier one of the same weights on the same cohort."""
+def check_target(folder: Path, entry: str, weights_sha256: str, benchmark: str) -> None:
+    """An evaluation replaces only an earlier one of the same entry and weights on the same cohort."""
     if taken := [name for name in CONTENTS if (folder / name).exists()]:
         try:
             earlier = read_json(folder / "results.json")
-            subject = earlier["entries"][0]["weights_sha256"], earlier["benchmark"]
-            if earlier["kind"] == KIND and subject == (weights_sha256, benchmark):
+            row = earlier["entries"][0]
+            subject = row["name"], row["weights_sha256"], earlier["benchmark"]
+            if earlier["kind"] == KIND and subject == (entry, weights_sha256, benchmark):
                 return
         except (OSError, ValueError, LookupError, TypeError):
             pass

@@ -256,6 +256,16 @@ def test_an_evaluation_replaces_only_one_of_the_same_weights(bundle):
         apply.evaluate(request(new), Path("evaluation"))
 
 
+def test_an_evaluation_does_not_replace_another_entrys_with_equal_weights(bundle):
+    write_entry("zoo/flipped", MEAN_DIFFERENCE.replace("-(", "+("))
+    flipped = train("flipped", "old/benchmark.toml", Path("flipped"), LOCAL)
+    assert flipped.config.checksums == bundle.config.checksums
+    new = clinical_cohort("new", clinical_rows(seed=1))
+    apply.evaluate(request(new), Path("evaluation"))
+    with pytest.raises(InputError, match="already holds"):
+        apply.evaluate(request(new, "flipped"), Path("evaluation"))
+
+
 def test_an_entrys_scripts_train_and_evaluate():
     write_entry("mine")
     for script in ("train.py", "eval.py"):
