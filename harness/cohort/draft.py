@@ -40,7 +40,7 @@ class Draft:
         self.files = [title for title in self.free if self._holds_files(title)]
         self.free = [title for title in self.free if title not in self.files]
         self.lesion = self._take(titles.LESION)
-        self.patient = self._take(titles.PATIENT, prefer=titles.PERSON) or self._take(r"\b(id|mrn)\b|(?<!信)号$")
+        self.patient = self._take(titles.PATIENT, prefer=titles.PERSON) or self._take(titles.ANY_ID)
         self.label = self._take_label()
         self.site = self._take(titles.SITE)
         for title in list(self.free):
@@ -124,7 +124,7 @@ class Draft:
             return f"looks postoperative ({why}), and could give the label away"
         if titles.suggests(title, titles.IDENTIFIER) or self._share(title, re.compile(LOOKS_LIKE_DATE).fullmatch) > 0.5:
             return "looks like an identifier or a date"
-        if titles.suggests(title, titles.LABELS[-1]):
+        if titles.suggests(title, titles.OUTCOME):
             return "looks like an outcome, and could give the label away"
         cells = self.cells[title]
         if len(set(cells)) > max(5, 0.8 * len(cells)) and self._share(title, numbers.readings) < 0.5:

@@ -6,15 +6,18 @@ import unicodedata
 PATIENT = (
     r"\b(patient|subject|case|study|pat|pt) ?(id|no|nr|number|code|barcode)\b|^(patient|subject|case|id|pid)$|编号"
 )
+_NUMBER_IN_CHINESE = r"(?<!信)号$"  # 信号 is "signal"
+ANY_ID = rf"\b(id|mrn)\b|{_NUMBER_IN_CHINESE}"
 PERSON = r"patient|subject|患者|病人"
 """Among several ids, the one that a second lesion or study shares."""
 PATHOLOGY = r"^mvi$|patholog|histolog|病理"
 LESION = r"^(lesion|tumou?r|nodule) ?(id|no|nr)$|^lesion$|病灶编号"
 SITE = r"^(site|hospital|cent(er|re)|institution)( (id|name|code))?$|source site|医院|中心$"
+OUTCOME = r"^(label|target|outcome|class)$"
 LABELS = (
     r"\bmvi\b|microvascular|微血管",
     r"^(?!.*(macro|gross|major|肉眼)).*(vascular invasion|脉管)",
-    r"^(label|target|outcome|class)$",
+    OUTCOME,
 )
 MASK = r"mask|\bseg|\broi\b|\bvoi\b|label|contour|rtstruct|outline|勾画|分割"
 FOLDER = r"\b(path|folder|dir|directory|dicom|file|images?|scan)\b|路径"
@@ -24,7 +27,7 @@ IDENTIFIER = (
     r"\b(id|uid|mrn|(sur|first|last)?name|initials|accession|barcode|dob|birth\w*|date|phone|address|postcode|zip)\b"
     r"|^(no|nr|number|index|row|pid|(patient|subject)id)$"
     r"|\b(record|hospital|admission|patient|case|chart|study|subject|serial|specimen|pathology) (no|nr|number)\b"
-    r"|姓名|(?<!信)号$|日期|电话|地址|身份证"
+    rf"|姓名|{_NUMBER_IN_CHINESE}|日期|电话|地址|身份证"
 )
 _PREOPERATIVE = r"\b(pre ?op\w*|preresection|child|pugh|albi|bclc|cnlc|ecog|radiolog\w*|imaging)\b|术前"
 _POSTOPERATIVE = {

@@ -30,6 +30,15 @@ class ModelInputs(Strict):
     spacing_mm: float = Field(gt=0)
     mask_margin_mm: float = Field(ge=0)
 
+    @property
+    def columns(self) -> list[str]:
+        """Stored fingerprints of rows depend on this order."""
+        return [*self.numbers, *self.categories, *self.features]
+
+    @property
+    def filled_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in self.empty]
+
 
 class Training(Strict):
     benchmark: str

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.cohort.giveaway import association_notes
 from harness.cohort.model import Cohort
-from harness.console import count
+from harness.console import count, some_of
 from harness.execution.placement import Placement
 from harness.pipeline import contact_sheet
 from harness.pipeline.benchmarks import data_folder, read_benchmark
@@ -57,7 +57,7 @@ def _summary(cohort: Cohort) -> Iterator[str]:
         numbers = [value for value in values if isinstance(value, float) and value == value]
         texts = [value for value in values if isinstance(value, str)]
         kinds = sorted(set(texts))
-        shown = ", ".join(map(repr, kinds[:6])) + (f" and {len(kinds) - 6} more" if len(kinds) > 6 else "")
+        shown = some_of([*map(repr, kinds)], most=6)
         read = f"numbers from {min(numbers):g} to {max(numbers):g}" if numbers else f"categories {shown or '(none)'}"
         yield f"  {name}: {read}; {len(values) - len(numbers) - len(texts)} missing"
     if cohort.lesions and cohort.lesions[0].features:

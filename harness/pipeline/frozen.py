@@ -139,15 +139,16 @@ class FrozenModel:
         """By column, the patients for whom the model has no value that it can use."""
         inputs = self.config.inputs
         gaps: dict[str, set[str]] = {}
-        for column in (*inputs.numbers, *inputs.categories, *inputs.features):
+        for column in inputs.filled_columns:
             known = inputs.categories.get(column)
-            for lesion in cohort.lesions if column not in inputs.empty else ():
+            for lesion in cohort.lesions:
                 if lesion.lacks(column) or (known is not None and lesion.value(column) not in known):
                     gaps.setdefault(column, set()).add(lesion.patient)
         return gaps
 
     def _refuse_empty_columns(self, cohort: Cohort) -> None:
-        empty = [name for name in self.gaps(cohort) if all(lesion.lacks(name) for lesion in cohort.lesions)]
+        columns = self.config.inputs.filled_columns
+        empty = [name for name in columns if all(lesion.lacks(name) for lesion in cohort.lesions)]
         if empty and len(cohort.patients) >= GAPS_ARE_NO_CHANCE_FROM:
             raise InputError(
                 f"{cohort.table}: no patient has a value in {some_of(empty)}, which the model was trained on; "

@@ -25,9 +25,13 @@ RADIOMICS = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf",
 SMALLER = {"networks": 5, "iterations": 100, "alphas": 10, "lasso_iterations": 200}
 
 
+def small(name, **changes):
+    settings = select_entries([name])[0].manifest("quick").settings | SMALLER | changes
+    return importlib.import_module(f"zoo.{name}.method"), Context(settings)
+
+
 def cross_validate(name, x, labels, folds=3):
-    method = importlib.import_module(f"zoo.{name}.method")
-    context = Context(select_entries([name])[0].manifest("quick").settings | SMALLER)
+    method, context = small(name)
     samples = [{f"f{i}": value for i, value in enumerate(row)} for row in x.tolist()]
     if hasattr(method, "prepare"):
         samples = [method.prepare(Case(features=sample), context) for sample in samples]
@@ -121,8 +125,7 @@ def test_the_saved_forest_is_scikit_learns():
 
 
 def fitted(name, samples, **changes):
-    method = importlib.import_module(f"zoo.{name}.method")
-    context = Context(select_entries([name])[0].manifest("quick").settings | SMALLER | changes)
+    method, context = small(name, **changes)
     rows = np.arange(len(samples))
     return method.predictor(method.fit(TrainingSet(samples, rows % 2, rows), context), context), context.records
 
