@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.cohort.benchmark import Benchmark
+from harness.doubts import Doubt
 from harness.imaging.sources import Pick
 
 Value = TypeVar("Value")
@@ -66,6 +67,8 @@ class Cohort:
     """Patients left out, by reason."""
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
+    doubts: Sequence[Doubt] = ()
+    """Those that the table alone shows."""
 
     @cached_property
     def patients(self) -> dict[str, list[Lesion]]:

@@ -12,6 +12,7 @@ from harness.cohort.load import load_cohort
 from harness.cohort.table import plain
 from harness.console import say
 from harness.errors import InputError
+from harness.pipeline.scan_doubts import scan_doubts
 from harness.pipeline.staging import Staged, stage
 from harness.pipeline.workbench import Workbench
 
@@ -44,6 +45,7 @@ def examine(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpo
     if purpose in ("cross-validate", "train"):
         problems += giveaway_problems(cohort)
     staged, image_problems = stage(cohort, bench)
+    problems += [doubt.message for doubt in (*cohort.doubts, *scan_doubts(staged)) if doubt.kind.stops]
     return staged, [*problems, *image_problems, *_uneven_phases(staged)]
 
 
@@ -66,13 +68,7 @@ def doubts(staged: Staged) -> Iterator[str]:
     """What is allowed, but more often a mistake than not."""
     benchmark = staged.cohort.benchmark
     accepted = set(map(plain, benchmark.accept))
+    yield from (doubt.message for doubt in (*staged.cohort.doubts, *scan_doubts(staged)) if not doubt.kind.stops)
     for name in benchmark.clinical:
         if (why := titles.postoperative(name)) and plain(name) not in accepted:
             yield f"The column {name!r} looks postoperative ({why}). Leave it out, or list it under `accept`."
-    for lesion in staged.cohort.lesions:
-        if any(staged.volumes[m].facts["skips_a_slice"] for m in lesion.masks.values() if m in staged.volumes):
-            yield f"{staged.cohort.where(lesion)}: the mask is empty on one slice between two others."
-        names: dict[str, str] = {}
-        for name, source in lesion.images.items():
-            if source in staged.volumes and (twin := names.setdefault(staged.volumes[source].content, name)) != name:
-                yield f"{staged.cohort.where(lesion)}: {twin} and {name} are the same scan."
