@@ -1,0 +1,67 @@
+"""What users stored with a release opens whole, and gives the same numbers.
+
+Each folder here was written by the commit that it is named after, on synthetic patients. None is ever edited.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness
+from tests.helpers import cli, read_rows
+from tests.released.scans import write_scans
+
+RELEASE = Path(__file__).with_name("7f3a067")
+
+
+@pytest.fixture(autouse=True)
+def stored(own_folder):
+    shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
+    write_scans(".")
+
+
+def probabilities(path, entry=None):
+    return {row["patient"]: float(row["probability"]) for row in read_rows(path) if row.get("entry") == entry}
+
+
+def aucs(results):
+    return {row["name"]: row["auc"] for row in results["entries"]}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (RELEASE / "bundles").iterdir()))
+def test_a_bundle_predicts_as_it_did(name):
+    benchmark = f"new-{name.partition('-')[0]}.toml"
+    done = cli("predict", f"bundles/{name}", "--benchmark", benchmark, "--out", "new.csv", "--jobs", 1)
+    assert done.returncode == 0, done.stderr
+    assert probabilities("new.csv") == pytest.approx(probabilities(f"answers/{name}.csv"), abs=1e-6)
+
+
+@pytest.mark.parametrize("cohort", ["images", "table"])
+def test_a_bundle_still_knows_its_training_patients(cohort):
+    done = cli("evaluate", f"bundles/{cohort}-radiomics_logistic", "--benchmark", f"{cohort}.toml", "--out", "e")
+    assert done.stderr.count("the model was trained on") == {"images": 12, "table": 24}[cohort]
+
+
+@pytest.mark.parametrize(
+    ("cohort", "entry", "was"),
+    [
+        ("images", "radiomics_logistic", "radiomics_logistic"),
+        ("images", "clinical_logistic:with_size", "clinical_logistic"),
+        ("table", "own_method", "own_method"),
+        ("table", "clinical_logistic", "clinical_logistic"),
+    ],
+)
+def test_a_run_into_a_stored_folder_keeps_its_rows(cohort, entry, was):
+    folder = Path(f"run-{cohort}")
+    before = json.loads((folder / "results.json").read_text())
+    after = harness.run(entry, benchmark=f"{cohort}.toml", out=folder, jobs=1, report=entry != was)
+    assert aucs(after) == pytest.approx(aucs(before) | {entry: aucs(before)[was]})
+    assert (after["external"] or {}).keys() == (before["external"] or {}).keys()
+    assert not (folder / "earlier").exists()
+    assert (folder / "report.html").exists() == (entry != was)
+    assert (folder / "folds.csv").read_text() == (RELEASE / folder / "folds.csv").read_text()
+    expected = probabilities(RELEASE / folder / "predictions.csv", was)
+    assert probabilities(folder / "predictions.csv", entry) == pytest.approx(expected, abs=1e-6)
+    assert [row["name"] for row in after["entries"] if not row["stale"]] == [entry]
