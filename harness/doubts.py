@@ -4,7 +4,11 @@ A problem (`InputError`) must always be mended. A doubt may be accepted in the b
 wherever the numbers appear.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from harness.config import Strict
+from harness.console import count, some_of
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,52 @@ class Kind:
 
 @dataclass(frozen=True)
 class Doubt:
-    """About one patient, one column or, with neither, the whole cohort."""
+    """About a patient, a column, a patient's value in a column or, with neither, the whole cohort."""
 
     kind: Kind
     message: str
     """For the terminal alone: the file, the row, the cause and how to mend it. How to accept it is added later."""
     patient: str | None = None
     column: str | None = None
+    row: int | None = None
+    """Of the table, where the doubt is about one of the patient's lesions."""
+    accepted: bool = False
+
+    @property
+    def stops(self) -> bool:
+        return self.kind.stops and not self.accepted
+
+
+class DoubtCount(Strict):
+    """The doubts of one kind, without ids, as results and bundles store them."""
+
+    kind: str
+    summary: str
+    accepted: bool
+    patients: int
+    columns: list[str]
+
+    def __str__(self) -> str:
+        about = [some_of(self.columns), count(self.patients, "patient") if self.patients else ""]
+        details = "; ".join(filter(None, about))
+        return f"{'accepted' if self.accepted else 'doubtful'}: {self.summary}" + (f" ({details})" if details else "")
+
+    def sentence(self) -> str:
+        return f"{str(self)[0].upper()}{str(self)[1:]}."
+
+
+def count_doubts(doubts: Iterable[Doubt]) -> list[DoubtCount]:
+    """The accepted come first, since they would have stopped the command."""
+    groups: dict[tuple[bool, str, str], list[Doubt]] = {}
+    for doubt in doubts:
+        groups.setdefault((not doubt.accepted, doubt.kind.name, doubt.kind.summary), []).append(doubt)
+    return [
+        DoubtCount(
+            kind=name,
+            summary=summary,
+            accepted=own[0].accepted,
+            patients=len({doubt.patient for doubt in own if doubt.patient}),
+            columns=sorted({doubt.column for doubt in own if doubt.column}),
+        )
+        for (_, name, summary), own in sorted(groups.items())
+    ]

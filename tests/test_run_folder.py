@@ -27,6 +27,10 @@ def names(results):
     return sorted(row["name"] for row in results["entries"])
 
 
+def stale(results):
+    return {row["name"]: row["stale"] for row in results["entries"]}
+
+
 def test_a_second_run_adds_rows_and_other_data_is_never_mixed_in():
     harness.run(write_entry("a"), benchmark=clinical_cohort("."), out="run")
     assert names(harness.run(write_entry("b"), benchmark="benchmark.toml", out="run")) == ["a", "b"]
@@ -125,13 +129,13 @@ def test_text_stays_text_in_a_markdown_table(text):
     assert [(child.type, child.content) for child in cell.children] == [("text", text)]
 
 
-def test_a_second_run_keeps_the_first_runs_shifts(tmp_path):
+def test_every_registered_image_is_listed_whichever_entries_run(tmp_path):
     benchmark = image_cohort(tmp_path, keys='reference = "ct_arterial"\naccept = ["afp"]')
     benchmark.write_text(benchmark.read_text() + 'ct_portal = "ct"\nct_delayed = "ct"\n')
     for image in ("ct_portal", "ct_delayed"):
         manifest = f'needs = ["images", "clinical"]\nimages = ["{image}"]'
         harness.run(write_entry(image, manifest=manifest), benchmark=benchmark, out="run")
-    assert [row["image"] for row in read_rows("run/registration.csv")] == ["ct_portal"] * 8 + ["ct_delayed"] * 8
+    assert [row["image"] for row in read_rows("run/registration.csv")] == ["ct_delayed", "ct_portal"] * 8
     assert "despite appearances: afp" in Path("run/leaderboard.md").read_text()
 
 
@@ -143,29 +147,31 @@ def test_registered_and_unregistered_results_never_share_a_table():
         assert names(harness.run(write_entry(name), benchmark=benchmark, out="run")) == [name]
 
 
-def test_variants_from_earlier_code_or_settings_leave_the_table():
+def test_rows_from_earlier_code_or_settings_stay_and_say_so():
     manifest = 'needs = ["clinical"]\n[settings]\nk = 1\nm = 1\n[variants.v]\nk = 2'
     benchmark = clinical_cohort(".")
 
     def run(*how, **options):
-        return names(harness.run(write_entry("mine", *how), benchmark=benchmark, out="run", **options))
+        return stale(harness.run(write_entry("mine", *how), benchmark=benchmark, out="run", **options))
 
     harness.run(write_entry("other"), benchmark=benchmark, out="run")
+    current = {"mine": False, "mine:v": False, "other": False}
     for edited in (
         (MEAN_DIFFERENCE.replace("-(", "+("), manifest),
         (MEAN_DIFFERENCE, manifest.replace("m = 1", "m = 2")),
     ):
-        assert run(MEAN_DIFFERENCE, manifest, variants=True) == ["mine", "mine:v", "other"]
-        assert run(MEAN_DIFFERENCE, f"{manifest}\n[variants.new]\nk = 3", budget="quick") == ["mine", "mine:v", "other"]
-        assert run(*edited) == ["mine", "other"]
-    assert len(list(Path("run/earlier").glob("*/entries/mine@v/entry.json"))) == 2
+        assert run(MEAN_DIFFERENCE, manifest, variants=True) == current
+        assert run(MEAN_DIFFERENCE, f"{manifest}\n[variants.new]\nk = 3", budget="quick") == current
+        assert run(*edited) == current | {"mine:v": True}
+    assert stale(harness.run("other", benchmark=benchmark, out="run")) == current | {"mine:v": True}
+    assert re.search(r"mine:v .* stale: made with earlier code", Path("run/leaderboard.md").read_text())
+    assert not Path("run/earlier").exists()
 
 
-def test_variants_from_before_an_upgrade_leave_the_table(monkeypatch):
-    entry = write_entry("mine", manifest='needs = ["clinical"]\n[settings]\nk = 1\n[variants.v]\nk = 2')
-    harness.run(entry, variants=True, benchmark=clinical_cohort("."), out="run")
+def test_rows_from_before_an_upgrade_are_stale(monkeypatch):
+    harness.run([write_entry("a"), write_entry("b")], benchmark=clinical_cohort("."), out="run")
     monkeypatch.setattr("harness.pipeline.records.shared_code_digest", lambda: "upgraded")
-    assert names(harness.run(entry, benchmark="benchmark.toml", out="run")) == ["mine"]
+    assert stale(harness.run("a", benchmark="benchmark.toml", out="run")) == {"a": False, "b": True}
 
 
 QUOTES_ITS_INPUT = """

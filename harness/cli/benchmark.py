@@ -103,4 +103,4 @@ def features(
     lesions, columns, excluded = write_features(
         benchmark, out, Placement(backend, jobs), params=params, regions=regions, data=data, budget=budget
     )
-    print(f"{out}: {columns} features of {lesions} lesion(s); {excluded} patient(s) left out for an empty image cell")
+    print(f"{out}: {columns} features of {lesions} lesion(s); {excluded} patient(s) left out")

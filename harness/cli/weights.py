@@ -10,6 +10,10 @@ from harness.cli import options
 Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV].")]
 EntryFolder = Annotated[Path | None, Option(metavar="DIR", help="The entry's code, if it is not in a zoo.")]
 AllowSynthetic = Annotated[bool, Option("--allow-synthetic", help="Let synthetic weights score real patients.")]
+Accept = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="This column or image may lie far from the training values. May be repeated."),
+]
 
 
 def train(
@@ -42,6 +46,7 @@ def predict(
     data: options.Data = None,
     entry: EntryFolder = None,
     allow_synthetic: AllowSynthetic = False,
+    accept: Accept = None,
     explain: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each patient's pictures and explanations here.")
     ] = None,
@@ -55,7 +60,7 @@ def predict(
     from harness.pipeline.frozen import FrozenModel
 
     model = FrozenModel.open(bundle, entry)
-    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic)
+    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic, accept or ())
     cohort = apply.predict(request, out, explain).cohort
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
     if explain:
@@ -73,6 +78,7 @@ def evaluate(
     data: options.Data = None,
     entry: EntryFolder = None,
     allow_synthetic: AllowSynthetic = False,
+    accept: Accept = None,
     allow_equal_rows: Annotated[
         bool, Option("--allow-equal-rows", help="Rows with a training patient's values are other people.")
     ] = False,
@@ -85,7 +91,8 @@ def evaluate(
     from harness.pipeline.frozen import FrozenModel
     from harness.report.terminal import show_evaluation
 
-    request = apply.Request(FrozenModel.open(bundle, entry), benchmark, Placement(backend, jobs), data, allow_synthetic)
+    model = FrozenModel.open(bundle, entry)
+    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic, accept or ())
     show_evaluation(apply.evaluate(request, out, allow_equal_rows=allow_equal_rows))
 
 

@@ -3,11 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.cohort.folds import development_patients
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.table import plain
+from harness.doubts import Doubt, Kind
 
 GIVEAWAY_AUC = 0.95
 GIVEAWAY_CHANCE = 0.001
@@ -15,6 +15,10 @@ GIVEAWAY_CHANCE = 0.001
 STRONG_AUC, SITE_AUC, NOTE_CHANCE = 0.85, 0.6, 0.05
 MAX_CODES = 6
 """A column of so few different numbers may be codes, whose order means nothing."""
+
+GIVEAWAY = Kind("label leak", "a column alone all but gives the label away", stops=True, about_timing=True)
+STRONG_COLUMN = Kind("strong column", "a column alone predicts the label very well", about_timing=True)
+TELLING_SITE = Kind("site", "the site alone predicts the label")
 
 Value = float | str | None
 Counts = tuple[int, int]
@@ -63,42 +67,39 @@ def _auc(ranked: Sequence[Counts]) -> float:
     return wins / (below * sum(positive for _, positive in ranked))
 
 
-def giveaway_problems(cohort: Cohort) -> Iterator[str]:
-    accepted = set(map(plain, cohort.benchmark.accept))
-    for name, auc, chance in _telling_columns(cohort, GIVEAWAY_AUC):
-        if chance < GIVEAWAY_CHANCE and plain(name) not in accepted:
-            yield (
-                f"{cohort.table}: the column {name!r} alone all but gives the label away (AUC {auc:.2f}); leave it "
-                "out or, if it is truly known before surgery, list it under `accept` in the benchmark file"
-            )
-
-
-def association_notes(cohort: Cohort) -> Iterator[str]:
-    """What a reader of the results should know, but that stops nothing."""
-    for name, auc, chance in _telling_columns(cohort, STRONG_AUC):
-        if chance < NOTE_CHANCE:
-            yield f"The column {name!r} alone predicts the label with AUC {auc:.2f}. Is it known before surgery?"
+def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
     if lesions := _one_lesion_a_patient(cohort):
-        found = associate([lesion.site for lesion in lesions], [lesion.label or 0 for lesion in lesions])
-        if found.auc >= SITE_AUC and found.chance() < NOTE_CHANCE:
-            named = [(cohort.spelled(cohort.benchmark.site, lesion.site), lesion.label) for lesion in lesions]
-            sites, positive = Counter(site for site, _ in named), Counter(site for site, label in named if label)
-            shares = ", ".join(f"{site or 'no site'}: {positive[site]} of {n}" for site, n in sorted(sites.items()))
-            yield (
-                f"Site alone predicts the label (AUC {found.auc:.2f}; positive patients at {shares}). A method can "
-                "score by recognising the scanner; consider `external_sites`."
-            )
+        yield from _telling_columns(cohort, lesions)
+        yield from _telling_site(cohort, lesions)
 
 
-def _telling_columns(cohort: Cohort, least_auc: float) -> Iterator[tuple[str, float, float]]:
-    """Each with its AUC, and the chance that some column would do as well by luck."""
-    lesions = _one_lesion_a_patient(cohort)
-    rows = [{**lesion.clinical, **lesion.features} for lesion in lesions]
-    labels = [lesion.label or 0 for lesion in lesions]
-    for name in rows[0] if rows else ():
-        found = associate([row[name] for row in rows], labels)
-        if found.auc >= least_auc:
-            yield name, found.auc, found.chance() * len(rows[0])
+def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
+    names, labels = [*lesions[0].clinical, *lesions[0].features], [lesion.label or 0 for lesion in lesions]
+    for name in names:
+        found = associate([lesion.value(name) for lesion in lesions], labels)
+        if found.auc < STRONG_AUC:
+            continue
+        chance, column = found.chance() * len(names), f"{cohort.table}: the column {name!r}"
+        if found.auc >= GIVEAWAY_AUC and chance < GIVEAWAY_CHANCE:
+            message = f"{column} alone all but gives the label away (AUC {found.auc:.2f}); leave it out"
+            yield Doubt(GIVEAWAY, message, column=name)
+        elif chance < NOTE_CHANCE:
+            message = f"{column} alone predicts the label (AUC {found.auc:.2f}); make sure it is known before surgery"
+            yield Doubt(STRONG_COLUMN, message, column=name)
+
+
+def _telling_site(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
+    found = associate([lesion.site for lesion in lesions], [lesion.label or 0 for lesion in lesions])
+    if found.auc >= SITE_AUC and found.chance() < NOTE_CHANCE:
+        named = [(cohort.spelled(cohort.benchmark.site, lesion.site), lesion.label) for lesion in lesions]
+        sites, positive = Counter(site for site, _ in named), Counter(site for site, label in named if label)
+        shares = ", ".join(f"{site or 'no site'}: {positive[site]} of {n}" for site, n in sorted(sites.items()))
+        summary = f"{TELLING_SITE.summary} (AUC {found.auc:.2f}), so a method can score by recognising the scanner"
+        yield Doubt(
+            replace(TELLING_SITE, summary=summary),
+            f"Site alone predicts the label (AUC {found.auc:.2f}; positive patients at {shares}). A method can "
+            "score by recognising the scanner; consider `external_sites`",
+        )
 
 
 def _one_lesion_a_patient(cohort: Cohort) -> list[Lesion]:

@@ -37,6 +37,7 @@ class Override(Strict):
 
     model_config = ConfigDict(extra="allow")
 
+    optional: list[Need] | None = None
     images: list[ImageName] | None = None
     pretrained: dict[str, Pretrained | Literal[False]] = {}
     """`false` drops the item of that name."""
@@ -78,10 +79,7 @@ class Manifest(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        wanted = {*self.needs, *self.optional}
         problems = []
-        if "training_mask" in wanted and wanted & {"mask", "radiomics"}:
-            problems.append("training_mask rules out mask and radiomics, which reveal the held-out masks")
         problems += [
             f"prepare_settings: {k!r} is not in [settings]"
             for k in self.prepare_settings or ()
@@ -93,6 +91,9 @@ class Manifest(Strict):
                 problems.append(f"the variant name {name!r} may hold only letters, digits, _ and -")
             overrides[f"variants.{name}"] = variant
             overrides |= {f"variants.{name}.budget.{key}": nested for key, nested in variant.budget.items()}
+        wanted = {*self.needs, *self.optional, *(need for own in overrides.values() for need in own.optional or ())}
+        if "training_mask" in wanted and wanted & {"mask", "radiomics"}:
+            problems.append("training_mask rules out mask and radiomics, which reveal the held-out masks")
         problems += [
             f"[{where}] changes {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
             for where, override in overrides.items()
@@ -118,7 +119,7 @@ class Manifest(Strict):
         resolved = self.model_copy(update={"budget": {}, "variants": {}})
         for layer in filter(None, layers):
             replaced = layer.model_dump(
-                include={"images", "time_limit_minutes", "cpu_seconds_per_lesion"}, exclude_none=True
+                include={"optional", "images", "time_limit_minutes", "cpu_seconds_per_lesion"}, exclude_none=True
             )
             pretrained = {name: item for name, item in (resolved.pretrained | layer.pretrained).items() if item}
             settings = resolved.settings | (layer.model_extra or {})

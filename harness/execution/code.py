@@ -32,6 +32,8 @@ class Code:
     """A digest of the project's modules that are reached."""
     libraries: dict[str, str]
     """The installed version of each library that is imported."""
+    imports: frozenset[str] = frozenset()
+    """Their top-level modules."""
 
 
 def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
@@ -52,7 +54,8 @@ def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
             if path := _module_file(name):
                 modules[name] = file_digest(path)
                 pending += _imports(path, package=name if path.name == "__init__.py" else parent)
-    return Code(digest(sorted(modules.items())), _versions(outside - sys.stdlib_module_names - own))
+    outside -= sys.stdlib_module_names | own
+    return Code(digest(sorted(modules.items())), _versions(outside), frozenset(outside))
 
 
 @cache
@@ -81,10 +84,15 @@ def _imports(path: Path, package: str | None) -> Iterator[str]:
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def distributions(modules: set[str]) -> set[str]:
+    """The libraries behind these top-level modules."""
+    names = {name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}
+    return names | {found for name in names if not _version(name) for found in _providers().get(name, ())}
+
+
 def _versions(modules: set[str]) -> dict[str, str]:
     """A library that is not installed is left to the job to report."""
-    names = {name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}
-    names |= {found for name in names if not _version(name) for found in _providers().get(name, ())}
+    names = distributions(modules)
     return {"python": platform.python_version()} | {name: v for name in sorted(names) if (v := _version(name))}
 
 

@@ -44,7 +44,8 @@ def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
         started = time.perf_counter()
         result = step.run(work)
         measured = {"seconds": time.perf_counter() - started, "peak_memory_mb": _peak_memory_mb()}
-        write_text(work.out / "result.json", json.dumps(measured | result))
+        modules = sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names)
+        write_text(work.out / "result.json", json.dumps(measured | {"modules": modules} | result))
         work.progress(1)
 
 

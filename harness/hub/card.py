@@ -34,6 +34,7 @@ def model_card(config: Config) -> str:
         table(["", ""], ((name, value) for name, value in facts.items() if value)),
         "## Cross-validated results",
         _results(config),
+        *(escape(counted.sentence()) for counted in training.doubts),
         "## Use",
         "```\npython -m harness predict THIS_FOLDER --benchmark new-patients.toml --out predictions.csv\n```",
         "Clinical values must be in the units of the training cohort. "

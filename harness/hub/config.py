@@ -6,11 +6,23 @@ from pydantic import Field, StringConstraints
 
 from harness.config import ImageName, Strict
 from harness.contract.manifest import ENTRY_NAME, Budget, Need, Region
+from harness.doubts import DoubtCount
 
 FORMAT = 1
 
 Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 """Never a path, so that a bundle cannot point at code of its own."""
+
+Interval = tuple[float, float]
+
+
+class ColumnRange(Strict):
+    """Of a column of numbers in the training cohort."""
+
+    possible: Interval
+    """Well beyond its lowest and highest value."""
+    usual: Interval
+    """Well beyond its quartiles."""
 
 
 class ModelInputs(Strict):
@@ -25,6 +37,11 @@ class ModelInputs(Strict):
     """Precomputed columns."""
     empty: list[str] = Field(default_factory=list)
     """The columns in which no training patient had a value."""
+    constant: list[str] = []
+    """The columns in which all that had a value had the same."""
+    column_ranges: dict[str, ColumnRange] = {}
+    scan_ranges: dict[str, dict[str, Interval]] = {}
+    """By image and measure, such as the pixel size."""
     regions: list[Region]
     radiomics_params: dict[str, dict[str, Any]]
     spacing_mm: float = Field(gt=0)
@@ -36,8 +53,10 @@ class ModelInputs(Strict):
         return [*self.numbers, *self.categories, *self.features]
 
     @property
-    def filled_columns(self) -> list[str]:
-        return [name for name in self.columns if name not in self.empty]
+    def informative_columns(self) -> list[str]:
+        """Those that a model can have learned from."""
+        idle = {*self.empty, *self.constant}
+        return [name for name in self.columns if name not in idle]
 
 
 class Training(Strict):
@@ -47,6 +66,7 @@ class Training(Strict):
     patients: int
     positives: int
     lesions: int
+    doubts: list[DoubtCount] = []
 
 
 class Cases(Strict):

@@ -12,6 +12,7 @@ class _Measured(BaseModel):
 
     seconds: float = Field(ge=0)
     peak_memory_mb: float = Field(ge=0)
+    modules: list[str]
 
 
 class _Prediction(BaseModel):

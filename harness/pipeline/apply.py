@@ -1,12 +1,13 @@
 """The `predict` and `evaluate` commands: a frozen model on new patients."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness.cohort.benchmark import Benchmark
 from harness.console import count, say, some_of
+from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
 from harness.execution.placement import Placement
 from harness.execution.store import Input
@@ -22,6 +23,7 @@ from harness.pipeline.intake import Purpose, take_in
 from harness.pipeline.plan import Plan
 from harness.pipeline.predictions import gather, segmentation
 from harness.pipeline.staging import Staged
+from harness.pipeline.training_ranges import OTHER_UNITS
 from harness.pipeline.workbench import Workbench
 from harness.report import evaluation
 
@@ -37,14 +39,16 @@ class Request:
     placement: Placement
     data: Path | None = None
     allow_synthetic: bool = False
+    accept: Sequence[str] = ()
+    """The columns and images that may lie far from the training values."""
 
     def read_benchmark(self) -> Benchmark:
-        return self.model.fit_benchmark(read_benchmark(self.benchmark), allow_synthetic=self.allow_synthetic)
+        spec = self.model.fit_benchmark(read_benchmark(self.benchmark), allow_synthetic=self.allow_synthetic)
+        return spec.model_copy(update={"accept": [*spec.accept, *(f"{OTHER_UNITS.name}: {c}" for c in self.accept)]})
 
     def stage(self, spec: Benchmark, purpose: Purpose) -> Staged:
         bench = Workbench.open(Path("runs") / spec.name, self.placement)
-        staged = take_in(spec, data_folder(self.benchmark, self.data, bench), bench, purpose)
-        return replace(staged, cohort=self.model.fit_cohort(staged.cohort))
+        return take_in(spec, data_folder(self.benchmark, self.data, bench), bench, purpose, self.model)
 
 
 def predict(request: Request, out: Path, explain_in: Path | None = None) -> Staged:
@@ -56,10 +60,15 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Stag
     found = gather(attempt.folds)
     standing = [SYNTHETIC_NOTE] if request.model.config.training.synthetic else []
     gaps, notes = request.model.gaps(staged.cohort), {}
+    doubts: dict[str | None, list[Doubt]] = {}
+    for doubt in staged.cohort.doubts:
+        doubts.setdefault(doubt.patient, []).append(replace(doubt, patient=None))
+    for_all = [*standing, *_training_doubts(request.model), *map(str, count_doubts(doubts.get(None, ())))]
     for patient in staged.cohort.patients:
         lacking = [column for column, who in gaps.items() if patient in who]
         own = [flag for flag, who in found.flagged.items() if patient in who]
-        notes[patient] = "; ".join([*standing, *own, *([f"{NO_VALUE}: {some_of(lacking)}"] if lacking else [])])
+        own += map(str, count_doubts(doubts.get(patient, ())))
+        notes[patient] = "; ".join([*for_all, *own, *([f"{NO_VALUE}: {some_of(lacking)}"] if lacking else [])])
     if gaps:
         say(f"Note: {_describe(gaps)}.", "yellow")
     columns = ["patient", "probability", "note"] if any(notes.values()) else ["patient", "probability"]
@@ -77,13 +86,14 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
     notes = _refuse_training_cases(request.model, staged, allow_equal_rows)
     if config.training.synthetic:
         notes.insert(0, SYNTHETIC_NOTE)
+    notes += _training_doubts(request.model)
     if config.training.outcome != spec.outcome:
         notes.append(f"the model was trained for another outcome: {config.training.outcome}")
     if gaps := request.model.gaps(staged.cohort):
         notes.append(_describe(gaps))
     attempt = _score(request.model, staged)
     found = gather(attempt.folds)
-    cohort = {"benchmark": spec.name, "outcome": spec.outcome, "synthetic": spec.synthetic}
+    cohort: dict[str, Any] = {"benchmark": spec.name, "outcome": spec.outcome, "synthetic": spec.synthetic}
     row = {
         "name": config.name,
         "status": "ok",
@@ -94,9 +104,14 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
         "flags": found.flag_counts(staged.cohort),
         "segmentation": segmentation(attempt),
     }
-    return evaluation.write(
-        out, cohort | {"exclusions": staged.cohort.exclusions}, row, staged.cohort.labels, found.probabilities
-    )
+    cohort |= {"exclusions": staged.cohort.exclusions}
+    cohort |= {"doubts": [counted.model_dump() for counted in count_doubts(staged.cohort.doubts)]}
+    return evaluation.write(out, cohort, row, staged.cohort.labels, found.probabilities)
+
+
+def _training_doubts(model: FrozenModel) -> list[str]:
+    """Those that concern every prediction: what was accepted, and what is doubtful about a column or the cohort."""
+    return [f"in training, {own}" for own in model.config.training.doubts if own.accepted or not own.patients]
 
 
 def _describe(gaps: Mapping[str, Collection[str]]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import EntryFailed
+from harness.execution.code import distributions
 from harness.execution.group import Group
 from harness.execution.local import LocalBackend
 from harness.execution.store import Task
@@ -30,6 +31,14 @@ class Attempt:
     def group(self, title: str, tasks: Sequence[Task], *, fits: bool = False) -> Group:
         limit_s = 60 * (self.time_limit_minutes or self.plan.manifest.time_limit_minutes)
         return Group(title, tasks, self.plan.backend, limit_s, job_a_task=fits, gpu=fits and self.plan.uses_gpu)
+
+    def versions(self) -> dict[str, str]:
+        """Of the libraries that its jobs loaded. Its code may name more, for inputs that this cohort lacks."""
+        tasks = [fold.task for fold in self.folds] + [unit.sample for unit in self.plan.units]
+        tasks += [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
+        loaded, steps = {name for task in tasks for name in task.result()["modules"]}, self.plan.step_codes()
+        used = distributions({name for step in steps for name in step.imports & loaded}) | {"python"}
+        return dict(sorted(item for step in steps for item in step.libraries.items() if item[0] in used))
 
     def finish_alone(self) -> None:
         """For the commands about one entry, which have nothing to report if it fails."""

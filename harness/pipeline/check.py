@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.cohort.giveaway import association_notes
 from harness.cohort.model import Cohort
 from harness.console import count, some_of
+from harness.doubts import count_doubts
 from harness.execution.placement import Placement
 from harness.pipeline import contact_sheet
 from harness.pipeline.benchmarks import data_folder, read_benchmark
-from harness.pipeline.intake import doubts, examine
+from harness.pipeline.intake import examine
 from harness.pipeline.workbench import Workbench
 
 
@@ -33,7 +33,8 @@ def check_cohort(
     bench = Workbench.open(run_folder, Placement("local", jobs))
     folder = data_folder(benchmark, data, bench)
     staged, problems = examine(spec, folder, bench, "cross-validate" if spec.label else "predict")
-    notes = [*doubts(staged), *association_notes(staged.cohort)]
+    notes = [f"{doubt.message}." for doubt in staged.cohort.doubts if not (doubt.stops or doubt.accepted)]
+    notes += [counted.sentence() for counted in count_doubts(staged.cohort.doubts) if counted.accepted]
     if not spec.label:
         notes.append("There is no [label], so the cohort serves only `predict` and `features`.")
     if strips := contact_sheet.draw_strips(staged):

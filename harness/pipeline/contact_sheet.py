@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +11,10 @@ import jinja2
 from harness.cohort.model import Lesion
 from harness.errors import InputError
 from harness.execution.store import Task
+from harness.pipeline.outline_doubts import align
 from harness.pipeline.staging import Staged
 
 SIGNATURE = "<!doctype html><!-- mvi-zoo contact sheet -->"
-USUAL_DIAMETER_MM = (5.0, 250.0)
-LARGE_SHIFT_MM, LARGE_ROTATION_DEGREES = 10.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,7 @@ def check_replaceable(path: Path) -> None:
 def draw_strips(staged: Staged) -> list[Strip]:
     """For the lesions whose files could all be read."""
     bench, names = staged.bench, staged.cohort.benchmark.image_names
-    lesions = [
-        lesion
-        for lesion in staged.cohort.lesions
-        if lesion.masks and all(s in staged.volumes for own in (lesion.images, lesion.masks) for s in own.values())
-    ]
-    aligned = {(lesion, name): staged.alignment(lesion, name) for lesion in lesions for name in names}
-    bench.run_here("Aligning images and masks", aligned.values())
+    aligned = align(staged, staged.cohort.lesions)
     pictures = {
         (lesion, name): bench.task(
             "outline",
@@ -56,33 +49,16 @@ def draw_strips(staged: Staged) -> list[Strip]:
         for (lesion, name), task in aligned.items()
     }
     bench.run_here("Drawing outlines", pictures.values())
+    doubts: dict[int | None, list[str]] = {}
+    for doubt in staged.cohort.doubts:
+        doubts.setdefault(doubt.row, []).append(doubt.message.removeprefix(f"{staged.cohort.table}, "))
     strips = []
-    for lesion in lesions:
+    for lesion in dict.fromkeys(lesion for lesion, _ in aligned):
         facts = staged.mask(lesion, names[0]).facts
-        doubts: dict[str, list[str]] = {}
-        for name in names:
-            for doubt in (*_doubts(staged, lesion, name), *pictures[lesion, name].result()["doubts"]):
-                doubts.setdefault(doubt, []).append(name)
         size = f"{facts['diameter_mm']:.0f} mm, {facts['volume_ml']:.1f} ml"
-        listed = [f"{doubt} ({', '.join(where)})" for doubt, where in doubts.items()]
-        strips.append(Strip(lesion, size, {name: pictures[lesion, name] for name in names}, listed))
+        own = [message.removeprefix(f"row {lesion.row}: ") for message in doubts.get(lesion.row, ())]
+        strips.append(Strip(lesion, size, {name: pictures[lesion, name] for name in names}, own))
     return sorted(strips, key=lambda strip: (-len(strip.doubts), strip.lesion.row))
-
-
-def _doubts(staged: Staged, lesion: Lesion, name: str) -> Iterator[str]:
-    image, mask = staged.image(lesion, name), staged.mask(lesion, name)
-    if not USUAL_DIAMETER_MM[0] <= mask.facts["diameter_mm"] <= USUAL_DIAMETER_MM[1]:
-        yield f"an unusual diameter of {mask.facts['diameter_mm']:.0f} mm"
-    if any(staged.image(lesion, other).content == image.content for other in lesion.images if other != name):
-        yield "the same scan stands for several images"
-    drawn, own = set(mask.facts["series"]), set(image.facts["series"])
-    if lesion.masks[name].drawn_on == lesion.images[name] and drawn and own and not drawn & own:
-        yield "the mask was drawn on another DICOM series"
-    moved = staged.alignment(lesion, name).result()["registration"]
-    if moved and moved["gave_up"]:
-        yield "registration gave up, so the outline lies where the headers put it"
-    if moved and (moved["shift_mm"] > LARGE_SHIFT_MM or moved["rotation_degrees"] > LARGE_ROTATION_DEGREES):
-        yield f"registration moved the image by {moved['shift_mm']:.0f} mm and {moved['rotation_degrees']:.0f}°"
 
 
 def write_sheet(path: Path, name: str, strips: list[Strip]) -> None:

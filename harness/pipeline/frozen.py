@@ -114,43 +114,44 @@ class FrozenModel:
         images = {name: benchmark.images[name] for name in sorted(used)}
         return benchmark.model_copy(update={"images": images, "mask": None, "reference": None})
 
-    def fit_cohort(self, cohort: Cohort) -> Cohort:
-        """Checks the table's values, and gives features the names and order they had in training."""
+    def fit_cohort(self, cohort: Cohort) -> tuple[Cohort, list[str]]:
+        """With the features, names and order of the training; and the problems of the table's values."""
         inputs = self.config.inputs
+        if not cohort.lesions:
+            return cohort, []
         titles = {plain(title): title for title in cohort.lesions[0].features}
-        problems = list(self._value_problems(cohort))
         if absent := [name for name in inputs.features if plain(name) not in titles]:
-            problems.append(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
-        if problems:
-            raise InputError(problems)
+            raise InputError(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
+        sources = {name: titles[plain(name)] for name in inputs.features}
         lesions = [
             replace(
                 lesion,
                 clinical={k: math.nan if v is None and k in inputs.numbers else v for k, v in lesion.clinical.items()},
-                features={name: lesion.features[titles[plain(name)]] for name in inputs.features},
+                features={name: lesion.features[title] for name, title in sources.items()},
             )
             for lesion in cohort.lesions
         ]
-        cohort = replace(cohort, lesions=lesions)
-        self._refuse_empty_columns(cohort)
-        return cohort
+        used = set(map(plain, inputs.informative_columns))
+        doubts = [doubt for doubt in cohort.doubts if not doubt.column or plain(doubt.column) in used]
+        cohort = replace(cohort, lesions=lesions, doubts=doubts)
+        return cohort, [*self._value_problems(cohort), *self._empty_columns(cohort)]
 
     def gaps(self, cohort: Cohort) -> dict[str, set[str]]:
         """By column, the patients for whom the model has no value that it can use."""
         inputs = self.config.inputs
         gaps: dict[str, set[str]] = {}
-        for column in inputs.filled_columns:
+        for column in inputs.informative_columns:
             known = inputs.categories.get(column)
             for lesion in cohort.lesions:
                 if lesion.lacks(column) or (known is not None and lesion.value(column) not in known):
                     gaps.setdefault(column, set()).add(lesion.patient)
         return gaps
 
-    def _refuse_empty_columns(self, cohort: Cohort) -> None:
-        columns = self.config.inputs.filled_columns
+    def _empty_columns(self, cohort: Cohort) -> Iterator[str]:
+        columns = self.config.inputs.informative_columns
         empty = [name for name in columns if all(lesion.lacks(name) for lesion in cohort.lesions)]
         if empty and len(cohort.patients) >= GAPS_ARE_NO_CHANCE_FROM:
-            raise InputError(
+            yield (
                 f"{cohort.table}: no patient has a value in {some_of(empty)}, which the model was trained on; "
                 "fill that in, or train a model without it"
             )

@@ -30,6 +30,20 @@ class Inputs:
     """Radiomics come from the table's columns."""
     adaptation: str | None
 
+    def describe(self, regions: Sequence[str]) -> str:
+        """What the entry was given, for a methods paragraph."""
+        images = ", ".join(self.images)
+        radiomics = f"radiomics of the {' and '.join(regions)} on {images}"
+        words: dict[Need, str] = {
+            "images": f"the images {images}",
+            "mask": "the lesion's mask",
+            "training_mask": "the training patients' masks",
+            "radiomics": "the table's feature columns" if self.precomputed else radiomics,
+            "clinical": "the clinical columns",
+        }
+        given = [text for need, text in words.items() if need in self.given]
+        return " and ".join(given) + " alone" * (len(given) == 1)
+
 
 def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
     available: dict[Need, bool] = {

@@ -1,74 +1,81 @@
-"""From a benchmark to a staged cohort, or to one list of everything that is wrong with it."""
+"""From a benchmark to a staged cohort with its doubts, or to one list of everything that is wrong with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from statistics import multimode
 from typing import Literal
 
-from harness.cohort import folds, titles
+from harness.cohort import folds
+from harness.cohort.acceptance import mark_accepted, with_remedy
 from harness.cohort.benchmark import Benchmark
-from harness.cohort.giveaway import giveaway_problems
+from harness.cohort.giveaway import label_doubts
 from harness.cohort.load import load_cohort
-from harness.cohort.table import plain
+from harness.cohort.model import Cohort
 from harness.console import say
+from harness.doubts import Doubt
 from harness.errors import InputError
+from harness.pipeline.frozen import FrozenModel
+from harness.pipeline.outline_doubts import outline_doubts
 from harness.pipeline.scan_doubts import scan_doubts
 from harness.pipeline.staging import Staged, stage
+from harness.pipeline.training_ranges import range_doubts
 from harness.pipeline.workbench import Workbench
 
 Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
 """All but `predict` need labels."""
+SHOWN_OF_A_KIND = 3
 
 
-def take_in(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose) -> Staged:
-    """`folder` is what the table's path is relative to."""
-    staged, problems = examine(benchmark, folder, bench, purpose)
+def take_in(
+    benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
+) -> Staged:
+    """`folder` is what the table's path is relative to, and `model` the one that will score the cohort."""
+    staged, problems = examine(benchmark, folder, bench, purpose, model)
     if problems:
         raise InputError(problems)
-    if purpose in ("cross-validate", "train"):
-        for warning in doubts(staged):
-            say(warning, "yellow")
+    _warn(staged.cohort.doubts)
     return staged
 
 
-def examine(benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose) -> tuple[Staged, list[str]]:
-    """The problems, and as much of the cohort as could be staged despite them."""
+def examine(
+    benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
+) -> tuple[Staged, list[str]]:
+    """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
     cohort, problems = load_cohort(benchmark, folder, labelled=purpose != "predict")
-    if purpose == "cross-validate":
-        problems += folds.fold_problems(cohort)
-    elif purpose == "train":
-        problems += folds.site_problems(cohort)
-        needed = folds.MIN_TRAINING_PATIENTS_OF_A_CLASS
-        problems += folds.class_problems(cohort, folds.development_patients(cohort), needed, "training needs")
-    elif purpose == "evaluate":
-        problems += folds.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
-    if purpose in ("cross-validate", "train"):
-        problems += giveaway_problems(cohort)
+    if model:
+        cohort, misfits = model.fit_cohort(cohort)
+        problems += misfits
     staged, image_problems = stage(cohort, bench)
-    problems += [doubt.message for doubt in (*cohort.doubts, *scan_doubts(staged)) if doubt.kind.stops]
-    return staged, [*problems, *image_problems, *_uneven_phases(staged)]
+    problems += [*_class_problems(cohort, purpose), *image_problems]
+
+    doubts = mark_accepted([*cohort.doubts, *label_doubts(cohort), *scan_doubts(staged)], benchmark.accept)
+    # A scan in the wrong units would only add a failed registration to its own message.
+    refused = {doubt.patient for doubt in doubts if doubt.stops}
+    sound = [lesion for lesion in cohort.lesions if lesion.patient not in refused]
+    later = [*outline_doubts(staged, sound), *(range_doubts(staged, sound, model.config.inputs) if model else ())]
+    doubts += mark_accepted(later, benchmark.accept)
+    problems += [with_remedy(doubt) for doubt in doubts if doubt.stops]
+    return replace(staged, cohort=replace(cohort, doubts=doubts)), problems
 
 
-def _uneven_phases(staged: Staged) -> Iterator[str]:
-    """Where an export lacks a phase, the same number means another one."""
-    for name, columns in staged.cohort.benchmark.images.items():
-        if columns.phase and columns.phase.value:
-            read = (lesion for lesion in staged.cohort.lesions if lesion.images[name] in staged.volumes)
-            counts = {lesion: staged.image(lesion, name).facts["phases"] for lesion in read}
-            usual = max(multimode(counts.values()), default=0)
-            yield from (
-                f"{staged.cohort.where(lesion)}: {name} is one of {number} phases, where most patients have {usual}; "
-                'give each row its own with `phase = { column = "…" }`'
-                for lesion, number in counts.items()
-                if number != usual
-            )
+def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str]:
+    if purpose == "cross-validate":
+        yield from folds.fold_problems(cohort)
+    elif purpose == "train":
+        yield from folds.site_problems(cohort)
+        needed = folds.MIN_TRAINING_PATIENTS_OF_A_CLASS
+        yield from folds.class_problems(cohort, folds.development_patients(cohort), needed, "training needs")
+    elif purpose == "evaluate":
+        yield from folds.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
 
 
-def doubts(staged: Staged) -> Iterator[str]:
-    """What is allowed, but more often a mistake than not."""
-    benchmark = staged.cohort.benchmark
-    accepted = set(map(plain, benchmark.accept))
-    yield from (doubt.message for doubt in (*staged.cohort.doubts, *scan_doubts(staged)) if not doubt.kind.stops)
-    for name in benchmark.clinical:
-        if (why := titles.postoperative(name)) and plain(name) not in accepted:
-            yield f"The column {name!r} looks postoperative ({why}). Leave it out, or list it under `accept`."
+def _warn(doubts: Sequence[Doubt]) -> None:
+    messages: dict[str, dict[str, None]] = {}
+    for doubt in doubts:
+        if not doubt.accepted:
+            messages.setdefault(doubt.kind.name, {})[doubt.message] = None
+    for own in messages.values():
+        for message in list(own)[:SHOWN_OF_A_KIND]:
+            say(f"Note: {message}.", "yellow")
+        if len(own) > SHOWN_OF_A_KIND:
+            say(f"There are {len(own) - SHOWN_OF_A_KIND} more notes of this kind.", "yellow")

@@ -8,6 +8,7 @@ from typing import Any
 from harness.cohort.model import Lesion
 from harness.cohort.table import plain
 from harness.contract import modality
+from harness.execution.code import Code
 from harness.execution.store import Input, Task
 from harness.files import digest
 from harness.pipeline import pretrained
@@ -91,18 +92,13 @@ class Plan:
         names = (f"pretrained/{name}" for name, item in self.manifest.pretrained.items() if not item.fit_only)
         return {name: self.files[name].identity for name in names if name in self.files}
 
-    def provenance(self) -> dict[str, Any]:
+    def step_codes(self) -> list[Code]:
         steps = [self.bench.code(step, self.code) for step in ("prepare", "fold")]
-        steps += [self.bench.code("extract")] if self.extractions else []
-        return {
-            "code": digest(
-                self.entry.code_digest,
-                self.manifest.effective(),
-                self.pretrained_checksums(),
-                [step.source for step in steps],
-            ),
-            "versions": dict(sorted(item for step in steps for item in step.libraries.items())),
-        }
+        return steps + ([self.bench.code("extract")] if self.extractions else [])
+
+    def code_digest(self) -> str:
+        sources = [step.source for step in self.step_codes()]
+        return digest(self.entry.code_digest, self.manifest.effective(), self.pretrained_checksums(), sources)
 
     def folds(self, fold_of: Mapping[str, int]) -> list[Fold]:
         """Patients without a fold are external: one more model, trained on all the folds, scores them."""

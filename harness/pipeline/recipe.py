@@ -23,6 +23,10 @@ class Recipe:
     spacing_mm: float
     seed: int
 
+    @property
+    def sees_pixels(self) -> bool:
+        return "images" in self.inputs.given or bool(self.radiomics_params)
+
     @classmethod
     def of(cls, entry: Entry, budget: Scale, benchmark: Benchmark) -> Self:
         """Raises CannotRun."""

@@ -1,15 +1,19 @@
 """Turns a cohort and each entry's finished tasks into the records of a run's folder."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import mean, median
-from typing import Any, get_args
+from typing import Any
 
+from harness.cohort.acceptance import declared_preoperative
 from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Lesion
-from harness.contract.manifest import Budget, Scale
-from harness.entries import Entry
+from harness.contract.manifest import Scale
+from harness.doubts import count_doubts
+from harness.entries import Entry, entry_folders, select_entries
+from harness.errors import InputError
 from harness.execution.code import shared_code_digest
 from harness.files import digest
 from harness.pipeline import associations
@@ -45,7 +49,8 @@ def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
         "synthetic": benchmark.synthetic,
         "seed": benchmark.seed,
         "exclusions": cohort.exclusions,
-        "accepted": benchmark.accept,
+        "accepted": declared_preoperative(cohort),
+        "doubts": [counted.model_dump() for counted in count_doubts(cohort.doubts)],
         "pinned_folds": any(lesion.pinned_fold is not None for lesion in cohort.lesions),
         "feature_sets": list(associations.of_table(staged, fold_of)),
         "spellings": cohort.spellings,
@@ -69,7 +74,7 @@ def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
         images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
         identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
         lesions.append(digest(identity, images, lesion.clinical, lesion.features))
-    registration = (benchmark.registered, staged.bench.code("align").source) if benchmark.registered else None
+    registration = [(*row[:3], round(row[4], 1), round(row[5], 1)) for row in registration_rows(staged)] or None
     return digest(benchmark.drawn_on, registration, benchmark.seed, sorted(lesions))
 
 
@@ -78,16 +83,23 @@ def definition(entry: Entry, budget: Scale) -> str:
     return digest(entry.code_digest, shared_code_digest(), entry.manifest(budget).effective())
 
 
-def current_definitions(entries: Sequence[Entry]) -> dict[str, set[str]]:
-    """By entry, those of all its variants as they stand now."""
-    return {
-        entry.folder.name: {
-            definition(replace(entry, variant=variant), budget)
-            for variant in (None, *entry.published.variants)
-            for budget in get_args(Budget)
-        }
-        for entry in {entry.folder: entry for entry in entries}.values()
-    }
+def staleness(chosen: Sequence[Entry]) -> Callable[[Mapping[str, Any]], bool]:
+    """Whether a row was made with other code or settings than its entry has now."""
+    entries = {entry.folder.name: entry for entry in chosen}
+    folders = {folder.name: folder for folder in entry_folders()}
+
+    def is_stale(row: Mapping[str, Any]) -> bool:
+        name, _, variant = row["name"].partition(":")
+        if name not in entries and name in folders:
+            with suppress(InputError):
+                (entries[name],) = select_entries([str(folders[name])])
+        if name not in entries:  # Its own code is out of sight.
+            return row.get("stale", False) or row.get("shared_code") != shared_code_digest()
+        if variant and variant not in entries[name].published.variants:
+            return True
+        return row["definition"] != definition(replace(entries[name], variant=variant or None), row["budget"])
+
+    return is_stale
 
 
 def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> EntryRecord:
@@ -98,6 +110,7 @@ def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> Entry
         "reason": reason,
         "budget": budget,
         "definition": definition(entry, budget),
+        "shared_code": shared_code_digest(),
     }
     return EntryRecord(row)
 
@@ -118,6 +131,8 @@ def entry_record(attempt: Attempt) -> EntryRecord:
         "reason": None,
         "budget": plan.budget,
         "definition": definition(plan.entry, plan.budget),
+        "shared_code": shared_code_digest(),
+        "inputs": plan.inputs.describe(plan.manifest.radiomics.regions),
         "reduced": plan.budget == "quick" and _quick_matters(attempt),
         "adapted": plan.inputs.adaptation,
         "images": plan.inputs.images,
@@ -136,12 +151,12 @@ def entry_record(attempt: Attempt) -> EntryRecord:
     return EntryRecord(row, predicted.probabilities, recorded, predicted.explanations, files, feature_sets)
 
 
-def registration_rows(attempts: Sequence[Attempt]) -> list[tuple[Any, ...]]:
-    alignments = {key: task for attempt in attempts for key, task in attempt.plan.alignments.items()}
-    found = {key: task.result()["registration"] for key, task in alignments.items()}
-    return sorted(
-        (lesion.patient, lesion.name, name, *moved.values()) for (lesion, name), moved in found.items() if moved
-    )
+def registration_rows(staged: Staged) -> list[tuple[Any, ...]]:
+    return [
+        (lesion.patient, lesion.name, name, *staged.alignment(lesion, name).result()["registration"].values())
+        for lesion in staged.cohort.lesions
+        for name in staged.cohort.benchmark.registered
+    ]
 
 
 def _quick_matters(attempt: Attempt) -> bool:
@@ -203,5 +218,6 @@ def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[
         "settings": plan.manifest.settings,
         "pretrained": {n: item.repo for n, item in plan.manifest.pretrained.items() if f"pretrained/{n}" in plan.files},
         "image": results[0]["image"],
-        **plan.provenance(),
+        "code": plan.code_digest(),
+        "versions": attempt.versions(),
     }

@@ -83,7 +83,7 @@ def run_benchmark(
     carry_out(attempts, bench)
     finished = [*map(records.entry_record, attempts), *unrun]
     cohort = records.cohort_record(staged, fold_of)
-    results = folder.add(cohort, finished, records.registration_rows(attempts), records.current_definitions(chosen))
+    results = folder.add(cohort, finished, records.registration_rows(staged), records.staleness(chosen))
     if not out:
         replace_section(Path("leaderboard.md"), results, lock=bench.store.area("locks") / "leaderboard")
     extractions = [extraction for a in attempts if not a.failure for extraction in a.plan.extractions]

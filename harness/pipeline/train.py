@@ -9,6 +9,7 @@ from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
 from harness.console import say
 from harness.contract.manifest import Budget
+from harness.doubts import count_doubts
 from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.placement import Placement
@@ -25,6 +26,8 @@ from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import Recipe
 from harness.pipeline.records import fingerprint
+from harness.pipeline.staging import Staged
+from harness.pipeline.training_ranges import column_ranges, scan_ranges
 from harness.pipeline.workbench import Workbench
 from harness.report.folder import RunFolder
 
@@ -53,7 +56,7 @@ def train(
     staged = take_in(spec, data_folder(benchmark, data, bench), bench, "train")
     patients = development_patients(staged.cohort)
     lesions = [lesion for patient in patients for lesion in staged.cohort.patients[patient]]
-    inputs = _describe_inputs(recipe, lesions)
+    inputs = _describe_inputs(recipe, staged, lesions)
     say(bench.describe())
 
     plan = Plan(recipe, Extractions(staged))
@@ -81,17 +84,18 @@ def train(
             patients=len(patients),
             positives=sum(staged.cohort.labels[patient] for patient in patients),
             lesions=len(lesions),
+            doubts=count_doubts(staged.cohort.doubts),
         ),
         cross_validation=_cross_validation(plan, run_folder),
         holds_patient_rows=fit.task.result()["holds_patient_rows"],
-        versions={"mvi-zoo": version("mvi-zoo"), **plan.provenance()["versions"]},
+        versions={"mvi-zoo": version("mvi-zoo"), **attempt.versions()},
         checksums={WEIGHTS: checksum, **plan.pretrained_checksums()},
         cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
     )
     return write_bundle(out, config, fit.task.folder / WEIGHTS)
 
 
-def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
+def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
     first, inputs = lesions[0], recipe.inputs
     columns = first.clinical if "clinical" in inputs.given else {}
     categories = {
@@ -107,6 +111,9 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
             f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
             for name in personal
         )
+    kinds = {name: len({own.value(name) for own in lesions if not own.lacks(name)}) for name in (*columns, *features)}
+    # A lone category still differs from an empty cell.
+    numbers = [name for name in kinds if name not in categories]
     return ModelInputs(
         given=sorted(inputs.given),
         images=list(inputs.images),
@@ -114,7 +121,10 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
         numbers=[name for name in columns if name not in categories],
         categories=categories,
         features=features,
-        empty=[name for name in (*columns, *features) if all(lesion.lacks(name) for lesion in lesions)],
+        empty=[name for name in kinds if not kinds[name]],
+        constant=[name for name in numbers if kinds[name] == 1],
+        column_ranges=column_ranges(lesions, [name for name in numbers if kinds[name] > 1]),
+        scan_ranges=scan_ranges(staged, lesions, inputs.images if recipe.sees_pixels else ()),
         regions=recipe.manifest.radiomics.regions,
         radiomics_params=dict(recipe.radiomics_params),
         spacing_mm=recipe.spacing_mm,
@@ -125,7 +135,7 @@ def _describe_inputs(recipe: Recipe, lesions: Sequence[Lesion]) -> ModelInputs:
 def _cross_validation(plan: Plan, run: RunFolder) -> CrossValidation | None:
     """Only from a run of the same code and settings on the same data."""
     row = run.row_of(plan.entry.name, fingerprint(plan.staged, assign_folds(plan.staged.cohort)))
-    if row is None or (row["code"], row["budget"]) != (plan.provenance()["code"], plan.budget):
+    if row is None or (row["code"], row["budget"]) != (plan.code_digest(), plan.budget):
         return None
     figures = {key: row[key] for key in CrossValidation.model_fields if key != "folds"}
     return CrossValidation(folds=len(row["fold_aucs"]), **figures)

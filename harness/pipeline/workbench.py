@@ -1,7 +1,7 @@
 """What every stage of a command shares: the store, the scheduler, and the backend for entries' code."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class Workbench:
         if (step, entry) not in self._codes:
             code = step_code(step, sorted(entry.rglob("*.py")) if entry else ())
             image = self._image(step, entry)
-            self._codes[step, entry] = Code(code.source, image.libraries(code.libraries)) if image else code
+            self._codes[step, entry] = replace(code, libraries=image.libraries(code.libraries)) if image else code
         return self._codes[step, entry]
 
     def task(self, step: str, spec: Mapping[str, Any], inputs: Mapping[str, Input], entry: Path | None = None) -> Task:

@@ -55,6 +55,7 @@ def heading(results: Mapping[str, Any]) -> list[str]:
         f"Outcome: {results['outcome']}.",
         leaderboard.external_heading(results),
         leaderboard.exclusions(results),
+        *leaderboard.doubts(results),
         f"Trained on {row['trained_on']['benchmark']} ({row['trained_on']['patients']} patients).",
         *(f"Note: {note}." for note in row["notes"]),
         *(f"Note: {flag} ({count(n, 'patient')})." for flag, n in row["flags"].items()),

@@ -1,11 +1,9 @@
 """A run's folder. `cohort.json` and `entries/*/entry.json` are the record; the rest is derived from them."""
 
-import csv
-import io
 import json
 import shutil
 import time
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +32,9 @@ CONTENTS = (
     "results.json",
     "cohort.json",
 )
+REGISTRATION_COLUMNS = (
+    "patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees", "gave_up", "refinement_failed"
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -69,23 +70,23 @@ class RunFolder:
         cohort: Mapping[str, Any],
         entries: Sequence[EntryRecord],
         registrations: Sequence[Sequence[Any]],
-        definitions: Mapping[str, Container[str]],
+        is_stale: Callable[[Mapping[str, Any]], bool],
     ) -> dict[str, Any]:
         """Adds or replaces entries, and returns the results of all that the folder then holds.
 
-        `definitions` says, for these entries, what a row of any of their variants must have been made from.
+        `is_stale` says of a row whether today's code or settings differ from those that made it.
         """
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(self.path / ".lock"):
             stored = self._stored_cohort()
             if stored and stored["fingerprint"] != cohort["fingerprint"]:
-                self._set_aside(CONTENTS, "The data or folds have changed, so the folder's earlier results")
+                self._set_aside()
             write_json(self.path / "cohort.json", {"format": FORMAT, **cohort})
             for entry in entries:
                 self._write_entry(entry, cohort["fingerprint"])
-            self._set_aside_outdated(definitions)
+            self._mark_stale(is_stale)
             if registrations:
-                self._add_registrations(registrations)
+                write_csv(self.path / "registration.csv", REGISTRATION_COLUMNS, registrations)
             if not report.is_current(self.path):
                 report.discard(self.path)
             return self._derive()
@@ -125,33 +126,20 @@ class RunFolder:
             raise InputError(f"{self.path} was written by a newer mvi-zoo; upgrade, or choose another --out")
         return stored
 
-    def _add_registrations(self, rows: Sequence[Sequence[Any]]) -> None:
-        """Earlier runs into the folder may have registered other images."""
-        path, images = self.path / "registration.csv", {row[2] for row in rows}
-        earlier = list(csv.reader(io.StringIO(path.read_text("utf-8"))))[1:] if path.exists() else []
-        header = ["patient", "lesion", "image", "improved", "shift_mm", "rotation_degrees", "gave_up"]
-        write_csv(path, header, [*(row for row in earlier if row[2] not in images), *rows])
+    def _mark_stale(self, is_stale: Callable[[Mapping[str, Any]], bool]) -> None:
+        for path in self.path.glob("entries/*/entry.json"):
+            record = read_json(path)
+            if (stale := is_stale(record["row"])) != record["row"].get("stale"):
+                write_json(path, record | {"row": record["row"] | {"stale": stale}})
 
-    def _set_aside_outdated(self, definitions: Mapping[str, Container[str]]) -> None:
-        """An ablation must not compare two versions of the code."""
-        outdated = {}
-        for path in sorted(self.path.glob("entries/*/entry.json")):
-            row = read_json(path)["row"]
-            current = definitions.get(row["name"].partition(":")[0])
-            if current is not None and row.get("definition") not in current:
-                outdated[row["name"]] = f"entries/{path.parent.name}"
-        if outdated:
-            self._set_aside([*outdated.values()], f"Their entry has changed, so the rows of {', '.join(outdated)}")
-
-    def _set_aside(self, names: Sequence[str], what: str) -> None:
+    def _set_aside(self) -> None:
         earlier = self.path / "earlier"
         target = earlier / f"{len(list(earlier.glob('*'))) + 1}-{time.strftime('%Y%m%d-%H%M%S')}"
         target.mkdir(mode=0o700, parents=True)
-        for name in names:
+        for name in CONTENTS:
             if (self.path / name).exists():
-                (target / name).parent.mkdir(exist_ok=True)
                 (self.path / name).rename(target / name)
-        say(f"{what} moved to {target}", "yellow")
+        say(f"The data, their alignment or the folds have changed, so the earlier results moved to {target}", "yellow")
 
     def _write_entry(self, entry: EntryRecord, fingerprint: str) -> None:
         folder = self.path / "entries" / entry_folder_name(entry.row["name"])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.console import count, duration
+from harness.doubts import DoubtCount
 from harness.report.results import ALPHA, BASELINE
 
 Results = Mapping[str, Any]
@@ -24,6 +25,7 @@ COLUMNS = (
 )
 FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", "Sens.", "Spec.", "Brier")
 NOTHING = "–"
+STALE = "stale: made with earlier code or settings, so run it again"
 LEGEND = (
     "AUC is the mean over patient folds. Tied: not distinguishable from the first row, which is not proof of "
     "equality. † marks a difference from tumour size with p < 0.05. Both are after Holm's correction over all "
@@ -48,9 +50,14 @@ def heading(results: Results) -> list[str]:
         lines.append(f"Hardware: {'; '.join(hardware)}.")
     if results["accepted"]:
         lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results['accepted'])}.")
+    lines += doubts(results)
     if ceiling := results["true_risk"]:
         lines.append(f"Ceiling: the true risk scores {auc_text(ceiling)} on these folds; only luck does better.")
     return lines
+
+
+def doubts(results: Results) -> list[str]:
+    return [DoubtCount(**counted).sentence() for counted in results["doubts"]]
 
 
 def exclusions(results: Results) -> str:
@@ -89,7 +96,7 @@ def frozen_cells(row: Row) -> list[str]:
 def notes(row: Row) -> str:
     if row["status"] != "ok":
         return f"{row['status']}: {row['reason']}"
-    found = ["quick"] if row["reduced"] else []
+    found = [STALE] * row["stale"] + ["quick"] * row["reduced"]
     if row["adapted"]:
         found.append(f"adapted: {row['adapted']}")
     if row["refined_lesions"]:

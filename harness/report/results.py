@@ -44,6 +44,7 @@ def compute_results(cohort: Mapping[str, Any], entries: Sequence[Mapping[str, An
         "lesions": sum(patient["lesions"] for patient in patients),
         "exclusions": cohort["exclusions"],
         "accepted": cohort.get("accepted", []),
+        "doubts": cohort.get("doubts", []),
         "folds": len(np.unique(folds)),
         "true_risk": _true_risk(patients, labels, folds),
         "entries": ranked,

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, mannwhitneyu
 
-from harness.cohort.giveaway import associate, association_notes, giveaway_problems
+from harness.cohort.giveaway import associate, label_doubts
 from harness.cohort.load import load_cohort
 from harness.pipeline.benchmarks import read_benchmark
-from harness.pipeline.intake import doubts
 from tests.cohort.support import intake, load, refusal
 from tests.helpers import clinical_rows, write_benchmark
+
+
+def giveaway_problems(cohort):
+    return [doubt.message for doubt in label_doubts(cohort) if doubt.stops]
 
 
 def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
@@ -29,9 +32,8 @@ def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
     ids=["category", "falling number", "filled in for positives", "codes", "two typos"],
 )
 def test_a_giveaway_stops_training_until_it_is_accepted(cell):
-    for purpose in ("cross-validate", "train"):
+    for purpose in ("cross-validate", "train", "evaluate"):
         assert "the column 'leak' alone all but gives the label away" in refusal(intake, cohort_with(cell), purpose)
-    intake(cohort_with(cell), "evaluate")
     intake(cohort_with(cell, keys='clinical = ["leak"]\naccept = ["Leak"]'))
 
 
@@ -67,9 +69,9 @@ def test_auc_and_chance_agree_with_scipy():
 
 def test_site_that_predicts_the_label_is_reported():
     skewed = load(cohort_with(lambda i, label: "AB"[label if i > 9 else 0], keys='site = "leak"'))[0]
-    [note] = association_notes(skewed)
-    assert "Site alone predicts the label (AUC 0.92; positive patients at A: 5 of 35, B: 25 of 25)" in note
-    assert not list(association_notes(load(cohort_with(lambda i, label: "AB"[i // 30], keys='site = "leak"'))[0]))
+    [doubt] = label_doubts(skewed)
+    assert "Site alone predicts the label (AUC 0.92; positive patients at A: 5 of 35, B: 25 of 25)" in doubt.message
+    assert not list(label_doubts(load(cohort_with(lambda i, label: "AB"[i // 30], keys='site = "leak"'))[0]))
 
 
 @pytest.mark.parametrize(
@@ -80,13 +82,11 @@ def test_the_real_cohorts_pass(data, name, patients):
     assert (len(cohort.patients), [*problems, *giveaway_problems(cohort)]) == (patients, [])
 
 
-def test_pathological_stage_is_too_weak_to_stop_a_run_but_is_named(data):
-    from harness.pipeline.staging import Staged
-
+def test_pathological_stage_is_too_weak_a_predictor_but_its_title_stops_a_run(data):
     stage = "ajcc_tumor_pathologic_pt"
     benchmark = read_benchmark(data / "tcga_lihc/benchmark.toml").model_copy(update={"clinical": [stage]})
     cohort, _ = load_cohort(benchmark, data / "tcga_lihc")
     found = associate([lesion.clinical[stage] for lesion in cohort.lesions], list(cohort.labels.values()))
     assert found.auc == pytest.approx(0.80, abs=0.01)
     assert not list(giveaway_problems(cohort))
-    assert f"{stage!r} looks postoperative" in next(doubts(Staged(cohort, None, {})))
+    assert [(doubt.column, doubt.stops) for doubt in cohort.doubts] == [(stage, True)]

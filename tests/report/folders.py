@@ -60,5 +60,5 @@ def unscored(name, status, reason):
 def write_run(path, people, entries, synthetic=True):
     cohort = {"fingerprint": "f", "benchmark": "made-up", "outcome": f"MVI {HOSTILE}", "synthetic": synthetic}
     folder = RunFolder(path)
-    folder.add({**cohort, "seed": 0, "exclusions": {"no label": 3}, "patients": people}, entries, [], {})
+    folder.add({**cohort, "seed": 0, "exclusions": {"no label": 3}, "patients": people}, entries, [], lambda row: False)
     return folder

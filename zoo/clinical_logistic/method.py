@@ -1,4 +1,4 @@
-"""L2 logistic regression on rank-transformed clinical values, with size where there is a mask."""
+"""L2 logistic regression on rank-transformed clinical values, with size where it is given a mask."""
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_tuned_logistic, linear_predictor

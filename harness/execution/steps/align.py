@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
 from harness.execution.steps import Work
 from harness.imaging.geometry import mask_on_grid
 from harness.imaging.registration import register
 from harness.imaging.staged import save_alignment
+
+BLANK_FROM_VOXELS = 10
+"""Fewer can have one value by chance."""
 
 
 def run(work: Work) -> dict[str, Any]:
@@ -22,7 +26,15 @@ def run(work: Work) -> dict[str, Any]:
             "shift_mm": found.shift_mm,
             "rotation_degrees": found.rotation_degrees,
             "gave_up": found.gave_up,
+            "refinement_failed": found.refinement_failed,
         }
     mask = mask_on_grid(mask, image)
     save_alignment(mask, work.out / "grid.json", work.out / "mask.npz")
-    return {"registration": moved}
+    inside = sitk.GetArrayViewFromImage(mask) > 0
+    values = sitk.GetArrayViewFromImage(image)[inside]
+    return {
+        "registration": moved,
+        "median": float(np.median(values)),
+        "is_blank": bool(values.size >= BLANK_FROM_VOXELS and values.min() == values.max()),
+        "touches_edge": any(bool(inside.take([0, -1], axis).any()) for axis in range(3)),
+    }

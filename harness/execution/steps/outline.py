@@ -1,6 +1,5 @@
-"""A picture of one lesion's outline on one aligned image, and what looks wrong about the pair."""
+"""A picture of one lesion's outline on one aligned image."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,13 @@ PIXELS = 192
 CONTEXT_MM = 20.0
 OUTLINE_COLOUR = (255, 200, 0)
 CT_WINDOW = (-100.0, 250.0)
-SOFT_TISSUE_HU = (-30.0, 300.0)
-MIN_SHARE_OF_A_PART = 0.02
 
 
 def run(work: Work) -> dict[str, Any]:
     image = load_float_image(work.files["image"], work.files["grid"])
     mask = load_lesion(work.files["mask"], work.files["grid"])
     sitk.WriteImage(_picture(image, mask, work.spec["is_ct"]), work.out / "outline.jpg", compressionLevel=85)
-    return {"doubts": list(_doubts(image, mask, work.spec["is_ct"]))}
+    return {}
 
 
 def _picture(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> sitk.Image:
@@ -43,19 +40,3 @@ def _picture(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> sitk.Image:
     near = np.any([np.roll(inside, shift, axis) for axis in (0, 1) for shift in (-2, -1, 1, 2)], axis=0)
     colours[near & ~inside] = OUTLINE_COLOUR
     return sitk.GetImageFromArray(colours, isVector=True)
-
-
-def _doubts(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> Iterator[str]:
-    inside = sitk.GetArrayViewFromImage(mask) > 0
-    values = sitk.GetArrayViewFromImage(image)[inside]
-    if values.size > 1 and values.min() == values.max():
-        yield "the image is blank inside the outline"
-    elif is_ct and not SOFT_TISSUE_HU[0] <= np.median(values) <= SOFT_TISSUE_HU[1]:
-        yield f"not soft tissue inside the outline (median {np.median(values):.0f} HU)"
-    if any(inside.take([0, -1], axis).any() for axis in range(3)):
-        yield "the lesion touches the edge of the image"
-    parts = sitk.ConnectedComponent(mask, True)
-    sizes = np.bincount(sitk.GetArrayViewFromImage(parts)[inside])[1:]
-    if sizes.size > 1:
-        stray = np.count_nonzero(sizes < MIN_SHARE_OF_A_PART * values.size)
-        yield f"the mask has {sizes.size} separate parts" + (f", {stray} of them specks" if stray else "")

@@ -34,7 +34,7 @@ def blocks(run: Run) -> Iterator[Block]:
     for row in run.rows:
         for library in row["versions"].items():
             users.setdefault(library, []).append(row["name"])
-    yield f"Libraries that the entries' code uses: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
+    yield f"Libraries that the entries' code used: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
     versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
     yield Table("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
 
@@ -71,6 +71,7 @@ def _entry(row: Record) -> str:
     details = [
         row["name"],
         row.get("citation"),
+        row.get("inputs") and f"on {row['inputs']}",
         row["reduced"] and "with reduced settings",
         row["adapted"] and f"adapted: {row['adapted']}",
     ]

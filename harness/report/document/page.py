@@ -68,6 +68,7 @@ def render(folder: Path, exports: Path) -> str:
     return template.render(
         title=leaderboard.title(run.results),
         heading=leaderboard.heading(run.results),
+        doubts=leaderboard.doubts(run.results),
         synthetic=run.results["synthetic"],
         sections=sections,
         most_rows=MOST_ROWS,

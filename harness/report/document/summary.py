@@ -68,6 +68,8 @@ def _limits(run: Run) -> Iterator[str]:
         yield f"Only the {len(run.external)} external patients speak for other sites; their results are given apart."
     else:
         yield "There is no external validation, so nothing here shows how an entry does at another hospital."
+    if stale := [row for row in run.rows if row["stale"]]:
+        yield f"Stale, that is, made with earlier code or settings than the other rows: {_names(stale)}."
     if reduced := [row for row in run.rows if row["reduced"]]:
         yield f"Run with reduced settings, and so no test of the published method: {_names(reduced)}."
     if adapted := [row for row in run.rows if row["adapted"]]:
