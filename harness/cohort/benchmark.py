@@ -84,6 +84,7 @@ class Benchmark(Strict):
     features: Texts = []
     accept: Texts = []
     missing: Texts = []
+    exclude_patients: Texts = []
     outcome: str = "MVI"
     folds: int = Field(5, ge=2, le=100)
     fold_column: str | None = None

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.cohort import numbers, paths, titles
+from harness.cohort.categories import canonical
 from harness.cohort.identifiers import FEW_VALUES, are_serial
 from harness.cohort.table import Table, plain
-from harness.cohort.values import NA_SPELLINGS, NO_NUMBER, canonical
+from harness.cohort.values import NA_SPELLINGS, NO_NUMBER
 
 UNKNOWN = "CHOOSE A COLUMN"
 POSITIVE = {"1", "yes", "true", "y", "m1", "m2", "micro", "positive", "pos", "present", "+", "mvi+", "有", "阳性", "是"}

@@ -2,22 +2,30 @@
 
 import fnmatch
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.cohort.benchmark import Benchmark, Choice, is_count
+from harness.cohort.categories import canonical, usual_spellings
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
 from harness.cohort.table import Row, Table, plain, read_table
-from harness.cohort.values import NA_SPELLINGS, Cells, canonical, label_meanings, usual_spellings
+from harness.cohort.values import NA_SPELLINGS, Cells, label_meanings
+from harness.config import did_you_mean
 from harness.errors import InputError
 from harness.imaging.sources import Pick
 
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "合计", "总计", "平均")
+LEFT_OUT_BY_NAME = "listed under exclude_patients"
+
+AsTrained = Mapping[str, Sequence[str] | None]
+"""By clinical column, the categories that a frozen model met in training, or None where it met numbers."""
 
 
-def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) -> tuple[Cohort, list[str]]:
+def load_cohort(
+    benchmark: Benchmark, folder: Path, *, labelled: bool = True, as_trained: AsTrained | None = None
+) -> tuple[Cohort, list[str]]:
     """The cohort and its problems, returned so that the caller can list those of the images with them.
 
     Raises InputError when the table is too broken to look further.
@@ -28,11 +36,14 @@ def load_cohort(benchmark: Benchmark, folder: Path, *, labelled: bool = True) ->
     path = folder / Path(benchmark.table.replace("\\", "/")).expanduser()
     table = read_table(path, [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
     reader = _Reader(benchmark, table, roles)
+    named_out = reader.leave_out(benchmark.exclude_patients)
     table = reader.table
     labels = reader.labels() if labelled else {}
-    excluded = reader.excluded_patients(labels)
+    excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, LEFT_OUT_BY_NAME)
     rows = [row for row in table.rows if reader.patient(row) and reader.patient(row) not in excluded]
-    lesions = sorted(reader.lesions(rows, labels), key=lambda lesion: (plain(lesion.patient), lesion.name))
+    lesions = sorted(
+        reader.lesions(rows, labels, as_trained or {}), key=lambda lesion: (plain(lesion.patient), lesion.name)
+    )
     named = filter(None, (benchmark.site, *benchmark.clinical))
     spellings = {name: usual_spellings(reader.cell(row, name) for row in rows) for name in named}
     cohort = Cohort(benchmark, table.path, lesions, dict(sorted(Counter(excluded.values()).items())), spellings)
@@ -82,6 +93,19 @@ class _Reader:
         cell = self.cell(row, self.benchmark.patient)
         return "" if plain(cell) in NA_SPELLINGS else cell
 
+    def leave_out(self, ids: Sequence[str]) -> set[str]:
+        """Drops these patients' rows before any other cell of theirs is read, and returns those that it found."""
+        present = {plain(patient): patient for patient in map(self.patient, self.table.rows) if patient}
+        self.problems += [
+            f"{self.table.path}: `exclude_patients` lists {patient!r}, but the table has no such patient"
+            + did_you_mean(patient, present.values())
+            for patient in ids
+            if plain(patient) not in present
+        ]
+        found = present.keys() & set(map(plain, ids))
+        self.table = replace(self.table, rows=[row for row in self.table.rows if plain(self.patient(row)) not in found])
+        return {present[patient] for patient in found}
+
     def labels(self) -> dict[int, int | str]:
         """By row number: the class, or the reason for exclusion."""
         label = self.benchmark.label
@@ -130,15 +154,16 @@ class _Reader:
                 hint = "" if self.benchmark.lesion else "; if they are two lesions, name a `lesion` column"
                 yield f"{where}: duplicate of row {twin.number} (patient {patient!r}){hint}"
 
-    def lesions(self, rows: Sequence[Row], labels: dict[int, int | str]) -> Iterator[Lesion]:
+    def lesions(self, rows: Sequence[Row], labels: dict[int, int | str], as_trained: AsTrained) -> Iterator[Lesion]:
         benchmark = self.benchmark
         measured = [name for name in benchmark.clinical if name not in benchmark.categories]
         number_columns = [self.columns[name] for name in (*measured, *self.feature_names)]
         cells = Cells(self.table, rows, benchmark.missing, number_columns, self.problems)
         clinical: dict[str, Sequence[float | str | None]] = {}
         for name in sorted(benchmark.clinical):
-            is_number = name in measured and cells.holds_numbers(self.columns[name])
-            clinical[name] = (cells.numbers if is_number else cells.categories)(self.columns[name])
+            column, known = self.columns[name], as_trained.get(name)
+            is_number = known is None if name in as_trained else name in measured and cells.holds_numbers(column)
+            clinical[name] = cells.numbers(column) if is_number else cells.categories(column, known)
         features = {name: cells.numbers(self.columns[name]) for name in self.feature_names}
         risks = cells.numbers(self.columns[benchmark.true_risk]) if benchmark.true_risk in self.columns else None
         for index, row in enumerate(rows):

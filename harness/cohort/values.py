@@ -1,34 +1,20 @@
 """The meaning of cells: missing values, labels, numbers and categories."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness.cohort import numbers
+from harness.cohort import categories, numbers
 from harness.cohort.benchmark import Label
-from harness.cohort.table import Row, Table, plain
+from harness.cohort.categories import canonical
+from harness.cohort.table import Row, Table
 from harness.errors import InputError
 
 NA_SPELLINGS = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
 # Among categories, "-" often means negative.
 NO_NUMBER = ("-", "--", "–", "—", "/", ".", "?")
 NO_LABEL = "no label"
-
-
-def canonical(text: str) -> str:
-    """One spelling for a label or category: `1.0`, `1,0` and `1` agree, as do `Yes` and `yes `."""
-    whole = re.fullmatch(r"(-?\d+)[.,]0+", plain(text))
-    return whole[1] if whole else plain(text)
-
-
-def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
-    """From each canonical form to its commonest spelling, where they differ by more than `1.0` from `1`."""
-    times = Counter(" ".join(cell.split()) for cell in cells)
-    usual = {canonical(text): text for text in sorted(times, key=lambda text: (times[text], text))}
-    return {key: text for key, text in sorted(usual.items()) if key != text and key == plain(text)}
 
 
 def label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str]:
@@ -59,8 +45,10 @@ class Cells:
     """Where to look for the table's decimal mark when a column does not show its own."""
     problems: list[str] = field(default_factory=list)
 
-    def categories(self, column: int) -> list[str | None]:
-        return [None if self.is_missing(row.cells[column]) else canonical(row.cells[column]) for row in self.rows]
+    def categories(self, column: int, known: Sequence[str] | None = None) -> list[str | None]:
+        texts = [None if self.is_missing(row.cells[column]) else canonical(row.cells[column]) for row in self.rows]
+        names = categories.as_known(set(filter(None, texts)), known or ())
+        return [names[text] if text else None for text in texts]
 
     def numbers(self, column: int) -> list[float]:
         read = self._readings(column)
