@@ -53,6 +53,11 @@ class ModelInputs(Strict):
         return [*self.numbers, *self.categories, *self.features]
 
     @property
+    def clinical(self) -> dict[str, list[str] | None]:
+        """Each clinical column with its categories, or with None where it held numbers."""
+        return {**dict.fromkeys(self.numbers), **self.categories}
+
+    @property
     def informative_columns(self) -> list[str]:
         """Those that a model can have learned from."""
         idle = {*self.empty, *self.constant}

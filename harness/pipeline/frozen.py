@@ -1,6 +1,5 @@
 """A bundle joined with its local code, and held against a new cohort."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,7 +98,7 @@ class FrozenModel:
         if problems := list(self._benchmark_problems(benchmark, allow_synthetic)):
             raise InputError(problems)
         inputs = self.config.inputs
-        columns = {"clinical": [*inputs.numbers, *inputs.categories], "categories": list(inputs.categories)}
+        columns = {"clinical": list(inputs.clinical), "categories": list(inputs.categories)}
         return benchmark.model_copy(update=columns if inputs.features else columns | {"features": []})
 
     def narrowed(self, benchmark: Benchmark) -> Benchmark:
@@ -124,11 +123,7 @@ class FrozenModel:
             raise InputError(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
         sources = {name: titles[plain(name)] for name in inputs.features}
         lesions = [
-            replace(
-                lesion,
-                clinical={k: math.nan if v is None and k in inputs.numbers else v for k, v in lesion.clinical.items()},
-                features={name: lesion.features[title] for name, title in sources.items()},
-            )
+            replace(lesion, features={name: lesion.features[title] for name, title in sources.items()})
             for lesion in cohort.lesions
         ]
         used = set(map(plain, inputs.informative_columns))
@@ -171,17 +166,13 @@ class FrozenModel:
         if self._needs_mask and not benchmark.has_masks:
             yield f"{name} needs a mask of each lesion"
         listed = set(map(plain, benchmark.clinical))
-        if absent := [column for column in (*inputs.numbers, *inputs.categories) if plain(column) not in listed]:
+        if absent := [column for column in inputs.clinical if plain(column) not in listed]:
             yield f"{name} needs these in the benchmark's `clinical`: {', '.join(absent)}"
         if inputs.features and not benchmark.features:
             yield f"{name} was trained on feature columns, such as {inputs.features[0]!r}; list them in `features`"
 
     def _value_problems(self, cohort: Cohort) -> Iterator[str]:
         inputs = self.config.inputs
-        for column in inputs.numbers:
-            for lesion in cohort.lesions:
-                if isinstance(value := lesion.clinical[column], str):
-                    yield f"{cohort.where(lesion)}, column {column!r}: {value!r}, where the model expects a number"
         for column, known in inputs.categories.items():
             filled = [lesion for lesion in cohort.lesions if lesion.clinical[column] is not None]
             new = [lesion for lesion in filled if lesion.clinical[column] not in known]

@@ -12,7 +12,7 @@ from harness.cohort.giveaway import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
 from harness.console import say
-from harness.doubts import Doubt
+from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
 from harness.pipeline.frozen import FrozenModel
 from harness.pipeline.outline_doubts import outline_doubts
@@ -41,7 +41,8 @@ def examine(
     benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
 ) -> tuple[Staged, list[str]]:
     """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
-    cohort, problems = load_cohort(benchmark, folder, labelled=purpose != "predict")
+    as_trained = model.config.inputs.clinical if model else None
+    cohort, problems = load_cohort(benchmark, folder, labelled=purpose != "predict", as_trained=as_trained)
     if model:
         cohort, misfits = model.fit_cohort(cohort)
         problems += misfits
@@ -79,3 +80,5 @@ def _warn(doubts: Sequence[Doubt]) -> None:
             say(f"Note: {message}.", "yellow")
         if len(own) > SHOWN_OF_A_KIND:
             say(f"There are {len(own) - SHOWN_OF_A_KIND} more notes of this kind.", "yellow")
+    for counted in count_doubts(doubt for doubt in doubts if doubt.accepted):
+        say(counted.sentence(), "yellow")

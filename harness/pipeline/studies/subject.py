@@ -11,6 +11,7 @@ from harness.cohort.benchmark import Benchmark
 from harness.cohort.folds import assign_folds
 from harness.console import say
 from harness.contract.manifest import Budget
+from harness.doubts import count_doubts
 from harness.entries import BUILT_IN, Entry, select_entries
 from harness.errors import EntryFailed, InputError
 from harness.execution.group import Group
@@ -101,6 +102,7 @@ class Subject:
             f"{sum(self.labels[p] for p in self.fold_of)} positive, in {len(set(self.fold_of.values()))} folds. "
             + leaderboard.exclusions({"exclusions": cohort.exclusions}),
             SYNTHETIC if self.benchmark.synthetic else "Data: real.",
+            *(counted.sentence() for counted in count_doubts(cohort.doubts)),
         ]
         if external := len(cohort.patients) - patients:
             lines.append(f"Not used: the {external} patients of the external sites.")

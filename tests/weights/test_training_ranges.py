@@ -1,0 +1,87 @@
+"""A frozen model holds new patients against its training data."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.cohort.model import Cohort, Lesion
+from harness.execution.placement import Placement
+from harness.hub.config import ModelInputs
+from harness.pipeline.staging import Staged
+from harness.pipeline.train import train
+from harness.pipeline.training_ranges import column_ranges, range_doubts
+from tests.cohort.support import written
+from tests.helpers import cli, clinical_rows, image_cohort, image_rows, lesion, read_rows, write_benchmark
+
+LOCAL = Placement("local", 1)
+
+
+def lesions(values):
+    return [Lesion(i + 2, f"p{i}", "", None, "", {}, {}, {"x": float(v)}, {}) for i, v in enumerate(values)]
+
+
+def doubts(training, new):
+    inputs = ModelInputs.model_construct(column_ranges=column_ranges(lesions(training), ["x"]))
+    return list(range_doubts(Staged(Cohort(None, Path("t.csv"), lesions(new), {}), None, {}), [], inputs))
+
+
+def predict(benchmark, *more):
+    done = cli("predict", "bundle", "--benchmark", benchmark, "--out", "out.csv", "--jobs", 1, *more)
+    return done.stderr if done.returncode else read_rows("out.csv")
+
+
+@given(st.integers(0, 10**6), st.sampled_from([(0.15, 10), (0.5, 17.1), (0.3, 88.4), (1.8, 1000)]), st.booleans())
+def test_any_other_unit_is_refused_and_the_same_one_is_not(seed, spread_and_unit, smaller):
+    """Albumin, bilirubin, creatinine and AFP, each with its usual spread and its other unit."""
+    rng, (spread, unit) = np.random.default_rng(seed), spread_and_unit
+    training, new = (rng.lognormal(2, spread, patients) for patients in (100, 30))
+    assert not any(doubt.stops for doubt in doubts(training, new))
+    assert any(doubt.stops for doubt in doubts(training, new / unit if smaller else new * unit))
+
+
+def test_another_population_is_no_other_unit():
+    rng = np.random.default_rng(0)
+    assert not doubts(rng.random(200) < 0.1, rng.random(200) < 0.9)
+    assert not any(doubt.stops for doubt in doubts(rng.normal(68, 9, 200), rng.normal(52, 10, 200)))
+    assert not any(doubt.stops for doubt in doubts(rng.lognormal(3, 3, 200), rng.lognormal(5, 3, 200)))
+
+
+@pytest.mark.parametrize(("far", "stops"), [(1, False), (9, False), (10, True)])
+def test_ten_far_patients_stop_and_fewer_are_noted(far, stops):
+    found = doubts(np.linspace(-2, 2, 50), [50] * far + [0] * 40)
+    assert [(doubt.patient, doubt.stops) for doubt in found] == [(f"p{i}", stops) for i in range(far)]
+
+
+def test_the_note_names_the_column_and_accept_overrides_a_refusal():
+    def cohort(folder, rows):
+        return write_benchmark(folder, rows, 'clinical = ["age", "afp"]')
+
+    train("clinical_logistic", cohort("old", clinical_rows(40)), Path("bundle"), LOCAL)
+    rows = clinical_rows(12, seed=1)
+    assert list(predict(cohort("new", rows))[0]) == ["patient", "probability"]
+    rows = [row | {"afp": 1000 * row["afp"]} for row in rows]
+    rows[1]["age"] = 640
+    assert "column 'afp'" in predict(cohort("new", rows))
+    notes = [row["note"] for row in predict("new/benchmark.toml", "--accept", "AFP")]
+    assert all(note.startswith("accepted: values are far from those of the training cohort (afp)") for note in notes)
+    assert ["(age)" in note for note in notes] == [i == 1 for i in range(12)]
+
+
+def test_a_column_that_never_varied_may_be_empty():
+    def cohort(folder, seed, cell):
+        return write_benchmark(folder, [row | {"a0": cell} for row in clinical_rows(seed=seed)], 'features = ["a*"]')
+
+    train("radiomics_logistic", cohort("old", 0, 0), Path("bundle"), LOCAL)
+    assert predict(cohort("new", 1, "")) == predict(cohort("new", 1, 0)) != []
+    assert list(read_rows("out.csv")[0]) == ["patient", "probability"]
+
+
+def test_one_scan_unlike_the_training_scans_is_refused():
+    train("radiomics_logistic", image_cohort("old"), Path("bundle"), LOCAL)
+    rows = image_rows("new", patients=1, seed=1)
+    written(lesion(5)[0] - 700, f"new/{rows[0]['ct']}")
+    assert "row 2: new/case-000_ct.nii.gz: its lesion density in HU is -5" in predict(image_cohort("new", rows))
+    assert "(ct_arterial)" in predict("new/benchmark.toml", "--accept", "ct_arterial")[0]["note"]
