@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from harness.config import ImageName, Strict
 from harness.contract.manifest import Budget
@@ -18,6 +18,11 @@ def _as_texts(value: Any) -> list[Any]:
 
 
 Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+Missing = Annotated[
+    Annotated[Texts, Tag("list")] | Annotated[dict[str, Texts], Tag("table")],
+    Discriminator(lambda value: "table" if isinstance(value, dict) else "list"),
+]
+EVERY_COLUMN = "*"
 
 
 class Label(Strict):
@@ -83,7 +88,7 @@ class Benchmark(Strict):
     categories: Texts = []
     features: Texts = []
     accept: Texts = []
-    missing: Texts = []
+    missing: Missing = []
     exclude_patients: Texts = []
     outcome: str = "MVI"
     folds: int = Field(5, ge=2, le=100)
@@ -128,6 +133,11 @@ class Benchmark(Strict):
         if problems:
             raise ValueError("; ".join(problems))
         return self
+
+    @property
+    def missing_codes(self) -> dict[str, list[str]]:
+        """By title or pattern of titles."""
+        return self.missing if isinstance(self.missing, dict) else {EVERY_COLUMN: self.missing}
 
     @property
     def drawn_on(self) -> str | None:

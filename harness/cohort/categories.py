@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from harness.cohort.table import plain
+from harness.cohort.rows import plain
 
 YES = "yes y 1 true t present positive pos p + (+) ✓ ✔ √ 有 是 阳性 陽性 あり 예 ja j oui sí si sì sim tak evet да"
 NO = "no n 0 false f absent negative neg - (-) ✗ 无 無 否 阴性 陰性 なし 아니오 nein nee non não nao nie hayır нет"
@@ -12,14 +12,17 @@ MALE = "male m man men 男 男性 남 männlich homme masculin masculino maschio
 FEMALE = (
     "female f w woman women 女 女性 여 weiblich femme féminin femenino feminino femmina kobieta kadın ж жен женский"
 )
-GRADES = ("i 1", "ii 2", "iii 3", "iv 4")
+GRADES = ("0", "i 1", "ii 2", "iii 3", "iv 4")
 VOCABULARIES = [
     {word: meaning.split()[0] for meaning in meanings for word in meaning.split()}
     for meanings in ((YES, NO), (MALE, FEMALE), GRADES)
 ]
 """Each leads from a spelling to the name of its meaning."""
-SHORT_FORMS = (r"[a-z]", r"[0-2]", r"[-+±()]+")
-"""A letter, digit or sign has its usual meaning only where all of its sort have one: not `1` beside `2`."""
+SHORT_FORMS = (r"[a-tv-z]", r"[0-2]", r"[-+±()]+")
+"""A letter, digit or sign has its usual meaning only where all of its sort have one: not `1` beside `2`.
+
+`U` is left aside, since it stands for "unknown".
+"""
 
 
 def canonical(text: str) -> str:
@@ -59,11 +62,27 @@ def as_known(texts: Collection[str], known: Sequence[str]) -> dict[str, str]:
     return found | {name: name for name in known}
 
 
+def maybe_alike(names: Collection[str]) -> tuple[str, str] | None:
+    """A code and a word that could not be merged and may still mean the same, as in `1`, `2`, `male` and `female`."""
+    for vocabulary in VOCABULARIES[:2]:
+        words = {vocabulary[name]: name for name in sorted(names) if name in vocabulary and len(name) > 1}
+        for name in sorted(names):
+            if len(name) == 1 and name != "-" and vocabulary.get(name) in words:
+                return name, words[vocabulary[name]]
+        spelled = sorted(name for name in names if name in vocabulary and name.isalpha())
+        codes = sorted({"0", "1", "2"}.intersection(names))
+        if len(codes) > 1 and len({vocabulary[name] for name in spelled}) > 1:
+            return codes[0], spelled[0]
+    return None
+
+
 def _meanings_in(vocabulary: dict[str, str], texts: Collection[str]) -> dict[str, str]:
     found = {text: vocabulary[text] for text in texts if text in vocabulary}
     for form in SHORT_FORMS:
         short = {text for text in texts if re.fullmatch(form, text)}
-        if not short <= found.keys() or short == {"-"}:  # Without a plus, a dash may stand for "not known".
+        # Two letters are two meanings. Without a plus, a dash may stand for "not known".
+        letters = [found.get(text) for text in short if text.isalpha()]
+        if not short <= found.keys() or len(set(letters)) < len(letters) or short == {"-"}:
             found = {text: meaning for text, meaning in found.items() if text not in short}
     return found
 

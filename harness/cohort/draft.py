@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.cohort import numbers, paths, titles
+from harness.cohort import numbers, paths, titles, units
 from harness.cohort.categories import canonical
 from harness.cohort.identifiers import FEW_VALUES, are_serial
 from harness.cohort.table import Table, plain
@@ -30,7 +30,7 @@ class Draft:
         self.table = table
         self.left_out: dict[str, str] = {}
         """Why, by column."""
-        self.open_questions: list[str] = []
+        self.open_questions = [doubt.message for doubt in table.doubts]
         every = {cell for row in table.rows for cell in row.cells if not cell[:1].isdigit()}
         self.missing = {cell for cell in every if re.fullmatch(LOOKS_MISSING, plain(cell))}
         self.cells = {title: self._filled(i) for i, title in enumerate(table.header) if title}
@@ -59,6 +59,7 @@ class Draft:
             f"table = {_quoted(table_path)}",
             *([f"sheet = {_quoted(self.table.sheet)}"] if self.table.sheet else []),
             *([f"encoding = {_quoted(encoding)}"] if encoding else []),
+            *(f"# {_quoted(doubt.message)[1:-1]}" for doubt in self.table.doubts),
             'outcome = "MVI"  # what the label means; the leaderboard shows it',
             f"patient = {self._required(self.patient, 'patient', 'the patient ids')}",
         ]
@@ -119,16 +120,16 @@ class Draft:
     def _reason_to_leave_out(self, title: str) -> str | None:
         if titles.suggests(title, titles.BOOKKEEPING):
             return "looks like bookkeeping, not a measurement"
+        if found := titles.postoperative(title, self.table.groups[self.table.column(title)]):
+            return f"looks postoperative ({found.why}), and could give the label away"
         if titles.suggests(title, titles.FEATURE):
             return None
-        if why := titles.postoperative(title):
-            return f"looks postoperative ({why}), and could give the label away"
         if titles.suggests(title, titles.IDENTIFIER) or self._share(title, re.compile(LOOKS_LIKE_DATE).fullmatch) > 0.5:
             return "looks like an identifier or a date"
         if titles.suggests(title, titles.OUTCOME):
             return "looks like an outcome, and could give the label away"
         cells = self.cells[title]
-        if len(set(cells)) > max(5, 0.8 * len(cells)) and self._share(title, numbers.readings) < 0.5:
+        if len(set(cells)) > max(5, 0.8 * len(cells)) and self._share(title, _is_number) < 0.5:
             return "nearly every row has its own text, like an identifier"
         if len(set(cells)) > FEW_VALUES and all(map(str.isdecimal, cells)) and are_serial(title, [*map(float, cells)]):
             return "looks like an identifier or a date"
@@ -196,6 +197,10 @@ class Draft:
             is_exact = len(own) > 1 and not any(fnmatch.fnmatchcase(title, plain(pattern)) for title in others)
             patterns += [pattern] if is_exact else map(glob.escape, own)
         return patterns
+
+
+def _is_number(cell: str) -> bool:
+    return bool(numbers.readings(units.split(cell)[0]))
 
 
 def _subject(title: str) -> set[str]:

@@ -69,6 +69,8 @@ class Cohort:
     """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
     doubts: Sequence[Doubt] = ()
     """Those that the table alone shows."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, the unit of its numbers, where its cells name one."""
 
     @cached_property
     def patients(self) -> dict[str, list[Lesion]]:

@@ -3,47 +3,96 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from harness.cohort.table import WorkbookNumber
+from harness.cohort.rows import WorkbookNumber
 
-_BOUND = re.compile(r"^(?:[<>]=?|[≤≥])\s*")
+Readings = dict[str, float]
+"""A cell's value under each decimal mark that makes it a number."""
+
+BOUND_SIGNS = frozenset("<>≤≥＜＞﹤﹥≦≧⩽⩾")
+_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("≤≦⩽", "<=") | dict.fromkeys("≥≧⩾", ">="))
+_BOUND = re.compile(r"^([<>]=?)\s*")
 _SPELLINGS = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     )
     for mark, other in ((".", ","), (",", "."))
 }
+_USUAL = re.compile(r"-?[0-9]{1,99}(\.(?:[0-9]{4,}|[0-9]{1,2}))?")
+"""Nearly every cell of a wide table, which makes a shortcut worth having."""
+_FLOAT = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
+_FROM_PYTHON = re.compile(rf"\(?({_FLOAT})(?=[-+])({_FLOAT})[ji]\)?|(?:array|np\.float\d+)\(({_FLOAT})\)")
 
 
-def readings(cell: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that makes it a number. `>1210` is its bound."""
+def readings(cell: str) -> Readings:
+    """`>1210` is its bound."""
     if isinstance(cell, WorkbookNumber):
         return dict.fromkeys(_SPELLINGS, float(cell))
+    if usual := _USUAL.fullmatch(cell):
+        return {".": float(cell)} if usual[1] else dict.fromkeys(_SPELLINGS, float(cell))
     if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
         return {}
-    text = _BOUND.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"))
+    text = _BOUND.sub("", _normal(cell))
     values = {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(text)
     }
-    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+    return {mark: value for mark, value in (values or _from_python(text)).items() if math.isfinite(value)}
 
 
 def bound(cell: str) -> str:
-    """`<` for an upper bound, `>` for a lower one, and empty for a plain value."""
-    return {"<": "<", "≤": "<", ">": ">", "≥": ">"}.get(unicodedata.normalize("NFKC", cell[:1]), "")
+    """`<`, `<=`, `>` or `>=`, and empty for a plain value."""
+    found = _BOUND.match(_normal(cell)) if cell[:1] in BOUND_SIGNS else None
+    return found[1] if found else ""
 
 
-def proven_marks(cells: Iterable[dict[str, float]]) -> set[str]:
+def proven_marks(cells: Iterable[Readings]) -> set[str]:
     """The decimal marks of cells that can be read in only one way, such as `2,5` and unlike `1,250`."""
     return {mark for cell in cells if len(cell) == 1 for mark in cell}
 
 
-def settle(cell: dict[str, float], marks: set[str]) -> float | None:
+def settle(cell: Readings, marks: Iterable[str]) -> float | None:
     """The cell's one value, given the marks its neighbours use; None if that leaves it open."""
     values = set(cell.values())
     if len(values) > 1:
         values = {cell[mark] for mark in marks}
     return values.pop() if len(values) == 1 else None
+
+
+def may_group_thousands(
+    mark: str, typed: Mapping[int, str], read: Mapping[int, Readings], separator: str | None
+) -> bool:
+    """Whether cells such as `1,250` look like thousands, although other cells make `mark` the decimal mark.
+
+    True decimals seldom come out whole, and they also come as `0,125`. Thousands stand among whole hundreds.
+    """
+    unsure = [typed[i] for i, cell in read.items() if len(set(cell.values())) > 1 and mark in typed[i]]
+    proofs = [typed[i] for i, cell in read.items() if cell.keys() == {mark}]
+    other = "." if mark == "," else ","
+    if not unsure or any(other in cell or re.search(rf"[{mark}]\d{{3}}", cell) for cell in proofs):
+        return False
+    whole = [cell[mark] for cell in read.values() if len(cell) == 2 and cell["."] == cell[","] and cell[mark]]
+    among_whole = len(whole) > len(proofs) and max(whole) >= 100
+    outnumber = len(unsure) > max(len(proofs), 1)
+    if mark == "." and separator != ";":
+        return among_whole and outnumber
+    # Nobody who shortens 3,500 to 3,5 leaves the zero on 1,250.
+    keep_zeros = bool(proofs) and any(cell.endswith("0") for cell in unsure)
+    is_foreign = mark == "." or separator != ";"
+    return (among_whole and (outnumber or is_foreign)) or (outnumber and keep_zeros)
+
+
+def _normal(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).translate(_SIGNS)
+
+
+def _from_python(text: str) -> Readings:
+    """PyRadiomics writes some values as `(0.56+0j)`, with an imaginary part that is only a rounding error."""
+    found = _FROM_PYTHON.fullmatch(text)
+    try:
+        value = complex(float(found[1] or found[3]), float(found[2] or 0)) if found else math.nan
+    except ValueError:
+        return {}
+    return {".": value.real} if abs(value.imag) <= 1e-6 * max(abs(value.real), 1e-6) else {}

@@ -1,7 +1,9 @@
-"""What a column's title suggests. These are guesses, for drafts and warnings; they never decide a result."""
+"""What a column's title suggests. These are guesses, for drafts and doubts."""
 
 import re
 import unicodedata
+from functools import partial
+from typing import NamedTuple
 
 PATIENT = (
     r"\b(patient|subject|case|study|pat|pt) ?(id|no|nr|number|code|barcode)\b|^(patient|subject|case|id|pid)$|编号"
@@ -21,7 +23,8 @@ LABELS = (
 )
 MASK = r"mask|\bseg|\broi\b|\bvoi\b|label|contour|rtstruct|outline|勾画|分割"
 FOLDER = r"\b(path|folder|dir|directory|dicom|file|images?|scan)\b|路径"
-FEATURE = r"\b(original|wavelet|log sigma|lbp|firstorder|glcm|glrlm|glszm|gldm|ngtdm)\b"
+_FEATURE_CLASS = r"\b(wavelet|log sigma|lbp|firstorder|glcm|glrlm|glszm|gldm|ngtdm)\b"
+FEATURE = rf"\boriginal\b|{_FEATURE_CLASS}"
 BOOKKEEPING = r"\bdiagnostics\b|\b(fold|split|series|comments?|notes?|remarks?)\b|^(phase|echo|segment|unnamed.*)$|备注"
 IDENTIFIER = (
     r"\b(id|uid|mrn|(sur|first|last)?name|initials|accession|barcode|dob|birth\w*|date|phone|address|postcode|zip)\b"
@@ -29,20 +32,43 @@ IDENTIFIER = (
     r"|\b(record|hospital|admission|patient|case|chart|study|subject|serial|specimen|pathology) (no|nr|number)\b"
     rf"|姓名|{_NUMBER_IN_CHINESE}|日期|电话|地址|身份证"
 )
-_PREOPERATIVE = r"\b(pre ?op\w*|preresection|child|pugh|albi|bclc|cnlc|ecog|radiolog\w*|imaging)\b|术前"
-_POSTOPERATIVE = {
-    # `pT` is two words; `PT`, the prothrombin time, is one.
-    "a pathology finding": (
-        r"patholog|histolog|edmondson|differentiat|\b(mvi|microvascular|p [tnm]|p ?tnm|ki ?67|ck ?19|ishak|metavir)\b"
-        r"|(vascular|capsul\w+|neural) invasion|(resection|surgical) margin|satellite|卫星|病理|分化|微血管|脉管|切缘"
-    ),
+_SURGERY = r"(op|operation|surg\w*|resection|hepatectomy|transplant\w*)"
+_AFTER_SURGERY = (
+    rf"\b(post|after|intra) ?{_SURGERY}\b|\b(post|intra|pos|po) ?op(er|$)|\bpostop|\bpod ?\d|\bnach op"
+    r"|术后|術後|术中|術中|수술 ?후|послеоп|ameliyat sonra"
+)
+_HISTORY = r"\b(history|hx|previous\w*|prior|past|family)\b|既往|病史|家族"
+_BEFORE_SURGERY = rf"\b(pre ?op\w*|pra ?op\w*|(pre|before) ?({_SURGERY}|treatment)|baseline|planned)\b|术前|術前"
+_IMAGING = r"\b(radiolog\w*|imaging|ct|mri?|ceus|ultrasound)\b|影像"
+_CLINICAL_GRADE = r"\b(child|pugh|albi|bclc|cnlc|ecog)\b"
+_ESTIMATE = r"biops|predict|suspect|\b(risk|expect\w*|probab\w*)\b|\bclinic\w* ?(and )?patholog|穿刺|活检|预测|临床病理"
+_TIME = r" ?(time|event|status|censor\w*|months?|mo|days?|years?)"
+_EVENT = (
+    r"recurrence|relapse|re[cz]idiv|surviv(?!in)|sobrevi|supervivencia|uberleben|follow ?up|(?<!neo )\badjuvant"
+    r"|blood loss|hospital stay|length of stay|(operati\w+|surgery) (time|duration)|clavien|(disease|progression) free"
+    rf"|\b((os|ttr){_TIME}|(dfs|rfs|pfs|dss)({_TIME})?)\b"
+    r"|\b(death|dead|died|deceased|alive|mortality|vital status|phlf|survie)\b"
+    r"|^os$|\b(year|yr|\dy) os\b|复发|復發|再発|재발|生存|생존|死亡|随访|住院(时间|天数)|рецидив|выживаем"
+)
+# `pT` is two words; `PT`, the prothrombin time, is one. `R1` and `R2` are also readers and relaxation rates.
+_TISSUE = (
+    r"path?olog|\b(hi|i)stolog|edmond?son|(?<!cluster of )differentiat|differenzier|immunohisto"
+    r"|\b(mvi|lvi|lvsi|pni status|vetc|mtm|ihc|r0|r[12] (resection|margin)|r status|y?p [tn]|y?p ?tnm|p stage)\b"
+    r"|\b(ki ?67|ck ?19)\b|macrotrabecular|micro ?satellite (nodul|lesion)|(resection|surgical) margin|margin status"
+    r"|(micro ?(vascular|vessel|scopic \w+)|lympho ?vascular|lymphatic|neural) ?(invasion|infiltration)"
+    r"|病理|分化|微血管|脉管|切缘|免疫组化|병리|гистолог"
+)
+_MAYBE = {
+    "it may be a pathology finding": r"(vascular|capsul\w+) ?invasion|microvascular|satellite|\b(ishak|metavir)\b|卫星",
     "a stage or grade": r"\b(stage|staging|grade|grading|tnm|ajcc|uicc)\b|分期|分级",
-    "an event after surgery": (
-        r"recurr|relapse|surviv|follow ?up|post ?op|\badjuvant|blood loss|hospital stay|length of stay"
-        r"|\b((os|dfs|rfs|pfs) ?(time|event|status)?|ttr|death|dead|died|alive|vital status)\b"
-        r"|^(status|event)$|复发|生存|死亡|随访|术后"
-    ),
+    "it may be an event after surgery": r"\brecur|complication|transfusion|\bttr\b|^(status|event|outcomes?)$|并发症",
 }
+
+
+class Timing(NamedTuple):
+    why: str
+    certain: bool
+    """False where the title may also be an imaging sign or a clinical grade."""
 
 
 def words(title: str) -> str:
@@ -55,11 +81,32 @@ def suggests(title: str, pattern: str) -> bool:
     return bool(re.search(pattern, words(title)))
 
 
-def postoperative(title: str) -> str | None:
-    """Why the column looks as if it were known only after surgery."""
-    if suggests(title, _PREOPERATIVE):
+def postoperative(title: str, group: str = "") -> Timing | None:
+    """Why the column looks as if it were known only after surgery, by its title or by the `group` title above it."""
+    own, above = _timing(title), _timing(group)
+    if own and own.certain:
+        return own
+    if above and not suggests(title, f"{_BEFORE_SURGERY}|{_HISTORY}"):
+        return above
+    return None if suggests(group, f"{_BEFORE_SURGERY}|{_IMAGING}") else own
+
+
+def _timing(title: str) -> Timing | None:
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", title))
+    has = partial(re.search, string=words(unaccented))
+    if not title or has(_HISTORY):
         return None
-    return next((why for why, pattern in _POSTOPERATIVE.items() if suggests(title, pattern)), None)
+    if has(_AFTER_SURGERY):
+        return Timing("the title says so", True)
+    if has(_BEFORE_SURGERY):
+        return None
+    if has(_EVENT):
+        return Timing("an event during or after surgery", not has(_ESTIMATE))
+    if has(_IMAGING) or has(_FEATURE_CLASS):
+        return None
+    if has(_TISSUE):
+        return Timing("a pathology finding", not has(_ESTIMATE))
+    return None if has(_CLINICAL_GRADE) else next((Timing(why, False) for why in _MAYBE if has(_MAYBE[why])), None)
 
 
 def image_name(title: str, path: str) -> str:

@@ -1,0 +1,162 @@
+"""Reading whole columns, so that cells meant alike become equal and no others do."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.cohort import categories, numbers, titles, units
+from harness.cohort.column import Column, Parsed
+from harness.cohort.values import NO_NUMBER
+from harness.doubts import Doubt, Kind
+
+SAME_UNIT_FACTOR = 3
+"""Medians that differ by more are nearer to being ten times apart than to being equal."""
+
+TICKS = Kind("ticks", "A column holds only 1 and empty cells, and the empty ones count as not known.", stops=True)
+MIXED_CODES = Kind("mixed-codes", "A column may write the same category in several ways.", stops=True)
+UNKNOWN_UNIT = Kind("unknown-unit", "A column has a unit, and that of the training values is not known.", stops=True)
+ASSUMED_UNIT = Kind("assumed-unit", "Cells without a unit were given the unit of the other cells in their column.")
+EMPTIED_VALUES = Kind("emptied-values", "A code under `missing` also empties cells that may be true values.")
+
+
+@dataclass
+class Cells:
+    """Collects what is wrong or doubtful in the columns that it reads."""
+
+    number_columns: Sequence[Column]
+    """Where to look for the table's decimal mark when a column does not show its own."""
+    general_codes: Sequence[str]
+    """What `missing` empties in every column."""
+    trained_units: Mapping[str, str]
+    problems: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the columns whose cells name one."""
+
+    def categories(self, column: Column, known: Sequence[str] | None = None) -> list[str | None]:
+        """`known` holds those that a frozen model met in training."""
+        texts = column.texts()
+        filled = [text for text in texts if text]
+        names = categories.merged(filled) if known is None else categories.as_known(set(filled), known)
+        if known is None and (pair := categories.maybe_alike(set(names.values()))):
+            position = next(i for i, text in enumerate(texts) if text and names[text] == pair[0])
+            advice = f"{pair[0]!r} may or may not mean the same as {pair[1]!r}; write each category in one way"
+            self._doubt(MIXED_CODES, column, position, advice)
+        return [names[text] if text else None for text in texts]
+
+    def numbers(self, column: Column, *, as_trained: bool = False) -> list[float]:
+        """`as_trained` says that a frozen model met numbers here, whatever these cells look like."""
+        parsed = column.parse()
+        values = self._settled(column, parsed)
+        if parsed.units:
+            values = self._in_one_unit(column, parsed, values, as_trained)
+        self._refuse_merged(column, values, None if as_trained else column.merged_steps(parsed))
+        if not as_trained:
+            self._doubt_ticks(column, values)
+        self._doubt_emptied(column, parsed, values)
+        return [values.get(i, math.nan) for i in range(len(column.cells))]
+
+    def _settled(self, column: Column, parsed: Parsed) -> dict[int, float]:
+        """Each cell's value under the column's decimal mark."""
+        read = parsed.readings
+        values = {i: own for i, cell in read.items() if (own := numbers.settle(cell, ())) is not None}
+        if len(values) == len(read):
+            return values
+        unsettled = [i for i in read if i not in values]
+        typed = {i: units.split(column.cells[i])[0] if i in parsed.units else column.cells[i] for i in read}
+        marks = numbers.proven_marks(read.values())
+        if not marks and any(read[i] for i in unsettled):
+            marks = self._table_marks or _default_marks(column, list(typed.values()), [typed[i] for i in unsettled])
+        if len(marks) == 1 and numbers.may_group_thousands(min(marks), typed, read, column.table.separator):
+            odd = [i for i, cell in read.items() if len(cell) == 1]
+            if odd:
+                other = next(column.cells[i] for i in unsettled if read[i])
+                why = f"has a decimal mark that looks like a thousands mark in {other!r}; write the column in one way"
+                self._refuse(column, odd[0], why)
+                unsettled = [i for i in unsettled if not read[i]]
+            marks = set()
+        for i in unsettled:
+            if (value := numbers.settle(read[i], marks)) is not None:
+                values[i] = value
+            elif read[i]:
+                both = f"could be {read[i]['.']:g} or {read[i][',']:g}"
+                self._refuse(column, i, f"{both}; write it without a thousands mark, or add a decimal")
+            else:
+                why = "is not a number; correct it, add it to `missing`, or list the column under `categories`"
+                self._refuse(column, i, why)
+        return values
+
+    @cached_property
+    def _table_marks(self) -> set[str]:
+        return numbers.proven_marks(cell for own in self.number_columns for cell in own.parse().readings.values())
+
+    def _in_one_unit(
+        self, column: Column, parsed: Parsed, values: dict[int, float], as_trained: bool
+    ) -> dict[int, float]:
+        stated, trained = units.in_title(column.name), self.trained_units.get(column.name)
+        times, first = Counter(parsed.units.values()), min(parsed.units)
+        into = self.units[column.name] = trained or stated or min(times, key=lambda unit: (-times[unit], unit))
+        if as_trained and not (trained or stated):
+            advice = f"the model does not know the unit of its training values; make sure that it was {into}"
+            self._doubt(UNKNOWN_UNIT, column, first, advice)
+        converted = {}
+        for i, value in values.items():
+            if (own := units.convert(value, parsed.units[i], into) if i in parsed.units else value) is None:
+                self._refuse(column, i, f"cannot be converted to {into}; write the whole column in one unit")
+            else:
+                converted[i] = own
+        bare = [i for i in converted if i not in parsed.units and converted[i]]
+        named = [abs(converted[i]) for i in converted if i in parsed.units and converted[i]]
+        if bare and named and not stated:
+            sizes = statistics.median(abs(converted[i]) for i in bare), statistics.median(named)
+            one_unit = all(units.convert(1.0, unit, into) == 1 for unit in times)
+            if one_unit and max(sizes) < SAME_UNIT_FACTOR * min(sizes):
+                advice = f"{column.cells[min(bare)]!r} has no unit, and is read as {into} like the other cells"
+                self._doubt(ASSUMED_UNIT, column, min(bare), advice)
+            else:
+                why = f"has no unit, unlike {column.cells[first]!r}; give every cell its unit, or end the title with"
+                self._refuse(column, min(bare), f"{why} the unit of those without, such as ({into})")
+        return converted
+
+    def _refuse_merged(self, column: Column, values: dict[int, float], steps: tuple[int, int] | None) -> None:
+        """Taking the bound would make `<=400` and `>400` the same number."""
+        sides = {i: numbers.bound(cell)[0] for i, cell in enumerate(column.cells) if cell[:1] in numbers.BOUND_SIGNS}
+        below = {values[i]: i for i, side in sides.items() if side == "<" and i in values}
+        clashes = ((i, below[values[i]]) for i, side in sides.items() if side == ">" and values.get(i) in below)
+        if pair := next(clashes, steps):
+            why = "are two sides of a cut-off, not measurements; list the column under `clinical` and `categories`"
+            self._refuse(column, pair[0], f"and {column.cells[pair[1]]!r} {why}")
+
+    def _doubt_ticks(self, column: Column, values: dict[int, float]) -> None:
+        if values and all(value == 1 for value in values.values()):
+            blank = [i for i, cell in enumerate(column.cells) if not cell or cell in NO_NUMBER]
+            if blank and not titles.suggests(column.name, titles.FEATURE):
+                advice = 'it holds only 1 and empty cells, and an empty cell means "not known"; write 0 for "no"'
+                self._doubt(TICKS, column, blank[0], advice)
+
+    def _doubt_emptied(self, column: Column, parsed: Parsed, values: dict[int, float]) -> None:
+        if parsed.emptied and values:
+            general = {numbers.settle(numbers.readings(code), ()) for code in self.general_codes}
+            low, high = min(values.values()), max(values.values())
+            if inside := [i for i, code in parsed.emptied.items() if code in general and low < code < high]:
+                advice = (
+                    f"`missing` empties {column.cells[inside[0]]!r}, which lies among the column's values; to give a "
+                    'code for one column only, write `missing = { "its title" = ["the code"] }`'
+                )
+                self._doubt(EMPTIED_VALUES, column, inside[0], advice)
+
+    def _refuse(self, column: Column, position: int, why: str) -> None:
+        self.problems.append(f"{column.where(position)}: {column.cells[position]!r} {why}")
+
+    def _doubt(self, kind: Kind, column: Column, position: int, advice: str) -> None:
+        self.doubts.append(Doubt(kind, f"{column.where(position)}: {advice}", column=column.name))
+
+
+def _default_marks(column: Column, typed: Sequence[str], unsettled: Sequence[str]) -> set[str]:
+    # Semicolons come from the locales that write a thousand as 1.000; so may a lone 1.210 among whole numbers.
+    separator, whole = column.table.separator, sum(map(str.isdigit, typed))
+    doubtful = separator == ";" or (separator != "," and 2 * whole > len(typed))
+    return set() if doubtful or any("," in cell and numbers.readings(cell) for cell in unsettled) else {"."}

@@ -1,0 +1,114 @@
+"""Finding the column titles among a table's first rows, and the group titles above them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from harness.cohort import numbers
+from harness.cohort.rows import Row, plain
+
+WITHIN_ROWS = 50
+MAX_LEVELS = 3
+TITLE_COLUMNS = 4
+"""How far in from the left the titles of a turned table are looked for."""
+_FEATURE_CLASS = re.compile(r"(.*_)?(firstorder|glcm|glrlm|glszm|gldm|ngtdm)(_[a-z0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    titles: Sequence[str]
+    groups: Sequence[str]
+    """For each column, what stands above its title, such as `Postoperative`."""
+    end: int
+    """The position of the first row under it."""
+
+
+def best_row(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[int, int]:
+    """How many wanted names the best row holds, and its position.
+
+    With no names to go by, it is the first row that is about as full as the widest.
+    """
+    first = list(islice(rows, WITHIN_ROWS))
+    if wanted:
+        scores = [len(set(map(plain, row.cells)).intersection(wanted)) for row in first]
+        return (max(scores), scores.index(max(scores))) if scores else (0, 0)
+    filled = [sum(map(bool, row.cells)) for row in first]
+    start = next((i for i, n in enumerate(filled) if n > 1 and n >= 0.75 * max(filled)), None)
+    if start is None:
+        return 0, 0
+    # Neither row of a two-row header may be full.
+    if start >= 2 and _continues(first[start - 2], first[start - 1], wanted) and not _only_text(first[start]):
+        start -= 1
+    return filled[start], start
+
+
+def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> Header:
+    """Around the row at `start`. `wanted` holds plain names, that of the ids first."""
+    first = last = start
+    while last - first + 1 < MAX_LEVELS and last + 1 < len(rows) and _continues(rows[last], rows[last + 1], wanted):
+        last += 1
+    while last - first + 1 < MAX_LEVELS and first and rows[first - 1].number + 1 == rows[first].number:
+        first -= 1
+    levels = rows[first : last + 1]
+    # Rows higher up give titles only where the ids' title is among them; otherwise they may be any note.
+    top = min(start, next((first + i for i, row in enumerate(levels) if _holds_titles(row, levels, wanted)), start))
+    columns = list(zip_longest(*(row.cells for row in rows[top : last + 1]), fillvalue=""))
+    titles = [_title(cells, wanted) for cells in columns]
+    ids = next((i for i, title in enumerate(titles) if title and (not wanted or plain(title) == wanted[0])), 0)
+    above = [_spread(row, len(titles), ids) for row in levels[:-1]]
+    groups = [" ".join(row[i] for row in above if row[i] not in ("", title)) for i, title in enumerate(titles)]
+    # `AFP` under both `Preoperative` and `Postoperative` needs two names.
+    times = Counter(map(plain, titles))
+    named = zip(groups, titles, strict=True)
+    titles = [f"{group} {title}" if group and title and times[plain(title)] > 1 else title for group, title in named]
+    return Header(titles, groups, last + 1)
+
+
+def is_turned(rows: Sequence[Row], wanted: Sequence[str], found: int) -> bool:
+    """Whether titles run down one of the first columns, where the best row holds only `found` of the wanted."""
+    for column in range(TITLE_COLUMNS):
+        cells = [plain(row.cells[column]) for row in rows if column < len(row.cells)]
+        features = sum(bool(_FEATURE_CLASS.fullmatch(cell)) for cell in cells)
+        if len(set(cells).intersection(wanted)) > found or features > max(1, len(cells) / 3):
+            return True
+    return False
+
+
+def _continues(upper: Row, lower: Row, wanted: Sequence[str]) -> bool:
+    """Whether `lower` is the header's next row: it has no id, and it has titles that `upper` leaves room for."""
+    pairs = list(zip_longest(map(plain, upper.cells), map(plain, lower.cells), fillvalue=""))
+    under_ids = next((low for up, low in pairs if up and (not wanted or up == wanted[0])), None)
+    if under_ids is None or under_ids not in ("", *wanted[:1]) or not _only_text(lower):
+        return False
+    repeated = {up for up, times in Counter(up for up, _ in pairs).items() if times > 1}
+    return any(low and low != up and (not up or up in repeated or low in wanted) for up, low in pairs)
+
+
+def _holds_titles(row: Row, levels: Sequence[Row], wanted: Sequence[str]) -> bool:
+    if not wanted:
+        return row is not levels[-1] and sum(map(bool, row.cells)) > 1 and _continues(row, levels[-1], wanted)
+    return not (set(map(plain, row.cells)) - set(map(plain, levels[-1].cells))).isdisjoint(wanted)
+
+
+def _only_text(row: Row) -> bool:
+    return not any(map(numbers.readings, row.cells))
+
+
+def _title(cells: Sequence[str], wanted: Sequence[str]) -> str:
+    """The lowest text, unless the benchmark file names a higher one, as with a unit under `AFP`."""
+    upwards = [cell for cell in reversed(cells) if cell]
+    return next((cell for cell in upwards if plain(cell) in wanted), upwards[0] if upwards else "")
+
+
+def _spread(row: Row, width: int, ids: int) -> list[str]:
+    """Each text over the columns that it spans: its merged cell's or, in a row without any, up to the next text."""
+    spans = {span.start: span.stop for span in row.merged}
+    starts = [i for i, cell in enumerate(row.cells[:width]) if cell]
+    spread = [""] * width
+    for start, following in zip(starts, [*starts[1:], width], strict=False):
+        stop = min(spans.get(start, start + 1) if spans else following, width)
+        if not start <= ids < stop:  # What stands over the ids is about the whole table.
+            spread[start:stop] = [row.cells[start]] * (stop - start)
+    return spread

@@ -1,0 +1,103 @@
+"""Numbers such as -999 that stand for "not measured", and that `missing` does not list."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from harness.cohort.column import Column
+from harness.doubts import Doubt, Kind
+
+MISSING_CODE = Kind(
+    "missing-code", 'A number that looks like a code for "not measured" is used as a value.', stops=True
+)
+POSSIBLE_CODE = Kind("possible-code", 'A number that may be a code for "not measured" is used as a value.')
+
+USUAL_CODE = re.compile(r"-?(9+|9{2,}[678]|8{2,}|7{2,}|6{3,}|9{2,}\.9+)|-([1-9]|10{2,}|1{3,})")
+MIN_OTHER_CELLS = 10
+REPEATED = 3
+FLAT_COARSENESS = 1e6
+"""What PyRadiomics writes for the coarseness of a flat region."""
+
+
+def missing_code_doubts(column: Column, values: Sequence[float], *, is_feature: bool) -> Iterator[Doubt]:
+    cells = np.asarray(values)
+    distinct, times = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    found = list(_suspects(distinct, times, is_feature))
+    for kind in (MISSING_CODE, POSSIBLE_CODE):
+        if codes := [code for code, own in found if own is kind]:
+            coded = np.isin(cells, codes)
+            texts, rest = [f"{code:.15g}" for code in codes], cells[~coded & ~np.isnan(cells)]
+            key = f"{json.dumps(column.name, ensure_ascii=False)} = {json.dumps(texts)}"
+            yield Doubt(
+                kind,
+                f"{column.where(int(coded.argmax()))}: {' and '.join(texts)} (in {coded.sum()} of the rows) may stand "
+                f'for "not measured", since the other values lie between {rest.min():g} and {rest.max():g}; if so, '
+                f"write `missing = {{ {key} }}`",
+                column=column.name,
+            )
+
+
+def _suspects(distinct: np.ndarray, times: np.ndarray, is_feature: bool) -> Iterator[tuple[float, Kind]]:
+    """Codes are judged against the values that are no codes, so that -999 does not hide -1."""
+    short = (np.abs(distinct) < 1e15) & (np.round(distinct, 2) == distinct) & ((distinct < 0) | (distinct >= 9))
+    usual: list[int] = [i for i in np.flatnonzero(short).tolist() if USUAL_CODE.fullmatch(f"{distinct[i]:.15g}")]
+    ends = {i for i in (0, len(distinct) - 1) if len(distinct) and distinct[i] % 1 == 0 and times[i] >= REPEATED}
+    for i in sorted({*usual, *ends}):
+        others = np.ones(len(distinct), bool)
+        others[[*usual, i]] = False
+        if times[others].sum() >= MIN_OTHER_CELLS:
+            judge = _judge_usual if i in usual else _judge_other
+            if kind := judge(float(distinct[i]), times[i], distinct[others], times[others], is_feature):
+                yield float(distinct[i]), kind
+
+
+def _judge_usual(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> Kind | None:
+    linear, ratio = _distance(code, rest)
+    stands_out = times >= REPEATED and times > rest_times.max()
+    if code < 0 <= rest[0] and _is_no_true_negative(code, times, rest, rest_times, is_feature):
+        return MISSING_CODE
+    if times >= REPEATED and len(rest) > 1 and linear > 0.5 and ratio > 0.25 and (code > 0 or linear > 1):
+        return MISSING_CODE
+    if (abs(code) >= 66 and linear > 3 and ratio > 1) or (code == 9 and rest.tolist() == [0, 1]):
+        return MISSING_CODE
+    # Among the values, or not far beyond, as 999 is for AFP. Only repeats tell, and a laboratory's limit repeats too.
+    if abs(code) >= 666 and times >= REPEATED and times >= REPEATED * np.median(rest_times):
+        return MISSING_CODE if abs(code) >= 6666 or code < 0 else POSSIBLE_CODE
+    return POSSIBLE_CODE if code >= 99 and linear > 0 and stands_out else None
+
+
+def _is_no_true_negative(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> bool:
+    """For the only negative values of a column. A scale of whole numbers may simply run on below zero."""
+    runs_on = rest[0] - code <= 2 and not (rest % 1).any()
+    if runs_on and len(rest) <= 3:
+        return len(rest) > 1 and times < rest_times.min()  # -1, 0 and 1 may be "less", "the same" and "more".
+    if is_feature and not (rest % 1).any():  # such as the lowest HU in a lesion
+        return rest[0] - code > (rest[-1] - rest[0]) / 2 or (times >= REPEATED and times > rest_times.max())
+    return True
+
+
+def _judge_other(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> Kind | None:
+    """Any other whole number that is repeated far from a column of measurements."""
+    linear, ratio = _distance(code, rest)
+    if len(rest) < MIN_OTHER_CELLS:
+        return None
+    if code in (0, 1, FLAT_COARSENESS):  # These are often true: no pack-years, or a texture of one grey level.
+        return POSSIBLE_CODE if linear > 0.25 and not (is_feature and code) else None
+    return MISSING_CODE if linear > 3 and ratio > 1 else None
+
+
+def _distance(code: float, rest: np.ndarray) -> tuple[float, float]:
+    """How far beyond the other values, in multiples of their range: as they are, and on a scale of ratios.
+
+    Laboratory values have long tails, so only what is far on both scales is far.
+    """
+
+    def beyond(value: float, low: float, high: float) -> float:
+        return max(low - value, value - high, 0) / (high - low) if high > low else np.inf
+
+    ends = code, rest[0], rest[-1]
+    if code < 0:
+        return beyond(*ends), beyond(*ends) / 3
+    return beyond(*ends), beyond(*np.arcsinh(ends))

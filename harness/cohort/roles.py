@@ -1,0 +1,97 @@
+"""Which of a table's columns the benchmark file means."""
+
+import fnmatch
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from harness.cohort import numbers
+from harness.cohort.benchmark import EVERY_COLUMN, Benchmark
+from harness.cohort.table import Table, plain
+from harness.cohort.values import NA_SPELLINGS
+from harness.config import did_you_mean
+from harness.errors import InputError
+
+DIAGNOSTICS = ("diagnostics_", "general_info_")
+"""PyRadiomics' notes on its own work: versions, settings and counts of voxels."""
+
+
+def role_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
+    """The ids first."""
+    named = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns, *benchmark.choice_columns]
+    if labelled and benchmark.label:
+        named += [benchmark.label.column, benchmark.fold_column, benchmark.true_risk]
+    return [column for column in named if column]
+
+
+class Roles:
+    """Raises InputError for every name that fits no column."""
+
+    def __init__(self, benchmark: Benchmark, table: Table, roles: Sequence[str]) -> None:
+        self._benchmark, self._table = benchmark, table
+        self._problems: list[str] = []
+        self.positions: dict[str, int] = {}
+        for name in (*roles, *benchmark.clinical):
+            self._find(name)
+        label = benchmark.label.column if benchmark.label else None
+        secret = {plain(c) for c in (benchmark.patient, label, benchmark.true_risk, *benchmark.file_columns) if c}
+        self._problems += [
+            f"`clinical` lists {name!r}, but no method may see an id, a file name or the label"
+            for name in benchmark.clinical
+            if plain(name) in secret
+        ]
+        self.features = self._match_features(secret | set(map(plain, (*roles, *benchmark.clinical))))
+        self._missing = self._match_missing()
+        if self._problems:
+            raise InputError(self._problems)
+
+    def missing(self, name: str | None) -> list[str]:
+        """The further texts that count as empty in this column."""
+        return [*self._benchmark.missing_codes.get(EVERY_COLUMN, ()), *self._missing.get(plain(name or ""), ())]
+
+    def _find(self, name: str) -> None:
+        try:
+            self.positions[name] = self._table.column(name)
+        except InputError as error:
+            self._problems += error.problems
+
+    def _matches(self, pattern: str) -> Iterator[str]:
+        glob = plain(pattern)
+        return (title for title, key in self._plain_titles.items() if key == glob or fnmatch.fnmatchcase(key, glob))
+
+    @cached_property
+    def _plain_titles(self) -> dict[str, str]:
+        return {title: plain(title) for title in self._table.header if title}
+
+    def _match_features(self, reserved: set[str]) -> list[str]:
+        """A wide pattern such as `*` never takes the label, or a column with another role."""
+        names: set[str] = set()
+        for pattern in self._benchmark.features:
+            skipped = reserved if any(word in plain(pattern) for word in DIAGNOSTICS) else reserved | self._diagnostics
+            matched = [title for title in self._matches(pattern) if plain(title) not in skipped]
+            if not matched:
+                self._problems.append(f"{self._table.path}: no column matches the `features` pattern {pattern!r}")
+            names.update(matched)
+        for name in names:
+            self._find(name)
+        return sorted(names, key=plain)
+
+    @cached_property
+    def _diagnostics(self) -> set[str]:
+        """Those of an export as PyRadiomics wrote it. Where only numbers are left, somebody has chosen to keep them."""
+        titles = {i: plain(title) for i, title in enumerate(self._table.header)}
+        notes = {i: title for i, title in titles.items() if any(word in title for word in DIAGNOSTICS)}
+        empty = set(map(plain, (*NA_SPELLINGS, *self._benchmark.missing_codes.get(EVERY_COLUMN, ()))))
+        cells = (row.cells[i] for row in self._table.rows for i in notes)
+        has_text = any(not numbers.readings(cell) and plain(cell) not in empty for cell in cells)
+        return set(notes.values()) if has_text else set()
+
+    def _match_missing(self) -> dict[str, list[str]]:
+        codes: dict[str, list[str]] = {}
+        for pattern, own in self._benchmark.missing_codes.items():
+            matched = list(self._matches(pattern))
+            if not matched:
+                hint = did_you_mean(pattern, self._table.header)
+                self._problems.append(f"{self._table.path}: `missing` names {pattern!r}, which is no column{hint}")
+            for title in matched if pattern != EVERY_COLUMN else ():
+                codes.setdefault(plain(title), []).extend(own)
+        return codes

@@ -1,0 +1,90 @@
+"""The sheets of an Excel or OpenDocument workbook, as rows of text."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError
+
+from harness.cohort.rows import Row, WorkbookNumber, plain
+from harness.errors import InputError
+
+SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+MAX_SHEET_CELLS = 100_000_000
+MAX_CELLS_OF_A_SPARSE_SHEET = 20_000_000
+"""calamine sets memory aside for every cell up to the last filled one, however few of them are filled."""
+_STATED_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?!/)')
+
+
+def read_sheets(path: Path, only: str | None, max_rows: int, max_bytes: int) -> dict[str, list[Row]]:
+    """By name, the first `max_rows` filled rows of each sheet."""
+    _check_size(path, max_bytes)
+    book = CalamineWorkbook.from_path(path)
+    names = [name for name in book.sheet_names if only is None or plain(name) == plain(only)]
+    if not names:
+        raise InputError(f"{path}: no sheet {only!r}; it has {', '.join(book.sheet_names)}")
+    merges = path.suffix.lower() != ".ods"  # calamine does not read those of OpenDocument.
+    sheets = ((name, book.get_sheet_by_name(name, load_merged_cells=merges)) for name in names)
+    return {name: list(islice(_rows(sheet, merges), max_rows)) for name, sheet in sheets}
+
+
+def _rows(sheet: CalamineSheet, merges: bool) -> Iterator[Row]:
+    if not sheet.start:
+        return
+    merged: dict[int, list[range]] = {}
+    for (top, left), (_, right) in sheet.merged_cell_ranges if merges else ():
+        merged.setdefault(top, []).append(range(left, right + 1))
+    # `iter_rows` starts at the sheet's first row, but at its first filled column.
+    margin = [""] * sheet.start[1]
+    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+        if values.count("") < len(values) and any(cells := list(map(_cell_text, values))):
+            yield Row(index + 1, margin + cells, merged.get(index, ()))
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        return WorkbookNumber(repr(value).removesuffix(".0"))
+    return value.value if isinstance(value, CellError) else str(value).strip()
+
+
+def _check_size(path: Path, max_bytes: int) -> None:
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(item.file_size for item in archive.infolist()) > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes >> 30} GB once unpacked")
+        for item in archive.infolist():
+            # A filled cell takes over ten bytes, so a sheet with more cells than that allows is mostly empty.
+            limit = min(MAX_SHEET_CELLS, max(MAX_CELLS_OF_A_SPARSE_SHEET, item.file_size // 10))
+            with archive.open(item) as part:
+                stated = _STATED_CORNER.search(part.read(4096))
+                if stated and _column_number(stated[1]) * int(stated[2]) <= limit:
+                    continue
+                part.seek(0)
+                columns, rows, farthest = _filled_extent(part)
+            if columns * rows > limit:
+                raise InputError(
+                    f"{path}: a sheet reaches to cell {' and to cell '.join(farthest)}, which makes it too large to "
+                    "read; delete what is there (it may be only a space), or copy the table into a new workbook"
+                )
+
+
+def _filled_extent(part: IO[bytes]) -> tuple[int, int, list[str]]:
+    """Columns, rows and the outermost cells. The stated range may be absent, or count cells that are only formatted."""
+    right = lowest = (b"A", b"1")
+    carried = b""
+    while block := part.read(1 << 20):
+        cells = _FILLED_CELL.findall(carried + block)
+        right = max([right, *cells], key=lambda cell: (len(cell[0]), cell[0]))
+        lowest = max([lowest, *cells], key=lambda cell: int(cell[1]))
+        carried = block[-200:]
+    names = dict.fromkeys(b"".join(cell).decode() for cell in (right, lowest))
+    return _column_number(right[0]), int(lowest[1]), list(names)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
