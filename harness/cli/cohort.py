@@ -16,7 +16,7 @@ def init(
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: benchmark.toml beside the table.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the widest.")] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a CSV file, such as gbk. Default: detected.")
+        str | None, Option(metavar="NAME", help="Of a CSV file, such as gbk. Default: guessed.")
     ] = None,
 ) -> None:
     """Draft a benchmark file from a table's columns."""

@@ -51,6 +51,8 @@ class Cells:
         """`as_trained` says that a frozen model met numbers here, whatever these cells look like."""
         parsed = column.parse()
         values = self._settled(column, parsed)
+        if column.codes:  # Only now is `9,999` known to be 9999.
+            values = {i: v for i, v in values.items() if v not in column.codes or numbers.bound(column.cells[i])}
         if parsed.units:
             values = self._in_one_unit(column, parsed, values, as_trained)
         self._refuse_merged(column, values, None if as_trained else column.merged_steps(parsed))
@@ -141,9 +143,11 @@ class Cells:
         if parsed.emptied and values:
             general = {numbers.settle(numbers.readings(code), ()) for code in self.general_codes}
             low, high = min(values.values()), max(values.values())
+            # A column that is never negative has no true -1, however near that is.
+            low, high = max(low - (high - low) / 4, 0 if low >= 0 else -math.inf), high + (high - low) / 4
             if inside := [i for i, code in parsed.emptied.items() if code in general and low < code < high]:
                 advice = (
-                    f"`missing` empties {column.cells[inside[0]]!r}, which lies among the column's values; to give a "
+                    f"`missing` empties {column.cells[inside[0]]!r}, which could be a true value here; to give a "
                     'code for one column only, write `missing = { "its title" = ["the code"] }`'
                 )
                 self._doubt(EMPTIED_VALUES, column, inside[0], advice)

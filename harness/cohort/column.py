@@ -38,6 +38,12 @@ class Column:
     def cells(self) -> list[str]:
         return [row.cells[self.index] for row in self.rows]
 
+    @cached_property
+    def codes(self) -> set[float]:
+        """The numbers that `missing` lists."""
+        values = (numbers.settle(numbers.readings(code), ()) for code in self.missing if not numbers.bound(code))
+        return {value for value in values if value is not None}
+
     def where(self, position: int) -> str:
         return self.table.where(self.rows[position], self.index)
 
@@ -50,12 +56,11 @@ class Column:
     def parse(self) -> Parsed:
         parsed = Parsed(dict(enumerate(map(numbers.readings, self.cells))), {}, {})
         empty = {*NA_SPELLINGS, *NO_NUMBER, *map(canonical, self.missing)}
-        codes = {numbers.settle(numbers.readings(code), set()) for code in self.missing if not numbers.bound(code)}
         has_digits = any(map(numbers.readings, self.missing))
         for i, read in [(i, read) for i, read in parsed.readings.items() if has_digits or not read]:
             cell = self.cells[i]
             value = None if numbers.bound(cell) else numbers.settle(read, set())
-            if canonical(cell) in empty or (value is not None and value in codes):
+            if canonical(cell) in empty or (value in self.codes):
                 del parsed.readings[i]
                 if value is not None:
                     parsed.emptied[i] = value
@@ -74,7 +79,7 @@ class Column:
             return False  # such as Yes, N and 1
         with_units = {self.cells[i] for i in parsed.units}
         ranges = any(map(_starts_with_number, texts))
-        if len(with_units) > 2 and not all(map(numbers.bound, with_units)) and not ranges:
+        if len(filled) - len(texts) > 2 and not all(map(numbers.bound, with_units)) and not ranges:
             with_units = set()  # They are measurements, unlike `<3 cm`, `3-5 cm` and `>5 cm`.
         numeric = [self.cells[i] for i, read in parsed.readings.items() if read and self.cells[i] not in with_units]
         sides = {numbers.bound(cell)[:1] for cell in numeric}

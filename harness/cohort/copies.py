@@ -17,8 +17,10 @@ MIN_AGREEING = 0.6
 MAX_COLUMNS = 200
 FIRST_LOOK_COLUMNS = 24
 MAX_CODES = 10
-"""A column with so few values is coded. Codes go together in ways that a correlation misses, so they count half."""
-MIN_OWN_VARIANCE = 0.1
+"""A column with so few values is coded. Codes go together in ways that a correlation misses, as the findings
+of a very ill patient do, so all coded columns together show no more than that a row is rare in its table.
+"""
+MIN_OWN_VARIANCE = 0.05
 """A column that the others explain but for this share, as height and weight do BMI, is no further evidence."""
 NEIGHBOURS = 8
 
@@ -93,7 +95,10 @@ class _Rows:
 
     def _evidence(self, pairs: np.ndarray) -> np.ndarray:
         agreeing, compared = self.agreement(pairs)
-        total = (np.minimum(self._rarity[pairs[:, 0]], self._rarity[pairs[:, 1]]) * agreeing).sum(axis=1)
+        nats = np.minimum(self._rarity[pairs[:, 0]], self._rarity[pairs[:, 1]]) * agreeing
+        total = nats[:, ~self._coded].sum(axis=1) + nats[:, self._coded].sum(axis=1).clip(
+            max=math.log(len(self.values))
+        )
         # Any of the columns could have been the ones that agree.
         counts = self._own_variance > 0
         among, chosen = compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1)
@@ -125,6 +130,11 @@ class _Rows:
         return 0.999 * np.minimum(steps, np.where(size < 1e4, 1, leading / 10))
 
     @cached_property
+    def _coded(self) -> np.ndarray:
+        columns = (cells[~np.isnan(cells)] for cells in self.values.T)
+        return np.array([len(np.unique(cells)) <= min(MAX_CODES, len(cells) / 3) for cells in columns])
+
+    @cached_property
     def _ranks(self) -> np.ndarray:
         """From 0 to 1, with empty cells in the middle."""
         ranks = np.full(self.values.shape, 0.5)
@@ -153,8 +163,7 @@ class _Rows:
             filled = ~np.isnan(self.values[:, column])
             cells = self.values[filled, column]
             nats = -np.log(_chance_to_agree(cells, self._steps[filled, column]))
-            nats = np.maximum(nats + math.log(self._own_variance[column]) / 2, 0)
-            rarity[filled, column] = nats / 2 if len(np.unique(cells)) <= MAX_CODES else nats
+            rarity[filled, column] = np.maximum(nats + math.log(self._own_variance[column]) / 2, 0)
         return rarity
 
 
@@ -166,8 +175,9 @@ def _chance_to_agree(cells: np.ndarray, steps: np.ndarray) -> np.ndarray:
     low, high = np.maximum(start - NEIGHBOURS, 0), np.minimum(stop + NEIGHBOURS, length) - 1
     by_density = (high - low) / length * steps / np.maximum(ordered[high] - ordered[low], steps)
     # Values such as 1/3 have many digits and still come up again and again.
-    by_repeats = max(np.mean(np.unique(cells, return_counts=True)[1] > 1), 1 / length) / length
+    by_repeats = max(float(np.mean(np.unique(cells, return_counts=True)[1] > 1)), 1 / length) / length
     chance = np.maximum(np.maximum(counted, by_density), by_repeats)
     # Empty cells are often filled with the column's mean or median, or with 0.
-    fillers = np.abs(cells[:, None] - [cells.mean(), np.median(cells)]).min(axis=1) < steps / 2
-    return np.where((fillers | (cells == 0)) & (len(np.unique(cells)) > MAX_CODES), 1, chance)
+    to_filler = np.abs(cells[:, None] - [cells.mean(), np.median(cells)]).min(axis=1)
+    fillers = (to_filler < np.maximum(steps / 2, 1e-6 * cells.std())) | (cells == 0)
+    return np.where(fillers & (len(np.unique(cells)) > MAX_CODES), 1, chance)

@@ -38,22 +38,22 @@ def best_row(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[int, int]:
     start = next((i for i, n in enumerate(filled) if n > 1 and n >= 0.75 * max(filled)), None)
     if start is None:
         return 0, 0
-    # Neither row of a two-row header may be full.
-    if start >= 2 and _continues(first[start - 2], first[start - 1], wanted) and not _only_text(first[start]):
-        start -= 1
+    # No row of a header of several rows need be full.
+    for top in range(max(start - MAX_LEVELS, 0), start):
+        if filled[top] > 1 and _last_row(first, top, wanted) >= max(top + 1, start - 1):
+            return filled[start], top
     return filled[start], start
 
 
 def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> Header:
     """Around the row at `start`. `wanted` holds plain names, that of the ids first."""
-    first = last = start
-    while last - first + 1 < MAX_LEVELS and last + 1 < len(rows) and _continues(rows[last], rows[last + 1], wanted):
-        last += 1
+    first, last = start, _last_row(rows, start, wanted)
     while last - first + 1 < MAX_LEVELS and first and rows[first - 1].number + 1 == rows[first].number:
         first -= 1
     levels = rows[first : last + 1]
-    # Rows higher up give titles only where the ids' title is among them; otherwise they may be any note.
-    top = min(start, next((first + i for i, row in enumerate(levels) if _holds_titles(row, levels, wanted)), start))
+    # A row higher up gives titles only if it has a wanted one that the rows below lack. It may be any note.
+    lacking = set(wanted).difference(plain(cell) for row in rows[start : last + 1] for cell in row.cells)
+    top = next((i for i in range(first, start) if lacking.intersection(map(plain, rows[i].cells))), start)
     columns = list(zip_longest(*(row.cells for row in rows[top : last + 1]), fillvalue=""))
     titles = [_title(cells, wanted) for cells in columns]
     ids = next((i for i, title in enumerate(titles) if title and (not wanted or plain(title) == wanted[0])), 0)
@@ -76,24 +76,22 @@ def is_turned(rows: Sequence[Row], wanted: Sequence[str], found: int) -> bool:
     return False
 
 
+def _last_row(rows: Sequence[Row], top: int, wanted: Sequence[str]) -> int:
+    """Of the header that starts at `top`."""
+    last = top
+    while last + 1 < min(top + MAX_LEVELS, len(rows)) and _continues(rows[top], rows[last + 1], wanted):
+        last += 1
+    return last
+
+
 def _continues(upper: Row, lower: Row, wanted: Sequence[str]) -> bool:
-    """Whether `lower` is the header's next row: it has no id, and it has titles that `upper` leaves room for."""
+    """Whether `lower` belongs to the header: it has no id, and it has titles that `upper` leaves room for."""
     pairs = list(zip_longest(map(plain, upper.cells), map(plain, lower.cells), fillvalue=""))
     under_ids = next((low for up, low in pairs if up and (not wanted or up == wanted[0])), None)
-    if under_ids is None or under_ids not in ("", *wanted[:1]) or not _only_text(lower):
+    if under_ids is None or under_ids not in ("", *wanted[:1]) or any(map(numbers.readings, lower.cells)):
         return False
     repeated = {up for up, times in Counter(up for up, _ in pairs).items() if times > 1}
     return any(low and low != up and (not up or up in repeated or low in wanted) for up, low in pairs)
-
-
-def _holds_titles(row: Row, levels: Sequence[Row], wanted: Sequence[str]) -> bool:
-    if not wanted:
-        return row is not levels[-1] and sum(map(bool, row.cells)) > 1 and _continues(row, levels[-1], wanted)
-    return not (set(map(plain, row.cells)) - set(map(plain, levels[-1].cells))).isdisjoint(wanted)
-
-
-def _only_text(row: Row) -> bool:
-    return not any(map(numbers.readings, row.cells))
 
 
 def _title(cells: Sequence[str], wanted: Sequence[str]) -> str:
@@ -107,6 +105,8 @@ def _spread(row: Row, width: int, ids: int) -> list[str]:
     spans = {span.start: span.stop for span in row.merged}
     starts = [i for i, cell in enumerate(row.cells[:width]) if cell]
     spread = [""] * width
+    if starts and row.cells[starts[0]].endswith((":", "：")):  # a note such as `Source:`, `Pathology department`
+        return spread
     for start, following in zip(starts, [*starts[1:], width], strict=False):
         stop = min(spans.get(start, start + 1) if spans else following, width)
         if not start <= ids < stop:  # What stands over the ids is about the whole table.

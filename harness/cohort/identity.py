@@ -12,8 +12,11 @@ from harness.cohort.table import Row, Table, plain
 from harness.doubts import Doubt, Kind
 
 COPIED_PATIENT = Kind("copied-patient", "Two patients have the same values, and may be one patient.", stops=True)
+PARTLY_COPIED = Kind("partly-copied", "Two patients share many of their values, more than chance explains.")
 SIMILAR_IDS = Kind("similar-ids", "Two patients with different values have nearly the same id.")
 MIN_DIFFERENT_FEATURES = 10
+NEARLY_ALL = 0.8
+"""Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""
 
 
 def id_problems(table: Table, ids: Sequence[str], lesions: Sequence[str] | None) -> Iterator[str]:
@@ -48,13 +51,13 @@ def patient_problems(cohort: Cohort) -> Iterator[str]:
 def identity_doubts(cohort: Cohort) -> Iterator[Doubt]:
     """A patient who is there twice lands in two folds, and is then predicted from their own label."""
     similar = list(_similar_ids(cohort))
-    copied: dict[str, str] = {}
-    for first, second, why in _copies(cohort.lesions, similar):
+    copied: set[str] = set()
+    for first, second, kind, why in sorted(_copies(cohort.lesions, similar), key=lambda found: not found[2].stops):
         first, second = sorted((first, second), key=lambda lesion: lesion.row)
         if first.patient != second.patient and second.patient not in copied:
-            copied[second.patient] = first.patient
+            copied.add(second.patient)
             yield Doubt(
-                COPIED_PATIENT,
+                kind,
                 f"{cohort.where(second)}: patient {second.patient!r} may be a copy of patient {first.patient!r} in row "
                 f"{first.row}, since {why}; if so, delete one of them or list it under `exclude_patients`",
                 patient=second.patient,
@@ -81,7 +84,7 @@ def _similar_ids(cohort: Cohort) -> Iterator[tuple[Lesion, Lesion]]:
 
 def _copies(
     lesions: Sequence[Lesion], similar: Sequence[tuple[Lesion, Lesion]]
-) -> Iterator[tuple[Lesion, Lesion, str]]:
+) -> Iterator[tuple[Lesion, Lesion, Kind, str]]:
     if len(lesions) < 2:
         return
     features = np.array([list(lesion.features.values()) for lesion in lesions], float)
@@ -93,9 +96,10 @@ def _copies(
         groups = {"columns": np.hstack([clinical, features])} | groups
     for what, values in groups.items():
         for first, second, copy in _copies_in(values, lesions, similar) if values.size else ():
-            yield first, second, f"they agree in {copy.agreeing} of {copy.compared} {what}, apart from rounding"
+            kind = COPIED_PATIENT if copy.agreeing >= NEARLY_ALL * copy.compared else PARTLY_COPIED
+            yield first, second, kind, f"they agree in {copy.agreeing} of {copy.compared} {what}, apart from rounding"
     # Too few rows say nothing about chance.
-    yield from ((first, second, "every feature is equal") for first, second in _equal_features(lesions))
+    yield from ((*pair, COPIED_PATIENT, "every feature is equal") for pair in _equal_features(lesions))
 
 
 def _copies_in(

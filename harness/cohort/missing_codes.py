@@ -43,6 +43,8 @@ def _suspects(distinct: np.ndarray, times: np.ndarray, is_feature: bool) -> Iter
     """Codes are judged against the values that are no codes, so that -999 does not hide -1."""
     short = (np.abs(distinct) < 1e15) & (np.round(distinct, 2) == distinct) & ((distinct < 0) | (distinct >= 9))
     usual: list[int] = [i for i in np.flatnonzero(short).tolist() if USUAL_CODE.fullmatch(f"{distinct[i]:.15g}")]
+    if np.isin([-2, -1, 0], distinct).all():  # a scale that runs on below zero
+        usual = [i for i in usual if not -9 < distinct[i] < 0]
     ends = {i for i in (0, len(distinct) - 1) if len(distinct) and distinct[i] % 1 == 0 and times[i] >= REPEATED}
     for i in sorted({*usual, *ends}):
         others = np.ones(len(distinct), bool)
@@ -56,8 +58,8 @@ def _suspects(distinct: np.ndarray, times: np.ndarray, is_feature: bool) -> Iter
 def _judge_usual(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> Kind | None:
     linear, ratio = _distance(code, rest)
     stands_out = times >= REPEATED and times > rest_times.max()
-    if code < 0 <= rest[0] and _is_no_true_negative(code, times, rest, rest_times, is_feature):
-        return MISSING_CODE
+    if code < 0 <= rest[0]:
+        return _judge_only_negative(code, times, rest, rest_times, is_feature)
     if times >= REPEATED and len(rest) > 1 and linear > 0.5 and ratio > 0.25 and (code > 0 or linear > 1):
         return MISSING_CODE
     if (abs(code) >= 66 and linear > 3 and ratio > 1) or (code == 9 and rest.tolist() == [0, 1]):
@@ -65,17 +67,21 @@ def _judge_usual(code: float, times: int, rest: np.ndarray, rest_times: np.ndarr
     # Among the values, or not far beyond, as 999 is for AFP. Only repeats tell, and a laboratory's limit repeats too.
     if abs(code) >= 666 and times >= REPEATED and times >= REPEATED * np.median(rest_times):
         return MISSING_CODE if abs(code) >= 6666 or code < 0 else POSSIBLE_CODE
-    return POSSIBLE_CODE if code >= 99 and linear > 0 and stands_out else None
+    return POSSIBLE_CODE if code >= 99 and code > rest[-1] and stands_out else None
 
 
-def _is_no_true_negative(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> bool:
-    """For the only negative values of a column. A scale of whole numbers may simply run on below zero."""
-    runs_on = rest[0] - code <= 2 and not (rest % 1).any()
-    if runs_on and len(rest) <= 3:
-        return len(rest) > 1 and times < rest_times.min()  # -1, 0 and 1 may be "less", "the same" and "more".
-    if is_feature and not (rest % 1).any():  # such as the lowest HU in a lesion
-        return rest[0] - code > (rest[-1] - rest[0]) / 2 or (times >= REPEATED and times > rest_times.max())
-    return True
+def _judge_only_negative(
+    code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool
+) -> Kind | None:
+    """A true negative value, such as a lesion's lowest HU, lies near the others and is no commoner than they are."""
+    if code == -1 and set(rest.tolist()) <= {0, 1}:  # -1, 0 and 1 may be "less", "the same" and "more".
+        return MISSING_CODE if len(rest) > 1 and times < rest_times.min() else None
+    if code <= -66 or _distance(code, rest)[0] >= 0.25:
+        return MISSING_CODE
+    usual_times = rest_times.max() if is_feature or len(rest) > MIN_OTHER_CELLS else 0
+    if times >= REPEATED and (times > usual_times or times >= REPEATED * np.median(rest_times)):
+        return MISSING_CODE
+    return POSSIBLE_CODE
 
 
 def _judge_other(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> Kind | None:

@@ -66,7 +66,7 @@ def split(cell: str) -> tuple[str, str]:
 
 def in_title(title: str) -> str:
     """`cm` for `Size (cm)`, `size_cm` and `Size, cm`. A single letter counts only in brackets."""
-    found = re.search(r"[(\[]([^()\[\]]+)[)\]]$|[ _,]([^ _,]{2,})$", plain(title))
+    found = re.search(r"[(\[]([^()\[\]]+)[)\]]$|[ _,]([^ _,()\[\]]{2,})$", plain(title))
     return _known(found[1] or found[2]) if found else ""
 
 

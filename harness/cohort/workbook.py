@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -40,7 +40,8 @@ def _rows(sheet: CalamineSheet, merges: bool) -> Iterator[Row]:
         merged.setdefault(top, []).append(range(left, right + 1))
     # `iter_rows` starts at the sheet's first row, but at its first filled column.
     margin = [""] * sheet.start[1]
-    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, values in enumerate(rows):
         if values.count("") < len(values) and any(cells := list(map(_cell_text, values))):
             yield Row(index + 1, margin + cells, merged.get(index, ()))
 

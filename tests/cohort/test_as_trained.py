@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cohort.tables import read_column
+from tests.cohort.tables import load_columns, problems_of, read_column, stops
 
 
 def trained(known, **more):
@@ -28,3 +28,14 @@ def test_numbers_stay_numbers_whatever_a_few_rows_look_like():
 )
 def test_another_spelling_becomes_the_category_met_in_training(known, cells, expected):
     assert read_column(cells, frozen=trained(known)) == expected
+
+
+def test_cells_are_converted_to_the_unit_of_the_training_values():
+    training, _ = load_columns({"x": ["3.5 cm", "2 cm", "4cm"]})
+    assert read_column(["35 mm"], frozen=trained(None, trained_units=training.units)) == [3.5]
+    assert "cannot be converted to cm" in problems_of(["35 ml"], frozen=trained(None, trained_units=training.units))
+
+
+def test_a_unit_is_doubted_where_the_training_values_had_none():
+    assert stops(load_columns({"x": ["35 mm"]}, frozen=trained(None))[0]) == [("unknown-unit", "x")]
+    assert read_column(["35 mm"], "size_cm", frozen={"as_trained": {"size_cm": None}}) == [3.5]
