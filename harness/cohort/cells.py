@@ -14,8 +14,9 @@ from harness.doubts import Doubt, Kind
 
 SAME_UNIT_FACTOR = 3
 """Medians that differ by more are nearer to being ten times apart than to being equal."""
+TICK_MARKS = {1.0, "x", "×", "*", "v", *categories.YES.split()}
 
-TICKS = Kind("ticks", "A column holds only 1 and empty cells, and the empty ones count as not known.", stops=True)
+TICKS = Kind("ticks", "A column holds only ticks and empty cells, and the empty ones count as not known.", stops=True)
 MIXED_CODES = Kind("mixed-codes", "A column may write the same category in several ways.", stops=True)
 UNKNOWN_UNIT = Kind("unknown-unit", "A column has a unit, and that of the training values is not known.", stops=True)
 ASSUMED_UNIT = Kind("assumed-unit", "Cells without a unit were given the unit of the other cells in their column.")
@@ -56,8 +57,6 @@ class Cells:
         if parsed.units:
             values = self._in_one_unit(column, parsed, values, as_trained)
         self._refuse_merged(column, values, None if as_trained else column.merged_steps(parsed))
-        if not as_trained:
-            self._doubt_ticks(column, values)
         self._doubt_emptied(column, parsed, values)
         return [values.get(i, math.nan) for i in range(len(column.cells))]
 
@@ -132,11 +131,13 @@ class Cells:
             why = "are two sides of a cut-off, not measurements; list the column under `clinical` and `categories`"
             self._refuse(column, pair[0], f"and {column.cells[pair[1]]!r} {why}")
 
-    def _doubt_ticks(self, column: Column, values: dict[int, float]) -> None:
-        if values and all(value == 1 for value in values.values()):
+    def doubt_ticks(self, column: Column, values: Sequence[float | str | None]) -> None:
+        """A finding that is marked where it is present, and left blank where it is not."""
+        if all(value in TICK_MARKS or value is None or value != value for value in values):
+            ticks = [cell for cell, value in zip(column.cells, values, strict=True) if value in TICK_MARKS]
             blank = [i for i, cell in enumerate(column.cells) if not cell or cell in NO_NUMBER]
-            if blank and not titles.suggests(column.name, titles.FEATURE):
-                advice = 'it holds only 1 and empty cells, and an empty cell means "not known"; write 0 for "no"'
+            if ticks and blank and not titles.suggests(column.name, titles.FEATURE):
+                advice = f'it holds only {ticks[0]!r} and empty cells, which mean "not known"; write 1 and 0 instead'
                 self._doubt(TICKS, column, blank[0], advice)
 
     def _doubt_emptied(self, column: Column, parsed: Parsed, values: dict[int, float]) -> None:

@@ -165,6 +165,9 @@ class _Reader:
             is_number = known is None if name in as_trained else name in measured and columns[name].holds_numbers()
             clinical[name] = numbers(name) if is_number else cells.categories(columns[name], known)
         features = {name: numbers(name) for name in self.roles.features}
+        for name, values in (*clinical.items(), *features.items()):
+            if name not in as_trained and name not in benchmark.categories:
+                cells.doubt_ticks(columns[name], values)
         risks = cells.numbers(columns[benchmark.true_risk]) if benchmark.true_risk in columns else None
         self.problems += cells.problems
         lesions = []

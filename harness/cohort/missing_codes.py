@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from harness.cohort import numbers
 from harness.cohort.column import Column
 from harness.doubts import Doubt, Kind
 
@@ -25,6 +26,9 @@ def missing_code_doubts(column: Column, values: Sequence[float], *, is_feature: 
     cells = np.asarray(values)
     distinct, times = np.unique(cells[~np.isnan(cells)], return_counts=True)
     found = list(_suspects(distinct, times, is_feature))
+    if found:  # `>1210` is a laboratory's limit, however far it lies.
+        limits = {value for cell, value in zip(column.cells, values, strict=True) if numbers.bound(cell)}
+        found = [(code, kind) for code, kind in found if code not in limits]
     for kind in (MISSING_CODE, POSSIBLE_CODE):
         if codes := [code for code, own in found if own is kind]:
             coded = np.isin(cells, codes)

@@ -19,7 +19,7 @@ _SPELLINGS = {
     )
     for mark, other in ((".", ","), (",", "."))
 }
-_USUAL = re.compile(r"-?[0-9]{1,99}(\.(?:[0-9]{4,}|[0-9]{1,2}))?")
+_USUAL = re.compile(r"-?(?:([1-9][0-9]{0,2}\.[0-9]{3})|[0-9]{1,99}(\.[0-9]+)?)")
 """Nearly every cell of a wide table, which makes a shortcut worth having."""
 _FLOAT = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
 _FROM_PYTHON = re.compile(rf"\(?({_FLOAT})(?=[-+])({_FLOAT})[ji]\)?|(?:array|np\.float\d+)\(({_FLOAT})\)")
@@ -30,7 +30,7 @@ def readings(cell: str) -> Readings:
     if isinstance(cell, WorkbookNumber):
         return dict.fromkeys(_SPELLINGS, float(cell))
     if usual := _USUAL.fullmatch(cell):
-        return {".": float(cell)} if usual[1] else dict.fromkeys(_SPELLINGS, float(cell))
+        return {".": float(cell)} if usual[2] else {".": float(cell), ",": float(cell.replace(".", ""))}
     if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
         return {}
     text = _BOUND.sub("", _normal(cell))
@@ -68,20 +68,22 @@ def may_group_thousands(
 
     True decimals seldom come out whole, and they also come as `0,125`. Thousands stand among whole hundreds.
     """
-    unsure = [typed[i] for i, cell in read.items() if len(set(cell.values())) > 1 and mark in typed[i]]
     proofs = [typed[i] for i, cell in read.items() if cell.keys() == {mark}]
     other = "." if mark == "," else ","
-    if not unsure or any(other in cell or re.search(rf"[{mark}]\d{{3}}", cell) for cell in proofs):
+    if any(other in cell or re.search(rf"[{mark}]\d{{3}}", cell) for cell in proofs):
+        return False
+    unsure = [typed[i] for i, cell in read.items() if len(set(cell.values())) > 1 and mark in typed[i]]
+    if not unsure:
         return False
     whole = [cell[mark] for cell in read.values() if len(cell) == 2 and cell["."] == cell[","] and cell[mark]]
     among_whole = len(whole) > len(proofs) and max(whole) >= 100
     outnumber = len(unsure) > max(len(proofs), 1)
     if mark == "." and separator != ";":
-        return among_whole and outnumber
+        return among_whole and outnumber and max(whole) < 1000
     # Nobody who shortens 3,500 to 3,5 leaves the zero on 1,250.
     keep_zeros = bool(proofs) and any(cell.endswith("0") for cell in unsure)
     is_foreign = mark == "." or separator != ";"
-    return (among_whole and (outnumber or is_foreign)) or (outnumber and keep_zeros)
+    return (among_whole and (outnumber or is_foreign)) or (keep_zeros and len(unsure) > 5 * len(proofs))
 
 
 def _normal(cell: str) -> str:

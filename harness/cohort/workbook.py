@@ -3,9 +3,11 @@
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
+from xml.parsers import expat
 
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
@@ -18,6 +20,18 @@ MAX_CELLS_OF_A_SPARSE_SHEET = 20_000_000
 """calamine sets memory aside for every cell up to the last filled one, however few of them are filled."""
 _STATED_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?!/)')
+
+
+class _Cell(NamedTuple):
+    column: int
+    row: int
+
+    def __str__(self) -> str:
+        letters, rest = "", self.column
+        while rest > 0:
+            rest, letter = divmod(rest - 1, 26)
+            letters = chr(65 + letter) + letters
+        return f"{letters}{self.row}"
 
 
 def read_sheets(path: Path, only: str | None, max_rows: int, max_bytes: int) -> dict[str, list[Row]]:
@@ -66,16 +80,17 @@ def _check_size(path: Path, max_bytes: int) -> None:
                 if stated and _column_number(stated[1]) * int(stated[2]) <= limit:
                     continue
                 part.seek(0)
-                columns, rows, farthest = _filled_extent(part)
-            if columns * rows > limit:
+                right, lowest = _outermost_ods(part) if item.filename == "content.xml" else _outermost_xlsx(part)
+            if right.column * lowest.row > limit:
+                cells = " and to cell ".join(map(str, dict.fromkeys((right, lowest))))
                 raise InputError(
-                    f"{path}: a sheet reaches to cell {' and to cell '.join(farthest)}, which makes it too large to "
-                    "read; delete what is there (it may be only a space), or copy the table into a new workbook"
+                    f"{path}: a sheet reaches to cell {cells}, which makes it too large to read; delete what is there "
+                    "(it may be only a space), or copy the table into a new workbook"
                 )
 
 
-def _filled_extent(part: IO[bytes]) -> tuple[int, int, list[str]]:
-    """Columns, rows and the outermost cells. The stated range may be absent, or count cells that are only formatted."""
+def _outermost_xlsx(part: IO[bytes]) -> tuple[_Cell, _Cell]:
+    """The filled cells farthest right and down. The stated range may be absent, or count cells that are empty."""
     right = lowest = (b"A", b"1")
     carried = b""
     while block := part.read(1 << 20):
@@ -83,8 +98,31 @@ def _filled_extent(part: IO[bytes]) -> tuple[int, int, list[str]]:
         right = max([right, *cells], key=lambda cell: (len(cell[0]), cell[0]))
         lowest = max([lowest, *cells], key=lambda cell: int(cell[1]))
         carried = block[-200:]
-    names = dict.fromkeys(b"".join(cell).decode() for cell in (right, lowest))
-    return _column_number(right[0]), int(lowest[1]), list(names)
+    return _Cell(_column_number(right[0]), int(right[1])), _Cell(_column_number(lowest[0]), int(lowest[1]))
+
+
+def _outermost_ods(part: IO[bytes]) -> tuple[_Cell, _Cell]:
+    """The same for OpenDocument, whose cells have no address: empty ones are written once, with a count."""
+    right = lowest = _Cell(1, 1)
+    column = row = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal right, lowest, column, row
+        if tag == "table:table":
+            row = 0
+        elif tag == "table:table-row":
+            column, row = 0, row + int(attributes.get("table:number-rows-repeated", 1))
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            column += int(attributes.get("table:number-columns-repeated", 1))
+            if "office:value-type" in attributes:
+                right = _Cell(column, row) if column > right.column else right
+                lowest = _Cell(column, row) if row > lowest.row else lowest
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with suppress(expat.ExpatError, ValueError):  # calamine says what is wrong with a damaged file.
+        parser.ParseFile(part)
+    return right, lowest
 
 
 def _column_number(letters: bytes) -> int:

@@ -18,6 +18,11 @@ def test_a_column_of_ticks_is_doubted(blank):
     assert stops(load_columns({"rim": ["1", blank]}, features=["rim"])[0]) == [("ticks", "rim")]
 
 
+@pytest.mark.parametrize("tick", ["X", "√", "Yes"])
+def test_ticks_may_be_text(tick):
+    assert stops(load_columns({"rim": [tick, "", tick]})[0]) == [("ticks", "rim")]
+
+
 def test_what_only_looks_like_ticks_is_read():
     assert read_column(["1", "", "0"]) == [1, None, 0]
     assert read_column(["1", "NA", "1"]) == [1, None, 1]
@@ -122,6 +127,7 @@ def test_a_decimal_comma_in_another_column_does_not_either():
 def test_true_decimals_with_three_places_are_read():
     assert read_column(["1,234", "5,678", "2,35"], separator=";") == [1.234, 5.678, 2.35]
     assert read_column(["1,250", "0,125", "850", "12", "3,400"], separator=";") == [1.25, 0.125, 850, 12, 3.4]
+    assert read_column(["2.345", "7.125", "850", "1210"]) == [2.345, 7.125, 850, 1210]
     assert read_column(["2.345", "3.5", "850", "12"]) == [2.345, 3.5, 850, 12]
 
 

@@ -42,9 +42,9 @@ def write_xlsx(rows, merged=(), **stray):
     return "t.xlsx"
 
 
-def write_ods(rows):
+def write_ods(rows, more=""):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    body = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows)
+    body = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows) + more
     with zipfile.ZipFile("t.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
@@ -97,6 +97,15 @@ def test_a_stray_cell_that_would_take_gigabytes_is_named(states_its_range):
             for part in old.namelist():
                 new.writestr(part, re.sub(rb"<dimension[^>]*>", b"", old.read(part)))
     assert "reaches to cell ZZ90000" in refusal(load_file, name)
+
+
+def test_a_stray_cell_in_an_opendocument_file_is_named_too():
+    rows = [["id", "mvi", *TITLES], *PATIENTS]
+    gap = '<table:table-row table:number-rows-repeated="89994"><table:table-cell/></table:table-row><table:table-row>'
+    gap += '<table:table-cell table:number-columns-repeated="701"/>{}</table:table-row>'
+    stray = '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'
+    assert "reaches to cell ZZ90000" in refusal(load_file, write_ods(rows, gap.format(stray)))
+    assert len(load_file(write_ods(rows, gap.format("")))[0].patients) == 4
 
 
 def test_a_stray_space_nearer_by_and_far_formatting_are_passed_over():

@@ -49,6 +49,8 @@ def test_one_code_does_not_hide_another():
         coded(AGE, 99, 80),
         np.minimum(AFP, 1210).tolist(),
         coded(RANDOM.normal(size=80).round(1).tolist(), -1),
+        coded(TEXTURE, ">1210"),
+        coded(AFP, ">9999"),
         [-1, 1] * 40,
         [-1, 0, 1] * 20,
         [-2, -1, 0, 1, 2] * 10,
