@@ -1,21 +1,40 @@
-"""Rigid registration of an image to the reference, around one lesion."""
+"""Rigid registration of an image to the reference: by the liver as a whole, then by one lesion's surroundings."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
-from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid
+from harness.imaging.edges import Patch, edges_of, smooth_patch
+from harness.imaging.geometry import foreground_points, index_to_physical
+from harness.imaging.liver_region import WITH_OUTLINE, WITHOUT_RIBS, liver_region
+from harness.imaging.matching import Match, Motion, fit, score_shifts
 
-CONTEXT_MM = 15.0
-MAX_SHIFT_MM = 25.0
-MAX_ROTATION_DEGREES = 10.0
-MIN_GAIN = 0.005
-"""Mutual information must rise by this many nats, or the move is taken for noise."""
-SAMPLES = 6000
-COARSE_MM, FINE_MM = 3.0, 1.5
-SEARCH_STEP_MM = 4.0
+MAX_SHIFT_MM = 45.0
+TOLERANCE_MM = 2.0
+"""A true shift of 45 mm can be measured as a little more."""
+MAX_ROTATION_DEGREES = 15.0
+MAX_REFINEMENT_MM = 6.0
+MIN_MOVE_MM = 0.5
+"""A smaller move is within the method's own error."""
+
+LIVER_MM, CONTEXT_MM = 90.0, 25.0
+"""How far the first step looks from the lesion's centre, and the second from its surface."""
+SEARCH_MM = 60.0
+"""Past the limit, so that a motion beyond it is seen as such."""
+COARSE_MM, FINE_MM = 4.0, 1.5
+FINE_VOXELS = 48**3
+
+RIVAL_SHARE, RIVAL_MM = 0.8, 14.0
+"""A shift is tied with another that lies this far from it and reaches this share of its score."""
+MIN_LEAD = 0.1
+"""In correlation, over the best of those far shifts. Unrelated anatomy fits about equally in many places."""
+MIN_TIED_CORRELATION, MIN_LOCAL_CORRELATION = 0.6, 0.1
+MIN_EVIDENCE = 10.0
+"""Small volumes of pure noise reach about 8."""
+
+_OUTWARD = np.array([[-1], [1]])
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,8 @@ class Registration:
     improved: bool = False
     gave_up: bool = False
     """The header's alignment is kept, although nothing shows that it is right."""
+    refinement_failed: bool = False
+    """The lesion's surroundings did not confirm the whole liver's alignment, which is kept."""
 
     def apply(self, image: sitk.Image) -> sitk.Image:
         """Moves the image's header, so that no voxel is interpolated."""
@@ -39,76 +60,95 @@ class Registration:
 
 
 def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Registration:
-    """`lesion` is a mask on the reference's grid. Keeps the header's alignment unless it finds a better one."""
-    header = sitk.Euler3DTransform(foreground_points(lesion).mean(axis=0).tolist())
-    pairs = [(reference, lesion, CONTEXT_MM), (image, mask_on_grid(lesion, image), CONTEXT_MM + MAX_SHIFT_MM)]
-    try:
-        # Intensities find the lesion from afar. Edges then place it: shading and contrast do not move them.
-        coarse = [_filtered(*pair, sitk.SmoothingRecursiveGaussian, COARSE_MM) for pair in pairs]
-        edges = [_filtered(*pair, sitk.GradientMagnitudeRecursiveGaussian, FINE_MM) for pair in pairs]
-        candidates = [_descend(coarse, header, COARSE_MM)]
-        other_breath = _best_height(coarse, header)
-        if abs(other_breath.GetTranslation()[2] - candidates[0].GetTranslation()[2]) > 1.5 * SEARCH_STEP_MM:
-            candidates.append(_descend(coarse, other_breath, COARSE_MM))
-        candidates = [_descend(edges, start, FINE_MM) for start in candidates]
-        before, *scores = (-_method(edges[0], t, 2 * SAMPLES).MetricEvaluate(*edges) for t in (header, *candidates))
-    except RuntimeError:  # ITK's answer to volumes that are too thin, flat or far apart
+    """`lesion` is a mask on the reference's grid. The same input always gives the same result."""
+    points = foreground_points(lesion, at_most=200_000)
+    centre = points.mean(axis=0)
+    header = sitk.Euler3DTransform(centre.tolist())
+    near = np.array([points.min(axis=0), points.max(axis=0)]) + _OUTWARD * CONTEXT_MM
+    wide = np.array([np.minimum(near[0], centre - LIVER_MM), np.maximum(near[1], centre + LIVER_MM)])
+
+    fixed = smooth_patch(reference, wide, COARSE_MM, image)
+    moving = smooth_patch(image, wide + _OUTWARD * SEARCH_MM, COARSE_MM, reference)
+    if fixed is None or moving is None:
         return Registration(header, gave_up=True)
-    found, after = candidates[int(np.argmax(scores))], max(scores)
-    shift = float(np.linalg.norm(found.GetTranslation()))
-    cosine = (np.trace(np.reshape(found.GetMatrix(), (3, 3))) - 1) / 2
-    rotation = float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
-    if after <= before + MIN_GAIN:
-        return Registration(header)
-    if shift > MAX_SHIFT_MM or rotation > MAX_ROTATION_DEGREES:
+    liver = liver_region(fixed, points)
+    whole = _follow_liver(edges_of(fixed), edges_of(moving), liver, points)
+    if whole is None:
         return Registration(header, gave_up=True)
-    return Registration(found, shift, rotation, improved=True)
+    refined = _refine(reference, image, near, liver, whole)
+    motion = refined or whole
 
-
-def _descend(images: Sequence[sitk.Image], start: sitk.Euler3DTransform, step_mm: float) -> sitk.Euler3DTransform:
-    found = sitk.Euler3DTransform(start)
-    _method(images[0], found, SAMPLES, step_mm).Execute(*images)
-    return found
-
-
-def _best_height(images: Sequence[sitk.Image], header: sitk.Euler3DTransform) -> sitk.Euler3DTransform:
-    """Another breath-hold moves the liver toward the head or feet, often further than a descent can follow."""
+    shift, rotation = float(np.linalg.norm(motion.shift)), float(np.degrees(motion.turn.magnitude()))
+    moved = motion(points)
+    if shift > MAX_SHIFT_MM + TOLERANCE_MM or rotation > MAX_ROTATION_DEGREES or not _holds(image, moved):
+        return Registration(header, gave_up=True)
+    if np.linalg.norm(moved - points, axis=1).mean() < MIN_MOVE_MM:
+        return Registration(header, refinement_failed=refined is None)
     found = sitk.Euler3DTransform(header)
-    method = _method(images[0], found, SAMPLES // 3)
-    method.SetOptimizerAsExhaustive([0] * 5 + [int(MAX_SHIFT_MM // SEARCH_STEP_MM)], SEARCH_STEP_MM)
-    method.SetOptimizerScales([1.0] * 6)
-    method.Execute(*images)
-    return found
+    found.SetMatrix(motion.turn.as_matrix().ravel().tolist())
+    found.SetTranslation(motion.shift.tolist())
+    return Registration(found, shift, rotation, improved=True, refinement_failed=refined is None)
 
 
-def _filtered(
-    image: sitk.Image, lesion: sitk.Image, margin_mm: float, smooth: Callable[..., sitk.Image], sigma: float
-) -> sitk.Image:
-    """The lesion's surroundings, compressed so that air and bone do not take soft tissue's histogram bins."""
-    wider = box_around(lesion, margin_mm + 3 * sigma)
-    smoothed, lesion = smooth(sitk.Cast(image[wider], sitk.sitkFloat32), sigma), lesion[wider]
-    voxels = sitk.GetArrayFromImage(smoothed)
-    low, middle, high = np.percentile(voxels[box_around(lesion, CONTEXT_MM)[::-1]], [25, 50, 75])
-    compressed = np.arcsinh((voxels - middle) / (high - low or voxels.std() or 1)).astype(np.float32)
-    return image_like(compressed, smoothed)[box_around(lesion, margin_mm)]
+def _follow_liver(fixed: Patch, moving: Patch, liver: Patch, lesion: np.ndarray) -> Motion | None:
+    """The breath-hold, or None if no position of the liver stands out."""
+    centre, reach = lesion.mean(axis=0), round(SEARCH_MM / COARSE_MM)
+    distance_squared = sum((along - middle) ** 2 for along, middle in zip(fixed.axes(), centre, strict=True))
+
+    def liver_within(sigma_mm: float) -> np.ndarray:
+        return ((liver.voxels > WITH_OUTLINE) * np.exp(-distance_squared / (2 * sigma_mm**2))).astype(np.float32)
+
+    def best_of(scores: np.ndarray, weights: np.ndarray) -> Match:
+        shift = (np.array(np.unravel_index(scores.argmax(), scores.shape)) - reach) * COARSE_MM
+        return fit(fixed, weights, moving, Motion(centre, shift, Rotation.identity()), stiffness=1e-4, samples=4000)
+
+    whole = liver_within(LIVER_MM)  # A liver bends, so its far end says less about the lesion.
+    scores = score_shifts(fixed, whole, moving, reach)
+    if _rival_share(scores) <= RIVAL_SHARE:
+        match = best_of(scores, whole)
+        return match.motion if _stands_out(match, scores) else None
+
+    # Straight outlines fit at several heights. If they fit well, the lesion may choose among them.
+    near = liver_within(np.linalg.norm(lesion - centre, axis=1).max() + COARSE_MM)
+    scores = score_shifts(fixed, near, moving, reach) * (scores >= RIVAL_SHARE * scores.max())
+    match = best_of(scores, whole)
+    chosen = _convinces(match, MIN_TIED_CORRELATION) and _stands_out(best_of(scores, near), scores)
+    return match.motion if chosen else None
 
 
-def _method(
-    fixed: sitk.Image, transform: sitk.Transform, samples: int, step_mm: float = 1.0
-) -> sitk.ImageRegistrationMethod:
-    method = sitk.ImageRegistrationMethod()
-    method.SetNumberOfWorkUnits(1)  # Threads would add up the histogram in a varying order.
-    method.SetMetricAsMattesMutualInformation(numberOfHistogramBins=24)
-    method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), seed=1)
-    method.SetMetricUseFixedImageGradientFilter(False)
-    method.SetMetricUseMovingImageGradientFilter(False)
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(
-        learningRate=step_mm, minStep=step_mm / 10, numberOfIterations=40, gradientMagnitudeTolerance=1e-8
-    )
-    # A radian moves the box's edge as far as this many millimetres of shift.
-    radius = float(np.linalg.norm(np.multiply(fixed.GetSize(), fixed.GetSpacing()))) / 2
-    method.SetOptimizerScales([radius**2] * 3 + [1.0] * 3)
-    method.SetInitialTransform(transform, inPlace=True)
-    return method
+def _refine(reference: sitk.Image, image: sitk.Image, box: np.ndarray, liver: Patch, start: Motion) -> Motion | None:
+    """None if the lesion's surroundings show nothing to go by, or lead away from the liver."""
+    spacing = max(FINE_MM, float(np.prod(box[1] - box[0]) / FINE_VOXELS) ** (1 / 3))
+    fixed = smooth_patch(reference, box, spacing, image)
+    moving = smooth_patch(image, box + start.shift + _OUTWARD * MAX_REFINEMENT_MM, spacing, reference)
+    if fixed is None or moving is None:
+        return None
+    fixed = edges_of(fixed)
+    # Samples are spent where there are edges.
+    weights = (liver.voxels_on(fixed) > WITHOUT_RIBS) * np.linalg.norm(fixed.voxels, axis=0)
+    match = fit(fixed, weights / (weights.max() or 1), edges_of(moving), start, stiffness=3e-3, samples=12_000)
+    stayed = np.linalg.norm(match.motion.shift - start.shift) <= MAX_REFINEMENT_MM
+    return match.motion if stayed and _convinces(match, MIN_LOCAL_CORRELATION) else None
+
+
+def _rival_share(scores: np.ndarray) -> float:
+    """How much of the best score is reached far from the best shift."""
+    best = np.unravel_index(scores.argmax(), scores.shape)
+    far = np.linalg.norm(np.indices(scores.shape).T - best, axis=-1).T * COARSE_MM > RIVAL_MM
+    return float(scores[far].max() / scores[best]) if scores[best] > 0 else 1.0
+
+
+def _stands_out(match: Match, scores: np.ndarray) -> bool:
+    rival = _rival_share(scores)
+    return rival <= RIVAL_SHARE and _convinces(match, MIN_LEAD / (1 - rival))
+
+
+def _convinces(match: Match, correlation: float) -> bool:
+    return match.correlation >= correlation and match.evidence >= MIN_EVIDENCE
+
+
+def _holds(image: sitk.Image, lesion: np.ndarray) -> bool:
+    """Whether at least half of the lesion lies in the image."""
+    to_index, size = np.linalg.inv(index_to_physical(image)), np.array(image.GetSize())
+    indices = lesion @ to_index[:3, :3].T + to_index[:3, 3]
+    return bool((np.abs(indices - (size - 1) / 2) <= size / 2).all(axis=1).mean() >= 0.5)

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from harness.cohort.phantom import patients, render
-from harness.imaging.geometry import foreground_points, mask_on_grid, volume_ml
-from harness.imaging.registration import register
+from harness.cohort.phantom.lesion import LIVER_CENTRE, LIVER_RADII
+from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid, volume_ml
+from harness.imaging.registration import MAX_SHIFT_MM, register
 from harness.imaging.volumes import read_image, read_mask
 from tests.helpers import lesion, volume
 
@@ -19,14 +22,41 @@ def scans(tmp_path_factory):
     return patient, images, read_mask(folder / "mask.nii.gz")
 
 
+def moved(image, shift):
+    image = sitk.Image(image)
+    image.SetOrigin(np.add(image.GetOrigin(), shift))
+    return image
+
+
+def own_motion(patient, name, mask):
+    centre = foreground_points(mask).mean(axis=0)
+    return render.true_motion(patient, name).TransformPoint(centre.tolist()) - centre
+
+
+def inside(grid, centre, radii):
+    """An ellipsoid, as an array on a grid along the patient's axes."""
+    indices = np.ix_(*map(np.arange, grid.GetSize()[::-1]))[::-1]
+    axes = zip(indices, grid.GetOrigin(), grid.GetSpacing(), centre, np.broadcast_to(radii, 3), strict=True)
+    return sum(((start + step * i - middle) / radius) ** 2 for i, start, step, middle, radius in axes) <= 1
+
+
+def miss(found, shift):
+    assert not found.gave_up
+    return np.linalg.norm(np.subtract(found.transform.GetTranslation(), shift))
+
+
+def assert_given_up(found):
+    assert (found.gave_up, found.improved, found.refinement_failed, found.shift_mm) == (True, False, False, 0)
+    assert not any(found.transform.GetParameters())
+
+
 @pytest.mark.parametrize("name", ["ct_portal", "mr_arterial", "mr_t2"])
 def test_a_known_shift_of_6_mm_is_recovered_within_1_mm(scans, name):
     patient, images, mask = scans
     centre = foreground_points(mask).mean(axis=0)
-    own_motion = render.true_motion(patient, name).TransformPoint(centre.tolist()) - centre
-    image = sitk.Image(images[name])
-    image.SetOrigin(image.GetOrigin() + SHIFT - own_motion)
+    image = moved(images[name], SHIFT - own_motion(patient, name, mask))
     found = register(images["ct_arterial"], mask, image)
+    assert (found.improved, found.gave_up, found.refinement_failed) == (True, False, False)
     assert np.linalg.norm(found.transform.TransformPoint(centre.tolist()) - centre - SHIFT) < 1
     assert found.shift_mm == pytest.approx(6, abs=1)
     # The voxel that showed the lesion's centre now lies there.
@@ -35,44 +65,137 @@ def test_a_known_shift_of_6_mm_is_recovered_within_1_mm(scans, name):
     assert register(images["ct_arterial"], mask, image).transform.GetParameters() == found.transform.GetParameters()
 
 
-@pytest.mark.parametrize("height", [-20, 20])
-def test_another_breath_hold_is_followed(height, tmp_path):
-    patient = patients.draw(0, 2)  # From the header, the descent ends 27 mm off.
-    render.write_scans(patient, tmp_path)
-    reference, image = (read_image(tmp_path / f"{name}.nii.gz") for name in ("ct_arterial", "ct_portal"))
-    mask = read_mask(tmp_path / "mask.nii.gz")
-    centre = foreground_points(mask).mean(axis=0).tolist()
-    image.SetOrigin(np.add(image.GetOrigin(), [0, 0, height]))
-    truth = np.add(render.true_motion(patient, "ct_portal").TransformPoint(centre), [0, 0, height])
-    assert np.linalg.norm(register(reference, mask, image).transform.TransformPoint(centre) - truth) < 1.5
+@settings(max_examples=15)
+@given(
+    st.sampled_from(patients.IMAGES[1:]),
+    st.tuples(*[st.integers(-9, 9)] * 3).filter(any),
+    st.floats(1.5, MAX_SHIFT_MM),
+)
+@example("mr_t2", (0, 0, -1), MAX_SHIFT_MM)
+@example("ct_portal", (1, -1, 1), MAX_SHIFT_MM)
+def test_any_shift_up_to_the_limit_is_recovered(scans, name, direction, length):
+    patient, images, mask = scans
+    shift = length * np.divide(direction, np.linalg.norm(direction))
+    image = moved(images[name], shift - own_motion(patient, name, mask))
+    assert miss(register(images["ct_arterial"], mask, image), shift) < 1
 
 
-def test_a_shift_past_the_limit_is_given_up_on(scans):
+@pytest.mark.parametrize("orientation", ["LPS", "SAR"])
+def test_a_turn_is_recovered_however_the_image_is_stored(scans, orientation):
     _, images, mask = scans
+    points = foreground_points(mask, at_most=50).tolist()
+    truth = sitk.Euler3DTransform(np.mean(points, axis=0), *np.radians([4, -3, 5]), (5, 0, -12))
     image = sitk.Image(images["ct_arterial"])
-    image.SetOrigin(np.add(image.GetOrigin(), [0, 0, 27]))
-    found = register(images["ct_arterial"], mask, image)
-    assert (found.gave_up, found.shift_mm) == (True, 0)
+    image.SetOrigin(truth.TransformPoint(image.GetOrigin()))
+    image.SetDirection(truth.GetMatrix())
+    found = register(images["ct_arterial"], mask, sitk.DICOMOrient(image, orientation))
+    assert found.rotation_degrees == pytest.approx(7, abs=0.5)
+    for point in points:
+        assert found.transform.TransformPoint(point) == pytest.approx(truth.TransformPoint(point), abs=0.3)
+
+
+@pytest.mark.parametrize("height", [-18, 9])
+def test_the_liver_is_followed_while_the_spine_and_ribs_stay(scans, height):
+    patient, images, mask = scans
+    still = images["ct_portal"]
+    slid = sitk.Resample(moved(still, (0, 0, height)), still, useNearestNeighborExtrapolator=True)
+    organs = inside(still, LIVER_CENTRE, (*LIVER_RADII[:2], np.inf))
+    image = image_like(np.where(organs, *map(sitk.GetArrayFromImage, (slid, still))), still)
+    shift = np.add(own_motion(patient, "ct_portal", mask), (0, 0, height))
+    assert miss(register(images["ct_arterial"], mask, image), shift) < 1
+
+
+def test_an_image_of_part_of_the_liver_is_followed(scans):
+    patient, images, mask = scans
+    slab = images["ct_portal"][:, :, box_around(mask, 6)[2]]
+    shift = np.add(own_motion(patient, "ct_portal", mask), (0, 0, 25))
+    assert miss(register(images["ct_arterial"], mask, moved(slab, (0, 0, 25))), shift) < 1
+
+
+def test_the_lesion_decides_where_the_outline_fits_at_any_height():
+    grid = volume(np.zeros((50, 40, 40)), spacing=(3, 3, 3), origin=(-60, -60, -75))
+    tumour = inside(grid, (0, 0, 0), 9)
+    scene = image_like(200.0 * inside(grid, (0, 0, 0), (40, 50, np.inf)) + 40 * tumour, grid)
+    mask = image_like(tumour.astype(np.uint8), grid)
+    reference, image = (sitk.AdditiveGaussianNoise(scene, 5, seed=seed) for seed in (1, 2))
+    assert miss(register(reference, mask, moved(image, (0, 0, 21))), (0, 0, 21)) < 1
+    without_lesion = image - 40 * sitk.Cast(mask, image.GetPixelID())
+    assert_given_up(register(reference, mask, without_lesion))
+
+
+@pytest.mark.parametrize("phase, offset", [("portal", (-0.3, -1.2, -3.8)), ("plain", (-0.9, -3.5, -7.8))])
+def test_a_small_lesion_in_a_real_liver_moves_with_the_large_tumour(data, phase, offset):
+    reference, image = (read_image(data / "liver_ct" / f"{name}.nii.gz") for name in ("arterial", phase))
+    for place, shift in [((-109.5, -16.9, -125), (0, 0, 35)), ((-109.5, -16.9, -85), (8, -6, -20))]:
+        mask = image_like(inside(reference, place, 12).astype(np.uint8), reference)
+        assert miss(register(reference, mask, moved(image, shift)), np.add(offset, shift)) < 3
+
+
+def test_the_livers_alignment_is_kept_where_the_lesions_surroundings_show_nothing(scans):
+    patient, images, mask = scans
+    voxels = sitk.GetArrayFromImage(images["ct_portal"])
+    wiped = inside(mask, LIVER_CENTRE, np.subtract(LIVER_RADII, 4))
+    voxels[wiped] = np.random.default_rng(0).normal(112, 8, wiped.sum())
+    speck = image_like(inside(mask, LIVER_CENTRE, 4).astype(np.uint8), mask)
+    found = register(images["ct_arterial"], speck, moved(image_like(voxels, mask), (0, 0, 15)))
+    assert found.refinement_failed and found.improved
+    assert miss(found, np.add(own_motion(patient, "ct_portal", speck), (0, 0, 15))) < 2
 
 
 def test_an_aligned_image_keeps_its_header(scans):
     _, images, mask = scans
-    found = register(images["ct_arterial"], mask, images["ct_arterial"])
-    assert (found.improved, found.gave_up, found.shift_mm) == (False, False, 0)
-    assert found.apply(images["ct_arterial"]).GetOrigin() == pytest.approx(images["ct_arterial"].GetOrigin())
+    small, ball = lesion(0, radius_mm=6)
+    for reference, region, image in [
+        (images["ct_arterial"], mask, images["ct_arterial"]),
+        (small, ball, small + 9),
+        (small, ball, lesion(1, radius_mm=6)[0]),
+        (small[:, :, 7:8], ball[:, :, 7:8], small[:, :, 7:8]),
+    ]:
+        found = register(reference, region, image)
+        assert (found.improved, found.gave_up, found.refinement_failed, found.shift_mm) == (False, False, False, 0)
+        assert found.apply(image).GetOrigin() == pytest.approx(image.GetOrigin())
 
 
-def test_an_image_of_noise_keeps_its_header(scans):
+@pytest.mark.parametrize("shift", [(0, 0, 50), (-30, 30, 30), (0, 0, -90), (0, 0, 500)])
+def test_a_shift_past_the_limit_is_given_up_on(scans, shift):
     _, images, mask = scans
-    for seed in range(4):
-        noise = sitk.GetImageFromArray(np.random.default_rng(seed).normal(size=mask.GetSize()[::-1]))
-        noise.CopyInformation(mask)
-        assert not register(images["ct_arterial"], mask, noise).improved
+    assert_given_up(register(images["ct_arterial"], mask, moved(images["ct_arterial"], shift)))
 
 
-def test_a_volume_of_one_slice_keeps_its_header():
-    image, mask = (whole[:, :, 7:8] for whole in lesion(0))
-    assert not register(image, mask, image).improved
+def test_a_turn_past_the_limit_is_given_up_on(scans):
+    _, images, mask = scans
+    turn = sitk.Euler3DTransform(foreground_points(mask).mean(axis=0), 0, 0, np.radians(20))
+    assert_given_up(register(images["ct_arterial"], mask, sitk.Resample(images["ct_arterial"], turn)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_given_up_on(scans, seed):
+    _, images, mask = scans
+    for reference, region in (images["ct_arterial"], mask), lesion(seed):
+        noise = np.random.default_rng(seed + 10).normal(size=region.GetSize()[::-1])
+        assert_given_up(register(reference, region, image_like(noise, region)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_blank_image_is_given_up_on():
+    image, mask = lesion(0)
+    blank = image * 0 + 40
+    for reference, other in (image, blank), (blank, image), (blank, blank):
+        assert_given_up(register(reference, mask, other))
+
+
+def test_unrelated_anatomy_is_given_up_on(scans):
+    _, images, mask = scans
+    on_its_side = sitk.GetArrayFromImage(images["ct_portal"]).transpose(2, 1, 0)
+    image = volume(on_its_side, images["ct_portal"].GetSpacing()[::-1], images["ct_portal"].GetOrigin()[::-1])
+    assert_given_up(register(images["ct_arterial"], mask, image))
+
+
+def test_an_image_that_ends_before_the_lesion_is_given_up_on(scans):
+    _, images, mask = scans
+    reference, slices = images["ct_arterial"], box_around(mask, 0)[2]
+    assert_given_up(register(reference, mask, reference[:, :, : slices.start + 2]))
+    assert not register(reference, mask, reference[:, :, : slices.stop - 2]).gave_up
 
 
 def test_a_mask_keeps_its_place_on_another_grid():
