@@ -17,6 +17,7 @@ from harness.errors import InputError
 from harness.imaging import fast_radiomics
 from harness.imaging.geometry import box_around, grow
 from harness.imaging.regions import region_mask
+from harness.imaging.requested import check_complete, prepare_filters
 
 NORMALISATION_MARGIN_MM = 10.0
 NORMALISATION_SCALE = 100.0
@@ -44,6 +45,7 @@ def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
         raise InputError(f"PyRadiomics refuses the parameters: {' '.join(error.msg.split())}") from None
     if extractor.settings["preCrop"]:
         raise InputError("preCrop changes the values of filtered features; remove it from the parameters")
+    prepare_filters(extractor)
     extractor.settings.update(label=1, additionalInfo=False)
     extractor.settings.setdefault("binWidth", 25)
     for settings in (extractor.settings, *extractor.enabledImagetypes.values()):
@@ -67,6 +69,7 @@ def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mas
         raise InputError(f"PyRadiomics cannot measure the region: {error}") from None
     if missing := _missing_sigmas(extractor, features):
         raise InputError(f"PyRadiomics gave no LoG features at sigma {missing}; raise padDistance")
+    check_complete(extractor, features)
     # From NumPy 2.5, the eigenvalues behind the axis lengths come as complex numbers.
     return {name: float(np.real(features[name])) for name in sorted(features)}
 
