@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping
+import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +38,19 @@ class Lineage:
 
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        start = file.read(132)
+    return start[128:] == b"DICM" or (len(start) == 132 and _starts_with_a_tag(start))
+
+
+def _starts_with_a_tag(start: bytes) -> bool:
+    """Old archives leave out the preamble. Tags are sorted, so the first is an early one of group 2 or 8."""
+    group, element, length = struct.unpack_from("<HHL", start)
+    has_type = start[4:6] in (b"UL", b"CS", b"OB", b"UI", b"DA")
+    return group in (2, 8) and element <= 0x20 and (has_type or (0 < length <= 128 and length % 2 == 0))
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and not path.is_dir()
 
 
 def is_dicom_source(path: Path) -> bool:
@@ -63,6 +76,12 @@ def _raise(error: OSError) -> None:
 def check_size(*size: int) -> None:
     if math.prod(size) > MAX_VOXELS:
         raise InputError(f"{'×'.join(map(str, size))} voxels is over the limit of {MAX_VOXELS:,}")
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    if len(shape) < 3 or min(shape) < 1:
+        raise InputError(f"not a 3D volume: {'×'.join(map(str, shape))} voxels")
+    check_size(*shape)
 
 
 def folded(name: object) -> str:

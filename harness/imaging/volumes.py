@@ -1,29 +1,49 @@
-"""Reading users' images and masks into one orientation, without their header text."""
+"""Reading users' images and masks, of every format, into one orientation and without their header text."""
 
-import gzip
-import math
-import os
-import re
 import zlib
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from harness.errors import InputError
-from harness.imaging.geometry import image_like
-from harness.imaging.labelmaps import is_slicer, plain_structure, slicer_structure
-from harness.imaging.sources import SWAPPED, Lineage, Pick, check_size, is_dicom_source
+from harness.imaging.archives import unpacked
+from harness.imaging.companions import FORMATS, ending_of
+from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.itk_files import read_with_itk
+from harness.imaging.labelmaps import is_slicer, structure
+from harness.imaging.sources import SWAPPED, Lineage, Pick, is_dicom_source
+from harness.imaging.stored import Stored
+from harness.imaging.straighten import straightened
 
-# Formats with a separate data file are left out: their header alone would stand for the content.
-READERS = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
+
+@dataclass(frozen=True)
+class Layout:
+    """The grid as the file has it, before it is straightened."""
+
+    size: Sequence[int]
+    affine: np.ndarray
+    is_uneven: bool
+    geometries: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(cls, volume: sitk.Image, stored: Stored) -> "Layout":
+        return cls(volume.GetSize(), index_to_physical(volume), stored.levels is not None, stored.geometries)
 
 
 @dataclass(frozen=True)
 class Reading:
     volume: sitk.Image
-    lineage: Lineage = field(default_factory=Lineage)
+    lineage: Lineage
+    layout: Layout
+    b_value: float | None = None
+    missing: sitk.Image | None = None
+    """Marks the voxels of an image that were NaN or infinite."""
+    is_soft: bool = False
+    """A mask had blurred edges, and was cut at half."""
 
 
 def read_image(path: Path, pick: Pick | None = None) -> sitk.Image:
@@ -35,33 +55,48 @@ def read_mask(path: Path, segment: int | str | None = None, grid: sitk.Image | N
     return open_mask(path, segment, grid).volume
 
 
-def open_image(path: Path, pick: Pick) -> Reading:
-    if is_dicom_source(path):
-        from harness.imaging.dicom.series import read_series
+def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
+    """`scratch` is where a zip file is unpacked."""
+    with unpacked(path, scratch) as source, _reporting_damage(source):
+        if is_dicom_source(source):
+            from harness.imaging.dicom.series import read_series
 
-        image, lineage = read_series(path, pick)
-    else:
-        image, header = _read_file(path)
-        if is_slicer(header):
-            raise InputError(f"a 3D Slicer segmentation, not an image; {SWAPPED}")
-        lineage = Lineage(phases=math.prod(image.GetSize()[3:]))
-        image = _one_volume(image, pick)
-    image = _standard(image)
-    voxels = sitk.GetArrayViewFromImage(image)
-    low, high = voxels.min(), voxels.max()
-    if low == high:
-        raise InputError("the image is blank: every voxel has the same value")
-    if low == 0 and high in (1, 255) and np.count_nonzero(voxels) == np.count_nonzero(voxels == high):
-        raise InputError(f"the image holds only 0 and {high:g}, like a mask; {SWAPPED}")
-    return Reading(image, lineage)
+            stored, number = read_series(source, pick), 0
+        else:
+            stored = _read_file(source)
+            if is_slicer(stored.header):
+                raise InputError(f"a 3D Slicer segmentation, not an image; {SWAPPED}")
+            stored, number = replace(stored, lineage=Lineage(phases=stored.count)), _chosen(stored.count, pick)
+        [image] = stored.load([number])
+    layout = Layout.of(image, stored)
+    image, missing = _finite(image, stored.blank)
+    _check_is_a_scan(sitk.GetArrayViewFromImage(image))
+    return Reading(
+        straightened(image, stored.levels, is_mask=False),
+        stored.lineage,
+        layout,
+        stored.b_values[number] if stored.b_values else None,
+        None if missing is None else straightened(missing, stored.levels, is_mask=True),
+    )
 
 
-def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None) -> Reading:
-    reading = _open_any_mask(path, segment, grid)
-    for steps in slice_steps(reading.volume):
+def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, scratch: Path | None = None) -> Reading:
+    with unpacked(path, scratch) as source, _reporting_damage(source):
+        if is_dicom_source(source):
+            from harness.imaging.dicom.masks import read_dicom_mask
+
+            stored, segment = read_dicom_mask(source, segment, grid)
+        else:
+            stored = _read_file(source)
+        layers = [_finite(layer, stored.blank)[0] for layer in stored.load(range(stored.count))]
+    inside, is_soft = structure([sitk.GetArrayViewFromImage(layer) for layer in layers], stored.header, segment)
+    mask = image_like(inside.view(np.uint8), layers[0])
+    del layers, inside
+    layout, mask = Layout.of(mask, stored), straightened(mask, stored.levels, is_mask=True)
+    for steps in slice_steps(mask):
         if steps.size >= 3 and 2 * np.count_nonzero(steps > 1) > steps.size:
             raise InputError("the mask is drawn on some slices and skips those between; interpolate it")
-    return reading
+    return Reading(mask, stored.lineage, layout, is_soft=is_soft)
 
 
 def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
@@ -70,79 +105,50 @@ def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
     return [np.diff(np.flatnonzero(voxels.any(axis=others))) for others in ((1, 2), (0, 2), (0, 1))]
 
 
-def _open_any_mask(path: Path, segment: int | str | None, grid: sitk.Image | None) -> Reading:
-    if is_dicom_source(path):
-        from harness.imaging.dicom.masks import read_dicom_mask
+def _read_file(path: Path) -> Stored:
+    format_name = FORMATS.get(ending_of(path))
+    if format_name is None:
+        raise InputError(f"not a supported format (DICOM, {', '.join(FORMATS)}, .zip)")
+    if format_name == "Nifti":
+        from harness.imaging.nifti import read_nifti
 
-        mask, lineage = read_dicom_mask(path, segment, grid)
-        return Reading(_standard(mask), lineage)
-    mask, header = _read_file(path)
-    if is_slicer(header) and mask.GetDimension() == 3:
-        chosen = slicer_structure(sitk.GetArrayViewFromImage(mask), header, segment)
-        return Reading(_standard(image_like(chosen.astype(np.uint8), mask)))
-    if mask.GetSize()[3:] not in ((), (1,)) or mask.GetNumberOfComponentsPerPixel() != 1:
-        raise InputError("the mask is not one 3D volume; save one structure, or a 3D Slicer .seg.nrrd")
-    mask = _standard(_one_volume(mask, Pick()))
-    return Reading(image_like(plain_structure(sitk.GetArrayViewFromImage(mask), segment).astype(np.uint8), mask))
+        return read_nifti(path)
+    return read_with_itk(path, format_name)
 
 
-def _read_file(path: Path) -> tuple[sitk.Image, dict[str, str]]:
-    kind = next((reader for ending, reader in READERS.items() if path.name.lower().endswith(ending)), None)
-    if kind is None:
-        raise InputError(f"not a supported format (DICOM, {', '.join(READERS)})")
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(kind)
-    reader.SetFileName(str(path))
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
-        _check_self_contained(path)
-        reader.ReadImageInformation()
-        size, channels = reader.GetSize(), reader.GetNumberOfComponents()
-        if len(size) not in (3, 4):
-            raise InputError(f"not a 3D volume: {'×'.join(map(str, size))} voxels")
-        check_size(*size, *([channels] if channels > 1 else []))
-        if kind == "NiftiImageIO":
-            _check_nifti_length(path, reader)
-        return reader.Execute(), {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    except (RuntimeError, OSError, EOFError, zlib.error) as error:
-        cause = str(error).strip().splitlines()[-1].replace(str(path), "the file")
+        yield
+    except (RuntimeError, OSError, EOFError, ValueError, zlib.error) as error:
+        cause = str(error).strip().rpartition("\n")[2].replace(str(path), "the file")
         raise InputError(f"damaged, or not what its name says ({cause})") from None
 
 
-def _one_volume(image: sitk.Image, pick: Pick) -> sitk.Image:
-    if (channels := image.GetNumberOfComponentsPerPixel()) != 1:
-        raise InputError(f"not one 3D volume: each voxel has {channels} channels")
-    volumes = math.prod(image.GetSize()[3:])
+def _chosen(count: int, pick: Pick) -> int:
     if pick.echo not in (None, 1):
         raise InputError("only DICOM has an `echo`; the volumes of a 4D file are chosen with `phase`")
-    if pick.phase is None and volumes > 1:
-        raise InputError(f"not one 3D volume but {volumes}; choose one with `phase`")
-    if (pick.phase or 1) > volumes:
-        raise InputError(f"no phase {pick.phase}: the file holds {volumes} volume(s)")
-    return image[:, :, :, (pick.phase or 1) - 1] if image.GetDimension() == 4 else image
+    if pick.phase is None and count > 1:
+        raise InputError(f"not one 3D volume but {count}; choose one with `phase`")
+    if (pick.phase or 1) > count:
+        raise InputError(f"no phase {pick.phase}: the file holds {count} volume(s)")
+    return (pick.phase or 1) - 1
 
 
-def _standard(volume: sitk.Image) -> sitk.Image:
-    axes = np.reshape(volume.GetDirection(), (3, 3))
-    if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
-        raise InputError("its axes are not at right angles, as after a gantry tilt; resample it in 3D Slicer")
-    volume = sitk.DICOMOrient(volume, "LPS")
+def _finite(volume: sitk.Image, blank: float) -> tuple[sitk.Image, sitk.Image | None]:
+    """The volume with `blank` in place of NaN and infinity, and where those were."""
     voxels = sitk.GetArrayViewFromImage(volume)
-    if not np.isfinite(voxels).all():
-        raise InputError("some voxels are NaN or infinite; replace them with a background value")
-    return image_like(voxels, volume)
+    if voxels.dtype.kind == "c":
+        raise InputError("its voxels are complex numbers; save one grey value for each voxel")
+    if voxels.dtype.kind != "f" or all(np.isfinite(plane).all() for plane in voxels):
+        return volume, None
+    missing = ~np.isfinite(voxels)
+    return image_like(np.where(missing, blank, voxels), volume), image_like(missing.view(np.uint8), volume)
 
 
-def _check_self_contained(path: Path) -> None:
-    with path.open("rb") as file:
-        header = re.split(rb"\r?\n\r?\n|ElementDataFile *= *LOCAL", file.read(1 << 20), maxsplit=1)[0]
-    if re.search(rb"^(data ?file:|ElementDataFile *=)", header, re.MULTILINE):
-        raise InputError("a header whose voxels are in another file; save the image as one file")
-
-
-def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK fills a cut-off NIfTI file with zeros and reports nothing."""
-    voxel_bytes = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
-    expected = int(float(reader.GetMetaData("vox_offset"))) + voxel_bytes
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        if file.seek(0, os.SEEK_END) < expected:
-            raise EOFError("the file is cut short")
+def _check_is_a_scan(voxels: np.ndarray) -> None:
+    low, high = voxels.min(), voxels.max()
+    if low == high:
+        raise InputError("the image is blank: every voxel has the same value, or is NaN")
+    if low == 0 and high in (1, 255) and np.count_nonzero(voxels) == np.count_nonzero(voxels == high):
+        raise InputError(f"the image holds only 0 and {high:g}, like a mask; {SWAPPED}")

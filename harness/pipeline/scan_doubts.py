@@ -1,20 +1,72 @@
 """What is doubtful about a cohort's images and masks, from the facts noted when they were read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from harness.cohort.model import Lesion
 from harness.doubts import Doubt, Kind
+from harness.imaging import affines
+from harness.pipeline.image_doubts import image_doubts
+from harness.pipeline.placement_doubts import placement_doubts
 from harness.pipeline.staging import Staged
 
+FAR_SPECK = Kind("far speck", "the mask has a speck far from the lesion", stops=True)
+NAN_AT_LESION = Kind("nan at lesion", "voxels in or near the lesion have no value (NaN)", stops=True)
+NAN_ELSEWHERE = Kind("nan elsewhere", "voxels away from the lesion have no value (NaN), and were read as 0")
+SEPARATE_PARTS = Kind("separate parts", "the mask has separate parts")
+UNUSUAL_DIAMETER = Kind("unusual diameter", "the lesion has an unusual diameter")
+SOFT_MASK = Kind("soft mask", "a mask with blurred edges was cut at half")
 SKIPPED_SLICE = Kind("skipped slice", "the mask skips a slice")
 SAME_SCAN = Kind("same scan", "one scan stands for several images")
 
+USUAL_DIAMETER_MM = (5.0, 250.0)
+FAR_SPECK_MM = 10.0  # Radiologists' outlines of lung nodules and sarcomas have loose voxels up to 7 mm away.
+
 
 def scan_doubts(staged: Staged) -> Iterator[Doubt]:
+    """Each doubt once, also where several images share a mask."""
+    doubts = list(image_doubts(staged))
     for lesion in staged.cohort.lesions:
+        doubts += placement_doubts(staged, lesion)
         where = staged.cohort.where(lesion)
-        if any(staged.volumes[m].facts["skips_a_slice"] for m in lesion.masks.values() if m in staged.volumes):
-            yield Doubt(SKIPPED_SLICE, f"{where}: the mask is empty on one slice between two others", lesion.patient)
-        names: dict[str, str] = {}
-        for name, source in lesion.images.items():
-            if source in staged.volumes and (twin := names.setdefault(staged.volumes[source].content, name)) != name:
-                yield Doubt(SAME_SCAN, f"{where}: {twin} and {name} are the same scan", lesion.patient)
+        found = (*_same_scans(staged, lesion), *_missing_voxels(staged, lesion))
+        doubts += (Doubt(kind, f"{where}: {text}", lesion.patient) for kind, text in found)
+        for mask in (source for source in lesion.masks.values() if source in staged.volumes):
+            found = tuple(_odd_shapes(staged.volumes[mask].facts))
+            doubts += (Doubt(kind, f"{where}: {mask}: {text}", lesion.patient) for kind, text in found)
+    yield from dict.fromkeys(doubts)
+
+
+def _same_scans(staged: Staged, lesion: Lesion) -> Iterator[tuple[Kind, str]]:
+    names: dict[str, str] = {}
+    for name, source in lesion.images.items():
+        if source in staged.volumes and (twin := names.setdefault(staged.volumes[source].content, name)) != name:
+            yield SAME_SCAN, f"{twin} and {name} are the same scan"
+
+
+def _missing_voxels(staged: Staged, lesion: Lesion) -> Iterator[tuple[Kind, str]]:
+    for name, source in lesion.images.items():
+        if source in staged.volumes and (count := staged.volumes[source].facts["missing_voxels"]):
+            distance = staged.missing_within_mm.get((lesion, name))
+            if distance is None:
+                yield NAN_ELSEWHERE, f"{source}: {count:,} voxels are NaN or infinite, and are read as 0"
+            else:
+                place = f"{distance:.1f} mm from the lesion" if distance else "inside the lesion"
+                fault = f"voxels {place} are NaN or infinite, and would be read as 0"
+                yield NAN_AT_LESION, f"{source}: {fault}; save the image again with its true values there"
+
+
+def _odd_shapes(mask: Mapping[str, Any]) -> Iterator[tuple[Kind, str]]:
+    parts = mask["parts"]
+    if parts["speck_distance_mm"] > max(FAR_SPECK_MM, 2 * affines.spacing(mask["affine"]).max()):
+        fault = f"the mask has a speck {parts['speck_distance_mm']:.0f} mm from the lesion"
+        yield FAR_SPECK, f"{fault}, which changes its diameter and shape features; erase the speck"
+    elif parts["count"] > 1:
+        specks = f", {parts['specks']} of them specks" if parts["specks"] else ""
+        yield SEPARATE_PARTS, f"the mask has {parts['count']} separate parts{specks}"
+    if not USUAL_DIAMETER_MM[0] <= mask["diameter_mm"] <= USUAL_DIAMETER_MM[1]:
+        yield UNUSUAL_DIAMETER, f"the lesion has an unusual diameter of {mask['diameter_mm']:.0f} mm"
+    if mask["skips_a_slice"]:
+        yield SKIPPED_SLICE, "the mask is empty on one slice between two others"
+    if mask["is_soft"]:
+        yield SOFT_MASK, "the mask has blurred edges, and the voxels above half of its full value are used"

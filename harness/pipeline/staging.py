@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from statistics import multimode
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,15 @@ from harness.cohort.paths import is_from_windows
 from harness.errors import InputError
 from harness.execution.store import Input, Task
 from harness.files import digest, file_digest
-from harness.imaging.sources import MAX_SHARE_OUTSIDE, dicom_files, is_dicom_source
+from harness.imaging import affines
+from harness.imaging.companions import files_read
+from harness.imaging.sources import MAX_SHARE_OUTSIDE, dicom_files, is_dicom_source, is_zip
 from harness.pipeline.workbench import Workbench
 
 Source = ImageSource | MaskSource
+
+# Features use up to 10 mm around a lesion. An image that is registered may yet be moved by a breath-hold.
+NEAR_MM, NEAR_BEFORE_REGISTRATION_MM = 10.0, 25.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Staged:
     cohort: Cohort
     bench: Workbench
     volumes: Mapping[Source, Volume]
+    missing_within_mm: Mapping[tuple[Lesion, str], float] = field(default_factory=dict)
+    """By lesion and image name: how close NaN voxels come, where they are near."""
 
     def image(self, lesion: Lesion, name: str) -> Volume:
         return self.volumes[lesion.images[name]]
@@ -69,7 +77,7 @@ def stage(cohort: Cohort, bench: Workbench) -> tuple[Staged, list[str]]:
     faults = {source: found for source in users if isinstance(found := inputs[source.path], str)}
     files = {source: found for source in users if isinstance(found := inputs[source.path], Input)}
     # A DICOM mask is laid on its image's grid, so it waits for that image.
-    waiting = {source for source in files if isinstance(source, MaskSource) and is_dicom_source(source.path)}
+    waiting = {source for source in files if isinstance(source, MaskSource) and _may_be_dicom(source.path)}
     tasks = {source: _read_task(bench, source, files[source]) for source in files if source not in waiting}
     volumes = _read("Reading images", tasks, bench, faults)
     tasks = {
@@ -78,16 +86,23 @@ def stage(cohort: Cohort, bench: Workbench) -> tuple[Staged, list[str]]:
         if isinstance(source, MaskSource) and source in waiting and source.drawn_on in volumes
     }
     staged = Staged(cohort, bench, volumes | _read("Reading DICOM masks", tasks, bench, faults))
+    staged = replace(staged, missing_within_mm=_missing_near_lesions(staged))
     problems = [f"{cohort.where(users[source])}: {source}: {faults[source]}" for source in users if source in faults]
-    return staged, [*problems, *_misplaced_masks(staged), *_repeated_scans(staged)]
+    return staged, [*problems, *_misplaced_masks(staged), *_repeated_scans(staged), *_uneven_phases(staged)]
+
+
+def _may_be_dicom(path: Path) -> bool:
+    return is_zip(path) or is_dicom_source(path)
 
 
 def _input(path: Path) -> Input | str:
     """The file or folder, known by all of its content that is read, or why it cannot be had."""
     try:
-        if not path.is_dir():
-            return Input(path, file_digest(path), outside_store=True)
-        return Input(path, digest(sorted(map(file_digest, dicom_files(path)))), outside_store=True)
+        if is_dicom_source(path):
+            identity = digest(sorted(map(file_digest, dicom_files(path))))
+        else:
+            identity = digest(list(map(file_digest, files_read(path))))
+        return Input(path, identity, outside_store=True)
     except InputError as error:
         return str(error)
     except FileNotFoundError:
@@ -113,6 +128,20 @@ def _read(
     return {source: Volume(task, task.result()) for source, task in tasks.items() if source not in faults}
 
 
+def _missing_near_lesions(staged: Staged) -> dict[tuple[Lesion, str], float]:
+    tasks = {}
+    for lesion in staged.cohort.lesions:
+        for name, source in lesion.masks.items():
+            image, mask = staged.volumes.get(lesion.images[name]), staged.volumes.get(source)
+            if image and mask and image.facts["missing_voxels"]:
+                reach = NEAR_MM if lesion.images[name] == source.drawn_on else NEAR_BEFORE_REGISTRATION_MM
+                inputs = {"missing": image.task.output("missing.mha"), "mask": mask.file}
+                tasks[lesion, name] = staged.bench.task("missing", {"reach_mm": reach}, inputs)
+    if tasks:
+        staged.bench.run_here("Locating voxels without a value", tasks.values())
+    return {pair: mm for pair, task in tasks.items() if (mm := task.result()["distance_mm"]) is not None}
+
+
 def _misplaced_masks(staged: Staged) -> Iterator[str]:
     for lesion in staged.cohort.lesions:
         where = staged.cohort.where(lesion)
@@ -127,10 +156,10 @@ def _misplaced_masks(staged: Staged) -> Iterator[str]:
                     f"{where}: the mask {source} was not drawn on {scan}: their DICOM frames of reference differ; "
                     "check the row, and `reference`"
                 )
-            elif scan == source.drawn_on and _has_lost_its_place(mask, image):
+            elif scan == source.drawn_on and has_lost_its_origin(mask.facts, image.facts):
                 yield (
-                    f"{where}: the mask {source} has the size of {scan} but no position of its own (1 mm voxels at "
-                    "the origin); save it again with the image's geometry"
+                    f"{where}: the mask {source} has the size of {scan} but no position of its own (its origin "
+                    "is 0); save it again with the image's geometry"
                 )
             elif (outside := _share_outside(mask, image)) > MAX_SHARE_OUTSIDE:
                 yield (
@@ -139,18 +168,16 @@ def _misplaced_masks(staged: Staged) -> Iterator[str]:
                 )
 
 
-def _has_lost_its_place(mask: Volume, image: Volume) -> bool:
-    """As when a script saves a bare array. Turning it to LPS may have moved the origin to another corner."""
-    affine, size = np.array(mask.facts["affine"]), np.array(mask.facts["size"])
-    is_bare = np.allclose(affine[:3, :3], np.eye(3)) and ((affine[:3, 3] == 0) | (affine[:3, 3] == 1 - size)).all()
-    same_size = sorted(size) == sorted(image.facts["size"])
-    return bool(is_bare and same_size and not np.allclose(affine, image.facts["affine"], atol=0.01))
+def has_lost_its_origin(mask: Mapping[str, Any], image: Mapping[str, Any]) -> bool:
+    """As when a script saves a bare array, or copies only the spacing. Both are given by their facts."""
+    same_size = sorted(mask["stored_size"]) == sorted(image["stored_size"])
+    on_its_grid = affines.same_grid(mask["affine"], image["affine"], image["size"])
+    return same_size and affines.is_at_origin(mask["stored_affine"]) and not on_its_grid
 
 
 def _share_outside(mask: Volume, image: Volume) -> float:
-    to_index = np.linalg.inv(image.facts["affine"])
-    indices = np.array(mask.facts["points"]) @ to_index[:3, :3].T + to_index[:3, 3]
-    return float(((indices < -0.501) | (indices > np.array(image.facts["size"]) - 0.499)).any(axis=1).mean())
+    indices = affines.apply(np.linalg.inv(image.facts["affine"]), mask.facts["points"])
+    return float((~affines.is_inside(indices, image.facts["size"])).mean())
 
 
 def _repeated_scans(staged: Staged) -> Iterator[str]:
@@ -171,3 +198,18 @@ def _repeated_scans(staged: Staged) -> Iterator[str]:
                 outline = (image.content, mask.content, repr(np.round(mask.facts["affine"], 1) + 0.0))
                 if (twin := outlines.setdefault(outline, lesion)) is not lesion:
                     yield f"{where}: duplicate of row {twin.row}: the same mask on the same scan"
+
+
+def _uneven_phases(staged: Staged) -> Iterator[str]:
+    """Where an export lacks a phase, the same number means another one."""
+    for name, columns in staged.cohort.benchmark.images.items():
+        if columns.phase and columns.phase.value:
+            read = (lesion for lesion in staged.cohort.lesions if lesion.images[name] in staged.volumes)
+            counts = {lesion: staged.image(lesion, name).facts["phases"] for lesion in read}
+            usual = max(multimode(counts.values()), default=0)
+            yield from (
+                f"{staged.cohort.where(lesion)}: {name} is one of {number} phases, where most patients have {usual}; "
+                'give each row its own with `phase = { column = "…" }`'
+                for lesion, number in counts.items()
+                if number != usual
+            )

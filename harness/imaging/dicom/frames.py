@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from harness.errors import InputError
 
@@ -32,6 +32,7 @@ GROUPS = {
     "FrameType": "MRImageFrameTypeSequence",
     "TemporalPositionIndex": "FrameContentSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
+    "FrameAcquisitionDateTime": "FrameContentSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
 }
 
@@ -58,7 +59,9 @@ class Frame:
 
     @cached_property
     def is_placed(self) -> bool:
-        return all(self.get(key) for key in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"))
+        """Some scanners fill these tags of a screenshot with zeros."""
+        position, *others = map(self.get, ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"))
+        return bool(position) and all(values and np.any(np.array(values, float)) for values in others)
 
     @cached_property
     def position(self) -> np.ndarray:
@@ -96,7 +99,17 @@ def parsing(name: str) -> Iterator[None]:
 
 
 def read_header(path: Path) -> Dataset:
-    return pydicom.dcmread(path, stop_before_pixels=True)
+    return read_file(path, stop_before_pixels=True)
+
+
+def read_file(path: Path, *, stop_before_pixels: bool = False) -> Dataset:
+    """Also without a preamble and a file header, where pydicom tells the encoding from the first tag."""
+    file = pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
+    if "TransferSyntaxUID" not in file.file_meta:
+        is_implicit = file.original_encoding[0]
+        file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
+        file.preamble = None
+    return file
 
 
 def frames_of(path: Path, name: str, header: Dataset) -> list[Frame]:
@@ -117,23 +130,33 @@ def heights(frames: Sequence[Frame], normal: np.ndarray | None = None) -> np.nda
     return np.array([frame.position for frame in frames]) @ (frames[0].axes[2] if normal is None else normal)
 
 
-def check_upright(frames: Sequence[Frame]) -> None:
-    """A sheared stack has no place on a voxel grid; read as if it had, it would distort every shape."""
-    offsets = np.array([frame.position - frames[0].position for frame in frames]) @ frames[0].axes.T
-    sideways, length = np.linalg.norm(offsets[:, :2], axis=1).max(), np.ptp(offsets[:, 2])
-    if sideways > 2 * ROUNDING_MM + 1e-3 * length:
-        raise InputError(
-            f"the slices are shifted sideways by up to {sideways:.1f} mm, as by a gantry tilt of "
-            f"{np.degrees(np.arctan2(sideways, length)):.1f}°; export an untilted reconstruction, or correct the tilt "
-            "in 3D Slicer or dcm2niix and save NIfTI"
-        )
-
-
-def place(voxels: np.ndarray, lowest: Frame, step: float) -> sitk.Image:
+def place(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
     """With NIfTI's single precision, so that a scan and its converted copy get the same grid."""
+    lowest = frames[int(heights(frames).argmin())]
     between_rows, between_columns = lowest.get("PixelSpacing")
+    axes, lean = lowest.axes.copy(), _lean(frames, lowest)
+    if lean.any():
+        stretch = np.hypot(1, np.linalg.norm(lean))
+        axes[2], step = (axes[2] + lean @ axes[:2]) / stretch, step * stretch
     image = sitk.GetImageFromArray(voxels)
     image.SetOrigin(lowest.position.astype(np.float32).tolist())
     image.SetSpacing(np.array([between_columns, between_rows, step], np.float32).tolist())
-    image.SetDirection(lowest.axes.T.astype(np.float32).ravel().tolist())
+    image.SetDirection(axes.T.astype(np.float32).ravel().tolist())
     return image
+
+
+def _lean(frames: Sequence[Frame], lowest: Frame) -> np.ndarray:
+    """How far the slices move in x and y for each millimetre of height, as they do with a tilted gantry."""
+    offsets = np.array([frame.position - lowest.position for frame in frames]) @ lowest.axes.T
+    sideways, top = offsets[:, :2], offsets[offsets[:, 2].argmax()]
+    tolerance = 2 * ROUNDING_MM + 1e-3 * top[2]
+    if np.linalg.norm(sideways, axis=1).max() <= tolerance:
+        return np.zeros(2)
+    lean = top[:2] / max(top[2], SAME_PLACE_MM)
+    off_line = np.linalg.norm(sideways - offsets[:, 2:] * lean, axis=1)
+    if off_line.max() > tolerance:
+        raise InputError(
+            f"the slices are not one stack: {frames[int(off_line.argmax())].name} lies {off_line.max():.1f} mm to the "
+            "side of the others; export the series again"
+        )
+    return lean

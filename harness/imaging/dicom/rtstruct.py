@@ -1,6 +1,7 @@
 """RTSTRUCT contours, filled on the image they were drawn on."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,7 +14,22 @@ from harness.imaging.sources import MAX_SHARE_OUTSIDE, Lineage, choose_segment
 
 MAX_SLICES_OFF_PLANE = 0.2
 ON_A_CENTRE_VOXELS = 0.02
+ON_A_LINE_VOXELS = 0.05
 OTHER_SERIES = "name the series they were drawn on as the mask's image"
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """What one contour encloses on its slice."""
+
+    corners: np.ndarray
+    voxels: tuple[np.ndarray, ...]
+
+    def holds(self, other: "Area") -> bool:
+        # Which sign of the radius widens a polygon depends on the direction it was drawn in.
+        line = Polygon(np.vstack([self.corners, self.corners[:1]]), closed=True)
+        inside = [line.contains_points(other.corners, radius=sign * ON_A_LINE_VOXELS) for sign in (-1, 0, 1)]
+        return bool(np.any(inside, axis=0).all())
 
 
 def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) -> tuple[sitk.Image, Lineage]:
@@ -37,15 +53,17 @@ def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) ->
         for item in study.get("RTReferencedSeriesSequence") or ()
     )
     lineage = Lineage(str(regions[number].get("ReferencedFrameOfReferenceUID") or ""), series)
-    return image_like(_fill(contours, grid.GetSize()[::-1]), grid), lineage
+    is_xor = any(contour.ContourGeometricType == "CLOSEDPLANAR_XOR" for contour in outlines[number])
+    return image_like(_fill(contours, grid.GetSize()[::-1], is_xor), grid), lineage
 
 
-def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """The voxels whose centre is inside an odd number of contours, so that an inner contour is a hole."""
+def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> np.ndarray:
+    """The voxels whose centre is inside."""
     axis = _slice_axis(contours)
     voxels = np.zeros(shape, np.uint8)
     slices = np.moveaxis(voxels, axis, 0)
     enclosed = outside = 0
+    areas: dict[int, list[Area]] = {}
     for contour in contours:
         level, corners = round(contour[:, axis].mean()), np.delete(contour, axis, axis=1)
         low, high = np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int)
@@ -56,7 +74,13 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         within = ((centres >= 0) & (centres < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
         enclosed, outside = enclosed + len(centres), outside + int(np.count_nonzero(~within))
         if within.any():
-            slices[level][tuple(centres[within].T)] ^= 1
+            areas.setdefault(level, []).append(Area(corners, tuple(centres[within].T)))
+    for level, own in areas.items():
+        if is_xor:
+            for area in own:
+                slices[level][area.voxels] ^= 1
+        else:
+            _paint(slices[level], own)
     for level, points in _traced_borders(contours, axis):
         within = ((points >= 0) & (points < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
         if within.any():
@@ -66,6 +90,21 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     if not voxels.any():
         raise InputError("the mask is empty: its contours enclose no voxel")
     return voxels
+
+
+def _paint(plane: np.ndarray, areas: list[Area]) -> None:
+    """A contour wholly inside another is a hole, and one inside a hole an island. Others add up, and so do copies."""
+    around: dict[Area, list[Area]] = {}
+    depth: dict[Area, int] = {}
+    for area in sorted(areas, key=lambda area: -area.voxels[0].size):
+        around[area] = [other for other in depth if other.holds(area) and not area.holds(other)]
+        depth[area] = max((depth[other] + 1 for other in around[area]), default=0)
+    for area in (area for area in areas if depth[area] % 2 == 0):
+        solid = np.zeros_like(plane)
+        solid[area.voxels] = 1
+        for hole in (other for other in areas if area in around[other] and depth[other] % 2):
+            solid[hole.voxels] = 0
+        plane |= solid
 
 
 def _traced_borders(contours: list[np.ndarray], axis: int) -> Iterator[tuple[int, np.ndarray]]:

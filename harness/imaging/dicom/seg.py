@@ -1,24 +1,13 @@
 """DICOM-SEG. Frames come in any order and empty ones are often left out, so only their positions count."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom import dcmread
-from pydicom.pixels import iter_pixels
 
 from harness.errors import InputError
-from harness.imaging.dicom.frames import (
-    SAME_PLACE_MM,
-    Frame,
-    check_upright,
-    frames_of,
-    heights,
-    place,
-    read_header,
-    same_plane,
-)
+from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, frames_of, heights, place, read_header, same_plane
+from harness.imaging.dicom.pixels import planes
 from harness.imaging.geometry import mask_on_grid, volume_ml
 from harness.imaging.sources import Lineage, check_size, choose_segment
 
@@ -29,7 +18,6 @@ def read_seg(path: Path, segment: int | str | None, grid: sitk.Image | None) -> 
     frames = frames_of(path, "the file", header)
     if not frames or not all(same_plane(frames[0].plane, frame.plane) for frame in frames):
         raise InputError("the segmentation's frames are not one stack with positions in the patient")
-    check_upright(frames)
     is_map = header.SegmentationType == "LABELMAP"
     drawn = {frame.get("ReferencedSegmentNumber") for frame in frames}
     background = header.get("PixelPaddingValue", 0)
@@ -42,14 +30,14 @@ def read_seg(path: Path, segment: int | str | None, grid: sitk.Image | None) -> 
     levels, step = _levels(along, frames[0], grid)
     check_size(*frames[0].shape[::-1], int(levels.max()) + 1)
     voxels = np.zeros((levels.max() + 1, *frames[0].shape), np.uint8)
-    own = [frame.index for frame in frames if is_map or frame.get("ReferencedSegmentNumber") == number]
+    own = [frame for frame in frames if is_map or frame.get("ReferencedSegmentNumber") == number]
     half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
-    for index, plane in zip(own, _planes(path, frames[0], own), strict=True):
-        voxels[levels[index]] |= plane == number if is_map else plane > half
+    for frame, plane in zip(own, planes(own), strict=True):
+        voxels[levels[frame.index]] |= plane == number if is_map else plane > half
     if not voxels.any():
         raise InputError("the mask is empty")
 
-    mask = place(voxels, frames[int(along.argmin())], step)
+    mask = place(voxels, frames, step)
     if grid is not None:
         moved = mask_on_grid(mask, grid)
         kept = np.count_nonzero(sitk.GetArrayViewFromImage(moved)) == np.count_nonzero(voxels)
@@ -58,19 +46,6 @@ def read_seg(path: Path, segment: int | str | None, grid: sitk.Image | None) -> 
             mask = moved
     series = tuple(str(item.SeriesInstanceUID) for item in header.get("ReferencedSeriesSequence") or ())
     return mask, Lineage(str(header.get("FrameOfReferenceUID") or ""), series)
-
-
-def _planes(path: Path, frame: Frame, indices: Sequence[int]) -> Iterator[np.ndarray]:
-    syntax = frame.header.file_meta.TransferSyntaxUID
-    if frame.header.BitsAllocated != 1 or syntax.is_compressed:
-        yield from iter_pixels(dcmread(path), indices=indices)
-        return
-    # One-bit frames follow each other without padding, so one may start in the middle of a byte.
-    packed, bits = np.frombuffer(dcmread(path).PixelData, np.uint8), frame.shape[0] * frame.shape[1]
-    for index in indices:
-        start, skip = divmod(index * bits, 8)
-        unpacked = np.unpackbits(packed[start : start + bits // 8 + 2], bitorder="little")
-        yield unpacked[skip : skip + bits].reshape(frame.shape)
 
 
 def _levels(along: np.ndarray, frame: Frame, grid: sitk.Image | None) -> tuple[np.ndarray, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, heights, same_plane
+from harness.imaging.dicom.passes import passes
 from harness.imaging.sources import Pick, folded
 
 Stack = list[Frame]
@@ -34,7 +35,8 @@ def select(frames: Sequence[Frame], pick: Pick) -> tuple[Stack, int]:
     for number, stack in enumerate(stacks, start=1):
         prefix = f"stack {number} " if len(stacks) > 1 else ""
         for label, part in _split([frame for frame in stack if frame in echo], PHASE_TAGS | ECHO_TAGS).items():
-            phases |= {f"{prefix}{label}{more}": own for more, own in _split_by_order(part).items()}
+            repeats = _split_by_order(part) or _split_by_pauses(part) or {"": part}
+            phases |= {f"{prefix}{label}{more}": own for more, own in repeats.items()}
     return _one(phases, pick.phase, "phase", "phases"), len(phases)
 
 
@@ -97,22 +99,38 @@ def _split(frames: Stack, tags: dict[str, tuple[str, ...]]) -> dict[str, Stack]:
 
     A tag that changes along one volume (step-and-shoot CT, interleaved breath-holds) splits nothing.
     """
-    normal = frames[0].axes[2]
-    closest = np.diff(np.sort(heights(frames))).min(initial=np.inf)
-    slices_overlap = closest < 0.75 * float(frames[0].get("SliceThickness") or np.inf)
+    slices_overlap = _slices_overlap(frames)
     for title, keywords in tags.items():
         if title in VARY_WITHIN_A_VOLUME and not slices_overlap:
             continue
         groups = _grouped(frames, lambda frame: _sortable(frame.get(*keywords)))  # noqa: B023
-        spans = [heights(group, normal) for group in groups.values()]
-        shared = min(map(np.max, spans)) - max(map(np.min, spans))
-        if len(groups) > 1 and shared > SAME_PLACE_MM:
+        if _cover_the_same_anatomy(list(groups.values())):
             return {
                 f"{title} {value[1]} {label}".strip(): part
                 for _, value in sorted((_day(group, title), value) for value, group in groups.items())
                 for label, part in _split(groups[value], tags).items()
             }
     return {"": frames}
+
+
+def _slices_overlap(frames: Stack) -> bool:
+    closest = np.diff(np.sort(heights(frames))).min(initial=np.inf)
+    return bool(closest < 0.75 * float(frames[0].get("SliceThickness") or np.inf))
+
+
+def _cover_the_same_anatomy(parts: Sequence[Stack]) -> bool:
+    if len(parts) < 2:
+        return False
+    spans = [heights(part, parts[0][0].axes[2]) for part in parts]
+    return bool(min(map(np.max, spans)) - max(map(np.min, spans)) > SAME_PLACE_MM)
+
+
+def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
+    """MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase."""
+    if len(frames) < 2 or not (frames[0].get("Modality") == "CT" or _slices_overlap(frames)):
+        return {}
+    parts = passes(frames)
+    return parts if _cover_the_same_anatomy(list(parts.values())) else {}
 
 
 def _day(frames: Stack, title: str) -> str:
@@ -126,7 +144,7 @@ def _split_by_order(frames: Stack) -> dict[str, Stack]:
     places = list(_grouped(sorted(frames, key=_instance), lambda f: round(float(f.position @ normal), 2)).values())
     repeats = len(places[0])
     if repeats == 1 or any(len(own) != repeats or len(set(map(_instance, own))) < repeats for own in places):
-        return {"": frames}
+        return {}
     return {f" repeat {i + 1}": [own[i] for own in places] for i in range(repeats)}
 
 

@@ -5,37 +5,29 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
-from pydicom import dcmread
-from pydicom.pixels import iter_pixels
+from pydicom.pixels import apply_modality_lut
 
 from harness.errors import InputError
-from harness.imaging.dicom.frames import (
-    ROUNDING_MM,
-    SAME_PLACE_MM,
-    Frame,
-    check_upright,
-    frames_of,
-    heights,
-    parsing,
-    place,
-    read_header,
-)
+from harness.imaging.dicom.diffusion import b_value
+from harness.imaging.dicom.frames import Frame, frames_of, heights, parsing, place, read_header
+from harness.imaging.dicom.pixels import planes
 from harness.imaging.dicom.selection import select
+from harness.imaging.dicom.spacing import step_and_levels
 from harness.imaging.sources import SWAPPED, Lineage, Pick, check_size, dicom_files
+from harness.imaging.stored import Stored
 
 
-def read_series(source: Path, pick: Pick) -> tuple[sitk.Image, Lineage]:
+def read_series(source: Path, pick: Pick) -> Stored:
     with parsing("a file"):
         frames, phases = select(_scan(source), pick)
         frames = [frames[i] for i in np.argsort(heights(frames), kind="stable")]
-        step = _even_step(frames)
-        check_upright(frames)
+        step, levels = step_and_levels(frames)
         check_size(*frames[0].shape[::-1], len(frames))
         lineage = Lineage(
             str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),), phases
         )
-        return place(_voxels(frames), frames[0], step), lineage
+        image, b = place(_voxels(frames), frames, step), b_value(frames[0])
+        return Stored(lambda _: [image], lineage=lineage, b_values=[] if b is None else [b], levels=levels)
 
 
 def _scan(source: Path) -> list[Frame]:
@@ -43,12 +35,12 @@ def _scan(source: Path) -> list[Frame]:
     has_masks = False
     paths = dicom_files(source)
     if not paths:
-        raise InputError("a folder without DICOM files; unpack archives first, and name a NIfTI or NRRD file itself")
+        raise InputError("a folder without DICOM files; name a NIfTI, NRRD or zip file itself")
     for path in paths:
         name = "the file" if path == source else str(path.relative_to(source))
         with parsing(name):
             header = read_header(path)
-            kind = header.file_meta.get("MediaStorageSOPClassUID")
+            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
             if header.get("Modality") in ("SEG", "RTSTRUCT"):
                 has_masks = True
             elif "Rows" not in header and (not kind or "Image Storage" in kind.name):
@@ -60,42 +52,20 @@ def _scan(source: Path) -> list[Frame]:
     return frames
 
 
-def _even_step(frames: Sequence[Frame]) -> float:
-    """From the slices' positions: the spacing tags are often wrong."""
-    along = heights(frames)
-    steps = np.diff(along)
-    if (twins := np.flatnonzero(steps < SAME_PLACE_MM)).size:
-        i = twins[0]
-        raise InputError(
-            f"duplicate slices at {twins.size} position(s), first at {along[i]:.1f} mm: "
-            f"{frames[i].name} and {frames[i + 1].name}; remove the copies"
-        )
-    usual = np.sort(steps)[(steps.size - 1) // 2]
-    odd = np.flatnonzero(np.abs(steps - usual) > max(ROUNDING_MM, 0.02 * usual))
-    drift = np.abs(along - np.linspace(along[0], along[-1], along.size))
-    if odd.size or drift.max() > max(ROUNDING_MM, usual / 4):
-        i = odd[0] if odd.size else min(int(drift.argmax()), steps.size - 1)
-        raise InputError(
-            f"missing or unevenly spaced slices: {steps[i]:.2f} mm between {frames[i].name} at {along[i]:.1f} mm and "
-            f"{frames[i + 1].name} at {along[i + 1]:.1f} mm, where the usual step is {usual:.2f} mm "
-            f"({max(odd.size, 1)} such place(s)); export the series again"
-        )
-    return float(steps.mean())
-
-
 def _voxels(frames: Sequence[Frame]) -> np.ndarray:
     """Rescaled frame by frame: PET and some MRI have a slope for each."""
     voxels = np.empty((len(frames), *frames[0].shape), np.float32)
     level = {frame: z for z, frame in enumerate(frames)}
-    for path, group in groupby(sorted(frames, key=lambda f: (f.path, f.index)), key=lambda f: f.path):
+    for _, group in groupby(sorted(frames, key=lambda f: (f.path, f.index)), key=lambda f: f.path):
         own = list(group)
-        if "ModalityLUTSequence" in own[0].header:
-            raise InputError(f"{own[0].name} maps its values through a look-up table; convert the series to NIfTI")
         with parsing(own[0].name):
-            deflated = own[0].header.file_meta.TransferSyntaxUID.is_deflated  # which cannot be read in place
-            planes = iter_pixels(dcmread(path) if deflated else path, indices=[frame.index for frame in own])
-            for frame, stored in zip(own, planes, strict=True):
-                slope, intercept = frame.get("RescaleSlope") or 1, frame.get("RescaleIntercept") or 0
-                voxels[level[frame]] = stored * float(slope) + float(intercept)
+            for frame, stored in zip(own, planes(own), strict=True):
+                voxels[level[frame]] = _real_values(frame, stored)
     fits = all(np.array_equal(plane, np.clip(np.rint(plane), -(2**15), 2**15 - 1)) for plane in voxels)
     return voxels.astype(np.int16) if fits else voxels
+
+
+def _real_values(frame: Frame, stored: np.ndarray) -> np.ndarray:
+    if frame.header.get("ModalityLUTSequence"):
+        return apply_modality_lut(stored.astype(np.int32), frame.header)  # wide enough to subtract the table's start
+    return stored * float(frame.get("RescaleSlope") or 1) + float(frame.get("RescaleIntercept") or 0)

@@ -1,0 +1,58 @@
+"""Arithmetic on the 4×4 matrices that lead from (x, y, z) indices to millimetres. It needs no imaging library."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_LEAN = 0.01
+"""The cosine between two axes up to which they count as at right angles."""
+SAME_PLACE_VOXELS = 0.5
+SAME_SPACING = 0.002
+
+
+def apply(affine: ArrayLike, points: ArrayLike) -> np.ndarray:
+    matrix = np.asarray(affine)
+    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def spacing(affine: ArrayLike) -> np.ndarray:
+    return np.linalg.norm(np.asarray(affine)[:3, :3], axis=0)
+
+
+def spacing_text(affine: ArrayLike) -> str:
+    return f"{' × '.join(f'{step:.3g}' for step in spacing(affine))} mm"
+
+
+def same_spacing(first: ArrayLike, second: ArrayLike) -> bool:
+    return bool(np.allclose(spacing(first), spacing(second), rtol=SAME_SPACING, atol=0))
+
+
+def lean(affine: ArrayLike) -> float:
+    axes = np.asarray(affine)[:3, :3] / spacing(affine)
+    return float(np.abs(axes.T @ axes - np.eye(3)).max())
+
+
+def corners(size: Sequence[int]) -> np.ndarray:
+    """The indices of a volume's eight corner voxels."""
+    return np.array(list(product(*((0, n - 1) for n in size))))
+
+
+def same_grid(first: ArrayLike, second: ArrayLike, size: Sequence[int]) -> bool:
+    """Whether the two put every voxel in the same place, but for rounding."""
+    moved = apply(np.linalg.solve(np.asarray(first, float), np.asarray(second, float)), corners(size)) - corners(size)
+    return same_spacing(first, second) and bool(np.abs(moved).max() < SAME_PLACE_VOXELS)
+
+
+def is_inside(indices: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    return ((indices >= -0.501) & (indices <= np.array(size) - 0.499)).all(axis=1)
+
+
+def is_at_origin(affine: ArrayLike) -> bool:
+    return not np.asarray(affine)[:3, 3].any()
+
+
+def is_bare(affine: ArrayLike) -> bool:
+    """Voxels of 1 mm at the origin, which an array gets when it is saved without its geometry."""
+    return bool(np.allclose(np.abs(np.asarray(affine)), np.eye(4)))

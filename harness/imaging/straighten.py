@@ -1,0 +1,67 @@
+"""Puts a volume of any format on the one kind of grid that the rest works on: LPS, even, and at right angles."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from harness.imaging import affines
+from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.sources import check_size
+
+ON_A_SLICE = 0.02
+TIE_BREAKER_VOXELS = 0.003
+
+
+def straightened(volume: sitk.Image, levels: np.ndarray | None, *, is_mask: bool) -> sitk.Image:
+    """`levels` are the places of unevenly spaced slices."""
+    if levels is not None:
+        volume = _evened(volume, levels, is_mask)
+    volume = sitk.DICOMOrient(volume, "LPS")
+    if affines.lean(index_to_physical(volume)) > affines.MAX_LEAN:
+        volume = _upright(volume, 0.0 if is_mask else float(sitk.GetArrayViewFromImage(volume).min()))
+    # A fresh image has no header text, and no -0.0 in its direction that would change a run's fingerprint.
+    return image_like(sitk.GetArrayViewFromImage(volume), volume)
+
+
+def _evened(volume: sitk.Image, levels: np.ndarray, is_mask: bool) -> sitk.Image:
+    """Slices at whole levels stay as they are. Between the others an image is interpolated, a mask repeated."""
+    source = sitk.GetArrayViewFromImage(volume)
+    wanted = np.arange(np.ceil(levels[0] - ON_A_SLICE), np.floor(levels[-1] + ON_A_SLICE) + 1)
+    check_size(*source.shape[:0:-1], wanted.size)
+    voxels = np.empty((wanted.size, *source.shape[1:]), source.dtype)
+    for plane, place in zip(voxels, np.interp(wanted, levels, np.arange(levels.size)), strict=True):
+        below, share = int(place), place % 1
+        if is_mask or min(share, 1 - share) < ON_A_SLICE:
+            plane[:] = source[int(place + 0.5)]
+        else:
+            between = (1 - share) * source[below] + share * source[below + 1]
+            plane[:] = between if source.dtype.kind == "f" else np.rint(between)
+    even = sitk.GetImageFromArray(voxels)
+    even.SetSpacing(volume.GetSpacing())
+    even.SetDirection(volume.GetDirection())
+    even.SetOrigin(volume.TransformContinuousIndexToPhysicalPoint((0.0, 0.0, float(wanted[0] - levels[0]))))
+    return even
+
+
+def _upright(volume: sitk.Image, background: float) -> sitk.Image:
+    """Moves each slice sideways by whole voxels. Interpolation would smooth the texture, and some slices more."""
+    affine = index_to_physical(volume)
+    axes, upper = np.linalg.qr(affine[:3, :3])
+    axes, spacing = axes * np.sign(np.diag(upper)), np.abs(np.diag(upper))
+    places = affines.apply(affine, affines.corners(volume.GetSize())) @ axes / spacing
+    low, high = places.min(axis=0), places.max(axis=0)
+    # The new grid is tied to the scanner's origin, so that an image and its cropped mask are moved alike.
+    is_moved = high - low - np.subtract(volume.GetSize(), 1) > ON_A_SLICE
+    low = np.where(is_moved, np.rint(low - TIE_BREAKER_VOXELS) + TIE_BREAKER_VOXELS, low)
+    size = (np.rint(high - low) + 1).astype(int).tolist()
+    check_size(*size)
+    origin = axes @ (low * spacing)
+    return sitk.Resample(
+        volume,
+        size,
+        sitk.Transform(),
+        sitk.sitkNearestNeighbor,
+        origin.tolist(),
+        spacing.tolist(),
+        axes.ravel().tolist(),
+        background,
+    )
