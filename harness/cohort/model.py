@@ -68,7 +68,7 @@ class Cohort:
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
     doubts: Sequence[Doubt] = ()
-    """Those that the table alone shows."""
+    """Those of the table and, once the cohort is taken in, all others."""
     units: Mapping[str, str] = field(default_factory=dict)
     """By column, the unit of its numbers, where its cells name one."""
 
