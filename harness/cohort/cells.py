@@ -16,11 +16,11 @@ SAME_UNIT_FACTOR = 3
 """Medians that differ by more are nearer to being ten times apart than to being equal."""
 TICK_MARKS = {1.0, "x", "×", "*", "v", *categories.YES.split()}
 
-TICKS = Kind("ticks", "A column holds only ticks and empty cells, and the empty ones count as not known.", stops=True)
-MIXED_CODES = Kind("mixed-codes", "A column may write the same category in several ways.", stops=True)
-UNKNOWN_UNIT = Kind("unknown-unit", "A column has a unit, and that of the training values is not known.", stops=True)
-ASSUMED_UNIT = Kind("assumed-unit", "Cells without a unit were given the unit of the other cells in their column.")
-EMPTIED_VALUES = Kind("emptied-values", "A code under `missing` also empties cells that may be true values.")
+TICKS = Kind("ticks", "a column holds only ticks and empty cells, and the empty ones count as not known", stops=True)
+MIXED_CODES = Kind("mixed codes", "a column may write the same category in several ways", stops=True)
+UNKNOWN_UNIT = Kind("unknown unit", "a column has a unit, and that of the training values is not known", stops=True)
+ASSUMED_UNIT = Kind("assumed unit", "cells without a unit were given the unit of the other cells in their column")
+EMPTIED_VALUES = Kind("emptied values", "a code under `missing` also empties cells that may be true values")
 
 
 @dataclass

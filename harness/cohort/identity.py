@@ -11,9 +11,9 @@ from harness.cohort.model import Cohort, Lesion
 from harness.cohort.table import Row, Table, plain
 from harness.doubts import Doubt, Kind
 
-COPIED_PATIENT = Kind("copied-patient", "Two patients have the same values, and may be one patient.", stops=True)
-PARTLY_COPIED = Kind("partly-copied", "Two patients share many of their values, more than chance explains.")
-SIMILAR_IDS = Kind("similar-ids", "Two patients with different values have nearly the same id.")
+COPIED_PATIENT = Kind("copied patient", "two patients have the same values, and may be one patient", stops=True)
+PARTLY_COPIED = Kind("partly copied", "two patients share many of their values, more than chance explains")
+SIMILAR_IDS = Kind("similar ids", "two patients with different values have nearly the same id")
 MIN_DIFFERENT_FEATURES = 10
 NEARLY_ALL = 0.8
 """Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""

@@ -10,10 +10,8 @@ from harness.cohort import numbers
 from harness.cohort.column import Column
 from harness.doubts import Doubt, Kind
 
-MISSING_CODE = Kind(
-    "missing-code", 'A number that looks like a code for "not measured" is used as a value.', stops=True
-)
-POSSIBLE_CODE = Kind("possible-code", 'A number that may be a code for "not measured" is used as a value.')
+MISSING_CODE = Kind("missing code", 'a number that looks like a code for "not measured" is used as a value', stops=True)
+POSSIBLE_CODE = Kind("possible code", 'a number that may be a code for "not measured" is used as a value')
 
 USUAL_CODE = re.compile(r"-?(9+|9{2,}[678]|8{2,}|7{2,}|6{3,}|9{2,}\.9+)|-([1-9]|10{2,}|1{3,})")
 MIN_OTHER_CELLS = 10

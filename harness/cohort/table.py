@@ -30,7 +30,7 @@ SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
 _ROWS_TO_READ = MAX_ROWS + 2 * WITHIN_ROWS
 
-GUESSED_ENCODING = Kind("guessed-encoding", "The table's encoding was guessed, so some letters may be misread.")
+GUESSED_ENCODING = Kind("guessed encoding", "the table's encoding was guessed, so some letters may be misread")
 
 
 @dataclass(frozen=True)

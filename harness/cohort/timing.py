@@ -7,10 +7,10 @@ from harness.cohort.column import Column
 from harness.doubts import Doubt, Kind
 
 POSTOPERATIVE = Kind(
-    "postoperative", "A column's title says that it is known only after surgery.", stops=True, about_timing=True
+    "postoperative", "a column's title says that it is known only after surgery", stops=True, about_timing=True
 )
 MAYBE_POSTOPERATIVE = Kind(
-    "maybe-postoperative", "A column's title suggests that it may be known only after surgery.", about_timing=True
+    "maybe postoperative", "a column's title suggests that it may be known only after surgery", about_timing=True
 )
 
 

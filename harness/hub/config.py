@@ -39,6 +39,8 @@ class ModelInputs(Strict):
     """The columns in which no training patient had a value."""
     constant: list[str] = []
     """The columns in which all that had a value had the same."""
+    units: dict[str, str] = {}
+    """By column, where its cells had one."""
     column_ranges: dict[str, ColumnRange] = {}
     scan_ranges: dict[str, dict[str, Interval]] = {}
     """By image and measure, such as the pixel size."""

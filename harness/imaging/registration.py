@@ -44,7 +44,6 @@ class Registration:
     shift_mm: float = 0.0
     rotation_degrees: float = 0.0
     improved: bool = False
-    refinement_failed: bool = False
     gave_up: bool = False
     """The header's alignment is kept, although nothing shows that it is right."""
     refinement_failed: bool = False

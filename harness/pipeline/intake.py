@@ -41,8 +41,10 @@ def examine(
     benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
 ) -> tuple[Staged, list[str]]:
     """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
-    as_trained = model.config.inputs.clinical if model else None
-    cohort, problems = load_cohort(benchmark, folder, labelled=purpose != "predict", as_trained=as_trained)
+    inputs = model.config.inputs if model else None
+    as_trained, units = (dict.fromkeys(inputs.features) | inputs.clinical, inputs.units) if inputs else ({}, {})
+    labelled = purpose != "predict"
+    cohort, problems = load_cohort(benchmark, folder, labelled=labelled, as_trained=as_trained, trained_units=units)
     if model:
         cohort, misfits = model.fit_cohort(cohort)
         problems += misfits
@@ -53,7 +55,7 @@ def examine(
     # A scan in the wrong units would only add a failed registration to its own message.
     refused = {doubt.patient for doubt in doubts if doubt.stops}
     sound = [lesion for lesion in cohort.lesions if lesion.patient not in refused]
-    later = [*outline_doubts(staged, sound), *(range_doubts(staged, sound, model.config.inputs) if model else ())]
+    later = [*outline_doubts(staged, sound), *(range_doubts(staged, sound, inputs) if inputs else ())]
     doubts += mark_accepted(later, benchmark.accept)
     problems += [with_remedy(doubt) for doubt in doubts if doubt.stops]
     return replace(staged, cohort=replace(cohort, doubts=doubts)), problems

@@ -123,6 +123,7 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
         features=features,
         empty=[name for name in kinds if not kinds[name]],
         constant=[name for name in numbers if kinds[name] == 1],
+        units={name: unit for name, unit in staged.cohort.units.items() if name in kinds},
         column_ranges=column_ranges(lesions, [name for name in numbers if kinds[name] > 1]),
         scan_ranges=scan_ranges(staged, lesions, inputs.images if recipe.sees_pixels else ()),
         regions=recipe.manifest.radiomics.regions,

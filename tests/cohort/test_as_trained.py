@@ -37,5 +37,5 @@ def test_cells_are_converted_to_the_unit_of_the_training_values():
 
 
 def test_a_unit_is_doubted_where_the_training_values_had_none():
-    assert stops(load_columns({"x": ["35 mm"]}, frozen=trained(None))[0]) == [("unknown-unit", "x")]
+    assert stops(load_columns({"x": ["35 mm"]}, frozen=trained(None))[0]) == [("unknown unit", "x")]
     assert read_column(["35 mm"], "size_cm", frozen={"as_trained": {"size_cm": None}}) == [3.5]

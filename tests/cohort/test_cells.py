@@ -75,7 +75,7 @@ def test_a_column_with_one_spelling_for_each_meaning_stays_as_it_is(cells):
 
 @pytest.mark.parametrize("cells", ["1 2 male female male", "1 2 yes no yes", "+ ++ positive"])
 def test_codes_beside_words_are_doubted(cells):
-    assert stops(load_columns({"x": cells.split()})[0]) == [("mixed-codes", "x")]
+    assert stops(load_columns({"x": cells.split()})[0]) == [("mixed codes", "x")]
 
 
 def test_no_word_has_two_meanings_in_one_vocabulary():
@@ -109,7 +109,7 @@ def test_ranges_with_units_are_categories():
 def test_a_cell_without_a_unit_takes_that_of_the_title_or_of_cells_like_it():
     assert read_column(["35", "2 cm", "40", "18"], "Size (mm)") == [35, 20, 40, 18]
     cohort, problems = load_columns({"x": ["3.5", "2 cm", "4", "3 cm", "5"]})
-    assert (values(cohort, "x"), problems, notes(cohort)) == ([3.5, 2, 4, 3, 5], [], [("assumed-unit", "x")])
+    assert (values(cohort, "x"), problems, notes(cohort)) == ([3.5, 2, 4, 3, 5], [], [("assumed unit", "x")])
     assert "row 2, column 'x': '35' has no unit, unlike '2 cm'" in problems_of(["35", "2 cm", "40", "18"])
 
 

@@ -39,13 +39,13 @@ def test_a_copy_in_any_rounding_is_refused_with_both_ids(rounding, row, changed)
     copy = [format(value, rounding) for value in rows[row]]
     copy[:changed] = ["", *rows[row - 1]][:changed]
     [doubt] = load_features([*rows, copy])[0].doubts
-    assert (doubt.kind.name, doubt.kind.stops, doubt.patient) == ("copied-patient", True, "p0040")
+    assert (doubt.kind.name, doubt.kind.stops, doubt.patient) == ("copied patient", True, "p0040")
     assert f"row 42: patient 'p0040' may be a copy of patient 'p{row:04d}' in row {row + 2}" in doubt.message
 
 
 def test_a_copy_in_the_clinical_columns_is_found_although_its_features_differ():
     table = {title: [*cells, cells[3]] for title, cells in clinical().items()}
-    assert stops(load_features(features(81), table, clinical=list(table))[0]) == [("copied-patient", "p0080")]
+    assert stops(load_features(features(81), table, clinical=list(table))[0]) == [("copied patient", "p0080")]
 
 
 def test_leaving_the_copy_out_ends_the_doubt():
@@ -53,7 +53,7 @@ def test_leaving_the_copy_out_ends_the_doubt():
 
 
 def test_equal_features_are_a_copy_in_the_smallest_table_and_within_a_patient():
-    assert stops(load_features([features()[0]] * 2)[0]) == [("copied-patient", "p0001")]
+    assert stops(load_features([features()[0]] * 2)[0]) == [("copied patient", "p0001")]
     [problem] = load_features([features()[0]] * 2, {"id": "aa", "lesion": "12"}, lesion="lesion")[1]
     assert "row 3: every feature equals row 2" in problem
 
@@ -62,14 +62,14 @@ def test_two_patients_who_share_some_of_their_scans_are_noted():
     rows = features(width=100)
     rows[1, :70] = rows[0, :70]
     cohort, _ = load_features(rows)
-    assert (stops(cohort), notes(cohort)) == ([], [("partly-copied", "p0001")])
+    assert (stops(cohort), notes(cohort)) == ([], [("partly copied", "p0001")])
 
 
 def test_similar_ids_are_noted_and_make_a_few_equal_columns_enough():
     ids = [f"P-{i:03d}" for i in range(1, 41)] + [f"p{i}" for i in range(1, 41)]
     table = {"id": ids, "age": clinical()["age"], "sex": clinical()["sex"]}
     cohort, _ = load_columns(table)
-    assert (stops(cohort), {kind for kind, _ in notes(cohort)}, len(notes(cohort))) == ([], {"similar-ids"}, 40)
+    assert (stops(cohort), {kind for kind, _ in notes(cohort)}, len(notes(cohort))) == ([], {"similar ids"}, 40)
     cohort, _ = load_columns(table | {"age": table["age"][:40] * 2, "sex": table["sex"][:40] * 2})
     assert (len(stops(cohort)), notes(cohort)) == (40, [])
     assert not load_columns({"id": ["1-11", "11-1", "10", "1"]})[0].doubts

@@ -140,7 +140,7 @@ def test_the_diagnostics_of_pyradiomics_are_no_features_unless_asked_for():
 def test_a_guessed_encoding_is_named_and_can_be_settled(encoding, word):
     Path("t.csv").write_bytes(f"id,mvi,x\na,0,{word}\nb,1,other\n".encode(encoding))
     guessed, _ = load_file("t.csv", clinical=["x"])
-    assert notes(guessed) == [("guessed-encoding", None)]
+    assert notes(guessed) == [("guessed encoding", None)]
     assert re.search("guessed to be (cp1252|gb18030).*`encoding`", guessed.doubts[0].message)
     assert write_draft(Path("t.csv"))[1].open_questions == [guessed.doubts[0].message]
     settled, _ = load_file("t.csv", clinical=["x"], encoding=encoding)

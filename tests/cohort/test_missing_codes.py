@@ -24,7 +24,7 @@ def coded(cells, code, every=7):
 def test_any_code_far_from_the_values_is_named_and_can_be_listed(code, every):
     table = {"f": coded(TEXTURE, code, every)}
     [doubt] = load_columns(table, features=["f"])[0].doubts
-    assert (doubt.kind.name, doubt.kind.stops, doubt.column) == ("missing-code", True, "f")
+    assert (doubt.kind.name, doubt.kind.stops, doubt.column) == ("missing code", True, "f")
     assert f'`missing = {{ "f" = ["{code}"] }}`' in doubt.message
     assert read_column(table["f"], "f", features=["f"], missing={"f": [code]}) == coded(TEXTURE, None, every)
 
@@ -34,7 +34,7 @@ def test_any_code_far_from_the_values_is_named_and_can_be_listed(code, every):
     [coded(ECOG, 9), coded(ECOG, -1), coded(ECOG, 99, 80), coded(AGE, 999, 80), coded(AFP, -1), coded(AFP, 9999)],
 )
 def test_codes_in_clinical_columns(cells):
-    assert stops(load_columns({"x": cells})[0]) == [("missing-code", "x")]
+    assert stops(load_columns({"x": cells})[0]) == [("missing code", "x")]
 
 
 def test_one_code_does_not_hide_another():
@@ -64,7 +64,7 @@ def test_true_values_raise_no_doubt(cells):
 @pytest.mark.parametrize("cells", [coded(AFP, 999), coded(AGE, 0), coded(TEXTURE, 1000000)])
 def test_what_may_well_be_true_is_only_noted(cells):
     cohort, _ = load_columns({"x": cells})
-    assert (stops(cohort), notes(cohort)) == ([], [("possible-code", "x")])
+    assert (stops(cohort), notes(cohort)) == ([], [("possible code", "x")])
 
 
 def test_a_code_for_one_column_leaves_the_others_alone():
@@ -72,7 +72,7 @@ def test_a_code_for_one_column_leaves_the_others_alone():
     cohort, problems = load_columns(table, missing={"*": ["?!"], "ECOG": [99]})
     assert (values(cohort, "ecog"), values(cohort, "platelets")) == ([None, 0, 1, None], [99, 150, 80, None])
     assert (problems, cohort.doubts) == ([], [])
-    assert notes(load_columns(table, missing=["?!", 99])[0]) == [("emptied-values", "platelets")]
+    assert notes(load_columns(table, missing=["?!", 99])[0]) == [("emptied values", "platelets")]
     assert "`missing` names 'ecgo', which is no column" in refusal(load_columns, table, missing={"ecgo": [99]})
 
 

@@ -29,7 +29,7 @@ def test_a_title_that_can_only_be_postoperative_stops(title):
 @pytest.mark.parametrize("title", POSSIBLE.split("; "))
 def test_a_title_that_may_be_an_imaging_sign_or_a_clinical_grade_is_noted(title):
     cohort, _ = load_columns({title: [0, 1]})
-    assert (stops(cohort), notes(cohort)) == ([], [("maybe-postoperative", title)])
+    assert (stops(cohort), notes(cohort)) == ([], [("maybe postoperative", title)])
 
 
 @pytest.mark.parametrize("title", PREOPERATIVE.split("; "))
