@@ -46,7 +46,8 @@ def _plain_structure(voxels: np.ndarray, segment: int | str | None) -> tuple[np.
         return voxels > top / 2, True
     if values.size and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST and values.size > 1:
         _check_whole(values)
-    if values.size > (MAX_STRUCTURES_TO_LIST if segment is None else MAX_STRUCTURES):
+    # Among many values, 255 is the brightest of a picture and not a label.
+    if values.size > (MAX_STRUCTURES_TO_LIST if segment is None or number == 255 else MAX_STRUCTURES):
         raise InputError(f"the mask holds {values.size} different values; {SWAPPED}")
     if 2 * np.count_nonzero(voxels < 0) > voxels.size:
         raise InputError(f"the mask's background seems to be {values[0]:g}; save it with 0 outside the lesion")

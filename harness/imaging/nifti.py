@@ -114,7 +114,7 @@ def _placing(affine: np.ndarray, path: Path, size: Sequence[int]) -> Placing:
         origin, spacing = reader.GetOrigin()[:3], reader.GetSpacing()[:3]
         direction = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1))[:3, :3]
         by_itk = nibabel.affines.from_matvec(direction * spacing, origin)
-        if by_itk.shape == affine.shape and min(spacing) > 0 and affines.same_grid(affine, by_itk, size):
+        if affines.lean(affine) <= affines.MAX_LEAN and min(spacing) > 0 and affines.same_grid(affine, by_itk, size):
             return origin, spacing, direction.ravel().tolist()
     except RuntimeError:
         pass  # NIfTI-2, or axes that lean

@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.imaging import affines
-from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.geometry import index_to_physical
 from harness.imaging.sources import check_size
 
 ON_A_SLICE = 0.02
@@ -15,11 +15,20 @@ def straightened(volume: sitk.Image, levels: np.ndarray | None, *, is_mask: bool
     """`levels` are the places of unevenly spaced slices."""
     if levels is not None:
         volume = _evened(volume, levels, is_mask)
-    volume = sitk.DICOMOrient(volume, "LPS")
+    volume = _to_lps(volume)
     if affines.lean(index_to_physical(volume)) > affines.MAX_LEAN:
         volume = _upright(volume, 0.0 if is_mask else float(sitk.GetArrayViewFromImage(volume).min()))
-    # A fresh image has no header text, and no -0.0 in its direction that would change a run's fingerprint.
-    return image_like(sitk.GetArrayViewFromImage(volume), volume)
+    return volume
+
+
+def _to_lps(volume: sitk.Image) -> sitk.Image:
+    """The same as `sitk.DICOMOrient`, which holds one more copy of the volume."""
+    letters = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(volume.GetDirection())
+    order = [next(axis for axis in range(3) if letters[axis] in ends) for ends in ("LR", "PA", "SI")]
+    if order != sorted(order):
+        volume = sitk.PermuteAxes(volume, order)
+    flips = [letters[axis] not in "LPS" for axis in order]
+    return sitk.Flip(volume, flips) if any(flips) else volume
 
 
 def _evened(volume: sitk.Image, levels: np.ndarray, is_mask: bool) -> sitk.Image:

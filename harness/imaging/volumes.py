@@ -71,8 +71,9 @@ def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
     layout = Layout.of(image, stored)
     image, missing = _finite(image, stored.blank)
     _check_is_a_scan(sitk.GetArrayViewFromImage(image))
+    image = straightened(image, stored.levels, is_mask=False)
     return Reading(
-        straightened(image, stored.levels, is_mask=False),
+        _fresh(image),
         stored.lineage,
         layout,
         stored.b_values[number] if stored.b_values else None,
@@ -96,7 +97,7 @@ def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, sc
     for steps in slice_steps(mask):
         if steps.size >= 3 and 2 * np.count_nonzero(steps > 1) > steps.size:
             raise InputError("the mask is drawn on some slices and skips those between; interpolate it")
-    return Reading(mask, stored.lineage, layout, is_soft=is_soft)
+    return Reading(_fresh(mask), stored.lineage, layout, is_soft=is_soft)
 
 
 def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
@@ -144,6 +145,11 @@ def _finite(volume: sitk.Image, blank: float) -> tuple[sitk.Image, sitk.Image | 
         return volume, None
     missing = ~np.isfinite(voxels)
     return image_like(np.where(missing, blank, voxels), volume), image_like(missing.view(np.uint8), volume)
+
+
+def _fresh(volume: sitk.Image) -> sitk.Image:
+    """A copy has no header text, and no -0.0 in its direction that would change a run's fingerprint."""
+    return image_like(sitk.GetArrayViewFromImage(volume), volume)
 
 
 def _check_is_a_scan(voxels: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+BELOW_AIR_HU, HIGHEST_LUNG_HU = -1500, -700
 LOWEST_TISSUE_HU = -200  # below fat
 HIGHEST_TISSUE_HU = 400  # above the liver and its vessels in any phase
 # With an offset of about 1000, soft tissue is a peak in the second band. Bone only thins out from one to the other.
@@ -23,8 +24,7 @@ def hounsfield_problem(facts: Mapping[str, Any]) -> str | None:
         return f"{span}, as after saving through a window"
     if percentiles[50] > HIGHEST_TISSUE_HU or _has_tissue_at_1000(percentiles):
         return f"{span} and soft tissue is far above 0, as when an offset such as 1024 was added"
-    has_tissue = _percent_within(percentiles, (LOWEST_TISSUE_HU, HIGHEST_TISSUE_HU)) > 2
-    if high < 2 * LOWEST_TISSUE_HU or (not has_tissue and percentiles[1] < -1500):
+    if _has_tissue_at_minus_1000(low, high, percentiles):
         return f"{span} and soft tissue is far below 0, as when an offset such as 1024 was subtracted twice"
     if percentiles[10] < -4000:
         return f"{span}, far below the -1000 of air"
@@ -49,6 +49,13 @@ def _has_tissue_at_1000(percentiles: np.ndarray) -> bool:
     is_lung = percentiles[0] > -50 and percentiles[50] > 100 and percentiles[99] > 700
     dense = _percent_within(percentiles, DENSE_BONE_HU)
     return bool(is_lung or (dense >= 3 and dense > _percent_within(percentiles, THIN_BONE_HU)))
+
+
+def _has_tissue_at_minus_1000(low: float, high: float, percentiles: np.ndarray) -> bool:
+    """A crop around a ground-glass nodule has no soft tissue either, but nothing in it is darker than air."""
+    has_tissue = _percent_within(percentiles, (LOWEST_TISSUE_HU, HIGHEST_TISSUE_HU)) > 2
+    is_below_air = percentiles[1] < BELOW_AIR_HU or (low < BELOW_AIR_HU and high < -400)
+    return high < HIGHEST_LUNG_HU or bool(is_below_air and not has_tissue)
 
 
 def _percent_within(percentiles: np.ndarray, band: tuple[float, float]) -> int:

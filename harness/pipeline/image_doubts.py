@@ -44,8 +44,8 @@ def image_doubts(staged: Staged) -> Iterator[Doubt]:
         if bare and not lost:
             yield Doubt(
                 NO_GEOMETRY,
-                f"{staged.cohort.table}: {bare} of {len(scans)} {name} images have voxels of 1 mm at the origin. That is "
-                "right if they were resampled to 1 mm. If they lost their geometry, save them again with their spacing",
+                f"{staged.cohort.table}: {bare} of {len(scans)} {name} images have voxels of 1 mm at the origin. That "
+                "is right if they were resampled to 1 mm. If they lost their geometry, save them with their spacing",
             )
 
 

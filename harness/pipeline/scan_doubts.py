@@ -33,7 +33,7 @@ def scan_doubts(staged: Staged) -> Iterator[Doubt]:
         doubts += (Doubt(kind, f"{where}: {text}", lesion.patient) for kind, text in found)
         for mask in (source for source in lesion.masks.values() if source in staged.volumes):
             found = tuple(_odd_shapes(staged.volumes[mask].facts))
-            doubts += (Doubt(kind, f"{where}: {mask}: {text}", lesion.patient) for kind, text in found)
+            doubts += (Doubt(kind, f"{where}: {text} ({mask})", lesion.patient) for kind, text in found)
     yield from dict.fromkeys(doubts)
 
 
