@@ -175,12 +175,6 @@ def test_positions_rounded_by_the_scanner_are_no_gap():
     assert read_image(save(files, FOLDER)).GetSpacing()[2] == pytest.approx(0.62)
 
 
-def test_gantry_tilt_is_refused():
-    angle = np.radians(12)
-    files = slices(scan(), ImageOrientationPatient=decimals([1, 0, 0, 0, np.cos(angle), np.sin(angle)]))
-    assert "gantry tilt of 12.0°" in refusal(read_image, save(files, FOLDER))
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kept", [140, 500, -20])
 def test_a_cut_off_slice_is_named_even_at_the_end_of_the_stack(kept):

@@ -177,14 +177,6 @@ def test_a_huge_header_is_refused_before_its_voxels():
     assert "over the limit of 1,073,741,824" in refusal(read_image, path)
 
 
-@pytest.mark.parametrize(("name", "key"), [("a.nrrd", "\ndata file: "), ("a.mha", "ElementDataFile = ")])
-def test_a_header_whose_voxels_are_elsewhere_is_refused(name, key):
-    """The cache would not notice a change to them."""
-    detached = written(IMAGE, name.replace("nrrd", "nhdr").replace("mha", "mhd"))
-    assert key in detached.read_text()
-    assert "in another file" in refusal(read_image, detached.rename(name))
-
-
 def test_a_4d_file_needs_a_phase():
     second = lesion(1, 6, shape=(10, 13, 15))[0]
     path = written(sitk.JoinSeries(IMAGE, second), "dynamic.nii.gz")

@@ -1,0 +1,147 @@
+"""A small CT whose anatomy stays in place on any grid, and ways to save it and to judge it without a job."""
+
+import json
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import nibabel
+import numpy as np
+import SimpleITK as sitk
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from harness.execution.steps import Work, read
+from harness.imaging.geometry import foreground_points, index_to_physical, mask_on_grid, volume_ml
+from harness.pipeline.scan_doubts import scan_doubts
+from harness.pipeline.staging import Staged
+from tests.cohort.support import load, voxels
+from tests.helpers import write_benchmark
+
+SIZE = (40, 36, 16)
+CENTRE, RADIUS_MM = np.array([31.0, -52.0, 120.0]), 9.0
+TISSUE_HU, LESION_HU = 60, 150
+RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_numbers = count()
+
+
+def grid(axes=((1, 0, 0), (0, 1, 0), (0, 0, 1)), spacing=(0.9, 1.1, 2.0)):
+    """With the lesion in its middle. `axes` has one axis in each column."""
+    matrix = np.array(axes, float) * spacing
+    return nibabel.affines.from_matvec(matrix, CENTRE - matrix @ (np.array(SIZE) / 2 - 0.3))
+
+
+def tilted(degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return grid([(1, 0, 0), (0, cos, 0), (0, sin, 1)])
+
+
+def shifted(affine, *mm):
+    return nibabel.affines.from_matvec(np.eye(3), mm) @ affine
+
+
+GRID = grid()
+any_grid = st.builds(
+    lambda seed, signs, spacing: grid(Rotation.random(random_state=seed).as_matrix() * signs, spacing),
+    st.integers(0, 10_000),
+    st.tuples(*[st.sampled_from([-1, 1])] * 3),
+    st.tuples(st.floats(0.7, 0.95), st.floats(0.7, 1.5), st.floats(1.6, 3)),
+)
+
+
+def anatomy(affine=GRID, seed=0):
+    """The (z, y, x) arrays of a CT with air on one side, and of its lesion's mask."""
+    points = nibabel.affines.apply_affine(affine, np.indices(SIZE).T)
+    distance = np.linalg.norm(points - CENTRE, axis=-1)
+    tissue = np.where(distance < RADIUS_MM + 2, LESION_HU, np.where(points[..., 0] > CENTRE[0] + 13, -1000, TISSUE_HU))
+    noise = np.random.default_rng(seed).normal(0, 10, tissue.shape)
+    return (tissue + noise).astype(np.int16), (distance < RADIUS_MM).astype(np.uint8)
+
+
+CT, MASK = anatomy()
+
+
+def placed(array, affine=GRID):
+    image = sitk.GetImageFromArray(array, isVector=False)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    image.SetSpacing(spacing)
+    image.SetOrigin(affine[:3, 3])
+    image.SetDirection((affine[:3, :3] / spacing).ravel())
+    return image
+
+
+def new_name(ending=""):
+    """The examples of a property test share one folder."""
+    return Path(f"file{next(_numbers)}{ending}")
+
+
+def nifti(array, sform=GRID, qform=None, codes=(1, 1), kind=nibabel.Nifti1Image, ending=".nii", **fields):
+    """`codes` are the sform's and the qform's."""
+    file = kind(array.T, None, dtype=array.dtype)
+    file.header.set_qform(RAS @ (sform if qform is None else qform), codes[1])
+    file.header.set_sform(RAS @ sform, codes[0])
+    for key, value in fields.items():
+        file.header[key] = value
+    nibabel.save(file, path := new_name(ending))
+    return path
+
+
+def saved(array, affine=GRID, ending=".nrrd"):
+    if ending.startswith((".nii", ".hdr")):
+        return nifti(array, affine, ending=ending)
+    sitk.WriteImage(placed(array, affine), path := new_name(ending))
+    return path
+
+
+def assert_shows_the_lesion(image, mask):
+    """Its true place, size and brightness, on a grid at right angles."""
+    axes = np.reshape(image.GetDirection(), (3, 3))
+    np.testing.assert_allclose(axes.T @ axes, np.eye(3), atol=0.01)
+    inside = mask_on_grid(mask, image)
+    np.testing.assert_allclose(foreground_points(inside).mean(axis=0), CENTRE, atol=0.6)
+    np.testing.assert_allclose(volume_ml(inside), 4 / 3 * np.pi * RADIUS_MM**3 / 1000, rtol=0.08)
+    np.testing.assert_allclose(voxels(image)[voxels(inside) > 0].mean(), LESION_HU, rtol=0.02)
+
+
+def same_numbers(first, second):
+    """To the last bit and the sign of a zero, as a run's fingerprint compares them."""
+    described = [
+        (voxels(each).tobytes(), each.GetPixelID(), json.dumps(index_to_physical(each).tolist()))
+        for each in (first, second)
+    ]
+    return described[0] == described[1]
+
+
+def facts(path, is_mask=False, grid_file=None, **pick):
+    (out := new_name()).mkdir()
+    files = {"source": path} | ({"grid": grid_file} if grid_file else {})
+    found = read.run(Work({"is_mask": is_mask, "segment": None, "pick": pick}, files, out, out, 1, print))
+    assert "problem" not in found, found
+    return json.loads(json.dumps(found)) | {"file": out / "volume.mha"}
+
+
+def cohort(*pairs, name="ct", pick=""):
+    """A benchmark file with one patient (p0, p1, …) for each image and mask."""
+    rows = [{"id": f"p{i}", "mvi": 0, "scan": scan, "roi": mask} for i, (scan, mask) in enumerate(pairs)]
+    return write_benchmark(".", rows, 'mask = "roi"', f'[images]\n{name} = {{ image = "scan"{pick} }}')
+
+
+def doubts(*pairs, **options):
+    """Those of such a cohort, whose files are read in this process."""
+    loaded, volumes = load(cohort(*pairs, **options))[0], {}
+    for lesion in loaded.lesions:
+        [scan], [mask] = lesion.images.values(), lesion.masks.values()
+        volumes[scan] = image = SimpleNamespace(facts=facts(scan.path, phase=scan.pick.phase), content=scan)
+        volumes[mask] = SimpleNamespace(facts=facts(mask.path, True, image.facts["file"]))
+    return list(scan_doubts(Staged(loaded, None, volumes)))
+
+
+def stops(*pairs, **options):
+    return [(doubt.kind.name, doubt.patient) for doubt in doubts(*pairs, **options) if doubt.kind.stops]
+
+
+def notes(*pairs, **options):
+    """The kinds of the doubts, none of which may stop a run."""
+    found = doubts(*pairs, **options)
+    assert not [doubt.message for doubt in found if doubt.kind.stops]
+    return [doubt.kind.name for doubt in found]
