@@ -23,6 +23,7 @@ from harness.imaging.stored import Stored
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MM_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns, in the low three bits of xyzt_units
 SCANNER_CODE = 1
+QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 
 Placing = tuple[Sequence[float], Sequence[float], Sequence[float]]
 """Origin, spacing and direction, as SimpleITK takes them."""
@@ -32,11 +33,13 @@ def read_nifti(path: Path) -> Stored:
     header_path, voxels_path = header_and_voxels(path)
     try:
         header = _read_header(header_path)
+        signs = np.where(header["pixdim"][1:4] < 0, -1.0, 1.0)
+        _mend(header)
         shape = header.get_data_shape()
         check_shape(shape)
         if header.get_data_dtype().kind not in "iuf":
             raise InputError("its voxels are colours or complex numbers; save one grey value for each voxel")
-        geometries = _geometries(header, shape[:3])
+        geometries = _geometries(header, shape[:3], signs)
         _, intercept = header.get_slope_inter()
     except (HeaderDataError, WrapStructError) as error:
         raise ValueError(error) from None
@@ -62,11 +65,27 @@ def _read_header(path: Path) -> Any:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     for kind in (nibabel.Nifti2Header, nibabel.Nifti1Header, nibabel.Spm2AnalyzeHeader):
         if kind.may_contain_header(start):
-            return kind(start[: kind.sizeof_hdr])
+            return kind(start[: kind.sizeof_hdr], check=False)
     raise ValueError("it has no NIfTI header")
 
 
-def _geometries(header: Any, size: Sequence[int]) -> dict[str, np.ndarray]:
+def _mend(header: Any) -> None:
+    """Slips of some writers, which NIfTI's own library forgives and nibabel does not."""
+    header["dim"][4:] = np.maximum(header["dim"][4:], 1)
+    offset = header.get_data_offset()
+    if isinstance(header, nibabel.Nifti1Header):
+        header["scl_inter"] = np.nan_to_num(header["scl_inter"], posinf=0, neginf=0)
+        length = max(1.0, math.hypot(*(float(header[key]) for key in QUATERNION)))
+        for key in QUATERNION:
+            header[key] = header[key] / length
+        if header["magic"] == header.single_magic:
+            offset = max(offset, header.sizeof_hdr)
+    header["vox_offset"] = 0  # which passes nibabel's check, while an offset just after the header does not
+    header.check_fix()
+    header["vox_offset"] = offset
+
+
+def _geometries(header: Any, size: Sequence[int], signs: np.ndarray) -> dict[str, np.ndarray]:
     """The matrices that may be the true one, in LPS millimetres and with the likeliest first."""
     is_nifti = isinstance(header, nibabel.Nifti1Header)
     unit = MM_BY_UNIT_CODE.get(int(header["xyzt_units"]) & 7, 1.0) if is_nifti else 1.0
@@ -77,7 +96,8 @@ def _geometries(header: Any, size: Sequence[int]) -> dict[str, np.ndarray]:
     if sform is None or not _is_invertible(sform):
         if sform is not None and qform is None:
             raise ValueError("its sform is empty")
-        return {"pixdim": pixdim} if qform is None else {"qform": qform}
+        flips = np.diag([*signs, 1.0])  # ITK turns an axis around whose pixdim is below zero.
+        return {"pixdim": pixdim @ flips} if qform is None else {"qform": qform @ flips}
     if qform is None:
         rescaled = sform @ np.diag([*(affines.spacing(pixdim) / affines.spacing(sform)), 1.0])
         # A value that is still the default was never filled in, and contradicts nothing.
@@ -124,9 +144,7 @@ def _placing(affine: np.ndarray, path: Path, size: Sequence[int]) -> Placing:
 
 def _load(path: Path, header: Any, placing: Placing, numbers: Sequence[int]) -> list[sitk.Image]:
     shape, kind = header.get_data_shape(), header.get_data_dtype()
-    # Some writers leave the offset at 0 although the voxels follow the header in the same file.
-    is_single = isinstance(header, nibabel.Nifti1Header) and header["magic"] == header.single_magic
-    offset = max(header.get_data_offset(), header.sizeof_hdr if is_single else 0)
+    offset = header.get_data_offset()
     volumes = []
     with _open(path) as file:
         for number in numbers:

@@ -10,6 +10,7 @@ LOWEST_TISSUE_HU = -200  # below fat
 HIGHEST_TISSUE_HU = 400  # above the liver and its vessels in any phase
 # With an offset of about 1000, soft tissue is a peak in the second band. Bone only thins out from one to the other.
 THIN_BONE_HU, DENSE_BONE_HU = (450, 750), (900, 1200)
+MIN_VALUES_TO_SHOW_A_PILE = 30
 MIN_RANGE_HU = 20  # Noise alone spreads further.
 
 
@@ -37,9 +38,9 @@ def _is_windowed(values: Mapping[str, Any]) -> bool:
     is_cut_below, is_cut_above = values["share_at_lowest"] > 0.01, values["share_at_highest"] > 0.001
     if values["is_unsigned_byte"] or (low >= 0 and high == 255 and (low == 0 or is_cut_above)):
         return True
-    if low == 0 and is_cut_below and high <= 255:
-        return True
-    return bool(is_cut_below and is_cut_above and low > -500 and high < 500 and values["different"] > 30)
+    if values["different"] < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:
+        return False
+    return bool((low == 0 and high <= 255) or (is_cut_above and low > -500 and high < 500))
 
 
 def _has_tissue_at_1000(percentiles: np.ndarray) -> bool:

@@ -1,5 +1,7 @@
 """Where a file's voxels lie, whatever its format and however its header is filled in."""
 
+import struct
+
 import nibabel
 import numpy as np
 import pytest
@@ -48,6 +50,24 @@ def test_an_ordinary_nifti_has_the_very_numbers_that_itk_gives(affine, codes, sc
     expected = sitk.GetImageFromArray(voxels(by_itk))
     expected.CopyInformation(by_itk)
     assert same_numbers(read_image(path), expected)
+
+
+@pytest.mark.parametrize(
+    ("offset", "layout", "values"),
+    [
+        (40, "<5h", (4, *CT.shape[::-1], 0)),  # a fourth axis of no length
+        (112, "<2f", (1, np.nan)),  # a slope without an intercept
+        (256, "<3f", (0, 0.70711, 0.70711)),  # a quaternion rounded up
+        (108, "<f", (348,)),  # voxels right after the header
+        (80, "<f", (-0.9,)),  # a spacing below zero
+    ],
+)
+def test_slips_in_a_nifti_header_that_itk_forgives(offset, layout, values):
+    path = nifti(CT, codes=(0, 1))
+    content = bytearray(path.read_bytes())
+    struct.pack_into(layout, content, offset, *values)
+    path.write_bytes(content[:348] + content[352:] if offset == 108 else content)
+    assert_same(read_image(path), sitk.DICOMOrient(sitk.ReadImage(path), "LPS"), mm=0)
 
 
 @few
