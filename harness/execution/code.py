@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # Where a library's name differs from what it imports as, or its results rest on others.
 DISTRIBUTIONS = {
     "imblearn": ("imbalanced-learn", "scikit-learn", "scipy"),
+    "pydicom": ("pydicom", "pylibjpeg", "pylibjpeg-openjpeg", "python-gdcm"),
     "pywt": ("PyWavelets",),
     "radiomics": ("pyradiomics-bhklab", "PyWavelets"),
     "segmentation_models_pytorch": ("segmentation-models-pytorch", "timm", "torchvision"),

@@ -6,6 +6,7 @@ import numpy as np
 
 MAX_SAMPLES = 200_000
 MIN_SHARE_OF_A_FILLING = 0.02
+PILE = 3
 
 
 def summarise(voxels: np.ndarray, missing: np.ndarray | None = None) -> dict[str, Any]:
@@ -17,12 +18,14 @@ def summarise(voxels: np.ndarray, missing: np.ndarray | None = None) -> dict[str
     low, high = (voxels.min(), voxels.max()) if missing is None else (sample.min(), sample.max())
     at_low, at_high = float(np.mean(sample == low)), float(np.mean(sample == high))
     measured = sample[sample > low] if MIN_SHARE_OF_A_FILLING <= at_low < 1 else sample
+    counts = np.unique(sample, return_counts=True)[1]
     return {
         "lowest": float(low),
         "highest": float(high),
-        "share_at_lowest": at_low,
-        "share_at_highest": at_high,
-        "different": int(np.unique(sample).size),
+        # Values that a window cut off pile up at its ends, far above the values next to them.
+        "pile_at_lowest": at_low if counts[0] > PILE * counts[1:3].max(initial=0) else 0.0,
+        "pile_at_highest": at_high if counts[-1] > PILE * counts[-3:-1].max(initial=0) else 0.0,
+        "different": counts.size,
         "is_unsigned_byte": bool(voxels.dtype == np.uint8),
         "percentiles": np.percentile(measured.astype(float), range(101)).tolist(),
     }

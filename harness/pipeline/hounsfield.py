@@ -35,7 +35,7 @@ def hounsfield_problem(facts: Mapping[str, Any]) -> str | None:
 def _is_windowed(values: Mapping[str, Any]) -> bool:
     """Everything darker or brighter than a window piles up at its ends."""
     low, high = values["lowest"], values["highest"]
-    is_cut_below, is_cut_above = values["share_at_lowest"] > 0.01, values["share_at_highest"] > 0.001
+    is_cut_below, is_cut_above = values["pile_at_lowest"] > 0.01, values["pile_at_highest"] > 0.001
     if values["is_unsigned_byte"] or (low >= 0 and high == 255 and (low == 0 or is_cut_above)):
         return True
     if values["different"] < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:

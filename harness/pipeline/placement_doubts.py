@@ -31,10 +31,12 @@ def placement_doubts(staged: Staged, lesion: Lesion) -> Iterator[Doubt]:
                 and (both := volume.facts["geometries"])
                 and (is_moved or not affines.same_spacing(*both.values()))
             ):
-                yield Doubt(TWO_GEOMETRIES, f"{where}: {own}: {_contradiction(volume.facts)}", lesion.patient)
+                yield Doubt(
+                    TWO_GEOMETRIES, f"{where}: {own}: {_contradiction(volume.facts)}", lesion.patient, row=lesion.row
+                )
         if image and mask and source and source.drawn_on == scan:
             for kind, text in _mismatches(image.facts, mask.facts):
-                yield Doubt(kind, f"{where}: the mask {source} on {scan}: {text}", lesion.patient)
+                yield Doubt(kind, f"{where}: the mask {source} on {scan}: {text}", lesion.patient, row=lesion.row)
 
 
 def _contradiction(facts: Facts) -> str:

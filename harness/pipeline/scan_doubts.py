@@ -30,10 +30,10 @@ def scan_doubts(staged: Staged) -> Iterator[Doubt]:
         doubts += placement_doubts(staged, lesion)
         where = staged.cohort.where(lesion)
         found = (*_same_scans(staged, lesion), *_missing_voxels(staged, lesion))
-        doubts += (Doubt(kind, f"{where}: {text}", lesion.patient) for kind, text in found)
+        doubts += (Doubt(kind, f"{where}: {text}", lesion.patient, row=lesion.row) for kind, text in found)
         for mask in (source for source in lesion.masks.values() if source in staged.volumes):
             found = tuple(_odd_shapes(staged.volumes[mask].facts))
-            doubts += (Doubt(kind, f"{where}: {text} ({mask})", lesion.patient) for kind, text in found)
+            doubts += (Doubt(kind, f"{where}: {text} ({mask})", lesion.patient, row=lesion.row) for kind, text in found)
     yield from dict.fromkeys(doubts)
 
 

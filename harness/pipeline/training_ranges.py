@@ -11,6 +11,7 @@ from harness.console import count
 from harness.contract import modality
 from harness.doubts import Doubt, Kind
 from harness.hub.config import ColumnRange, Interval, ModelInputs
+from harness.pipeline.hounsfield import hounsfield_problem
 from harness.pipeline.outline_doubts import align
 from harness.pipeline.staging import Staged
 
@@ -23,6 +24,8 @@ MAX_CODES = 6
 SHIFT_CHANCE = 0.001
 PIXEL_FACTOR, DENSITY_MARGIN_HU = 4.0, 300.0
 PIXEL, DENSITY, B_VALUE = "pixel size in mm", "lesion density in HU", "b-value"
+HOUNSFIELD = "in Hounsfield units"
+"""1 or 0, since a user may have accepted training scans that are not."""
 
 
 def column_ranges(lesions: Sequence[Lesion], columns: Sequence[str]) -> dict[str, ColumnRange]:
@@ -58,10 +61,11 @@ def range_doubts(staged: Staged, lesions: Sequence[Lesion], inputs: ModelInputs)
     for lesion, name, measure, value in _scan_measures(staged, lesions, list(inputs.scan_ranges)):
         low, high = inputs.scan_ranges[name].get(measure, (value, value))
         if not low <= value <= high:
-            message = (
-                f"{staged.cohort.where(lesion)}: {lesion.images[name]}: its {measure} is {value:.3g}, where the model "
-                f"expects {low:g} to {high:g}; give it scans in the units of its training, or add --accept {name}"
-            )
+            cause = f"its {measure} is {value:.3g}, where the model expects {low:g} to {high:g}"
+            if measure == HOUNSFIELD:
+                cause = f"it is {'' if value else 'not '}{HOUNSFIELD}, unlike the model's training scans"
+            remedy = f"give the model scans in the units of its training, or add --accept {name}"
+            message = f"{staged.cohort.where(lesion)}: {lesion.images[name]}: {cause}; {remedy}"
             yield Doubt(OTHER_UNITS, message, lesion.patient, name, lesion.row)
 
 
@@ -112,17 +116,19 @@ def _scan_measures(
         for name in images:
             if volume := staged.volumes.get(lesion.images[name]):
                 yield lesion, name, PIXEL, np.linalg.norm(np.array(volume.facts["affine"])[:3, :3], axis=0).min()
-                if volume.facts.get("b_value") is not None:
+                if volume.facts["b_value"] is not None and "adc" not in name:  # A map has any of its b-values.
                     yield lesion, name, B_VALUE, volume.facts["b_value"]
+                if modality(name) == "ct":
+                    yield lesion, name, HOUNSFIELD, float(not hounsfield_problem(volume.facts))
                 if modality(name) == "ct" and (lesion, name) in aligned:
                     yield lesion, name, DENSITY, aligned[lesion, name].result()["median"]
 
 
 def _scan_limits(measure: str, low: float, high: float) -> Interval:
-    if measure == DENSITY:
-        return _rounded(low - DENSITY_MARGIN_HU, high + DENSITY_MARGIN_HU)
-    factor = PIXEL_FACTOR if measure == PIXEL else 1.1
-    return _rounded(low / factor, high * factor)
+    if measure == PIXEL:
+        return _rounded(low / PIXEL_FACTOR, high * PIXEL_FACTOR)
+    margin = {DENSITY: DENSITY_MARGIN_HU, B_VALUE: max(5, 0.05 * high), HOUNSFIELD: 0}[measure]
+    return _rounded(low - margin, high + margin)
 
 
 def _rounded(low: float, high: float) -> Interval:

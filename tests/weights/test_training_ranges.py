@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,6 +78,14 @@ def test_a_column_that_never_varied_may_be_empty():
     train("radiomics_logistic", cohort("old", 0, 0), Path("bundle"), LOCAL)
     assert predict(cohort("new", 1, "")) == predict(cohort("new", 1, 0)) != []
     assert list(read_rows("out.csv")[0]) == ["patient", "probability"]
+
+
+def test_a_model_of_normalised_ct_refuses_hounsfield_units():
+    rows = image_rows("old")
+    for seed, row in enumerate(rows):
+        written(sitk.Normalize(lesion(seed)[0]), f"old/{row['ct']}")
+    train("radiomics_logistic", image_cohort("old", rows, 'accept = ["not hounsfield: *"]'), Path("bundle"), LOCAL)
+    assert "it is in Hounsfield units, unlike" in predict(image_cohort("new", image_rows("new", patients=1, seed=1)))
 
 
 def test_one_scan_unlike_the_training_scans_is_refused():

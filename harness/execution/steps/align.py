@@ -7,7 +7,6 @@ import SimpleITK as sitk
 
 from harness.execution.steps import Work
 from harness.imaging.geometry import mask_on_grid
-from harness.imaging.registration import register
 from harness.imaging.staged import save_alignment
 
 BLANK_FROM_VOXELS = 10
@@ -18,6 +17,8 @@ def run(work: Work) -> dict[str, Any]:
     image, mask = (sitk.ReadImage(work.files[name]) for name in ("image", "mask"))
     moved = None
     if "reference" in work.files:
+        from harness.imaging.registration import register  # SciPy is slow to import.
+
         reference = sitk.ReadImage(work.files["reference"])
         found = register(reference, mask_on_grid(mask, reference), image)
         image = found.apply(image)
