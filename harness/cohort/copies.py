@@ -127,7 +127,7 @@ class _Rows:
             in_units = size / (leading / 10**digits)
             steps = np.where(np.abs(in_units - np.round(in_units)) < 1e-7, leading / 10**digits, steps)
         # 60 is not taken for a rounded 64, but 1.2e5 is for 123,456.
-        return 0.999 * np.minimum(steps, np.where(size < 1e4, 1, leading / 10))
+        return 0.999 * np.minimum(steps, np.where(size < 1e3, 1, leading / 10))
 
     @cached_property
     def _coded(self) -> np.ndarray:

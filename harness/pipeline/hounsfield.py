@@ -40,7 +40,8 @@ def _is_windowed(values: Mapping[str, Any]) -> bool:
         return True
     if values["different"] < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:
         return False
-    return bool((low == 0 and high <= 255) or (is_cut_above and low > -500 and high < 500))
+    is_rescaled = low == 0 and (high <= 255 or values["percentiles"][50] > 200)
+    return bool(is_rescaled or (is_cut_above and low > -500 and high < 500))
 
 
 def _has_tissue_at_1000(percentiles: np.ndarray) -> bool:

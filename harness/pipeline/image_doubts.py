@@ -39,9 +39,8 @@ def image_doubts(staged: Staged) -> Iterator[Doubt]:
         found = [(lesion, *doubt) for lesion, facts in scans for doubt in _on_its_own(facts, modality(name))]
         lost = list(_lost_spacings(scans, modality(name)))
         for lesion, kind, text in (*found, *lost, *_other_b_values(scans, name)):
-            yield Doubt(
-                kind, f"{staged.cohort.where(lesion)}: {lesion.images[name]}: {text}", lesion.patient, row=lesion.row
-            )
+            message = f"{staged.cohort.where(lesion)}: {lesion.images[name]}: {text}"
+            yield Doubt(kind, message, lesion.patient, row=lesion.row)
         bare = sum(affines.is_bare(facts["stored_affine"]) for _, facts in scans)
         if bare and not lost:
             yield Doubt(

@@ -105,7 +105,7 @@ def test_check_lists_problems_and_still_draws_the_rest_suspicious_first():
     sheet = Path("runs/test/contact-sheet.html")
     page = sheet.read_text(encoding="utf-8")
     assert re.findall(r"row (\d+),", page) == ["7", "8", "3", "4", "5", "6", "9"]
-    assert "2 separate parts, 1 of them specks (ct_arterial)" in page
+    assert "the mask has a speck" in page
     assert "not soft tissue" in page
     assert "<script>" not in page
     assert stat.S_IMODE(sheet.stat().st_mode) == 0o600

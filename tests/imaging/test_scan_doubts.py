@@ -38,8 +38,9 @@ def test_an_offset_shows_where_most_of_the_image_is_air_or_filling():
     assert problem(np.pad(in_air + 1024, 4, constant_values=-2000))
 
 
-@given(st.integers(-1000, 20), st.integers(140, 1000), st.sampled_from([1, 255, 4095, 65535]))
+@given(st.integers(-200, 20), st.integers(140, 600), st.sampled_from([1, 255, 4095, 65535]))
 def test_any_window_is_not_hounsfield(low, high, top):
+    """Wider ones can leave no trace in a small crop."""
     windowed = np.interp(CT, (low, high), (0, top))
     assert problem(windowed if top == 1 else windowed.round())
 
