@@ -38,7 +38,7 @@ _TISSUES = {
     "corona":   (   42,     8,     0,     0,  170,   35,    0,    0,    0),
 }
 # fmt: on
-TISSUES = {name: np.array(values, np.float32)[:, None, None, None] for name, values in _TISSUES.items()}
+TISSUES = {name: np.array(values, float)[:, None, None, None] for name, values in _TISSUES.items()}
 _CORONA_WIDTH = 6.0  # mm
 
 
@@ -73,19 +73,19 @@ def _body(random: np.random.Generator) -> Field:
     }
     # Each layer covers those before it. Mixing fractions is cheaper than painting nine images in turn.
     names = ["texture", *reversed(layers), "air"]
-    fractions = np.empty((len(names), *SCENE.shape), np.float32)
+    fractions = np.empty((len(names), *SCENE.shape), float)
     fractions[0] = liver * (smooth_noise(random, points, 18) + 0.7 * smooth_noise(random, points, 5))
     fractions[-1] = 1
     for fraction, layer in zip(fractions[1:-1], reversed(layers.values()), strict=True):
         np.multiply(layer, fractions[-1], out=fraction)
         fractions[-1] -= fraction
-    values = np.array([_TISSUES[name] for name in names], np.float32)
+    values = np.array([_TISSUES[name] for name in names], float)
     return np.tensordot(values.T, fractions, axes=1)
 
 
 def _veins(random: np.random.Generator) -> Field:
     """A tree that forks three times on its way from the hilum."""
-    veins = np.zeros(SCENE.shape, np.float32)
+    veins = np.zeros(SCENE.shape, float)
     hilum = random.uniform(-6, 6, 3) + np.array((44, 4, 0))
     tips = [(hilum, np.array(heading)) for heading in ((-1, -0.6, 0.6), (-1, 0.3, 0), (-1, -0.4, -0.6))]
     for radius, length in ((4.0, 30), (2.8, 26), (1.9, 22), (1.3, 16)):
@@ -95,7 +95,7 @@ def _veins(random: np.random.Generator) -> Field:
             end = start + length * heading
             box = SCENE.box(np.minimum(start, end) - radius - 1, np.maximum(start, end) + radius + 1)
             x, y, z = offsets(SCENE.points(box), start)
-            a, b, c = heading.astype(np.float32)
+            a, b, c = heading
             along = np.clip(a * x + b * y + c * z, 0, length)
             distance = np.sqrt((x - a * along) ** 2 + (y - b * along) ** 2 + (z - c * along) ** 2)
             veins[box] = np.maximum(veins[box], inside(radius - distance))
@@ -121,7 +121,7 @@ def _add_lesion(scene: Field, patient: Patient, lesion: Lesion) -> None:
     capsule = liver + random.uniform(0.6, 1.2) * (TISSUES["capsule"] - liver)
     patch += (capsule - patch) * inside(depth)
 
-    contrast = random.uniform(0.75, 1.3, liver.shape).astype(np.float32)
+    contrast = random.uniform(0.75, 1.3, liver.shape)
     nodules = np.tanh(1.5 * smooth_noise(random, points, random.uniform(4, 9)))
     tumour = liver + contrast * (TISSUES["tumour"] - liver)
     tumour = tumour + TISSUES["mosaic"] * (random.uniform(0.4, 1.4) * nodules)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Field = NDArray[np.floating]  # float32 in practice, for speed
+# Double precision: in single, each processor's kernels round some voxels their own way. The samples are shuffled by
+# a hash of the voxels, so one such voxel gives other inner folds and other AUCs.
+Field = NDArray[np.float64]
 Points = tuple[Field, Field, Field]  # x, y and z, shaped to broadcast against each other
 Box = tuple[slice, ...]
 
@@ -27,7 +29,7 @@ class Grid:
 
     def points(self, box: Box = (slice(None),) * 3) -> Points:
         x, y, z = (
-            start + step * np.arange(n, dtype=np.float32)
+            start + step * np.arange(n, dtype=float)
             for start, step, n in zip(self.origin, self.spacing, self.size, strict=True)
         )
         return x[None, None, box[2]], y[None, box[1], None], z[box[0], None, None]
@@ -41,13 +43,13 @@ class Grid:
 
 
 def offsets(points: Points, centre: ArrayLike) -> Points:
-    x, y, z = (axis - at for axis, at in zip(points, np.asarray(centre, np.float32), strict=True))
+    x, y, z = (axis - at for axis, at in zip(points, np.asarray(centre, float), strict=True))
     return x, y, z
 
 
 def ellipsoid(points: Points, centre: ArrayLike, radii: ArrayLike) -> Field:
     """Approximate depth in mm below the surface, negative outside. An infinite radius makes a cylinder."""
-    axes = np.asarray(radii, np.float32)
+    axes = np.asarray(radii, float)
     terms = ((d / r) ** 2 for d, r in zip(offsets(points, centre), axes, strict=True) if np.isfinite(r))
     return (1 - np.sqrt(sum(terms))) * axes.min()
 
@@ -65,8 +67,8 @@ def smooth_noise(random: np.random.Generator, points: Points, scale: float) -> F
         knots = np.arange(at[0] - scale, at[-1] + 2 * scale, scale)
         kernel = np.exp(-(((at[:, None] - knots) / scale) ** 2))
         kernel[kernel < 1e-6] = 0  # subnormal numbers are slow
-        kernels.append((kernel / np.linalg.norm(kernel, axis=1, keepdims=True)).astype(np.float32))
-    field = random.standard_normal([kernel.shape[1] for kernel in kernels[::-1]], dtype=np.float32)
+        kernels.append(kernel / np.linalg.norm(kernel, axis=1, keepdims=True))
+    field = random.standard_normal([kernel.shape[1] for kernel in kernels[::-1]], dtype=np.float32).astype(float)
     for kernel in kernels[::-1]:
         field = np.tensordot(field, kernel, axes=(0, 1))  # expands the first axis and moves it last
     return field

@@ -22,8 +22,8 @@ class Lesion:
     centre: NDArray[np.float64]
     radius: float  # mm, between the lobes
     oval: tuple[float, float]  # in-plane elongation and its angle, unrelated to MVI
-    lobes: NDArray[np.float32]  # unit vectors
-    heights: NDArray[np.float32]
+    lobes: Field  # unit vectors
+    heights: Field
 
     def radius_towards(self, x: Field, y: Field, z: Field) -> Field:
         """Distance from the centre to the surface along unit vectors."""
@@ -51,8 +51,8 @@ def lesion_of(patient: Patient) -> Lesion:
         centre=np.zeros(3),
         radius=1.0,
         oval=(random.uniform(0, 0.1), random.uniform(0, np.pi)),
-        lobes=directions(random, _LOBES).astype(np.float32),
-        heights=(_LOBE_HEIGHT * patient.irregularity * random.uniform(0.7, 1, _LOBES)).astype(np.float32),
+        lobes=directions(random, _LOBES),
+        heights=_LOBE_HEIGHT * patient.irregularity * random.uniform(0.7, 1, _LOBES),
     )
     rays = _even_directions(1000)
     radii = unit.radius_towards(*rays)
@@ -71,4 +71,4 @@ def _even_directions(count: int) -> Field:
     z = 1 - (2 * np.arange(count) + 1) / count
     angle = np.pi * (3 - np.sqrt(5)) * np.arange(count)
     ring = np.sqrt(1 - z * z)
-    return np.array([ring * np.cos(angle), ring * np.sin(angle), z], np.float32)
+    return np.array([ring * np.cos(angle), ring * np.sin(angle), z], float)

@@ -87,7 +87,7 @@ def _resample(contrast: Field, grid: Grid, transform: sitk.Transform) -> Field:
 def _acquire(signal: Field, patient: Patient, name: str, grid: Grid) -> Field:
     site = SITES[patient.site]
     random = patient.random(Stream.SCANNER, IMAGES.index(name))
-    noise = random.standard_normal(signal.shape, dtype=np.float32)
+    noise = random.standard_normal(signal.shape, dtype=np.float32).astype(float)
     if name.startswith("ct"):
         return np.maximum(signal + site.ct_noise * noise, -1024)
     if name == "mr_adc":  # a ratio of images: gain and bias cancel, and noise grows
