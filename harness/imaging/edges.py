@@ -37,7 +37,7 @@ class Patch:
             index = np.clip((along - self.origin[axis]) / self.spacing, 0, count - 1.001)
             below = index.astype(int)
             low, high = (voxels.take(below.ravel() + step, axis) for step in (0, 1))
-            voxels = low + (index - below).astype(np.float32) * (high - low)
+            voxels = low + (index - below) * (high - low)
         return voxels
 
 
@@ -70,7 +70,8 @@ def smooth_patch(image: sitk.Image, box: np.ndarray, spacing: float, partner: si
         index = row[3] + sum(factor * along for factor, along in zip(row, axes, strict=False) if factor)
         # Even a single thin slice must reach one plane of the lattice.
         scanned &= np.abs(index - (count - 1) / 2) <= max(count, spacing / step) / 2
-    return Patch(np.ascontiguousarray(voxels), scanned, origin, spacing) if scanned.any() else None
+    # Double precision from here on: in single, the result differs between processors by enough to move a mask.
+    return Patch(np.ascontiguousarray(voxels, float), scanned, origin, spacing) if scanned.any() else None
 
 
 def edges_of(patch: Patch) -> Patch:
@@ -83,7 +84,7 @@ def edges_of(patch: Patch) -> Patch:
     sloping = length[patch.scanned & (length > 0)]
     # Slopes at the level of the noise count little, and all clear ones alike: a rib does not outvote a vein.
     faint = max(2 * np.percentile(sloping, 25), sloping.max() / 1000) if sloping.size else 1
-    x, y, z = gradient * (patch.scanned / np.hypot(length, np.float32(faint)))
+    x, y, z = gradient * (patch.scanned / np.hypot(length, faint))
     channels = [x * y, x * z, y * z, (x * x - y * y) / 2, (x * x + y * y - 2 * z * z) / 12**0.5]
     return replace(patch, voxels=np.array(channels))
 

@@ -19,7 +19,7 @@ def liver_region(patch: Patch, lesion_points: np.ndarray) -> Patch:
     """
 
     def blurred(mask: np.ndarray) -> np.ndarray:
-        return gaussian_filter(mask.astype(np.float32), BLUR_MM / patch.spacing, truncate=2)
+        return gaussian_filter(mask.astype(float), BLUR_MM / patch.spacing, truncate=2)
 
     lesion = np.zeros_like(patch.scanned)
     lesion[tuple(np.rint(patch.indices(lesion_points)).astype(int).T)] = True

@@ -98,7 +98,7 @@ def fit(fixed: Patch, weights: np.ndarray, moving: Patch, start: Motion, stiffne
 
 
 def _centred(field: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    mean = np.tensordot(field, weights, 3) / weights.sum(dtype=np.float32)
+    mean = np.tensordot(field, weights, 3) / weights.sum()
     return field - mean[:, None, None, None]
 
 
@@ -115,7 +115,7 @@ def _interpolate(field: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np
     cube = np.tensordot(strides, np.indices((2, 2, 2)), 1)
     values = field.reshape(-1, field.shape[3]).take(cube[..., None] + corner @ strides, axis=0)
     slopes: list[np.ndarray] = []
-    for fraction in (held - corner).T.astype(np.float32):
+    for fraction in (held - corner).T:
         share = np.repeat(fraction, field.shape[3]).reshape(len(held), -1)
         rise = values[1] - values[0]
         slopes = [slope[0] + share * (slope[1] - slope[0]) for slope in slopes] + [rise]

@@ -96,7 +96,7 @@ def _follow_liver(fixed: Patch, moving: Patch, liver: Patch, lesion: np.ndarray)
     distance_squared = sum((along - middle) ** 2 for along, middle in zip(fixed.axes(), centre, strict=True))
 
     def liver_within(sigma_mm: float) -> np.ndarray:
-        return ((liver.voxels > WITH_OUTLINE) * np.exp(-distance_squared / (2 * sigma_mm**2))).astype(np.float32)
+        return (liver.voxels > WITH_OUTLINE) * np.exp(-distance_squared / (2 * sigma_mm**2))
 
     def best_of(scores: np.ndarray, weights: np.ndarray) -> Match:
         shift = (np.array(np.unravel_index(scores.argmax(), scores.shape)) - reach) * COARSE_MM
