@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 import re
 import threading
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from urllib.parse import unquote, urlsplit
 @dataclass
 class Repo:
     private: bool
+    gated: str | bool = False  # or "auto", or "manual"
+    granted: bool = True
     commits: dict = field(default_factory=lambda: {"0" * 40: {}})
     branches: dict = field(default_factory=lambda: {"main": "0" * 40})
 
@@ -41,10 +44,21 @@ class Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(data)
 
+    def fail(self, fault):
+        if fault == "silence":
+            self.server.closing.wait()
+        elif isinstance(fault, int):
+            self.reply(status=fault)
+        elif fault != "hang up":
+            self.reply(fault)
+
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         hub.requests.append((self.command, path))
+        if hub.fault and hub.fault_at in path and hub.faults_left:
+            hub.faults_left -= 1
+            return self.fail(hub.fault)
         if path == "/api/validate-yaml":
             return self.reply()
         if path == "/api/repos/create":
@@ -70,6 +84,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def in_repo(self, name, action, revision, file, body):
         hub, repo = self.server, self.server.repos[name]
+        # Anyone may read the description of a gated repository.
+        if repo.gated and not repo.granted and action not in (None, "revision", "tree"):
+            return self.reply(status=403 if "Authorization" in self.headers else 401, X_Error_Code="GatedRepo")
         if action == "branch":
             repo.branches.setdefault(revision, repo.branches["main"])
             return self.reply()
@@ -99,18 +116,22 @@ class Handler(BaseHTTPRequestHandler):
                 ]
             )
         if action == "resolve":
+            if file not in files:
+                return self.reply(status=404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
             return self.reply(files[file], ETag=f'"{hashlib.sha1(files[file]).hexdigest()}"', X_Repo_Commit=sha)
-        return self.reply(
-            {"id": name, "sha": sha, "private": repo.private, "siblings": [{"rfilename": p} for p in files]}
-        )
+        siblings = [{"rfilename": p} for p in files]
+        return self.reply({"id": name, "sha": sha, "private": repo.private, "gated": repo.gated, "siblings": siblings})
 
 
 @contextmanager
 def serve():
+    """`fault` (a status, a body, "silence" or "hang up") answers each request whose path holds `fault_at`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.url, hub.repos, hub.large, hub.requests = f"http://127.0.0.1:{hub.server_port}", {}, {}, []
+        hub.fault, hub.fault_at, hub.faults_left, hub.closing = None, "", math.inf, threading.Event()
         threading.Thread(target=hub.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield hub
         finally:
+            hub.closing.set()
             hub.shutdown()
