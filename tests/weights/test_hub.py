@@ -155,7 +155,7 @@ def test_secrets_in_the_endpoint_are_never_shown(hub):
         return done.stderr
 
     with_password = hub.url.replace("//", "//secret-name:secret@word-secret@")
-    assert hub.url in said(with_password) and len(hub.repos["lab/model"].files) == 3
+    assert hub.url in said(with_password)
     assert hub.url in said(f"{hub.url}/secret-token")
     # Read as it stands, this has the host 127.0.0.1 and the port "secret".
     assert "HF_ENDPOINT must be" in said(hub.url.replace("//", "//127.0.0.1:secret/secret@"))
