@@ -36,8 +36,8 @@ class Entry:
         return self.published.resolve(budget, self.variant)
 
     @cached_property
-    def files(self) -> dict[str, Path]:
-        """What a job may need, by relative path."""
+    def paths(self) -> dict[str, Path]:
+        """Of what a job may need, by their relative path."""
         found: dict[str, Path] = {}
         for parent, folders, names in os.walk(self.folder, followlinks=True):
             folders[:] = sorted(filter(_can_matter, folders))
@@ -46,8 +46,13 @@ class Entry:
         return found
 
     @cached_property
+    def files(self) -> dict[str, bytes]:
+        """Read once, so that what runs is what was hashed."""
+        return {name: path.read_bytes() for name, path in self.paths.items()}
+
+    @cached_property
     def code_digest(self) -> str:
-        return digest({name: file_digest(path) for name, path in self.files.items()})
+        return digest({name: file_digest(content) for name, content in self.files.items()})
 
     @cached_property
     def radiomics_params(self) -> Mapping[str, dict[str, Any]]:
@@ -106,11 +111,11 @@ def _load(name: str) -> Entry:
         raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}")
     if not re.fullmatch(ENTRY_NAME, folder.name):
         raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
-    if "method.py" not in entry.files:
+    if "method.py" not in entry.paths:
         raise InputError(f"{folder}: no method.py")
-    if sum(path.stat().st_size for path in entry.files.values()) > MAX_ENTRY_BYTES:
+    if sum(path.stat().st_size for path in entry.paths.values()) > MAX_ENTRY_BYTES:
         raise InputError(f"{folder}: over {MAX_ENTRY_BYTES >> 20} MB; keep data outside an entry's folder")
-    _ = entry.radiomics_params  # A broken file is reported now, with the other problems.
+    _ = entry.files, entry.radiomics_params  # Read now: a later edit is not this run's, and a fault is listed.
     return entry
 
 

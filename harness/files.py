@@ -4,11 +4,17 @@ import csv
 import hashlib
 import io
 import json
-import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+"""The folder that holds the `harness` and `zoo` packages."""
+
+Content = str | bytes | Path
+"""What a file is to hold. A path stands for that file's content."""
 
 
 def digest(*values: Any) -> str:
@@ -16,8 +22,8 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
+def file_digest(content: Content) -> str:
+    with _opened(content) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -25,26 +31,34 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_text(path: Path, text: str, *, private: bool = True) -> None:
-    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    with os.fdopen(handle, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        file.write(text)
-    Path(temporary).chmod(0o600 if private else 0o644)
-    Path(temporary).replace(path)
+def write_file(path: Path, content: Content, *, private: bool = True) -> None:
+    with (
+        tempfile.NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft,
+        _opened(content) as file,
+    ):
+        shutil.copyfileobj(file, draft)
+    Path(draft.name).chmod(0o600 if private else 0o644)
+    Path(draft.name).replace(path)
 
 
-def write_json(path: Path, value: Any, *, private: bool = True) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", private=private)
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False) + "\n"
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
-    write_text(path, text.getvalue())
+    return text.getvalue()
 
 
 def _inert(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _opened(content: Content) -> io.BufferedReader | io.BytesIO:
+    if isinstance(content, Path):
+        return content.open("rb")
+    return io.BytesIO(content.encode(errors="surrogateescape") if isinstance(content, str) else content)

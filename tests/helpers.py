@@ -10,6 +10,13 @@ from textwrap import dedent
 import numpy as np
 import SimpleITK as sitk
 
+from harness.bundles.frozen import FrozenModel
+from harness.commands.predict import Request
+from harness.commands.train import train as train_command
+from harness.execution.options import RunOptions
+from harness.pipeline.benchmark_file import BenchmarkFile
+
+LOCAL = RunOptions("local", 1)
 COMMAND = [sys.executable, "-m", "harness"]
 
 # Imports nothing slow, and depends on every training label.
@@ -27,6 +34,18 @@ def predictor(weights, context):
 
 def cli(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def read_benchmark(path):
+    return BenchmarkFile.open(path).spec
+
+
+def train(entry, benchmark, out):
+    return train_command(str(entry), BenchmarkFile.open(benchmark), Path(out), LOCAL)
+
+
+def request(benchmark, bundle="bundle", entry=None, **options):
+    return Request(FrozenModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
 
 
 def heed_ctrl_c():

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 
 import harness
 from harness.errors import InputError
+from harness.execution.code import read_sources
 from harness.report.markdown import escape
-from harness.report.results import compute_results
 from tests.helpers import (
     MEAN_DIFFERENCE,
     cli,
@@ -21,6 +21,7 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
+from tests.report import folders
 
 
 def names(results):
@@ -61,7 +62,7 @@ def test_a_run_replaces_only_its_own_section_and_publishes_no_id():
 
 def test_a_users_own_files_are_not_overwritten():
     Path("patients.csv").write_text("mine")
-    with pytest.raises(InputError, match=r"patients\.csv but is not a run's folder"):
+    with pytest.raises(InputError, match=r"already holds patients\.csv"):
         harness.run(write_entry("a"), benchmark=clinical_cohort("."), out=".")
     assert Path("patients.csv").read_text() == "mine"
 
@@ -95,22 +96,17 @@ def test_all_takes_the_users_zoo_and_variants_run_beside_their_entry():
 def test_ranking_ties_and_the_difference_from_size():
     rng = np.random.default_rng(0)
     labels = np.arange(300) % 2
-    patients = [
-        {"patient": str(i), "label": int(y), "fold": i % 5, "lesions": 1, "true_risk": None}
-        for i, y in enumerate(labels)
-    ]
+    usual = folders.patients()[1]
+    people = [usual | {"patient": str(i), "label": int(y), "fold": i % 5} for i, y in enumerate(labels)]
     strong = 2 * labels + rng.normal(size=300)
     scores = {"tumour_size": 0.5 * labels + rng.normal(size=300), "a": strong, "b": strong + rng.normal(size=300) / 5}
     scores["noise"] = rng.normal(size=300)
     entries = [
-        {
-            "row": {"name": name, "status": "ok"},
-            "probabilities": {str(i): 1 / (1 + np.exp(-s)) for i, s in enumerate(own)},
-        }
+        folders.entry(name, [], 0) | {"probabilities": {str(i): 1 / (1 + np.exp(-s)) for i, s in enumerate(own)}}
         for name, own in scores.items()
     ]
-    cohort = {"patients": patients, "benchmark": "x", "outcome": "MVI", "synthetic": True, "seed": 0, "exclusions": {}}
-    rows = {row["name"]: row for row in json.loads(json.dumps(compute_results(cohort, entries)))["entries"]}
+    folders.write_run(Path("run"), people, entries)
+    rows = {row["name"]: row for row in json.loads(Path("run/results.json").read_text())["entries"]}
     assert list(rows)[2:] == ["tumour_size", "noise"]
     assert [row["tied_with_best"] for row in rows.values()] == [True, True, False, False]
     assert (rows["a"]["above_chance"], rows["noise"]["above_chance"]) == (True, False)
@@ -165,12 +161,12 @@ def test_rows_from_earlier_code_or_settings_stay_and_say_so():
         assert run(*edited) == current | {"mine:v": True}
     assert stale(harness.run("other", benchmark=benchmark, out="run")) == current | {"mine:v": True}
     assert re.search(r"mine:v .* stale: made with earlier code", Path("run/leaderboard.md").read_text())
-    assert not Path("run/earlier").exists()
 
 
 def test_rows_from_before_an_upgrade_are_stale(monkeypatch):
     harness.run([write_entry("a"), write_entry("b")], benchmark=clinical_cohort("."), out="run")
-    monkeypatch.setattr("harness.pipeline.records.shared_code_digest", lambda: "upgraded")
+    upgraded = read_sources() | {"zoo/common/new.py": b""}
+    monkeypatch.setattr("harness.execution.workspace.read_sources", lambda: upgraded)
     assert stale(harness.run("a", benchmark="benchmark.toml", out="run")) == {"a": False, "b": True}
 
 

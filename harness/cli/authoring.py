@@ -12,7 +12,7 @@ def new(
     kind: Annotated[Literal["radiomics", "torch"], Option(help="What to start from.")] = "radiomics",
 ) -> None:
     """Create a working entry to edit."""
-    from harness.pipeline.scaffold import scaffold
+    from harness.commands.new import scaffold
 
     folder = scaffold(name, kind)
     print(f"Created {folder}. Edit its method.py, then:")
@@ -20,12 +20,12 @@ def new(
 
 
 def verify(
-    entry: Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")],
+    entry: options.Entry,
     in_process: Annotated[bool, Option("--in-process", help="Run the entry in this process, for a debugger.")] = False,
     backend: options.Backend = "local",
 ) -> None:
     """Check an entry on a small synthetic cohort."""
-    from harness.pipeline.verify import verify
+    from harness.commands.verify import verify
 
     checks = verify(entry, in_process=in_process, backend=backend)
     for check in checks:

@@ -7,6 +7,7 @@ from typing import Annotated, cast
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+from harness.execution.options import RunOptions
 
 
 class RegionName(StrEnum):
@@ -38,8 +39,8 @@ def run(
     ] = None,
 ) -> None:
     """Cross-validate entries and write the leaderboard."""
+    from harness.commands.run import run_benchmark
     from harness.console import say
-    from harness.pipeline.run import run_benchmark
     from harness.report.terminal import show
 
     outcome = run_benchmark(
@@ -95,12 +96,19 @@ def features(
     jobs: options.Jobs = None,
 ) -> None:
     """Write a cohort's radiomics as a table. Needs no labels."""
+    from harness.commands.features import write_features
     from harness.contract.manifest import Region
-    from harness.execution.placement import Placement
-    from harness.pipeline.features import write_features
 
     regions = [cast(Region, name.value) for name in region or [RegionName.tumour]]
-    lesions, columns, excluded = write_features(
-        benchmark, out, Placement(backend, jobs), params=params, regions=regions, data=data, budget=budget
-    )
-    print(f"{out}: {columns} features of {lesions} lesion(s); {excluded} patient(s) left out")
+    print(write_features(options.opened(benchmark, data), out, RunOptions(backend, jobs), params, regions, budget))
+
+
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Empty it. Runs and bundles stay.")] = False,
+    run: Annotated[Path | None, Option(metavar="DIR", help="A run's folder, if it is not under ./runs.")] = None,
+) -> None:
+    """Show the size of the cache, by kind of work."""
+    from harness.commands.cache import cache
+
+    for line in cache(run, clear=clear):
+        print(line)

@@ -20,7 +20,7 @@ def init(
     ] = None,
 ) -> None:
     """Draft a benchmark file from a table's columns."""
-    from harness.pipeline.init import write_draft
+    from harness.commands.init import write_draft
 
     path, draft = write_draft(table, out, sheet, encoding)
     for title, why in draft.left_out.items():
@@ -40,9 +40,9 @@ def check(
     jobs: options.Jobs = None,
 ) -> None:
     """List every problem of a cohort, and draw its outlines. Trains nothing."""
-    from harness.pipeline.check import check_cohort
+    from harness.commands.check import check_cohort
 
-    found = check_cohort(benchmark, data=data, out=out, jobs=jobs)
+    found = check_cohort(options.opened(benchmark, data), out, jobs)
     _show("\n".join([*found.summary, *(f"Note: {note}" for note in found.notes)]))
     if found.sheet:
         _show(f"Look at every outline in {found.sheet}")

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
+if TYPE_CHECKING:
+    from harness.pipeline.benchmark_file import BenchmarkFile
+
+Entry = Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")]
 Benchmark = Annotated[str, Option(metavar="FILE|NAME", help="A benchmark file, or phantom or phantom-null.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The folder of the table, if not the benchmark file's.")]
 Budget = Annotated[
@@ -18,3 +22,9 @@ Backend = Annotated[
 ]
 Memory = Annotated[float | None, Option(min=0.01, metavar="GB", help="Memory for each container or Slurm job.")]
 TimeLimit = Annotated[float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: the entry's own.")]
+
+
+def opened(benchmark: str, data: Path | None) -> "BenchmarkFile":
+    from harness.pipeline.benchmark_file import BenchmarkFile
+
+    return BenchmarkFile.open(benchmark, data)

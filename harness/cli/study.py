@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from harness.cli import options
+from harness.errors import InputError
+from harness.execution.options import RunOptions
 
 app = Typer(help="Repeat the papers' experiments.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -26,13 +28,12 @@ def leakage(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Show how far leakage inflates a score (Biondi 2023)."""
-    from harness.execution.placement import Placement
-    from harness.pipeline.studies.leakage import study_leakage
+    from harness.studies.leakage import study_leakage
 
-    placement = Placement(backend, jobs)
-    _show(
-        study_leakage(out, placement, benchmark=benchmark, data=data, budget=budget, seeds=seeds, time_limit=time_limit)
-    )
+    if data and benchmark is None:
+        raise InputError("--data has no use without --benchmark")
+    file = None if benchmark is None else options.opened(benchmark, data)
+    _show(study_leakage(file, out, RunOptions(backend, jobs, time_limit=time_limit), budget, seeds))
 
 
 @app.command()
@@ -47,15 +48,10 @@ def grid(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Score 558 models, and the act of choosing the best (Feng 2026)."""
-    from harness.execution.placement import Placement
-    from harness.pipeline.studies.grid import study_grid
+    from harness.studies.grid import study_grid
 
-    placement = Placement(backend, jobs)
-    _show(
-        study_grid(
-            out, placement, benchmark=benchmark, data=data, budget=budget, umap=not no_umap, time_limit=time_limit
-        )
-    )
+    where = RunOptions(backend, jobs, time_limit=time_limit)
+    _show(study_grid(options.opened(benchmark, data), out, where, budget, umap=not no_umap))
 
 
 def _show(page: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli import options
+from harness.execution.options import RunOptions
 
 Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV].")]
 EntryFolder = Annotated[Path | None, Option(metavar="DIR", help="The entry's code, if it is not in a zoo.")]
@@ -17,7 +18,7 @@ Accept = Annotated[
 
 
 def train(
-    entry: Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")],
+    entry: options.Entry,
     out: Annotated[Path, Option(metavar="DIR", help="The bundle's folder.")],
     benchmark: options.Benchmark = "phantom",
     data: options.Data = None,
@@ -30,11 +31,10 @@ def train(
     time_limit: options.TimeLimit = None,
 ) -> None:
     """Fit an entry on a whole cohort and write a weight bundle."""
-    from harness.execution.placement import Placement
-    from harness.pipeline.train import train
+    from harness.commands.train import train
 
-    placement = Placement(backend, jobs)
-    config = train(entry, benchmark, out, placement, data=data, budget=budget, run=run, time_limit=time_limit).config
+    where = RunOptions(backend, jobs, time_limit=time_limit)
+    config = train(entry, options.opened(benchmark, data), out, where, budget, run).config
     kind = "synthetic patients" if config.training.synthetic else "patients"
     print(f"{out}: {config.name}, trained on {config.training.patients} {kind}")
 
@@ -54,21 +54,19 @@ def predict(
     jobs: options.Jobs = None,
 ) -> None:
     """Score new patients with trained weights. Needs no labels."""
+    from harness.bundles.frozen import FrozenModel
+    from harness.commands.predict import SYNTHETIC_NOTE, Request, predict
     from harness.console import count
-    from harness.execution.placement import Placement
-    from harness.pipeline import apply
-    from harness.pipeline.frozen import FrozenModel
 
-    model = FrozenModel.open(bundle, entry)
-    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic, accept or ())
-    cohort = apply.predict(request, out, explain).cohort
+    model, file = FrozenModel.open(bundle, entry), options.opened(benchmark, data)
+    cohort = predict(Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()), out, explain)
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
     if explain:
         print(f"{explain}: explanations; they are patient data, so keep them private")
     for reason, number in cohort.exclusions.items():
         print(f"Left out: {count(number, 'patient')} {reason}")
     if model.config.training.synthetic:
-        print(f"Note: {apply.SYNTHETIC_NOTE}")
+        print(f"Note: {SYNTHETIC_NOTE}")
 
 
 def evaluate(
@@ -86,14 +84,13 @@ def evaluate(
     jobs: options.Jobs = None,
 ) -> None:
     """Validate trained weights on an external cohort."""
-    from harness.execution.placement import Placement
-    from harness.pipeline import apply
-    from harness.pipeline.frozen import FrozenModel
+    from harness.bundles.frozen import FrozenModel
+    from harness.commands.predict import Request, evaluate
     from harness.report.terminal import show_evaluation
 
-    model = FrozenModel.open(bundle, entry)
-    request = apply.Request(model, benchmark, Placement(backend, jobs), data, allow_synthetic, accept or ())
-    show_evaluation(apply.evaluate(request, out, allow_equal_rows=allow_equal_rows))
+    model, file = FrozenModel.open(bundle, entry), options.opened(benchmark, data)
+    request = Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ())
+    show_evaluation(evaluate(request, out, allow_equal_rows=allow_equal_rows))
 
 
 def push(
@@ -105,11 +102,11 @@ def push(
     ] = False,
 ) -> None:
     """Upload a bundle to a private repository on the Hugging Face hub."""
-    from harness.hub import remote
-    from harness.pipeline.frozen import open_bundle
+    from harness.bundles import hub
+    from harness.bundles.frozen import open_bundle
 
-    address = remote.Address.parse(repo)
-    print(remote.push(open_bundle(bundle), address, public=public, allow_patient_rows=allow_patient_rows))
+    address = hub.Address.parse(repo)
+    print(hub.push(open_bundle(bundle), address, public=public, allow_patient_rows=allow_patient_rows))
 
 
 def pull(
@@ -117,14 +114,6 @@ def pull(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also copy the bundle here.")] = None,
 ) -> None:
     """Download and check a bundle, and print its folder."""
-    from harness.console import say
-    from harness.hub import remote
-    from harness.hub.bundle import check_target, write_bundle
+    from harness.commands.pull import pull
 
-    bundle = remote.pull(remote.Address.parse(address))
-    training = bundle.config.training
-    if out:
-        check_target(out, bundle.config.name, training.benchmark)
-        bundle = write_bundle(out, bundle.config, bundle.weights)
-    say(f"{bundle.config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
-    print(bundle.folder)
+    print(pull(address, out).folder)

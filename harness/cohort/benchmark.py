@@ -1,5 +1,6 @@
 """The schema of a benchmark file."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
@@ -138,6 +139,9 @@ class Benchmark(Strict):
     def missing_codes(self) -> dict[str, list[str]]:
         """By title or pattern of titles."""
         return self.missing if isinstance(self.missing, dict) else {EVERY_COLUMN: self.missing}
+
+    def table_path(self, folder: Path) -> Path:
+        return folder / Path(self.table.replace("\\", "/")).expanduser()
 
     @property
     def drawn_on(self) -> str | None:

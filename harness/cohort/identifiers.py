@@ -1,15 +1,13 @@
 """A name or hospital number can get into `clinical` by mistake. It must get no further than the run."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.cohort import titles
 from harness.cohort.model import Cohort, Lesion
+from harness.privacy import shared_texts
 
 FEW_VALUES = 6
-SHARED_BY = 5
-"""A text that so many patients have points to none of them."""
 SHORT_WORD = 4
 LONG_NUMBER = re.compile(r"\d{4,}(\.\d+)?(e[+-]?\d+)?|\d+\.\d{4,}(e[+-]?\d+)?")
 WITHHELD = "(withheld)"
@@ -30,7 +28,10 @@ def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> It
 
 def without_cells(text: str, cohort: Cohort) -> str:
     """For an entry's own words, such as an exception's, which may quote what it was given."""
-    rare = [value for value, who in _patients_with_text(cohort.lesions).items() if len(who) < SHARED_BY]
+    cells = {
+        (own.patient, value) for own in cohort.lesions for value in own.clinical.values() if isinstance(value, str)
+    }
+    rare = {value for _, value in cells} - set(shared_texts(value for _, value in cells))
     for value in sorted(rare, key=len, reverse=True):
         for form in dict.fromkeys((value, repr(value)[1:-1])):
             if form in text.casefold():
@@ -52,12 +53,3 @@ def are_serial(title: str, numbers: Sequence[float]) -> bool:
     least = max(*numbers, 1e6) / 100
     long = max(numbers) >= 1e5 and sum(n >= least and n % 10 > 0 for n in numbers) > 0.7 * len(numbers)
     return long or titles.suggests(title, titles.IDENTIFIER)
-
-
-def _patients_with_text(lesions: Sequence[Lesion]) -> Mapping[str, set[str]]:
-    patients = defaultdict(set)
-    for lesion in lesions:
-        for value in lesion.clinical.values():
-            if isinstance(value, str):
-                patients[value].add(lesion.patient)
-    return patients

@@ -45,8 +45,7 @@ def load_cohort(
     if labelled and benchmark.label is None:
         raise InputError("the benchmark file needs a [label] table with the label's `column`")
     roles = role_columns(benchmark, labelled)
-    path = folder / Path(benchmark.table.replace("\\", "/")).expanduser()
-    table = read_table(path, [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
+    table = read_table(benchmark.table_path(folder), [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
     reader = _Reader(benchmark, table, Roles(benchmark, table, roles))
     named_out = reader.leave_out(benchmark.exclude_patients)
     labels = reader.labels() if labelled else {}

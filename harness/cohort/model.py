@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.cohort.benchmark import Benchmark
-from harness.doubts import Doubt
+from harness.doubts import Doubt, Kind
 from harness.imaging.sources import Pick
 
 Value = TypeVar("Value")
@@ -86,6 +86,9 @@ class Cohort:
 
     def spelled(self, column: str | None, value: Value) -> Value | str:
         return self.spellings.get(column or "", {}).get(value, value) if isinstance(value, str) else value
+
+    def doubt(self, kind: Kind, lesion: Lesion, cause: str, column: str | None = None) -> Doubt:
+        return Doubt(kind, f"{self.where(lesion)}: {cause}", lesion.patient, column, lesion.row)
 
     def where(self, lesion: Lesion) -> str:
         return f"{self.table}, row {lesion.row}"

@@ -1,6 +1,5 @@
-"""Running work in other processes, and keeping the results.
+"""Running work in other processes, and keeping the results. Nothing here knows what the work is about.
 
-A *task* is one cached unit of work, done by a module of `steps`. A *job* is one process: a folder
-with the inputs of a few tasks, which a *backend* runs. The *store* keeps each finished task by a key
-that hashes everything it depends on.
+A *step* is a function with a typed input and output. A *task* is a step with one input. A *job* is one process that
+does a few tasks, and a *backend* runs it. The *store* keeps each finished task under a hash of all that it depends on.
 """

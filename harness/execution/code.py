@@ -1,19 +1,17 @@
-"""What a piece of code depends on, found from its import statements without running it."""
+"""The project's code as it was when a command began. Keys are made from this copy, and jobs run it."""
 
 import ast
 import importlib.metadata
 import platform
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from harness.files import digest, file_digest
+from harness.files import ROOT, digest, file_digest
 
-ROOT = Path(__file__).resolve().parents[2]
-"""The folder that holds the `harness` and `zoo` packages."""
-
+PACKAGES = ("harness", "zoo")
 # Where a library's name differs from what it imports as, or its results rest on others.
 DISTRIBUTIONS = {
     "imblearn": ("imbalanced-learn", "scikit-learn", "scipy"),
@@ -26,63 +24,56 @@ DISTRIBUTIONS = {
     "umap": ("umap-learn", "numba"),
 }
 
+Sources = Mapping[str, bytes]
+"""Files by their relative path."""
+
 
 @dataclass(frozen=True)
 class Code:
+    """What a step depends on, found from import statements without running them."""
+
     source: str
     """A digest of the project's modules that are reached."""
+    imports: frozenset[str]
+    """The top-level modules of the libraries that those import."""
     libraries: dict[str, str]
-    """The installed version of each library that is imported."""
-    imports: frozenset[str] = frozenset()
-    """Their top-level modules."""
+    """The version of each of these libraries."""
 
 
-def step_code(step: str, extra_files: Iterable[Path] = ()) -> Code:
-    """`extra_files` (an entry's) are searched for imports; their own content is hashed elsewhere."""
-    pending = ["harness.execution.worker", f"harness.execution.steps.{step}"]
-    extra_files = list(extra_files)
-    own = {part for path in extra_files for part in (path.stem, path.parent.name)}
-    pending += [name for path in extra_files for name in _imports(path, package=None)]
+def read_sources(root: Path = ROOT) -> Sources:
+    paths = (path for package in PACKAGES for path in sorted((root / package).rglob("*.py")) if path.is_file())
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+
+
+def within(sources: Sources, *beginnings: str) -> Sources:
+    return {path: text for path, text in sources.items() if path.startswith(beginnings)}
+
+
+def step_code(sources: Sources, module: str, entry: Sources) -> Code:
+    """The `entry`'s files are searched for imports; their own content is hashed elsewhere."""
+    scripts = {PurePosixPath(path): text for path, text in entry.items() if path.endswith(".py")}
+    pending = [
+        "harness.execution.worker",
+        module,
+        *(name for text in scripts.values() for name in _imports(text, None)),
+    ]
     modules: dict[str, str] = {}
     outside = set()
     while pending:
         name = pending.pop()
-        top, parent = name.partition(".")[0], name.rpartition(".")[0]
-        if top not in ("harness", "zoo"):
+        top, parent, stem = name.partition(".")[0], name.rpartition(".")[0], name.replace(".", "/")
+        if top not in PACKAGES:
             outside.add(top)
         elif parent and name not in modules:  # The top packages only offer the Python API.
             pending.append(parent)
-            if path := _module_file(name):
-                modules[name] = file_digest(path)
-                pending += _imports(path, package=name if path.name == "__init__.py" else parent)
-    outside -= sys.stdlib_module_names | own
-    return Code(digest(sorted(modules.items())), _versions(outside), frozenset(outside))
-
-
-@cache
-def shared_code_digest() -> str:
-    """Of all that an entry may import."""
-    folders = (ROOT / "zoo" / "common", ROOT / "harness" / "imaging", ROOT / "harness" / "contract")
-    return digest([file_digest(path) for folder in folders for path in sorted(folder.rglob("*.py"))])
-
-
-def _module_file(name: str) -> Path | None:
-    stem = ROOT.joinpath(*name.split("."))
-    return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)
-
-
-def _imports(path: Path, package: str | None) -> Iterator[str]:
-    try:
-        tree = ast.parse(path.read_bytes())
-    except SyntaxError:
-        return  # The job that loads the file reports it, and only that entry fails.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            base = [package.rsplit(".", node.level - 1)[0]] if package and node.level else []
-            module = ".".join(filter(None, [*base, node.module]))
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            for path, package in ((f"{stem}.py", parent), (f"{stem}/__init__.py", name)):
+                if path in sources:
+                    modules[name] = file_digest(sources[path])
+                    pending += _imports(sources[path], package)
+    outside -= sys.stdlib_module_names | {part for path in scripts for part in (path.stem, path.parent.name)}
+    # A library that is not installed is left to the job to report.
+    versions = {name: version for name in sorted(distributions(outside)) if (version := _version(name))}
+    return Code(digest(sorted(modules.items())), frozenset(outside), {"python": platform.python_version()} | versions)
 
 
 def distributions(modules: set[str]) -> set[str]:
@@ -91,10 +82,20 @@ def distributions(modules: set[str]) -> set[str]:
     return names | {found for name in names if not _version(name) for found in _providers().get(name, ())}
 
 
-def _versions(modules: set[str]) -> dict[str, str]:
-    """A library that is not installed is left to the job to report."""
-    names = distributions(modules)
-    return {"python": platform.python_version()} | {name: v for name in sorted(names) if (v := _version(name))}
+@cache
+def _imports(text: bytes, package: str | None) -> list[str]:
+    try:
+        return [name for node in ast.walk(ast.parse(text)) for name in _imported(node, package)]
+    except SyntaxError:
+        return []  # The job that loads the file reports it, and only that entry fails.
+
+
+def _imported(node: ast.AST, package: str | None) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+        base = [package.rsplit(".", node.level - 1)[0]] if package and node.level else []
+        yield from (".".join(filter(None, [*base, node.module, alias.name])) for alias in node.names)
 
 
 def _version(distribution: str) -> str | None:

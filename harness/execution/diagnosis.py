@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.execution.containers.choice import ENGINES, open_engine
 from harness.execution.containers.recipe import Recipe
 from harness.execution.hardware import processor_name, usable_cores, visible_gpus
-from harness.execution.placement import missing_slurm_commands
+from harness.execution.options import missing_slurm_commands
 
 PATIENCE_S = 5
 # The wheels, the build stage and the image all exist for a moment.

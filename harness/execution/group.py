@@ -1,15 +1,16 @@
 """What the scheduler is given, and what it gives back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.execution.backend import Backend
 from harness.execution.store import Task
 
 # Small tasks share a process to save its start-up, but not so many that an interruption costs much.
 MAX_TASKS_A_JOB = 64
-NO_RESULT = "the job ended without a result"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,15 +19,28 @@ class Group:
 
     title: str
     """Groups with one title share a progress bar."""
-    tasks: Sequence[Task]
+    tasks: Sequence[Task[Any, Any]]
     backend: Backend
-    time_limit_s: float = 4 * 3600
-    job_a_task: bool = False
-    gpu: bool = False
+    time_limit_s: float
+    tasks_a_job: int | None
+    gpu: bool
+
+    def batches(self, cores: int | None = None) -> list[list[Task[Any, Any]]]:
+        """The tasks of each job that is still needed. Without `cores`, every run cuts them alike, done or not.
+
+        They follow their keys, which are hashes: the order in which they were listed may encode the label.
+        """
+        tasks = sorted({task.key: task for task in self.tasks}.values(), key=lambda task: task.key)
+        size = self.tasks_a_job or MAX_TASKS_A_JOB
+        if cores and not self.tasks_a_job:
+            tasks = [task for task in tasks if not task.done]
+            size = min(size, math.ceil(len(tasks) / cores)) or 1
+        jobs = math.ceil(len(tasks) / size)
+        return [batch for batch in (tasks[i::jobs] for i in range(jobs)) if not all(t.done for t in batch)]
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
-    task: Task
+    task: Task[Any, Any]
     log: Path

@@ -9,22 +9,27 @@ from pathlib import Path
 
 import psutil
 
-MEMORY_A_JOB = 4 << 30
+from harness.execution.step import USUAL_MEMORY_GB
+
 MAX_DEFAULT_JOBS = 16
 
 
 @dataclass(frozen=True)
 class Capacity:
-    jobs: int
-    threads: int
-    """For each job."""
-    gpus: tuple[str, ...] = ()
+    cores: int
+    memory_gb: float
+    gpus: tuple[str, ...]
+    jobs: int | None
+    """As the user asked."""
 
+    @classmethod
+    def of_this_machine(cls, jobs: int | None) -> "Capacity":
+        return cls(usable_cores(), psutil.virtual_memory().total / 2**30, visible_gpus(), jobs)
 
-def capacity(jobs: int | None = None) -> Capacity:
-    cores = usable_cores()
-    jobs = jobs or max(1, min(cores, round(psutil.virtual_memory().total / MEMORY_A_JOB), MAX_DEFAULT_JOBS))
-    return Capacity(jobs, max(1, cores // jobs), visible_gpus())
+    def share(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:
+        """How many jobs of this size run at a time, and the threads of each."""
+        jobs = self.jobs or max(1, min(self.cores, round(self.memory_gb / memory_gb), MAX_DEFAULT_JOBS))
+        return jobs, max(1, self.cores // jobs)
 
 
 def usable_cores() -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from harness.execution import untrusted
-from harness.execution.redact import without_paths
-from harness.execution.store import RESULT, Input, Store, Task
-from harness.files import digest, write_json, write_text
+from harness.execution.step import File
+from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task
+from harness.files import digest, json_text, write_file
+from harness.privacy import relative_paths
 
+MAX_REASON_CHARACTERS = 400
+MALFORMED = "a job's output is incomplete or malformed; an entry must not write there itself"
 MAX_LOG_BYTES = 1 << 24
 
 
@@ -26,13 +30,18 @@ class Resources:
 
 
 class Job:
-    def __init__(self, store: Store, tasks: Sequence[Task]) -> None:
-        self.store, self.tasks = store, tasks
-        self.key = digest([task.key for task in tasks])
+    def __init__(self, store: Store, tasks: Sequence[Task[Any, Any]]) -> None:
+        self.store, self.tasks = store, [task for task in tasks if not task.done]
+        self.key = digest([task.key for task in self.tasks])
         self.folder = store.area("work") / self.key
         self.inputs, self.outputs = self.folder / "inputs", self.folder / "outputs"
         self.log = store.area("logs") / f"{self.key}.txt"
         self._lock = FileLock(store.area("locks") / self.key)
+        self._started = 0.0
+
+    @property
+    def undone(self) -> Task[Any, Any] | None:
+        return next((task for task in self.tasks if not task.done), None)
 
     def claim(self) -> bool:
         """False while another run is doing this job. The lock dies with its process."""
@@ -45,64 +54,68 @@ class Job:
     def release(self) -> None:
         self._lock.release()
 
-    def lay_out(self, *, self_contained: bool = False) -> None:
+    def lay_out(self, *, self_contained: bool) -> None:
         """Input files are numbered in order of use, so their names say nothing about a patient."""
         untrusted.make_plain(self.outputs)  # A killed run may have left anything.
         self._clear()
         self.inputs.mkdir(parents=True)
         self.outputs.mkdir(exist_ok=True)
-        names: dict[Input, str] = {}
-        for item in (item for task in self.tasks for item in task.inputs.values()):
-            if item not in names:
-                names[item] = f"{len(names)}-{item.path.name}"
-                _provide(item, self.inputs / names[item], self_contained)
-        described = [
-            {
-                "step": task.step,
-                "spec": task.spec,
-                "files": {n: names[item] for n, item in task.inputs.items()},
-            }
-            for task in self.tasks
-        ]
-        write_text(self.inputs / "job.json", json.dumps(described))
+        names: dict[File, str] = {}
+
+        def provided(file: File) -> dict[str, str]:
+            if file not in names:
+                names[file] = f"{len(names)}-{file.path.name}"
+                _provide(file, self.inputs / names[file], self_contained)
+            return {"path": names[file]}
+
+        described = [(task.step.address, task.given.model_dump(context=provided)) for task in self.tasks]
+        write_file(self.inputs / "job.json", json.dumps(described))
+        self._started = time.monotonic()
 
     def progress(self) -> float:
         """Tasks done so far, with the share of the one under way."""
         done = untrusted.read_json(self.outputs / "progress.json")
         return min(max(done, 0.0), len(self.tasks)) if isinstance(done, int | float) else 0.0
 
-    def error(self) -> str | None:
-        message = untrusted.read_json(self.outputs / "error.json")
-        return message if isinstance(message, str) else None
-
     def redact(self, text: str) -> str:
-        return without_paths(text, self.inputs, self.outputs, self.store.root)
+        return relative_paths(text, self.inputs, self.outputs, self.store.root, *self.store.root.glob("code/*"))
 
-    def collect(self, provenance: dict[str, Any]) -> None:
-        """Moves finished tasks into the store, once the job has stopped. Only plain files are taken."""
+    def collect(self, **provenance: str | None) -> str:
+        """Moves finished tasks into the store, once the job has stopped. Returns the reason why any is missing."""
+        noted = provenance | {"job_seconds": time.monotonic() - self._started, "log": self.log.name}
         self._redact_log()
         untrusted.make_plain(self.outputs)
+        reason = untrusted.read_json(self.outputs / "error.json") or "the job ended without a result"
         for index, task in enumerate(self.tasks):
             written = self.outputs / str(index)
-            result = None if written.is_symlink() else untrusted.read_json(written / RESULT)
-            if not isinstance(result, dict):
-                continue
-            with self.store.publishing(task.folder) as draft:
-                for path in written.iterdir():
-                    if path.name != RESULT and not path.is_dir():
-                        path.rename(draft / path.name)
-                untrusted.make_plain(draft)  # Again, out of reach of a container that outlived its engine.
-                write_json(draft / RESULT, result | provenance | {"log": self.log.name})
+            if not written.is_symlink() and (result := untrusted.read_json(written / RESULT)) is not None:
+                try:
+                    self._publish(task, written, Receipt(**result | noted))
+                except (TypeError, ValueError):
+                    reason = MALFORMED
         self._clear()
-        if all(task.done for task in self.tasks) or not self._has_checkpoint():
+        if not (self.undone and self._has_checkpoint()):
             untrusted.remove(self.folder)
+        return self.redact(str(reason))[:MAX_REASON_CHARACTERS]
+
+    def _publish(self, task: Task[Any, Any], written: Path, receipt: Receipt) -> None:
+        """Only plain files are taken, and only an output of the step's type: a job could have written anything."""
+        with self.store.publishing(task.folder) as draft:
+            for path in written.iterdir():
+                if path.name != RESULT and not path.is_dir():
+                    path.rename(draft / path.name)
+            untrusted.make_plain(draft)  # Again, out of reach of a container that outlived its engine.
+            is_refusal = receipt.problem and task.step.needs.checks_input
+            if not (is_refusal or task.step.output_type(**receipt.output).is_complete(task.given, draft)):
+                raise ValueError(MALFORMED)
+            write_file(draft / RESULT, json_text(receipt.model_dump()))
 
     def _redact_log(self) -> None:
         """Keeps the end of a long one."""
         if self.log.exists():
             with self.log.open("rb") as file:
                 file.seek(max(0, self.log.stat().st_size - MAX_LOG_BYTES))
-                write_text(self.log, self.redact(file.read().decode(errors="surrogateescape")))
+                write_file(self.log, self.redact(file.read().decode(errors="surrogateescape")))
 
     def _has_checkpoint(self) -> bool:
         checkpoint = self.outputs / "checkpoint"
@@ -116,11 +129,11 @@ class Job:
                 untrusted.remove(path)
 
 
-def _provide(item: Input, target: Path, self_contained: bool) -> None:
+def _provide(item: File, target: Path, self_contained: bool) -> None:
     if item.outside_store and not self_contained:  # A link would lead nowhere in a container.
         target.symlink_to(item.path.absolute())
     elif item.path.is_dir():
-        shutil.copytree(item.path, target, copy_function=_link)
+        shutil.copytree(item.path, target, copy_function=_link, ignore=shutil.ignore_patterns(CONTENTS))
     else:
         _link(item.path, target)
 

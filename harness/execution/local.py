@@ -1,4 +1,4 @@
-"""Jobs as processes on this machine."""
+"""Jobs on this machine: as processes or, for a debugger, inside the coordinator."""
 
 import contextlib
 import os
@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from harness.execution.backend import Exit, exit_of, out_of_time, worker_command, worker_environment
-from harness.execution.code import ROOT
 from harness.execution.job import Job, Resources
+from harness.execution.worker import run_tasks
 
 # A shell beside the worker waits on a pipe from the coordinator. When that closes, even through
 # `kill -9`, it kills the worker's process group, which no code inside a stuck worker could do.
@@ -45,15 +47,43 @@ class Process:
         self.process.communicate()
 
 
+@dataclass(frozen=True)
 class LocalBackend:
+    code: Path
     name = "local"
     image_id = None
 
     def start(self, job: Job, resources: Resources) -> Process:
-        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        environment = {**os.environ, **worker_environment(resources), "PYTHONPATH": path}
+        environment = {**os.environ, **worker_environment(resources), "PYTHONPATH": python_path(self.code)}
         command = worker_command(sys.executable, str(job.inputs), str(job.outputs))
         return Process(command, environment, job, resources)
+
+
+class InProcessBackend:
+    name = "in-process"
+    image_id = None
+
+    def start(self, job: Job, resources: Resources) -> "_InProcess":
+        return _InProcess(job, resources.threads)
+
+
+@dataclass(frozen=True)
+class _InProcess:
+    """Runs when first polled, since Ctrl-C is held back while a job starts."""
+
+    job: Job
+    threads: int
+
+    def poll(self) -> Exit:
+        run_tasks(self.job.inputs, self.job.outputs, self.threads)
+        return Exit()
+
+    def stop(self) -> None:
+        """Nothing outlives `poll`."""
+
+
+def python_path(code: Path) -> str:
+    return os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
 
 
 def gpu_problem() -> str | None:

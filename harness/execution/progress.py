@@ -1,7 +1,8 @@
 """Progress bars on a terminal, and occasional lines in a log file."""
 
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -14,6 +15,7 @@ LINE_EVERY_S = 60
 class Bars:
     def __init__(self, totals: Mapping[str, int]) -> None:
         self.totals = totals
+        self.done: Counter[str] = Counter()
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         self.progress = Progress(
             *columns,
@@ -35,7 +37,21 @@ class Bars:
         if console.is_interactive:
             self.progress.stop()
 
-    def update(self, title: str, done: float) -> None:
+    def add(self, title: str, tasks: int) -> None:
+        self.done[title] += tasks
+        self._update(title, self.done[title])
+        if self.done[title] == self.totals[title]:
+            self.finish(title, failed=False)
+
+    def show(self, under_way: Iterable[tuple[str, float]]) -> None:
+        """Each running job's title, with the number of its tasks that it has done."""
+        done: dict[str, float] = {}
+        for title, tasks in under_way:
+            done[title] = done.get(title, self.done[title]) + tasks
+        for title, tasks in done.items():
+            self._update(title, tasks)
+
+    def _update(self, title: str, done: float) -> None:
         now = time.monotonic()
         if title not in self.started:
             self.started[title] = now
@@ -50,7 +66,5 @@ class Bars:
         if failed:
             self.progress.update(self.bars[title], description=f"{title} (failed)")
             self.progress.stop_task(self.bars[title])
-        else:
-            self.progress.update(self.bars[title], completed=self.totals[title])
         if not console.is_interactive and title in self.started:
             say(f"{title}: {'failed' if failed else 'done'} after {duration(time.monotonic() - self.started[title])}")

@@ -1,6 +1,5 @@
 """Runs the tasks that the store lacks, a few jobs at a time."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -8,13 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from harness.execution.backend import Exit, Running
-from harness.execution.group import MAX_TASKS_A_JOB, NO_RESULT, Failure, Group
+from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.interrupts import uninterrupted
 from harness.execution.job import Job, Resources
 from harness.execution.progress import Bars
-from harness.execution.slurm.backend import OnSlurm
-from harness.execution.store import Store, Task
+from harness.execution.store import Store
 
 POLL_S = 0.03
 
@@ -23,36 +21,18 @@ POLL_S = 0.03
 class _Active:
     running: Running
     resources: Resources
-    started: float
 
 
-@dataclass(frozen=True)
 class Scheduler:
-    store: Store
-    capacity: Capacity
-
-    def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
-        queued = [group for group in groups if isinstance(group.backend, OnSlurm)]
-        failures = _Round(self, [group for group in groups if group not in queued]).run()
-        if queued:
-            from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
-
-            failures |= SlurmRound(self.store, queued).run()
-        return failures
-
-
-class _Round:
-    def __init__(self, scheduler: Scheduler, groups: Sequence[Group]) -> None:
-        self.capacity = scheduler.capacity
-        self.groups = {Job(scheduler.store, tasks): group for group in groups for tasks in self._batches(group)}
+    def __init__(self, store: Store, capacity: Capacity, groups: Sequence[Group]) -> None:
+        self.gpus = capacity.gpus
+        memory_gb = max((task.step.needs.memory_gb for group in groups for task in group.tasks), default=1)
+        self.at_a_time, self.threads = capacity.share(memory_gb)
+        self.groups = {Job(store, tasks): group for group in groups for tasks in group.batches(self.at_a_time)}
         self.waiting = list(self.groups)
         self.active: dict[Job, _Active] = {}
         self.failures: dict[Group, Failure] = {}
-        self.done: Counter[str] = Counter()
-        totals: Counter[str] = Counter()
-        for job, group in self.groups.items():
-            totals[group.title] += len(job.tasks)
-        self.bars = Bars(totals)
+        self.bars = Bars(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
 
     def run(self) -> dict[Group, Failure]:
         if not self.waiting:
@@ -67,67 +47,47 @@ class _Round:
                 self._poll()
         return self.failures
 
-    def _batches(self, group: Group) -> list[list[Task]]:
-        missing = list({task.key: task for task in group.tasks if not task.done}.values())
-        size = 1 if group.job_a_task else min(math.ceil(len(missing) / self.capacity.jobs), MAX_TASKS_A_JOB)
-        return [missing[start : start + size] for start in range(0, len(missing), max(size, 1))]
-
     def _start_what_fits(self) -> None:
         for job in list(self.waiting):
-            if len(self.active) >= self.capacity.jobs:
+            if len(self.active) >= self.at_a_time:
                 return
             group = self.groups[job]
             taken = {active.resources.gpu for active in self.active.values()}
-            gpu = next((gpu for gpu in self.capacity.gpus if gpu not in taken), None) if group.gpu else None
-            if (group.gpu and self.capacity.gpus and gpu is None) or not job.claim():
+            gpu = next((gpu for gpu in self.gpus if gpu not in taken), None) if group.gpu else None
+            if (group.gpu and self.gpus and gpu is None) or not job.claim():
                 continue
             self.waiting.remove(job)
-            if all(task.done for task in job.tasks):  # by another run, meanwhile
+            if not job.undone:  # done by another run, meanwhile
                 job.release()
-                self._count(job)
+                self.bars.add(group.title, len(job.tasks))
                 continue
-            resources = Resources(self.capacity.threads, group.time_limit_s, gpu)
+            resources = Resources(self.threads, group.time_limit_s, gpu)
             job.lay_out(self_contained=group.backend.image_id is not None)
-            started = time.monotonic()
             with uninterrupted():
-                self.active[job] = _Active(group.backend.start(job, resources), resources, started)
+                self.active[job] = _Active(group.backend.start(job, resources), resources)
 
     def _poll(self) -> None:
-        under_way: dict[str, float] = {}
-        for job in self.active:
-            title = self.groups[job].title
-            under_way[title] = under_way.get(title, self.done[title]) + job.progress()
-        for title, done in under_way.items():
-            self.bars.update(title, done)
+        self.bars.show((self.groups[job].title, job.progress()) for job in self.active)
         for job in list(self.active):
             if job in self.active and (ended := self.active[job].running.poll()):
                 self._finish(job, ended)
 
     def _finish(self, job: Job, ended: Exit) -> None:
-        reason = job.redact(ended.cause or job.error() or NO_RESULT)
-        self._end(job)
-        group = self.groups[job]
-        if unfinished := next((task for task in job.tasks if not task.done), None):
-            self.failures[group] = Failure(reason, unfinished, job.log)
+        group, reason = self.groups[job], self._end(job)
+        if undone := job.undone:
+            self.failures[group] = Failure(job.redact(ended.cause or reason), undone, job.log)
             self.waiting = [other for other in self.waiting if self.groups[other] is not group]
             for other in [other for other in self.active if self.groups[other] is group]:
                 self._end(other)
             self.bars.finish(group.title, failed=True)
         else:
-            self._count(job)
+            self.bars.add(group.title, len(job.tasks))
 
-    def _count(self, job: Job) -> None:
-        title = self.groups[job].title
-        self.done[title] += len(job.tasks)
-        if self.done[title] == self.bars.totals[title]:
-            self.bars.finish(title, failed=False)
-
-    def _end(self, job: Job) -> None:
+    def _end(self, job: Job) -> str:
         if job not in self.active:
-            return
+            return ""
         with uninterrupted():
-            active, backend = self.active.pop(job), self.groups[job].backend
-            active.running.stop()
-            seconds = time.monotonic() - active.started
-            job.collect({"backend": backend.name, "image": backend.image_id, "job_seconds": seconds})
+            self.active.pop(job).running.stop()
+            reason = job.collect(backend=self.groups[job].backend.name, image=self.groups[job].backend.image_id)
             job.release()
+        return reason

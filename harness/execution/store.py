@@ -1,86 +1,119 @@
-"""The cache of finished tasks: one folder a task, which appears whole or not at all."""
+"""The cache of finished tasks: one folder a task, which appears whole and is checked whenever it is used."""
 
 import os
-import shutil
+import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
+
+from pydantic import Field
 
 from harness.errors import InputError
-from harness.files import digest, read_json, write_text
+from harness.execution import untrusted
+from harness.execution.step import File, In, Out, Step, Values
+from harness.files import Content, digest, file_digest, json_text, read_json, write_file
 
-RESULT = "result.json"
-
-
-@dataclass(frozen=True)
-class Input:
-    path: Path
-    identity: str
-    """Stands for the content in a task's key."""
-    outside_store: bool = False
+NAME = ".mvi-zoo-cache"
+RESULT, CONTENTS = "result.json", ".contents.json"
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    step: str
-    spec: Mapping[str, Any]
-    inputs: Mapping[str, Input] = field(repr=False)
+class Receipt(Values):
+    """What the worker and the backend note about a finished task."""
+
+    output: dict[str, Any] = {}
+    problem: str | None = None
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+    peak_memory_mb: float = Field(ge=0, allow_inf_nan=False)
+    modules: list[str]
+    """Those outside the standard library that the job had loaded by then."""
+    backend: str = ""
+    image: str | None = None
+    slurm_job: str | None = None
+    job_seconds: float = 0
+    log: str = ""
+
+
+@dataclass(eq=False)
+class Task(Generic[In, Out]):
+    step: Step[In, Out]
+    given: In = field(repr=False)
     key: str
     folder: Path
+    _was_whole: bool = False
 
     @property
     def done(self) -> bool:
-        return self.folder.exists()
+        self._was_whole = self._was_whole or is_whole(self.folder)
+        return self._was_whole
 
-    def result(self) -> dict[str, Any]:
-        return read_json(self.folder / RESULT)
+    @cached_property
+    def receipt(self) -> Receipt:
+        return Receipt(**read_json(self.folder / RESULT))
+
+    @cached_property
+    def result(self) -> Out:
+        return self.step.output_type(**self.receipt.output)
 
     def take_problem(self) -> str | None:
-        """The fault the task found in its input. It is not kept: a full disk or a lost drive may pass."""
-        problem = self.result().get("problem")
-        if problem:
-            shutil.rmtree(self.folder, ignore_errors=True)
-        return problem
+        """The fault that the task found in its input. The store forgets it: a full disk or a lost drive may pass."""
+        if self.receipt.problem:
+            untrusted.remove(self.folder)
+        return self.receipt.problem
 
-    def output(self, name: str) -> Input:
-        return Input(self.folder / name, f"{self.key}/{name}")
+    def file(self, name: str) -> File:
+        """One that it writes, as another task's input. It need not exist yet."""
+        return File(path=self.folder / name, identity=f"{self.key}/{name}")
 
 
+@dataclass(frozen=True)
 class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root.absolute()
-        try:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_text(self.root / ".gitignore", "*\n")
-        except OSError as error:
-            raise InputError(f"cannot write the cache {root}: {error.strerror}; set MVI_ZOO_CACHE") from None
+    root: Path
 
     @classmethod
     def beside(cls, run_folder: Path) -> "Store":
         moved = os.environ.get("MVI_ZOO_CACHE")
-        return cls(Path(moved).expanduser() / "mvi-zoo" if moved else run_folder.resolve().parent / ".mvi-zoo-cache")
+        return cls(Path(moved).expanduser().absolute() / "mvi-zoo" if moved else run_folder.resolve().parent / NAME)
+
+    def create(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (self.root / ".gitignore").exists():
+                write_file(self.root / ".gitignore", "*\n")
+        except OSError as error:
+            raise InputError(f"cannot write the cache {self.root}: {error.strerror}; set MVI_ZOO_CACHE") from None
 
     def area(self, name: str) -> Path:
         (self.root / name).mkdir(mode=0o700, exist_ok=True)
         return self.root / name
 
-    def task(self, step: str, code: str, spec: Mapping[str, Any], inputs: Mapping[str, Input]) -> Task:
-        """`code` stands for the code and libraries that the step runs."""
-        key = digest(step, code, spec, {name: item.identity for name, item in inputs.items()})
-        return Task(step, spec, inputs, key, self.root / step / key)
+    def items(self) -> Sequence[Path]:
+        """All that it has kept. They are known by their names, in case the user keeps other things here."""
+        own = re.compile(r"[0-9a-f]{32}|\.draft-|array-")
+        return sorted(path for path in self.root.glob("*/*") if own.match(path.name))
 
-    def keep(self, area: str, identity: str, files: Mapping[str, Path]) -> Input:
-        """A folder in the store with a copy of `files`, so that a later edit cannot reach a running job."""
-        folder = self.root / area / identity
-        if not folder.exists():
+    def task(self, step: Step[In, Out], given: In, code: str) -> Task[In, Out]:
+        """`code` stands for the code and libraries that the step runs."""
+        key = digest(step.address, code, given.model_dump(context=lambda file: file.identity))
+        return Task(step, given, key, self.root / step.function.__name__ / key)
+
+    def keep(self, area: str, files: Mapping[str, Content]) -> File:
+        """A folder in the store with a copy of `files`, so that a later edit cannot reach a job."""
+        folder = self.root / area / digest({name: file_digest(content) for name, content in files.items()})
+        if not is_whole(folder):
             with self.publishing(folder) as draft:
-                for name, source in files.items():
+                for name, content in files.items():
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(source, draft / name)
-        return Input(folder, identity)
+                    write_file(draft / name, content, private=False)
+        return File(path=folder, identity=folder.name)
+
+    def keep_file(self, area: str, path: Path) -> File:
+        """Its identity is the SHA-256 of the copy."""
+        copy = self.keep(area, {path.name: path}).path / path.name
+        return File(path=copy, identity=read_json(copy.with_name(CONTENTS))[path.name][-1])
 
     @contextmanager
     def publishing(self, folder: Path) -> Iterator[Path]:
@@ -88,10 +121,30 @@ class Store:
         draft = Path(tempfile.mkdtemp(dir=self.area(folder.parent.name), prefix=".draft-"))
         try:
             yield draft
-            try:
-                draft.rename(folder)
-            except OSError:
-                if not folder.exists():
-                    raise
+            files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*") if path.is_file()}
+            listed = {name: [*_stamp(path), file_digest(path)] for name, path in files.items() if name != CONTENTS}
+            write_file(draft / CONTENTS, json_text(listed))
+            if folder.exists() and not is_whole(folder):
+                untrusted.remove(folder)
+            draft.rename(folder)
+        except OSError:
+            if not is_whole(folder):
+                raise
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            untrusted.remove(draft)
+
+
+def is_whole(folder: Path) -> bool:
+    """Clusters purge old files, and a full disk cuts them short. Only a file that has been touched is read again."""
+    try:
+        listed = read_json(folder / CONTENTS).items()
+        return all(
+            _stamp(folder / name) == stamp or file_digest(folder / name) == sha for name, (*stamp, sha) in listed
+        )
+    except (OSError, ValueError):
+        return False
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

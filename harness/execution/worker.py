@@ -1,20 +1,20 @@
 """The program a job runs: `python -m harness.execution.worker INPUTS OUTPUTS`."""
 
 import faulthandler
-import importlib
 import json
 import os
+import pkgutil
 import resource
 import sys
 import time
 import traceback
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from harness.execution.steps import Work
-from harness.files import read_json, write_text
-
-MAX_REASON_CHARACTERS = 400
+from harness.errors import InputError
+from harness.execution.step import Step, Values, Work
+from harness.files import read_json, write_file
 
 
 def main(inputs: Path, outputs: Path) -> int:
@@ -24,43 +24,40 @@ def main(inputs: Path, outputs: Path) -> int:
         print(f"The job finished. Peak memory: {_peak_memory_mb():.0f} MB.")
     except BaseException as error:  # An entry's `sys.exit()` is a failure too.
         traceback.print_exc()
-        write_text(outputs / "error.json", json.dumps(_reason(error, inputs, outputs)))
+        reason = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+        if isinstance(error, MemoryError) and "--jobs" not in reason:
+            reason = f"out of memory; try fewer --jobs or --budget quick ({reason})"
+        write_file(outputs / "error.json", json.dumps(reason))
         return 1
     return 0
 
 
 def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
-    for index, task in enumerate(read_json(inputs / "job.json")):
-        step = importlib.import_module(f"harness.execution.steps.{task['step']}")
-        work = Work(
-            spec=task["spec"],
-            files={name: inputs / file for name, file in task["files"].items()},
-            out=outputs / str(index),
-            checkpoint_dir=outputs / "checkpoint",
-            threads=threads,
-            progress=partial(_report_progress, outputs, index),
-        )
+    for index, (address, values) in enumerate(read_json(inputs / "job.json")):
+        step = pkgutil.resolve_name(address)
+        work = Work(outputs / str(index), outputs / "checkpoint", threads, partial(_report_progress, outputs, index))
         work.out.mkdir()
         started = time.perf_counter()
-        result = step.run(work)
-        measured = {"seconds": time.perf_counter() - started, "peak_memory_mb": _peak_memory_mb()}
-        modules = sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names)
-        write_text(work.out / "result.json", json.dumps(measured | {"modules": modules} | result))
+        receipt = _answer(step, step.input_type.model_validate(values, context=inputs), work) | {
+            "seconds": time.perf_counter() - started,
+            "peak_memory_mb": _peak_memory_mb(),
+            "modules": sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names),
+        }
+        write_file(work.out / "result.json", json.dumps(receipt))
         work.progress(1)
 
 
+def _answer(step: Step[Any, Any], given: Values, work: Work) -> dict[str, Any]:
+    try:
+        return {"output": step.function(given, work).model_dump()}
+    except InputError as error:
+        if not step.needs.checks_input:
+            raise
+        return {"problem": str(error)}
+
+
 def _report_progress(outputs: Path, tasks_done: int, fraction: float) -> None:
-    write_text(outputs / "progress.json", json.dumps(tasks_done + min(max(float(fraction), 0), 1)))
-
-
-def _reason(error: BaseException, *folders: Path) -> str:
-    """One line for the leaderboard, without this machine's paths."""
-    message = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
-    if isinstance(error, MemoryError) and "--jobs" not in message:
-        message = f"out of memory; try fewer --jobs or --budget quick ({message})"
-    for folder in folders:
-        message = message.replace(f"{folder}{os.sep}", "")
-    return message.replace(f"{Path.home()}{os.sep}", f"~{os.sep}")[:MAX_REASON_CHARACTERS]
+    write_file(outputs / "progress.json", json.dumps(tasks_done + min(max(float(fraction), 0), 1)))
 
 
 def _peak_memory_mb() -> float:

@@ -15,7 +15,7 @@ MIN_NODULE_ML = 0.05  # a ball of 4.6 mm
 
 @dataclass(frozen=True)
 class Parts:
-    count: int
+    parts: int
     specks: int
     """How many of them are too small or too flat to be a nodule, and hold next to nothing of the mask."""
     speck_distance_mm: float
@@ -39,11 +39,15 @@ def separate_parts(mask: sitk.Image) -> Parts:
     in_speck = is_speck[own]
     rest = image_like(np.concatenate([[False], ~is_speck])[labels].view(np.uint8), parts)
     points = foreground_points(parts)[in_speck]
-    # Parts that fill their box have no contour there, so the box is widened first.
-    surface = foreground_points(sitk.BinaryContour(sitk.ConstantPad(rest, [1, 1, 1], [1, 1, 1])))
     nearest = np.full(sizes.size, np.inf)
-    np.minimum.at(nearest, own[in_speck], KDTree(surface).query(points)[0])
+    np.minimum.at(nearest, own[in_speck], distances_mm(points, rest))
     return Parts(sizes.size, int(is_speck.sum()), float(nearest[is_speck].max()))
+
+
+def distances_mm(points: np.ndarray, mask: sitk.Image) -> np.ndarray:
+    """From each point to the mask's surface."""
+    # A mask that fills its box has no contour there, so the box is widened first.
+    return KDTree(foreground_points(sitk.BinaryContour(sitk.ConstantPad(mask, [1] * 3, [1] * 3)))).query(points)[0]
 
 
 def _is_constant(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:

@@ -6,14 +6,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.contract.storage import load_mask, save_mask
-from harness.files import read_json, write_json
+from harness.files import json_text, read_json, write_file
 
 
 def save_alignment(mask: sitk.Image, grid_path: Path, mask_path: Path) -> None:
-    write_json(
-        grid_path,
-        {"origin": mask.GetOrigin(), "spacing": mask.GetSpacing(), "direction": mask.GetDirection()},
-    )
+    grid = {"origin": mask.GetOrigin(), "spacing": mask.GetSpacing(), "direction": mask.GetDirection()}
+    write_file(grid_path, json_text(grid))
     save_mask(sitk.GetArrayViewFromImage(mask) > 0, mask_path)
 
 

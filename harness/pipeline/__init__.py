@@ -1,1 +1,1 @@
-"""The coordinator: it checks a cohort, plans each entry's tasks, runs them and records the outcome."""
+"""Which steps a command needs, and in what order."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from harness.cohort.model import Lesion
-from harness.files import digest, read_json
+from harness.cohort.splits import development_patients
+from harness.files import digest
 from harness.pipeline.extraction import Extraction
 from harness.pipeline.staging import Staged
 
@@ -16,15 +17,14 @@ FeatureSets = dict[str, Callable[[], dict[str, Any]]]
 """By a key that changes with the features, what would test them: a rerun need not read them again."""
 
 
-def of_table(staged: Staged, fold_of: Mapping[str, int]) -> FeatureSets:
+def of_table(staged: Staged) -> FeatureSets:
     benchmark = staged.cohort.benchmark
-    if not benchmark.features or benchmark.has_masks:
-        return {}
-    return {"table": partial(_test, staged, fold_of, lambda lesion: lesion.features)}
+    is_used = benchmark.features and not benchmark.has_masks
+    return {"table": partial(_test, staged, lambda lesion: lesion.features)} if is_used else {}
 
 
-def of_extractions(extractions: Sequence[Extraction], staged: Staged, fold_of: Mapping[str, int]) -> FeatureSets:
-    return {key(e): partial(_test, staged, fold_of, partial(_read, e)) for e in extractions}
+def of_extractions(extractions: Sequence[Extraction], staged: Staged) -> FeatureSets:
+    return {key(e): partial(_test, staged, e.features) for e in extractions}
 
 
 def key(extraction: Extraction) -> str:
@@ -32,22 +32,18 @@ def key(extraction: Extraction) -> str:
     return digest(extraction.prefix, [task.key for task in extraction.tasks.values()])
 
 
-def _read(extraction: Extraction, lesion: Lesion) -> dict[str, float | None]:
-    found = read_json(extraction.tasks[lesion].folder / "features.json")
-    return {f"{extraction.prefix}_{name}": value for name, value in found.items()}
-
-
-def _test(staged: Staged, fold_of: Mapping[str, int], features: Features) -> dict[str, Any]:
+def _test(staged: Staged, features: Features) -> dict[str, Any]:
     """One value a patient, or those with many lesions would count many times. External patients stay unseen."""
     from harness.stats.groups import associations  # scipy.stats is slow to import
 
+    patients = development_patients(staged.cohort)
     names = list(features(staged.cohort.lesions[0]))
     rows = []
-    for patient in fold_of:
+    for patient in patients:
         lesions = staged.cohort.patients[patient]
         largest = max(staged.volume_ml(lesion) or 0 for lesion in lesions)
         chosen = [features(lesion) for lesion in lesions if (staged.volume_ml(lesion) or 0) == largest]
         values = np.array([[own.get(name) for name in names] for own in chosen], dtype=float)
         rows.append(np.ma.masked_invalid(values).mean(axis=0).filled(np.nan))
-    found = associations(np.array([staged.cohort.labels[patient] for patient in fold_of]), np.array(rows))
+    found = associations(np.array([staged.cohort.labels[patient] for patient in patients]), np.array(rows))
     return {names[column]: test for column, test in found.items()}

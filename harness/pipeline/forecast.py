@@ -3,33 +3,33 @@
 from collections.abc import Sequence
 
 from harness.console import duration, say
-from harness.pipeline.attempt import Attempt
-from harness.pipeline.workbench import Workbench
+from harness.execution.workspace import Workspace
+from harness.pipeline.entry_run import EntryRun
 
 WORTH_SAYING_S = 60
 
 
-def announce(attempts: Sequence[Attempt], bench: Workbench) -> None:
-    capacity = bench.scheduler.capacity
-    pending = [attempt for attempt in attempts if attempt.untrained_folds]
+def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
+    jobs, threads = workspace.capacity.share()
+    pending = [run for run in runs if _fit_seconds(run)]
     if not pending:
         say("Nothing to train: every fold is in the cache.")
         return
-    fits = [seconds for attempt in pending for seconds in _fit_seconds(attempt)]
+    fits = [seconds for run in pending for seconds in _fit_seconds(run)]
     # Threads help far less than in proportion.
-    total = max(sum(fits) / capacity.jobs, max(fits)) / capacity.threads**0.5
-    if bench.venue.placement.slurm:
+    total = max(sum(fits) / jobs, max(fits)) / threads**0.5
+    if workspace.options.slurm:
         if sum(fits) >= WORTH_SAYING_S:
             say(f"Training is likely to take about {duration(sum(fits))} of processor time, shared among Slurm jobs.")
     elif total >= WORTH_SAYING_S:
-        faster = ", and much less on this GPU" if any(attempt.plan.uses_gpu for attempt in pending) else ""
+        faster = ", and much less on this GPU" if any(run.plan.uses_gpu for run in pending) else ""
         say(
             f"Training is likely to take about {duration(total)} on these processor cores{faster}. "
             "Preparing the images comes first, and shows its own time left."
         )
-    slow = [a.plan.entry.name for a in pending if a.plan.budget == "paper" and a.plan.manifest.gpu]
-    if slow and not bench.has_gpu:
-        lack = "asked for (--gpus)" if bench.venue.placement.slurm else "found"
+    slow = [run.name for run in pending if run.plan.recipe.budget == "paper" and run.plan.manifest.gpu]
+    if slow and not workspace.has_gpu:
+        lack = "asked for (--gpus)" if workspace.options.slurm else "found"
         say(
             f"No GPU was {lack}, and the paper budget trains {', '.join(slow)} at full size on the processor. "
             "For smaller versions, stop with Ctrl-C and add --budget quick.",
@@ -37,6 +37,6 @@ def announce(attempts: Sequence[Attempt], bench: Workbench) -> None:
         )
 
 
-def _fit_seconds(attempt: Attempt) -> list[float]:
-    plan = attempt.plan
-    return [plan.manifest.cpu_seconds_per_lesion * (len(plan.units) - len(f.held_out)) for f in attempt.untrained_folds]
+def _fit_seconds(run: EntryRun) -> list[float]:
+    undone = (job for job in run.jobs if not job.task.done)
+    return [run.plan.manifest.cpu_seconds_per_lesion * (len(run.plan.units) - len(job.held_out)) for job in undone]

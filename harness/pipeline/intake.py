@@ -2,35 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
-from harness.cohort import folds
+from harness.bundles.frozen import FrozenModel
+from harness.cohort import splits
 from harness.cohort.acceptance import mark_accepted, with_remedy
-from harness.cohort.benchmark import Benchmark
-from harness.cohort.giveaway import label_doubts
+from harness.cohort.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
 from harness.console import say
 from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
-from harness.pipeline.frozen import FrozenModel
-from harness.pipeline.outline_doubts import outline_doubts
-from harness.pipeline.scan_doubts import scan_doubts
+from harness.execution.workspace import Workspace
+from harness.pipeline.benchmark_file import BenchmarkFile, generate_phantom
+from harness.pipeline.doubts.outlines import outline_doubts
+from harness.pipeline.doubts.scans import scan_doubts
+from harness.pipeline.doubts.training_ranges import range_doubts
+from harness.pipeline.scan_problems import scan_problems
 from harness.pipeline.staging import Staged, stage
-from harness.pipeline.training_ranges import range_doubts
-from harness.pipeline.workbench import Workbench
 
 Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
 """All but `predict` need labels."""
 SHOWN_OF_A_KIND = 3
 
 
-def take_in(
-    benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
-) -> Staged:
-    """`folder` is what the table's path is relative to, and `model` the one that will score the cohort."""
-    staged, problems = examine(benchmark, folder, bench, purpose, model)
+def take_in(file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: FrozenModel | None = None) -> Staged:
+    """`model` is the frozen one that will score the cohort, if any."""
+    staged, problems = examine(file, workspace, purpose, model)
     if problems:
         raise InputError(problems)
     _warn(staged.cohort.doubts)
@@ -38,9 +36,10 @@ def take_in(
 
 
 def examine(
-    benchmark: Benchmark, folder: Path, bench: Workbench, purpose: Purpose, model: FrozenModel | None = None
+    file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: FrozenModel | None = None
 ) -> tuple[Staged, list[str]]:
     """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
+    benchmark, folder = file.spec, file.folder or generate_phantom(workspace)
     inputs = model.config.inputs if model else None
     as_trained, units = (dict.fromkeys(inputs.features) | inputs.clinical, inputs.units) if inputs else ({}, {})
     labelled = purpose != "predict"
@@ -48,8 +47,8 @@ def examine(
     if model:
         cohort, misfits = model.fit_cohort(cohort)
         problems += misfits
-    staged, image_problems = stage(cohort, bench)
-    problems += [*_class_problems(cohort, purpose), *image_problems]
+    staged, image_problems = stage(cohort, workspace)
+    problems += [*_class_problems(cohort, purpose), *image_problems, *scan_problems(staged)]
 
     doubts = mark_accepted([*cohort.doubts, *label_doubts(cohort), *scan_doubts(staged)], benchmark.accept)
     # A scan in the wrong units would only add a failed registration to its own message.
@@ -63,13 +62,13 @@ def examine(
 
 def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str]:
     if purpose == "cross-validate":
-        yield from folds.fold_problems(cohort)
+        yield from splits.fold_problems(cohort)
     elif purpose == "train":
-        yield from folds.site_problems(cohort)
-        needed = folds.MIN_TRAINING_PATIENTS_OF_A_CLASS
-        yield from folds.class_problems(cohort, folds.development_patients(cohort), needed, "training needs")
+        yield from splits.site_problems(cohort)
+        needed = splits.MIN_TRAINING_PATIENTS_OF_A_CLASS
+        yield from splits.class_problems(cohort, splits.development_patients(cohort), needed, "training needs")
     elif purpose == "evaluate":
-        yield from folds.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
+        yield from splits.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
 
 
 def _warn(doubts: Sequence[Doubt]) -> None:

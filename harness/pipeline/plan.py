@@ -1,20 +1,27 @@
 """The tasks of one entry on one cohort. This is where a job is kept from what it must not see."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from harness.cohort.model import Lesion
+from harness.cohort.splits import Split
 from harness.cohort.table import plain
 from harness.contract import modality
 from harness.execution.code import Code
-from harness.execution.store import Input, Task
+from harness.execution.step import File, Values
+from harness.execution.store import Task
 from harness.files import digest
 from harness.pipeline import pretrained
 from harness.pipeline.extraction import Extractions
 from harness.pipeline.recipe import Recipe
-from harness.report.results import EXTERNAL
+from harness.steps.align import MASK, Placed
+from harness.steps.extract import FEATURES, extract
+from harness.steps.fit import FrozenData, Predicted, SplitData, fit, predict
+from harness.steps.method import Method
+from harness.steps.prepare import SAMPLE, CaseFiles, Prepared, prepare
+from harness.steps.segmentation import Lesions, join_masks
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,16 @@ class Unit:
     lesions: Sequence[Lesion]
     content: str
     """A digest of the data the entry is given, free of ids, labels and file formats."""
-    sample: Task
-    target: Task | None
+    sample: Task[CaseFiles, Prepared]
+    target: Task[Lesions, Values] | None
 
     @property
     def patient(self) -> str:
         return self.lesions[0].patient
+
+    @property
+    def name(self) -> str:
+        return " ".join(lesion.name for lesion in self.lesions)
 
     @property
     def label(self) -> int:
@@ -37,45 +48,37 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """One job: a fit, predictions for the units held out of it, or both."""
+class SplitJob:
+    """The task that predicts a split's test patients, after a fit or from frozen weights."""
 
-    name: str
-    task: Task
+    split: Split
+    task: Task[Any, Any]
     held_out: Sequence[Unit]
+
+    @property
+    def result(self) -> Predicted:
+        return self.task.result
 
 
 class Plan:
-    """Raises EntryUnavailable where there can be none."""
+    """Raises EntryUnavailable where there can be none. With `weights`, nothing is fitted."""
 
-    def __init__(self, recipe: Recipe, extractions: Extractions, *, trains: bool = True) -> None:
-        self.recipe = recipe
-        self.entry, self.budget, self.manifest, self.inputs = (
-            recipe.entry,
-            recipe.budget,
-            recipe.manifest,
-            recipe.inputs,
-        )
-        self.staged, self.bench = extractions.staged, extractions.staged.bench
+    def __init__(self, recipe: Recipe, extractions: Extractions, weights: File | None = None) -> None:
+        self.recipe, self.manifest, self.inputs, self.weights = recipe, recipe.manifest, recipe.inputs, weights
+        self.staged, self.workspace = extractions.staged, extractions.staged.workspace
         self.extractions = [
             extractions.plan(name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
             for name in (self.inputs.images if recipe.radiomics_params else ())
             for region in self.manifest.radiomics.regions
         ]
-        self.uses_gpu = self.manifest.gpu and self.bench.has_gpu
-        code = self.bench.store.keep("entries", self.entry.code_digest, self.entry.files)
-        self.files = {"entry": code} | {
-            f"pretrained/{name}": pretrained.fetch(item, self.bench.store)
+        self.uses_gpu = self.manifest.gpu and self.workspace.has_gpu
+        self.code = self.workspace.store.keep("entries", recipe.entry.files)
+        files = {
+            name: pretrained.fetch(item, self.workspace.store)
             for name, item in self.manifest.pretrained.items()
-            if item.only_with in (None, *self.inputs.given) and (trains or not item.fit_only)
+            if item.only_with in (None, *self.inputs.given) and not (weights and item.fit_only)
         }
-        self.code = code.path
-        self.backend = self.bench.backend(self.code)
-
-    @cached_property
-    def alignments(self) -> dict[tuple[Lesion, str], Task]:
-        names = self.inputs.images if self.staged.cohort.benchmark.has_masks else ()
-        return {(lesion, n): self.staged.alignment(lesion, n) for lesion in self.staged.cohort.lesions for n in names}
+        self.method = Method(folder=self.code, settings=self.manifest.settings, seed=recipe.seed, pretrained=files)
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -89,88 +92,73 @@ class Plan:
 
     def pretrained_checksums(self) -> dict[str, str]:
         """Of the files that predictions still depend on once the weights are saved."""
-        names = (f"pretrained/{name}" for name, item in self.manifest.pretrained.items() if not item.fit_only)
-        return {name: self.files[name].identity for name in names if name in self.files}
+        kept = (name for name in self.method.pretrained if not self.manifest.pretrained[name].fit_only)
+        return {f"pretrained/{name}": self.method.pretrained[name].identity for name in kept}
 
     def step_codes(self) -> list[Code]:
-        steps = [self.bench.code(step, self.code) for step in ("prepare", "fold")]
-        return steps + ([self.bench.code("extract")] if self.extractions else [])
+        codes = [self.workspace.code(prepare, self.code), self.workspace.code(fit, self.code)]
+        return codes + ([self.workspace.code(extract)] if self.extractions else [])
 
     def code_digest(self) -> str:
-        sources = [step.source for step in self.step_codes()]
-        return digest(self.entry.code_digest, self.manifest.effective(), self.pretrained_checksums(), sources)
+        sources = [code.source for code in self.step_codes()]
+        return digest(self.code.identity, self.manifest.effective(), self.pretrained_checksums(), sources)
 
-    def folds(self, fold_of: Mapping[str, int]) -> list[Fold]:
-        """Patients without a fold are external: one more model, trained on all the folds, scores them."""
-        folds = [
-            self.fit(f"fold-{k}", {p for p in fold_of if fold_of[p] != k}, {p for p in fold_of if fold_of[p] == k})
-            for k in sorted(set(fold_of.values()))
-        ]
-        external = self.staged.cohort.patients.keys() - fold_of.keys()
-        return [*folds, self.fit(EXTERNAL, fold_of, external)] if external else folds
+    def job(self, split: Split) -> SplitJob:
+        if not self.weights:
+            return SplitJob(split, self.workspace.task(fit, self.split_data(split), self.code), self.held_out(split))
+        data = self.split_data(split)
+        given = FrozenData(method=data.method, weights=self.weights, test=data.test)
+        return SplitJob(split, self.workspace.task(predict, given, self.code), self.held_out(split))
 
-    def fit(self, name: str, training: Container[str], held_out: Container[str] = (), repeat: int = 0) -> Fold:
-        """Another `repeat` does the same work again, where it would be taken from the store."""
-        patients = _shuffled_by_content([unit for unit in self.units if unit.patient in training], self.recipe.seed)
+    def split_data(self, split: Split) -> SplitData:
+        """Ids and row order often encode the label, so the training patients are shuffled by their content."""
+        by_patient: dict[str, list[Unit]] = {}
+        for unit in sorted((u for u in self.units if u.patient in split.train), key=lambda u: (u.content, u.label)):
+            by_patient.setdefault(unit.patient, []).append(unit)
+        seed = self.recipe.seed
+        patients = sorted(
+            by_patient.values(), key=lambda own: (digest(seed, [u.content for u in own]), [u.label for u in own])
+        )
         train = [unit for own in patients for unit in own]
-        spec = {
-            "labels": [unit.label for unit in train],
-            "patients": [number for number, own in enumerate(patients) for _ in own],
-            "repeat": repeat,
-        }
-        files = {f"train/{i}": unit.sample.output("sample.safetensors") for i, unit in enumerate(train)}
-        files |= {f"masks/{i}": unit.target.output("mask.npz") for i, unit in enumerate(train) if unit.target}
-        return self._fold(name, spec, files, held_out)
-
-    def predict(self, weights: Input, patients: Container[str]) -> Fold:
-        return self._fold("frozen", {}, {"weights": weights}, patients)
-
-    def _fold(self, name: str, spec: Mapping[str, Any], files: dict[str, Input], held_out: Container[str]) -> Fold:
-        test = sorted((unit for unit in self.units if unit.patient in held_out), key=lambda unit: unit.content)
-        files |= {f"test/{i}": unit.sample.output("sample.safetensors") for i, unit in enumerate(test)}
-        return Fold(name, self._entry_task("fold", spec, files), test)
-
-    def _unit(self, lesions: Sequence[Lesion]) -> Unit:
-        lesion, given, names = lesions[0], self.inputs.given, self.inputs.images
-        segments = "training_mask" in given
-        spec: dict[str, Any] = {
-            "images": names if "images" in given else [],
-            "masks": names if "mask" in given else [],
-            "clinical": lesion.clinical if "clinical" in given else {},
-            "features": lesion.features if self.inputs.precomputed else {},
-            "extracted": [extraction.prefix for extraction in self.extractions],
-        }
-        files = {f"image/{n}": self.staged.image(lesion, n).file for n in spec["images"]}
-        files |= {f"mask/{n}": self.alignments[lesion, n].output("mask.npz") for n in spec["masks"]}
-        files |= {f"features/{e.prefix}": e.tasks[lesion].output("features.json") for e in self.extractions}
-        content = [self.staged.image(lesion, n).content for n in names]
-        if lesion.masks and not segments:  # Registration follows the mask, so a segmenting entry goes without.
-            files |= {f"grid/{n}": self.alignments[lesion, n].output("grid.json") for n in names}
-            content += [self.staged.mask(lesion, n).content for n in names]
-        values = sorted((plain(name), repr(value)) for name, value in {**spec["clinical"], **spec["features"]}.items())
-        sample = self._entry_task("prepare", spec, files)
-        return Unit(
-            lesions, digest(content, values), sample, self._target(lesions) if segments and lesion.masks else None
+        return SplitData(
+            method=self.method.model_copy(update={"gpu": self.uses_gpu}),
+            train=[unit.sample.file(SAMPLE) for unit in train],
+            labels=[unit.label for unit in train],
+            patients=[number for number, own in enumerate(patients) for _ in own],
+            masks=[unit.target.file(MASK) for unit in train if unit.target],
+            test=[unit.sample.file(SAMPLE) for unit in self.held_out(split)],
+            repeat=split.repeat,
         )
 
-    def _target(self, lesions: Sequence[Lesion]) -> Task:
-        name = self.inputs.images[0]
-        aligned = [self.alignments[lesion, name] for lesion in lesions]
-        files = {f"masks/{i}": task.output("mask.npz") for i, task in enumerate(aligned)}
-        spec = {"margin_mm": self.manifest.training_mask_margin_mm}
-        return self.bench.task("target", spec, {"grid": aligned[0].output("grid.json"), **files})
+    def held_out(self, split: Split) -> list[Unit]:
+        """By content too. Many rows of coded values are equal, and a hash keeps even those out of the ids' order."""
+        units = (unit for unit in self.units if unit.patient in split.test)
+        return sorted(units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))
 
-    def _entry_task(self, step: str, spec: Mapping[str, Any], files: Mapping[str, Input]) -> Task:
-        settings, few = self.manifest.settings, self.manifest.prepare_settings
-        if step == "prepare" and few is not None:
-            settings = {name: settings[name] for name in few}
-        context = {"settings": settings, "seed": self.recipe.seed, "gpu": self.uses_gpu and step == "fold"}
-        return self.bench.task(step, {**context, **spec}, {**self.files, **files}, self.code)
+    def placed(self, lesion: Lesion, name: str) -> Placed:
+        """Registration follows the mask, so an entry that segments goes without."""
+        if lesion.masks and "training_mask" not in self.inputs.given:
+            return self.staged.placed(lesion, name)
+        return Placed(image=self.staged.image(lesion, name).file)
 
-
-def _shuffled_by_content(units: Sequence[Unit], seed: int) -> list[list[Unit]]:
-    """Each patient's units. Ids and row order often encode the label, so they decide nothing here."""
-    patients: dict[str, list[Unit]] = {}
-    for unit in sorted(units, key=lambda unit: (unit.content, unit.label)):
-        patients.setdefault(unit.patient, []).append(unit)
-    return sorted(patients.values(), key=lambda own: (digest(seed, [u.content for u in own]), [u.label for u in own]))
+    def _unit(self, lesions: Sequence[Lesion]) -> Unit:
+        lesion, given, names, staged = lesions[0], self.inputs.given, self.inputs.images, self.staged
+        few = self.manifest.prepare_settings
+        settings = self.method.settings if few is None else {name: self.method.settings[name] for name in few}
+        case = CaseFiles(
+            method=self.method.model_copy(update={"settings": settings}),
+            images={name: self.placed(lesion, name) for name in names if "images" in given},
+            masks={name: staged.outline(lesion, name) for name in names if "mask" in given},
+            clinical=dict(lesion.clinical) if "clinical" in given else {},
+            features=dict(lesion.features) if self.inputs.precomputed else {},
+            extracted={e.prefix: e.tasks[lesion].file(FEATURES) for e in self.extractions},
+        )
+        content, target = [staged.image(lesion, name).content for name in names], None
+        if lesion.masks and "training_mask" in given:
+            outlines = [staged.outline(own, names[0]) for own in lesions]
+            joined = Lesions(outlines=outlines, margin_mm=self.manifest.training_mask_margin_mm)
+            target = self.workspace.task(join_masks, joined)
+        elif lesion.masks:
+            content += [staged.mask(lesion, name).content for name in names]
+        values = sorted((plain(name), repr(value)) for name, value in {**case.clinical, **case.features}.items())
+        return Unit(lesions, digest(content, values), self.workspace.task(prepare, case, self.code), target)

@@ -5,14 +5,12 @@ from pathlib import Path
 from harness.console import say
 from harness.contract.manifest import Pretrained
 from harness.errors import EntryUnavailable
-from harness.execution.store import Input, Store
-from harness.files import file_digest
+from harness.execution.step import File
+from harness.execution.store import Store
 
 
-def fetch(item: Pretrained, store: Store) -> Input:
-    path, name = _download(item), Path(item.file).name
-    kept = store.keep("pretrained", file_digest(path), {name: path})
-    return Input(kept.path / name, kept.identity)
+def fetch(item: Pretrained, store: Store) -> File:
+    return store.keep_file("pretrained", _download(item))
 
 
 def _download(item: Pretrained) -> Path:

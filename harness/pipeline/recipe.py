@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from harness.bundles.frozen import FrozenModel
 from harness.cohort.benchmark import Benchmark
 from harness.contract import modality
-from harness.contract.manifest import Manifest, Scale
+from harness.contract.manifest import Manifest, Radiomics, Scale
 from harness.entries import Entry
 from harness.pipeline.extraction import SPACING_MM
 from harness.pipeline.inputs import CannotRun, Inputs, choose_inputs
@@ -23,10 +24,6 @@ class Recipe:
     spacing_mm: float
     seed: int
 
-    @property
-    def sees_pixels(self) -> bool:
-        return "images" in self.inputs.given or bool(self.radiomics_params)
-
     @classmethod
     def of(cls, entry: Entry, budget: Scale, benchmark: Benchmark) -> Self:
         """Raises CannotRun."""
@@ -38,3 +35,17 @@ class Recipe:
             raise CannotRun(f"it has no radiomics parameters for {', '.join(unknown)}")
         params = {kind: entry.radiomics_params[kind] for kind in modalities}
         return cls(entry, budget, manifest, inputs, params, SPACING_MM[budget], benchmark.seed)
+
+    @classmethod
+    def frozen(cls, model: FrozenModel, benchmark: Benchmark) -> Self:
+        """As it was in training, whatever the entry's manifest says now."""
+        config, stored = model.config, model.config.inputs
+        manifest = model.entry.manifest(config.budget)
+        as_trained = {
+            "settings": manifest.settings | config.settings,
+            "radiomics": Radiomics(regions=stored.regions),
+            "training_mask_margin_mm": stored.mask_margin_mm,
+        }
+        inputs = Inputs(frozenset(stored.given), model.images(benchmark), bool(stored.features), stored.adaptation)
+        manifest, params = manifest.model_copy(update=as_trained), stored.radiomics_params
+        return cls(model.entry, config.budget, manifest, inputs, params, stored.spacing_mm, config.seed)

@@ -1,223 +1,198 @@
 """Turns a cohort and each entry's finished tasks into the records of a run's folder."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import Any, Literal
 
 from harness.cohort.acceptance import declared_preoperative
 from harness.cohort.identifiers import without_cells
-from harness.cohort.model import Lesion
+from harness.cohort.model import Cohort
+from harness.cohort.splits import assign_folds
 from harness.contract.manifest import Scale
 from harness.doubts import count_doubts
 from harness.entries import Entry, entry_folders, select_entries
 from harness.errors import InputError
-from harness.execution.code import shared_code_digest
-from harness.files import digest
+from harness.execution.code import Sources, within
+from harness.execution.store import Task
+from harness.files import Content, csv_text, digest, file_digest
 from harness.pipeline import associations
-from harness.pipeline.attempt import Attempt
-from harness.pipeline.predictions import gather, segmentation
+from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
+from harness.pipeline.plan import SplitJob
 from harness.pipeline.staging import Staged
-from harness.report.folder import EntryRecord
-from harness.report.results import EXTERNAL
+from harness.results.records import CohortRecord, EntryRecord, Patient
+from harness.results.schema import Finished, Heading, Row, Unscored
+from harness.steps.align import Motion
+from harness.steps.fit import WEIGHTS, Fitted
+from harness.steps.read import Facts
+
+Recorded = tuple[EntryRecord, Mapping[str, Content]]
+"""With the files of the entry's folder."""
 
 
-def cohort_record(staged: Staged, fold_of: Mapping[str, int]) -> dict[str, Any]:
-    cohort, benchmark = staged.cohort, staged.cohort.benchmark
+def heading(cohort: Cohort) -> Heading:
+    spec, doubts, left_out = cohort.benchmark, count_doubts(cohort.doubts), dict(cohort.exclusions)
+    return Heading(
+        benchmark=spec.name, outcome=spec.outcome, synthetic=spec.synthetic, exclusions=left_out, doubts=doubts
+    )
+
+
+def cohort_record(staged: Staged) -> CohortRecord:
+    cohort, benchmark, fold_of = staged.cohort, staged.cohort.benchmark, assign_folds(staged.cohort)
     patients = []
     for patient, lesions in cohort.patients.items():
         largest = max(lesions, key=lambda lesion: staged.volume_ml(lesion) or 0)
+        masks = [staged.mask(lesion, benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
         patients.append(
-            {
-                "patient": patient,
-                "fold": fold_of.get(patient, EXTERNAL),
-                "label": cohort.labels[patient],
-                "site": cohort.spelled(benchmark.site, largest.site),
-                "lesions": len(lesions),
-                "volume_ml": staged.volume_ml(largest),
-                "diameter_mm": _diameter_mm(staged, lesions),
-                "true_risk": largest.true_risk,
-                "clinical": {name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
-            }
+            Patient(
+                patient=patient,
+                fold=fold_of.get(patient, "external"),
+                label=cohort.labels[patient],
+                site=cohort.spelled(benchmark.site, largest.site),
+                lesions=len(lesions),
+                volume_ml=staged.volume_ml(largest),
+                diameter_mm=max((mask.diameter_mm for mask in masks), default=None),
+                true_risk=largest.true_risk,
+                clinical={name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
+            )
         )
-    return {
-        "fingerprint": fingerprint(staged, fold_of),
-        "benchmark": benchmark.name,
-        "outcome": benchmark.outcome,
-        "synthetic": benchmark.synthetic,
-        "seed": benchmark.seed,
-        "exclusions": cohort.exclusions,
-        "accepted": declared_preoperative(cohort),
-        "doubts": [counted.model_dump() for counted in count_doubts(cohort.doubts)],
-        "pinned_folds": any(lesion.pinned_fold is not None for lesion in cohort.lesions),
-        "feature_sets": list(associations.of_table(staged, fold_of)),
-        "spellings": cohort.spellings,
-        "patients": patients,
-    }
+    return CohortRecord(
+        **dict(heading(cohort)),
+        fingerprint=fingerprint(staged),
+        seed=benchmark.seed,
+        accepted=declared_preoperative(cohort),
+        pinned_folds=bool(benchmark.fold_column),
+        feature_sets=list(associations.of_table(staged)),
+        spellings=cohort.spellings,
+        patients=patients,
+    )
 
 
-def _diameter_mm(staged: Staged, lesions: Sequence[Lesion]) -> float | None:
-    """Of the widest lesion, on the image that its volume is measured on."""
-    names = staged.cohort.benchmark.image_names
-    return max((staged.mask(own, names[0]).facts["diameter_mm"] for own in lesions if own.masks), default=None)
-
-
-def fingerprint(staged: Staged, fold_of: Mapping[str, int]) -> str:
-    """Equal for two runs exactly when their rows may share a table."""
-    benchmark = staged.cohort.benchmark
-    lesions = []
+def fingerprint(staged: Staged) -> str:
+    """Stored folders are recognised by it, so what goes into it must not change."""
+    benchmark, fold_of, lesions = staged.cohort.benchmark, assign_folds(staged.cohort), []
     for lesion in staged.cohort.lesions:
-        volumes = {n: [staged.image(lesion, n)] for n in benchmark.image_names}
-        volumes |= {n: [*volumes[n], staged.mask(lesion, n)] for n in lesion.masks}
-        images = {name: [(v.content, v.facts["affine"]) for v in own] for name, own in volumes.items()}
+        facts: dict[str, list[Facts]] = {name: [staged.image(lesion, name).facts] for name in benchmark.image_names}
+        for name in lesion.masks:
+            facts[name].append(staged.mask(lesion, name).facts)
+        images = {name: [(own.content, own.affine) for own in both] for name, both in facts.items()}
         identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
         lesions.append(digest(identity, images, lesion.clinical, lesion.features))
-    registration = [(*row[:3], round(row[4], 1), round(row[5], 1)) for row in registration_rows(staged)] or None
-    return digest(benchmark.drawn_on, registration, benchmark.seed, sorted(lesions))
+    moved = [(*key, round(m.shift_mm, 1), round(m.rotation_degrees, 1)) for key, m in _motions(staged).items()]
+    return digest(benchmark.drawn_on, moved or None, benchmark.seed, sorted(lesions))
 
 
-def definition(entry: Entry, budget: Scale) -> str:
-    """Changes with the entry's code, the code that entries share, or its settings at this budget."""
-    return digest(entry.code_digest, shared_code_digest(), entry.manifest(budget).effective())
+def registration_table(staged: Staged) -> str:
+    rows = ((*key, *dict(motion).values()) for key, motion in _motions(staged).items())
+    return csv_text(["patient", "lesion", "image", *Motion.model_fields], rows)
 
 
-def staleness(chosen: Sequence[Entry]) -> Callable[[Mapping[str, Any]], bool]:
-    """Whether a row was made with other code or settings than its entry has now."""
-    entries = {entry.folder.name: entry for entry in chosen}
-    folders = {folder.name: folder for folder in entry_folders()}
+def _motions(staged: Staged) -> dict[tuple[str, str, str], Motion]:
+    pairs = ((lesion, name) for lesion in staged.cohort.lesions for name in staged.cohort.benchmark.registered)
+    return {(own.patient, own.name, n): m for own, n in pairs if (m := staged.alignment(own, n).result.motion)}
 
-    def is_stale(row: Mapping[str, Any]) -> bool:
-        name, _, variant = row["name"].partition(":")
-        if name not in entries and name in folders:
+
+class Definitions:
+    """What today's code and settings would make a row from, to tell the rows that were made from others."""
+
+    def __init__(self, sources: Sources, chosen: Sequence[Entry]) -> None:
+        shared = within(sources, "zoo/common/", "harness/imaging/", "harness/contract/")
+        self.shared_code = digest([file_digest(text) for text in shared.values()])
+        self.entries = {entry.folder.name: entry for entry in chosen}
+
+    def row(self, entry: Entry, budget: Scale) -> Row:
+        definition, title = (
+            digest(entry.code_digest, self.shared_code, entry.manifest(budget).effective()),
+            entry.published.title,
+        )
+        return Row(name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code)
+
+    def is_stale(self, row: Row) -> bool:
+        name, _, variant = row.name.partition(":")
+        if name not in self.entries and name in (folder.name for folder in entry_folders()):
             with suppress(InputError):
-                (entries[name],) = select_entries([str(folders[name])])
-        if name not in entries:  # Its own code is out of sight.
-            return row.get("stale", False) or row.get("shared_code") != shared_code_digest()
-        if variant and variant not in entries[name].published.variants:
+                (self.entries[name],) = select_entries([name])
+        if not (entry := self.entries.get(name)):  # Its own code is out of sight.
+            return row.stale or row.shared_code != self.shared_code
+        if variant and variant not in entry.published.variants:
             return True
-        return row["definition"] != definition(replace(entries[name], variant=variant or None), row["budget"])
-
-    return is_stale
+        return row.definition != self.row(replace(entry, variant=variant or None), row.budget).definition
 
 
-def unrun_record(entry: Entry, budget: Scale, status: str, reason: str) -> EntryRecord:
-    row = {
-        "name": entry.name,
-        "title": entry.published.title,
-        "status": status,
-        "reason": reason,
-        "budget": budget,
-        "definition": definition(entry, budget),
-        "shared_code": shared_code_digest(),
-    }
-    return EntryRecord(row)
+def unscored(row: Row, status: Literal["failed", "skipped"], reason: str) -> EntryRecord:
+    return EntryRecord(row=Unscored(**dict(row), status=status, reason=reason))
 
 
-def entry_record(attempt: Attempt) -> EntryRecord:
-    plan, cohort = attempt.plan, attempt.plan.staged.cohort
-    if attempt.failure:
-        row = unrun_record(plan.entry, plan.budget, "failed", without_cells(attempt.failure, cohort)).row
-        return EntryRecord(row, files={"log.txt": attempt.failure_log} if attempt.failure_log else {})
-    every = {fold.name: fold.task.result() for fold in attempt.folds}
-    results = [result for name, result in every.items() if name != EXTERNAL]
-    predicted = gather(attempt.folds)
-    row = {
-        "name": plan.entry.name,
-        "title": plan.manifest.title,
-        "citation": plan.manifest.citation,
-        "status": "ok",
-        "reason": None,
-        "budget": plan.budget,
-        "definition": definition(plan.entry, plan.budget),
-        "shared_code": shared_code_digest(),
-        "inputs": plan.inputs.describe(plan.manifest.radiomics.regions),
-        "reduced": plan.budget == "quick" and _quick_matters(attempt),
-        "adapted": plan.inputs.adaptation,
-        "images": plan.inputs.images,
-        "flags": gather(fold for fold in attempt.folds if fold.name != EXTERNAL).flag_counts(cohort),
-        "counts": {k: v for k, v in _numeric_records(results).items() if without_cells(k, cohort) == k},
-        "segmentation": segmentation(attempt),
-        **_preparation_and_cost(attempt, results),
-        **_provenance(attempt, results),
-    }
-    logs = plan.bench.store.area("logs")
-    files = {}
-    for fold in attempt.folds:
-        files[f"{fold.name}/weights.safetensors"] = fold.task.folder / "weights.safetensors"
-        files[f"{fold.name}/log.txt"] = logs / every[fold.name]["log"]
-    recorded, feature_sets = [r["records"] for r in results], [*map(associations.key, plan.extractions)]
-    return EntryRecord(row, predicted.probabilities, recorded, predicted.explanations, files, feature_sets)
+def entry_record(run: EntryRun, row: Row) -> Recorded:
+    plan, cohort, logs = run.plan, run.plan.staged.cohort, run.plan.workspace.store.area("logs")
+    if run.failure:
+        return unscored(row, "failed", without_cells(run.failure, cohort)), _existing({"log.txt": run.failure_log})
+    folds = [job for job in run.jobs if job.split.role == "fold"]
+    fits: list[Fitted] = [job.task.result for job in folds]
+    # Only numbers are published: recorded text may quote the cohort's cells.
+    numbers = [{k: v for k, v in fit.records.items() if isinstance(v, int | float)} for fit in fits]
+    counted = sorted({name for fold in numbers for name in fold if without_cells(name, cohort) == name})
+    is_reduced = bool(plan.extractions) or plan.manifest.effective() != plan.recipe.entry.manifest("paper").effective()
+    finished = Finished(
+        **dict(row),
+        **_cost(run, folds),
+        **{key: _listed(getattr(fit, key) for fit in fits) for key in ("device", "processor", "threads")},
+        backend=_listed(job.task.receipt.backend for job in folds),
+        image=folds[0].task.receipt.image,
+        citation=plan.manifest.citation,
+        inputs=plan.inputs.describe(plan.manifest.radiomics.regions),
+        images=list(plan.inputs.images),
+        adapted=plan.inputs.adaptation,
+        reduced=row.budget == "quick" and is_reduced,
+        flags=run.flag_counts(folds),
+        counts={name: [fold.get(name) for fold in numbers] for name in counted},
+        segmentation=run.segmentation(folds),
+        settings=plan.manifest.settings,
+        pretrained={name: plan.manifest.pretrained[name].repo for name in plan.method.pretrained},
+        code=plan.code_digest(),
+        versions=run.versions(),
+    )
+    files = _existing({f"{job.split.name}/log.txt": logs / job.task.receipt.log for job in run.jobs})
+    files |= {f"{job.split.name}/{WEIGHTS}": job.task.folder / WEIGHTS for job in run.jobs}
+    if said := [line for pair in answers(run.jobs) for line in explanation_rows(*pair)]:
+        files["explanations.csv"] = csv_text(EXPLANATION_COLUMNS, sorted(said, key=lambda line: line[:2]))
+    records, keys = [fit.records for fit in fits], [associations.key(own) for own in plan.extractions]
+    return EntryRecord(row=finished, predictions=run.predictions(), fold_records=records, feature_sets=keys), files
 
 
-def registration_rows(staged: Staged) -> list[tuple[Any, ...]]:
-    return [
-        (lesion.patient, lesion.name, name, *staged.alignment(lesion, name).result()["registration"].values())
-        for lesion in staged.cohort.lesions
-        for name in staged.cohort.benchmark.registered
-    ]
+def _existing(logs: Mapping[str, Path | None]) -> dict[str, Content]:
+    """Logs may have been cleared from the cache."""
+    return {name: path for name, path in logs.items() if path and path.exists()}
 
 
-def _quick_matters(attempt: Attempt) -> bool:
-    plan = attempt.plan
-    return bool(plan.extractions) or plan.manifest.effective() != plan.entry.manifest("paper").effective()
+def _listed(values: Iterable[object]) -> Any:
+    return ", ".join(sorted(set(map(str, values))))
 
 
-def _numeric_records(results: Sequence[Mapping[str, Any]]) -> dict[str, list[float | None]]:
-    """Only numbers are published: recorded text may quote the cohort's cells."""
-    numbers = [{k: v for k, v in result["records"].items() if isinstance(v, int | float)} for result in results]
-    return {name: [fold.get(name) for fold in numbers] for name in sorted({n for fold in numbers for n in fold})}
-
-
-def _preparation_and_cost(attempt: Attempt, folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _cost(run: EntryRun, folds: Sequence[SplitJob]) -> dict[str, Any]:
     """Work that entries share counts in full for each, as if it had run alone."""
-    plan, staged = attempt.plan, attempt.plan.staged
-    patients = len(staged.cohort.patients)
-    cross_validated = {unit.patient for fold in attempt.folds if fold.name != EXTERNAL for unit in fold.held_out}
-    read = {
-        volume.task.key: volume.facts
-        for lesion, name in plan.alignments
-        for volume in (staged.image(lesion, name), staged.mask(lesion, name))
-    }
-    aligned = [task.result() for task in plan.alignments.values()]
-    extracted = [(lesion, task.result()) for e in plan.extractions for lesion, task in e.tasks.items()]
-    own = [*(result for _, result in extracted), *(unit.sample.result() for unit in plan.units)]
-    moved = [result["registration"] for result in aligned if result["registration"]]
-    shifts = [registration["shift_mm"] for registration in moved]
+    staged, fits = run.plan.staged, [job.task.result for job in folds]
+    pairs = [(lesion, name) for lesion in staged.cohort.lesions if lesion.masks for name in run.plan.inputs.images]
+    aligned, samples = [staged.alignment(*pair) for pair in pairs], [unit.sample for unit in run.units]
+    extracted = [item for extraction in run.plan.extractions for item in extraction.tasks.items()]
+    read = {task.key: task.receipt for pair in pairs for task in (staged.image(*pair).task, staged.mask(*pair).task)}
+    receipts = [*read.values(), *(task.receipt for task in aligned), *(task.receipt for _, task in extracted)]
+    seconds = sum(receipt.seconds for receipt in receipts)
+    moved = [task.result.motion for task in aligned if task.result.motion]
+    shifts = [motion.shift_mm for motion in moved] or [0]
+    registration = {"images": len(moved), "improved": sum(motion.improved for motion in moved)}
+    own: list[Task[Any, Any]] = [*(task for _, task in extracted), *samples, *(job.task for job in folds)]
     return {
-        "refined_lesions": len({lesion for lesion, result in extracted if result["refined"]}),
-        "registration": {
-            "images": len(moved),
-            "improved": Counter(registration["improved"] for registration in moved)[True],
-            "median_shift_mm": median(shifts),
-            "max_shift_mm": max(shifts),
-        }
+        "refined_lesions": len({lesion for lesion, task in extracted if task.result.refined}),
+        "registration": {**registration, "median_shift_mm": median(shifts), "max_shift_mm": max(shifts)}
         if moved
         else None,
-        "prepare_seconds_per_patient": sum(r["seconds"] for r in (*read.values(), *aligned, *own)) / patients,
-        "train_seconds_per_fold": mean(fold["fit_seconds"] for fold in folds),
-        "predict_seconds_per_patient": sum(fold["predict_seconds"] for fold in folds) / len(cross_validated),
-        "job_seconds": [fold["job_seconds"] for fold in folds],
-        "resumed": any(fold["resumed"] for fold in folds),
-        "peak_memory_mb": max(result["peak_memory_mb"] for result in (*own, *folds)),
-    }
-
-
-def _provenance(attempt: Attempt, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    plan = attempt.plan
-
-    def used(key: str) -> str:
-        return ", ".join(sorted({str(result[key]) for result in results}))
-
-    return {
-        "backend": used("backend"),
-        "device": used("device"),
-        "processor": used("processor"),
-        "threads": used("threads"),
-        "settings": plan.manifest.settings,
-        "pretrained": {n: item.repo for n, item in plan.manifest.pretrained.items() if f"pretrained/{n}" in plan.files},
-        "image": results[0]["image"],
-        "code": plan.code_digest(),
-        "versions": attempt.versions(),
+        "prepare_seconds_per_patient": (seconds + sum(t.result.seconds for t in samples)) / len(staged.cohort.patients),
+        "train_seconds_per_fold": mean(fit.fit_seconds for fit in fits),
+        "predict_seconds_per_patient": sum(f.predict_seconds for f in fits) / sum(len(job.split.test) for job in folds),
+        "job_seconds": [job.task.receipt.job_seconds for job in folds],
+        "resumed": any(fit.resumed for fit in fits),
+        "peak_memory_mb": max(task.receipt.peak_memory_mb for task in own),
     }

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.report import evaluation, leaderboard
-from harness.report.leaderboard import COLUMNS, Results
+from harness.report import leaderboard
+from harness.report.leaderboard import COLUMNS
+from harness.results.schema import Evaluation, Results
 
 WIDE = 160
 ENTRY, FIRST_COST = COLUMNS.index("Entry"), COLUMNS.index("Sens.")
@@ -16,24 +17,24 @@ ENTRY, FIRST_COST = COLUMNS.index("Entry"), COLUMNS.index("Sens.")
 
 def show(results: Results) -> None:
     console = _opened(leaderboard.title(results), leaderboard.heading(results))
-    rows = [COLUMNS, *map(leaderboard.cells, results["entries"])]
+    rows = [COLUMNS, *map(leaderboard.cells, results.entries)]
     if console.width >= WIDE:
         console.print(_table(*rows))
     else:  # Two tables, so that no figure is cut off.
         console.print(_table(*(row[:FIRST_COST] for row in rows)))
         console.print(_table(*([row[ENTRY], *row[FIRST_COST:]] for row in rows)))
-    for row in results["entries"]:
+    for row in results.entries:
         if notes := leaderboard.notes(row):
-            console.print(f"{row['name']}: {notes}", style="red" if row["status"] == "failed" else None)
-    if external := results["external"]:
+            console.print(f"{row.name}: {notes}", style="red" if row.status == "failed" else None)
+    if external := results.external:
         console.print(f"\n{leaderboard.external_heading(external)}")
-        console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, external["entries"])))
+        console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, external.entries)))
     console.print(f"\n{leaderboard.LEGEND}", style="dim")
 
 
-def show_evaluation(results: Results) -> None:
-    console = _opened(leaderboard.title(results), evaluation.heading(results))
-    console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, results["entries"])))
+def show_evaluation(results: Evaluation) -> None:
+    console = _opened(leaderboard.title(results), leaderboard.evaluation_heading(results))
+    console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, results.entries)))
 
 
 def _opened(title: str, heading: Sequence[str]) -> Console:

@@ -1,8 +1,21 @@
 """Metrics at a fixed threshold, and of predicted masks. A ratio with nothing under it is None."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 THRESHOLD = 0.5
+
+
+def highest_by_patient(patients: Sequence[Hashable], values: np.ndarray) -> np.ndarray:
+    """A patient counts as their highest lesion, for the label and the score alike.
+
+    The last axis of `values` has the lesions, and that of the answer the patients, in the order of first appearance.
+    """
+    lesions: dict[Hashable, list[int]] = {}
+    for position, patient in enumerate(patients):
+        lesions.setdefault(patient, []).append(position)
+    return np.stack([values[..., own].max(axis=-1) for own in lesions.values()], axis=-1)
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:

@@ -8,10 +8,9 @@ import SimpleITK as sitk
 
 from harness.cohort.load import load_cohort
 from harness.errors import InputError
-from harness.execution.placement import Placement
-from harness.pipeline.benchmarks import read_benchmark
+from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.intake import take_in
-from harness.pipeline.workbench import Workbench
+from tests.helpers import LOCAL, read_benchmark
 
 voxels = sitk.GetArrayFromImage
 
@@ -21,8 +20,8 @@ def load(benchmark):
 
 
 def intake(benchmark, purpose="cross-validate"):
-    bench = Workbench.open(Path("runs/test"), Placement("local", 1))
-    return take_in(read_benchmark(benchmark), Path(benchmark).parent, bench, purpose)
+    file = BenchmarkFile.open(benchmark)
+    return take_in(file, file.workspace(LOCAL), purpose)
 
 
 def refusal(function, *arguments, **options):

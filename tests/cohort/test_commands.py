@@ -8,8 +8,9 @@ import pytest
 import SimpleITK as sitk
 
 from harness.cohort import titles
-from harness.pipeline.check import check_cohort
-from harness.pipeline.init import write_draft
+from harness.commands.check import check_cohort
+from harness.commands.init import write_draft
+from harness.pipeline.benchmark_file import BenchmarkFile
 from tests.cohort.support import load, refusal, voxels, written
 from tests.helpers import cli, clinical_rows, image_cohort, image_rows, lesion, write_rows
 
@@ -40,7 +41,7 @@ def test_init_keeps_what_is_known_before_surgery_and_says_why_not_the_rest():
     assert [title for title, why in found.left_out.items() if "postoperative" in why] == [*postoperative]
     assert '#   "pT": looks postoperative' in Path("benchmark.toml").read_text(encoding="utf-8")
     assert stat.S_IMODE(Path("benchmark.toml").stat().st_mode) == 0o600
-    assert "exists already" in refusal(write_draft, Path("My study.csv"))
+    assert "already holds benchmark.toml" in refusal(write_draft, Path("My study.csv"))
 
 
 def test_init_tells_the_label_and_serial_numbers_from_their_lookalikes():
@@ -118,5 +119,5 @@ def test_check_lists_problems_and_still_draws_the_rest_suspicious_first():
 
 
 def test_check_overwrites_only_its_own_sheet():
-    benchmark = image_cohort(".")
-    assert "not a contact sheet" in refusal(check_cohort, benchmark, out=Path("cohort.csv"))
+    Path("mine.html").write_text("mine")
+    assert "already holds mine.html" in refusal(check_cohort, BenchmarkFile.open(image_cohort(".")), Path("mine.html"))

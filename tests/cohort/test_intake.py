@@ -5,12 +5,21 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from harness.execution.placement import Placement
-from harness.pipeline.benchmarks import read_benchmark
-from harness.pipeline.features import write_features
+from harness.commands.features import write_features
+from harness.execution.options import RunOptions
+from harness.pipeline.benchmark_file import BenchmarkFile
 from tests.cohort.dicom_files import save, slices, square, write_rtstruct, write_seg
 from tests.cohort.support import intake, load, oblique, refusal, voxels, written
-from tests.helpers import cli, clinical_cohort, clinical_rows, image_cohort, image_rows, lesion, read_rows
+from tests.helpers import (
+    cli,
+    clinical_cohort,
+    clinical_rows,
+    image_cohort,
+    image_rows,
+    lesion,
+    read_benchmark,
+    read_rows,
+)
 from tests.helpers import write_benchmark as write
 
 
@@ -135,7 +144,7 @@ def test_features_do_not_depend_on_how_the_anatomy_is_stored():
     Path("params.yaml").write_text("featureClass: {shape: [], firstorder: [], glcm: []}\nsetting: {binWidth: 10}")
     rows = [{"id": "p", "n": name, "ct": ct, "roi": roi} for name, (ct, roi) in stored.items()]
     benchmark = write(".", rows, 'lesion = "n"\nmask = "roi"', '[images]\nct = "ct"')
-    write_features(benchmark, Path("out.csv"), Placement("local", 1), params=Path("params.yaml"))
+    write_features(BenchmarkFile.open(benchmark), Path("out.csv"), RunOptions("local", 1), params=Path("params.yaml"))
     first, *others = ([float(value) for value in list(row.values())[2:]] for row in read_rows("out.csv"))
     assert len(first) > 50
     np.testing.assert_allclose(others, [first, first], rtol=1e-5)

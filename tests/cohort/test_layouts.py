@@ -9,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from harness.pipeline.init import write_draft
+from harness.commands.init import write_draft
 from tests.cohort.support import refusal
 from tests.cohort.tables import load_columns, load_file, load_rows, notes, stops, values
 

@@ -16,7 +16,7 @@ def queue():
 
 
 def fold_jobs(folder=Path()):
-    results = (json.loads(path.read_text()) for path in folder.glob(".mvi-zoo-cache/fold/*/result.json"))
+    results = (json.loads(path.read_text()) for path in folder.glob(".mvi-zoo-cache/fit/*/result.json"))
     return sorted(result["slurm_job"] for result in results)
 
 

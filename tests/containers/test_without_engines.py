@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
-from harness.execution.containers.inside import keep_code
+from harness.execution.code import read_sources, within
+from harness.execution.containers.inside import JOB_CODE
 from harness.execution.containers.recipe import Image, Recipe
-from harness.execution.placement import Placement
+from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from tests.containers.runs import arguments, rows
 from tests.helpers import cli, clinical_cohort, write_entry
@@ -27,8 +28,8 @@ def test_auto_runs_locally_beside_an_engine_that_never_answers(tmp_path, monkeyp
 def test_auto_does_not_import_the_sdks_where_there_is_no_engine():
     code = """if True:
         import sys, pathlib
-        from harness.pipeline.workbench import Placement, Workbench
-        Workbench.open(pathlib.Path("out"), Placement()).describe()
+        from harness.execution.workspace import RunOptions, Store, Workspace
+        Workspace(Store.beside(pathlib.Path("out")), RunOptions()).describe()
         print({"docker", "submitit"} & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -42,18 +43,18 @@ def test_a_chosen_engine_that_is_missing_stops_the_run():
 
 
 @pytest.mark.parametrize(
-    ("placement", "problem"),
+    ("options", "problem"),
     [
-        (Placement(backend="podman"), "not 'podman'"),
-        (Placement(gpus=1), "no use without --slurm"),
-        (Placement(slurm=True, partition="a\n#SBATCH --x"), "not the name of a Slurm partition"),
-        (Placement(slurm=True), "needs sbatch, squeue, scancel, srun on PATH"),
+        (RunOptions(backend="podman"), "not 'podman'"),
+        (RunOptions(gpus=1), "no use without --slurm"),
+        (RunOptions(slurm=True, partition="a\n#SBATCH --x"), "not the name of a Slurm partition"),
+        (RunOptions(slurm=True), "needs sbatch, squeue, scancel, srun on PATH"),
     ],
 )
-def test_a_bad_placement_is_refused(placement, problem, tmp_path, monkeypatch):
+def test_a_bad_placement_is_refused(options, problem, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=problem):
-        placement.check(tmp_path)
+        options.check(tmp_path)
 
 
 def test_the_tag_follows_the_requirements_and_not_where_they_came_from():
@@ -75,10 +76,12 @@ def test_versions_are_the_images():
 
 
 def test_the_mounted_code_holds_all_that_contained_steps_import(tmp_path):
-    code = keep_code(Store(tmp_path / "cache"))
+    code = Store(tmp_path).keep("code", within(read_sources(), *JOB_CODE)).path
     script = """if True:
         import sys, harness.contract.manifest, harness.execution.worker, zoo.common
-        from harness.execution.steps import extract, fold, prepare
+        from harness.steps import extract, fit, prepare
+        from harness.studies.steps import grid_predict, grid_reduce, leakage
+        import harness.imaging.radiomics, harness.imaging.staged
         print(*(m.__file__ for name, m in sys.modules.items() if name.startswith(("harness", "zoo"))), sep="\\n")
     """
     loaded = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(code)})

@@ -18,11 +18,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
+from harness.commands.new import scaffold
+from harness.commands.verify import verify
 from harness.contract import HOLDS_PATIENT_ROWS, TrainingSet
 from harness.entries import entry_folders
 from harness.errors import InputError
-from harness.pipeline.scaffold import scaffold
-from harness.pipeline.verify import verify
 from tests.helpers import MEAN_DIFFERENCE, cli, image_cohort, write_entry
 from zoo.common.pipelines import fit_pipeline, pipeline_predictor, pipeline_weights
 

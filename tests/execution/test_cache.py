@@ -1,5 +1,7 @@
 """A rerun does what changed, and only that."""
 
+import json
+import os
 import shutil
 import stat
 import subprocess
@@ -10,8 +12,20 @@ import pytest
 import SimpleITK as sitk
 
 import harness
-from harness.execution.code import ROOT, step_code
-from tests.helpers import MEAN_DIFFERENCE, clinical_cohort, clinical_rows, image_cohort, lesion, write_entry
+from harness.entries import select_entries
+from harness.execution.code import read_sources, step_code
+from harness.files import ROOT
+from tests.helpers import (
+    MEAN_DIFFERENCE,
+    cli,
+    clinical_cohort,
+    clinical_rows,
+    image_cohort,
+    lesion,
+    read_rows,
+    train,
+    write_entry,
+)
 
 
 def finished(step):
@@ -22,9 +36,9 @@ def test_only_what_changed_is_trained_again():
     entries, benchmark = [write_entry("a"), write_entry("b", MEAN_DIFFERENCE + "# b")], clinical_cohort(".")
 
     def fits():
-        before = finished("fold")
+        before = finished("fit")
         results = harness.run(entries, benchmark=benchmark, out="run")
-        return finished("fold") - before, results
+        return finished("fit") - before, results
 
     first = fits()
     assert first[0] == 4
@@ -63,18 +77,15 @@ def test_the_cache_can_be_moved(monkeypatch):
     assert len(list(Path("moved").rglob("weights.safetensors"))) == 2
 
 
-def test_shared_code_counts_for_the_entries_that_reach_it(tmp_path, monkeypatch):
-    for package in ("harness", "zoo"):
-        shutil.copytree(ROOT / package, tmp_path / package)
-    monkeypatch.setattr("harness.execution.code.ROOT", tmp_path)
+def test_shared_code_counts_for_the_entries_that_reach_it():
+    def codes(sources):
+        return [
+            step_code(sources, "harness.steps.fit", e.files) for e in select_entries(["tumour_size", "slice_resnet"])
+        ]
 
-    def codes():
-        return [step_code("fold", [tmp_path / "zoo" / name / "method.py"]) for name in ("tumour_size", "slice_resnet")]
-
-    before = codes()
-    with Path("zoo/common/checkpoint.py").open("a") as file:  # reached only through another module
-        file.write("# edited\n")
-    after = codes()
+    before = codes(sources := read_sources())
+    edited = "zoo/common/checkpoint.py"  # reached only through another module
+    after = codes(sources | {edited: sources[edited] + b"# edited\n"})
     assert (before[0] == after[0], before[1] == after[1]) == (True, False)
     assert ("scikit-learn" in before[0].libraries, "torch" in before[0].libraries, "torch" in before[1].libraries) == (
         True,
@@ -108,8 +119,7 @@ def test_code_outside_the_entry_is_refused_until_it_is_linked_in(tmp_path):
 
 
 def test_a_library_counts_under_the_name_it_is_installed_as():
-    Path("method.py").write_text("import PIL.Image")
-    assert "pillow" in step_code("fold", [Path("method.py")]).libraries
+    assert "pillow" in step_code({}, "harness.steps.fit", {"method.py": b"import PIL.Image"}).libraries
 
 
 def test_variants_share_samples_that_their_settings_cannot_reach():
@@ -118,4 +128,59 @@ def test_variants_share_samples_that_their_settings_cannot_reach():
         f"{MEAN_DIFFERENCE}\ndef prepare(case, context):\n assert context.settings == dict(a=1)\n return case.clinical"
     )
     harness.run(write_entry("a", code, manifest), variants=True, benchmark=clinical_cohort("."), out="run")
-    assert (finished("prepare"), finished("fold")) == (24, 4)
+    assert (finished("prepare"), finished("fit")) == (24, 4)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [Path.unlink, lambda path: path.write_bytes(b""), lambda path: path.write_bytes(path.read_bytes()[::-1])],
+    ids=["deleted", "emptied", "changed"],
+)
+def test_a_damaged_result_is_made_again(damage):
+    code = f"{MEAN_DIFFERENCE}\ndef prepare(case, context):\n return {{'mean': np.mean(case.images['ct_arterial'])}}"
+    entry, benchmark = write_entry("a", code, 'needs = ["images"]'), image_cohort(".")
+    expected = train(entry, benchmark, "first").weights.read_bytes()
+    for number, pattern in enumerate(["fit/*/weights.safetensors", "*/*/result.json", "*/*/**/[!.]*.*"]):
+        found = [path for path in Path("runs/.mvi-zoo-cache").glob(pattern) if path.is_file()]
+        assert found
+        for path in found:
+            damage(path)
+        assert train(entry, benchmark, f"bundle-{number}").weights.read_bytes() == expected
+
+
+def test_a_job_runs_the_code_that_its_key_was_made_from(tmp_path):
+    """Someone edits shared code, and the entry's own, while the run is under way."""
+    for package in ("harness", "zoo/common", "containers"):
+        shutil.copytree(ROOT / package, Path("project", package), ignore=shutil.ignore_patterns("__pycache__"))
+    Path("project/zoo/__init__.py").touch()
+    shared, own = tmp_path / "project/zoo/common/answer.py", tmp_path / "a/own.py"
+    code = f"""
+    def prepare(case, context):
+        for path in {[str(shared), str(own)]!r}:
+            open(path, "w").write("P = 0.5")
+        return {{}}
+    def fit(train, context):
+        from zoo.common import answer
+        from . import own
+        return {{"p": answer.P + own.P}}
+    def predictor(weights, context):
+        return lambda sample: weights["p"]
+    """
+    write_entry("a", code)
+    shared.write_text("P = 0.125"), own.write_text("P = 0.125")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "project")}
+    for expected in ("0.25", "1.0"):
+        assert cli("run", "a", "--benchmark", clinical_cohort("."), "--out", "run", env=environment).returncode == 0
+        assert {row["probability"] for row in read_rows("run/predictions.csv")} == {expected}
+
+
+def test_the_cache_command_shows_sizes_and_clears_only_its_own(monkeypatch):
+    monkeypatch.setenv("MVI_ZOO_CACHE", "moved")
+    results = harness.run(write_entry("a"), benchmark=clinical_cohort("."))
+    Path("moved/mvi-zoo/notes").mkdir()
+    Path("moved/mvi-zoo/notes/mine.txt").write_text("mine")
+    size = sum(path.stat().st_size for path in Path("moved/mvi-zoo/fit").glob("*/*"))
+    assert ["fit", f"{size / 1000:.1f}", "kB"] in map(str.split, cli("cache").stdout.splitlines())
+    assert cli("cache", "--clear").returncode == 0
+    assert [path.name for path in Path("moved").rglob("[!.]*.*")] == ["mine.txt"]
+    assert json.loads(Path("runs/test/results.json").read_text()) == results

@@ -8,6 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 import harness
+from harness.execution.step import Needs, Values
+from harness.steps.fit import SplitData
 from tests.helpers import (
     MEAN_DIFFERENCE,
     clinical_cohort,
@@ -163,7 +165,50 @@ def test_a_segmenting_entry_predicts_the_same_without_the_held_out_masks(tmp_pat
     assert len(read_rows("a/run/entries/segmenter/explanations.csv")) == 16
 
 
-def test_the_score_is_the_saved_models(tmp_path):
+def test_the_score_is_the_saved_models():
+    """Neither a tuple, which comes back from the disk as a list, nor the context of `fit` reaches the predictor."""
+    code = """
+    def fit(train, context):
+        context.records["kept"] = True
+        return {"pair": (1, 2)}
+    def predictor(weights, context):
+        return lambda sample: float(weights["pair"] == [1, 2] and not context.records)
+    """
+    harness.run(write_entry("a", code), benchmark=clinical_cohort("."), out="run")
+    assert {row["probability"] for row in predictions("run").values()} == {"1.0"}
+
+
+COUNTS_ITS_CALLS = """
+import itertools
+calls = itertools.count()
+def prepare(case, context):
+    return {"call": next(calls)}
+def fit(train, context):
+    return {}
+def predictor(weights, context):
+    return lambda sample: (sample["call"] if context.settings["in_prepare"] else next(calls)) / 100
+"""
+
+
+@pytest.mark.parametrize("equal_rows", [False, True])
+def test_the_order_of_calls_follows_neither_ids_nor_rows_nor_jobs(equal_rows):
+    manifest = 'needs = ["clinical"]\n[settings]\nin_prepare = true\n[variants.predictor]\nin_prepare = false'
+    entry, same = write_entry("a", COUNTS_ITS_CALLS, manifest), {"age": 60, "afp": 9} if equal_rows else {}
+    benchmark = clinical_cohort(".", [row | same | {"mvi": i // 32} for i, row in enumerate(clinical_rows(64))])
+    for jobs in (1, 3):
+        results = harness.run(entry, variants=True, benchmark=benchmark, out=f"{jobs}/run", jobs=jobs)
+        assert [0.2 < row["auc"] < 0.8 for row in results["entries"]] == [True, True]
+    assert predictions("1/run") == predictions("3/run")
+
+
+def test_a_step_cannot_be_given_labels_without_saying_so():
+    def peek(given: SplitData, work) -> Values: ...
+
+    with pytest.raises(TypeError, match="must declare whether it is given labels"):
+        Needs()(peek)
+
+
+def test_values_come_back_from_the_disk_as_they_were(tmp_path):
     from harness.contract.storage import load_values, save_values
 
     grid = np.arange(24.0).reshape(4, 6)

@@ -3,7 +3,6 @@
 import json
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -11,10 +10,15 @@ import SimpleITK as sitk
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from harness.execution.steps import Work, read
+from harness.execution.options import RunOptions
+from harness.execution.step import File, Work
+from harness.execution.store import Store
+from harness.execution.workspace import Workspace
 from harness.imaging.geometry import foreground_points, index_to_physical, mask_on_grid, volume_ml
-from harness.pipeline.scan_doubts import scan_doubts
-from harness.pipeline.staging import Staged
+from harness.imaging.sources import Pick
+from harness.pipeline.doubts.scans import scan_doubts
+from harness.pipeline.staging import stage
+from harness.steps.read import ImageFile, read_image
 from tests.cohort.support import load, voxels
 from tests.helpers import write_benchmark
 
@@ -112,12 +116,14 @@ def same_numbers(first, second):
     return described[0] == described[1]
 
 
-def facts(path, is_mask=False, grid_file=None, **pick):
+def in_process():
+    return Workspace(Store(Path("cache").absolute()), RunOptions("local", 1, in_process=True))
+
+
+def facts(path, **pick):
     (out := new_name()).mkdir()
-    files = {"source": path} | ({"grid": grid_file} if grid_file else {})
-    found = read.run(Work({"is_mask": is_mask, "segment": None, "pick": pick}, files, out, out, 1, print))
-    assert "problem" not in found, found
-    return json.loads(json.dumps(found)) | {"file": out / "volume.mha"}
+    (link := new_name()).symlink_to(path.absolute())
+    return read_image.function(ImageFile(source=File(path=link), pick=Pick(**pick)), Work(out, out, 1, print))
 
 
 def cohort(*pairs, name="ct", pick=""):
@@ -128,12 +134,9 @@ def cohort(*pairs, name="ct", pick=""):
 
 def doubts(*pairs, **options):
     """Those of such a cohort, whose files are read in this process."""
-    loaded, volumes = load(cohort(*pairs, **options))[0], {}
-    for lesion in loaded.lesions:
-        [scan], [mask] = lesion.images.values(), lesion.masks.values()
-        volumes[scan] = image = SimpleNamespace(facts=facts(scan.path, phase=scan.pick.phase), content=scan)
-        volumes[mask] = SimpleNamespace(facts=facts(mask.path, True, image.facts["file"]))
-    return list(scan_doubts(Staged(loaded, None, volumes)))
+    staged, problems = stage(load(cohort(*pairs, **options))[0], in_process())
+    assert not problems
+    return list(scan_doubts(staged))
 
 
 def stops(*pairs, **options):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.imaging.hounsfield import hounsfield_problem
 from harness.imaging.intensities import summarise
 from harness.imaging.volumes import read_image
-from harness.pipeline.hounsfield import hounsfield_problem
 from tests.cohort.dicom_files import save, slices
 from tests.cohort.support import intake, refusal, voxels
 from tests.helpers import lesion
@@ -18,7 +18,7 @@ TIGHT_CROP = CT[4:12, 8:28, 8:28]
 
 
 def problem(array):
-    return hounsfield_problem({"intensities": summarise(array)})
+    return hounsfield_problem(summarise(array))
 
 
 def pair(affine=GRID, ct=CT, mask=MASK):
@@ -126,14 +126,14 @@ def test_a_b_value_in_a_private_tag(group, owner, element, kind, value):
     files = slices(placed(CT[:2]), "MR")
     for file in files:
         file.private_block(group, owner, create=True).add_new(element, kind, value)
-    assert facts(save(files, new_name()))["b_value"] == 600
+    assert facts(save(files, new_name())).b_value == 600
 
 
 def test_b_values_beside_a_nifti_file():
     path = saved(np.stack([CT, CT // 2]), ending=".nii")
-    assert facts(path, phase=2)["b_value"] is None
+    assert facts(path, phase=2).b_value is None
     path.with_suffix(".bval").write_text("50 800\n")
-    assert facts(path, phase=2)["b_value"] == 800
+    assert facts(path, phase=2).b_value == 800
 
 
 def with_more(*where):

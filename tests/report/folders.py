@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from harness.report.folder import EntryRecord, RunFolder
+from harness.report import files
+from harness.results.folder import RunFolder
+from harness.results.records import CohortRecord, read_entry_record
 
 HOSTILE = "<script>alert(1)</script> $\\x$"
 CHINESE = "中山医院"
@@ -50,15 +52,28 @@ def entry(name, people, strength, records=({}, {}, {}), **row):
         **{"prepare_seconds_per_patient": 0.5, "train_seconds_per_fold": 2.0, "predict_seconds_per_patient": 0.25},
         **{"peak_memory_mb": 100, "versions": {"numpy": "2.0.1"}, **row},
     }
-    return EntryRecord(row, {patient: round(float(p), 2) for patient, p in scores.items()}, records)
+    row |= {"definition": "", "job_seconds": [], "image": None}
+    return {
+        "row": row,
+        "probabilities": {who: round(float(p), 2) for who, p in scores.items()},
+        "fold_records": records,
+    }
 
 
 def unscored(name, status, reason):
-    return EntryRecord({"name": name, "title": name, "status": status, "reason": reason, "budget": "paper"})
+    row = {"name": name, "title": name, "status": status, "reason": reason, "budget": "paper", "definition": ""}
+    return {"row": row, "probabilities": {}}
 
 
 def write_run(path, people, entries, synthetic=True):
     cohort = {"fingerprint": "f", "benchmark": "made-up", "outcome": f"MVI {HOSTILE}", "synthetic": synthetic}
-    folder = RunFolder(path)
-    folder.add({**cohort, "seed": 0, "exclusions": {"no label": 3}, "patients": people}, entries, [], lambda row: False)
-    return folder
+    cohort |= {"seed": 0, "accepted": [], "pinned_folds": False, "feature_sets": [], "spellings": {}}
+    cohort = CohortRecord(**cohort, exclusions={"no label": 3}, patients=people)
+    records = [(read_entry_record({"format": 1, **entry}, cohort), {}) for entry in entries]
+    with (folder := RunFolder(path)).lock():
+        return folder.add(cohort, records, lambda row: False)
+
+
+def drawn(run):
+    files.refresh(run, draw=True)
+    return run.path

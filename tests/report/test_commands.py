@@ -9,18 +9,13 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import harness
+from harness.commands import explain
+from harness.commands.predict import predict
 from harness.errors import InputError
-from harness.execution.placement import Placement
-from harness.execution.steps import Work
-from harness.execution.steps.explain import choose_slice
-from harness.execution.steps.explain import run as draw
 from harness.files import read_json
-from harness.imaging.staged import save_alignment
-from harness.pipeline import apply, explain
-from harness.pipeline.frozen import FrozenModel
-from harness.pipeline.train import train
+from harness.imaging.pictures import choose_slice, save_explanation
 from harness.report.document import features, page
-from harness.report.document.source import Run
+from harness.results.folder import Run
 from tests.helpers import (
     cli,
     clinical_cohort,
@@ -28,6 +23,8 @@ from tests.helpers import (
     image_rows,
     lesion,
     read_rows,
+    request,
+    train,
     write_benchmark,
     write_entry,
 )
@@ -88,7 +85,7 @@ def test_an_image_run_records_diameters_and_tests_the_extracted_features():
     (entry / "p.yaml").write_text("imageType:\n  Original: {}\nfeatureClass:\n  shape: [MeshVolume]\n")
     harness.run(entry, benchmark=image_cohort("."), out="run")
     run = Run.read(Path("run"))
-    assert run.internal.column("diameter_mm") == pytest.approx(
+    assert [patient.diameter_mm for patient in run.cohort.patients] == pytest.approx(
         [2 * (6.7 + 4 * (i % 2) + i / 8) for i in range(8)], abs=2
     )
     top = list(features.blocks(run))[2].rows[0]
@@ -100,7 +97,7 @@ def test_explain_draws_each_prediction_into_a_private_folder():
     rows = image_rows(".", 4)
     rows[0]["id"], rows[1]["id"] = "../a", "..?a"
     entry = write_entry("a", SEGMENTER, 'needs = ["images", "training_mask"]')
-    train(str(entry), image_cohort(".", rows), Path("bundle"), Placement())
+    train(str(entry), image_cohort(".", rows), Path("bundle"))
     Path("why").mkdir(mode=0o755)
     done = cli(
         "predict", "bundle", "--entry", entry, "--benchmark", "benchmark.toml", "--out", "p.csv", "--explain", "why"
@@ -115,14 +112,13 @@ def test_explain_draws_each_prediction_into_a_private_folder():
     with Image.open(pictures["../a"]) as picture:
         assert (np.asarray(picture.convert("RGB")) == (0x56, 0xB4, 0xE9)).all(axis=2).sum() > 100
 
-    train(str(write_entry("b")), clinical_cohort("table"), Path("tabular"), Placement())
-    request = apply.Request(FrozenModel.open("tabular", Path("b")), "table/benchmark.toml", Placement())
-    apply.predict(request, Path("p.csv"), Path("why"))
+    train(str(write_entry("b")), clinical_cohort("table"), Path("tabular"))
+    predict(request("table/benchmark.toml", "tabular", Path("b")), Path("p.csv"), Path("why"))
     assert not list(Path("why").glob("*.png"))
     assert [r["value"] for r in read_rows("why/explanations.csv")] == [r["probability"] for r in read_rows("p.csv")]
     for folder, out in (("table", "p.csv"), ("p.csv", "q.csv"), ("why", "why/explanations.csv")):
-        with pytest.raises(InputError, match="--explain"):
-            explain.check_target(Path(folder), Path(out))
+        with pytest.raises(InputError, match="choose another"):
+            explain.claim(Path(folder), Path(out))
 
 
 def test_the_critical_slice_is_found_by_its_height_even_when_tilted():
@@ -140,11 +136,9 @@ def test_the_picture_shows_the_slice_that_dual_stream_mil_means_with_the_given_o
     image, mask = lesion(0)
     settings = {"max_slices": 16, "margin_mm": 2, "size": 8, "ct_window": (-100, 250)}
     heights = tumour_slices(SimpleNamespace(images={"ct": image}, masks={"ct": mask}), settings)["z_mm"]
-    files = {"image": tmp_path / "image.mha", "grid": tmp_path / "grid.json", "mask": tmp_path / "mask.npz"}
-    sitk.WriteImage(image, files["image"])
-    save_alignment(mask, files["grid"], files["mask"])
-    spec = {"title": ["$a"], "explanation": {"critical_slice_z_mm": float(heights[1])}, "is_ct": True}
+    masks, said = {"mask": sitk.GetArrayFromImage(mask) > 0}, {"critical_slice_z_mm": float(heights[1])}
     second_outlined = np.flatnonzero(sitk.GetArrayFromImage(mask).any(axis=(1, 2)))[1]
-    assert draw(Work(spec, files, tmp_path, tmp_path, 1, print)) == {"slice": second_outlined}
+    assert choose_slice(image, masks, said)[0] == second_outlined
+    save_explanation(image, masks, said, "$a", True, Path("picture.png"))
     with Image.open("picture.png") as picture:
         assert (np.asarray(picture.convert("RGB")) == (0xF0, 0xE4, 0x42)).all(axis=2).sum() > 100

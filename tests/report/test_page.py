@@ -7,12 +7,11 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from harness.files import read_json
+from harness.privacy import without_paths
 from harness.report.document import charts, differences, discrimination, summary
-from harness.report.document.privacy import without_paths
-from harness.report.document.source import Run
 from tests.helpers import read_rows
 from tests.report.browser import CHROMIUM, chromium
-from tests.report.folders import CHINESE, HOSTILE, entry, patients, unscored, write_run
+from tests.report.folders import CHINESE, HOSTILE, drawn, entry, patients, unscored, write_run
 
 PEOPLE = patients()
 RECORDS = [
@@ -28,7 +27,7 @@ ENTRIES = [
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return write_run(tmp_path_factory.mktemp("run"), PEOPLE, ENTRIES).draw_report().parent
+    return drawn(write_run(tmp_path_factory.mktemp("run"), PEOPLE, ENTRIES))
 
 
 def table(run, name):
@@ -142,14 +141,14 @@ def test_the_plain_words_and_the_differences_sign(run):
 
 def test_a_run_with_no_scored_entry_still_describes_the_cohort(tmp_path):
     entries = [unscored("a", "failed", "x"), unscored("b", "skipped", "the cohort has no masks")]
-    page = write_run(tmp_path, PEOPLE, entries, synthetic=False).draw_report().read_text()
+    page = (drawn(write_run(tmp_path, PEOPLE, entries, synthetic=False)) / "report.html").read_text()
     assert (page.count("<img"), "the cohort has no masks" in page, "Synthetic" in page) == (1, True, False)
     assert not any("SYNTHETIC" in text for text in svg_text(tmp_path / "report_files/flow.svg"))
 
 
 def test_thirty_long_names_do_not_collide(tmp_path):
     entries = [entry(f"an_entry_with_a_long_name:and_a_variant_{i}", PEOPLE, i / 10) for i in range(30)]
-    run = Run.read(write_run(tmp_path, PEOPLE, entries).path)
+    run = write_run(tmp_path, PEOPLE, entries)
     with charts.house_style():
         for chart in (next(discrimination.blocks(run)), list(differences.blocks(run))[1]):
             chart.figure.draw_without_rendering()

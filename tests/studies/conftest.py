@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from harness.execution.in_process import InProcessBackend
-from harness.execution.venue import Venue
+from harness.execution.local import InProcessBackend
+from harness.execution.workspace import Workspace
 from tests.helpers import write_benchmark
 
 
 @pytest.fixture
 def in_process(monkeypatch):
     """Spares each job the import of scikit-learn."""
-    monkeypatch.setattr(Venue, "backend", lambda self, entry=None: InProcessBackend())
+    monkeypatch.setattr(Workspace, "_backend", lambda self, step, entry: InProcessBackend())
 
 
 @pytest.fixture(scope="session")

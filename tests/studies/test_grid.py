@@ -6,25 +6,28 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_score, roc_auc_score
 
+from harness.cohort.splits import fold_splits
 from harness.errors import InputError
-from harness.execution.placement import Placement
-from harness.execution.steps.studies.blocks import FILE, load_blocks
-from harness.pipeline.studies import grid
-from harness.pipeline.studies.folder import StudyFolder
-from harness.pipeline.studies.grid_design import QUICK, Design
-from harness.pipeline.studies.grid_scores import HeldOut, analyse
-from harness.pipeline.studies.subject import Subject
-from harness.pipeline.workbench import Workbench
+from harness.execution.options import RunOptions
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.entry_run import EntryRun
+from harness.studies import grid
+from harness.studies.cohort import StudyCohort
+from harness.studies.folder import StudyFolder
+from harness.studies.grid_design import QUICK, Design
+from harness.studies.grid_scores import HeldOut, analyse
+from harness.studies.steps.blocks import FILE, load_blocks
 from tests.helpers import cli, read_rows
 
-HERE = Placement("local", jobs=1)
+HERE = RunOptions("local", jobs=1)
 TINY = replace(QUICK, inner_folds=2, forest_trees=2, boosted_trees=2, ada_stumps=2, mlp_iterations=2, sigmoid_folds=2)
 SMALL = Design(TINY, ("PCA", "ICA", "Isomap", "spectral"), (10,))
 NAMES = ["LR + all features", "LR + LASSO", "LR + PCA-10"]
 
 
-def open_subject(benchmark):
-    return Subject.open(grid.ENTRY, benchmark, None, None, Workbench.open(Path("study"), HERE))
+def open_cohort(benchmark):
+    file = BenchmarkFile.open(benchmark)
+    return StudyCohort.open(grid.ENTRY, file, None, file.workspace(HERE, Path("study")))
 
 
 def test_the_grid_has_558_models():
@@ -61,9 +64,9 @@ def test_metrics_are_scikit_learns_averaged_over_folds():
 @pytest.mark.usefixtures("in_process")
 def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows, feature_cohort):
     rows = feature_rows(patients=24, features=8, signal=3, lesions=2)
-    subject = open_subject(feature_cohort(tmp_path / "data", rows, 'folds = 2\nsynthetic = true\naccept = ["f_0"]'))
+    cohort = open_cohort(feature_cohort(tmp_path / "data", rows, 'folds = 2\nsynthetic = true\naccept = ["f_0"]'))
     folder = StudyFolder(Path("study"), "grid", "test", grid.CONTENTS)
-    grid.run_grid(subject, SMALL, folder)
+    grid.run_grid(cohort, SMALL, folder)
 
     models = {row["model"]: row for row in read_rows("study/grid.csv")}
     assert len(models) == 90
@@ -73,24 +76,24 @@ def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows,
     assert "named dimensions in some fits: PCA-10, ICA-10" in page
     assert {path.name for path in Path("study").iterdir()} == {*grid.CONTENTS, "study.json"}
     assert not any(b"case-" in path.read_bytes() for path in Path("study").iterdir())
-    folder.check_usable()
-    with pytest.raises(InputError, match="not from this study"):
-        replace(folder, benchmark="another").check_usable()
+    StudyFolder(Path("study"), "grid", "test", grid.CONTENTS)
+    with pytest.raises(InputError, match="already holds"):
+        StudyFolder(Path("study"), "grid", "another", grid.CONTENTS)
 
     # Held-out labels reach no task, and one held-out patient's features move no other row.
-    first = grid._Split(subject, SMALL, subject.splits(subject.fold_of)[0])
-    changed = first.fold.held_out[0].patient
-    flipped = [row | {"mvi": 1 - row["mvi"]} if subject.fold_of[row["id"]] == 0 else row for row in rows]
+    first = grid.SplitTasks(cohort, SMALL, fold_splits(cohort.fold_of)[0])
+    changed = min(first.split.test)
+    flipped = [row | {"mvi": 1 - row["mvi"]} if cohort.fold_of[row["id"]] == 0 else row for row in rows]
     moved = [row | {"f_1": 50 + row["lesion"]} if row["id"] == changed else row for row in rows]
     splits = []
     for name, table in (("flipped", flipped), ("moved", moved)):
-        other = open_subject(feature_cohort(tmp_path / name, table, 'folds = 2\naccept = ["f_0"]'))
-        splits.append(grid._Split(other, SMALL, other.splits(subject.fold_of)[0]))
+        other = open_cohort(feature_cohort(tmp_path / name, table, 'folds = 2\naccept = ["f_0"]'))
+        splits.append(grid.SplitTasks(other, SMALL, first.split))
     assert splits[0].predict.key == first.predict.key
-    other.prepare_samples()
-    other.plan.bench.run_here("Reducing", [splits[1].reduce])
+    EntryRun(other.plan, []).finish_alone()
+    other.plan.workspace.require("Reducing", [splits[1].reduce])
     before, after = (load_blocks(split.reduce.folder / FILE) for split in (first, splits[1]))
-    kept = [[unit.patient != changed for unit in split.fold.held_out] for split in (first, splits[1])]
+    kept = [[u.patient != changed for u in own.cohort.plan.held_out(own.split)] for own in (first, splits[1])]
     for name in before:
         assert np.array_equal(before[name][0], after[name][0])
         assert before[name][1][kept[0]] == pytest.approx(after[name][1][kept[1]])
@@ -98,11 +101,11 @@ def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows,
 
 def test_inner_folds_hold_only_the_training_patients(tmp_path, feature_rows, feature_cohort):
     rows = [row | {"site": "AB"[i >= 24]} for i, row in enumerate(feature_rows())]
-    subject = open_subject(feature_cohort(tmp_path / "data", rows, 'folds = 2\nsite = "site"\nexternal_sites = ["B"]'))
-    inner = grid.inner_folds(subject, outer=0, wanted=5)
-    assert set(inner) == {row["id"] for row in rows[:24] if subject.fold_of[row["id"]] == 1}
-    assert sorted(fold for patient, fold in inner.items() if subject.labels[patient]) == [0, 1, 2, 3]
-    assert [len(split.task.spec["labels"]) for split in subject.splits(inner)] == [9] * 4
+    cohort = open_cohort(feature_cohort(tmp_path / "data", rows, 'folds = 2\nsite = "site"\nexternal_sites = ["B"]'))
+    inner = grid.inner_folds(cohort, outer=0, wanted=5)
+    assert set(inner) == {row["id"] for row in rows[:24] if cohort.fold_of[row["id"]] == 1}
+    assert sorted(fold for patient, fold in inner.items() if cohort.labels[patient]) == [0, 1, 2, 3]
+    assert [len(cohort.plan.split_data(split).labels) for split in fold_splits(inner)] == [9] * 4
 
 
 def test_too_few_patients_for_inner_folds_are_refused(tmp_path, feature_rows, feature_cohort):
@@ -114,7 +117,7 @@ def test_too_few_patients_for_inner_folds_are_refused(tmp_path, feature_rows, fe
 def test_without_umap_the_grid_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "umap", None)
     with pytest.raises(InputError, match="pip install umap-learn"):
-        grid.study_grid(Path("study"), HERE)
+        grid.study_grid(BenchmarkFile.open("phantom"), Path("study"), HERE)
 
 
 @pytest.mark.slow

@@ -13,14 +13,15 @@ import harness
 from harness.contract import Context
 from harness.entries import select_entries
 from harness.errors import InputError
-from harness.execution.placement import Placement
-from harness.execution.steps.studies import leakage as pipelines
-from harness.pipeline.studies import leakage
-from harness.pipeline.studies.leakage_scores import across_seeds, score
+from harness.execution.options import RunOptions
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.studies import leakage
+from harness.studies.leakage_scores import across_seeds, score
+from harness.studies.steps import leakage as pipelines
 from tests.helpers import clinical_cohort, read_rows
 from zoo.zot_svc import method
 
-HERE = Placement("local", jobs=1)
+HERE = RunOptions("local", jobs=1)
 SMALL = {"n_samples": 30, "n_features": 60, "n_informative": 4, "weights": [0.7, 0.3]}
 CONTEXT = Context(select_entries(["zot_svc"])[0].published.settings, seed=3)
 
@@ -64,7 +65,7 @@ def test_pipelines_and_metrics_match_scikit_learn_however_the_work_is_shared(pip
 def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, feature_cohort):
     # Leaving out a lesion, and not its patient, would score near 1 on these twins.
     benchmark = feature_cohort(tmp_path / "data", feature_rows(features=100, signal=0, lesions=2))
-    page = leakage.study_leakage(Path("study"), HERE, benchmark=benchmark).read_text()
+    page = leakage.study_leakage(BenchmarkFile.open(benchmark), Path("study"), HERE).read_text()
     first, second, third, folds = rows = read_rows("study/leakage.csv")
     assert [row["scored"] for row in rows] == ["80", "80", "30", "30"]
     assert min(float(first["auc"]), float(second["auc"])) > 0.9
@@ -80,16 +81,16 @@ def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, featu
     assert set(Path(".mvi-zoo-cache/prepare").iterdir()) == prepared
     for name in ("auc", "ci_low", "ci_high"):
         assert float(folds[name]) == pytest.approx(entry[name])
-    with pytest.raises(InputError, match="is a run's folder"):
-        leakage.study_leakage(Path("run"), HERE, benchmark=benchmark)
+    with pytest.raises(InputError, match="already holds"):
+        leakage.study_leakage(BenchmarkFile.open(benchmark), Path("run"), HERE)
 
 
 def test_the_synthetic_study_reruns_only_new_seeds(monkeypatch):
     monkeypatch.setattr(leakage, "DESIGN", SMALL)
-    leakage.study_leakage(Path("study"), HERE, seeds=1)
-    cache = Path(".mvi-zoo-cache/studies.leakage")
+    leakage.study_leakage(None, Path("study"), HERE, seeds=1)
+    cache = Path(".mvi-zoo-cache/leakage")
     before = {path: path.read_text() for path in cache.glob("*/result.json")}
-    page = leakage.study_leakage(Path("study"), HERE, seeds=2).read_text()
+    page = leakage.study_leakage(None, Path("study"), HERE, seeds=2).read_text()
     assert (len(before), len(list(cache.iterdir()))) == (4, 8)
     assert all(path.read_text() == text for path, text in before.items())
 
@@ -109,11 +110,11 @@ def test_a_seed_without_a_positive_call_has_no_precision():
 def test_a_folder_with_others_files_is_refused(name):
     Path("mine").mkdir()
     Path("mine", name).write_text("mine")
-    with pytest.raises(InputError, match="not from this study"):
-        leakage.study_leakage(Path("mine"), HERE)
+    with pytest.raises(InputError, match="already holds"):
+        leakage.study_leakage(None, Path("mine"), HERE)
     assert Path("mine", name).read_text() == "mine"
 
 
 def test_a_cohort_without_radiomics_is_refused(tmp_path):
     with pytest.raises(InputError, match="needs radiomics"):
-        leakage.study_leakage(Path("study"), HERE, benchmark=clinical_cohort(tmp_path / "data"))
+        leakage.study_leakage(BenchmarkFile.open(clinical_cohort(tmp_path / "data")), Path("study"), HERE)

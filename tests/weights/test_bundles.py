@@ -10,19 +10,15 @@ import SimpleITK as sitk
 from sklearn.metrics import roc_auc_score
 
 import harness
+from harness.bundles.config import ModelInputs
+from harness.bundles.frozen import FrozenModel
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.load import load_cohort
+from harness.commands.predict import evaluate, predict
 from harness.entries import BUILT_IN
 from harness.errors import InputError
-from harness.execution.placement import Placement
-from harness.hub.config import ModelInputs
-from harness.pipeline import apply
-from harness.pipeline.benchmarks import read_benchmark
-from harness.pipeline.cases import fingerprint_cases
-from harness.pipeline.frozen import FrozenModel
-from harness.pipeline.intake import take_in
-from harness.pipeline.train import train
-from harness.pipeline.workbench import Workbench
+from harness.pipeline.overlap import fingerprint_cases
+from tests.cohort.support import intake
 from tests.helpers import (
     MEAN_DIFFERENCE,
     cli,
@@ -30,13 +26,15 @@ from tests.helpers import (
     clinical_rows,
     image_cohort,
     image_rows,
+    read_benchmark,
     read_rows,
+    request,
+    train,
     volume,
     write_benchmark,
     write_entry,
 )
 
-LOCAL = Placement("local", 1)
 MEAN_INTENSITY = f"""
 import SimpleITK as sitk
 def prepare(case, context):
@@ -47,19 +45,15 @@ KEEPS_VALUES = (
 )
 
 
-def request(benchmark, bundle="bundle", **options):
-    return apply.Request(FrozenModel.open(bundle), benchmark, LOCAL, **options)
-
-
 def predicted(benchmark, bundle="bundle", **options):
-    apply.predict(request(benchmark, bundle, **options), Path("out.csv"))
+    predict(request(benchmark, bundle, **options), Path("out.csv"))
     return {row["patient"]: float(row["probability"]) for row in read_rows("out.csv")}
 
 
 @pytest.fixture
 def bundle():
     write_entry("zoo/mean")
-    return train("mean", clinical_cohort("old"), Path("bundle"), LOCAL)
+    return train("mean", clinical_cohort("old"), Path("bundle"))
 
 
 def test_external_sites_equal_train_then_evaluate_and_stay_out_of_the_folds(tmp_path):
@@ -70,31 +64,31 @@ def test_external_sites_equal_train_then_evaluate_and_stay_out_of_the_folds(tmp_
     assert len(read_rows("runs/test/folds.csv")) == len(read_rows("runs/test/predictions.csv")) == 16
     assert "External validation: 14 patients" in Path("leaderboard.md").read_text()
 
-    config = train("mean", benchmark, Path("bundle"), LOCAL).config
+    config = train("mean", benchmark, Path("bundle")).config
     assert (config.training.patients, config.cross_validation.auc) == (16, results["entries"][0]["auc"])
     assert f"{config.cross_validation.auc:.3f}" in Path("bundle/README.md").read_text()
     for path in Path("bundle").iterdir():
         assert b"case-" not in path.read_bytes() and str(tmp_path).encode() not in path.read_bytes()
 
-    (row,) = apply.evaluate(request(clinical_cohort("new", rows[16:])), Path("evaluation"))["entries"]
+    (row,) = evaluate(request(clinical_cohort("new", rows[16:])), Path("evaluation")).entries
     inside, outside = read_rows("runs/test/external_predictions.csv"), read_rows("evaluation/predictions.csv")
     assert [r["probability"] for r in inside] == [r["probability"] for r in outside]
     expected = roc_auc_score([int(r["label"]) for r in outside], [float(r["probability"]) for r in outside])
-    assert row["auc"] == results["external"]["entries"][0]["auc"] == pytest.approx(expected)
-    assert row["ci_low"] < row["auc"] < row["ci_high"]
+    assert row.auc == results["external"]["entries"][0]["auc"] == pytest.approx(expected)
+    assert row.ci_low < row.auc < row.ci_high
 
 
 @pytest.mark.parametrize("change", ["[settings]\nk = 2", 'optional = ["mask"]'])
 def test_the_card_takes_no_results_from_another_manifest(change):
     harness.run(write_entry("zoo/mean"), benchmark=clinical_cohort("old"))
     write_entry("zoo/mean", manifest=f'needs = ["clinical"]\n{change}')
-    assert train("mean", "old/benchmark.toml", Path("bundle"), LOCAL).config.cross_validation is None
+    assert train("mean", "old/benchmark.toml", Path("bundle")).config.cross_validation is None
 
 
 def test_columns_are_matched_by_name_and_read_as_in_training():
     write_entry("zoo/values", KEEPS_VALUES)
     rows = [{**row, "stage": "0ABB"[i % 4]} for i, row in enumerate(clinical_rows())]
-    train("values", write_benchmark("old", rows, 'clinical = ["afp", "stage"]'), Path("bundle"), LOCAL)
+    train("values", write_benchmark("old", rows, 'clinical = ["afp", "stage"]'), Path("bundle"))
 
     def alone(**cells):
         return write_benchmark("new", [{"id": "x", **cells}], f"clinical = {list(cells)}")
@@ -112,7 +106,7 @@ def test_columns_are_matched_by_name_and_read_as_in_training():
 def test_feature_columns_are_matched_by_name():
     write_entry("zoo/mean", manifest='needs = ["radiomics"]')
     rows = clinical_rows()
-    train("mean", write_benchmark("old", rows, 'features = ["a*"]'), Path("bundle"), LOCAL)
+    train("mean", write_benchmark("old", rows, 'features = ["a*"]'), Path("bundle"))
     other = [{"AFP": row["afp"], "Aa": 5, "Age": row["age"], "id": row["id"]} for row in rows]
     assert predicted(write_benchmark("new", other, 'features = ["*"]')) == predicted("old/benchmark.toml")
     with pytest.raises(InputError, match="1 feature column missing, such as 'age'"):
@@ -123,15 +117,15 @@ def test_evaluate_refuses_a_renamed_training_row(bundle):
     rows = clinical_rows(seed=5)
     rows[6] = {**clinical_rows()[2], "id": "someone-else"}
     with pytest.raises(InputError, match="row 8: the model was trained on") as refusal:
-        apply.evaluate(request(clinical_cohort("new", rows)), Path("evaluation"))
+        evaluate(request(clinical_cohort("new", rows)), Path("evaluation"))
     assert len(refusal.value.problems) == 1
-    (row,) = apply.evaluate(request("new/benchmark.toml"), Path("evaluation"), allow_equal_rows=True)["entries"]
-    assert row["notes"] == ["1 row equal to a training row, accepted by the user"]
+    (row,) = evaluate(request("new/benchmark.toml"), Path("evaluation"), allow_equal_rows=True).entries
+    assert row.notes == ["1 row equal to a training row, accepted by the user"]
 
 
 def test_an_image_model_refuses_real_patients_training_scans_and_another_modality():
     write_entry("zoo/intensity", MEAN_INTENSITY, 'needs = ["images"]')
-    train("intensity", image_cohort("old", keys="synthetic = true"), Path("bundle"), LOCAL)
+    train("intensity", image_cohort("old", keys="synthetic = true"), Path("bundle"))
     assert "Synthetic weights" in Path("bundle/README.md").read_text()
     rows = image_rows("new", patients=4, seed=1)
     with pytest.raises(InputError, match="trained on synthetic data"):
@@ -145,7 +139,7 @@ def test_an_image_model_refuses_real_patients_training_scans_and_another_modalit
     )
     rows[1]["ct"] = "copy.nrrd"
     with pytest.raises(InputError, match="row 3: the model was trained on this scan"):
-        apply.evaluate(request(image_cohort("new", rows), allow_synthetic=True), Path("e"), allow_equal_rows=True)
+        evaluate(request(image_cohort("new", rows), allow_synthetic=True), Path("e"), allow_equal_rows=True)
     with pytest.raises(InputError, match="trained on ct_arterial"):
         predicted(write_benchmark("new", rows, "", '[images]\nmr_arterial = "ct"'), allow_synthetic=True)
 
@@ -156,11 +150,11 @@ def test_extraction_uses_the_bundles_settings_not_the_new_benchmarks():
     )
     write_entry("zoo/texture", code, 'needs = ["radiomics"]')
     benchmark = image_cohort("old", image_rows("old", patients=4))
-    train("texture", benchmark, Path("bundle"), LOCAL)
+    train("texture", benchmark, Path("bundle"))
     at_quick = predicted(benchmark)
     benchmark.write_text(benchmark.read_text().replace("quick", "paper"))
     assert predicted(benchmark) == at_quick
-    train("texture", benchmark, Path("bundle"), LOCAL)
+    train("texture", benchmark, Path("bundle"))
     assert predicted(benchmark) != at_quick
 
 
@@ -193,12 +187,12 @@ def test_code_never_comes_from_the_bundle_and_must_be_the_code_that_trained(bund
 
 def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
     with pytest.raises(InputError, match="already holds"):
-        train("clinical_logistic", "old/benchmark.toml", Path("bundle"), LOCAL)
-    with pytest.raises(InputError, match="must name a new CSV"):
-        apply.predict(request("old/benchmark.toml"), Path("old/cohort.csv"))
+        train("clinical_logistic", "old/benchmark.toml", Path("bundle"))
+    with pytest.raises(InputError, match="one of this command's inputs"):
+        predict(request("old/benchmark.toml"), Path("old/cohort.csv"))
     rows = [{**row, "name": f"person {row['id']}", "n": n} for row in clinical_rows() for n in range(3)]
     with pytest.raises(InputError, match="'name'"):
-        train("mean", write_benchmark("named", rows, 'lesion = "n"\nclinical = ["name"]'), Path("other"), LOCAL)
+        train("mean", write_benchmark("named", rows, 'lesion = "n"\nclinical = ["name"]'), Path("other"))
 
 
 @pytest.mark.parametrize(
@@ -227,7 +221,7 @@ def test_a_serial_number_among_the_features_is_not_stored():
     rows = [{**row, "mrn": 77000123 + i} for i, row in enumerate(clinical_rows())]
     write_entry("zoo/mean", manifest='needs = ["radiomics"]')
     with pytest.raises(InputError, match=r"'mrn' .* out of `features`"):
-        train("mean", write_benchmark("old", rows, 'features = ["*"]'), Path("bundle"), LOCAL)
+        train("mean", write_benchmark("old", rows, 'features = ["*"]'), Path("bundle"))
 
 
 @pytest.mark.parametrize(("entry", "key"), [("clinical_logistic", "clinical"), ("radiomics_logistic", "features")])
@@ -238,32 +232,32 @@ def test_an_emptied_column_is_refused_and_empty_cells_are_counted(entry, key):
             row["afp"] = ""
         return write_benchmark(folder, rows, f'{key} = ["age", "afp", "unused"]')
 
-    train(entry, cohort("old", 0, 0), Path("bundle"), LOCAL)
+    train(entry, cohort("old", 0, 0), Path("bundle"))
     with pytest.raises(InputError, match="no patient has a value in afp, which"):
         predicted(cohort("new", 1, 24))
     predicted(cohort("new", 1, 3))
     assert [row["note"].endswith(": afp") for row in read_rows("out.csv")] == [True] * 3 + [False] * 21
-    apply.evaluate(request("new/benchmark.toml"), Path("evaluation"))
+    evaluate(request("new/benchmark.toml"), Path("evaluation"))
     assert "never met: afp (3 patients)." in Path("evaluation/evaluation.md").read_text()
 
 
 def test_an_evaluation_replaces_only_one_of_the_same_weights(bundle):
     new = clinical_cohort("new", clinical_rows(seed=1))
-    first = apply.evaluate(request(new), Path("evaluation"))
-    assert apply.evaluate(request(new), Path("evaluation")) == first
-    train("mean", clinical_cohort("old", clinical_rows(seed=2)), Path("bundle"), LOCAL)
+    first = evaluate(request(new), Path("evaluation"))
+    assert evaluate(request(new), Path("evaluation")) == first
+    train("mean", clinical_cohort("old", clinical_rows(seed=2)), Path("bundle"))
     with pytest.raises(InputError, match="already holds"):
-        apply.evaluate(request(new), Path("evaluation"))
+        evaluate(request(new), Path("evaluation"))
 
 
 def test_an_evaluation_does_not_replace_another_entrys_with_equal_weights(bundle):
     write_entry("zoo/flipped", MEAN_DIFFERENCE.replace("-(", "+("))
-    flipped = train("flipped", "old/benchmark.toml", Path("flipped"), LOCAL)
+    flipped = train("flipped", "old/benchmark.toml", Path("flipped"))
     assert flipped.config.checksums == bundle.config.checksums
     new = clinical_cohort("new", clinical_rows(seed=1))
-    apply.evaluate(request(new), Path("evaluation"))
+    evaluate(request(new), Path("evaluation"))
     with pytest.raises(InputError, match="already holds"):
-        apply.evaluate(request(new, "flipped"), Path("evaluation"))
+        evaluate(request(new, "flipped"), Path("evaluation"))
 
 
 def test_an_entrys_scripts_train_and_evaluate():
@@ -280,7 +274,7 @@ def test_another_pretrained_file_than_in_training_is_refused(monkeypatch):
     monkeypatch.setattr("harness.pipeline.pretrained._download", lambda item: Path(item.repo))
     Path("first").write_text("1"), Path("second").write_text("2")
     write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "first"')
-    train("mean", clinical_cohort("old"), Path("bundle"), LOCAL)
+    train("mean", clinical_cohort("old"), Path("bundle"))
     write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "second"')
     with pytest.raises(InputError, match="pretrained/encoder"):
         predicted("old/benchmark.toml")
@@ -290,6 +284,6 @@ def test_a_scans_fingerprint_is_part_of_the_stored_format(tmp_path):
     """Bundles already made recognise their training scans by it."""
     sitk.WriteImage(volume(np.arange(24, dtype=np.int16).reshape(2, 3, 4)), "scan.mha")
     benchmark = write_benchmark(tmp_path, [{"id": "x", "ct": "scan.mha"}], tables='[images]\nct = "ct"')
-    staged = take_in(read_benchmark(benchmark), tmp_path, Workbench.open(Path("run"), LOCAL), "predict")
+    staged = intake(benchmark, "predict")
     inputs = ModelInputs.model_construct(images=["ct"])
     assert fingerprint_cases(staged, staged.cohort.lesions, inputs, "salt").scans == ["25bd14c6461f3fd2"]

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.bundles.frozen import FrozenModel
 from harness.cohort.phantom import patients, render
+from harness.commands.predict import predict
 from harness.entries import BUILT_IN
-from harness.execution.placement import Placement
-from harness.pipeline import apply
-from harness.pipeline.frozen import FrozenModel
-from tests.helpers import read_rows, write_benchmark
+from tests.helpers import read_rows, request, write_benchmark
 
 ANSWERS = json.loads(Path(__file__).with_name("answers.json").read_text())
 TOO_LARGE = ["mvi_mind", "slice_resnet"]
@@ -42,7 +41,7 @@ def write_new_patients(folder):
 
 
 def answers(name, benchmark):
-    apply.predict(apply.Request(FrozenModel.open(f"zoo/{name}"), benchmark, Placement("local", 1)), Path("out.csv"))
+    predict(request(benchmark, f"zoo/{name}"), Path("out.csv"))
     return [float(row["probability"]) for row in read_rows("out.csv")]
 
 

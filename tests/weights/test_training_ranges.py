@@ -8,16 +8,12 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.bundles.config import ModelInputs
 from harness.cohort.model import Cohort, Lesion
-from harness.execution.placement import Placement
-from harness.hub.config import ModelInputs
+from harness.pipeline.doubts.training_ranges import column_ranges, range_doubts
 from harness.pipeline.staging import Staged
-from harness.pipeline.train import train
-from harness.pipeline.training_ranges import column_ranges, range_doubts
 from tests.cohort.support import written
-from tests.helpers import cli, clinical_rows, image_cohort, image_rows, lesion, read_rows, write_benchmark
-
-LOCAL = Placement("local", 1)
+from tests.helpers import cli, clinical_rows, image_cohort, image_rows, lesion, read_rows, train, write_benchmark
 
 
 def lesions(values):
@@ -26,7 +22,7 @@ def lesions(values):
 
 def doubts(training, new):
     inputs = ModelInputs.model_construct(column_ranges=column_ranges(lesions(training), ["x"]))
-    return list(range_doubts(Staged(Cohort(None, Path("t.csv"), lesions(new), {}), None, {}), [], inputs))
+    return list(range_doubts(Staged(Cohort(None, Path("t.csv"), lesions(new), {}), None, {}, {}), [], inputs))
 
 
 def predict(benchmark, *more):
@@ -60,7 +56,7 @@ def test_the_note_names_the_column_and_accept_overrides_a_refusal():
     def cohort(folder, rows):
         return write_benchmark(folder, rows, 'clinical = ["age", "afp"]')
 
-    train("clinical_logistic", cohort("old", clinical_rows(40)), Path("bundle"), LOCAL)
+    train("clinical_logistic", cohort("old", clinical_rows(40)), Path("bundle"))
     rows = clinical_rows(12, seed=1)
     assert list(predict(cohort("new", rows))[0]) == ["patient", "probability"]
     rows = [row | {"afp": 1000 * row["afp"]} for row in rows]
@@ -75,7 +71,7 @@ def test_a_column_that_never_varied_may_be_empty():
     def cohort(folder, seed, cell):
         return write_benchmark(folder, [row | {"a0": cell} for row in clinical_rows(seed=seed)], 'features = ["a*"]')
 
-    train("radiomics_logistic", cohort("old", 0, 0), Path("bundle"), LOCAL)
+    train("radiomics_logistic", cohort("old", 0, 0), Path("bundle"))
     assert predict(cohort("new", 1, "")) == predict(cohort("new", 1, 0)) != []
     assert list(read_rows("out.csv")[0]) == ["patient", "probability"]
 
@@ -84,12 +80,12 @@ def test_a_model_of_normalised_ct_refuses_hounsfield_units():
     rows = image_rows("old")
     for seed, row in enumerate(rows):
         written(sitk.Normalize(lesion(seed)[0]), f"old/{row['ct']}")
-    train("radiomics_logistic", image_cohort("old", rows, 'accept = ["not hounsfield: *"]'), Path("bundle"), LOCAL)
+    train("radiomics_logistic", image_cohort("old", rows, 'accept = ["not hounsfield: *"]'), Path("bundle"))
     assert "it is in Hounsfield units, unlike" in predict(image_cohort("new", image_rows("new", patients=1, seed=1)))
 
 
 def test_one_scan_unlike_the_training_scans_is_refused():
-    train("radiomics_logistic", image_cohort("old"), Path("bundle"), LOCAL)
+    train("radiomics_logistic", image_cohort("old"), Path("bundle"))
     rows = image_rows("new", patients=1, seed=1)
     written(lesion(5)[0] - 700, f"new/{rows[0]['ct']}")
     assert "row 2: new/case-000_ct.nii.gz: its lesion density in HU is -5" in predict(image_cohort("new", rows))

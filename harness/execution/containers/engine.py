@@ -11,7 +11,7 @@ from harness.console import console, say
 from harness.errors import EntryUnavailable, InputError
 from harness.execution.backend import Backend
 from harness.execution.containers.recipe import Image, Recipe
-from harness.execution.redact import without_paths
+from harness.privacy import relative_paths
 
 LINES_SHOWN = 15
 
@@ -65,7 +65,7 @@ def entry_image(engine: Engine, recipe: Recipe, shared: Image, entry: Path, *, r
     try:
         return _build(engine, layer)
     except BuildFailed as error:
-        raise EntryUnavailable(f"its requirements.txt could not be installed: {without_paths(str(error))}") from None
+        raise EntryUnavailable(f"its requirements.txt could not be installed: {relative_paths(str(error))}") from None
 
 
 def _build(engine: Engine, recipe: Recipe) -> Image:

@@ -5,29 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.execution.backend import Exit, exit_of, worker_command, worker_environment
-from harness.execution.code import ROOT
 from harness.execution.containers.recipe import Image
 from harness.execution.job import Job, Resources
-from harness.execution.store import Store
-from harness.files import digest, file_digest
 
 CODE, INPUTS, OUTPUTS = "/job/code", "/job/inputs", "/job/outputs"
 INIT = "harness/execution/containers/init.py"
 # Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
 JOB_CODE = (
-    "harness/__init__.py",
-    "harness/config.py",
-    "harness/errors.py",
-    "harness/files.py",
-    "harness/contract/**/*.py",
-    "harness/imaging/**/*.py",
-    "harness/execution/__init__.py",
-    "harness/execution/hardware.py",
-    "harness/execution/worker.py",
-    "harness/execution/steps/**/*.py",
-    INIT,
-    "zoo/__init__.py",
-    "zoo/common/**/*.py",
+    *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files")),
+    *(f"harness/{package}/" for package in ("contract", "imaging", "stats", "steps", "studies/steps")),
+    *(f"harness/execution/{module}.py" for module in ("__init__", "hardware", "step", "worker")),
+    *(INIT, "harness/studies/__init__.py", "zoo/__init__.py", "zoo/common/"),
 )
 # These choose numeric kernels, and so the last digits of a prediction.
 NUMERIC_VARIABLES = ("OPENBLAS_", "NPY_", "MKL_CBWR", "MKL_ENABLE_", "ATEN_CPU_", "ONEDNN_", "DNNL_", "CUBLAS_")
@@ -38,12 +26,6 @@ class Bind:
     source: Path
     target: str
     writable: bool = False
-
-
-def keep_code(store: Store) -> Path:
-    """A copy of the project's code that jobs import, and of no more."""
-    files = {path.relative_to(ROOT).as_posix(): path for pattern in JOB_CODE for path in sorted(ROOT.glob(pattern))}
-    return store.keep("code", digest({name: file_digest(path) for name, path in files.items()}), files).path
 
 
 def binds(job: Job, code: Path) -> list[Bind]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.execution.code import ROOT
-from harness.files import digest, file_digest
+from harness.files import ROOT, digest, file_digest
 
 # The wheel ships containers/ under a name that no other distribution has.
 FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"

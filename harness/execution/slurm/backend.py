@@ -1,10 +1,11 @@
 """Marks a backend's jobs for the cluster."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.execution.backend import Backend, Running
 from harness.execution.job import Job, Resources
-from harness.execution.placement import Placement
+from harness.execution.options import RunOptions
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,9 @@ class OnSlurm:
     """The scheduler submits these jobs, and `start` is called on a node."""
 
     inner: Backend
-    placement: Placement
+    options: RunOptions
+    code: Path
+    """The copy of the project that a node runs."""
 
     @property
     def name(self) -> str:

@@ -13,8 +13,8 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, JobPaths
 
 from harness.errors import InputError
-from harness.execution.code import ROOT
-from harness.execution.placement import Placement
+from harness.execution.local import python_path
+from harness.execution.options import RunOptions
 from harness.execution.slurm.node import NodeJob
 
 NAME = "mvi-zoo"
@@ -55,23 +55,22 @@ class State:
         return TOO_MUCH if hopeless else CAUSES.get(self.name)
 
 
-def submit(jobs: Sequence[NodeJob], placement: Placement, folder: Path) -> list[str]:
+def submit(jobs: Sequence[NodeJob], options: RunOptions, code: Path, folder: Path) -> list[str]:
     """One array of jobs with equal needs. Returns their ids."""
     executor = submitit.SlurmExecutor(folder)
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     executor.update_parameters(
         job_name=NAME,
-        partition=placement.partition,
+        partition=options.partition,
         time=math.ceil(jobs[0].time_limit_s / 60),
         cpus_per_task=jobs[0].threads,
-        mem=f"{math.ceil(placement.memory * 1024)}M" if placement.memory else None,
-        gres=f"gpu:{placement.gpus}" if jobs[0].gpu else None,
-        array_parallelism=placement.jobs or len(jobs),
+        mem=f"{math.ceil(options.memory * 1024)}M" if options.memory else None,
+        gres=f"gpu:{options.gpus}" if jobs[0].gpu else None,
+        array_parallelism=options.jobs or len(jobs),
         signal_delay_s=0,  # submitit's early warning would end the job before its time.
         wckey=None,
         use_srun=False,
         stderr_to_stdout=True,
-        setup=[f"export PYTHONPATH={shlex.quote(path)}"],
+        setup=[f"export PYTHONPATH={shlex.quote(python_path(code))}"],
         # Python puts the working folder on its path, and the user's may hold a `zoo` or `harness`.
         additional_parameters={"chdir": folder},
     )

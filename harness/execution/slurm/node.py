@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.execution.backend import Backend
-from harness.execution.group import NO_RESULT
 from harness.execution.hardware import visible_gpus
 from harness.execution.job import Job, Resources
 from harness.execution.store import Store, Task
-from harness.files import write_json
+from harness.files import json_text, write_file
 
 POLL_S = 0.1
 
@@ -20,7 +20,7 @@ POLL_S = 0.1
 @dataclass(frozen=True)
 class NodeJob:
     store: Store
-    tasks: Sequence[Task]
+    tasks: Sequence[Task[Any, Any]]
     backend: Backend
     threads: int
     time_limit_s: float
@@ -34,23 +34,20 @@ class NodeJob:
         job = Job(self.store, self.tasks)
         while not job.claim():
             time.sleep(1)
-        if all(task.done for task in self.tasks):  # by another run, meanwhile
+        if not job.undone:  # done by another run, meanwhile
             return
         gpus = ",".join(visible_gpus()) if self.gpu else ""
         job.lay_out(self_contained=self.backend.image_id is not None)
-        started = time.monotonic()
         running = self.backend.start(job, Resources(self.threads, self.time_limit_s, gpus or None))
         try:
             while not (ended := running.poll()):
                 time.sleep(POLL_S)
-            reason = ended.cause or job.error() or NO_RESULT
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             running.stop()
-            provenance = {"backend": self.backend.name, "image": self.backend.image_id, "slurm_job": _own_id()}
-            job.collect(provenance | {"job_seconds": time.monotonic() - started})
-        if not all(task.done for task in self.tasks):
-            write_json(self.failure, job.redact(reason))
+            reason = job.collect(backend=self.backend.name, image=self.backend.image_id, slurm_job=_own_id())
+        if job.undone:
+            write_file(self.failure, json_text(job.redact(ended.cause or reason)))
 
 
 def _leave(number: int, _: object) -> None:

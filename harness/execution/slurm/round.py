@@ -16,9 +16,9 @@ from harness.execution.progress import Bars
 from harness.execution.slurm import cluster
 from harness.execution.slurm.backend import OnSlurm
 from harness.execution.slurm.node import NodeJob
-from harness.execution.slurm.ticket import Ticket
+from harness.execution.slurm.submission import Submission
 from harness.execution.store import Store
-from harness.files import write_text
+from harness.files import write_file
 
 POLL_S = 0.5
 MAX_ASK_EVERY_S = 30
@@ -29,11 +29,10 @@ FILES_DELAY_S = 75
 class SlurmRound:
     def __init__(self, store: Store, groups: Sequence[Group]) -> None:
         self.store, self.groups = store, groups
-        self.open = [ticket for group in groups for ticket in Ticket.of(store, group)]
+        self.open = [Submission(store, group, batch) for group in groups for batch in group.batches()]
         self.failures: dict[Group, Failure] = {}
-        self.silent_since: dict[Ticket, float] = {}
-        self.done: Counter[str] = Counter()
-        self.bars = Bars(Counter(ticket.group.title for ticket in self.open for _ in ticket.job.tasks))
+        self.silent_since: dict[Submission, float] = {}
+        self.bars = Bars(Counter(submission.group.title for submission in self.open for _ in submission.job.tasks))
 
     def run(self) -> dict[Group, Failure]:
         if not self.open:
@@ -51,31 +50,38 @@ class SlurmRound:
         return self.failures
 
     def _pick_up(self, states: Mapping[str, cluster.State]) -> None:
-        for ticket in self.open:
-            if ticket.id not in states or not states[ticket.id].alive or states[ticket.id].name == "COMPLETING":
-                ticket.discard()
-        if found := sum(bool(ticket.id) for ticket in self.open):
+        for submission in self.open:
+            if (
+                submission.id not in states
+                or not states[submission.id].alive
+                or states[submission.id].name == "COMPLETING"
+            ):
+                submission.discard()
+        if found := sum(bool(submission.id) for submission in self.open):
             say(f"Picked up {count(found, 'Slurm job')} from an earlier run.")
 
     def _submit(self, group: Group) -> None:
-        tickets = [ticket for ticket in self.open if ticket.group is group and not ticket.id]
-        if not tickets:
+        submissions = [submission for submission in self.open if submission.group is group and not submission.id]
+        if not submissions:
             return
-        placement = cast(OnSlurm, group.backend).placement
+        backend = cast(OnSlurm, group.backend)
         jobs = [
-            NodeJob(self.store, t.job.tasks, group.backend, placement.cpus, group.time_limit_s, group.gpu, t.failure)
-            for t in tickets
+            NodeJob(self.store, t.job.tasks, backend, backend.options.cpus, group.time_limit_s, group.gpu, t.failure)
+            for t in submissions
         ]
         array = Path(tempfile.mkdtemp(dir=self.store.area("slurm"), prefix="array-"))
         try:
             with uninterrupted():
-                for ticket, job_id in zip(tickets, cluster.submit(jobs, placement, array), strict=True):
-                    ticket.issue(job_id, array)
+                for submission, job_id in zip(
+                    submissions, cluster.submit(jobs, backend.options, backend.code, array), strict=True
+                ):
+                    submission.issue(job_id, array)
         except cluster.Refused as error:
             untrusted.remove(array)
-            self._fail(tickets[0], f"Slurm refused its jobs: {error}")
+            self._fail(submissions[0], f"Slurm refused its jobs: {error}")
         else:
-            say(f"{group.title}: {count(len(tickets), 'job')} submitted to Slurm as {tickets[0].id.split('_')[0]}.")
+            array_id = submissions[0].id.split("_")[0]
+            say(f"{group.title}: {count(len(submissions), 'job')} submitted to Slurm as {array_id}.")
 
     def _wait(self) -> None:
         started = next_question = time.monotonic()
@@ -88,17 +94,11 @@ class SlurmRound:
             self._count()
 
     def _count(self) -> None:
-        for ticket in [ticket for ticket in self.open if ticket.done]:
-            self.open.remove(ticket)
-            ticket.discard()
-            title = ticket.group.title
-            self.done[title] += len(ticket.job.tasks)
-            self.bars.update(title, self.done[title])
-            if self.done[title] == self.bars.totals[title]:
-                self.bars.finish(title, failed=False)
-        for title in {ticket.group.title for ticket in self.open}:
-            if under_way := sum(ticket.job.progress() for ticket in self.open if ticket.group.title == title):
-                self.bars.update(title, self.done[title] + under_way)
+        for submission in [submission for submission in self.open if not submission.job.undone]:
+            self.open.remove(submission)
+            submission.discard()
+            self.bars.add(submission.group.title, len(submission.job.tasks))
+        self.bars.show((own.group.title, done) for own in self.open if (done := own.job.progress()))
 
     def _look_for_failures(self) -> None:
         try:
@@ -106,34 +106,37 @@ class SlurmRound:
         except InputError as error:  # The jobs outlive a restart of the controller.
             say(f"{error}. Still waiting.", "yellow")
             return
-        for ticket in list(self.open):
-            if ticket in self.open and not ticket.done and (reason := self._reason(ticket, states.get(ticket.id))):
-                self._fail(ticket, reason)
+        for submission in list(self.open):
+            if (
+                submission in self.open
+                and submission.job.undone
+                and (reason := self._reason(submission, states.get(submission.id)))
+            ):
+                self._fail(submission, reason)
 
-    def _reason(self, ticket: Ticket, state: cluster.State | None) -> str | None:
+    def _reason(self, submission: Submission, state: cluster.State | None) -> str | None:
         if state and (state.cause or state.alive):
             return state.cause
-        if reason := untrusted.read_json(ticket.failure):
+        if reason := untrusted.read_json(submission.failure):
             return str(reason)
-        waited = time.monotonic() - self.silent_since.setdefault(ticket, time.monotonic())
+        waited = time.monotonic() - self.silent_since.setdefault(submission, time.monotonic())
         if (state and state.name == "FAILED") or waited > FILES_DELAY_S:
             return "its Slurm job ended without a result; the nodes need this Python and the cache at the same paths"
         return None
 
-    def _fail(self, ticket: Ticket, reason: str) -> None:
-        job, group = ticket.job, ticket.group
-        own_log = cluster.own_log(ticket.array, ticket.id)
+    def _fail(self, submission: Submission, reason: str) -> None:
+        job, group = submission.job, submission.group
+        own_log = cluster.own_log(submission.array, submission.id)
         printed = own_log.read_text(errors="replace") if own_log.is_file() else ""
         self._cancel([other for other in self.open if other.group is group])
         earlier = job.log.read_text(errors="replace") if job.log.is_file() else ""
-        write_text(job.log, job.redact(earlier + printed))
-        undone = next((task for task in job.tasks if not task.done), job.tasks[0])
-        self.failures[group] = Failure(job.redact(reason), undone, job.log)
+        write_file(job.log, job.redact(earlier + printed))
+        self.failures[group] = Failure(job.redact(reason), job.undone or job.tasks[0], job.log)
         self.bars.finish(group.title, failed=True)
 
-    def _cancel(self, tickets: Sequence[Ticket]) -> None:
+    def _cancel(self, submissions: Sequence[Submission]) -> None:
         with uninterrupted():
-            cluster.cancel({ticket.id for ticket in tickets if ticket.id})
-            for ticket in tickets:
-                ticket.discard()
-        self.open = [ticket for ticket in self.open if ticket not in tickets]
+            cluster.cancel({submission.id for submission in submissions if submission.id})
+            for submission in submissions:
+                submission.discard()
+        self.open = [submission for submission in self.open if submission not in submissions]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from harness.privacy import LEAST_PATIENTS
 from harness.report.document import privacy
 from harness.report.document.blocks import Block, Table, p_text
-from harness.report.document.privacy import LEAST_PATIENTS
-from harness.report.document.source import Patients, Run
+from harness.results.folder import Run
+from harness.results.records import Patient
 from harness.stats.groups import Verdict, compare_counts, compare_numbers
 
 Groups = Mapping[str, Sequence[int]]
@@ -31,25 +32,30 @@ def blocks(run: Run) -> Iterator[Block]:
 
 
 def _tables(run: Run) -> Iterator[Table]:
-    for name, who, patients in (("cohort", "Cross-validated", run.internal), ("external", "External", run.external)):
+    everyone, external = run.cohort.patients, run.cohort.group(external=True)
+    internal = run.cohort.group(external=False)
+    for name, who, patients in (("cohort", "Cross-validated", internal), ("external", "External", external)):
         if patients and (variables := _variables(patients)):
-            groups = {t: np.flatnonzero(patients.labels == y).tolist() for t, y in (("Negative", 0), ("Positive", 1))}
+            groups = {
+                t: [i for i, p in enumerate(patients) if p.label == y] for y, t in enumerate(("Negative", "Positive"))
+            }
             yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
-    if len(sites := privacy.sites(run.everyone)) > 1:
-        label = ("Label", ["positive" if y else "negative" for y in run.everyone.labels])
-        external = set(run.external.column("site"))
-        sites = {f"{site}, external" if site in external else site: who for site, who in sites.items()}
-        yield _table("cohort_by_site", "All included patients by site.", [label, *_variables(run.everyone)], sites)
+    if len(sites := privacy.sites(everyone)) > 1:
+        label = ("Label", ["positive" if patient.label else "negative" for patient in everyone])
+        sites = {site + ", external" * any(p.site == site for p in external): who for site, who in sites.items()}
+        yield _table("cohort_by_site", "All included patients by site.", [label, *_variables(everyone)], sites)
 
 
-def _variables(patients: Patients) -> list[Variable]:
-    measured = {"Largest diameter (mm)": "diameter_mm", "Volume (ml)": "volume_ml"}
-    found = [(title, values) for title, key in measured.items() if any(values := patients.column(key))]
-    if max(lesions := patients.column("lesions")) > 1:
-        found.append(("Lesions", ["one" if number == 1 else "several" for number in lesions]))
-    clinical = patients.column("clinical")
-    for name in clinical[0]:
-        values = [None if isinstance(v := own[name], float) and not isfinite(v) else v for own in clinical]
+def _variables(patients: Sequence[Patient]) -> list[Variable]:
+    measured = {
+        "Largest diameter (mm)": [p.diameter_mm for p in patients],
+        "Volume (ml)": [p.volume_ml for p in patients],
+    }
+    found: list[Variable] = [(title, values) for title, values in measured.items() if any(values)]
+    if any(patient.lesions > 1 for patient in patients):
+        found.append(("Lesions", ["one" if patient.lesions == 1 else "several" for patient in patients]))
+    for name in patients[0].clinical:
+        values = [None if isinstance(v := p.clinical[name], float) and not isfinite(v) else v for p in patients]
         if len(set(values) - {None}) <= 2:  # A code such as 0/1, of which a median says little.
             values = [f"{v:g}" if isinstance(v, int | float) else v for v in values]
         found.append((name, values))

@@ -5,35 +5,30 @@ from collections.abc import Iterator
 from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table, p_text
-from harness.report.document.source import Run
-from harness.report.results import ALPHA, BASELINE
+from harness.results.folder import Run
+from harness.results.schema import ALPHA, BASELINE
 
 
 def blocks(run: Run) -> Iterator[Block]:
-    if not (pairs := run.results["comparisons"]):
+    if not (pairs := run.results.comparisons):
         return
     yield (
         "Differences are taken within each fold, on the same patients. The p-values are adjusted by Holm's method "
         f"over {count(len(pairs), 'pair')}; the intervals are not, so one may exclude 0 while its p is above {ALPHA}."
     )
-    if BASELINE in run.entries:
+    if any(row.name == BASELINE for row in run.rows):
         yield _against(run, BASELINE, "difference_from_size", "Each entry against tumour size.")
-    if (best := run.rows[0]["name"]) != BASELINE:
+    if (best := run.rows[0].name) != BASELINE:
         yield _against(run, best, "difference_from_best", "Each entry against the one with the highest AUC.")
-    keys = ("first", "second", "difference", "ci_low", "ci_high", "p", "p_holm")
     header = ["First", "Second", "First − second", "CI low", "CI high", "p", "Holm p"]
-    rows = [[pair[key] for key in keys] for pair in pairs]
+    rows = [list(dict(pair).values()) for pair in pairs]
     yield Table("differences", "Every pair.", header, rows, {"p": p_text, "Holm p": p_text}, folded=len(rows) > 10)
 
 
 def _against(run: Run, reference: str, name: str, caption: str) -> Chart:
-    found = {}
-    for pair in run.results["comparisons"]:
-        if pair["second"] == reference:
-            found[pair["first"]] = (pair["difference"], pair["ci_low"], pair["ci_high"], pair["p_holm"])
-        elif pair["first"] == reference:
-            found[pair["second"]] = (-pair["difference"], -pair["ci_high"], -pair["ci_low"], pair["p_holm"])
-    names = [entry for entry in run.entries if entry in found]
+    pairs = (pair for own in run.results.comparisons for pair in (own, own.reversed()))
+    found = {p.first: (p.difference, p.ci_low, p.ci_high, p.p_holm) for p in pairs if p.second == reference}
+    names = [row.name for row in run.rows if row.name in found]
     rows = [found[entry] for entry in names]
     intervals = [charts.Interval(value, low, high, p >= ALPHA) for value, low, high, p in rows]
     remarks = [f"{value:+.3f} ({low:+.2f} to {high:+.2f}), Holm p {p_text(p)}" for value, low, high, p in rows]

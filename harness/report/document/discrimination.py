@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.ticker import NullLocator
 
 from harness.console import duration
+from harness.privacy import without_paths
 from harness.report import leaderboard
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.privacy import without_paths
-from harness.report.document.source import Record, Run
+from harness.results.folder import Run
+from harness.results.schema import Scored, Unscored
 from harness.stats.curves import mean_roc, roc
 
-INTERVAL = ("auc", "ci_low", "ci_high")
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
 TIME_TICKS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 36000, 360000, 3600000)
 
@@ -24,35 +24,35 @@ def blocks(run: Run) -> Iterator[Block]:
     else:
         yield _forest(run)
     rows = [
-        [row.get("rank"), row["name"], row["status"], *(row[key] for key in INTERVAL), _notes(row)]
-        for row in run.results["entries"]
+        [getattr(row, "rank", None), row.name, row.status, row.auc, row.ci_low, row.ci_high, _notes(row)]
+        for row in run.results.entries
     ]
     yield Table("auc", "All entries.", ["#", "Entry", "Status", *INTERVAL_TITLES, "Notes"], rows)
     if run.rows:
         yield from (_other_intervals(run), _roc(run), _runtime(run))
 
 
-def auc_label(row: Record) -> str:
-    return row["name"] + (" (quick)" if row["reduced"] else "")
+def auc_label(row: Scored) -> str:
+    return row.name + (" (quick)" if row.reduced else "")
 
 
-def _notes(row: Record) -> str:
+def _notes(row: Scored | Unscored) -> str:
     # An exception's message may quote a patient's values.
-    return "the reason is in results.json" if row["status"] == "failed" else without_paths(leaderboard.notes(row))
+    return "the reason is in results.json" if row.status == "failed" else without_paths(leaderboard.notes(row))
 
 
 def _forest(run: Run) -> Chart:
     names = [auc_label(row) for row in run.rows]
-    intervals = [charts.Interval(r["auc"], r["ci_low"], r["ci_high"], r["tied_with_best"]) for r in run.rows]
-    remarks = [leaderboard.auc_text(row) for row in run.rows]
+    intervals = [charts.Interval(r.auc, r.ci_low, r.ci_high, r.tied_with_best) for r in run.rows]
+    remarks = [str(row) for row in run.rows]
     title = "● not distinguishable from the best;  ○ below the best" if len(names) > 1 else ""
     figure = charts.forest(names, [(title, intervals)], "AUC, mean over folds (95% CI)", 0.5, remarks)
     caption = "Cross-validated AUCs. The dotted line is chance."
-    if ceiling := run.results["true_risk"]:
-        figure.axes[0].axvline(ceiling["auc"], color=charts.GREY, linestyle="--", linewidth=0.8)
-        figure.axes[0].set_xlim(right=max(figure.axes[0].get_xlim()[1], ceiling["auc"] + 0.02))
+    if ceiling := run.results.true_risk:
+        figure.axes[0].axvline(ceiling.auc, color=charts.GREY, linestyle="--", linewidth=0.8)
+        figure.axes[0].set_xlim(right=max(figure.axes[0].get_xlim()[1], ceiling.auc + 0.02))
         figure.axes[0].set_xlabel("AUC, mean over folds (95% CI); dashed: the true risk")
-        caption += f" The dashed one is the true risk, {leaderboard.auc_text(ceiling)}: only luck does better."
+        caption += f" The dashed one is the true risk, {ceiling}: only luck does better."
     return Chart("forest", caption, figure)
 
 
@@ -60,25 +60,24 @@ def _other_intervals(run: Run) -> Table:
     header = ["Entry", "Pooled AUC", "DeLong low", "DeLong high", "Nadeau–Bengio low", "Nadeau–Bengio high"]
     rows = [
         [
-            row["name"],
-            *(row["pooled_delong"][key] for key in INTERVAL),
-            *((row["nadeau_bengio"] or {}).get(key) for key in INTERVAL[1:]),
-            *row["fold_aucs"],
+            row.name,
+            *dict(row.pooled_delong).values(),
+            *((own.ci_low, own.ci_high) if (own := row.nadeau_bengio) else (None, None)),
+            *row.fold_aucs,
         ]
         for row in run.rows
     ]
     caption = "Other intervals, and each fold's AUC. The pooled DeLong interval is too narrow for cross-validation."
-    folds = [f"Fold {fold}" for fold in np.unique(run.internal.folds)]
+    folds = [f"Fold {fold}" for fold in range(run.results.folds)]
     return Table("auc_by_fold", caption, [*header, *folds], rows, folded=True)
 
 
 def _roc(run: Run) -> Chart:
-    labels, folds = run.internal.labels, run.internal.folds
-    titles = [charts.panel_title(row["name"], f"AUC {leaderboard.auc_text(row)}") for row in run.rows]
+    titles = [charts.panel_title(row.name, f"AUC {row}") for row in run.rows]
     figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
     points: list[Sequence[object]] = []
-    for panel, (name, scores) in zip(panels, run.scores.items(), strict=True):
-        curves = [roc(labels[folds == fold], scores[folds == fold]) for fold in np.unique(folds)]
+    for panel, (name, own) in zip(panels, run.scores().items(), strict=True):
+        curves = [roc(own.labels[own.folds == k], own.probabilities[own.folds == k]) for k in np.unique(own.folds)]
         for curve in curves:
             panel.plot(*curve, color=charts.PALE, linewidth=0.7)
         charts.unit_square(panel)
@@ -90,12 +89,12 @@ def _roc(run: Run) -> Chart:
 
 
 def _runtime(run: Run) -> Chart:
-    patients, folds = run.results["patients"], run.results["folds"]
+    patients, folds = run.results.patients, run.results.folds
     parts = [
         (
-            patients * row["prepare_seconds_per_patient"],
-            folds * row["train_seconds_per_fold"],
-            patients * row["predict_seconds_per_patient"],
+            patients * row.prepare_seconds_per_patient,
+            folds * row.train_seconds_per_fold,
+            patients * row.predict_seconds_per_patient,
         )
         for row in run.rows
     ]
@@ -104,7 +103,7 @@ def _runtime(run: Run) -> Chart:
     panel = figure.add_subplot(xscale="log", xlabel="Time for the whole cross-validation", ylabel="AUC")
     panel.set_xticks(TIME_TICKS, [duration(tick).replace(".0", "") for tick in TIME_TICKS])
     panel.xaxis.set_minor_locator(NullLocator())
-    aucs = [row["auc"] for row in run.rows]
+    aucs = [row.auc for row in run.rows]
     panel.set(xlim=(min(seconds) / 10, max(seconds) * 10), ylim=(min(0.5, *aucs) - 0.03, max(0.5, *aucs) + 0.03))
     panel.axhline(0.5, color=charts.GREY, linestyle=":", linewidth=0.8)
     panel.plot(seconds, aucs, "o", color=charts.BLUE, markersize=5, zorder=4)
@@ -113,17 +112,15 @@ def _runtime(run: Run) -> Chart:
         place = (1.05, 1 - (index + 0.5) / len(seconds))
         line = {"arrowstyle": "-", "color": charts.PALE, "relpos": (0, 0.5), "linewidth": 0.7, "shrinkB": 0}
         text = charts.label(f"{auc_label(row)}, {duration(x)}", 42)
-        panel.annotate(text, (x, row["auc"]), place, textcoords="axes fraction", va="center", arrowprops=line)
+        panel.annotate(text, (x, row.auc), place, textcoords="axes fraction", va="center", arrowprops=line)
     header = ["Entry", "AUC", "Prepare (s)", "Train (s)", "Predict (s)", "Peak memory (MB)", "Processor"]
-    rows = [
-        (r["name"], r["auc"], *t, r["peak_memory_mb"], r["processor"]) for r, t in zip(run.rows, parts, strict=True)
-    ]
+    rows = [(r.name, r.auc, *t, r.peak_memory_mb, r.processor) for r, t in zip(run.rows, parts, strict=True)]
     caption = (
         "AUC against runtime: preparing every patient, training every fold and predicting, one after another. "
         "Work that entries share counts in full for each."
     )
-    if len({(row["processor"], row["threads"]) for row in run.rows}) > 1:
+    if len({(row.processor, row.threads) for row in run.rows}) > 1:
         caption += " The entries ran on different hardware or threads, so their times do not compare directly."
-    if resumed := [row["name"] for row in run.rows if row["resumed"]]:
+    if resumed := [row.name for row in run.rows if row.resumed]:
         caption += f" Resumed, so slower than shown: {', '.join(resumed)}."
     return Chart("runtime", caption, figure, Table("runtime", "", header, rows))

@@ -5,32 +5,32 @@ from collections.abc import Iterator, Sequence
 from harness.report import leaderboard
 from harness.report.document import charts, probabilities
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.discrimination import INTERVAL, INTERVAL_TITLES
-from harness.report.document.source import Run
+from harness.report.document.discrimination import INTERVAL_TITLES
+from harness.results.folder import Run
 from harness.stats.curves import roc
 
 
 def blocks(run: Run) -> Iterator[Block]:
-    external = run.results.get("external")
-    if not (external and external["entries"]):
+    external = run.results.external
+    if not (external and external.entries):
         return
     # In the order of the cross-validation: picking the best here would spend the external patients.
-    by_name = {row["name"]: row for row in external["entries"]}
-    rows = [by_name[name] for name in run.entries]
-    labels, scores = run.external.labels, {name: run.external.scores(entry) for name, entry in run.entries.items()}
+    by_name = {row.name: row for row in external.entries}
+    rows = [by_name[row.name] for row in run.rows]
+    labels, scores = probabilities.columns(run, external=True)
     yield (
         f"{leaderboard.external_heading(external)} That model was trained on all cross-validated patients. "
         "The entries keep their cross-validated order."
     )
-    intervals = [charts.Interval(row["auc"], row["ci_low"], row["ci_high"]) for row in rows]
-    remarks = [leaderboard.auc_text(row) for row in rows]
+    intervals = [charts.Interval(row.auc, row.ci_low, row.ci_high) for row in rows]
+    remarks = [str(row) for row in rows]
     yield Chart(
         "external_forest",
         "AUCs on the external sites.",
         charts.forest(list(scores), [("", intervals)], "External AUC (DeLong 95% CI)", 0.5, remarks),
-        Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[row[k] for k in ("name", *INTERVAL)] for row in rows]),
+        Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[r.name, r.auc, r.ci_low, r.ci_high] for r in rows]),
     )
-    titles = [charts.panel_title(row["name"], f"AUC {leaderboard.auc_text(row)}") for row in rows]
+    titles = [charts.panel_title(row.name, f"AUC {row}") for row in rows]
     figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
     points: list[Sequence[object]] = []
     for panel, (name, own) in zip(panels, scores.items(), strict=True):

@@ -7,9 +7,9 @@ from scipy.stats import false_discovery_control
 from harness.console import count
 from harness.files import read_json
 from harness.report.document.blocks import Block, Table, p_text
-from harness.report.document.source import Run
-from harness.report.results import ALPHA
-from harness.report.stored import association_path
+from harness.results.folder import Run
+from harness.results.records import CohortRecord, EntryRecord
+from harness.results.schema import ALPHA
 
 SHOWN = 15
 HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")
@@ -18,9 +18,10 @@ HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")
 def blocks(run: Run) -> Iterator[Block]:
     # Entries with the same settings for a feature share one test of it.
     sources: dict[tuple[str, float, float, int], list[str]] = {}
-    for source, record in (("the table", run.cohort), *sorted(run.entries.items())):
-        for key in record.get("feature_sets", ()):
-            if not (path := association_path(run.path, key)).exists():
+    records: dict[str, CohortRecord | EntryRecord] = {"the table": run.cohort, **run.entries}
+    for source, record in records.items():
+        for key in record.feature_sets:
+            if not (path := run.association_path(key)).exists():
                 yield f"The features of {source} are left out: run it again to add them."
                 break
             for name, test in read_json(path).items():

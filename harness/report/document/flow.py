@@ -7,18 +7,22 @@ from matplotlib.figure import Figure
 from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.source import Patients, Run
+from harness.results.folder import Run
+from harness.results.records import Patient
 
 
 def blocks(run: Run) -> Iterator[Block]:
-    excluded = run.results["exclusions"]
-    listed = len(run.everyone) + sum(excluded.values())
-    groups = {"Included": run.everyone, f"Cross-validated in {run.results['folds']} folds": run.internal}
-    groups |= {"External sites": run.external} if run.external else {}
+    excluded = run.results.exclusions
+    listed, external = len(run.cohort.patients) + sum(excluded.values()), run.cohort.group(external=True)
+    groups = {
+        "Included": run.cohort.patients,
+        f"Cross-validated in {run.results.folds} folds": run.cohort.group(external=False),
+    }
+    groups |= {"External sites": external} if external else {}
     rows = [
         ("In the table", listed, None),
         *((f"Excluded: {reason}", number, None) for reason, number in excluded.items()),
-        *((name, len(group), int(group.labels.sum())) for name, group in groups.items()),
+        *((name, len(group), sum(p.label for p in group)) for name, group in groups.items()),
     ]
     yield Chart(
         "flow",
@@ -28,7 +32,7 @@ def blocks(run: Run) -> Iterator[Block]:
     )
 
 
-def _diagram(listed: int, excluded: dict[str, int], groups: dict[str, Patients]) -> Figure:
+def _diagram(listed: int, excluded: dict[str, int], groups: dict[str, list[Patient]]) -> Figure:
     gap = 0.6 + 0.16 * len(excluded)  # One unit is an inch.
     figure = charts.blank(gap + 2.3, 6.5)
     panel = figure.add_subplot(xlim=(0, 6.5), ylim=(gap + 2, 0))
@@ -46,5 +50,5 @@ def _diagram(listed: int, excluded: dict[str, int], groups: dict[str, Patients])
     places = [(2, included), (2, included + 0.9), (4.7, included + 0.9)]
     for (x, y), (name, group) in zip(places, groups.items(), strict=False):
         panel.plot([2, x, x], [included, included, y], color=charts.GREY, linewidth=0.8)
-        box(x, y, f"{name}\n{count(len(group), 'patient')}, {group.labels.sum()} positive")
+        box(x, y, f"{name}\n{count(len(group), 'patient')}, {sum(p.label for p in group)} positive")
     return figure

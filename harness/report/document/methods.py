@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 
 from harness.console import count
+from harness.privacy import without_paths
 from harness.report.document.blocks import Block, Table
-from harness.report.document.privacy import without_paths
-from harness.report.document.source import Record, Run
+from harness.results.folder import Run
+from harness.results.schema import Scored
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -18,22 +19,22 @@ def blocks(run: Run) -> Iterator[Block]:
     header = ["Entry", "Budget", "Images", "Settings", "Pretrained", "Ran on", "Code"]
     rows = [
         [
-            row["name"],
-            row["budget"],
-            ", ".join(row["images"]) or None,
-            without_paths(", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in row["settings"].items()))
+            row.name,
+            row.budget,
+            ", ".join(row.images) or None,
+            without_paths(", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in row.settings.items()))
             or None,
-            without_paths(", ".join(row["pretrained"].values())) or None,
-            f"{row['processor']} ({row['device']}, {row['backend']})",
-            row["code"][:12],
+            without_paths(", ".join(row.pretrained.values())) or None,
+            f"{row.processor} ({row.device}, {row.backend})",
+            row.code[:12],
         ]
         for row in run.rows
     ]
     yield Table("settings", "Each entry's settings.", header, rows, folded=True)
     users: dict[tuple[str, str], list[str]] = {}
     for row in run.rows:
-        for library in row["versions"].items():
-            users.setdefault(library, []).append(row["name"])
+        for library in row.versions.items():
+            users.setdefault(library, []).append(row.name)
     yield f"Libraries that the entries' code used: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
     versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
     yield Table("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
@@ -41,41 +42,41 @@ def blocks(run: Run) -> Iterator[Block]:
 
 def _design(run: Run) -> Iterator[str]:
     results = run.results
-    kind = "synthetic patient" if results["synthetic"] else "patient"
+    kind = "synthetic patient" if results.synthetic else "patient"
     yield (
-        f"The outcome was “{results['outcome']}”. With mvi-zoo {results['mvi_zoo']}, "
-        f"{count(results['patients'], kind)} ({results['positives']} positive) were split by patient into "
-        f"{results['folds']} folds,"
+        f"The outcome was “{results.outcome}”. With mvi-zoo {results.mvi_zoo}, "
+        f"{count(results.patients, kind)} ({results.positives} positive) were split by patient into "
+        f"{results.folds} folds,"
     )
-    pinned = run.cohort.get("pinned_folds")
-    strata = "label and site" if len(set(run.internal.column("site"))) > 1 else "label"
-    yield "as the cohort's table specified." if pinned else f"stratified by {strata} (seed {results['seed']})."
-    if excluded := results["exclusions"]:
+    pinned = run.cohort.pinned_folds
+    strata = "label and site" if len({patient.site for patient in run.cohort.group(external=False)}) > 1 else "label"
+    yield "as the cohort's table specified." if pinned else f"stratified by {strata} (seed {results.seed})."
+    if excluded := results.exclusions:
         yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
     yield "Every entry had the same folds, and was fitted and tuned on each fold's training patients alone."
-    if results["lesions"] > results["patients"]:
+    if results.lesions > results.patients:
         yield (
-            f"The patients had {results['lesions']} lesions; a patient was positive if any lesion was, and was scored "
+            f"The patients had {results.lesions} lesions; a patient was positive if any lesion was, and was scored "
             "by the highest probability."
         )
-    if any(row["registration"] for row in run.rows):
+    if any(row.registration for row in run.rows):
         yield "Images without a mask of their own were rigidly registered to the image on which the mask was drawn."
-    if run.external:
+    if results.external:
         yield (
-            f"A further {count(len(run.external), 'patient')} from external sites took no part in this, and were "
-            "scored once by a model trained on all the others."
+            f"A further {count(results.external.patients, 'patient')} from external sites took no part in this, "
+            "and were scored once by a model trained on all the others."
         )
 
 
-def _entry(row: Record) -> str:
+def _entry(row: Scored) -> str:
     details = [
-        row["name"],
-        row.get("citation"),
-        row.get("inputs") and f"on {row['inputs']}",
-        row["reduced"] and "with reduced settings",
-        row["adapted"] and f"adapted: {row['adapted']}",
+        row.name,
+        row.citation,
+        row.inputs and f"on {row.inputs}",
+        "with reduced settings" * row.reduced,
+        row.adapted and f"adapted: {row.adapted}",
     ]
-    return f"{row['title']} ({', '.join(filter(None, details))})"
+    return f"{row.title} ({', '.join(filter(None, details))})"
 
 
 def _statistics(run: Run) -> Iterator[str]:
@@ -85,16 +86,16 @@ def _statistics(run: Run) -> Iterator[str]:
         "calibration by simulation, not a published method. Where a fold has too few patients of a class, or the "
         "scores have no variance, it is a score interval on Hanley and McNeil's variance."
     )
-    if pairs := len(run.results["comparisons"]):
+    if pairs := len(run.results.comparisons):
         yield (
             "Entries were compared by the same variance rule on within-fold AUC differences, with Holm's correction "
             f"over {count(pairs, 'pair')}."
         )
-    if run.external:
+    if run.results.external:
         yield "External AUCs have the ordinary DeLong interval."
     yield (
         "Threshold metrics (at 0.5), calibration and net benefit (Vickers and Elkin 2006) use the pooled held-out "
         "probabilities."
     )
-    if unscored := [f"{r['name']} ({r['status']})" for r in run.results["entries"] if r["status"] != "ok"]:
+    if unscored := [f"{r.name} ({r.status})" for r in run.results.entries if r.status != "ok"]:
         yield f"Not scored: {', '.join(unscored)}."

@@ -8,8 +8,8 @@ from typing import Any
 
 from harness.report.document import privacy
 from harness.report.document.blocks import Block, Table
-from harness.report.document.source import Run
 from harness.report.leaderboard import segmented_region
+from harness.results.folder import Run
 
 SHOWN = 5
 SEGMENTATION = {
@@ -30,25 +30,25 @@ def blocks(run: Run) -> Iterator[Block]:
         caption = "The weight of each image or block of features, over the folds that had it."
         yield Table("weights", caption, ["Entry", "Record", "Input", "Folds", "Mean", "SD"], rows)
     if rows := [
-        [row["name"], segmented_region(row["segmentation"]), *map(row["segmentation"].get, SEGMENTATION)]
+        [row.name, segmented_region(row.segmentation), *map(row.segmentation.get, SEGMENTATION)]
         for row in run.rows
-        if row["segmentation"]
+        if row.segmentation
     ]:
         caption = (
             "Segmentation, as means over held-out scans. All but the foreground Dice and kappa count the background, "
             "which flatters a small lesion."
         )
         yield Table("segmentation", caption, ["Entry", "Region", *SEGMENTATION.values()], rows)
-    if rows := [[row["name"], shown(name), *values] for row in run.rows for name, values in row["counts"].items()]:
-        folds = [f"Fold {fold}" for fold in sorted(set(run.internal.column("fold")))]
+    if rows := [[row.name, shown(name), *values] for row in run.rows for name, values in row.counts.items()]:
+        folds = [f"Fold {fold}" for fold in range(run.results.folds)]
         formats = dict.fromkeys(folds, "{:g}".format)
         yield Table("recorded", "Other numbers recorded.", ["Entry", "Record", *folds], rows, formats, folded=True)
 
 
 def _selections(run: Run, shown: Callable[[str], str]) -> Iterator[Block]:
     stability, top, every = [], [], []
-    for name, entry in run.entries.items():
-        recorded = [fold.get("selected_features") for fold in entry["fold_records"]]
+    for name in (row.name for row in run.rows):
+        recorded = [fold.get("selected_features") for fold in run.entries[name].fold_records]
         if not any(isinstance(own, list) for own in recorded):
             continue
         # A fold that recorded nothing is not a fold that chose nothing.
@@ -80,9 +80,9 @@ def _selections(run: Run, shown: Callable[[str], str]) -> Iterator[Block]:
 
 
 def _weights(run: Run, shown: Callable[[str], str]) -> Iterator[list[Any]]:
-    for name, entry in run.entries.items():
+    for name in (row.name for row in run.rows):
         found: dict[tuple[str, str], list[float]] = {}
-        for fold in entry["fold_records"]:
+        for fold in run.entries[name].fold_records:
             for record, weights in fold.items():
                 if record.endswith("_weights") and isinstance(weights, dict):
                     for key, weight in weights.items():

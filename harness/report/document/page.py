@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from harness.console import say
-from harness.files import write_csv
+from harness.files import csv_text, write_file
 from harness.report import leaderboard
 from harness.report.document import (
     charts,
@@ -26,7 +26,7 @@ from harness.report.document import (
     summary,
 )
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.source import Run
+from harness.results.folder import Run
 
 SECTIONS = {
     "What this cohort can and cannot show": summary.blocks,
@@ -46,9 +46,8 @@ MOST_ROWS = 500
 DPI = 300
 
 
-def render(folder: Path, exports: Path) -> str:
-    """Returns the page of the run in `folder`, and fills `exports` with the SVG, PNG and CSV files."""
-    run = Run.read(folder)
+def render(run: Run, exports: Path) -> str:
+    """Returns the page of the run, and fills `exports` with the SVG, PNG and CSV files."""
     numbers: Counter[type] = Counter()
     sections: dict[str, list[dict[str, Any]]] = {}
     with charts.house_style(), warnings.catch_warnings(record=True) as caught:
@@ -69,7 +68,7 @@ def render(folder: Path, exports: Path) -> str:
         title=leaderboard.title(run.results),
         heading=leaderboard.heading(run.results),
         doubts=leaderboard.doubts(run.results),
-        synthetic=run.results["synthetic"],
+        synthetic=run.results.synthetic,
         sections=sections,
         most_rows=MOST_ROWS,
     )
@@ -77,7 +76,7 @@ def render(folder: Path, exports: Path) -> str:
 
 def _export(block: Block, run: Run, exports: Path) -> dict[str, Any]:
     if isinstance(block, Table):
-        write_csv(exports / f"{block.name}.csv", block.header, block.rows)
+        write_file(exports / f"{block.name}.csv", csv_text(block.header, block.rows))
         return {"kind": "table", "table": block}
     if isinstance(block, Chart):
         if block.points:
@@ -88,8 +87,8 @@ def _export(block: Block, run: Run, exports: Path) -> dict[str, Any]:
 
 def _save(chart: Chart, run: Run, exports: Path) -> bytes:
     """A figure may be pasted anywhere, so it says by itself whose patients it shows."""
-    figure, synthetic = chart.figure, run.results["synthetic"]
-    source = charts.label(run.results["benchmark"], 24, 1) + ", external sites" * chart.name.startswith("external")
+    figure, synthetic = chart.figure, run.results.synthetic
+    source = charts.label(run.results.benchmark, 24, 1) + ", external sites" * chart.name.startswith("external")
     if synthetic:
         figure.suptitle(f"SYNTHETIC DATA: {source}", x=0.01, ha="left", size=8, weight="bold", color=charts.ORANGE)
     else:

@@ -8,8 +8,8 @@ from matplotlib.patches import Rectangle
 
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.source import Run
 from harness.report.leaderboard import NOTHING
+from harness.results.folder import Run
 from harness.stats import calibration
 from harness.stats.curves import net_benefit
 from harness.stats.metrics import THRESHOLD, classification_metrics, confusion
@@ -33,10 +33,15 @@ def blocks(run: Run) -> Iterator[Block]:
             "The intervals here take those probabilities as given, so they are too narrow. An entry that balances "
             "its classes in training overstates a rare outcome by design."
         )
-        yield _confusion(run.internal.labels, run.scores)
-        yield threshold_table(run.internal.labels, run.scores)
-        yield from calibration_blocks(run.internal.labels, run.scores)
-        yield decision_curves(run.internal.labels, run.scores)
+        labels, scores = columns(run)
+        yield from (_confusion(labels, scores), threshold_table(labels, scores))
+        yield from (*calibration_blocks(labels, scores), decision_curves(labels, scores))
+
+
+def columns(run: Run, *, external: bool = False) -> tuple[np.ndarray, Scores]:
+    """The patients' labels, and each entry's probabilities."""
+    scores = run.scores(external=external)
+    return scores[run.rows[0].name].labels, {name: own.probabilities for name, own in scores.items()}
 
 
 def threshold_table(labels: np.ndarray, scores: Scores, prefix: str = "") -> Table:

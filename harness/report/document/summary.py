@@ -7,9 +7,8 @@ from statistics import median
 
 from harness.console import count
 from harness.report.document.blocks import Block
-from harness.report.document.source import Record, Run
-from harness.report.leaderboard import auc_text
-from harness.report.results import ALPHA, BASELINE
+from harness.results.folder import Run
+from harness.results.schema import ALPHA, BASELINE, Scored
 from harness.stats.auc import fold_placements, paired_difference
 from harness.stats.power import POWER, detectable_difference
 
@@ -23,33 +22,33 @@ def blocks(run: Run) -> Iterator[Block]:
         yield "No entry was scored, so this report describes the cohort only."
 
 
-def _names(rows: Sequence[Record]) -> str:
-    return ", ".join(row["name"] for row in rows) or "none"
+def _names(rows: Sequence[Scored]) -> str:
+    return ", ".join(row.name for row in rows) or "none"
 
 
 def _findings(run: Run) -> Iterator[str]:
     best, *others = run.rows
     if others:
         yield (
-            f"The highest AUC is that of {best['name']}, {auc_text(best)}. The best of {len(run.rows)} is partly "
+            f"The highest AUC is that of {best.name}, {best}. The best of {len(run.rows)} is partly "
             "lucky, so expect less of it on new patients."
         )
-        tied = [row for row in others if row["tied_with_best"]]
+        tied = [row for row in others if row.tied_with_best]
         yield f"Not distinguishable from it: {_names(tied)}." + " That is no proof of equality." * bool(tied)
     else:
-        yield f"The AUC of {best['name']} is {auc_text(best)}."
-    yield f"Shown to beat chance, after Holm's correction: {_names([r for r in run.rows if r['above_chance']])}."
-    if BASELINE not in run.entries:
+        yield f"The AUC of {best.name} is {best}."
+    yield f"Shown to beat chance, after Holm's correction: {_names([r for r in run.rows if r.above_chance])}."
+    if all(row.name != BASELINE for row in run.rows):
         yield f"Whether any entry beats tumour size is not known: {BASELINE} was not scored."
     elif others:
-        better = [r for r in run.rows if (v := r["versus_size"]) and v["difference"] > 0 and v["p_holm"] < ALPHA]
+        better = [r for r in run.rows if (v := r.versus_size) and v.difference > 0 and v.p_holm < ALPHA]
         yield f"Shown to beat tumour size, after Holm's correction: {_names(better)}."
 
 
 def _power(run: Run) -> str:
-    placed = [fold_placements(run.internal.labels, own, run.internal.folds) for own in run.scores.values()]
+    placed = [fold_placements(own.labels, own.probabilities, own.folds) for own in run.scores().values()]
     errors = [paired_difference(first, second).se for first, second in combinations(placed, 2)]
-    se = median(errors) if errors else sqrt(2) * run.rows[0]["se"]
+    se = median(errors) if errors else sqrt(2) * run.rows[0].se
     basis = "the median standard error of the pairs here" if errors else "an unrelated entry as precise as this one"
     text = (
         f"The smallest AUC difference this cohort could detect is about {detectable_difference(se, ALPHA):.2f} "
@@ -62,16 +61,16 @@ def _power(run: Run) -> str:
 
 def _limits(run: Run) -> Iterator[str]:
     results = run.results
-    if (fewer := min(results["positives"], results["patients"] - results["positives"])) < FEW_OF_A_CLASS:
+    if (fewer := min(results.positives, results.patients - results.positives)) < FEW_OF_A_CLASS:
         yield f"With {count(fewer, 'patient')} in the smaller class, calibration, net benefit and subgroups are rough."
-    if run.external:
-        yield f"Only the {len(run.external)} external patients speak for other sites; their results are given apart."
+    if results.external:
+        yield f"Only the {results.external.patients} external patients speak for other sites; see their own section."
     else:
         yield "There is no external validation, so nothing here shows how an entry does at another hospital."
-    if stale := [row for row in run.rows if row["stale"]]:
+    if stale := [row for row in run.rows if row.stale]:
         yield f"Stale, that is, made with earlier code or settings than the other rows: {_names(stale)}."
-    if reduced := [row for row in run.rows if row["reduced"]]:
+    if reduced := [row for row in run.rows if row.reduced]:
         yield f"Run with reduced settings, and so no test of the published method: {_names(reduced)}."
-    if adapted := [row for row in run.rows if row["adapted"]]:
+    if adapted := [row for row in run.rows if row.adapted]:
         yield f"Run on other inputs than the published ones: {_names(adapted)}."
     yield "The intervals were checked by simulation with logistic regression, not with neural networks."

@@ -1,0 +1,78 @@
+"""A weight bundle on disk: `weights.safetensors`, `config.json` and a model card."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.bundles.card import model_card
+from harness.bundles.config import FORMAT, Config
+from harness.errors import InputError
+from harness.files import Content, digest, file_digest, json_text, read_json
+from harness.results.output import Output
+
+WEIGHTS, CONFIG, CARD = FILES = ("weights.safetensors", "config.json", "README.md")
+OWN_CHECKSUM = "config_checksum"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    config: Config
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / WEIGHTS
+
+
+def load_bundle(folder: Path) -> Bundle:
+    config = _read_config(folder / CONFIG)
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{folder}: the bundle has no {WEIGHTS}")
+    if file_digest(folder / WEIGHTS) != config.checksums.get(WEIGHTS):
+        raise InputError(f"{folder / WEIGHTS}: damaged, for its checksum is not the one in {CONFIG}; fetch it again")
+    return Bundle(folder, config)
+
+
+def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Path] = ()) -> Output:
+    """A bundle may follow only an earlier one of the same entry and benchmark."""
+
+    def is_own() -> bool:
+        earlier = read_json(folder / CONFIG)
+        name = ":".join(filter(None, [earlier["entry"], earlier["variant"]]))
+        return (name, earlier["training"]["benchmark"]) == (entry, benchmark)
+
+    return Output(folder, FILES, is_own, inputs)
+
+
+def write_bundle(output: Output, config: Config, weights: Path) -> Bundle:
+    files: dict[str, Content] = {WEIGHTS: weights, CONFIG: config_text(config), CARD: model_card(config)}
+    output.write(files, public=(CONFIG, CARD) if config.holds_patient_rows else FILES, result=WEIGHTS)
+    return Bundle(output.folder, config)
+
+
+def config_text(config: Config) -> str:
+    """With its own checksum: a changed setting would change predictions as surely as changed weights."""
+    values = config.model_dump(mode="json")
+    return json_text(values | {OWN_CHECKSUM: digest(values)})
+
+
+def _read_config(path: Path) -> Config:
+    try:
+        values: Any = read_json(path)
+    except OSError:
+        raise InputError(f"{path.parent}: not a weight bundle, for it has no {CONFIG}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error})") from None
+    if not isinstance(values, dict) or not isinstance(values.get("format"), int):
+        raise InputError(f"{path}: not the configuration of an mvi-zoo bundle")
+    if values["format"] > FORMAT:
+        raise InputError(f"{path}: format {values['format']} is newer than this mvi-zoo reads ({FORMAT}); upgrade")
+    if values.pop(OWN_CHECKSUM, None) != digest(values):
+        raise InputError(f"{path}: damaged or edited, for its checksum does not match; fetch or train it again")
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{path}: {'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()) from None

@@ -1,0 +1,54 @@
+"""A bundle's Hugging Face model card."""
+
+from harness.bundles.config import Config
+from harness.report.markdown import escape, table
+
+SYNTHETIC = (
+    "**Synthetic weights.** They were trained on simulated patients, to show and test the software, and say "
+    "nothing about real ones. No clinical image weights are distributed with mvi-zoo."
+)
+PATIENT_ROWS = "**These weights hold one row of values for each training lesion.** Treat them as patient data."
+
+
+def model_card(config: Config) -> str:
+    training, inputs = config.training, config.inputs
+    tags = ["mvi-zoo", "medical-imaging", *(["synthetic"] if training.synthetic else [])]
+    facts = {
+        "Entry": config.name,
+        "Settings": f"{config.budget} budget",
+        "Outcome": training.outcome,
+        "Trained on": f"{training.benchmark}: {training.patients} patients, {training.positives} positive",
+        "Images": ", ".join(inputs.images) if inputs.sees_pixels else "",
+        "Needs a mask": "yes" if inputs.needs_mask else "no",
+        "Clinical columns": ", ".join(sorted(inputs.clinical)),
+        "Feature columns": str(len(inputs.features) or ""),
+        "Adapted": inputs.adaptation,
+    }
+    parts = [
+        f"---\nlibrary_name: mvi-zoo\ntags: [{', '.join(tags)}]\n---",
+        f"# {escape(config.title)}{' (synthetic)' if training.synthetic else ''}",
+        *([SYNTHETIC] if training.synthetic else []),
+        *([PATIENT_ROWS] if config.holds_patient_rows else []),
+        "For research only, not for clinical decisions. The entry's own card in mvi-zoo describes the method.",
+        table(["", ""], ((name, value) for name, value in facts.items() if value)),
+        "## Cross-validated results",
+        _results(config),
+        *(escape(counted.sentence()) for counted in training.doubts),
+        "## Use",
+        "```\npython -m harness predict THIS_FOLDER --benchmark new-patients.toml --out predictions.csv\n```",
+        "Clinical values must be in the units of the training cohort. "
+        "`config.json` lists the inputs, settings and library versions.",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _results(config: Config) -> str:
+    found = config.cross_validation
+    if found is None:
+        return "None: no run of this entry on this cohort was at hand."
+    cells = [str(found), f"{found.sensitivity:.2f}", f"{found.specificity:.2f}"]
+    return (
+        f"From {found.folds} patient folds of the {'synthetic ' * config.training.synthetic}training cohort. "
+        "These weights were then fitted on all of it.\n\n"
+        + table(["AUC (95% CI)", "Sensitivity", "Specificity"], [cells])
+    )

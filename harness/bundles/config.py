@@ -1,0 +1,126 @@
+"""The schema of a bundle's `config.json`. It is data only: the code comes from the local entry it names."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from harness.config import ImageName, Strict
+from harness.contract.manifest import ENTRY_NAME, Budget, Need, Region
+from harness.doubts import DoubtCount
+from harness.results.schema import Auc
+
+FORMAT = 1
+
+Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
+"""Never a path, so that a bundle cannot point at code of its own."""
+
+Interval = tuple[float, float]
+
+
+class ColumnRange(Strict):
+    """Of a column of numbers in the training cohort."""
+
+    possible: Interval
+    """Well beyond its lowest and highest value."""
+    usual: Interval
+    """Well beyond its quartiles."""
+
+
+class ModelInputs(Strict):
+    given: list[Need]
+    images: list[ImageName]
+    adaptation: str | None
+    numbers: list[str]
+    """Clinical columns."""
+    categories: dict[str, list[str]]
+    """Clinical columns, with the values that enough training patients shared."""
+    rare_share: dict[str, float] = {}
+    """By column, the share of training patients whose category was too rare to be kept."""
+    features: list[str]
+    """Precomputed columns."""
+    empty: list[str] = Field(default_factory=list)
+    """The columns in which no training patient had a value."""
+    constant: list[str] = []
+    """The columns in which all that had a value had the same."""
+    units: dict[str, str] = {}
+    """By column, where its cells had one."""
+    column_ranges: dict[str, ColumnRange] = {}
+    scan_ranges: dict[str, dict[str, Interval]] = {}
+    """By image and measure, such as the pixel size."""
+    regions: list[Region]
+    radiomics_params: dict[str, dict[str, Any]]
+    spacing_mm: float = Field(gt=0)
+    mask_margin_mm: float = Field(ge=0)
+
+    @property
+    def sees_pixels(self) -> bool:
+        return "images" in self.given or bool(self.radiomics_params)
+
+    @property
+    def needs_mask(self) -> bool:
+        return "mask" in self.given or bool(self.radiomics_params)
+
+    @property
+    def columns(self) -> list[str]:
+        """Stored fingerprints of rows depend on this order."""
+        return [*self.numbers, *self.categories, *self.features]
+
+    @property
+    def clinical(self) -> dict[str, list[str] | None]:
+        """Each clinical column with its categories, or with None where it held numbers."""
+        return {**dict.fromkeys(self.numbers), **self.categories}
+
+    @property
+    def informative_columns(self) -> list[str]:
+        """Those that a model can have learned from."""
+        idle = {*self.empty, *self.constant}
+        return [name for name in self.columns if name not in idle]
+
+
+class Training(Strict):
+    benchmark: str
+    outcome: str
+    synthetic: bool
+    patients: int
+    positives: int
+    lesions: int
+    doubts: list[DoubtCount] = []
+
+
+class Fingerprints(Strict):
+    """One-way fingerprints, by which `evaluate` recognises what the model was trained on."""
+
+    scans: list[str]
+    rows: list[str] | None
+    """For a model that sees no image. None where they were withheld from an upload."""
+    rows_are_guessable: bool
+
+
+class CrossValidation(Auc):
+    folds: int
+    sensitivity: float
+    specificity: float
+
+
+class Config(Strict):
+    format: Literal[1]
+    entry: Name
+    variant: Name | None
+    title: str
+    weights_version: int | None
+    entry_code: str
+    budget: Budget
+    seed: int
+    settings: dict[str, Any]
+    inputs: ModelInputs
+    training: Training
+    cross_validation: CrossValidation | None
+    holds_patient_rows: bool
+    versions: dict[str, str]
+    checksums: dict[str, str]
+    """SHA-256, by file name."""
+    cases: Fingerprints
+
+    @property
+    def name(self) -> str:
+        return self.entry + (f":{self.variant}" if self.variant else "")

@@ -1,0 +1,109 @@
+"""Columns that predict the label too well to have been known before surgery."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from harness.cohort.model import Cohort, Lesion
+from harness.cohort.splits import development_patients
+from harness.doubts import Doubt, Kind
+
+GIVEAWAY_AUC = 0.95
+GIVEAWAY_CHANCE = 0.001
+"""At most this share of cohorts without any signal is stopped, however many columns they have."""
+STRONG_AUC, SITE_AUC, NOTE_CHANCE = 0.85, 0.6, 0.05
+MAX_CODES = 6
+"""A column of so few different numbers may be codes, whose order means nothing."""
+
+GIVEAWAY = Kind("label leak", "a column alone all but gives the label away", stops=True, about_timing=True)
+STRONG_COLUMN = Kind("strong column", "a column alone predicts the label very well", about_timing=True)
+TELLING_SITE = Kind("site", "the site alone predicts the label")
+
+Value = float | str | None
+Counts = tuple[int, int]
+"""The negative and positive patients that share a value."""
+
+
+@dataclass(frozen=True)
+class Association:
+    auc: float
+    """Of the values in their most telling order, on the same patients: an optimistic figure."""
+    ranked: Sequence[Counts]
+    rules: int
+    """How many ways to cut the patients in two the column offers."""
+
+    def chance(self) -> float:
+        """An upper bound on how often shuffled labels give so clean a cut: Fisher's exact test times the rules."""
+        negatives, positives = map(sum, zip(*self.ranked, strict=True))
+        cuts, above, hits = [], 0, 0
+        for negative, positive in reversed(self.ranked):
+            above, hits = above + negative + positive, hits + positive
+            cuts.append((hits / positives - (above - hits) / negatives, above, hits))
+        _, above, hits = max(cuts)
+        ways = sum(math.comb(positives, k) * math.comb(negatives, above - k) for k in range(hits, above + 1))
+        return min(ways * self.rules, everyone := math.comb(negatives + positives, above)) / everyone
+
+
+def associate(values: Sequence[Value], labels: Sequence[int]) -> Association:
+    """Being empty is a value too: a count of invaded vessels is often filled in for positive patients only."""
+    tally = Counter(zip((None if value != value else value for value in values), labels, strict=True))
+    counts = {value: (tally[value, 0], tally[value, 1]) for value, _ in tally}
+    if len(counts) <= MAX_CODES or any(isinstance(value, str) for value in counts):
+        ranked = sorted(counts.values(), key=lambda own: own[1] / sum(own))
+        return Association(_auc(ranked), ranked, 2 ** len(counts) - 2 or 1)
+    rising = [counts[value] for value in sorted(value for value in counts if value is not None)]
+    empty = [counts[None]] if None in counts else []
+    orders = [order for run in (rising + empty, empty + rising) for order in (run, run[::-1])]
+    ranked = max(orders, key=_auc)
+    return Association(_auc(ranked), ranked, (4 if empty else 2) * len(counts))
+
+
+def _auc(ranked: Sequence[Counts]) -> float:
+    below, wins = 0, 0.0
+    for negative, positive in ranked:
+        wins += positive * (below + negative / 2)
+        below += negative
+    return wins / (below * sum(positive for _, positive in ranked))
+
+
+def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
+    if lesions := _one_lesion_a_patient(cohort):
+        yield from _telling_columns(cohort, lesions)
+        yield from _telling_site(cohort, lesions)
+
+
+def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
+    names, labels = [*lesions[0].clinical, *lesions[0].features], [lesion.label or 0 for lesion in lesions]
+    for name in names:
+        found = associate([lesion.value(name) for lesion in lesions], labels)
+        if found.auc < STRONG_AUC:
+            continue
+        chance, column = found.chance() * len(names), f"{cohort.table}: the column {name!r}"
+        if found.auc >= GIVEAWAY_AUC and chance < GIVEAWAY_CHANCE:
+            message = f"{column} alone all but gives the label away (AUC {found.auc:.2f}); leave it out"
+            yield Doubt(GIVEAWAY, message, column=name)
+        elif chance < NOTE_CHANCE:
+            message = f"{column} alone predicts the label (AUC {found.auc:.2f}); make sure it is known before surgery"
+            yield Doubt(STRONG_COLUMN, message, column=name)
+
+
+def _telling_site(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
+    found = associate([lesion.site for lesion in lesions], [lesion.label or 0 for lesion in lesions])
+    if found.auc >= SITE_AUC and found.chance() < NOTE_CHANCE:
+        named = [(cohort.spelled(cohort.benchmark.site, lesion.site), lesion.label) for lesion in lesions]
+        sites, positive = Counter(site for site, _ in named), Counter(site for site, label in named if label)
+        shares = ", ".join(f"{site or 'no site'}: {positive[site]} of {n}" for site, n in sorted(sites.items()))
+        summary = f"{TELLING_SITE.summary} (AUC {found.auc:.2f}), so a method can score by recognising the scanner"
+        yield Doubt(
+            replace(TELLING_SITE, summary=summary),
+            f"Site alone predicts the label (AUC {found.auc:.2f}; positive patients at {shares}). A method can "
+            "score by recognising the scanner; consider `external_sites`",
+        )
+
+
+def _one_lesion_a_patient(cohort: Cohort) -> list[Lesion]:
+    """A patient's lesions are no independent evidence. Empty unless both classes are there."""
+    lesions = [max(cohort.patients[p], key=lambda lesion: lesion.label or 0) for p in development_patients(cohort)]
+    lesions = [lesion for lesion in lesions if lesion.label is not None]
+    return lesions if len({lesion.label for lesion in lesions}) == 2 else []

@@ -1,0 +1,57 @@
+"""`predict --explain`: what the model said about each lesion, as a table and pictures in a private folder."""
+
+import re
+from pathlib import Path
+
+from harness.contract import modality
+from harness.errors import InputError
+from harness.execution.step import Values
+from harness.execution.store import Task
+from harness.files import Content, csv_text
+from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
+from harness.results.output import Output
+from harness.steps.draw import PICTURE, Explanation, draw_explanation
+from harness.steps.fit import PREDICTED_MASK
+
+TABLE = "explanations.csv"
+LIST = ".mvi-zoo-explanations"
+"""The names of the files written, which are the only ones that a later call touches."""
+
+
+def claim(folder: Path, predictions: Path) -> Output:
+    if predictions.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
+        raise InputError(f"{predictions}: --explain writes there; choose another --out")
+    earlier = (folder / LIST).read_text().splitlines() if (folder / LIST).is_file() else []
+    names = [path.name for path in folder.glob("*") if path.name in (LIST, *earlier)]
+    return Output(folder, names, lambda: bool(earlier), exclusive=True)
+
+
+def write(output: Output, run: EntryRun, notes: list[str]) -> None:
+    said = list(enumerate(answers(run.jobs)))
+    pictures = {index: _picture(run, index, notes) for index, _ in said if run.plan.inputs.images}
+    run.plan.workspace.require("Drawing explanations", pictures.values())
+    rows, files = [], dict[str, Content]()
+    for number, (index, (unit, answer)) in enumerate(sorted(said, key=lambda own: own[1][0].lesions[0].row), start=1):
+        rows += [(unit.patient, unit.name, "probability", answer.probability), *explanation_rows(unit, answer)]
+        rows += [(unit.patient, unit.name, "flag", note) for note in notes]
+        if index in pictures:
+            # The number keeps apart ids that differ only in what a file's name cannot hold.
+            name = f"{number:04d}_{re.sub(r'[^0-9A-Za-z_-]+', '_', f'{unit.patient} {unit.name}'.strip())[:80]}.png"
+            files[name] = pictures[index].folder / PICTURE
+            rows.append((unit.patient, unit.name, "picture", name))
+    files[TABLE] = csv_text(EXPLANATION_COLUMNS, rows)
+    output.write({LIST: "\n".join(files), **files}, result=TABLE)
+    output.folder.chmod(0o700)
+
+
+def _picture(run: EntryRun, index: int, notes: list[str]) -> Task[Explanation, Values]:
+    """On the entry's first image, placed as the entry saw it."""
+    plan, (job,) = run.plan, run.jobs
+    lesion, name, answer = job.held_out[index].lesions[0], plan.inputs.images[0], job.result.answers[index]
+    image = plan.placed(lesion, name)
+    masks = {"mask": plan.staged.outline(lesion, name).mask} if image.grid else {}
+    if answer.has_mask:
+        masks["predicted"] = job.task.file(PREDICTED_MASK.format(index))
+    title = "\n".join([*notes, f"{run.name} on {name}: probability {answer.probability:.2f}"])
+    given = Explanation(image=image, is_ct=modality(name) == "ct", masks=masks, said=answer.explanation, title=title)
+    return plan.workspace.task(draw_explanation, given)

@@ -1,0 +1,49 @@
+"""The `features` command: a cohort's radiomics as one table."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cohort.model import Lesion
+from harness.contract.manifest import Budget, Region
+from harness.entries import read_params
+from harness.errors import InputError
+from harness.execution.options import RunOptions
+from harness.files import csv_text
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.extraction import SPACING_MM, Extractions
+from harness.pipeline.intake import take_in
+from harness.results.output import Output
+
+HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
+
+
+def write_features(
+    file: BenchmarkFile,
+    out: Path,
+    options: RunOptions,
+    params: Path | None = None,
+    regions: Sequence[Region] = ("tumour",),
+    budget: Budget | None = None,
+) -> str:
+    """Returns what it wrote, in words."""
+    settings, spec = read_params(params) if params else {}, file.spec
+    if not spec.has_masks:
+        raise InputError(f"{file.path}: radiomics need [images] and a mask")
+    output = Output.table(out, HEADER, file.inputs)
+    staged = take_in(file, file.workspace(options), "predict")
+    cohort, planner, spacing = staged.cohort, Extractions(staged), None if params else SPACING_MM[budget or spec.budget]
+    extractions = [planner.plan(n, own, settings, spacing) for n in spec.image_names for own in dict.fromkeys(regions)]
+    for failure in staged.workspace.run([extraction.group for extraction in extractions]).values():
+        raise InputError(f"{params or file.path}: {failure.reason}")
+    if found := [f"{cohort.where(lesion)}: {why}" for e in extractions for lesion, why in e.take_problems().items()]:
+        raise InputError(found)
+
+    def features(lesion: Lesion) -> dict[str, float]:
+        return {name: value for extraction in extractions for name, value in extraction.features(lesion).items()}
+
+    names = list(features(cohort.lesions[0]))
+    rows = ([lesion.patient, lesion.name, *map(features(lesion).__getitem__, names)] for lesion in cohort.lesions)
+    output.write({out.name: csv_text(["patient", "lesion", *names], rows)}, result=out.name)
+    left_out = sum(cohort.exclusions.values())
+    return f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s); {left_out} patient(s) left out"

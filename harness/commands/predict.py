@@ -1,0 +1,142 @@
+"""The `predict` and `evaluate` commands: a frozen model on new patients."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.bundles.bundle import FILES, WEIGHTS
+from harness.bundles.frozen import FrozenModel
+from harness.cohort.model import Cohort
+from harness.cohort.splits import external_split
+from harness.commands import explain
+from harness.console import count, say, some_of
+from harness.doubts import Doubt, count_doubts
+from harness.errors import InputError
+from harness.execution.options import RunOptions
+from harness.files import csv_text, json_text, read_json
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.doubts.training_ranges import OTHER_UNITS
+from harness.pipeline.entry_run import EntryRun, answers
+from harness.pipeline.extraction import Extractions
+from harness.pipeline.intake import Purpose, take_in
+from harness.pipeline.overlap import refuse_training_cases
+from harness.pipeline.plan import Plan
+from harness.pipeline.recipe import Recipe
+from harness.pipeline.records import heading
+from harness.pipeline.staging import Staged
+from harness.report.markdown import evaluation_section
+from harness.results.compute import external_results
+from harness.results.output import Output
+from harness.results.predictions import Scores
+from harness.results.schema import Evaluated, Evaluation
+
+SYNTHETIC_NOTE = "synthetic weights: not for real patients"
+NO_VALUE = "empty, or a category that the model never met"
+HEADER = re.compile("patient,probability(,note)?")
+RESULTS, PREDICTIONS, PAGE = "results.json", "predictions.csv", "evaluation.md"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: FrozenModel
+    file: BenchmarkFile
+    options: RunOptions
+    allow_synthetic: bool = False
+    accept: Sequence[str] = ()
+    """The columns and images that may lie far from the training values."""
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [*self.file.inputs, *(self.model.bundle.folder / name for name in FILES)]
+
+    def stage(self, purpose: Purpose) -> Staged:
+        spec = self.model.fit_benchmark(self.file.spec, allow_synthetic=self.allow_synthetic)
+        spec = spec.model_copy(update={"accept": [*spec.accept, *(f"{OTHER_UNITS.name}: {c}" for c in self.accept)]})
+        file = replace(self.file, spec=self.model.narrowed(spec) if purpose == "predict" else spec)
+        return take_in(file, file.workspace(self.options), purpose, self.model)
+
+    def score(self, staged: Staged) -> EntryRun:
+        model, checksums = self.model, self.model.config.checksums
+        say(staged.workspace.describe())
+        weights = staged.workspace.store.keep_file("weights", model.bundle.weights)
+        plan = Plan(Recipe.frozen(model, staged.cohort.benchmark), Extractions(staged), weights)
+        for name, checksum in ({WEIGHTS: weights.identity} | plan.pretrained_checksums()).items():
+            if checksums.get(name) != checksum:
+                raise InputError(f"{name} of {model.entry.name} is not the file that this bundle was trained with")
+        run = EntryRun(plan, [external_split((), staged.cohort.patients)])
+        run.finish_alone()
+        return run
+
+    def standing_notes(self) -> list[str]:
+        """What concerns every prediction. A doubt about a few training patients does not, unless it was a grave one."""
+        training = self.model.config.training
+        doubts = [f"in training, {own}" for own in training.doubts if own.accepted or not own.patients]
+        return [SYNTHETIC_NOTE] * training.synthetic + doubts
+
+
+def predict(request: Request, out: Path, explain_in: Path | None = None) -> Cohort:
+    output = Output.table(out, HEADER, request.inputs)
+    explanations = explain_in and explain.claim(explain_in, out)
+    staged = request.stage("predict")
+    run, cohort, gaps = request.score(staged), staged.cohort, request.model.gaps(staged.cohort)
+    doubts: dict[str | None, list[Doubt]] = {patient: [] for patient in (None, *cohort.patients)}
+    for doubt in cohort.doubts:
+        doubts[doubt.patient].append(replace(doubt, patient=None))
+    standing = [*request.standing_notes(), *map(str, count_doubts(doubts[None]))]
+    notes = {patient: [*standing, *map(str, count_doubts(doubts[patient]))] for patient in cohort.patients}
+    for unit, answer in answers(run.jobs):
+        notes[unit.patient] += [flag for flag in answer.flags if flag not in notes[unit.patient]]
+    for patient in set().union(*gaps.values()):
+        notes[patient].append(f"{NO_VALUE}: {some_of([column for column, who in gaps.items() if patient in who])}")
+    if gaps:
+        say(f"Note: {_describe(gaps)}.", "yellow")
+    columns = ["patient", "probability", "note"][: 2 + any(notes.values())]
+    rows = ((who, p, "; ".join(notes[who]))[: len(columns)] for who, _, _, p in Scores.of(run.predictions()).rows())
+    output.write({out.name: csv_text(columns, rows)}, result=out.name)
+    if explanations:
+        marks = [SYNTHETIC_NOTE] * request.model.config.training.synthetic
+        explain.write(explanations, run, marks + ["synthetic data"] * cohort.benchmark.synthetic)
+    return cohort
+
+
+def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> Evaluation:
+    config, spec = request.model.config, request.file.spec
+
+    def is_own() -> bool:
+        """Of the same entry and weights on the same benchmark."""
+        earlier = Evaluation(**read_json(out / RESULTS))
+        subject = earlier.entries[0].name, earlier.entries[0].weights_sha256, earlier.benchmark
+        return subject == (config.name, config.checksums[WEIGHTS], spec.name)
+
+    output = Output(out, (RESULTS, PREDICTIONS, PAGE), is_own, request.inputs)
+    staged = request.stage("evaluate")
+    notes = [*request.standing_notes(), *refuse_training_cases(staged, config, allow_equal_rows)]
+    if config.training.outcome != spec.outcome:
+        notes.append(f"the model was trained for another outcome: {config.training.outcome}")
+    if gaps := request.model.gaps(staged.cohort):
+        notes.append(_describe(gaps))
+    run = request.score(staged)
+    scores = Scores.of(run.predictions())
+    found = external_results(scores.labels.tolist(), {config.name: scores})
+    row = Evaluated(
+        **dict(found.entries[0]),
+        backend=run.jobs[0].task.receipt.backend,
+        trained_on=config.training.model_dump(),
+        weights_sha256=config.checksums[WEIGHTS],
+        notes=notes,
+        flags=run.flag_counts(run.jobs),
+        segmentation=run.segmentation(run.jobs),
+    )
+    fields = dict(heading(staged.cohort)) | dict(found) | {"entries": [row], "kind": "external validation"}
+    results = Evaluation.model_validate(fields)
+    rows = ((config.name, patient, label, probability) for patient, _, label, probability in scores.rows())
+    table = csv_text(["entry", "patient", "label", "probability"], rows)
+    files = {RESULTS: json_text(results.model_dump()), PREDICTIONS: table, PAGE: evaluation_section(results)}
+    output.write(files, public=(RESULTS, PAGE), result=PREDICTIONS)
+    return results
+
+
+def _describe(gaps: Mapping[str, Collection[str]]) -> str:
+    worst = sorted(gaps, key=lambda column: -len(gaps[column]))
+    return f"{NO_VALUE}: " + some_of([f"{column} ({count(len(gaps[column]), 'patient')})" for column in worst])

@@ -1,0 +1,148 @@
+"""The `train` command: one model from a whole cohort, as a weight bundle."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
+from harness.bundles.config import Config, CrossValidation, ModelInputs, Training
+from harness.cohort.identifiers import identifying_columns
+from harness.cohort.model import Lesion
+from harness.cohort.splits import whole_split
+from harness.console import say, some_of
+from harness.contract.manifest import Budget
+from harness.doubts import count_doubts
+from harness.entries import select_entries
+from harness.errors import InputError
+from harness.execution.options import RunOptions
+from harness.files import file_digest
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
+from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.extraction import Extractions
+from harness.pipeline.forecast import announce
+from harness.pipeline.inputs import CannotRun
+from harness.pipeline.intake import take_in
+from harness.pipeline.overlap import fingerprint_cases
+from harness.pipeline.plan import Plan
+from harness.pipeline.recipe import Recipe
+from harness.pipeline.records import fingerprint
+from harness.pipeline.staging import Staged
+from harness.privacy import LEAST_PATIENTS, shared_texts
+from harness.results.folder import COHORT, Run
+
+
+def train(
+    entry: str,
+    file: BenchmarkFile,
+    out: Path,
+    options: RunOptions,
+    budget: Budget | None = None,
+    run: Path | None = None,
+) -> Bundle:
+    """`run` is the run's folder whose cache is used, and whose results go on the card."""
+    (chosen,), spec, budget = select_entries([entry]), file.spec, budget or file.spec.budget
+    output = claim_bundle(out, chosen.name, spec.name, file.inputs)
+    try:
+        recipe = Recipe.of(chosen, budget, spec)
+    except CannotRun as reason:
+        raise InputError(f"{chosen.name} cannot be trained on {spec.name}: {reason}") from None
+    staged = take_in(file, file.workspace(options, run), "train")
+    split = whole_split(staged.cohort)
+    lesions = [lesion for lesion in staged.cohort.lesions if lesion.patient in split.train]
+    inputs = _describe_inputs(recipe, staged, lesions)
+    say(staged.workspace.describe())
+
+    trained = EntryRun(Plan(recipe, Extractions(_without_rare_text(staged, inputs))), [split])
+    announce([trained], staged.workspace)
+    trained.finish_alone()
+    task = trained.jobs[0].task
+    checksum = file_digest(task.folder / WEIGHTS)
+    config = Config(
+        format=1,
+        entry=chosen.folder.name,
+        variant=chosen.variant,
+        title=recipe.manifest.title,
+        weights_version=recipe.manifest.weights_version,
+        entry_code=chosen.code_digest,
+        budget=budget,
+        seed=recipe.seed,
+        settings=recipe.manifest.settings,
+        inputs=inputs,
+        training=Training(
+            benchmark=spec.name,
+            outcome=spec.outcome,
+            synthetic=spec.synthetic,
+            patients=len(split.train),
+            positives=sum(staged.cohort.labels[patient] for patient in split.train),
+            lesions=len(lesions),
+            doubts=count_doubts(staged.cohort.doubts),
+        ),
+        cross_validation=_cross_validation(trained, fingerprint(staged), run or file.run_folder),
+        holds_patient_rows=task.result.holds_patient_rows,
+        versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
+        checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()},
+        cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
+    )
+    return write_bundle(output, config, task.folder / WEIGHTS)
+
+
+def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
+    first, inputs = lesions[0], recipe.inputs
+    columns, features = (
+        first.clinical if "clinical" in inputs.given else {},
+        first.features if inputs.precomputed else {},
+    )
+    # Weights hold medians or quantiles, which are often one patient's number.
+    if personal := list(identifying_columns(lesions, [*columns, *features])):
+        raise InputError(
+            f"the column {name!r} has values that patients do not share, as names or hospital numbers do; "
+            f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
+            for name in personal
+        )
+    cells = {name: {(o.patient, o.value(name)) for o in lesions if not o.lacks(name)} for name in (*columns, *features)}
+    texts = {name: [value for _, value in cells[name]] for name in columns if not isinstance(columns[name], float)}
+    categories = {name: sorted(shared_texts(own)) for name, own in texts.items()}
+    rare = {name: sum(text not in categories[name] for text in own) for name, own in texts.items()}
+    kinds = {name: len({value for _, value in own}) for name, own in cells.items() if name not in texts}
+    described = ModelInputs(
+        given=sorted(inputs.given),
+        images=list(inputs.images),
+        adaptation=inputs.adaptation,
+        numbers=[name for name in columns if name not in texts],
+        categories=categories,
+        rare_share={name: round(number / len(texts[name]), 2) or 0.01 for name, number in rare.items() if number},
+        features=list(features),
+        empty=[name for name in cells if not cells[name]],
+        constant=[name for name in kinds if kinds[name] == 1],
+        units={name: unit for name, unit in staged.cohort.units.items() if name in kinds},
+        column_ranges=column_ranges(lesions, [name for name in kinds if kinds[name] > 1]),
+        regions=recipe.manifest.radiomics.regions,
+        radiomics_params=dict(recipe.radiomics_params),
+        spacing_mm=recipe.spacing_mm,
+        mask_margin_mm=recipe.manifest.training_mask_margin_mm,
+    )
+    ranges = scan_ranges(staged, lesions, inputs.images if described.sees_pixels else ())
+    return described.model_copy(update={"scan_ranges": ranges})
+
+
+def _without_rare_text(staged: Staged, inputs: ModelInputs) -> Staged:
+    """Weights name the categories that they met, so the entry never meets one that could point to a patient."""
+    if inputs.rare_share:
+        columns = some_of(list(inputs.rare_share))
+        say(f"Categories that fewer than {LEAST_PATIENTS} patients share are trained as empty, in {columns}.", "yellow")
+    lesions = []
+    for lesion in staged.cohort.lesions:
+        rare = [name for name, kept in inputs.categories.items() if lesion.clinical[name] not in kept]
+        lesions.append(replace(lesion, clinical={**lesion.clinical, **dict.fromkeys(rare)}))
+    return replace(staged, cohort=replace(staged.cohort, lesions=lesions))
+
+
+def _cross_validation(trained: EntryRun, data: str, folder: Path) -> CrossValidation | None:
+    """Only from a run of the same code and settings on the same data."""
+    if not (folder / COHORT).exists() or (run := Run.read(folder)).cohort.fingerprint != data:
+        return None
+    wanted = (trained.name, trained.plan.code_digest(), trained.plan.recipe.budget)
+    rows = (row for row in run.rows if (row.name, row.code, row.budget) == wanted)
+    return next((CrossValidation(**dict(row), folds=run.results.folds) for row in rows), None)

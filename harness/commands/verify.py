@@ -1,0 +1,111 @@
+"""The `verify` command: the checks that every entry must pass."""
+
+import copy
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.cohort.benchmark import Benchmark
+from harness.cohort.splits import benchmark_splits
+from harness.console import without_live_display
+from harness.entries import Entry, select_entries
+from harness.errors import EntryFailed
+from harness.execution.options import RunOptions
+from harness.execution.step import File, Values
+from harness.execution.store import Store
+from harness.execution.workspace import Workspace
+from harness.files import csv_text, write_file
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.extraction import Extractions
+from harness.pipeline.intake import take_in
+from harness.pipeline.plan import Plan
+from harness.pipeline.recipe import Recipe
+from harness.pipeline.staging import Staged
+from harness.results.predictions import Scores
+from harness.stats.auc import cross_validated_auc, fold_placements
+from harness.steps.fit import WEIGHTS
+from harness.steps.synthetic import TOY_PATIENTS, toy_scans
+
+TOLERANCE = 1e-6
+MIN_CARD_WORDS = 20
+# With 12 patients of each class, one honest entry in a thousand or so goes beyond this.
+MAX_CHANCE_AUC = 0.87
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+def verify(name: str, *, in_process: bool = False, backend: str = "local") -> list[Check]:
+    """A broken manifest raises InputError. In process, the entry's own errors are raised too."""
+    (entry,) = select_entries([name])
+    checks = [Check("manifest", True, "entry.toml is valid"), _card(entry)]
+    with tempfile.TemporaryDirectory() as scratch, without_live_display():
+        options = RunOptions("local", jobs=1, in_process=True) if in_process else RunOptions(backend)
+        staged = _toy_cohort(entry, Workspace(Store(Path(scratch) / "cache"), options))
+        plan = Plan(Recipe.of(entry, "verify", staged.cohort.benchmark), Extractions(staged))
+        if in_process:  # Breakpoints are set in the user's files, not in the store's copy.
+            folder = File(path=entry.folder, identity=entry.code_digest, outside_store=True)
+            plan.method = plan.method.model_copy(update={"folder": folder})
+        try:
+            checks += _behaviour(plan)
+        except EntryFailed as failure:
+            if failure.log:  # It goes with the scratch folder.
+                print(failure.log.read_text(errors="replace"), file=sys.stderr)
+            checks.append(Check("runs", False, f"{failure.reason}; --in-process lets a debugger in"))
+    return checks
+
+
+def _card(entry: Entry) -> Check:
+    card = entry.folder / "README.md"
+    words = len(card.read_text(encoding="utf-8", errors="replace").split()) if card.is_file() else 0
+    return Check("model card", words >= MIN_CARD_WORDS, f"README.md has {words} words ({MIN_CARD_WORDS} are needed)")
+
+
+def _toy_cohort(entry: Entry, workspace: Workspace) -> Staged:
+    """One image, and labels shuffled so that nothing predicts them."""
+    scans = workspace.task(toy_scans, Values())
+    workspace.require("Generating a synthetic cohort", [scans])
+    rng = np.random.default_rng(0)
+    rows = [
+        (i, label, f"scan-{i}.mha", f"mask-{i}.mha", rng.integers(40, 80), rng.choice(["f", "m"]), rng.lognormal(3, 2))
+        for i, label in enumerate(rng.permutation(TOY_PATIENTS) % 2)
+    ]
+    write_file(scans.folder / "cohort.csv", csv_text(["patient", "label", "scan", "mask", "age", "sex", "afp"], rows))
+    params = entry.radiomics_params
+    image = next(iter(entry.manifest("verify").images), "ct_arterial" if "ct" in params else next(iter(params)))
+    benchmark = Benchmark.model_validate(
+        {"name": "verify", "table": "cohort.csv", "patient": "patient", "mask": "mask", "folds": 2, "synthetic": True}
+        | {"clinical": ["age", "sex", "afp"], "label": {"column": "label"}, "images": {image: "scan"}}
+    )
+    return take_in(BenchmarkFile(Path(), benchmark, scans.folder), workspace, "cross-validate")
+
+
+def _behaviour(plan: Plan) -> Iterator[Check]:
+    splits, frozen = benchmark_splits(plan.staged.cohort), copy.copy(plan)
+    scores = _scores(run := EntryRun(plan, splits))
+    yield Check("runs", True, f"gave a probability for each of {TOY_PATIENTS} synthetic patients")
+    again = _scores(EntryRun(plan, [replace(splits[0], repeat=1)]))
+    yield _same("determinism", "between two fits", again, scores, "draw from context.seed")
+    frozen.weights, remedy = run.jobs[0].task.file(WEIGHTS), "return all that the predictor needs from fit"
+    yield _same("weight round trip", "with saved weights alone", _scores(EntryRun(frozen, splits[:1])), scores, remedy)
+    auc = cross_validated_auc(fold_placements(scores.labels, scores.probabilities, scores.folds)).value
+    yield Check("chance on shuffled labels", auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")
+
+
+def _scores(run: EntryRun) -> Scores:
+    run.finish_alone()
+    return Scores.of(run.predictions())
+
+
+def _same(name: str, when: str, first_fold: Scores, expected: Scores, remedy: str) -> Check:
+    gap = float(np.abs(first_fold.probabilities - expected.probabilities[expected.folds == 0]).max())
+    return Check(name, gap <= TOLERANCE, f"predictions differ by {gap:.2g} {when}" + f"; {remedy}" * (gap > TOLERANCE))

@@ -1,4 +1,0 @@
-"""The models of the papers' studies. They borrow an entry's stages through `load_method`.
-
-They live here and not in the zoo, so that a leaking pipeline can never be run, bundled or ranked as an entry.
-"""

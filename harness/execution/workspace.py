@@ -1,0 +1,160 @@
+"""Where one command's work is done: its cache, its copy of the code, and the user's choice of backend."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness.console import count, say
+from harness.errors import EntryUnavailable, InputError
+from harness.execution import local
+from harness.execution.backend import Backend
+from harness.execution.code import Code, read_sources, step_code, within
+from harness.execution.containers.choice import ENGINES, already_built, open_engine
+from harness.execution.containers.engine import Engine, entry_image, shared_image
+from harness.execution.containers.inside import JOB_CODE
+from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.group import Failure, Group
+from harness.execution.hardware import Capacity
+from harness.execution.options import RunOptions
+from harness.execution.scheduler import Scheduler
+from harness.execution.slurm.backend import OnSlurm
+from harness.execution.step import File, In, Out, Step
+from harness.execution.store import Store, Task
+from harness.files import digest
+
+DEFAULT_TIME_LIMIT_MINUTES = 240
+
+
+class Workspace:
+    """Making one is quick, and reports a missing engine. Images are found or built on first use.
+
+    Where a method takes an `entry`, that is the store's copy of a folder of outside code, which the step loads.
+    """
+
+    def __init__(self, store: Store, options: RunOptions) -> None:
+        options.check(store.root)
+        store.create()
+        self.store, self.options, self.capacity = store, options, Capacity.of_this_machine(options.jobs)
+        self.sources = read_sources()
+        self._chosen = open_engine(options.backend) if options.backend in ENGINES else None
+        self._images: dict[File, Image | EntryUnavailable] = {}
+        self._codes: dict[tuple[str, File | None], Code] = {}
+        self._tasks: dict[str, Task[Any, Any]] = {}
+
+    def task(self, step: Step[In, Out], given: In, entry: File | None = None) -> Task[In, Out]:
+        code, image = self.code(step, entry), self._image(step, entry)
+        task = self.store.task(step, given, digest(code.source, image.id if image else code.libraries))
+        return self._tasks.setdefault(task.key, task)
+
+    def code(self, step: Step[Any, Any], entry: File | None = None) -> Code:
+        if (step.address, entry) not in self._codes:
+            own = {str(path): path.read_bytes() for path in entry.path.rglob("*.py")} if entry else {}
+            code, image = step_code(self.sources, step.function.__module__, own), self._image(step, entry)
+            self._codes[step.address, entry] = (
+                replace(code, libraries=image.libraries(code.libraries)) if image else code
+            )
+        return self._codes[step.address, entry]
+
+    def group(
+        self,
+        title: str,
+        tasks: Iterable[Task[Any, Any]],
+        entry: File | None = None,
+        time_limit_minutes: float = DEFAULT_TIME_LIMIT_MINUTES,
+        gpu: bool = False,
+    ) -> Group:
+        """The tasks' steps have the same needs."""
+        tasks = list(tasks)
+        if not tasks:
+            return Group(title, [], local.InProcessBackend(), 0, None, False)
+        step = tasks[0].step
+        limit_s = 60 * ((entry and self.options.time_limit) or time_limit_minutes)
+        return Group(title, tasks, self._backend(step, entry), limit_s, step.needs.tasks_a_job, gpu and step.needs.gpu)
+
+    def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
+        queued = [group for group in groups if isinstance(group.backend, OnSlurm)]
+        failures = Scheduler(self.store, self.capacity, [group for group in groups if group not in queued]).run()
+        if queued:
+            from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
+
+            failures |= SlurmRound(self.store, queued).run()
+        return failures
+
+    def require(self, title: str, tasks: Iterable[Task[Any, Any]]) -> None:
+        """Runs tasks without which the command cannot go on."""
+        for failure in self.run([self.group(title, tasks)]).values():
+            named = [file.path for _, file in failure.task.given if isinstance(file, File) and file.outside_store]
+            raise InputError(f"{named[0] if named else title}: {failure.reason} (log: {failure.log})")
+
+    @cached_property
+    def has_gpu(self) -> bool:
+        if self.options.slurm:
+            return self.options.gpus > 0
+        if not self.capacity.gpus:
+            return False
+        if not self._containers:
+            problem = local.gpu_problem()
+        elif problem := self._containers[0].gpu_problem(self._containers[1]):
+            problem += ", or use --backend local"
+        if problem:
+            say(f"{problem}. Until then, networks train on the processor.", "bold yellow")
+        return not problem
+
+    def describe(self) -> str:
+        """Builds the image if need be, so the input should be checked first."""
+        options, where, advice = self.options, "Local processes", ""
+        if self._containers:
+            engine, image = self._containers
+            where = f"{engine.name} containers (image {image.id.rpartition(':')[2][:12]})"
+        elif options.backend == "auto":
+            engine_name = "apptainer" if options.slurm else "docker"
+            advice = f" No container image was found; --backend {engine_name} builds one and isolates each job."
+        if options.slurm:
+            where = where if self._containers else "Plain processes"
+            return f"{where} on Slurm: {count(options.cpus, 'thread')} a job.{advice}"
+        if options.memory and not self._containers:
+            advice += " --memory limits only containers and Slurm jobs."
+        jobs, threads = self.capacity.share()
+        return f"{where}: {count(jobs, 'job')} at a time, {count(threads, 'thread')} each.{advice}"
+
+    def _image(self, step: Step[Any, Any], entry: File | None) -> Image | None:
+        """None for local processes. Raises EntryUnavailable where the entry's layer cannot be built."""
+        if not (step.needs.isolation and self._containers):
+            return None
+        engine, shared = self._containers
+        if not entry:
+            return shared
+        if entry not in self._images:  # Its variants share a failure too.
+            try:
+                self._images[entry] = entry_image(engine, Recipe.shared(), shared, entry.path)
+            except EntryUnavailable as error:
+                self._images[entry] = error
+        if isinstance(found := self._images[entry], EntryUnavailable):
+            raise found
+        return found
+
+    def _backend(self, step: Step[Any, Any], entry: File | None) -> Backend:
+        if self.options.in_process:
+            return local.InProcessBackend()
+        backend: Backend = local.LocalBackend(self._all_code)
+        if (image := self._image(step, entry)) and self._containers:
+            backend = self._containers[0].backend(image, self._job_code, self.options.memory)
+        return (
+            OnSlurm(backend, self.options, self._all_code) if self.options.slurm and step.needs.isolation else backend
+        )
+
+    @cached_property
+    def _containers(self) -> tuple[Engine, Image] | None:
+        if self._chosen:
+            return self._chosen, shared_image(self._chosen, Recipe.shared())
+        return already_built(Recipe.shared(), slurm=self.options.slurm) if self.options.backend == "auto" else None
+
+    @cached_property
+    def _all_code(self) -> Path:
+        return self.store.keep("code", self.sources).path
+
+    @cached_property
+    def _job_code(self) -> Path:
+        return self.store.keep("code", within(self.sources, *JOB_CODE)).path

@@ -1,0 +1,45 @@
+"""What is doubtful about a lesion once its mask and its images are brought together."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from harness.cohort.model import Lesion
+from harness.contract import modality
+from harness.doubts import Doubt, Kind
+from harness.pipeline.staging import Staged
+from harness.steps.align import Alignment
+
+SOFT_TISSUE_HU = (-30.0, 300.0)
+LARGE_SHIFT_MM, LARGE_ROTATION_DEGREES = 20.0, 5.0
+
+NOT_REGISTERED = Kind("registration", "registration failed, so the alignment of the headers is used", stops=True)
+NOT_REFINED = Kind("refinement", "an image is aligned by the whole liver, without refinement at the lesion")
+MOVED_FAR = Kind("large shift", "registration moved an image far")
+BLANK = Kind("blank lesion", "the image is blank inside the mask", stops=True)
+NOT_SOFT_TISSUE = Kind("not soft tissue", "the lesion does not have the density of soft tissue")
+AT_THE_EDGE = Kind("image edge", "the lesion touches the edge of the image")
+
+
+def outline_doubts(staged: Staged, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
+    for lesion, name in product(staged.align(lesions), staged.cohort.benchmark.image_names):
+        for kind, cause in _findings(staged.alignment(lesion, name).result, is_ct=modality(name) == "ct"):
+            yield staged.cohort.doubt(kind, lesion, f"{lesion.images[name]}: {cause}")
+
+
+def _findings(facts: Alignment, is_ct: bool) -> Iterator[tuple[Kind, str]]:
+    if moved := facts.motion:
+        if moved.gave_up:
+            yield NOT_REGISTERED, (
+                "registration to the reference image failed, so the mask may lie beside the lesion; look at it with "
+                "`mvi-zoo check`, and make sure that both images show the same liver"
+            )  # fmt: skip
+        elif moved.refinement_failed:
+            yield NOT_REFINED, "registration found the liver, but could not refine the alignment around the lesion"
+        if moved.shift_mm > LARGE_SHIFT_MM or moved.rotation_degrees > LARGE_ROTATION_DEGREES:
+            yield MOVED_FAR, f"registration moved it by {moved.shift_mm:.0f} mm and {moved.rotation_degrees:.0f}°"
+    if facts.is_blank:
+        yield BLANK, "the image has one single value inside the mask; make sure that the two belong together"
+    elif is_ct and not SOFT_TISSUE_HU[0] <= facts.median <= SOFT_TISSUE_HU[1]:
+        yield NOT_SOFT_TISSUE, f"not soft tissue inside the mask (median {facts.median:.0f} HU)"
+    if facts.touches_edge:
+        yield AT_THE_EDGE, "the lesion touches the edge of the image, so a part of it may be missing"

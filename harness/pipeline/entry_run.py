@@ -1,0 +1,114 @@
+"""Carries several entries through their tasks together; one that fails drops out alone."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.cohort.identifiers import without_cells
+from harness.cohort.splits import Split
+from harness.errors import EntryFailed
+from harness.execution.code import distributions
+from harness.execution.group import Group
+from harness.execution.store import Task
+from harness.execution.workspace import Workspace
+from harness.pipeline.plan import Plan, SplitJob, Unit
+from harness.results.predictions import Prediction
+from harness.stats.metrics import mean_of_known, segmentation_metrics
+from harness.steps.align import MASK
+from harness.steps.fit import PREDICTED_MASK, Answer
+from harness.steps.segmentation import MaskPair, Overlap, score_mask
+
+EXPLANATION_COLUMNS = ("patient", "lesion", "name", "value")
+
+
+class EntryRun:
+    """One entry on some splits. Where a method takes `jobs`, they are some of its own."""
+
+    def __init__(self, plan: Plan, splits: Iterable[Split]) -> None:
+        self.plan, self.name, self.jobs = plan, plan.recipe.entry.name, [plan.job(split) for split in splits]
+        self.failure: str | None = None
+        self.failure_log: Path | None = None
+        self.units = plan.units  # Planning them may show that the entry cannot run.
+
+    def finish_alone(self) -> None:
+        """For the commands about one entry, which have nothing to report if it fails."""
+        carry_out([self], self.plan.workspace)
+        if self.failure:
+            raise EntryFailed(self.name, self.failure, self.failure_log)
+
+    def group(self, title: str, tasks: Iterable[Task[Any, Any]]) -> Group:
+        plan = self.plan
+        return plan.workspace.group(title, tasks, plan.code, plan.manifest.time_limit_minutes, plan.uses_gpu)
+
+    def predictions(self) -> list[Prediction]:
+        """Its part of the long table, in the cohort's order."""
+        position = {lesion: i for i, lesion in enumerate(self.plan.staged.cohort.lesions)}
+        found = (
+            (lesion, job.split, answer) for job in self.jobs for u, answer in answers([job]) for lesion in u.lesions
+        )
+        return [
+            Prediction(self.name, split.repeat, split.name, own.patient, own.name, own.label or 0, answer.probability)
+            for own, split, answer in sorted(found, key=lambda item: position[item[0]])
+        ]
+
+    def flag_counts(self, jobs: Iterable[SplitJob]) -> dict[str, int]:
+        """The patients under each flag, in words that may be published."""
+        flagged = {(flag, unit.patient) for unit, answer in answers(jobs) for flag in answer.flags}
+        public = {flag: without_cells(flag, self.plan.staged.cohort) for flag in {flag for flag, _ in flagged}}
+        return dict(Counter(flag for flag, _ in sorted({(public[flag], patient) for flag, patient in flagged})))
+
+    def mask_scores(self, jobs: Iterable[SplitJob]) -> Iterator[Task[MaskPair, Overlap]]:
+        for job in jobs:
+            for index, (unit, answer) in enumerate(answers([job])):
+                if unit.target and answer.has_mask:
+                    pair = MaskPair(true=unit.target.file(MASK), predicted=job.task.file(PREDICTED_MASK.format(index)))
+                    yield self.plan.workspace.task(score_mask, pair)
+
+    def segmentation(self, jobs: Iterable[SplitJob]) -> dict[str, float | None] | None:
+        """Each metric is the mean over held-out scans, against their masks grown by `margin_mm`."""
+        if not (scans := [segmentation_metrics(**task.result.voxels) for task in self.mask_scores(jobs)]):
+            return None
+        means = {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]}
+        return means | {"margin_mm": self.plan.manifest.training_mask_margin_mm}
+
+    def versions(self) -> dict[str, str]:
+        """Of the libraries that its jobs loaded. Its code may name more, for inputs that this cohort lacks."""
+        tasks = [job.task for job in self.jobs] + [unit.sample for unit in self.units]
+        tasks += [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
+        loaded, codes = {name for task in tasks for name in task.receipt.modules}, self.plan.step_codes()
+        used = distributions({name for code in codes for name in code.imports & loaded}) | {"python"}
+        return dict(sorted(item for code in codes for item in code.libraries.items() if item[0] in used))
+
+
+def answers(jobs: Iterable[SplitJob]) -> Iterator[tuple[Unit, Answer]]:
+    return (pair for job in jobs for pair in zip(job.held_out, job.result.answers, strict=True))
+
+
+def explanation_rows(unit: Unit, answer: Answer) -> list[tuple[str, str, str, Any]]:
+    said = [*answer.explanation.items(), *(("flag", flag) for flag in answer.flags)]
+    return [(unit.patient, unit.name, k, v if isinstance(v, str | int | float) else json.dumps(v)) for k, v in said]
+
+
+def carry_out(runs: Sequence[EntryRun], workspace: Workspace) -> None:
+    def phase(groups_of: Callable[[EntryRun], list[Group]]) -> None:
+        # The longest first, so that short jobs fill the gaps at the end.
+        by_cost = sorted(runs, key=lambda run: -run.plan.manifest.cpu_seconds_per_lesion)
+        groups = {run: groups_of(run) for run in by_cost if not run.failure}
+        failures = workspace.run(list(dict.fromkeys(group for own in groups.values() for group in own)))
+        for run, own in groups.items():
+            if failure := next((failures[group] for group in own if group in failures), None):
+                run.failure, run.failure_log = failure.reason, failure.log
+
+    workspace.require("Joining masks", (unit.target for run in runs for unit in run.units if unit.target))
+    phase(lambda run: [extraction.group for extraction in run.plan.extractions])
+    # No patient is dropped for one entry alone: its AUC would no longer compare with the others.
+    for run in runs:
+        found = [item for extraction in run.plan.extractions for item in extraction.take_problems().items()]
+        if found and not run.failure:
+            rows = ", ".join(map(str, sorted({lesion.row for lesion, _ in found})[:10]))
+            run.failure = f"no radiomics for table row {rows} ({found[0][1]})"
+    phase(lambda run: [run.group("Preparing samples", (unit.sample for unit in run.units))])
+    phase(lambda run: [run.group(run.name, (job.task for job in run.jobs))])
+    phase(lambda run: [workspace.group("Scoring predicted masks", run.mask_scores(run.jobs))])

@@ -1,0 +1,141 @@
+"""A run's folder: its records, and the tables made from them."""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from harness.errors import InputError
+from harness.files import Content, csv_text, json_text, read_json, write_file
+from harness.results.compute import compute_results
+from harness.results.output import Output
+from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
+from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
+from harness.results.schema import Record, Results, Row, Scored
+
+COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
+PAGE, EXPORTS, ASSOCIATIONS = "report.html", "report_files", "associations"
+PREDICTIONS = {False: "predictions.csv", True: "external_predictions.csv"}
+FIGURES = (RESULTS, LEADERBOARD, *PREDICTIONS.values())
+CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, "entries", "folds.csv", "patients.csv", COHORT)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a folder holds."""
+
+    path: Path
+    cohort: CohortRecord
+    entries: Mapping[str, EntryRecord]
+
+    @classmethod
+    def read(cls, path: Path) -> "Run":
+        cohort = _read_cohort(path)
+        stored = map(read_json, sorted(path.glob("entries/*/entry.json")))
+        entries = (read_entry_record(own, cohort) for own in stored if own["fingerprint"] == cohort.fingerprint)
+        return cls(path, cohort, {entry.row.name: entry for entry in entries})
+
+    @cached_property
+    def results(self) -> Results:
+        return compute_results(self.cohort, list(self.entries.values()))
+
+    @cached_property
+    def rows(self) -> list[Scored]:
+        return self.results.scored
+
+    def scores(self, *, external: bool = False) -> dict[str, Scores]:
+        """Best first, by cross-validation. Each has the patients in the order of `cohort.group`."""
+        return scores_by_entry((p for row in self.rows for p in self.entries[row.name].predictions), external=external)
+
+    def association_path(self, key: str) -> Path:
+        return self.path / ASSOCIATIONS / f"{key}.json"
+
+
+class RunFolder:
+    """Making one checks that a run may write there."""
+
+    def __init__(self, path: Path, inputs: Collection[Path] = ()) -> None:
+        self.path, self.output = path, Output(path, CONTENTS, lambda: bool(_read_cohort(path)), inputs)
+
+    def lock(self) -> FileLock:
+        """To be held while adding and drawing: several runs may share the folder."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return FileLock(self.path / ".lock")
+
+    def add(
+        self,
+        cohort: CohortRecord,
+        entries: Iterable[tuple[EntryRecord, Mapping[str, Content]]],
+        is_stale: Callable[[Row], bool],
+    ) -> Run:
+        """Adds or replaces entries, each with its files, and returns all that the folder then holds."""
+        if (self.path / COHORT).exists() and _read_cohort(self.path).fingerprint != cohort.fingerprint:
+            self.output.move_aside(
+                CONTENTS, "The data, their alignment or the folds have changed, so the earlier results"
+            )
+        _write_record(self.path / COHORT, cohort)
+        records, entries = dict(Run.read(self.path).entries), list(entries)
+        if replaced := [new.row.name for new, _ in entries if _would_be_lost(records.get(new.row.name), new)]:
+            folders = (str(self._folder(name).relative_to(self.path)) for name in replaced)
+            self.output.move_aside([*folders, *FIGURES], f"The earlier results of {', '.join(replaced)}")
+        for entry, files in entries:
+            records[entry.row.name], folder = entry, self._folder(entry.row.name)
+            shutil.rmtree(folder, ignore_errors=True)
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                write_file(folder / name, content)
+        for name, entry in records.items():
+            marked = entry.model_copy(update={"row": entry.row.model_copy(update={"stale": is_stale(entry.row)})})
+            self._folder(name).mkdir(parents=True, exist_ok=True)
+            _write_record(self._folder(name) / "entry.json", marked, fingerprint=cohort.fingerprint)
+        (self.path / "entries").mkdir(exist_ok=True)
+        (self.path / "entries").chmod(0o700)
+        run = Run.read(self.path)
+        _write_tables(run)
+        return run
+
+    def _folder(self, entry: str) -> Path:
+        return self.path / "entries" / entry.replace(":", "@")  # Windows drives refuse a colon.
+
+
+def _would_be_lost(old: EntryRecord | None, new: EntryRecord) -> bool:
+    if not (old and old.predictions and new.predictions):
+        return bool(old and old.predictions)
+    before, after = (Scores.of(entry.predictions).probabilities for entry in (old, new))
+    return not np.allclose(before, after, rtol=0, atol=1e-6)
+
+
+def _read_cohort(folder: Path) -> CohortRecord:
+    stored = read_json(folder / COHORT)
+    if stored["fingerprint"] and stored["format"] > FORMAT:
+        raise InputError(f"{folder} was written by a newer mvi-zoo; upgrade, or choose another --out")
+    return CohortRecord.model_validate(stored)
+
+
+def _write_record(path: Path, record: Record, **more: Any) -> None:
+    write_file(path, json_text({"format": FORMAT, **more, **record.model_dump()}))
+
+
+def _write_tables(run: Run) -> None:
+    patients, described = run.cohort.patients, ["patient", "site", "lesions", "volume_ml"]
+    titles = [*described, *(f"clinical_{name}" if name in described else name for name in patients[0].clinical)]
+    tables = {
+        "folds.csv": csv_text(["patient", "fold"], ((p.patient, p.fold) for p in patients if p.fold != EXTERNAL)),
+        "patients.csv": csv_text(titles, ([*map(dict(p).get, described), *p.clinical.values()] for p in patients)),
+    }
+    for external, name in PREDICTIONS.items():
+        if run.cohort.group(external=external):
+            rows = (
+                (entry, patient, EXTERNAL if external else fold, label, probability)
+                for entry, scores in sorted(run.scores(external=external).items())
+                for patient, fold, label, probability in scores.rows()
+            )
+            tables[name] = csv_text(["entry", "patient", "fold", "label", "probability"], rows)
+    for name, text in tables.items():
+        write_file(run.path / name, text)
+    write_file(run.path / RESULTS, json_text(run.results.model_dump()), private=False)

@@ -1,0 +1,43 @@
+"""Pictures of a lesion: for the contact sheet, and to explain a prediction."""
+
+from typing import Any
+
+from harness.contract.storage import load_mask
+from harness.execution.step import File, Needs, Values, Work
+from harness.steps.align import Outline, Placed
+
+THUMBNAIL, PICTURE = "outline.jpg", "picture.png"
+
+
+class Thumbnail(Values):
+    image: Placed
+    is_ct: bool
+    lesion: Outline
+
+
+class Explanation(Values):
+    image: Placed
+    is_ct: bool
+    masks: dict[str, File]
+    said: dict[str, Any]
+    title: str
+
+
+@Needs()
+def draw_outline(given: Thumbnail, work: Work) -> Values:
+    import SimpleITK as sitk
+
+    from harness.imaging.pictures import outline_picture
+
+    picture = outline_picture(given.image.load(), given.lesion.load(), given.is_ct)
+    sitk.WriteImage(picture, work.out / THUMBNAIL, compressionLevel=85)
+    return Values()
+
+
+@Needs()
+def draw_explanation(given: Explanation, work: Work) -> Values:
+    from harness.imaging.pictures import save_explanation
+
+    masks = {name: load_mask(file.path) for name, file in given.masks.items()}
+    save_explanation(given.image.load(), masks, given.said, given.title, given.is_ct, work.out / PICTURE)
+    return Values()

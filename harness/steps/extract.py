@@ -1,0 +1,57 @@
+"""Radiomics of one region on one image."""
+
+import json
+from functools import cache
+from typing import Any
+
+from harness.contract.manifest import Region
+from harness.errors import InputError
+from harness.execution.step import Needs, Values, Work
+from harness.files import write_file
+from harness.steps.align import Outline, Placed
+
+FEATURES = "features.json"
+
+
+class Measurement(Values):
+    image: Placed
+    lesion: Outline
+    region: Region
+    modality: str
+    params: dict[str, Any]
+    standard_spacing_mm: float | None
+    """Without it, `params` are followed exactly as PyRadiomics would."""
+
+
+class Extracted(Values):
+    """It also writes `FEATURES`."""
+
+    refined: bool
+
+
+@Needs(isolation=True, checks_input=True)
+def extract(given: Measurement, work: Work) -> Extracted:
+    from harness.imaging.radiomics import Extraction, extract_exactly
+    from harness.imaging.regions import region_mask
+
+    extractor = _extractor(json.dumps(given.params), given.modality, given.standard_spacing_mm)
+    image, tumour = given.image.load(as_stored=True), given.lesion.load()
+    if given.standard_spacing_mm is None:
+        found = Extraction(extract_exactly(extractor, image, region_mask(tumour, given.region)))
+    else:
+        found = extractor.extract(image, tumour, given.region)
+    write_file(work.out / FEATURES, json.dumps(found.features))
+    return Extracted(refined=found.refined)
+
+
+@cache
+def _extractor(params: str, modality: str, standard_spacing_mm: float | None) -> Any:
+    """Kept between tasks, since PyRadiomics is slow to validate its parameters."""
+    from harness.imaging.radiomics import StandardExtractor, make_extractor
+
+    try:
+        if standard_spacing_mm is None:
+            return make_extractor(json.loads(params))
+        return StandardExtractor(json.loads(params), modality, standard_spacing_mm)
+    except InputError as error:  # The parameters are at fault, and not this lesion.
+        raise ValueError(error) from None

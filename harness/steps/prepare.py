@@ -1,0 +1,57 @@
+"""Turns one case into the entry's sample. No label is within reach."""
+
+import time
+from pathlib import Path
+
+from pydantic import Field
+
+from harness.contract import Case
+from harness.contract.lazy import LazyMapping
+from harness.contract.storage import save_values
+from harness.execution.step import File, Needs, Values, Work
+from harness.files import read_json
+from harness.steps.align import Outline, Placed
+from harness.steps.method import Method, refuse_outside_code
+
+SAMPLE = "sample.safetensors"
+
+
+class CaseFiles(Values):
+    method: Method
+    images: dict[str, Placed]
+    masks: dict[str, Outline]
+    clinical: dict[str, float | str | None]
+    features: dict[str, float]
+    """The table's own."""
+    extracted: dict[str, File]
+    """Radiomics, by the prefix of their names."""
+
+
+class Prepared(Values):
+    """It also writes `SAMPLE`."""
+
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+
+    def is_complete(self, given: CaseFiles, folder: Path) -> bool:
+        return (folder / SAMPLE).is_file()
+
+
+@Needs(isolation=True, tasks_a_job=40)
+def prepare(given: CaseFiles, work: Work) -> Prepared:
+    module, features = given.method.load(), dict(given.features)
+    started = time.perf_counter()
+    for prefix, file in given.extracted.items():
+        features |= {f"{prefix}_{name}": value for name, value in read_json(file.path).items()}
+    case = Case(
+        images=LazyMapping(list(given.images), lambda name: given.images[name].load()),
+        masks=LazyMapping(list(given.masks), lambda name: given.masks[name].load()),
+        clinical=given.clinical,
+        features=features,
+    )
+    if hasattr(module, "prepare"):
+        sample = module.prepare(case, given.method.context(work))
+    else:
+        sample = {**case.features, **case.clinical_numbers()}
+    refuse_outside_code(given.method.folder.path)
+    save_values(sample, work.out / SAMPLE)
+    return Prepared(seconds=time.perf_counter() - started)

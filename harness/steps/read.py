@@ -1,0 +1,173 @@
+"""Stages one of the user's images or masks: checked, turned to LPS, and stripped of header text."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harness.execution.step import File, Needs, Values, Work
+from harness.files import digest
+from harness.imaging.hounsfield import hounsfield_problem
+from harness.imaging.sources import Pick
+
+if TYPE_CHECKING:
+    from harness.imaging.volumes import Reading
+
+VOLUME, MISSING = "volume.mha", "missing.mha"
+POINTS_TO_CHECK = 400
+
+Matrix = list[list[float]]
+
+
+class ImageFile(Values):
+    source: File
+    pick: Pick
+
+
+class MaskFile(Values):
+    source: File
+    segment: str | None
+    grid: File | None
+    """A DICOM mask is laid on its image's voxels."""
+
+
+class Facts(Values):
+    """What the coordinator needs to know of a volume. The step also writes `VOLUME`."""
+
+    content: str
+    """The same for the same voxels, whatever the file's format, type, orientation or name."""
+    size: list[int]
+    affine: Matrix
+    stored_size: list[int]
+    stored_affine: Matrix
+    """As in the file, before it was straightened."""
+    geometries: dict[str, Matrix]
+    """By name, where the header has two that differ."""
+    is_uneven: bool
+    frame_of_reference: str | None
+    series: list[str]
+    """Digests, like the frame of reference: a UID leads back to the patient."""
+
+
+class ImageFacts(Facts):
+    phases: int
+    b_value: float | None
+    not_hounsfield: str | None
+    """Why its values could not be those of a CT."""
+    missing_voxels: int
+    """That were NaN. `MISSING` marks them."""
+
+
+class MaskFacts(Facts):
+    points: Matrix
+    volume_ml: float
+    diameter_mm: float
+    parts: int
+    specks: int
+    speck_distance_mm: float
+    skips_a_slice: bool
+    has_empty_slices: bool
+    is_soft: bool
+
+
+class MissingVoxels(Values):
+    missing: File
+    mask: File
+    reach_mm: float
+
+
+class Nearest(Values):
+    distance_mm: float | None
+    """None where none lies within reach."""
+
+
+@Needs(checks_input=True)
+def read_image(given: ImageFile, work: Work) -> ImageFacts:
+    from SimpleITK import GetArrayViewFromImage as voxels
+
+    from harness.imaging.intensities import summarise
+    from harness.imaging.volumes import open_image
+
+    reading = open_image(_users_path(given.source), given.pick, work.out)
+    missing = None if reading.missing is None else voxels(reading.missing)
+    return ImageFacts(
+        **_stage(reading, work.out),
+        phases=reading.lineage.phases,
+        b_value=reading.b_value,
+        not_hounsfield=hounsfield_problem(summarise(voxels(reading.volume), missing)),
+        missing_voxels=0 if missing is None else int(np.count_nonzero(missing)),
+    )
+
+
+@Needs(checks_input=True)
+def read_mask(given: MaskFile, work: Work) -> MaskFacts:
+    import SimpleITK as sitk
+
+    from harness.imaging.diameter import diameter_mm
+    from harness.imaging.geometry import foreground_points, volume_ml
+    from harness.imaging.parts import separate_parts
+    from harness.imaging.volumes import open_mask, slice_steps
+
+    grid = sitk.ReadImage(given.grid.path) if given.grid else None
+    reading = open_mask(_users_path(given.source), given.segment, grid, work.out)
+    mask, steps = reading.volume, slice_steps(reading.volume)
+    return MaskFacts(
+        **_stage(reading, work.out),
+        **asdict(separate_parts(mask)),
+        points=foreground_points(mask, POINTS_TO_CHECK).round(3).tolist(),
+        volume_ml=volume_ml(mask),
+        diameter_mm=diameter_mm(mask),
+        skips_a_slice=bool((steps[0] == 2).any()),
+        has_empty_slices=any((along > 1).any() for along in steps),
+        is_soft=reading.is_soft,
+    )
+
+
+@Needs()
+def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
+    """How close an image's NaN voxels come to a lesion."""
+    import SimpleITK as sitk
+
+    from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
+    from harness.imaging.parts import distances_mm
+
+    missing = sitk.ReadImage(given.missing.path)
+    mask = mask_on_grid(sitk.ReadImage(given.mask.path), missing)
+    missing, mask = (volume[box_around(mask, given.reach_mm)] for volume in (missing, mask))
+    if sitk.GetArrayViewFromImage(missing & mask).any():
+        return Nearest(distance_mm=0)
+    nearest = float(distances_mm(foreground_points(missing), mask).min(initial=np.inf))
+    return Nearest(distance_mm=nearest if nearest <= given.reach_mm else None)
+
+
+def _users_path(source: File) -> Path:
+    """A header's voxels lie beside the user's file, not beside the job's link to it."""
+    return source.path.readlink()
+
+
+def _stage(reading: "Reading", out: Path) -> dict[str, Any]:
+    """Writes the volume, and returns the fields of `Facts`."""
+    import SimpleITK as sitk
+
+    from harness.imaging.geometry import index_to_physical
+
+    volume, lineage, layout = reading.volume, reading.lineage, reading.layout
+    for name, image in ((VOLUME, volume), (MISSING, reading.missing)):
+        if image is not None:
+            sitk.WriteImage(image, out / name, useCompression=True, compressionLevel=1)
+    content = hashlib.sha256(repr(volume.GetSize()).encode())
+    for plane in sitk.GetArrayViewFromImage(volume):
+        content.update((plane.astype(np.float32) + 0.0).tobytes())  # + 0.0 turns -0 into 0
+    return {
+        "content": content.hexdigest()[:32],
+        "size": volume.GetSize(),
+        "affine": index_to_physical(volume).tolist(),
+        "stored_size": layout.size,
+        "stored_affine": layout.affine.tolist(),
+        "geometries": {name: affine.tolist() for name, affine in layout.geometries.items()},
+        "is_uneven": layout.is_uneven,
+        "frame_of_reference": digest(lineage.frame_of_reference) if lineage.frame_of_reference else None,
+        "series": [digest(uid) for uid in lineage.series],
+    }

@@ -1,0 +1,33 @@
+"""A study's folder: it holds that study's files and nothing else."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.files import Content, csv_text, json_text, read_json
+from harness.results.output import Output
+
+RECORD = "study.json"
+
+
+class StudyFolder:
+    """`benchmark` is None for the paper's synthetic design."""
+
+    def __init__(
+        self, path: Path, study: str, benchmark: str | None, contents: Sequence[str], inputs: Collection[Path] = ()
+    ) -> None:
+        self.path, self.name = path, {"format": 1, "study": study, "benchmark": benchmark}
+        self.output = Output(path, (RECORD, *contents), self._is_own, inputs, exclusive=True)
+
+    def write(
+        self, marks: Mapping[str, str], facts: Mapping[str, Any], tables: Mapping[str, Sequence[Mapping[str, Any]]],
+        others: Mapping[str, Content],
+    ) -> None:  # fmt: skip
+        """`marks` go on every row, since a table travels without its page."""
+        files = {RECORD: json_text({**self.name, **marks, **facts}), **others}
+        for name, rows in tables.items():
+            files[name] = csv_text([*rows[0], *marks], ([*row.values(), *marks.values()] for row in rows))
+        self.output.write(files, public=files, result=next(iter(tables)))
+
+    def _is_own(self) -> bool:
+        return self.name.items() <= dict(read_json(self.path / RECORD)).items()

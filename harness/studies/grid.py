@@ -1,0 +1,142 @@
+"""The grid study: Feng's models on the benchmark's folds, and again inside each fold to choose among them."""
+
+import importlib.util
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.cohort.splits import Split, fold_splits
+from harness.cohort.table import plain
+from harness.contract.manifest import Budget
+from harness.contract.storage import load_values
+from harness.errors import InputError
+from harness.execution.options import RunOptions
+from harness.execution.store import Task
+from harness.files import digest
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.entry_run import EntryRun
+from harness.studies import grid_page
+from harness.studies.cohort import StudyCohort, run_or_fail
+from harness.studies.folder import StudyFolder
+from harness.studies.grid_design import FUSIONS, PREDICTORS, QUICK, Design, Sizes
+from harness.studies.grid_scores import Findings, HeldOut, analyse
+from harness.studies.heat_map import heat_map_files
+from harness.studies.steps import blocks
+from harness.studies.steps.grid_predict import FILE, Grid, grid_predict
+from harness.studies.steps.grid_reduce import Reduction, grid_reduce
+from harness.studies.steps.grid_umap import Embedding, grid_umap
+
+ENTRY = "lasso_spectral_rf"
+CONTENTS = ("grid.md", "grid.csv", "selection.csv", "comparisons.csv", "grid.svg", "grid.png")
+# One to validate on in an inner fold, and two for LASSO's own folds within that.
+MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
+
+
+def study_grid(
+    file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None = None, umap: bool = True
+) -> Path:
+    """Returns the page that it wrote."""
+    if umap and not importlib.util.find_spec("umap"):
+        raise InputError("the grid needs UMAP: run `pip install umap-learn`, or give --no-umap to leave out its models")
+    folder = StudyFolder(out, "grid", file.spec.name, CONTENTS, file.inputs)
+    cohort = StudyCohort.open(ENTRY, file, budget, file.workspace(options, out))
+    fusions = tuple(name for name in FUSIONS if umap or name != "UMAP")
+    run_grid(cohort, Design(QUICK if cohort.plan.recipe.budget == "quick" else Sizes(), fusions), folder)
+    return out / "grid.md"
+
+
+def run_grid(cohort: StudyCohort, design: Design, folder: StudyFolder) -> None:
+    outer = [SplitTasks(cohort, design, split) for split in fold_splits(cohort.fold_of)]
+    inner = [
+        [SplitTasks(cohort, design, split) for split in fold_splits(inner_folds(cohort, k, design.sizes.inner_folds))]
+        for k in range(len(outer))
+    ]
+    splits, run = [*outer, *(split for within in inner for split in within)], EntryRun(cohort.plan, [])
+    run.finish_alone()  # Prepares the samples.
+    stages: dict[str, Sequence[Task[Any, Any]]] = {
+        "Selecting and fusing features": [split.reduce for split in splits],
+        "Embedding with UMAP": [task for split in splits for task in split.umap],
+        "Fitting the predictors": [split.predict for split in splits],
+    }
+    for title, tasks in stages.items():
+        # Quick tasks share a process, which saves its start-up, and so does UMAP, which is slow to compile.
+        is_long = cohort.plan.recipe.budget == "paper" and "UMAP" not in title
+        run_or_fail(cohort.plan.workspace, "grid", replace(run.group(title, tasks), tasks_a_job=1 if is_long else None))
+    findings = analyse(design.models, [s.held_out() for s in outer], [[s.held_out() for s in own] for own in inner])
+    _write(cohort, design, findings, list(dict.fromkeys(name for own in splits for name in own.narrowed())), folder)
+
+
+def inner_folds(cohort: StudyCohort, outer: int, wanted: int) -> dict[str, int]:
+    """Folds of the patients that fold `outer` trains on, dealt by label as the benchmark's are."""
+    labels = {patient: cohort.labels[patient] for patient, fold in cohort.fold_of.items() if fold != outer}
+    fewest = min(Counter(labels.values()).values())
+    if fewest < MIN_TRAINING_PATIENTS_OF_A_CLASS:
+        raise InputError(
+            f"fold {outer} trains on {fewest} patients of one class, where the grid's inner cross-validation "
+            f"needs at least {MIN_TRAINING_PATIENTS_OF_A_CLASS}"
+        )
+    deck = sorted(labels, key=lambda p: (labels[p], digest(cohort.benchmark.seed, outer, plain(p))))
+    return {patient: position % min(wanted, fewest) for position, patient in enumerate(deck)}
+
+
+class SplitTasks:
+    """Like the entry's own job, they are given the split's training labels and no others."""
+
+    def __init__(self, cohort: StudyCohort, design: Design, split: Split) -> None:
+        self.cohort, self.design, self.split = cohort, design, split
+        plan, data, sizes, dimensions = (
+            cohort.plan,
+            cohort.plan.split_data(split),
+            design.sizes,
+            list(design.dimensions),
+        )
+        reduction = Reduction(**dict(data), dimensions=dimensions, ica_iterations=sizes.ica_iterations)
+        self.reduce = plan.workspace.task(grid_reduce, reduction, plan.code)
+        embedding = Embedding(blocks=self.reduce.file(blocks.FILE), dimensions=dimensions, epochs=sizes.umap_epochs)
+        self.umap = [plan.workspace.task(grid_umap, embedding)] if "UMAP" in design.fusions else []
+        grid = Grid(
+            **dict(data),
+            blocks=[self.reduce.file(blocks.FILE), *(task.file(blocks.FILE) for task in self.umap)],
+            sizes=asdict(sizes),
+            predictors=list(PREDICTORS),
+            feature_sets=list(map(list, design.feature_sets)),
+        )
+        self.predict = plan.workspace.task(grid_predict, grid, plan.code)
+
+    def held_out(self) -> HeldOut:
+        probabilities = load_values(self.predict.folder / FILE)
+        return HeldOut(*self.cohort.by_patient(self.split, np.array([probabilities[m] for m in self.design.models])))
+
+    def narrowed(self) -> list[str]:
+        """The fusions for which these training rows allow fewer dimensions than their name says."""
+        columns = self.reduce.result.columns | (self.umap[0].result.columns if self.umap else {})
+        design = self.design
+        return [f"{name}-{d}" for name in design.fusions for d in design.dimensions if columns[f"{name}-{d}"] < d]
+
+
+def _write(
+    cohort: StudyCohort, design: Design, findings: Findings, narrowed: Sequence[str], folder: StudyFolder
+) -> None:
+    plan, umap = cohort.plan, "UMAP" in design.fusions
+    versions = plan.workspace.code(grid_reduce, plan.code).libraries | (
+        plan.workspace.code(grid_umap).libraries if umap else {}
+    )
+    facts = {
+        "seed": plan.recipe.seed,
+        "models": len(design.models),
+        **asdict(design),
+        "settings": plan.manifest.settings,
+    }
+    tables = {"grid.csv": findings.models, "selection.csv": findings.selection, "comparisons.csv": findings.comparisons}
+    title = cohort.title() + ("" if umap else ", without UMAP")
+    page = grid_page.page(title, cohort.describe(), design, findings, narrowed)
+    folder.write(
+        cohort.marks(),
+        facts | {"versions": versions},
+        tables,
+        {"grid.md": page, **heat_map_files(title, design, findings)},
+    )

@@ -1,0 +1,54 @@
+"""The models of Feng's grid, and how large each budget makes them."""
+
+from dataclasses import dataclass
+
+from harness.studies.steps.blocks import ALL, LASSO
+
+PREDICTORS = ("RF", "MLP", "KNN", "SVM", "LR", "DT", "GBDT", "LDA", "Ada")
+FUSIONS = ("PCA", "ICA", "Isomap", "UMAP", "spectral")
+DIMENSIONS = (10, 20, 30, 40, 50, 60)
+PAPER_BEST = "RF + LASSO + spectral-10"
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """LASSO's are the entry's own. The defaults are the paper's, which has no inner folds."""
+
+    inner_folds: int = 5
+    forest_trees: int = 100
+    boosted_trees: int = 100
+    ada_stumps: int = 80
+    mlp_iterations: int = 1000
+    sigmoid_folds: int = 5
+    ica_iterations: int = 1000
+    umap_epochs: int | None = None
+    """None leaves it to UMAP."""
+
+
+QUICK = Sizes(
+    inner_folds=3,
+    forest_trees=20,
+    boosted_trees=20,
+    ada_stumps=16,
+    mlp_iterations=30,
+    sigmoid_folds=3,
+    ica_iterations=200,
+    umap_epochs=100,
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    sizes: Sizes
+    fusions: tuple[str, ...] = FUSIONS
+    dimensions: tuple[int, ...] = DIMENSIONS
+
+    @property
+    def feature_sets(self) -> list[list[str]]:
+        fused = [f"{fusion}-{size}" for fusion in self.fusions for size in self.dimensions]
+        return [[ALL], [LASSO], *([name] for name in fused), *([LASSO, name] for name in fused)]
+
+    @property
+    def models(self) -> list[str]:
+        """Plainer feature sets come first, and win ties."""
+        return [" + ".join([predictor, *parts]) for parts in self.feature_sets for predictor in PREDICTORS]

@@ -1,0 +1,102 @@
+"""The leakage study: Biondi's pipelines on a cohort, or on the paper's synthetic design."""
+
+import math
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.cohort.splits import fold_splits, whole_split
+from harness.console import say
+from harness.contract.manifest import Budget
+from harness.errors import InputError
+from harness.execution.options import RunOptions
+from harness.execution.store import Store
+from harness.execution.workspace import Workspace
+from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.entry_run import EntryRun
+from harness.steps.method import Method
+from harness.studies import leakage_page
+from harness.studies.cohort import StudyCohort, built_in_entry, run_or_fail
+from harness.studies.folder import StudyFolder
+from harness.studies.leakage_scores import FOLDS, PIPELINES, across_seeds, score
+from harness.studies.steps.leakage import LeaveOneOut, leakage, leakage_fold
+
+ENTRY = "zot_svc"
+CONTENTS = ("leakage.md", "leakage.csv", "seeds.csv")
+TITLE = "Leakage study"
+LESIONS_A_TASK = 50
+# All that the paper states; the rest is scikit-learn's defaults.
+DESIGN = {"n_samples": 100, "n_features": 2000, "n_informative": 20, "weights": [0.8, 0.2]}
+SYNTHETIC_FOLDS = 5
+
+
+def study_leakage(
+    file: BenchmarkFile | None, out: Path, options: RunOptions, budget: Budget | None = None, seeds: int | None = None
+) -> Path:
+    """Without a benchmark, on the paper's synthetic design. Returns the page that it wrote."""
+    if file and seeds:
+        raise InputError("--seeds is for the synthetic design, which runs without --benchmark")
+    folder = StudyFolder(out, "leakage", file.spec.name if file else None, CONTENTS, file.inputs if file else ())
+    workspace = Workspace(Store.beside(out), options)
+    if file:
+        _on_cohort(StudyCohort.open(ENTRY, file, budget, workspace), folder)
+    else:
+        _on_synthetic_design(workspace, seeds or 20, folder)
+    return out / "leakage.md"
+
+
+def _on_cohort(cohort: StudyCohort, folder: StudyFolder) -> None:
+    plan, workspace, run = cohort.plan, cohort.plan.workspace, EntryRun(cohort.plan, [])
+    everyone = plan.split_data(whole_split(plan.staged.cohort))
+    parts = math.ceil(len(everyone.train) / LESIONS_A_TASK)
+    shares = [
+        LeaveOneOut(**dict(everyone), pipeline=name, part=i, parts=parts) for name in PIPELINES for i in range(parts)
+    ]
+    left_out = [workspace.task(leakage, share, plan.code) for share in shares if share.pipeline != FOLDS]
+    folds = {own: workspace.task(leakage_fold, plan.split_data(own), plan.code) for own in fold_splits(cohort.fold_of)}
+    run.finish_alone()  # Prepares the samples.
+    run_or_fail(workspace, "leakage", run.group(TITLE, [*left_out, *folds.values()]))
+
+    scored = {
+        name: [row for t in left_out if t.given.pipeline == name for row in t.result.scored] for name in PIPELINES
+    }
+    for k, (split, task) in enumerate(folds.items()):
+        scored[FOLDS] += (
+            (k, *patient) for patient in zip(*cohort.by_patient(split, np.array(task.result.scores)), strict=True)
+        )
+    rows = [score(pipeline, own) for pipeline, own in scored.items()]
+    facts = {
+        "seed": plan.recipe.seed,
+        "settings": plan.manifest.settings,
+        "versions": workspace.code(leakage, plan.code).libraries,
+    }
+    page = leakage_page.of_cohort(cohort.title(), cohort.describe(), rows)
+    folder.write(cohort.marks(), facts, {"leakage.csv": rows}, {"leakage.md": page})
+
+
+def _on_synthetic_design(workspace: Workspace, seeds: int, folder: StudyFolder) -> None:
+    entry, tasks = built_in_entry(ENTRY), {}
+    manifest, code = entry.manifest("paper"), workspace.store.keep("entries", entry.files)
+    settings = manifest.settings | {"study_folds": SYNTHETIC_FOLDS}
+    say(workspace.describe())
+    for seed, name in product(range(seeds), PIPELINES):
+        method = Method(folder=code, settings=settings, seed=seed)
+        given = LeaveOneOut(method=method, train=[], labels=[], patients=[], pipeline=name, design=DESIGN)
+        tasks[seed, name] = workspace.task(leakage, given, code)
+    run_or_fail(workspace, "leakage", workspace.group(TITLE, tasks.values(), code, manifest.time_limit_minutes))
+
+    rows: list[Mapping[str, Any]] = [
+        {"seed": s, **score(name, task.result.scored)} for (s, name), task in tasks.items()
+    ]
+    summary = across_seeds(rows)
+    facts = {
+        "seeds": seeds,
+        "design": DESIGN,
+        "settings": settings,
+        "versions": workspace.code(leakage, code).libraries,
+    }
+    page = leakage_page.of_synthetic_design(seeds, summary)
+    folder.write({"data": "synthetic"}, facts, {"leakage.csv": summary, "seeds.csv": rows}, {"leakage.md": page})
