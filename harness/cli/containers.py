@@ -18,31 +18,15 @@ def build(
     rebuild: Annotated[bool, Option("--rebuild", help="Replace an image that is already built.")] = False,
 ) -> None:
     """Build the container image."""
-    from harness.entries import select_entries
-    from harness.errors import EntryUnavailable
-    from harness.execution.containers.choice import open_engine
-    from harness.execution.containers.engine import entry_image, shared_image
-    from harness.execution.containers.recipe import Recipe
+    from harness.commands.build import build
 
-    chosen, recipe = select_entries(entries or []), Recipe.shared(base, wheels)
-    engine = open_engine(backend)
-    found = None if rebuild else engine.find(recipe)
-    shared = found or shared_image(engine, recipe, rebuild=True)
-    print(f"{engine.name} image {shared.tag}: {shared.id}{' (already built; --rebuild replaces it)' if found else ''}")
-    failed = False
-    for entry in chosen:
-        try:
-            print(f"{entry.name}: {entry_image(engine, recipe, shared, entry.folder).id}")
-        except EntryUnavailable as reason:
-            print(f"{entry.name}: {reason}")
-            failed = True
-    if failed:
+    if not build(entries or [], backend, base, wheels, rebuild):
         raise Exit(1)
 
 
 def doctor() -> None:
     """Show what this machine has for GPUs, containers and Slurm, and what it lacks."""
-    from harness.execution.diagnosis import findings
+    from harness.commands.doctor import findings
 
     for subject, finding in findings():
         print(f"{subject + ':':<11}{finding}")

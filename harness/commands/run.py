@@ -19,10 +19,9 @@ from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.entry_run import EntryRun, carry_out
 from harness.pipeline.extraction import Extractions
 from harness.pipeline.forecast import announce
-from harness.pipeline.inputs import CannotRun
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import Recipe
+from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import replace_section, section

@@ -22,11 +22,10 @@ from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
 from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.extraction import Extractions
 from harness.pipeline.forecast import announce
-from harness.pipeline.inputs import CannotRun
 from harness.pipeline.intake import take_in
 from harness.pipeline.overlap import fingerprint_cases
 from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import Recipe
+from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import fingerprint
 from harness.pipeline.staging import Staged
 from harness.privacy import LEAST_PATIENTS, shared_texts

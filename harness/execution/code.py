@@ -42,7 +42,8 @@ class Code:
 
 def read_sources(root: Path = ROOT) -> Sources:
     paths = (path for package in PACKAGES for path in sorted((root / package).rglob("*.py")) if path.is_file())
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+    named = {path.relative_to(root).as_posix(): path for path in paths}
+    return {name: path.read_bytes() for name, path in named.items() if "/." not in name}  # not a cache or a .venv
 
 
 def within(sources: Sources, *beginnings: str) -> Sources:

@@ -24,6 +24,7 @@ class Group:
     time_limit_s: float
     tasks_a_job: int | None
     gpu: bool
+    on_slurm: bool
 
     def batches(self, cores: int | None = None) -> list[list[Task[Any, Any]]]:
         """The tasks of each job that is still needed. Without `cores`, every run cuts them alike, done or not.

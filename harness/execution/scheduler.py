@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from harness.execution.backend import Exit, Running
 from harness.execution.group import Failure, Group
@@ -17,12 +16,6 @@ from harness.execution.store import Store
 POLL_S = 0.03
 
 
-@dataclass(frozen=True)
-class _Active:
-    running: Running
-    resources: Resources
-
-
 class Scheduler:
     def __init__(self, store: Store, capacity: Capacity, groups: Sequence[Group]) -> None:
         self.gpus = capacity.gpus
@@ -30,7 +23,8 @@ class Scheduler:
         self.at_a_time, self.threads = capacity.share(memory_gb)
         self.groups = {Job(store, tasks): group for group in groups for tasks in group.batches(self.at_a_time)}
         self.waiting = list(self.groups)
-        self.active: dict[Job, _Active] = {}
+        self.active: dict[Job, Running] = {}
+        self.gpu_of: dict[Job, str | None] = {}
         self.failures: dict[Group, Failure] = {}
         self.bars = Bars(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
 
@@ -52,7 +46,7 @@ class Scheduler:
             if len(self.active) >= self.at_a_time:
                 return
             group = self.groups[job]
-            taken = {active.resources.gpu for active in self.active.values()}
+            taken = {self.gpu_of[active] for active in self.active}
             gpu = next((gpu for gpu in self.gpus if gpu not in taken), None) if group.gpu else None
             if (group.gpu and self.gpus and gpu is None) or not job.claim():
                 continue
@@ -61,15 +55,15 @@ class Scheduler:
                 job.release()
                 self.bars.add(group.title, len(job.tasks))
                 continue
-            resources = Resources(self.threads, group.time_limit_s, gpu)
+            self.gpu_of[job] = gpu
             job.lay_out(self_contained=group.backend.image_id is not None)
             with uninterrupted():
-                self.active[job] = _Active(group.backend.start(job, resources), resources)
+                self.active[job] = group.backend.start(job, Resources(self.threads, group.time_limit_s, gpu))
 
     def _poll(self) -> None:
         self.bars.show((self.groups[job].title, job.progress()) for job in self.active)
         for job in list(self.active):
-            if job in self.active and (ended := self.active[job].running.poll()):
+            if job in self.active and (ended := self.active[job].poll()):
                 self._finish(job, ended)
 
     def _finish(self, job: Job, ended: Exit) -> None:
@@ -87,7 +81,7 @@ class Scheduler:
         if job not in self.active:
             return ""
         with uninterrupted():
-            self.active.pop(job).running.stop()
+            self.active.pop(job).stop()
             reason = job.collect(backend=self.groups[job].backend.name, image=self.groups[job].backend.image_id)
             job.release()
         return reason

@@ -19,7 +19,6 @@ from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.options import RunOptions
 from harness.execution.scheduler import Scheduler
-from harness.execution.slurm.backend import OnSlurm
 from harness.execution.step import File, In, Out, Step
 from harness.execution.store import Store, Task
 from harness.files import digest
@@ -52,9 +51,8 @@ class Workspace:
         if (step.address, entry) not in self._codes:
             own = {str(path): path.read_bytes() for path in entry.path.rglob("*.py")} if entry else {}
             code, image = step_code(self.sources, step.function.__module__, own), self._image(step, entry)
-            self._codes[step.address, entry] = (
-                replace(code, libraries=image.libraries(code.libraries)) if image else code
-            )
+            libraries = image.libraries(code.libraries) if image else code.libraries
+            self._codes[step.address, entry] = replace(code, libraries=libraries)
         return self._codes[step.address, entry]
 
     def group(
@@ -66,20 +64,19 @@ class Workspace:
         gpu: bool = False,
     ) -> Group:
         """The tasks' steps have the same needs."""
-        tasks = list(tasks)
-        if not tasks:
-            return Group(title, [], local.InProcessBackend(), 0, None, False)
-        step = tasks[0].step
+        if not (tasks := list(tasks)):
+            return Group(title, [], local.InProcessBackend(), 0, None, gpu=False, on_slurm=False)
+        needs, backend = tasks[0].step.needs, self._backend(tasks[0].step, entry)
         limit_s = 60 * ((entry and self.options.time_limit) or time_limit_minutes)
-        return Group(title, tasks, self._backend(step, entry), limit_s, step.needs.tasks_a_job, gpu and step.needs.gpu)
+        on_slurm = self.options.slurm and needs.isolation
+        return Group(title, tasks, backend, limit_s, needs.tasks_a_job, gpu and needs.gpu, on_slurm)
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
-        queued = [group for group in groups if isinstance(group.backend, OnSlurm)]
-        failures = Scheduler(self.store, self.capacity, [group for group in groups if group not in queued]).run()
-        if queued:
+        failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
+        if queued := [group for group in groups if group.on_slurm]:
             from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
 
-            failures |= SlurmRound(self.store, queued).run()
+            failures |= SlurmRound(self.store, queued, self.options, self._all_code).run()
         return failures
 
     def require(self, title: str, tasks: Iterable[Task[Any, Any]]) -> None:
@@ -138,12 +135,9 @@ class Workspace:
     def _backend(self, step: Step[Any, Any], entry: File | None) -> Backend:
         if self.options.in_process:
             return local.InProcessBackend()
-        backend: Backend = local.LocalBackend(self._all_code)
         if (image := self._image(step, entry)) and self._containers:
-            backend = self._containers[0].backend(image, self._job_code, self.options.memory)
-        return (
-            OnSlurm(backend, self.options, self._all_code) if self.options.slurm and step.needs.isolation else backend
-        )
+            return self._containers[0].backend(image, self._job_code, self.options.memory)
+        return local.LocalBackend(self._all_code)
 
     @cached_property
     def _containers(self) -> tuple[Engine, Image] | None:

@@ -1,16 +1,96 @@
-"""Everything that decides how an entry treats a cohort. A weight bundle stores it, to treat new patients alike."""
+"""How an entry treats a cohort, which may lack what its paper had. A bundle stores it, to treat new patients alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from harness.bundles.frozen import FrozenModel
 from harness.cohort.benchmark import Benchmark
 from harness.contract import modality
-from harness.contract.manifest import Manifest, Radiomics, Scale
+from harness.contract.manifest import Manifest, Need, Radiomics, Scale
 from harness.entries import Entry
 from harness.pipeline.extraction import SPACING_MM
-from harness.pipeline.inputs import CannotRun, Inputs, choose_inputs
+
+OTHER_MODALITY = {"ct_plain": "mr_t1", **{f"ct_{p}": f"mr_{p}" for p in ("arterial", "portal", "delayed")}}
+OTHER_MODALITY |= {mr: ct for ct, mr in OTHER_MODALITY.items()}
+LACKING: dict[Need, str] = {
+    "images": "no images",
+    "mask": "no masks",
+    "training_mask": "no masks",
+    "clinical": "no clinical columns",
+    "radiomics": "neither images with masks nor feature columns",
+}
+
+
+class CannotRun(Exception):
+    """The entry is skipped, for the reason given."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: frozenset[Need]
+    images: Sequence[str]
+    """The cohort's names, in the entry's order."""
+    precomputed: bool
+    """Radiomics come from the table's columns."""
+    adaptation: str | None
+
+    def describe(self, regions: Sequence[str]) -> str:
+        """What the entry was given, for a methods paragraph."""
+        images = ", ".join(self.images)
+        radiomics = f"radiomics of the {' and '.join(regions)} on {images}"
+        words: dict[Need, str] = {
+            "images": f"the images {images}",
+            "mask": "the lesion's mask",
+            "training_mask": "the training patients' masks",
+            "radiomics": "the table's feature columns" if self.precomputed else radiomics,
+            "clinical": "the clinical columns",
+        }
+        given = [text for need, text in words.items() if need in self.given]
+        return " and ".join(given) + " alone" * (len(given) == 1)
+
+
+def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
+    available: dict[Need, bool] = {
+        "images": bool(benchmark.images),
+        "mask": benchmark.has_masks,
+        "training_mask": benchmark.has_masks,
+        "clinical": bool(benchmark.clinical),
+        "radiomics": benchmark.has_masks or bool(benchmark.features),
+    }
+    if lacking := [LACKING[need] for need in manifest.needs if not available[need]]:
+        raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(lacking))}")
+    given = frozenset(need for need in (*manifest.needs, *manifest.optional) if available[need])
+    if "mask" in manifest.optional and "mask" not in given and "images" not in manifest.needs:
+        given -= {"images"}  # It could not find the lesion in them.
+    if manifest.optional and not given:
+        raise CannotRun("the cohort has none of its inputs")
+    precomputed = "radiomics" in given and not benchmark.has_masks
+    images: Sequence[str] = []
+    adaptations = ["the table's own features"] if precomputed else []
+    if "images" in given or ("radiomics" in given and not precomputed):
+        images, adaptation = choose_images(manifest.images, benchmark.image_names)
+        adaptations += [adaptation] if adaptation else []
+    elif given & {"mask", "training_mask"}:
+        images = [name for name in manifest.images if name in benchmark.images] or benchmark.image_names[:1]
+    if absent := [need for need in manifest.optional if need not in given]:
+        adaptations.append(f"without {', '.join(absent)}")
+    return Inputs(given, images, precomputed, ", ".join(adaptations) or None)
+
+
+def choose_images(published: Sequence[str], available: Sequence[str]) -> tuple[Sequence[str], str | None]:
+    """The images to use, and what to say where they are not the published ones."""
+    if not published:
+        return available, None
+    stand_ins = (
+        {name: name for name in published if name in available}
+        or {name: OTHER_MODALITY[name] for name in published if OTHER_MODALITY.get(name) in available}
+        or dict(zip(published, sorted(available), strict=False))
+    )
+    changes = [f"{used} for {name}" for name, used in stand_ins.items() if used != name]
+    if absent := [name for name in published if name not in stand_ins]:
+        changes.append(f"without {', '.join(absent)}")
+    return list(dict.fromkeys(stand_ins.values())), ", ".join(changes) or None
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,9 @@ from harness.execution.group import Group
 from harness.execution.workspace import Workspace
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.extraction import Extractions
-from harness.pipeline.inputs import CannotRun
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import Recipe
+from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import heading
 from harness.report import leaderboard
 from harness.stats.metrics import highest_by_patient

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPRegressor
 from harness.cohort.benchmark import Benchmark
 from harness.contract import Case, Context, TrainingSet
 from harness.entries import select_entries
-from harness.pipeline.inputs import CannotRun, choose_images, choose_inputs
+from harness.pipeline.recipe import CannotRun, choose_images, choose_inputs
 from zoo.bagged_ann.method import bootstrap_patients, screen
 from zoo.bagged_ann.network import output, train_network
 from zoo.common.splits import patient_splits

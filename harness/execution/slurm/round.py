@@ -5,16 +5,15 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
 
 from harness.console import count, say
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.group import Failure, Group
 from harness.execution.interrupts import uninterrupted
+from harness.execution.options import RunOptions
 from harness.execution.progress import Bars
 from harness.execution.slurm import cluster
-from harness.execution.slurm.backend import OnSlurm
 from harness.execution.slurm.node import NodeJob
 from harness.execution.slurm.submission import Submission
 from harness.execution.store import Store
@@ -27,8 +26,9 @@ FILES_DELAY_S = 75
 
 
 class SlurmRound:
-    def __init__(self, store: Store, groups: Sequence[Group]) -> None:
-        self.store, self.groups = store, groups
+    def __init__(self, store: Store, groups: Sequence[Group], options: RunOptions, code: Path) -> None:
+        """`code` is the copy of the project that a node runs."""
+        self.store, self.groups, self.options, self.code = store, groups, options, code
         self.open = [Submission(store, group, batch) for group in groups for batch in group.batches()]
         self.failures: dict[Group, Failure] = {}
         self.silent_since: dict[Submission, float] = {}
@@ -51,37 +51,29 @@ class SlurmRound:
 
     def _pick_up(self, states: Mapping[str, cluster.State]) -> None:
         for submission in self.open:
-            if (
-                submission.id not in states
-                or not states[submission.id].alive
-                or states[submission.id].name == "COMPLETING"
-            ):
+            state = states.get(submission.id)
+            if not (state and state.alive) or state.name == "COMPLETING":
                 submission.discard()
         if found := sum(bool(submission.id) for submission in self.open):
             say(f"Picked up {count(found, 'Slurm job')} from an earlier run.")
 
     def _submit(self, group: Group) -> None:
-        submissions = [submission for submission in self.open if submission.group is group and not submission.id]
-        if not submissions:
+        new = [submission for submission in self.open if submission.group is group and not submission.id]
+        if not new:
             return
-        backend = cast(OnSlurm, group.backend)
-        jobs = [
-            NodeJob(self.store, t.job.tasks, backend, backend.options.cpus, group.time_limit_s, group.gpu, t.failure)
-            for t in submissions
-        ]
+        threads, limit_s = self.options.cpus, group.time_limit_s
+        jobs = [NodeJob(self.store, s.job.tasks, group.backend, threads, limit_s, group.gpu, s.failure) for s in new]
         array = Path(tempfile.mkdtemp(dir=self.store.area("slurm"), prefix="array-"))
         try:
             with uninterrupted():
-                for submission, job_id in zip(
-                    submissions, cluster.submit(jobs, backend.options, backend.code, array), strict=True
-                ):
+                ids = cluster.submit(jobs, self.options, self.code, array)
+                for submission, job_id in zip(new, ids, strict=True):
                     submission.issue(job_id, array)
         except cluster.Refused as error:
             untrusted.remove(array)
-            self._fail(submissions[0], f"Slurm refused its jobs: {error}")
+            self._fail(new[0], f"Slurm refused its jobs: {error}")
         else:
-            array_id = submissions[0].id.split("_")[0]
-            say(f"{group.title}: {count(len(submissions), 'job')} submitted to Slurm as {array_id}.")
+            say(f"{group.title}: {count(len(new), 'job')} submitted to Slurm as {new[0].id.split('_')[0]}.")
 
     def _wait(self) -> None:
         started = next_question = time.monotonic()
@@ -107,14 +99,11 @@ class SlurmRound:
             say(f"{error}. Still waiting.", "yellow")
             return
         for submission in list(self.open):
-            if (
-                submission in self.open
-                and submission.job.undone
-                and (reason := self._reason(submission, states.get(submission.id)))
-            ):
+            if submission in self.open and submission.job.undone and (reason := self._reason(submission, states)):
                 self._fail(submission, reason)
 
-    def _reason(self, submission: Submission, state: cluster.State | None) -> str | None:
+    def _reason(self, submission: Submission, states: Mapping[str, cluster.State]) -> str | None:
+        state = states.get(submission.id)
         if state and (state.cause or state.alive):
             return state.cause
         if reason := untrusted.read_json(submission.failure):

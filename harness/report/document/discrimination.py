@@ -1,6 +1,6 @@
 """The entries' AUCs, ROC curves and cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from matplotlib.ticker import NullLocator
@@ -11,7 +11,8 @@ from harness.report import leaderboard
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
 from harness.results.folder import Run
-from harness.results.schema import Scored, Unscored
+from harness.results.predictions import Scores
+from harness.results.schema import Performance, Scored, Unscored
 from harness.stats.curves import mean_roc, roc
 
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
@@ -29,7 +30,8 @@ def blocks(run: Run) -> Iterator[Block]:
     ]
     yield Table("auc", "All entries.", ["#", "Entry", "Status", *INTERVAL_TITLES, "Notes"], rows)
     if run.rows:
-        yield from (_other_intervals(run), _roc(run), _runtime(run))
+        caption = "ROC curves of the folds (thin) and their vertical mean (thick), whose area is exactly the AUC given."
+        yield from (_other_intervals(run), roc_chart("roc", caption, run.rows, run.scores()), _runtime(run))
 
 
 def auc_label(row: Scored) -> str:
@@ -72,20 +74,19 @@ def _other_intervals(run: Run) -> Table:
     return Table("auc_by_fold", caption, [*header, *folds], rows, folded=True)
 
 
-def _roc(run: Run) -> Chart:
-    titles = [charts.panel_title(row.name, f"AUC {row}") for row in run.rows]
+def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapping[str, Scores]) -> Chart:
+    titles = [charts.panel_title(row.name, f"AUC {row}") for row in rows]
     figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
     points: list[Sequence[object]] = []
-    for panel, (name, own) in zip(panels, run.scores().items(), strict=True):
+    for panel, (name, own) in zip(panels, scores.items(), strict=True):
         curves = [roc(own.labels[own.folds == k], own.probabilities[own.folds == k]) for k in np.unique(own.folds)]
         for curve in curves:
             panel.plot(*curve, color=charts.PALE, linewidth=0.7)
         charts.unit_square(panel)
-        x, y = mean_roc(curves)
+        x, y = mean_roc(curves) if len(curves) > 1 else curves[0]
         panel.plot(x, y, color=charts.BLUE, linewidth=1.6)
         points += [(name, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
-    caption = "ROC curves of the folds (thin) and their vertical mean (thick), whose area is exactly the AUC given."
-    return Chart("roc", caption, figure, Table("roc", "", ["Entry", "1 − specificity", "Sensitivity"], points))
+    return Chart(file, caption, figure, Table(file, "", ["Entry", "1 − specificity", "Sensitivity"], points))
 
 
 def _runtime(run: Run) -> Chart:

@@ -1,13 +1,12 @@
 """The external sites, apart from everything else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from harness.report import leaderboard
 from harness.report.document import charts, probabilities
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.discrimination import INTERVAL_TITLES
+from harness.report.document.discrimination import INTERVAL_TITLES, roc_chart
 from harness.results.folder import Run
-from harness.stats.curves import roc
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -30,16 +29,7 @@ def blocks(run: Run) -> Iterator[Block]:
         charts.forest(list(scores), [("", intervals)], "External AUC (DeLong 95% CI)", 0.5, remarks),
         Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[r.name, r.auc, r.ci_low, r.ci_high] for r in rows]),
     )
-    titles = [charts.panel_title(row.name, f"AUC {row}") for row in rows]
-    figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
-    points: list[Sequence[object]] = []
-    for panel, (name, own) in zip(panels, scores.items(), strict=True):
-        x, y = roc(labels, own)
-        charts.unit_square(panel)
-        panel.plot(x, y, color=charts.BLUE, linewidth=1.6)
-        points += [(name, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
-    table = Table("external_roc", "", ["Entry", "1 − specificity", "Sensitivity"], points)
-    yield Chart("external_roc", "ROC curves on the external sites.", figure, table)
+    yield roc_chart("external_roc", "ROC curves on the external sites.", rows, run.scores(external=True))
     yield probabilities.threshold_table(labels, scores, "external_")
     yield from probabilities.calibration_blocks(labels, scores, "external_")
     yield probabilities.decision_curves(labels, scores, "external_")

@@ -1,4 +1,4 @@
-"""What `doctor` says."""
+"""The `doctor` command: what this machine has for GPUs, containers and Slurm."""
 
 import os
 import shutil
