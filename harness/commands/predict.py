@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.bundles.bundle import FILES, WEIGHTS
 from harness.bundles.frozen import FrozenModel
+from harness.cohort.cells import UNKNOWN_UNIT
 from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
 from harness.commands import explain
@@ -33,6 +34,7 @@ from harness.results.schema import Evaluated, Evaluation
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
 NO_VALUE = "empty, or a category that the model never met"
+FOLLOW_THE_MODEL = ("site", "maybe postoperative")
 HEADER = re.compile("patient,probability(,note)?")
 RESULTS, PREDICTIONS, PAGE = "results.json", "predictions.csv", "evaluation.md"
 
@@ -52,7 +54,10 @@ class Request:
 
     def stage(self, purpose: Purpose) -> Staged:
         spec = self.model.fit_benchmark(self.file.spec, allow_synthetic=self.allow_synthetic)
-        spec = spec.model_copy(update={"accept": [*spec.accept, *(f"{OTHER_UNITS.name}: {c}" for c in self.accept)]})
+        accepted = [f"{kind.name}: {name}" for name in self.accept for kind in (OTHER_UNITS, UNKNOWN_UNIT)]
+        spec, inputs = spec.model_copy(update={"accept": [*spec.accept, *accepted]}), self.model.config.inputs
+        if (inputs.numbers or inputs.features) and not inputs.column_ranges:
+            say("This bundle has no ranges of its training values, so check the units yourself.", "yellow")
         file = replace(self.file, spec=self.model.narrowed(spec) if purpose == "predict" else spec)
         return take_in(file, file.workspace(self.options), purpose, self.model)
 
@@ -69,9 +74,9 @@ class Request:
         return run
 
     def standing_notes(self) -> list[str]:
-        """What concerns every prediction. A doubt about a few training patients does not, unless it was a grave one."""
+        """What concerns every prediction. The model card has the training's other doubts."""
         training = self.model.config.training
-        doubts = [f"in training, {own}" for own in training.doubts if own.accepted or not own.patients]
+        doubts = [f"in training, {own}" for own in training.doubts if own.accepted or own.kind in FOLLOW_THE_MODEL]
         return [SYNTHETIC_NOTE] * training.synthetic + doubts
 
 

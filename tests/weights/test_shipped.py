@@ -56,6 +56,11 @@ def test_a_shipped_bundle_gives_its_stored_answers(name, new_patients, monkeypat
     assert answers(name, new_patients) == pytest.approx(ANSWERS[name], abs=2e-3)
 
 
+def test_the_one_real_bundle_knows_its_training_ranges():
+    ranges = FrozenModel.open("clinical_logistic").config.inputs.column_ranges
+    assert 100 < ranges["age_at_diagnosis"].possible[1] < 200
+
+
 def test_every_entry_ships_small_weights_or_the_command_that_builds_them():
     for name in ANSWERS:
         assert sum(path.stat().st_size for path in (BUILT_IN / name / "weights").iterdir()) < 5e6

@@ -39,6 +39,13 @@ def test_any_other_unit_is_refused_and_the_same_one_is_not(seed, spread_and_unit
     assert any(doubt.stops for doubt in doubts(training, new / unit if smaller else new * unit))
 
 
+def test_a_few_patients_or_half_of_many_in_another_unit_are_found_among_long_tails():
+    rng = np.random.default_rng(0)
+    training, new = rng.lognormal(3, 3, 150), rng.lognormal(3, 3, 100)
+    assert [doubt.stops for doubt in doubts(training, [4000, 15000, 90000])] == [False] * 3
+    assert len(doubts(training, [*new[:50], *1000 * new[50:]])) >= 50
+
+
 def test_another_population_is_no_other_unit():
     rng = np.random.default_rng(0)
     assert not doubts(rng.random(200) < 0.1, rng.random(200) < 0.9)

@@ -20,7 +20,9 @@ FAR_VALUE = Kind("far value", "a value is far from those of the training cohort"
 REFUSED_FROM_PATIENTS = 10
 MAX_CODES = 6
 """Which of so few codes is the usual one differs between hospitals, and says nothing about units."""
-SHIFT_CHANCE = 0.001
+STOP_CHANCE, NOTE_CHANCE = 0.001, 0.1
+"""How often chance may shift some column, among many patients and among a few."""
+MANY_COLUMNS = 50
 PIXEL_FACTOR, DENSITY_MARGIN_HU = 4.0, 300.0
 PIXEL, DENSITY, B_VALUE = "pixel size in mm", "lesion density in HU", "b-value"
 HOUNSFIELD = "in Hounsfield units"
@@ -38,7 +40,8 @@ def column_ranges(lesions: Sequence[Lesion], columns: Sequence[str]) -> dict[str
             factor = np.clip((high / values[values > 0].min()) ** 0.25, 1.5, 5)
             possible, usual = _rounded(low / factor, high * factor), _rounded(first / 2, third * 2)
         else:
-            possible, usual = _rounded(2 * low - high, 2 * high - low), _rounded(2 * first - third, 2 * third - first)
+            margin = (high - low) * (10 if len(columns) > MANY_COLUMNS else 1)  # Texture features have long tails.
+            possible, usual = _rounded(low - margin, high + margin), _rounded(2 * first - third, 2 * third - first)
         ranges[column] = ColumnRange(possible=possible, usual=usual if len(set(values)) > MAX_CODES else possible)
     return ranges
 
@@ -71,10 +74,13 @@ def _column_doubts(cohort: Cohort, ranges: Mapping[str, ColumnRange]) -> Iterato
     for column, limits in ranges.items():
         values = _numbers(cohort.lesions, column)
         is_far = (values < limits.possible[0]) | (values > limits.possible[1])
-        # AFP × 1000 is still a possible AFP in most patients, but then nearly all are unusually high.
-        for beyond in (values < limits.usual[0], values > limits.usual[1]):
-            if _is_no_chance(len(_patients(cohort, beyond)), len(_patients(cohort, ~np.isnan(values))), len(ranges)):
-                is_far |= beyond
+        beyond_doubt, measured = len(_patients(cohort, is_far)), len(_patients(cohort, ~np.isnan(values)))
+        # AFP × 1000 is still a possible AFP in most patients, but then most are unusually high.
+        for is_unusual in (values < limits.usual[0], values > limits.usual[1]):
+            if _is_no_chance(unusual := len(_patients(cohort, is_unusual)), measured, len(ranges)):
+                is_far |= is_unusual
+                # Another hospital's patients may shift half of a column, but hardly three quarters.
+                beyond_doubt = max(beyond_doubt, unusual if unusual >= 0.75 * measured else 0)
         if not (far := _patients(cohort, is_far)):
             continue
         first = next(iter(far.values()))
@@ -83,18 +89,18 @@ def _column_doubts(cohort: Cohort, ranges: Mapping[str, ColumnRange]) -> Iterato
             f"was trained on, most of which lay between {limits.usual[0]:g} and {limits.usual[1]:g} "
             f"({count(len(far), 'patient')} in all)"
         )
-        kind = OTHER_UNITS if len(far) >= REFUSED_FROM_PATIENTS else FAR_VALUE
+        kind = OTHER_UNITS if beyond_doubt >= REFUSED_FROM_PATIENTS else FAR_VALUE
         message += f"; convert the column to the units of the training, or add --accept {column!r}" * kind.stops
         yield from (Doubt(kind, message, patient, column) for patient in far)
 
 
 def _is_no_chance(beyond: int, patients: int, columns: int) -> bool:
     """At most a quarter of the training values lay beyond either of the usual limits."""
-    if not beyond or beyond < 0.75 * patients:
+    if not beyond or beyond < patients / 2:
         return False
     from scipy.special import bdtrc  # slow to import
 
-    return bool(bdtrc(beyond - 1, patients, 0.25) * columns < SHIFT_CHANCE)
+    return bool(bdtrc(beyond - 1, patients, 0.25) * columns < (STOP_CHANCE if beyond >= REFUSED_FROM_PATIENTS else NOTE_CHANCE))
 
 
 def _patients(cohort: Cohort, chosen: np.ndarray) -> dict[str, Lesion]:
@@ -114,7 +120,7 @@ def _scan_measures(
         for name in images:
             if volume := staged.images.get(lesion.images[name]):
                 yield lesion, name, PIXEL, float(spacing(volume.facts.affine).min())
-                if volume.facts.b_value is not None and "adc" not in name:  # A map has any of its b-values.
+                if volume.facts.b_value is not None and "adc" not in name.split("_"):
                     yield lesion, name, B_VALUE, volume.facts.b_value
                 if modality(name) == "ct":
                     yield lesion, name, HOUNSFIELD, float(not volume.facts.not_hounsfield)
