@@ -64,8 +64,9 @@ def _count(values: np.ndarray, first: int, second: int) -> Copy:
     return Copy(first, second, int(agreeing.sum()), int(compared.sum()))
 
 
-def _log_choices(among: int, chosen: int) -> float:
-    return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)
+def _log_choices(among: np.ndarray | int, chosen: np.ndarray | int) -> np.ndarray:
+    log_factorial = np.array([math.lgamma(n + 1) for n in range(np.max(among, initial=0) + 1)])
+    return log_factorial[among] - log_factorial[chosen] - log_factorial[among - chosen]
 
 
 @dataclass(frozen=True)
@@ -96,14 +97,11 @@ class _Rows:
     def _evidence(self, pairs: np.ndarray) -> np.ndarray:
         agreeing, compared = self.agreement(pairs)
         nats = np.minimum(self._rarity[pairs[:, 0]], self._rarity[pairs[:, 1]]) * agreeing
-        total = nats[:, ~self._coded].sum(axis=1) + nats[:, self._coded].sum(axis=1).clip(
-            max=math.log(len(self.values))
-        )
+        of_codes = nats[:, self._coded].sum(axis=1).clip(max=math.log(len(self.values)))
+        total = nats[:, ~self._coded].sum(axis=1) + of_codes
         # Any of the columns could have been the ones that agree.
         counts = self._own_variance > 0
-        among, chosen = compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1)
-        log_factorial = np.array([math.lgamma(n + 1) for n in range(len(counts) + 1)])
-        total -= log_factorial[among] - log_factorial[chosen] - log_factorial[among - chosen]
+        total -= _log_choices(compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1))
         return np.where(agreeing.sum(axis=1) >= MIN_AGREEING * compared.sum(axis=1), total, 0)
 
     def _orders(self) -> Iterator[np.ndarray]:

@@ -1,6 +1,5 @@
 """Columns that predict the label too well to have been known before surgery."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,14 +34,15 @@ class Association:
 
     def chance(self) -> float:
         """An upper bound on how often shuffled labels give so clean a cut: Fisher's exact test times the rules."""
+        from scipy.stats import hypergeom  # slow to import
+
         negatives, positives = map(sum, zip(*self.ranked, strict=True))
         cuts, above, hits = [], 0, 0
         for negative, positive in reversed(self.ranked):
             above, hits = above + negative + positive, hits + positive
             cuts.append((hits / positives - (above - hits) / negatives, above, hits))
         _, above, hits = max(cuts)
-        ways = sum(math.comb(positives, k) * math.comb(negatives, above - k) for k in range(hits, above + 1))
-        return min(ways * self.rules, everyone := math.comb(negatives + positives, above)) / everyone
+        return min(float(hypergeom.sf(hits - 1, negatives + positives, positives, above)) * self.rules, 1.0)
 
 
 def associate(values: Sequence[Value], labels: Sequence[int]) -> Association:

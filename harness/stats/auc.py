@@ -1,11 +1,11 @@
 """AUCs with their intervals, and paired differences between two entries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import log, sqrt
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from harness.stats.delong import Z95, Placements, placements, two_sided_p
 
@@ -42,7 +42,8 @@ def cross_validated_auc(folds: Sequence[Placements], factor: float = SHARED_TRAI
         return _score_interval(folds, factor)
     se = _standard_error([fold.variance for fold in folds], factor)
     centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))
-    return Headline(auc, _expit(centre - Z95 * spread), _expit(centre + Z95 * spread), se, two_sided_p(centre / spread))
+    low, high = expit([centre - Z95 * spread, centre + Z95 * spread]).tolist()
+    return Headline(auc, low, high, se, two_sided_p(centre / spread))
 
 
 def paired_difference(first: Sequence[Placements], second: Sequence[Placements]) -> Estimate:
@@ -92,10 +93,6 @@ def _clipped(auc: float, se: float, quantile: float) -> Estimate:
     return Estimate(auc, max(auc - quantile * se, 0.0), min(auc + quantile * se, 1.0), se)
 
 
-def _expit(x: float) -> float:
-    return 1 / (1 + exp(-x)) if x > 0 else exp(x) / (1 + exp(x))
-
-
 def _shrunk(folds: Sequence[Placements]) -> float:
     """The mean AUC with one more patient of the smaller class at chance, so never 0 or 1."""
     smaller = min(sum(f.positives.size for f in folds), sum(f.negatives.size for f in folds))
@@ -111,17 +108,14 @@ def _model_variance(fold: Placements, auc: float) -> float:
 
 def _score_interval(folds: Sequence[Placements], factor: float) -> Headline:
     """Every true AUC that the observed one would not reject, as Wilson's interval does for a proportion."""
+    from scipy.optimize import brentq  # slow to import
+
     auc = _mean_auc(folds)
 
     def se_at(supposed: float) -> float:
         return _standard_error([_model_variance(fold, supposed) for fold in folds], factor)
 
-    low, high = (_last_accepted(lambda x: abs(x - auc) <= Z95 * se_at(x), auc, end) for end in (0.0, 1.0))
+    # At an AUC of 0 or 1 the standard error is 0, which is a root too. So the search starts just inside.
+    start = min(max(auc, 1e-12), 1 - 1e-12)
+    low, high = (brentq(lambda x: abs(x - auc) - Z95 * se_at(x), start, end) for end in (0.0, 1.0))
     return Headline(auc, low, high, se_at(_shrunk(folds)), two_sided_p((auc - 0.5) / se_at(0.5)))
-
-
-def _last_accepted(accepts: Callable[[float], bool], inside: float, outside: float) -> float:
-    for _ in range(50):
-        middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if accepts(middle) else (inside, middle)
-    return inside
