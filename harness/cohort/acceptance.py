@@ -1,13 +1,13 @@
 """The benchmark file's `accept`: which doubts its author has looked at and found harmless."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
+from harness.cohort.benchmark import as_toml
 from harness.cohort.model import Cohort
-from harness.cohort.table import plain
+from harness.cohort.rows import plain
 from harness.doubts import Doubt, Kind
 
 
@@ -33,9 +33,9 @@ def with_remedy(doubt: Doubt) -> str:
     subject = _subjects(doubt)[0]
     item = subject if doubt.kind.about_timing else f"{doubt.kind.name}: {subject}".removesuffix(": ")
     condition = "it is truly known before surgery" if doubt.kind.about_timing else "it is right as it is"
-    remedy = f"If {condition}, add {_quoted(item)} to `accept` in the benchmark file"
+    remedy = f"If {condition}, add {as_toml(item)} to `accept` in the benchmark file"
     if doubt.patient and not doubt.column:
-        remedy += f"; to leave the patient out, add {_quoted(doubt.patient)} to `exclude_patients`"
+        remedy += f"; to leave the patient out, add {as_toml(doubt.patient)} to `exclude_patients`"
     return f"{doubt.message}. {remedy}"
 
 
@@ -47,7 +47,3 @@ def declared_preoperative(cohort: Cohort) -> list[str]:
 
 def _subjects(doubt: Doubt) -> list[str]:
     return [subject for subject in (doubt.column, doubt.patient) if subject] or [""]
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

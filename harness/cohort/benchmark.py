@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import tomlkit
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from harness.config import ImageName, Strict
@@ -11,6 +12,11 @@ from harness.contract.manifest import Budget
 
 def is_count(text: str) -> bool:
     return text.isdecimal() and len(text) < 10 and int(text) > 0
+
+
+def as_toml(value: str | list[str]) -> str:
+    """As it is typed into a benchmark file. Line breaks are escaped, so it is safe in a comment too."""
+    return tomlkit.item(value).as_string()
 
 
 def _as_texts(value: Any) -> list[Any]:

@@ -1,12 +1,12 @@
 """Numbers such as -999 that stand for "not measured", and that `missing` does not list."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from harness.cohort import numbers
+from harness.cohort.benchmark import as_toml
 from harness.cohort.column import Column
 from harness.doubts import Doubt, Kind
 
@@ -31,12 +31,11 @@ def missing_code_doubts(column: Column, values: Sequence[float], *, is_feature: 
         if codes := [code for code, own in found if own is kind]:
             coded = np.isin(cells, codes)
             texts, rest = [f"{code:.15g}" for code in codes], cells[~coded & ~np.isnan(cells)]
-            key = f"{json.dumps(column.name, ensure_ascii=False)} = {json.dumps(texts)}"
             yield Doubt(
                 kind,
                 f"{column.where(int(coded.argmax()))}: {' and '.join(texts)} (in {coded.sum()} of the rows) may stand "
                 f'for "not measured", since the other values lie between {rest.min():g} and {rest.max():g}; if so, '
-                f"write `missing = {{ {key} }}`",
+                f"write `missing = {{ {as_toml(column.name)} = {as_toml(texts)} }}`",
                 column=column.name,
             )
 
