@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from harness.cohort.rows import plain
 
@@ -34,8 +34,7 @@ def canonical(text: str) -> str:
 
 def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
     """From each canonical form to its commonest spelling, where they differ by more than `1.0` from `1`."""
-    times = Counter(" ".join(cell.split()) for cell in cells)
-    usual = {canonical(text): text for text in sorted(times, key=lambda text: (times[text], text))}
+    usual = _commonest((" ".join(cell.split()) for cell in cells), canonical)
     return {key: text for key, text in sorted(usual.items()) if key != text and key == plain(text)}
 
 
@@ -46,11 +45,10 @@ def meanings(texts: Collection[str]) -> dict[str, str]:
 
 def merged(texts: Sequence[str]) -> dict[str, str]:
     """From each canonical text to its category. A column that spells each meaning in one way stays as it is."""
-    times = Counter(texts)
-    commonest = {_bare(text): text for text in sorted(times, key=lambda text: (times[text], text))}
+    commonest = _commonest(texts, _bare)
     words = meanings(commonest)
     names = commonest | (words if len(set(words.values())) < len(words) else {})
-    return {text: names[_bare(text)] for text in times}
+    return {text: names[_bare(text)] for text in dict.fromkeys(texts)}
 
 
 def as_known(texts: Collection[str], known: Sequence[str]) -> dict[str, str]:
@@ -74,6 +72,11 @@ def maybe_alike(names: Collection[str]) -> tuple[str, str] | None:
         if len(codes) > 1 and len({vocabulary[name] for name in spelled}) > 1:
             return codes[0], spelled[0]
     return None
+
+
+def _commonest(texts: Iterable[str], form: Callable[[str], str]) -> dict[str, str]:
+    times = Counter(texts)
+    return {form(text): text for text in sorted(times, key=lambda text: (times[text], text))}
 
 
 def _meanings_in(vocabulary: dict[str, str], texts: Collection[str]) -> dict[str, str]:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.cohort import categories, numbers, titles, units
-from harness.cohort.column import Column, Parsed
-from harness.cohort.values import NO_NUMBER
+from harness.cohort.column import NO_NUMBER, Column, Parsed
 from harness.doubts import Doubt, Kind
 
 SAME_UNIT_FACTOR = 3
@@ -45,7 +44,7 @@ class Cells:
         if known is None and (pair := categories.maybe_alike(set(names.values()))):
             position = next(i for i, text in enumerate(texts) if text and names[text] == pair[0])
             advice = f"{pair[0]!r} may or may not mean the same as {pair[1]!r}; write each category in one way"
-            self._doubt(MIXED_CODES, column, position, advice)
+            self.doubts.append(column.doubt(MIXED_CODES, position, advice))
         return [names[text] if text else None for text in texts]
 
     def numbers(self, column: Column, *, as_trained: bool = False) -> list[float]:
@@ -102,7 +101,7 @@ class Cells:
         into = self.units[column.name] = trained or stated or min(times, key=lambda unit: (-times[unit], unit))
         if as_trained and not (trained or stated):
             advice = f"the model does not know the unit of its training values; make sure that it was {into}"
-            self._doubt(UNKNOWN_UNIT, column, first, advice)
+            self.doubts.append(column.doubt(UNKNOWN_UNIT, first, advice))
         converted = {}
         for i, value in values.items():
             if (own := units.convert(value, parsed.units[i], into) if i in parsed.units else value) is None:
@@ -116,7 +115,7 @@ class Cells:
             one_unit = all(units.convert(1.0, unit, into) == 1 for unit in times)
             if one_unit and max(sizes) < SAME_UNIT_FACTOR * min(sizes):
                 advice = f"{column.cells[min(bare)]!r} has no unit, and is read as {into} like the other cells"
-                self._doubt(ASSUMED_UNIT, column, min(bare), advice)
+                self.doubts.append(column.doubt(ASSUMED_UNIT, min(bare), advice))
             else:
                 why = f"has no unit, unlike {column.cells[first]!r}; give every cell its unit, or end the title with"
                 self._refuse(column, min(bare), f"{why} the unit of those without, such as ({into})")
@@ -138,7 +137,7 @@ class Cells:
             blank = [i for i, cell in enumerate(column.cells) if not cell or cell in NO_NUMBER]
             if ticks and blank and not titles.suggests(column.name, titles.FEATURE):
                 advice = f'it holds only {ticks[0]!r} and empty cells, which mean "not known"; write 1 and 0 instead'
-                self._doubt(TICKS, column, blank[0], advice)
+                self.doubts.append(column.doubt(TICKS, blank[0], advice))
 
     def _doubt_emptied(self, column: Column, parsed: Parsed, values: dict[int, float]) -> None:
         if parsed.emptied and values:
@@ -151,13 +150,10 @@ class Cells:
                     f"`missing` empties {column.cells[inside[0]]!r}, which could be a true value here; to give a "
                     'code for one column only, write `missing = { "its title" = ["the code"] }`'
                 )
-                self._doubt(EMPTIED_VALUES, column, inside[0], advice)
+                self.doubts.append(column.doubt(EMPTIED_VALUES, inside[0], advice))
 
     def _refuse(self, column: Column, position: int, why: str) -> None:
         self.problems.append(f"{column.where(position)}: {column.cells[position]!r} {why}")
-
-    def _doubt(self, kind: Kind, column: Column, position: int, advice: str) -> None:
-        self.doubts.append(Doubt(kind, f"{column.where(position)}: {advice}", column=column.name))
 
 
 def _default_marks(column: Column, typed: Sequence[str], unsettled: Sequence[str]) -> set[str]:

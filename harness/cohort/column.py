@@ -7,11 +7,20 @@ from functools import cached_property
 
 from harness.cohort import categories, numbers, units
 from harness.cohort.categories import canonical
-from harness.cohort.table import Row, Table
-from harness.cohort.values import NA_SPELLINGS, NO_NUMBER
+from harness.cohort.rows import Row
+from harness.cohort.table import Table
+from harness.doubts import Doubt, Kind
 
+NA_SPELLINGS = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
+# Among categories, "-" often means negative.
+NO_NUMBER = ("-", "--", "–", "—", "/", ".", "?")
 MAX_STEPS = 12
 """With more different numbers than this, a column holds measurements, and `>1210` is a laboratory's limit."""
+
+
+def empty_texts(missing: Sequence[str]) -> set[str]:
+    """The canonical texts that count as an empty cell, given the further ones that `missing` lists."""
+    return {*NA_SPELLINGS, *map(canonical, missing)}
 
 
 @dataclass(frozen=True)
@@ -47,15 +56,18 @@ class Column:
     def where(self, position: int) -> str:
         return self.table.where(self.rows[position], self.index)
 
+    def doubt(self, kind: Kind, position: int, cause: str) -> Doubt:
+        return Doubt(kind, f"{self.where(position)}: {cause}", column=self.name)
+
     def texts(self) -> list[str | None]:
         """The canonical text of each cell that is not empty."""
-        empty = set(map(canonical, (*NA_SPELLINGS, *self.missing)))
+        empty = empty_texts(self.missing)
         texts = {cell: None if canonical(cell) in empty else canonical(cell) for cell in set(self.cells)}
         return [texts[cell] for cell in self.cells]
 
     def parse(self) -> Parsed:
         parsed = Parsed(dict(enumerate(map(numbers.readings, self.cells))), {}, {})
-        empty = {*NA_SPELLINGS, *NO_NUMBER, *map(canonical, self.missing)}
+        empty = empty_texts(self.missing).union(NO_NUMBER)
         has_digits = any(map(numbers.readings, self.missing))
         for i, read in [(i, read) for i, read in parsed.readings.items() if has_digits or not read]:
             cell = self.cells[i]

@@ -12,9 +12,10 @@ from tomlkit import TOMLDocument, comment, items, nl
 from harness.cohort import numbers, paths, titles, units
 from harness.cohort.benchmark import as_toml
 from harness.cohort.categories import canonical
+from harness.cohort.column import NA_SPELLINGS, NO_NUMBER
 from harness.cohort.identifiers import FEW_VALUES, are_serial
-from harness.cohort.table import Table, plain
-from harness.cohort.values import NA_SPELLINGS, NO_NUMBER
+from harness.cohort.rows import plain
+from harness.cohort.table import Table
 
 HEADING = "A draft, guessed from the table's columns. Read every line, correct it, then run `mvi-zoo check`."
 UNKNOWN = "CHOOSE A COLUMN"

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from harness.cohort import numbers
@@ -14,15 +13,6 @@ MAX_LEVELS = 3
 TITLE_COLUMNS = 4
 """How far in from the left the titles of a turned table are looked for."""
 _FEATURE_CLASS = re.compile(r"(.*_)?(firstorder|glcm|glrlm|glszm|gldm|ngtdm)(_[a-z0-9]+)?")
-
-
-@dataclass(frozen=True)
-class Header:
-    titles: Sequence[str]
-    groups: Sequence[str]
-    """For each column, what stands above its title, such as `Postoperative`."""
-    end: int
-    """The position of the first row under it."""
 
 
 def best_row(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[int, int]:
@@ -45,8 +35,11 @@ def best_row(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[int, int]:
     return filled[start], start
 
 
-def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> Header:
-    """Around the row at `start`. `wanted` holds plain names, that of the ids first."""
+def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> tuple[list[str], list[str], Sequence[Row]]:
+    """The titles around the row at `start`, the group title above each, and the rows under them.
+
+    `wanted` holds plain names, that of the ids first.
+    """
     first, last = start, _last_row(rows, start, wanted)
     while last - first + 1 < MAX_LEVELS and first and rows[first - 1].number + 1 == rows[first].number:
         first -= 1
@@ -63,7 +56,7 @@ def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> Heade
     times = Counter(map(plain, titles))
     named = zip(groups, titles, strict=True)
     titles = [f"{group} {title}" if group and title and times[plain(title)] > 1 else title for group, title in named]
-    return Header(titles, groups, last + 1)
+    return titles, groups, rows[last + 1 :]
 
 
 def is_turned(rows: Sequence[Row], wanted: Sequence[str], found: int) -> bool:

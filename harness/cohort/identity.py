@@ -8,7 +8,8 @@ import numpy as np
 
 from harness.cohort.copies import Copy, find_copies
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.table import Row, Table, plain
+from harness.cohort.rows import Row, plain
+from harness.cohort.table import Table
 from harness.doubts import Doubt, Kind
 
 COPIED_PATIENT = Kind("copied patient", "two patients have the same values, and may be one patient", stops=True)
@@ -19,11 +20,11 @@ NEARLY_ALL = 0.8
 """Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""
 
 
-def id_problems(table: Table, ids: Sequence[str], lesions: Sequence[str] | None) -> Iterator[str]:
-    """Given each row's patient and, where a column holds them, its lesion."""
+def id_problems(table: Table, ids: Sequence[tuple[str, str]], *, names_lesions: bool) -> Iterator[str]:
+    """`ids` has each row's patient and lesion."""
     spellings: dict[str, tuple[str, Row]] = {}
     seen: dict[tuple[str, str], Row] = {}
-    for row, patient, lesion in zip(table.rows, ids, lesions or [""] * len(ids), strict=True):
+    for row, (patient, lesion) in zip(table.rows, ids, strict=True):
         if not patient:
             yield f"{table.where(row)}: no patient id; every row needs one, also where cells are merged"
             continue
@@ -35,7 +36,7 @@ def id_problems(table: Table, ids: Sequence[str], lesions: Sequence[str] | None)
                 "only by case or spacing; spell one patient one way"
             )
         elif twin is not row:
-            hint = "" if lesions else "; if they are two lesions, name a `lesion` column"
+            hint = "" if names_lesions else "; if they are two lesions, name a `lesion` column"
             yield f"{table.where(row)}: duplicate of row {twin.number} (patient {patient!r}){hint}"
 
 
@@ -56,20 +57,14 @@ def identity_doubts(cohort: Cohort) -> Iterator[Doubt]:
         first, second = sorted((first, second), key=lambda lesion: lesion.row)
         if first.patient != second.patient and second.patient not in copied:
             copied.add(second.patient)
-            yield Doubt(
-                kind,
-                f"{cohort.where(second)}: patient {second.patient!r} may be a copy of patient {first.patient!r} in row "
-                f"{first.row}, since {why}; if so, delete one of them or list it under `exclude_patients`",
-                patient=second.patient,
-            )
+            cause = f"patient {second.patient!r} may be a copy of patient {first.patient!r} in row {first.row}"
+            advice = "if so, delete one of them or list it under `exclude_patients`"
+            yield cohort.doubt(kind, second, f"{cause}, since {why}; {advice}")
     for first, second in similar:
         if first.patient not in copied and second.patient not in copied:
-            yield Doubt(
-                SIMILAR_IDS,
-                f"{cohort.where(second)}: the id {second.patient!r} is much like {first.patient!r} in row {first.row}, "
-                "and they count as two patients; if they are one, spell the id in one way",
-                patient=second.patient,
-            )
+            cause = f"the id {second.patient!r} is much like {first.patient!r} in row {first.row}"
+            advice = "if they are one, spell the id in one way"
+            yield cohort.doubt(SIMILAR_IDS, second, f"{cause}, and they count as two patients; {advice}")
 
 
 def _similar_ids(cohort: Cohort) -> Iterator[tuple[Lesion, Lesion]]:

@@ -1,9 +1,11 @@
-"""Columns that predict the label too well to have been known before surgery."""
+"""Columns that were hardly known before surgery: their titles say so, or they predict the label too well."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from harness.cohort import titles
+from harness.cohort.column import Column
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.splits import development_patients
 from harness.doubts import Doubt, Kind
@@ -15,6 +17,12 @@ STRONG_AUC, SITE_AUC, NOTE_CHANCE = 0.85, 0.6, 0.05
 MAX_CODES = 6
 """A column of so few different numbers may be codes, whose order means nothing."""
 
+POSTOPERATIVE = Kind(
+    "postoperative", "a column's title says that it is known only after surgery", stops=True, about_timing=True
+)
+MAYBE_POSTOPERATIVE = Kind(
+    "maybe postoperative", "a column's title suggests that it may be known only after surgery", about_timing=True
+)
 GIVEAWAY = Kind("label leak", "a column alone all but gives the label away", stops=True, about_timing=True)
 STRONG_COLUMN = Kind("strong column", "a column alone predicts the label very well", about_timing=True)
 TELLING_SITE = Kind("site", "the site alone predicts the label")
@@ -67,14 +75,29 @@ def _auc(ranked: Sequence[Counts]) -> float:
     return wins / (below * sum(positive for _, positive in ranked))
 
 
+def timing_doubts(columns: Iterable[Column]) -> Iterator[Doubt]:
+    for column in columns:
+        # The table's own spelling tells `pT` from `PT`.
+        title, group = column.table.header[column.index], column.table.groups[column.index]
+        if found := titles.postoperative(title, group):
+            under = f" under {group!r}" if group else ""
+            what = f"{column.table.path}: the column {column.name!r}{under} looks postoperative ({found.why})"
+            why = ", and would give the label away;" if found.certain else "; if it is not known before surgery,"
+            message = f"{what}{why} take it out of `clinical` or `features`"
+            yield Doubt(POSTOPERATIVE if found.certain else MAYBE_POSTOPERATIVE, message, column=column.name)
+
+
 def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
-    if lesions := _one_lesion_a_patient(cohort):
-        yield from _telling_columns(cohort, lesions)
-        yield from _telling_site(cohort, lesions)
+    # A patient's lesions are no independent evidence, so one stands for all.
+    lesions = [max(cohort.patients[p], key=lambda lesion: lesion.label or 0) for p in development_patients(cohort)]
+    labels = {lesion: lesion.label for lesion in lesions if lesion.label is not None}
+    if len(set(labels.values())) == 2:
+        yield from _telling_columns(cohort, list(labels), list(labels.values()))
+        yield from _telling_site(cohort, list(labels), list(labels.values()))
 
 
-def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
-    names, labels = [*lesions[0].clinical, *lesions[0].features], [lesion.label or 0 for lesion in lesions]
+def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
+    names = [*lesions[0].clinical, *lesions[0].features]
     for name in names:
         found = associate([lesion.value(name) for lesion in lesions], labels)
         if found.auc < STRONG_AUC:
@@ -88,8 +111,8 @@ def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doub
             yield Doubt(STRONG_COLUMN, message, column=name)
 
 
-def _telling_site(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
-    found = associate([lesion.site for lesion in lesions], [lesion.label or 0 for lesion in lesions])
+def _telling_site(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
+    found = associate([lesion.site for lesion in lesions], labels)
     if found.auc >= SITE_AUC and found.chance() < NOTE_CHANCE:
         named = [(cohort.spelled(cohort.benchmark.site, lesion.site), lesion.label) for lesion in lesions]
         sites, positive = Counter(site for site, _ in named), Counter(site for site, label in named if label)
@@ -100,10 +123,3 @@ def _telling_site(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
             f"Site alone predicts the label (AUC {found.auc:.2f}; positive patients at {shares}). A method can "
             "score by recognising the scanner; consider `external_sites`",
         )
-
-
-def _one_lesion_a_patient(cohort: Cohort) -> list[Lesion]:
-    """A patient's lesions are no independent evidence. Empty unless both classes are there."""
-    lesions = [max(cohort.patients[p], key=lambda lesion: lesion.label or 0) for p in development_patients(cohort)]
-    lesions = [lesion for lesion in lesions if lesion.label is not None]
-    return lesions if len({lesion.label for lesion in lesions}) == 2 else []

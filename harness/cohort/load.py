@@ -1,29 +1,28 @@
 """From a benchmark's table to its cohort."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from harness.cohort import identity
-from harness.cohort.benchmark import Benchmark, Choice, is_count
+from harness.cohort.benchmark import Benchmark, Choice, Label, is_count
 from harness.cohort.categories import canonical, usual_spellings
 from harness.cohort.cells import Cells
-from harness.cohort.column import Column
+from harness.cohort.column import NA_SPELLINGS, Column, empty_texts
+from harness.cohort.label_leaks import timing_doubts
 from harness.cohort.missing_codes import missing_code_doubts
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
 from harness.cohort.roles import Roles, role_columns
-from harness.cohort.table import Row, Table, plain, read_table
-from harness.cohort.timing import timing_doubts
-from harness.cohort.values import NA_SPELLINGS, label_meanings
+from harness.cohort.rows import Row, plain
+from harness.cohort.table import Table, read_table
 from harness.config import did_you_mean
 from harness.errors import InputError
 from harness.imaging.sources import Pick
 
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "合计", "总计", "平均")
-LEFT_OUT_BY_NAME = "listed under exclude_patients"
 
 AsTrained = Mapping[str, Sequence[str] | None]
 """By column, the categories that a frozen model met in training, or None where it met numbers."""
@@ -48,16 +47,13 @@ def load_cohort(
     table = read_table(benchmark.table_path(folder), [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
     reader = _Reader(benchmark, table, Roles(benchmark, table, roles))
     named_out = reader.leave_out(benchmark.exclude_patients)
-    labels = reader.labels() if labelled else {}
-    excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, LEFT_OUT_BY_NAME)
-    rows = [row for row in reader.table.rows if (patient := reader.patient(row)) and patient not in excluded]
-    cohort = reader.cohort(rows, labels, as_trained or {}, trained_units or {})
-    cohort = replace(
-        cohort,
-        exclusions=dict(sorted(Counter(excluded.values()).items())),
-        doubts=[*table.doubts, *cohort.doubts, *identity.identity_doubts(cohort)],
-    )
-    problems = [*reader.id_problems(), *reader.problems, *identity.patient_problems(cohort)]
+    labels = reader.labels(benchmark.label) if labelled and benchmark.label else {}
+    excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, "listed under exclude_patients")
+    cohort = reader.cohort(excluded, labels, as_trained or {}, trained_units or {})
+    cohort = replace(cohort, doubts=[*table.doubts, *cohort.doubts, *identity.identity_doubts(cohort)])
+    ids = [(reader.patient(row), reader.cell(row, benchmark.lesion)) for row in reader.table.rows]
+    problems = list(identity.id_problems(reader.table, ids, names_lesions=bool(benchmark.lesion)))
+    problems += [*reader.problems, *identity.patient_problems(cohort)]
     if not cohort.lesions:
         reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
         problems.append(f"{cohort.table}: no patient is left ({reasons})")
@@ -74,12 +70,29 @@ def _without_totals(table: Table, patient: int) -> Table:
     return replace(table, rows=rows)
 
 
+def _label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str]:
+    """Each accepted spelling with its class, or with the reason it excludes the patient."""
+    stated: dict[str, int | str] = {}
+    for meaning, values in ((1, label.positive), (0, label.negative), ("excluded label", label.exclude)):
+        for value in values:
+            if not value.strip() and isinstance(meaning, int):
+                raise InputError("[label]: an empty label cannot stand for a class")
+            if stated.setdefault(canonical(value), meaning) != meaning:
+                raise InputError(f"[label]: {value!r} is given two meanings")
+    usual: dict[str, int | str] = dict.fromkeys(empty_texts(missing), "no label")
+    if not label.positive:
+        usual = dict.fromkeys(("1", "yes", "true"), 1) | usual
+    if not label.negative:
+        usual = dict.fromkeys(("0", "no", "false"), 0) | usual
+    return usual | stated
+
+
 class _Reader:
     def __init__(self, benchmark: Benchmark, table: Table, roles: Roles) -> None:
         self.benchmark, self.roles, self.columns = benchmark, roles, roles.positions
         self.table = _without_totals(table, self.columns[benchmark.patient])
         self.problems: list[str] = []
-        self._empty_texts = cache(lambda name: set(map(canonical, (*NA_SPELLINGS, *roles.missing(name)))))
+        self._empty_texts = cache(lambda name: empty_texts(roles.missing(name)))
 
     def cell(self, row: Row, column: str | None) -> str:
         return str(row.cells[self.columns[column]]) if column in self.columns else ""
@@ -95,8 +108,6 @@ class _Reader:
 
     def leave_out(self, ids: Sequence[str]) -> set[str]:
         """Drops these patients' rows before any other cell of theirs is read, and returns those that it found."""
-        if not ids:
-            return set()
         present = {plain(patient): patient for patient in map(self.patient, self.table.rows) if patient}
         self.problems += [
             f"{self.table.path}: `exclude_patients` lists {patient!r}, but the table has no such patient"
@@ -108,11 +119,9 @@ class _Reader:
         self.table = replace(self.table, rows=[row for row in self.table.rows if plain(self.patient(row)) not in found])
         return {present[patient] for patient in found}
 
-    def labels(self) -> dict[int, int | str]:
+    def labels(self, label: Label) -> dict[int, int | str]:
         """By row number: the class, or the reason for exclusion."""
-        label = self.benchmark.label
-        assert label is not None
-        meanings = label_meanings(label, self.roles.missing(label.column))
+        meanings = _label_meanings(label, self.roles.missing(label.column))
         labels = {}
         for row in self.table.rows:
             cell = self.cell(row, label.column)
@@ -137,20 +146,16 @@ class _Reader:
                 reasons.setdefault(self.patient(row), []).append("without an image or mask")
         return {patient: min(found) for patient, found in reasons.items()}
 
-    def id_problems(self) -> Iterator[str]:
-        rows, lesion = self.table.rows, self.benchmark.lesion
-        names = [self.cell(row, lesion) for row in rows] if lesion else None
-        return identity.id_problems(self.table, list(map(self.patient, rows)), names)
-
     def cohort(
-        self, rows: Sequence[Row], labels: dict[int, int | str], as_trained: AsTrained, units: Mapping[str, str]
+        self, excluded: dict[str, str], labels: dict[int, int | str], as_trained: AsTrained, units: Mapping[str, str]
     ) -> Cohort:
         benchmark = self.benchmark
+        rows = [row for row in self.table.rows if (patient := self.patient(row)) and patient not in excluded]
         columns = {
             name: Column(self.table, rows, i, name, self.roles.missing(name)) for name, i in self.columns.items()
         }
         measured = [name for name in benchmark.clinical if name not in benchmark.categories]
-        cells = Cells([columns[name] for name in (*measured, *self.roles.features)], self.roles.missing(None), units)
+        cells = Cells([columns[name] for name in (*measured, *self.roles.features)], self.roles.general_codes, units)
         cells.doubts += timing_doubts(columns[name] for name in (*benchmark.clinical, *self.roles.features))
 
         def numbers(name: str) -> list[float]:
@@ -191,7 +196,8 @@ class _Reader:
         spellings = {
             name: usual_spellings(columns[name].cells) for name in (benchmark.site, *benchmark.clinical) if name
         }
-        return Cohort(benchmark, self.table.path, lesions, {}, spellings, cells.doubts, cells.units)
+        exclusions = dict(sorted(Counter(excluded.values()).items()))
+        return Cohort(benchmark, self.table.path, lesions, exclusions, spellings, cells.doubts, cells.units)
 
     def _image(self, row: Row, name: str) -> ImageSource:
         columns = self.benchmark.images[name]

@@ -31,13 +31,12 @@ def missing_code_doubts(column: Column, values: Sequence[float], *, is_feature: 
         if codes := [code for code, own in found if own is kind]:
             coded = np.isin(cells, codes)
             texts, rest = [f"{code:.15g}" for code in codes], cells[~coded & ~np.isnan(cells)]
-            yield Doubt(
-                kind,
-                f"{column.where(int(coded.argmax()))}: {' and '.join(texts)} (in {coded.sum()} of the rows) may stand "
-                f'for "not measured", since the other values lie between {rest.min():g} and {rest.max():g}; if so, '
-                f"write `missing = {{ {as_toml(column.name)} = {as_toml(texts)} }}`",
-                column=column.name,
+            cause = (
+                f'{" and ".join(texts)} (in {coded.sum()} of the rows) may stand for "not measured", since the other '
+                f"values lie between {rest.min():g} and {rest.max():g}; if so, "
+                f"write `missing = {{ {as_toml(column.name)} = {as_toml(texts)} }}`"
             )
+            yield column.doubt(kind, int(coded.argmax()), cause)
 
 
 def _suspects(distinct: np.ndarray, times: np.ndarray, is_feature: bool) -> Iterator[tuple[float, Kind]]:

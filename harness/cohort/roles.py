@@ -1,17 +1,18 @@
 """Which of a table's columns the benchmark file means."""
 
 import fnmatch
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+import re
+from collections.abc import Sequence
 
 from harness.cohort import numbers
 from harness.cohort.benchmark import EVERY_COLUMN, Benchmark
-from harness.cohort.table import Table, plain
-from harness.cohort.values import NA_SPELLINGS
+from harness.cohort.column import NA_SPELLINGS
+from harness.cohort.rows import plain
+from harness.cohort.table import Table
 from harness.config import did_you_mean
 from harness.errors import InputError
 
-DIAGNOSTICS = ("diagnostics_", "general_info_")
+DIAGNOSTICS = re.compile("diagnostics_|general_info_")
 """PyRadiomics' notes on its own work: versions, settings and counts of voxels."""
 
 
@@ -28,6 +29,8 @@ class Roles:
 
     def __init__(self, benchmark: Benchmark, table: Table, roles: Sequence[str]) -> None:
         self._benchmark, self._table = benchmark, table
+        self._plain_titles = {title: plain(title) for title in table.header if title}
+        self.general_codes = benchmark.missing_codes.get(EVERY_COLUMN, [])
         self._problems: list[str] = []
         self.positions: dict[str, int] = {}
         for name in (*roles, *benchmark.clinical):
@@ -44,9 +47,9 @@ class Roles:
         if self._problems:
             raise InputError(self._problems)
 
-    def missing(self, name: str | None) -> list[str]:
+    def missing(self, name: str) -> list[str]:
         """The further texts that count as empty in this column."""
-        return [*self._benchmark.missing_codes.get(EVERY_COLUMN, ()), *self._missing.get(plain(name or ""), ())]
+        return [*self.general_codes, *self._missing.get(plain(name), ())]
 
     def _find(self, name: str) -> None:
         try:
@@ -54,19 +57,16 @@ class Roles:
         except InputError as error:
             self._problems += error.problems
 
-    def _matches(self, pattern: str) -> Iterator[str]:
+    def _matches(self, pattern: str) -> list[str]:
         glob = plain(pattern)
-        return (title for title, key in self._plain_titles.items() if key == glob or fnmatch.fnmatchcase(key, glob))
-
-    @cached_property
-    def _plain_titles(self) -> dict[str, str]:
-        return {title: plain(title) for title in self._table.header if title}
+        return [title for title, key in self._plain_titles.items() if key == glob or fnmatch.fnmatchcase(key, glob)]
 
     def _match_features(self, reserved: set[str]) -> list[str]:
         """A wide pattern such as `*` never takes the label, or a column with another role."""
         names: set[str] = set()
+        diagnostics = self._diagnostics()
         for pattern in self._benchmark.features:
-            skipped = reserved if any(word in plain(pattern) for word in DIAGNOSTICS) else reserved | self._diagnostics
+            skipped = reserved if DIAGNOSTICS.search(plain(pattern)) else reserved | diagnostics
             matched = [title for title in self._matches(pattern) if plain(title) not in skipped]
             if not matched:
                 self._problems.append(f"{self._table.path}: no column matches the `features` pattern {pattern!r}")
@@ -75,12 +75,10 @@ class Roles:
             self._find(name)
         return sorted(names, key=plain)
 
-    @cached_property
     def _diagnostics(self) -> set[str]:
         """Those of an export as PyRadiomics wrote it. Where only numbers are left, somebody has chosen to keep them."""
-        titles = {i: plain(title) for i, title in enumerate(self._table.header)}
-        notes = {i: title for i, title in titles.items() if any(word in title for word in DIAGNOSTICS)}
-        empty = set(map(plain, (*NA_SPELLINGS, *self._benchmark.missing_codes.get(EVERY_COLUMN, ()))))
+        notes = {i: plain(title) for i, title in enumerate(self._table.header) if DIAGNOSTICS.search(plain(title))}
+        empty = set(map(plain, (*NA_SPELLINGS, *self.general_codes)))
         cells = (row.cells[i] for row in self._table.rows for i in notes)
         has_text = any(not numbers.readings(cell) and plain(cell) not in empty for cell in cells)
         return set(notes.values()) if has_text else set()
@@ -88,7 +86,7 @@ class Roles:
     def _match_missing(self) -> dict[str, list[str]]:
         codes: dict[str, list[str]] = {}
         for pattern, own in self._benchmark.missing_codes.items():
-            matched = list(self._matches(pattern))
+            matched = self._matches(pattern)
             if not matched:
                 hint = did_you_mean(pattern, self._table.header)
                 self._problems.append(f"{self._table.path}: `missing` names {pattern!r}, which is no column{hint}")

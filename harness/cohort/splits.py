@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.cohort.categories import canonical
 from harness.cohort.model import Cohort
-from harness.cohort.table import plain
-from harness.cohort.values import canonical
+from harness.cohort.rows import plain
 from harness.files import digest
 
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 2

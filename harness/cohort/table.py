@@ -56,8 +56,8 @@ class Table:
             raise InputError(f"{self.path}: {len(found)} columns are called {name!r}; rename all but one")
         return found[0]
 
-    def where(self, row: Row | int, column: int | None = None) -> str:
-        place = f"{self.path}, row {row.number if isinstance(row, Row) else row}"
+    def where(self, row: Row, column: int | None = None) -> str:
+        place = f"{self.path}, row {row.number}"
         return place if column is None else f"{place}, column {self.header[column]!r}"
 
     @cached_property
@@ -92,8 +92,7 @@ def read_table(path: Path, expected: Iterable[str], sheet: str | None = None, en
     if not matches:
         columns = f"the columns {', '.join(sorted(wanted))}" if wanted else "column titles"
         raise InputError([f"{path}: no header row with {columns}", *(doubt.message for doubt in doubts)])
-    header = read_header(rows, start, wanted)
-    table = Table(path, header.titles, header.groups, rows[header.end :], separator, sheet, doubts)
+    table = Table(path, *read_header(rows, start, wanted), separator, sheet, doubts)
     _check_shape(table)
     return table
 

@@ -67,7 +67,7 @@ def test_init_guesses_neither_codes_nor_modality_nor_reference():
 
 
 def test_titles_stay_text_in_the_draft():
-    odd = ['a"\nseed = 9\n#', "back\\slash\x7f", 'grade"\nfolds = 3']
+    odd = ['a"\nseed = 9\n#', "back\\slash\x7f\x1b", 'grade"\nfolds = 3']
     keys, _ = draft([row | dict.fromkeys(odd, 1) for row in clinical_rows()])
     assert keys["clinical"] == ["age", "afp", *odd[:2]]
     assert not {"seed", "folds"} & set(keys)
