@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from harness.contract import Context
+from harness.execution.store import Store
 from zoo.common import augment, training
 from zoo.common.networks import from_weights, read_pretrained, to_weights
 from zoo.common.training import EarlyStopping, TrainingError, balanced, cosine, seed_torch, train
@@ -168,10 +169,12 @@ def test_weights_are_contiguous_and_restore_the_network():
     torch.testing.assert_close(restored(IMAGES), model(IMAGES))
 
 
-@pytest.mark.parametrize("save", [safetensors.torch.save_file, torch.save])
-def test_a_pretrained_file_is_read_whatever_its_name(save, tmp_path):
+@pytest.mark.parametrize(("save", "name"), [(safetensors.torch.save_file, "a.safetensors"), (torch.save, "a.bin")])
+def test_a_pretrained_file_is_read_in_the_format_of_its_name(save, name, tmp_path):
     save({"weight": torch.arange(3)}, tmp_path / "0a1b2c")
-    context = replace(PLAIN, pretrained={"encoder": tmp_path / "0a1b2c"})
+    (tmp_path / name).symlink_to(tmp_path / "0a1b2c")  # as in the hub's cache
+    kept = Store(tmp_path / "cache").keep_file("pretrained", tmp_path / name)
+    context = replace(PLAIN, pretrained={"encoder": kept.path})
     assert read_pretrained(context, "encoder")["weight"].tolist() == [0, 1, 2]
     with pytest.raises(FileNotFoundError, match=r"\[pretrained\.decoder\]"):
         read_pretrained(context, "decoder")

@@ -32,7 +32,4 @@ def read_pretrained(context: Context, name: str) -> dict[str, Tensor]:
             "entry.toml; the network never starts from random weights in their place."
         )
     path = Path(context.pretrained[name])
-    # The hub's cache names files by hash, so go by content: a safetensors header is JSON from byte 8.
-    with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"
-    return load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
+    return load_file(path) if path.suffix == ".safetensors" else torch.load(path, map_location="cpu", weights_only=True)
