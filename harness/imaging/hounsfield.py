@@ -1,8 +1,5 @@
 """Whether a CT's values can be Hounsfield units. A crop may show only liver or only lung, so air need not be there."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 BELOW_AIR_HU, HIGHEST_LUNG_HU = -1500, -700
@@ -12,15 +9,26 @@ HIGHEST_TISSUE_HU = 400  # above the liver and its vessels in any phase
 THIN_BONE_HU, DENSE_BONE_HU = (450, 750), (900, 1200)
 MIN_VALUES_TO_SHOW_A_PILE = 30
 MIN_RANGE_HU = 20  # Noise alone spreads further.
+MAX_SAMPLES = 200_000
+MIN_SHARE_OF_A_FILLING = 0.02
+PILE = 3
 
 
-def hounsfield_problem(values: Mapping[str, Any]) -> str | None:
-    """From `intensities.summarise`: why the values are not Hounsfield units. None if they may well be."""
-    low, high, percentiles = values["lowest"], values["highest"], np.array(values["percentiles"])
+def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) -> str | None:
+    """Why the values are not Hounsfield units, or None if they may well be. `missing` marks the voxels to ignore."""
+    every = slice(None, None, voxels.size // MAX_SAMPLES | 1)  # An odd step meets every column of an even image.
+    sample = voxels.ravel()[every]
+    if missing is not None and not missing.ravel()[every].all():
+        sample = sample[missing.ravel()[every] == 0]
+    low, high = (voxels.min(), voxels.max()) if missing is None else (sample.min(), sample.max())
+    # A lowest value that fills part of the image, as around the field of view, was not measured.
+    measured = sample[sample > low] if MIN_SHARE_OF_A_FILLING <= np.mean(sample == low) < 1 else sample
+    low, high, percentiles = float(low), float(high), np.percentile(measured.astype(float), range(101))
+
     span = f"its values run from {low:.4g} to {high:.5g}"
     if high - low < MIN_RANGE_HU or (percentiles[1] > -60 and percentiles[99] < 15):
         return f"{span}, as after scaling or a z-score"
-    if _is_windowed(values):
+    if voxels.dtype == np.uint8 or _is_windowed(sample, low, high, percentiles[50]):
         return f"{span}, as after saving through a window"
     if percentiles[50] > HIGHEST_TISSUE_HU or _has_tissue_at_1000(percentiles):
         return f"{span} and soft tissue is far above 0, as when an offset such as 1024 was added"
@@ -31,15 +39,16 @@ def hounsfield_problem(values: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _is_windowed(values: Mapping[str, Any]) -> bool:
-    """Everything darker or brighter than a window piles up at its ends."""
-    low, high = values["lowest"], values["highest"]
-    is_cut_below, is_cut_above = values["pile_at_lowest"] > 0.01, values["pile_at_highest"] > 0.001
-    if values["is_unsigned_byte"] or (low >= 0 and high == 255 and (low == 0 or is_cut_above)):
+def _is_windowed(sample: np.ndarray, low: float, high: float, median: float) -> bool:
+    """Everything darker or brighter than a window piles up at its ends, far above the values next to them."""
+    counts = np.unique(sample, return_counts=True)[1]
+    is_cut_below = np.mean(sample == low) > 0.01 and counts[0] > PILE * counts[1:3].max(initial=0)
+    is_cut_above = np.mean(sample == high) > 0.001 and counts[-1] > PILE * counts[-3:-1].max(initial=0)
+    if low >= 0 and high == 255 and (low == 0 or is_cut_above):
         return True
-    if values["different"] < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:
+    if counts.size < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:
         return False
-    is_rescaled = low == 0 and (high <= 255 or values["percentiles"][50] > 200)
+    is_rescaled = low == 0 and (high <= 255 or median > 200)
     return bool(is_rescaled or (is_cut_above and low > -500 and high < 500))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -87,16 +87,15 @@ class Nearest(Values):
 def read_image(given: ImageFile, work: Work) -> ImageFacts:
     from SimpleITK import GetArrayViewFromImage as voxels
 
-    from harness.imaging.intensities import summarise
     from harness.imaging.volumes import open_image
 
     reading = open_image(_users_path(given.source), given.pick, work.out)
     missing = None if reading.missing is None else voxels(reading.missing)
     return ImageFacts(
-        **_stage(reading, work.out),
+        **dict(_stage(reading, work.out)),
         phases=reading.lineage.phases,
         b_value=reading.b_value,
-        not_hounsfield=hounsfield_problem(summarise(voxels(reading.volume), missing)),
+        not_hounsfield=hounsfield_problem(voxels(reading.volume), missing),
         missing_voxels=0 if missing is None else int(np.count_nonzero(missing)),
     )
 
@@ -114,7 +113,7 @@ def read_mask(given: MaskFile, work: Work) -> MaskFacts:
     reading = open_mask(_users_path(given.source), given.segment, grid, work.out)
     mask, steps = reading.volume, slice_steps(reading.volume)
     return MaskFacts(
-        **_stage(reading, work.out),
+        **dict(_stage(reading, work.out)),
         **asdict(separate_parts(mask)),
         points=foreground_points(mask, POINTS_TO_CHECK).round(3).tolist(),
         volume_ml=volume_ml(mask),
@@ -147,8 +146,8 @@ def _users_path(source: File) -> Path:
     return source.path.readlink()
 
 
-def _stage(reading: "Reading", out: Path) -> dict[str, Any]:
-    """Writes the volume, and returns the fields of `Facts`."""
+def _stage(reading: "Reading", out: Path) -> Facts:
+    """Writes the volume, and returns the facts that images and masks share."""
     import SimpleITK as sitk
 
     from harness.imaging.geometry import index_to_physical
@@ -160,14 +159,14 @@ def _stage(reading: "Reading", out: Path) -> dict[str, Any]:
     content = hashlib.sha256(repr(volume.GetSize()).encode())
     for plane in sitk.GetArrayViewFromImage(volume):
         content.update((plane.astype(np.float32) + 0.0).tobytes())  # + 0.0 turns -0 into 0
-    return {
-        "content": content.hexdigest()[:32],
-        "size": volume.GetSize(),
-        "affine": index_to_physical(volume).tolist(),
-        "stored_size": layout.size,
-        "stored_affine": layout.affine.tolist(),
-        "geometries": {name: affine.tolist() for name, affine in layout.geometries.items()},
-        "is_uneven": layout.is_uneven,
-        "frame_of_reference": digest(lineage.frame_of_reference) if lineage.frame_of_reference else None,
-        "series": [digest(uid) for uid in lineage.series],
-    }
+    return Facts(
+        content=content.hexdigest()[:32],
+        size=list(volume.GetSize()),
+        affine=index_to_physical(volume).tolist(),
+        stored_size=list(layout.size),
+        stored_affine=layout.affine.tolist(),
+        geometries={name: affine.tolist() for name, affine in layout.geometries.items()},
+        is_uneven=layout.is_uneven,
+        frame_of_reference=digest(lineage.frame_of_reference) if lineage.frame_of_reference else None,
+        series=[digest(uid) for uid in lineage.series],
+    )

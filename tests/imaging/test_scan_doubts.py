@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.imaging.hounsfield import hounsfield_problem
-from harness.imaging.intensities import summarise
 from harness.imaging.volumes import read_image
 from tests.cohort.dicom_files import save, slices
 from tests.cohort.support import intake, refusal, voxels
@@ -17,56 +16,52 @@ few = settings(max_examples=12)
 TIGHT_CROP = CT[4:12, 8:28, 8:28]
 
 
-def problem(array):
-    return hounsfield_problem(summarise(array))
-
-
 def pair(affine=GRID, ct=CT, mask=MASK):
     return saved(ct, affine), saved(mask, affine)
 
 
 @given(st.integers(900, 32768) | st.integers(-32768, -900), st.sampled_from([CT, TIGHT_CROP]))
 def test_any_offset_is_not_hounsfield(offset, ct):
-    assert "offset" in problem(ct + float(offset))
+    assert "offset" in hounsfield_problem(ct + float(offset))
 
 
 def test_an_offset_shows_where_most_of_the_image_is_air_or_filling():
     in_air = np.random.default_rng(0).normal(-1000, 8, (16, 90, 90))
     in_air[:, :36, :40] = CT
-    assert problem(in_air) is None
-    assert problem(in_air + 1024)
-    assert problem(np.pad(in_air + 1024, 4, constant_values=-2000))
+    assert hounsfield_problem(in_air) is None
+    assert hounsfield_problem(in_air + 1024)
+    assert hounsfield_problem(np.pad(in_air + 1024, 4, constant_values=-2000))
 
 
 @given(st.integers(-200, 20), st.integers(140, 600), st.sampled_from([1, 255, 4095, 65535]))
 def test_any_window_is_not_hounsfield(low, high, top):
     """Wider ones can leave no trace in a small crop."""
     windowed = np.interp(CT, (low, high), (0, top))
-    assert problem(windowed if top == 1 else windowed.round())
+    assert hounsfield_problem(windowed if top == 1 else windowed.round())
 
 
 @pytest.mark.parametrize("change", [lambda ct: (ct - ct.mean()) / ct.std(), lambda ct: (ct - 100) / 40])
 def test_a_z_score_is_not_hounsfield(change):
-    assert "z-score" in problem(change(CT))
+    assert "z-score" in hounsfield_problem(change(CT))
 
 
 def test_a_narrow_window_in_hounsfield_units_has_cut_values_off():
-    assert "window" in problem(CT.clip(-20, 140))
+    assert "window" in hounsfield_problem(CT.clip(-20, 140))
 
 
 def test_honest_crops_are_hounsfield():
     lung = np.where(MASK, 20, -850) + np.random.default_rng(0).normal(0, 40, MASK.shape)
-    assert problem(np.where(MASK, -620, lung)) is None  # ground glass
+    assert hounsfield_problem(np.where(MASK, -620, lung)) is None  # ground glass
     for ct in (CT, TIGHT_CROP, lung, voxels(lesion(0)[0]), CT.clip(-1000, 400)):
-        assert problem(ct) is None
-        assert problem(np.pad(ct, 3, constant_values=-3024)) is None
+        assert hounsfield_problem(ct) is None
+        assert hounsfield_problem(np.pad(ct, 3, constant_values=-3024)) is None
 
 
 def test_real_scans_are_hounsfield(data):
     paths = [*sorted((data / "lidc_nodules/image").iterdir())[::10], data / "liver_ct/plain.nii.gz"]
     for ct in (voxels(read_image(path)) for path in [*paths, data / "formats/slicer/CTChest4.nrrd"]):
-        assert problem(ct) is None
-        assert problem(ct + 2048)
+        assert hounsfield_problem(ct) is None
+        assert hounsfield_problem(ct + 2048)
 
 
 def test_each_ct_is_judged_on_its_own_and_mri_is_not():
