@@ -7,7 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.ndimage import gaussian_filter
 
-from harness.imaging.geometry import index_to_physical
+from harness.imaging import affines
+from harness.imaging.geometry import image_like, index_to_physical
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,11 @@ def _smoothed(image: sitk.Image, sigma_mm: float, partner: sitk.Image) -> sitk.I
     # Thick slices blur the edges that cross them, so the sharper image gets that blur too.
     sigma = np.sqrt(sigma_mm**2 + np.maximum(partner_steps**2 - steps**2, 0) / 6)
     voxels = np.nan_to_num(sitk.GetArrayViewFromImage(image), posinf=0, neginf=0)
-    smooth = sitk.GetImageFromArray(gaussian_filter(voxels, (sigma / steps)[::-1], mode="nearest", truncate=3))
-    smooth.CopyInformation(image)
-    return smooth
+    return image_like(gaussian_filter(voxels, (sigma / steps)[::-1], mode="nearest", truncate=3), image)
 
 
 def _bounds(box: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    corners = np.array(list(product(*box.T))) @ affine[:3, :3].T + affine[:3, 3]
+    corners = affines.apply(affine, list(product(*box.T)))
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 

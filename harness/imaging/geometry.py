@@ -1,13 +1,27 @@
 """Images and masks in physical space."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
+
+from harness.imaging import affines
 
 
 def image_like(voxels: np.ndarray, grid: sitk.Image) -> sitk.Image:
     """A (z, y, x) array on another image's grid."""
     image = sitk.GetImageFromArray(voxels)
     image.CopyInformation(grid)
+    return image
+
+
+def placed(
+    image: sitk.Image, origin: Sequence[float], spacing: Sequence[float], direction: Sequence[float]
+) -> sitk.Image:
+    """Sets where the image lies, and returns the same image."""
+    image.SetOrigin(origin)
+    image.SetSpacing(spacing)
+    image.SetDirection(direction)
     return image
 
 
@@ -25,8 +39,7 @@ def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarra
     flat = np.flatnonzero(voxels)
     if at_most and flat.size > at_most:
         flat = flat[np.linspace(0, flat.size - 1, at_most).astype(int)]
-    affine = index_to_physical(mask)
-    return np.stack(np.unravel_index(flat, voxels.shape)[::-1], axis=1) @ affine[:3, :3].T + affine[:3, 3]
+    return affines.apply(index_to_physical(mask), np.stack(np.unravel_index(flat, voxels.shape)[::-1], axis=1))
 
 
 def volume_ml(mask: sitk.Image) -> float:
@@ -61,8 +74,7 @@ def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
     if sitk.GetArrayViewFromImage(resampled).any():
         return resampled
     # A small lesion can fall between the voxel centres of a coarse grid: take the voxels it lies in.
-    to_index = np.linalg.inv(index_to_physical(grid))
-    indices = np.rint(foreground_points(mask) @ to_index[:3, :3].T + to_index[:3, 3]).astype(int)
+    indices = np.rint(affines.apply(np.linalg.inv(index_to_physical(grid)), foreground_points(mask))).astype(int)
     voxels = sitk.GetArrayFromImage(resampled)
     voxels[tuple(np.clip(indices, 0, np.subtract(grid.GetSize(), 1)).T[::-1])] = 1
     return image_like(voxels, grid)

@@ -44,7 +44,7 @@ def _plain_structure(voxels: np.ndarray, segment: int | str | None) -> tuple[np.
         if values[-1] <= top / 2:
             raise InputError(f"the mask is empty: it runs from 0 to {top:g}, and no voxel is above half of that")
         return voxels > top / 2, True
-    if values.size and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST and values.size > 1:
+    if values.size > 1 and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST:
         _check_whole(values)
     # Among many values, 255 is the brightest of a picture and not a label.
     if values.size > (MAX_STRUCTURES_TO_LIST if segment is None or number == 255 else MAX_STRUCTURES):

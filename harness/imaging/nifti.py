@@ -17,6 +17,7 @@ from nibabel.wrapstruct import WrapStructError
 from harness.errors import InputError
 from harness.imaging import affines
 from harness.imaging.companions import b_value_file, header_and_voxels
+from harness.imaging.geometry import placed
 from harness.imaging.sources import check_shape
 from harness.imaging.stored import Stored
 
@@ -149,11 +150,7 @@ def _load(path: Path, header: Any, placing: Placing, numbers: Sequence[int]) -> 
     with _open(path) as file:
         for number in numbers:
             file.seek(offset + number * math.prod(shape[:3]) * kind.itemsize)
-            volume = sitk.GetImageFromArray(_next_volume(file, header))
-            volume.SetOrigin(placing[0])
-            volume.SetSpacing(placing[1])
-            volume.SetDirection(placing[2])
-            volumes.append(volume)
+            volumes.append(placed(sitk.GetImageFromArray(_next_volume(file, header)), *placing))
         # Reading to the end also makes gzip compare its checksum.
         if file.seek(0, os.SEEK_END) < offset + math.prod(shape) * kind.itemsize:
             raise EOFError("the file is cut short")

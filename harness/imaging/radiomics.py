@@ -15,9 +15,9 @@ from radiomics.featureextractor import RadiomicsFeatureExtractor
 from harness.contract.manifest import Region
 from harness.errors import InputError
 from harness.imaging import fast_radiomics
-from harness.imaging.geometry import box_around, grow
+from harness.imaging.geometry import box_around, grow, placed
 from harness.imaging.regions import region_mask
-from harness.imaging.requested import check_complete, prepare_filters
+from harness.imaging.requested import SHAPES, check_complete, prepare_filters
 
 NORMALISATION_MARGIN_MM = 10.0
 NORMALISATION_SCALE = 100.0
@@ -116,11 +116,8 @@ def normalise_around(image: sitk.Image, tumour: sitk.Image) -> sitk.Image:
 
 def _unplaced(volume: sitk.Image) -> sitk.Image:
     """No feature depends on position, yet rounding in a header's position decides ties in resampling."""
-    volume = sitk.Image(volume)
-    volume.SetOrigin((0, 0, 0))
-    volume.SetDirection(np.eye(3).ravel().tolist())
-    volume.SetSpacing(np.array(volume.GetSpacing(), dtype=np.float32).tolist())  # NIfTI's precision
-    return volume
+    spacing = np.array(volume.GetSpacing(), dtype=np.float32).tolist()  # NIfTI's precision
+    return placed(sitk.Image(volume), (0, 0, 0), spacing, np.eye(3).ravel().tolist())
 
 
 def _refined(
@@ -137,7 +134,7 @@ def _refined(
 
 
 def _missing_sigmas(extractor: RadiomicsFeatureExtractor, features: Mapping[str, Any]) -> list[float]:
-    if set(extractor.enabledFeatures) <= {"shape", "shape2D"}:
+    if set(extractor.enabledFeatures) <= SHAPES:
         return []
     made = {name.partition("_")[0] for name in features}
     return [sigma for sigma in _sigmas(extractor) if f"log-sigma-{str(sigma).replace('.', '-')}-mm-3D" not in made]

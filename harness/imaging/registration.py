@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from harness.imaging import affines
 from harness.imaging.edges import Patch, edges_of, smooth_patch
 from harness.imaging.geometry import foreground_points, index_to_physical
 from harness.imaging.liver_region import WITH_OUTLINE, WITHOUT_RIBS, liver_region
@@ -150,5 +151,5 @@ def _convinces(match: Match, correlation: float) -> bool:
 def _holds(image: sitk.Image, lesion: np.ndarray) -> bool:
     """Whether at least half of the lesion lies in the image."""
     to_index, size = np.linalg.inv(index_to_physical(image)), np.array(image.GetSize())
-    indices = lesion @ to_index[:3, :3].T + to_index[:3, 3]
+    indices = affines.apply(to_index, lesion)
     return bool((np.abs(indices - (size - 1) / 2) <= size / 2).all(axis=1).mean() >= 0.5)

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from harness.contract.storage import load_mask, save_mask
 from harness.files import json_text, read_json, write_file
+from harness.imaging.geometry import placed
 
 
 def save_alignment(mask: sitk.Image, grid_path: Path, mask_path: Path) -> None:
@@ -19,7 +20,7 @@ def load_image(path: Path, grid_path: Path | None = None) -> sitk.Image:
     image = sitk.ReadImage(path)
     for key in image.GetMetaDataKeys():
         image.EraseMetaData(key)
-    return _placed(image, grid_path) if grid_path else image
+    return placed(image, **read_json(grid_path)) if grid_path else image
 
 
 def load_float_image(path: Path, grid_path: Path | None = None) -> sitk.Image:
@@ -28,12 +29,4 @@ def load_float_image(path: Path, grid_path: Path | None = None) -> sitk.Image:
 
 
 def load_lesion(mask_path: Path, grid_path: Path) -> sitk.Image:
-    return _placed(sitk.GetImageFromArray(load_mask(mask_path).view(np.uint8)), grid_path)
-
-
-def _placed(image: sitk.Image, grid_path: Path) -> sitk.Image:
-    grid = read_json(grid_path)
-    image.SetOrigin(grid["origin"])
-    image.SetSpacing(grid["spacing"])
-    image.SetDirection(grid["direction"])
-    return image
+    return placed(sitk.GetImageFromArray(load_mask(mask_path).view(np.uint8)), **read_json(grid_path))

@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.imaging import affines
-from harness.imaging.geometry import index_to_physical
+from harness.imaging.geometry import index_to_physical, placed
 from harness.imaging.sources import check_size
 
 ON_A_SLICE = 0.02
@@ -44,11 +44,8 @@ def _evened(volume: sitk.Image, levels: np.ndarray, is_mask: bool) -> sitk.Image
         else:
             between = (1 - share) * source[below] + share * source[below + 1]
             plane[:] = between if source.dtype.kind == "f" else np.rint(between)
-    even = sitk.GetImageFromArray(voxels)
-    even.SetSpacing(volume.GetSpacing())
-    even.SetDirection(volume.GetDirection())
-    even.SetOrigin(volume.TransformContinuousIndexToPhysicalPoint((0.0, 0.0, float(wanted[0] - levels[0]))))
-    return even
+    origin = volume.TransformContinuousIndexToPhysicalPoint((0.0, 0.0, float(wanted[0] - levels[0])))
+    return placed(sitk.GetImageFromArray(voxels), origin, volume.GetSpacing(), volume.GetDirection())
 
 
 def _upright(volume: sitk.Image, background: float) -> sitk.Image:

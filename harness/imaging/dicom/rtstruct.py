@@ -1,6 +1,5 @@
 """RTSTRUCT contours, filled on the image they were drawn on."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.path import Path as Polygon
 from pydicom import Dataset
 
 from harness.errors import InputError
+from harness.imaging import affines
 from harness.imaging.geometry import image_like, index_to_physical
 from harness.imaging.sources import MAX_SHARE_OUTSIDE, Lineage, choose_segment
 
@@ -45,7 +45,7 @@ def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) ->
     contours = []
     for contour in outlines[number]:
         points = np.array(contour.ContourData, float).reshape(int(contour.NumberOfContourPoints), 3)
-        contours.append((points @ to_index[:3, :3].T + to_index[:3, 3])[:, ::-1])
+        contours.append(affines.apply(to_index, points)[:, ::-1])
     series = tuple(
         str(item.SeriesInstanceUID)
         for space in file.get("ReferencedFrameOfReferenceSequence") or ()
@@ -59,19 +59,19 @@ def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) ->
 
 def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> np.ndarray:
     """The voxels whose centre is inside."""
-    axis = _slice_axis(contours)
+    axis, levels = _slices_of(contours)
+    outlines = [np.delete(contour, axis, axis=1) for contour in contours]
     voxels = np.zeros(shape, np.uint8)
     slices = np.moveaxis(voxels, axis, 0)
     enclosed = outside = 0
     areas: dict[int, list[Area]] = {}
-    for contour in contours:
-        level, corners = round(contour[:, axis].mean()), np.delete(contour, axis, axis=1)
+    for level, corners in zip(levels, outlines, strict=True):
         low, high = np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int)
         if (high - low > 2 * np.array(slices.shape[1:])).any():
             raise InputError(f"the contours are far larger than the image; {OTHER_SERIES}")
         centres = np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T
         centres = centres[Polygon(corners).contains_points(centres)]
-        within = ((centres >= 0) & (centres < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
+        within = affines.is_inside(centres, slices.shape[1:]) & (0 <= level < len(slices))
         enclosed, outside = enclosed + len(centres), outside + int(np.count_nonzero(~within))
         if within.any():
             areas.setdefault(level, []).append(Area(corners, tuple(centres[within].T)))
@@ -81,10 +81,11 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> n
                 slices[level][area.voxels] ^= 1
         else:
             _paint(slices[level], own)
-    for level, points in _traced_borders(contours, axis):
-        within = ((points >= 0) & (points < slices.shape[1:])).all(axis=1) & (0 <= level < len(slices))
-        if within.any():
-            slices[level][tuple(points[within].T)] = 1
+    # Exporters such as rt-utils join the centres of a mask's border voxels, which then belong to it.
+    if not any(np.abs(corners - corners.round()).max() > ON_A_CENTRE_VOXELS for corners in outlines):
+        for level, border in zip(levels, map(_border_voxels, outlines), strict=True):
+            if 0 <= level < len(slices):
+                slices[level][tuple(border[affines.is_inside(border, slices.shape[1:])].T)] = 1
     if outside > MAX_SHARE_OUTSIDE * enclosed:
         raise InputError(f"{outside / enclosed:.0%} of the contours' area lies outside the image; {OTHER_SERIES}")
     if not voxels.any():
@@ -107,19 +108,15 @@ def _paint(plane: np.ndarray, areas: list[Area]) -> None:
         plane |= solid
 
 
-def _traced_borders(contours: list[np.ndarray], axis: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Exporters such as rt-utils join the centres of a mask's border voxels, which then belong to it."""
-    flat = [np.delete(contour, axis, axis=1) for contour in contours]
-    if any(np.abs(corners - corners.round()).max() > ON_A_CENTRE_VOXELS for corners in flat):
-        return
-    for contour, corners in zip(contours, flat, strict=True):
-        starts = corners.round().astype(int)
-        sides = zip(starts, np.roll(starts, -1, axis=0), strict=True)
-        on_sides = [np.linspace(start, end, np.gcd(*(end - start)) + 1) for start, end in sides]
-        yield round(contour[:, axis].mean()), np.concatenate(on_sides).round().astype(int)
+def _border_voxels(corners: np.ndarray) -> np.ndarray:
+    starts = corners.round().astype(int)
+    sides = zip(starts, np.roll(starts, -1, axis=0), strict=True)
+    on_sides = [np.linspace(start, end, np.gcd(*(end - start)) + 1) for start, end in sides]
+    return np.concatenate(on_sides).round().astype(int)
 
 
-def _slice_axis(contours: list[np.ndarray]) -> int:
+def _slices_of(contours: list[np.ndarray]) -> tuple[int, list[int]]:
+    """The axis across the slices that the contours were drawn on, and each contour's slice."""
     axis = int(np.max([np.ptp(contour, axis=0) for contour in contours], axis=0).argmin())
     levels = [round(contour[:, axis].mean()) for contour in contours]
     if max(np.abs(c[:, axis] - level).max() for c, level in zip(contours, levels, strict=True)) > MAX_SLICES_OFF_PLANE:
@@ -128,4 +125,4 @@ def _slice_axis(contours: list[np.ndarray]) -> int:
     gaps = np.diff(np.unique(levels))
     if 2 * np.count_nonzero(gaps > 1) > gaps.size:
         raise InputError(f"the contours skip slices of the image; interpolate them, or {OTHER_SERIES}")
-    return axis
+    return axis, levels
