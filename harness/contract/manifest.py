@@ -79,8 +79,7 @@ class Manifest(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        problems = []
-        problems += [
+        problems = [
             f"prepare_settings: {k!r} is not in [settings]"
             for k in self.prepare_settings or ()
             if k not in self.settings

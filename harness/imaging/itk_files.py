@@ -7,8 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from harness.imaging.companions import header_and_voxels
-from harness.imaging.sources import check_shape
-from harness.imaging.stored import Stored
+from harness.imaging.sources import Stored, check_shape
 
 
 def read_with_itk(path: Path, format_name: str) -> Stored:

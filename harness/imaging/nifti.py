@@ -18,8 +18,7 @@ from harness.errors import InputError
 from harness.imaging import affines
 from harness.imaging.companions import b_value_file, header_and_voxels
 from harness.imaging.geometry import placed
-from harness.imaging.sources import check_shape
-from harness.imaging.stored import Stored
+from harness.imaging.sources import Stored, check_shape
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MM_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns, in the low three bits of xyzt_units

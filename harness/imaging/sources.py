@@ -1,13 +1,20 @@
-"""What can be said about a user's image files without an imaging library."""
+"""What the readers of all formats share. It loads no imaging library, so the coordinator may import it."""
+
+from __future__ import annotations
 
 import math
 import os
 import struct
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import SimpleITK as sitk
 
 MAX_VOXELS = 1 << 30
 MAX_FILES_IN_FOLDER = 100_000
@@ -34,6 +41,25 @@ class Lineage:
     series: tuple[str, ...] = ()
     phases: int = 1
     """How many volumes the image was chosen among."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the reader of each format hands over: the voxels as the file has them, and where it says they lie."""
+
+    load: Callable[[Sequence[int]], list[sitk.Image]]
+    """The 3D volumes with these numbers, counted from 0. Their axes may point anywhere, and may lean."""
+    count: int = 1
+    header: Mapping[str, str] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
+    b_values: Sequence[float] = ()
+    """One for each volume, where they are known."""
+    blank: float = 0.0
+    """What a stored 0 is read as. It stands in for NaN."""
+    levels: np.ndarray | None = None
+    """Where slices are unevenly spaced, the place of each along the third axis, in units of the spacing."""
+    geometries: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Where the header contradicts itself, each of its matrices by name. The first one is in use."""
 
 
 def is_dicom(path: Path) -> bool:

@@ -15,8 +15,7 @@ from harness.imaging.companions import FORMATS, ending_of
 from harness.imaging.geometry import image_like, index_to_physical
 from harness.imaging.itk_files import read_with_itk
 from harness.imaging.labelmaps import is_slicer, structure
-from harness.imaging.sources import SWAPPED, Lineage, Pick, is_dicom_source
-from harness.imaging.stored import Stored
+from harness.imaging.sources import SWAPPED, Lineage, Pick, Stored, is_dicom_source
 from harness.imaging.straighten import straightened
 
 

@@ -1,8 +1,9 @@
-"""The 2D frames of DICOM files, and where they lie in the patient."""
+"""The 2D frames of DICOM files, where they lie in the patient, and how they were acquired."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset, uid
+from pydicom.valuerep import DA, TM
 
 from harness.errors import InputError
 
@@ -35,6 +37,13 @@ GROUPS = {
     "FrameAcquisitionDateTime": "FrameContentSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
 }
+# Older scanners have the b-value in a private tag only: group, element and owner, as in pydicom's dictionary.
+PRIVATE_B_VALUES = (
+    (0x0019, 0x0C, "SIEMENS MR HEADER"),
+    (0x0043, 0x39, "GEMS_PARM_01"),
+    (0x2001, 0x03, "Philips Imaging DD 001"),
+)
+GE_OFFSET = 1e9  # which GE adds to the b-value in some series
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +93,28 @@ class Frame:
     @cached_property
     def shape(self) -> tuple[int, int]:
         return int(self.header.Rows), int(self.header.Columns)
+
+    def b_value(self) -> float | None:
+        """None unless this is a diffusion image."""
+        if self.get("Modality") != "MR":
+            return None
+        if (stated := self.get("DiffusionBValue")) is not None:
+            return float(stated)
+        for tag in PRIVATE_B_VALUES:
+            with suppress(KeyError, ValueError, TypeError, IndexError):
+                return float(np.ravel(self.header.get_private_item(*tag).value)[0]) % GE_OFFSET
+        return None
+
+    def seconds(self) -> float:
+        """When the frame was acquired. Raises ValueError where the file does not say."""
+        day, clock = self.get("AcquisitionDate"), self.get("AcquisitionTime")
+        if moment := self.get("FrameAcquisitionDateTime") or (not clock and self.get("AcquisitionDateTime")):
+            day, clock = str(moment)[:8], str(moment)[8:].partition("+")[0].partition("-")[0]
+        time = TM(str(clock or ""))
+        if time is None:
+            raise ValueError("no time")
+        days = (DA(str(day or "")) or date.min).toordinal()
+        return ((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second + time.microsecond / 1e6
 
 
 @contextmanager

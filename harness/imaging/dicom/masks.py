@@ -10,8 +10,7 @@ from harness.imaging.dicom.frames import parsing, read_file, read_header
 from harness.imaging.dicom.rtstruct import read_rtstruct
 from harness.imaging.dicom.seg import read_seg
 from harness.imaging.dicom.series import read_series
-from harness.imaging.sources import Lineage, Pick, dicom_files
-from harness.imaging.stored import Stored
+from harness.imaging.sources import Lineage, Pick, Stored, dicom_files
 
 Segment = int | str | None
 

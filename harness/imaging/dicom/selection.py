@@ -8,7 +8,6 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, heights, same_plane
-from harness.imaging.dicom.passes import passes
 from harness.imaging.sources import Pick, folded
 
 Stack = list[Frame]
@@ -24,6 +23,8 @@ PHASE_TAGS = {
     "type": ("FrameType", "ImageType"),
 }
 VARY_WITHIN_A_VOLUME = ("acquisition", "trigger time", "acquired at")
+MIN_PAUSE_S = 3.0
+MIN_PAUSE_IN_SLICE_TIMES = 5
 
 
 def select(frames: Sequence[Frame], pick: Pick) -> tuple[Stack, int]:
@@ -126,11 +127,20 @@ def _cover_the_same_anatomy(parts: Sequence[Stack]) -> bool:
 
 
 def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
-    """MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase."""
+    """Where each slice has its own time, the pauses show the passes. They come in order of time."""
+    # MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase.
     if len(frames) < 2 or not (frames[0].get("Modality") == "CT" or _slices_overlap(frames)):
         return {}
-    parts = passes(frames)
-    return parts if _cover_the_same_anatomy(list(parts.values())) else {}
+    try:
+        seconds = np.array([frame.seconds() for frame in frames])
+    except ValueError:
+        return {}
+    order = np.argsort(seconds, kind="stable")
+    waits = np.diff(seconds[order])
+    pause = max(MIN_PAUSE_S, MIN_PAUSE_IN_SLICE_TIMES * float(np.median(waits)))
+    parts = np.split(order, np.flatnonzero(waits > pause) + 1)
+    passes = {f" from second {seconds[part[0]] - seconds.min():.0f}": [frames[i] for i in part] for part in parts}
+    return passes if _cover_the_same_anatomy(list(passes.values())) else {}
 
 
 def _day(frames: Stack, title: str) -> str:

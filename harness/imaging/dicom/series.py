@@ -8,13 +8,11 @@ import numpy as np
 from pydicom.pixels import apply_modality_lut
 
 from harness.errors import InputError
-from harness.imaging.dicom.diffusion import b_value
 from harness.imaging.dicom.frames import Frame, frames_of, heights, parsing, place, read_header
 from harness.imaging.dicom.pixels import planes
 from harness.imaging.dicom.selection import select
 from harness.imaging.dicom.spacing import step_and_levels
-from harness.imaging.sources import SWAPPED, Lineage, Pick, check_size, dicom_files
-from harness.imaging.stored import Stored
+from harness.imaging.sources import SWAPPED, Lineage, Pick, Stored, check_size, dicom_files
 
 
 def read_series(source: Path, pick: Pick) -> Stored:
@@ -26,7 +24,7 @@ def read_series(source: Path, pick: Pick) -> Stored:
         lineage = Lineage(
             str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),), phases
         )
-        image, b = place(_voxels(frames), frames, step), b_value(frames[0])
+        image, b = place(_voxels(frames), frames, step), frames[0].b_value()
         return Stored(lambda _: [image], lineage=lineage, b_values=[] if b is None else [b], levels=levels)
 
 

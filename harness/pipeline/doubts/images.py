@@ -1,5 +1,6 @@
 """Images that can be read, but cannot be what their name says."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import multimode
 
@@ -89,15 +90,7 @@ def _other_b_values(scans: Scans, name: str) -> Iterator[tuple[Lesion, Kind, str
         return
     usual = max(multimode(b for _, b in known))
     for lesion, b in known:
-        if not same_b_value(b, usual):
-            yield (
-                lesion,
-                OTHER_B_VALUE,
-                f"its b-value is {b:g}, where most patients have {usual:g}; choose the right volume for each row with "
-                '`phase = { column = "…" }` or `series`',
-            )
-
-
-def same_b_value(first: float, second: float) -> bool:
-    """Scanners note the b-value that they reached, such as 795 for 800."""
-    return abs(first - second) <= max(5.0, 0.05 * max(first, second))
+        if not math.isclose(b, usual, rel_tol=0.05, abs_tol=5):  # Scanners note what they reached: 795 for 800.
+            fault = f"its b-value is {b:g}, where most patients have {usual:g}"
+            remedy = 'choose the right volume for each row with `phase = { column = "…" }` or `series`'
+            yield lesion, OTHER_B_VALUE, f"{fault}; {remedy}"
