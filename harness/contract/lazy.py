@@ -8,6 +8,8 @@ Item = TypeVar("Item")
 
 
 class LazySequence(Sequence[Item]):
+    """A list whose item at each position is `read(path)`."""
+
     def __init__(self, paths: Sequence[Path], read: Callable[[Path], Item]) -> None:
         self._paths, self._read = paths, read
 
@@ -21,6 +23,8 @@ class LazySequence(Sequence[Item]):
 
 
 class LazyMapping(Mapping[str, Item]):
+    """A dict whose value for each name is `read(name)`."""
+
     def __init__(self, names: Sequence[str], read: Callable[[str], Item]) -> None:
         self._names, self._read = names, read
 

@@ -15,6 +15,8 @@ Region = Literal["tumour", "zot", "rim"]
 
 
 class Radiomics(Strict):
+    """The `[radiomics]` table: which features to extract, and from which regions."""
+
     params: str | dict[Literal["ct", "mr", "pet"], str] | None = None
     """A PyRadiomics parameter file, or one a modality. Without it: the 107 original features."""
     regions: list[Region] = Field(default=["tumour"], min_length=1)
@@ -46,10 +48,14 @@ class Override(Strict):
 
 
 class Variant(Override):
+    """A `[variants.NAME]` table: another version of the entry, which runs as `entry@NAME`."""
+
     budget: dict[Scale, Override] = {}
 
 
 class Manifest(Strict):
+    """A whole `entry.toml`: what the entry needs, and its settings."""
+
     format: Literal[1] = 1
     title: str
     citation: str | None = None

@@ -28,6 +28,7 @@ def save_values(values: Mapping[str, Any], path: Path) -> None:
 
 
 def load_values(path: Path) -> dict[str, Any]:
+    """Reads a file that `save_values` wrote, with the names in the same order."""
     with safe_open(path, "np") as file:
         header = json.loads(file.metadata()["mvi-zoo"])
         if header["format"] > FORMAT:
@@ -44,10 +45,12 @@ def plain_json(value: Any) -> Any:
 
 
 def save_mask(mask: np.ndarray, path: Path) -> None:
+    """Writes a boolean array with one bit for each voxel."""
     np.savez_compressed(path, bits=np.packbits(mask), shape=mask.shape)
 
 
 def load_mask(path: Path) -> np.ndarray:
+    """Reads the boolean array that `save_mask` wrote."""
     with np.load(path, allow_pickle=False) as stored:
         shape = stored["shape"].tolist()
         return np.unpackbits(stored["bits"], count=math.prod(shape)).reshape(shape).view(bool)

@@ -68,6 +68,8 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a predictor returns when it has more to give than the probability of MVI."""
+
     probability: float
     mask: np.ndarray | None = None
     """A boolean (z, y, x) array on the grid of the first image; the harness scores it."""
@@ -82,6 +84,8 @@ Predictor = Callable[[Sample], float | Prediction]
 
 @dataclass(frozen=True)
 class Context:
+    """The entry's settings and what else a job provides, such as the seed and the device."""
+
     settings: Mapping[str, Any]
     seed: int = 0
     device: str = "cpu"

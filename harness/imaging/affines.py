@@ -13,23 +13,28 @@ SAME_SPACING = 0.002
 
 
 def apply(affine: ArrayLike, points: ArrayLike) -> np.ndarray:
+    """Transforms points, given as one (x, y, z) row each."""
     matrix = np.asarray(affine)
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def spacing(affine: ArrayLike) -> np.ndarray:
+    """The size of a voxel along x, y and z, in millimetres."""
     return np.linalg.norm(np.asarray(affine)[:3, :3], axis=0)
 
 
 def spacing_text(affine: ArrayLike) -> str:
+    """The spacing for a message, such as `0.7 × 0.7 × 5 mm`."""
     return f"{' × '.join(f'{step:.3g}' for step in spacing(affine))} mm"
 
 
 def same_spacing(first: ArrayLike, second: ArrayLike) -> bool:
+    """Whether the two have voxels of the same size, apart from rounding."""
     return bool(np.allclose(spacing(first), spacing(second), rtol=SAME_SPACING, atol=0))
 
 
 def lean(affine: ArrayLike) -> float:
+    """The largest cosine between two axes: 0 if they are at right angles, more after a gantry tilt."""
     axes = np.asarray(affine)[:3, :3] / spacing(affine)
     return float(np.abs(axes.T @ axes - np.eye(3)).max())
 
@@ -46,10 +51,12 @@ def same_grid(first: ArrayLike, second: ArrayLike, size: Sequence[int]) -> bool:
 
 
 def is_inside(indices: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """For each row of indices, whether it lies in a volume of this size. Indices may have fractions."""
     return ((indices >= -0.501) & (indices <= np.array(size) - 0.499)).all(axis=1)
 
 
 def is_at_origin(affine: ArrayLike) -> bool:
+    """Whether the first voxel lies at exactly (0, 0, 0)."""
     return not np.asarray(affine)[:3, 3].any()
 
 

@@ -22,12 +22,15 @@ class Patch:
     spacing: float
 
     def indices(self, points: np.ndarray) -> np.ndarray:
+        """From millimetres to indices of this patch."""
         return (points - self.origin) / self.spacing
 
     def points(self, indices: np.ndarray) -> np.ndarray:
+        """From indices of this patch to millimetres."""
         return self.origin + indices * self.spacing
 
     def axes(self) -> tuple[np.ndarray, ...]:
+        """The voxels' x, y and z in millimetres, shaped to broadcast."""
         return _axes(self.origin, self.scanned.shape, self.spacing)
 
     def voxels_on(self, other: "Patch") -> np.ndarray:
@@ -106,5 +109,4 @@ def _bounds(box: np.ndarray, affine: np.ndarray) -> np.ndarray:
 
 
 def _axes(origin: np.ndarray, shape: tuple[int, ...], spacing: float) -> tuple[np.ndarray, ...]:
-    """The voxels' x, y and z in millimetres, shaped to broadcast."""
     return np.ix_(*(start + spacing * np.arange(count) for start, count in zip(origin, shape, strict=True)))

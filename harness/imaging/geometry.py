@@ -43,6 +43,7 @@ def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarra
 
 
 def volume_ml(mask: sitk.Image) -> float:
+    """The volume of the mask's non-zero voxels, in millilitres."""
     return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * np.prod(mask.GetSpacing()) / 1000)
 
 

@@ -11,6 +11,7 @@ from harness.imaging.sources import Stored, check_shape
 
 
 def read_with_itk(path: Path, format_name: str) -> Stored:
+    """Reads the header now and the voxels on `load`. `format_name` is `Nrrd` or `Meta`."""
     header_and_voxels(path)  # ITK would follow a header to files that the cache does not watch.
     reader = sitk.ImageFileReader()
     reader.SetImageIO(f"{format_name}ImageIO")

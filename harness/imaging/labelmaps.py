@@ -17,6 +17,7 @@ MAX_SCALING_ERROR = 0.05
 
 
 def is_slicer(header: Mapping[str, str]) -> bool:
+    """Whether an NRRD header is that of a 3D Slicer segmentation."""
     return "Segment0_ID" in header or "Segment0_Name" in header
 
 

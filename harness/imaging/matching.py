@@ -23,11 +23,14 @@ class Motion:
     turn: Rotation
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Where the points are after the motion."""
         return (points - self.centre) @ self.turn.as_matrix().T + self.centre + self.shift
 
 
 @dataclass(frozen=True)
 class Match:
+    """A motion, and how well the edges agree after it."""
+
     motion: Motion
     correlation: float
     voxels: float

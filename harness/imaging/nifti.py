@@ -30,6 +30,7 @@ Placing = tuple[Sequence[float], Sequence[float], Sequence[float]]
 
 
 def read_nifti(path: Path) -> Stored:
+    """Reads the header now and the voxels on `load`."""
     header_path, voxels_path = header_and_voxels(path)
     try:
         header = _read_header(header_path)

@@ -15,6 +15,8 @@ MIN_NODULE_ML = 0.05  # a ball of 4.6 mm
 
 @dataclass(frozen=True)
 class Parts:
+    """How many separate parts a mask has, and how many of them look like a slip of the hand."""
+
     parts: int
     specks: int
     """How many of them are too small or too flat to be a nodule, and hold next to nothing of the mask."""
@@ -23,6 +25,7 @@ class Parts:
 
 
 def separate_parts(mask: sitk.Image) -> Parts:
+    """Counts the parts. Voxels that touch, even at a corner, belong to one part."""
     parts = sitk.RelabelComponent(sitk.ConnectedComponent(mask[box_around(mask, 0)], True))  # the largest is 1
     labels = sitk.GetArrayViewFromImage(parts)
     if labels.max() == 1:

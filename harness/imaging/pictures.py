@@ -46,14 +46,16 @@ def save_explanation(
     for mask in masks.values():
         if mask.shape != image.GetSize()[::-1]:
             raise ValueError(f"a predicted mask has the shape {mask.shape}, its image {image.GetSize()[::-1]}")
-    index, why = choose_slice(image, masks, said)
+    index, why = _choose_slice(image, masks, said)
     with style.context(["default", {"text.parse_math": False, "font.size": 9}]):
         figure = _slice_figure(image, {name: mask[index] for name, mask in masks.items()}, index, is_ct)
         figure.suptitle(f"{title}\n{why}: index {index} of {image.GetDepth()} slices")
         figure.savefig(path, dpi=120)
 
 
-def choose_slice(image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]) -> tuple[int, str]:
+def _choose_slice(
+    image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]
+) -> tuple[int, str]:
     """Its index, and why it was chosen."""
     deciding, height = explanation.get("deciding_slice"), explanation.get("critical_slice_z_mm")
     if isinstance(deciding, int) and 0 <= deciding < image.GetDepth():

@@ -33,12 +33,15 @@ logging.getLogger("pykwalify").setLevel(logging.CRITICAL)
 
 @dataclass(frozen=True)
 class Extraction:
+    """The features of one region of one image, by PyRadiomics' names."""
+
     features: dict[str, float]
     refined: bool = False
     """The region was too small for the standard spacing, and was measured on a finer grid."""
 
 
 def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
+    """A PyRadiomics extractor, from the content of a parameter file. Bad parameters raise `InputError`."""
     try:
         extractor = RadiomicsFeatureExtractor({"featureClass": dict.fromkeys(CLASSES), **copy.deepcopy(dict(params))})
     except PyKwalifyException as error:
@@ -89,6 +92,7 @@ class StandardExtractor:
         self.normalises = modality != "ct" and "normalize" not in stated
 
     def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
+        """The features of one region. `tumour` is a 0/1 mask on the image's grid."""
         # As floats, since PyRadiomics rounds a resampled image to the type it was stored in.
         image, tumour = _unplaced(sitk.Cast(image, sitk.sitkFloat32)), _unplaced(tumour)
         if self.normalises:

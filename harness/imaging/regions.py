@@ -9,6 +9,7 @@ RIM_MM = 5.0
 
 
 def region_mask(tumour: sitk.Image, region: Region) -> sitk.Image:
+    """`tumour` itself, its `rim` (5 mm outside it), or its `zot` (one voxel on each side of its border)."""
     if region == "zot":
         ball, box = ([1, 1, 1], sitk.sitkBall), box_around(tumour, max(tumour.GetSpacing()))
         # Where the image ends, the lesion is taken to end too.

@@ -40,6 +40,8 @@ _OUTWARD = np.array([[-1], [1]])
 
 @dataclass(frozen=True)
 class Registration:
+    """What `register` found. `apply` moves the image to match the reference."""
+
     transform: sitk.Euler3DTransform
     """From a point of the reference to the same anatomy in the image, centred on the lesion."""
     shift_mm: float = 0.0

@@ -21,6 +21,7 @@ HINTS = {
 
 
 def prepare_filters(extractor: RadiomicsFeatureExtractor) -> None:
+    """Makes sure that the libraries behind the chosen filters are installed and work."""
     for kind, (module, package) in LIBRARIES.items():
         if kind in extractor.enabledImagetypes and not find_spec(module):
             raise InputError(
@@ -37,6 +38,7 @@ def _sph_harm(order: int, degree: int, azimuth: np.ndarray, polar: np.ndarray) -
 
 
 def check_complete(extractor: RadiomicsFeatureExtractor, names: Collection[str]) -> None:
+    """Raises `InputError` if the feature `names` lack a filter or a shape class that was asked for."""
     made = [name for name in names if name.split("_")[1] not in SHAPES]
     shapes = {name.split("_")[1] for name in names}
     missing = sorted(SHAPES.intersection(extractor.enabledFeatures) - shapes)

@@ -63,6 +63,7 @@ class Stored:
 
 
 def is_dicom(path: Path) -> bool:
+    """Whether the file starts like DICOM, whatever its name."""
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (len(start) == 132 and _starts_with_a_tag(start))
@@ -76,10 +77,12 @@ def _starts_with_a_tag(start: bytes) -> bool:
 
 
 def is_zip(path: Path) -> bool:
+    """Whether the path names a zip file."""
     return path.suffix.lower() == ".zip" and not path.is_dir()
 
 
 def is_dicom_source(path: Path) -> bool:
+    """Whether the path is read as DICOM: any folder, or a DICOM file."""
     return path.is_dir() or (path.is_file() and is_dicom(path))
 
 
@@ -100,17 +103,20 @@ def _raise(error: OSError) -> None:
 
 
 def check_size(*size: int) -> None:
+    """Raises `InputError` if a volume of this size has too many voxels."""
     if math.prod(size) > MAX_VOXELS:
         raise InputError(f"{'×'.join(map(str, size))} voxels is over the limit of {MAX_VOXELS:,}")
 
 
 def check_shape(shape: Sequence[int]) -> None:
+    """Like `check_size`, and also refuses a shape that is not a 3D volume."""
     if len(shape) < 3 or min(shape) < 1:
         raise InputError(f"not a 3D volume: {'×'.join(map(str, shape))} voxels")
     check_size(*shape)
 
 
 def folded(name: object) -> str:
+    """A name in lower case and with single spaces, for comparing."""
     return " ".join(str(name).casefold().split())
 
 

@@ -30,11 +30,14 @@ class Layout:
 
     @classmethod
     def of(cls, volume: sitk.Image, stored: Stored) -> "Layout":
+        """The layout of a volume that was just loaded from `stored`."""
         return cls(volume.GetSize(), index_to_physical(volume), stored.levels is not None, stored.geometries)
 
 
 @dataclass(frozen=True)
 class Reading:
+    """An image or mask in LPS orientation, with what was learned about it while reading."""
+
     volume: sitk.Image
     lineage: Lineage
     layout: Layout
@@ -46,6 +49,7 @@ class Reading:
 
 
 def read_image(path: Path, pick: Pick | None = None) -> sitk.Image:
+    """Reads a scan in any supported format, turned to LPS. `pick` chooses one volume where there are several."""
     return open_image(path, pick or Pick()).volume
 
 
@@ -55,7 +59,7 @@ def read_mask(path: Path, segment: int | str | None = None, grid: sitk.Image | N
 
 
 def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
-    """`scratch` is where a zip file is unpacked."""
+    """Like `read_image`, with what was learned while reading. `scratch` is where a zip file is unpacked."""
     with unpacked(path, scratch) as source, _reporting_damage(source):
         if is_dicom_source(source):
             from harness.imaging.dicom.series import read_series
@@ -81,6 +85,7 @@ def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
 
 
 def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, scratch: Path | None = None) -> Reading:
+    """Like `read_mask`, with what was learned while reading. `scratch` is where a zip file is unpacked."""
     with unpacked(path, scratch) as source, _reporting_damage(source):
         if is_dicom_source(source):
             from harness.imaging.dicom.masks import read_dicom_mask

@@ -25,6 +25,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Saves and restores a stage, so that an interrupted fit can go on. Without a `folder` it does nothing."""
+
     folder: Path | None
     stage: str
     model: nn.Module
@@ -32,6 +34,7 @@ class Checkpoint:
     scaler: torch.GradScaler
 
     def save(self, position: Position, best: dict[str, Tensor]) -> None:
+        """Replace the stage's file in one step. `best` is the model's best state so far."""
         if self.folder is None:
             return
         groups = {"model": self.model.state_dict()}

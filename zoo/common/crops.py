@@ -33,6 +33,7 @@ class Box:
         return (slice_index - (len(self.areas) - 1) / 2) * self.spacing[2]
 
     def point(self, x: float, y: float, z: float) -> np.ndarray:
+        """The position in the patient of a point given in mm from the centre, along the box's axes."""
         return self.centre + self.axes @ (x, y, z)
 
 

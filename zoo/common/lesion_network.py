@@ -15,6 +15,7 @@ class LesionNetwork(nn.Module):
     """`forward` maps crops shaped (lesion, image, z, y, x) to one logit a lesion."""
 
     def loss(self, crops: Tensor, labels: Tensor) -> Tensor:
+        """Binary cross-entropy of one batch. Override it to train with another loss."""
         return F.binary_cross_entropy_with_logits(self(crops), labels)
 
     def augment(self, crops: Tensor, generator: torch.Generator) -> Tensor:
@@ -24,6 +25,7 @@ class LesionNetwork(nn.Module):
 
 
 def image_names(sample: Sample) -> list[str]:
+    """The names of the sample's crops, which are its 3D arrays."""
     return [name for name, value in sample.items() if np.ndim(value) == 3]
 
 
@@ -72,5 +74,6 @@ def fit_network(
 
 
 def probability_of(model: LesionNetwork, names: Sequence[str], context: Context) -> Predictor:
+    """A predictor that gives the model's probability for one sample."""
     # In double precision, so that confident predictions keep their order.
     return lambda sample: model(stack([sample], names, context)).double().sigmoid().item()

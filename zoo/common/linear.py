@@ -14,6 +14,7 @@ from zoo.common.tabular import Scaler
 
 
 def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegression:
+    """Logistic regression with an L2 penalty. A smaller `c` is a stronger penalty."""
     return LogisticRegression(C=c, max_iter=5000).fit(x, labels)
 
 
@@ -40,5 +41,6 @@ def fit_tuned_logistic(samples: Sequence[Sample], train: TrainingSet, context: C
 
 
 def linear_predictor(weights: Weights) -> Predictor:
+    """The predictor for weights from `fit_tuned_logistic`."""
     scaler = Scaler.load(weights)
     return lambda sample: float(expit(scaler(sample) @ weights["coefficients"] + weights["intercept"]))

@@ -14,6 +14,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def to_weights(model: nn.Module, prefix: str = "network.") -> dict[str, np.ndarray]:
+    """The model's parameters and buffers as NumPy arrays, for `fit` to return."""
     return {prefix + name: tensor.cpu().numpy().copy() for name, tensor in model.state_dict().items()}
 
 

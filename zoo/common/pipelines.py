@@ -58,6 +58,7 @@ def pipeline_weights(fitted: Any, names: list[str]) -> Weights:
 
 
 def pipeline_predictor(weights: Weights) -> Predictor:
+    """The predictor for weights from `fit_pipeline` or `pipeline_weights`."""
     pipeline = _load(weights["pipeline"].tobytes())
     return lambda sample: float(pipeline.predict_proba(matrix([sample], weights["features"]))[0, 1])
 

@@ -13,11 +13,14 @@ NO_SPREAD = 1e-12
 
 
 class NothingVaries(ValueError):
+    """Every column has one value for all training patients, so there is nothing to learn from."""
+
     def __init__(self) -> None:
         super().__init__("no input varies between the training patients")
 
 
 def column_names(samples: Iterable[Sample]) -> list[str]:
+    """Every name that any of the samples has, in alphabetical order."""
     return sorted({name for sample in samples for name in sample}, key=str.casefold)
 
 
@@ -63,22 +66,27 @@ class Scaler:
         return cls(kept, median, centre, scale), (values - centre) / scale
 
     def __call__(self, sample: Sample) -> np.ndarray:
+        """One sample as a scaled row."""
         return self.rows([sample])[0]
 
     def rows(self, samples: Iterable[Sample]) -> np.ndarray:
+        """The samples as a matrix, imputed and scaled like the training rows."""
         values = matrix(samples, self.names)
         return (np.where(np.isnan(values), self.median, values) - self.centre) / self.scale
 
     def select(self, columns: np.ndarray) -> Self:
+        """A scaler for only the columns with these indices."""
         return type(self)(
             [self.names[i] for i in columns], self.median[columns], self.centre[columns], self.scale[columns]
         )
 
     def weights(self) -> dict[str, Any]:
+        """The scaler as part of an entry's weights. `load` reads it back."""
         return {"features": self.names, "median": self.median, "centre": self.centre, "scale": self.scale}
 
     @classmethod
     def load(cls, weights: Weights) -> Self:
+        """The scaler that `weights` saved."""
         return cls(weights["features"], weights["median"], weights["centre"], weights["scale"])
 
 

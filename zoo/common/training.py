@@ -35,6 +35,8 @@ class TrainingError(RuntimeError):
 
 @dataclass(frozen=True)
 class EarlyStopping:
+    """Ends training when the validation loss no longer improves."""
+
     validate: Callable[[], float]
     """A validation loss (lower is better), called in evaluation mode, in float32, without gradients."""
     patience: int
@@ -142,6 +144,7 @@ def cosine(fraction: float) -> float:
 
 @contextmanager
 def explain_out_of_memory(doing: str, context: Context) -> Iterator[None]:
+    """Turn running out of memory into a `TrainingError` that says what to change."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

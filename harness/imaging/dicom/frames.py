@@ -48,6 +48,8 @@ GE_OFFSET = 1e9  # which GE adds to the b-value in some series
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One slice. A classic DICOM file holds one, and an enhanced file holds many."""
+
     path: Path
     name: str
     """The file as the user knows it."""
@@ -74,6 +76,7 @@ class Frame:
 
     @cached_property
     def position(self) -> np.ndarray:
+        """The centre of the first pixel, in LPS millimetres."""
         return np.array(self.get("ImagePositionPatient"), float)
 
     @cached_property
@@ -92,6 +95,7 @@ class Frame:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and of columns."""
         return int(self.header.Rows), int(self.header.Columns)
 
     def b_value(self) -> float | None:
@@ -130,6 +134,7 @@ def parsing(name: str) -> Iterator[None]:
 
 
 def read_header(path: Path) -> Dataset:
+    """Reads a DICOM file without its pixels."""
     return read_file(path, stop_before_pixels=True)
 
 
@@ -153,6 +158,7 @@ def frames_of(path: Path, name: str, header: Dataset) -> list[Frame]:
 
 
 def same_plane(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two values of `Frame.plane` agree in orientation, pixel size and shape."""
     return bool(np.allclose(first, second, rtol=0, atol=1e-3))
 
 

@@ -19,13 +19,13 @@ OTHER_SERIES = "name the series they were drawn on as the mask's image"
 
 
 @dataclass(frozen=True, eq=False)
-class Area:
+class _Area:
     """What one contour encloses on its slice."""
 
     corners: np.ndarray
     voxels: tuple[np.ndarray, ...]
 
-    def holds(self, other: "Area") -> bool:
+    def holds(self, other: "_Area") -> bool:
         # Which sign of the radius widens a polygon depends on the direction it was drawn in.
         line = Polygon(np.vstack([self.corners, self.corners[:1]]), closed=True)
         inside = [line.contains_points(other.corners, radius=sign * ON_A_LINE_VOXELS) for sign in (-1, 0, 1)]
@@ -33,6 +33,7 @@ class Area:
 
 
 def read_rtstruct(file: Dataset, segment: int | str | None, grid: sitk.Image) -> tuple[sitk.Image, Lineage]:
+    """The structure `segment` as a 0/1 mask on `grid`, and the UIDs of the scan it was drawn on."""
     outlines = {
         int(item.ReferencedROINumber): [
             contour for contour in item.get("ContourSequence") or () if "CLOSED" in contour.ContourGeometricType
@@ -64,7 +65,7 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> n
     voxels = np.zeros(shape, np.uint8)
     slices = np.moveaxis(voxels, axis, 0)
     enclosed = outside = 0
-    areas: dict[int, list[Area]] = {}
+    areas: dict[int, list[_Area]] = {}
     for level, corners in zip(levels, outlines, strict=True):
         low, high = np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int)
         if (high - low > 2 * np.array(slices.shape[1:])).any():
@@ -74,7 +75,7 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> n
         within = affines.is_inside(centres, slices.shape[1:]) & (0 <= level < len(slices))
         enclosed, outside = enclosed + len(centres), outside + int(np.count_nonzero(~within))
         if within.any():
-            areas.setdefault(level, []).append(Area(corners, tuple(centres[within].T)))
+            areas.setdefault(level, []).append(_Area(corners, tuple(centres[within].T)))
     for level, own in areas.items():
         if is_xor:
             for area in own:
@@ -93,10 +94,10 @@ def _fill(contours: list[np.ndarray], shape: tuple[int, ...], is_xor: bool) -> n
     return voxels
 
 
-def _paint(plane: np.ndarray, areas: list[Area]) -> None:
+def _paint(plane: np.ndarray, areas: list[_Area]) -> None:
     """A contour wholly inside another is a hole, and one inside a hole an island. Others add up, and so do copies."""
-    around: dict[Area, list[Area]] = {}
-    depth: dict[Area, int] = {}
+    around: dict[_Area, list[_Area]] = {}
+    depth: dict[_Area, int] = {}
     for area in sorted(areas, key=lambda area: -area.voxels[0].size):
         around[area] = [other for other in depth if other.holds(area) and not area.holds(other)]
         depth[area] = max((depth[other] + 1 for other in around[area]), default=0)

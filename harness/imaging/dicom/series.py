@@ -16,6 +16,7 @@ from harness.imaging.sources import SWAPPED, Lineage, Pick, Stored, check_size, 
 
 
 def read_series(source: Path, pick: Pick) -> Stored:
+    """Reads the volume that `pick` chooses, with its slices sorted by position."""
     with parsing("a file"):
         frames, phases = select(_scan(source), pick)
         frames = [frames[i] for i in np.argsort(heights(frames), kind="stable")]

@@ -9,7 +9,7 @@ from radiomics import base, firstorder, glcm, gldm, glrlm, glszm, ngtdm
 from harness.imaging.fast_radiomics.matrices import Texture
 
 
-class Binned(base.RadiomicsFeaturesBase):
+class _Binned(base.RadiomicsFeaturesBase):
     @property
     def texture(self) -> Texture:
         return self.settings["texture"]
@@ -24,7 +24,7 @@ class Binned(base.RadiomicsFeaturesBase):
         return matrix
 
 
-class FirstOrder(Binned, firstorder.RadiomicsFirstOrder):
+class _FirstOrder(_Binned, firstorder.RadiomicsFirstOrder):
     def _initCalculation(self, _: None) -> None:
         self.targetVoxelArray = self.imageArray[self.maskArray].astype(float)[None]
         self.coefficients["p_i"] = self.texture.histogram[None] / self.texture.histogram.sum()
@@ -52,7 +52,7 @@ class FirstOrder(Binned, firstorder.RadiomicsFirstOrder):
         return self.percentile[75] - self.percentile[25]
 
 
-class GLCM(Binned, glcm.RadiomicsGLCM):
+class _GLCM(_Binned, glcm.RadiomicsGLCM):
     def _calculateMatrix(self, _: None) -> np.ndarray:
         # Deleting, as PyRadiomics does, gives its memory layout and so its order of summation.
         # On tiny regions, rounding decides whether a direction counts in Imc2.
@@ -93,14 +93,14 @@ class GLCM(Binned, glcm.RadiomicsGLCM):
         return super().getMCCFeatureValue()
 
 
-class GLRLM(Binned, glrlm.RadiomicsGLRLM):
+class _GLRLM(_Binned, glrlm.RadiomicsGLRLM):
     def _calculateMatrix(self, _: None) -> np.ndarray:
         matrix = self.texture.runs()[None]
         self.coefficients["Nr"] = matrix.sum((1, 2))
         return matrix
 
 
-class GLSZM(Binned, glszm.RadiomicsGLSZM):
+class _GLSZM(_Binned, glszm.RadiomicsGLSZM):
     def _initCalculation(self, _: None) -> None:
         matrix, sizes = self.texture.zones()
         self.P_glszm = matrix[None]
@@ -108,7 +108,7 @@ class GLSZM(Binned, glszm.RadiomicsGLSZM):
         self.coefficients.update(jvector=sizes.astype(float), Np=self.texture.histogram.sum(keepdims=True))
 
 
-class GLDM(Binned, gldm.RadiomicsGLDM):
+class _GLDM(_Binned, gldm.RadiomicsGLDM):
     def _calculateMatrix(self, _: None) -> np.ndarray:
         matrix = self.texture.dependences()[None]
         self.coefficients.update(
@@ -121,9 +121,9 @@ class GLDM(Binned, gldm.RadiomicsGLDM):
         return matrix
 
 
-class NGTDM(Binned, ngtdm.RadiomicsNGTDM):
+class _NGTDM(_Binned, ngtdm.RadiomicsNGTDM):
     def _calculateMatrix(self, _: None) -> np.ndarray:
         return self.texture.tone_differences()[None]
 
 
-BY_NAME = {"firstorder": FirstOrder, "glcm": GLCM, "gldm": GLDM, "glrlm": GLRLM, "glszm": GLSZM, "ngtdm": NGTDM}
+BY_NAME = {"firstorder": _FirstOrder, "glcm": _GLCM, "gldm": _GLDM, "glrlm": _GLRLM, "glszm": _GLSZM, "ngtdm": _NGTDM}

@@ -24,6 +24,7 @@ DERICHE_GAINS = np.array([[1.3530 - 1.8151j, -1.3563 - 5.2318j], [-0.3531 - 0.09
 
 
 def filtered(kind: str, image: sitk.Image, mask: sitk.Image, box: Box, settings: Mapping[str, Any]) -> Filtered:
+    """The name and the voxels in `box` of each image that the filter `kind`, such as `Wavelet`, makes."""
     voxels = sitk.GetArrayViewFromImage(image)
     if kind == "Original":
         return iter([("original", voxels[box])])

@@ -28,6 +28,7 @@ class Lines:
 
     @cached_property
     def walks(self) -> list[Walk]:
+        """One for each direction."""
         points = np.nonzero(self.inside)
         width = 3 * max(self.inside.shape)
         strides = np.array([width**2, width, 1])
@@ -44,9 +45,11 @@ class Lines:
 
     @cached_property
     def neighbours(self) -> np.ndarray:
+        """For each voxel, how many of its 26 neighbours are in the region."""
         return self.sum_of_neighbours(np.ones(np.count_nonzero(self.inside), np.int32))
 
     def sum_of_neighbours(self, values: np.ndarray) -> np.ndarray:
+        """For each voxel, the sum of `values` over its neighbours in the region."""
         total = np.zeros(np.add(self.inside.shape, 2), np.int32)
         total[1:-1, 1:-1, 1:-1][self.inside] = values
         total = total[:-2] + total[1:-1] + total[2:]

@@ -15,6 +15,7 @@ SPLINE_NOISE = 1e-16
 
 
 def resampled(image: sitk.Image, mask: sitk.Image, settings: Mapping[str, Any]) -> tuple[sitk.Image, sitk.Image]:
+    """The image and the mask around the lesion, at the `resampledPixelSpacing` of `settings`."""
     spacing = np.array(image.GetSpacing())
     step = np.maximum(settings["resampledPixelSpacing"], spacing * np.equal(settings["resampledPixelSpacing"], 0))
     box = box_around(mask, 0)

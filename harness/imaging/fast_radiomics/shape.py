@@ -13,6 +13,8 @@ MIN_VOXELS = 10_000
 
 
 class Shape(shape.RadiomicsShape):
+    """The same values as PyRadiomics' own class, but faster on large regions."""
+
     def _initSegmentBasedCalculation(self) -> None:
         self.pixelSpacing = np.array(self.inputImage.GetSpacing()[::-1])
         inside = np.pad(sitk.GetArrayViewFromImage(self.inputMask) == self.label, 1)
