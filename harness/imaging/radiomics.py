@@ -2,12 +2,14 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import radiomics
+import scipy.special
 import SimpleITK as sitk
 from pykwalify.errors import PyKwalifyException
 from radiomics.featureextractor import RadiomicsFeatureExtractor
@@ -17,7 +19,6 @@ from harness.errors import InputError
 from harness.imaging import fast_radiomics
 from harness.imaging.geometry import box_around, grow, placed
 from harness.imaging.regions import region_mask
-from harness.imaging.requested import SHAPES, check_complete, prepare_filters
 
 NORMALISATION_MARGIN_MM = 10.0
 NORMALISATION_SCALE = 100.0
@@ -25,6 +26,14 @@ BIN_WIDTH = {"ct": 25, "mr": 10, "pet": 10}
 MAX_REFINEMENTS = 3
 # PyRadiomics would otherwise also try shape2D, and warn for every lesion.
 CLASSES = ("shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm")
+LIBRARIES = {"LBP2D": ("skimage", "scikit-image"), "LBP3D": ("trimesh", "trimesh")}
+# How the features' names start, where that is not the image type in lower case.
+PREFIXES = {"LoG": "log-", "Wavelet": "wavelet", "LBP2D": "lbp-2D_", "LBP3D": "lbp-3D-"}
+SHAPES = {"shape", "shape2D"}
+HINTS = {
+    "LoG": "LoG needs `sigma`",
+    "shape2D": "shape2D needs `force2D: true`",
+}
 
 radiomics.logger.setLevel(logging.ERROR)
 logging.getLogger(fast_radiomics.__name__).setLevel(logging.ERROR)  # PyRadiomics logs under its subclasses' module
@@ -48,7 +57,7 @@ def make_extractor(params: Mapping[str, Any]) -> RadiomicsFeatureExtractor:
         raise InputError(f"PyRadiomics refuses the parameters: {' '.join(error.msg.split())}") from None
     if extractor.settings["preCrop"]:
         raise InputError("preCrop changes the values of filtered features; remove it from the parameters")
-    prepare_filters(extractor)
+    _prepare_filters(extractor)
     extractor.settings.update(label=1, additionalInfo=False)
     extractor.settings.setdefault("binWidth", 25)
     for settings in (extractor.settings, *extractor.enabledImagetypes.values()):
@@ -72,7 +81,7 @@ def extract_exactly(extractor: RadiomicsFeatureExtractor, image: sitk.Image, mas
         raise InputError(f"PyRadiomics cannot measure the region: {error}") from None
     if missing := _missing_sigmas(extractor, features):
         raise InputError(f"PyRadiomics gave no LoG features at sigma {missing}; raise padDistance")
-    check_complete(extractor, features)
+    _check_complete(extractor, features)
     # From NumPy 2.5, the eigenvalues behind the axis lengths come as complex numbers.
     return {name: float(np.real(features[name])) for name in sorted(features)}
 
@@ -135,6 +144,37 @@ def _refined(
     box = box_around(mask, NORMALISATION_MARGIN_MM)
     split = [2, 2, 2]
     return finer, sitk.Expand(image[box], split), sitk.Expand(mask[box], split, sitk.sitkNearestNeighbor)
+
+
+def _prepare_filters(extractor: RadiomicsFeatureExtractor) -> None:
+    """Makes sure that the libraries behind the chosen filters are installed and work."""
+    for kind, (module, package) in LIBRARIES.items():
+        if kind in extractor.enabledImagetypes and not find_spec(module):
+            raise InputError(
+                f"the {kind} filter needs the package {package}; run `pip install {package}` and use --backend local, "
+                f"or remove {kind} from the parameters"
+            )
+    if "LBP3D" in extractor.enabledImagetypes and not hasattr(scipy.special, "sph_harm"):
+        scipy.special.sph_harm = _sph_harm
+
+
+def _sph_harm(order: int, degree: int, azimuth: np.ndarray, polar: np.ndarray) -> Any:
+    """PyRadiomics imports this function, which SciPy 1.17 replaced by one with its arguments in another order."""
+    return scipy.special.sph_harm_y(degree, order, polar, azimuth)
+
+
+def _check_complete(extractor: RadiomicsFeatureExtractor, names: Collection[str]) -> None:
+    """PyRadiomics leaves out what it cannot compute, and only logs that. Here it is an error."""
+    made = [name for name in names if name.split("_")[1] not in SHAPES]
+    shapes = {name.split("_")[1] for name in names}
+    missing = sorted(SHAPES.intersection(extractor.enabledFeatures) - shapes)
+    if set(extractor.enabledFeatures) - SHAPES:
+        for kind in extractor.enabledImagetypes:
+            if not any(name.startswith(PREFIXES.get(kind, f"{kind.lower()}_")) for name in made):
+                missing.append(kind)
+    if missing:
+        hints = "".join(f"; {HINTS[kind]}" for kind in missing if kind in HINTS)
+        raise InputError(f"PyRadiomics gave no {' or '.join(missing)} features, which the parameters ask for{hints}")
 
 
 def _missing_sigmas(extractor: RadiomicsFeatureExtractor, features: Mapping[str, Any]) -> list[float]:

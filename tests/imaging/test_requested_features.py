@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.imaging import requested
+from harness.imaging import radiomics
 from harness.imaging.radiomics import extract_exactly, make_extractor
 from tests.cohort.support import refusal
 from tests.helpers import lesion
@@ -27,12 +27,12 @@ def test_each_filter_gives_the_values_of_pyradiomics(kind):
 def test_the_stand_in_for_sph_harm_takes_the_azimuth_first():
     azimuth, polar = 0.4, 1.1
     expected = -np.sqrt(3 / (8 * np.pi)) * np.sin(polar) * np.exp(1j * azimuth)
-    assert requested._sph_harm(1, 1, azimuth, polar) == pytest.approx(expected)
+    assert radiomics._sph_harm(1, 1, azimuth, polar) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("kind", "package"), [("LBP2D", "scikit-image"), ("LBP3D", "trimesh")])
 def test_a_missing_library_is_named(kind, package, monkeypatch):
-    monkeypatch.setattr(requested, "find_spec", lambda _: None)
+    monkeypatch.setattr(radiomics, "find_spec", lambda _: None)
     assert f"`pip install {package}`" in refusal(extracted, {"Original": {}, kind: {}})
 
 
