@@ -15,6 +15,7 @@ from pydicom import Dataset, uid
 from pydicom.valuerep import DA, TM
 
 from harness.errors import InputError
+from harness.imaging.geometry import placed
 
 SAME_PLACE_MM = 0.02
 # Some scanners round positions to a tenth of a millimetre.
@@ -167,19 +168,17 @@ def heights(frames: Sequence[Frame], normal: np.ndarray | None = None) -> np.nda
     return np.array([frame.position for frame in frames]) @ (frames[0].axes[2] if normal is None else normal)
 
 
-def place(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
-    """With NIfTI's single precision, so that a scan and its converted copy get the same grid."""
+def as_volume(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
+    """Placed with NIfTI's single precision, so that a scan and its converted copy get the same grid."""
     lowest = frames[int(heights(frames).argmin())]
     between_rows, between_columns = lowest.get("PixelSpacing")
     axes, lean = lowest.axes.copy(), _lean(frames, lowest)
     if lean.any():
         stretch = np.hypot(1, np.linalg.norm(lean))
         axes[2], step = (axes[2] + lean @ axes[:2]) / stretch, step * stretch
-    image = sitk.GetImageFromArray(voxels)
-    image.SetOrigin(lowest.position.astype(np.float32).tolist())
-    image.SetSpacing(np.array([between_columns, between_rows, step], np.float32).tolist())
-    image.SetDirection(axes.T.astype(np.float32).ravel().tolist())
-    return image
+    origin = lowest.position.astype(np.float32).tolist()
+    spacing = np.array([between_columns, between_rows, step], np.float32).tolist()
+    return placed(sitk.GetImageFromArray(voxels), origin, spacing, axes.T.astype(np.float32).ravel().tolist())
 
 
 def _lean(frames: Sequence[Frame], lowest: Frame) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.errors import InputError
-from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, frames_of, heights, place, read_header, same_plane
+from harness.imaging.dicom.frames import SAME_PLACE_MM, Frame, as_volume, frames_of, heights, read_header, same_plane
 from harness.imaging.dicom.pixels import planes
 from harness.imaging.geometry import mask_on_grid, volume_ml
 from harness.imaging.sources import Lineage, check_size, choose_segment
@@ -37,7 +37,7 @@ def read_seg(path: Path, segment: int | str | None, grid: sitk.Image | None) -> 
     if not voxels.any():
         raise InputError("the mask is empty")
 
-    mask = place(voxels, frames, step)
+    mask = as_volume(voxels, frames, step)
     if grid is not None:
         moved = mask_on_grid(mask, grid)
         kept = np.count_nonzero(sitk.GetArrayViewFromImage(moved)) == np.count_nonzero(voxels)

@@ -8,7 +8,7 @@ import numpy as np
 from pydicom.pixels import apply_modality_lut
 
 from harness.errors import InputError
-from harness.imaging.dicom.frames import Frame, frames_of, heights, parsing, place, read_header
+from harness.imaging.dicom.frames import Frame, as_volume, frames_of, heights, parsing, read_header
 from harness.imaging.dicom.pixels import planes
 from harness.imaging.dicom.selection import select
 from harness.imaging.dicom.spacing import step_and_levels
@@ -25,7 +25,7 @@ def read_series(source: Path, pick: Pick) -> Stored:
         lineage = Lineage(
             str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),), phases
         )
-        image, b = place(_voxels(frames), frames, step), frames[0].b_value()
+        image, b = as_volume(_voxels(frames), frames, step), frames[0].b_value()
         return Stored(lambda _: [image], lineage=lineage, b_values=[] if b is None else [b], levels=levels)
 
 
