@@ -173,7 +173,7 @@ def test_weights_are_contiguous_and_restore_the_network():
 def test_a_pretrained_file_is_read_in_the_format_of_its_name(save, name, tmp_path):
     save({"weight": torch.arange(3)}, tmp_path / "0a1b2c")
     (tmp_path / name).symlink_to(tmp_path / "0a1b2c")  # as in the hub's cache
-    kept = Store(tmp_path / "cache").keep_file("pretrained", tmp_path / name)
+    kept = Store(tmp_path).keep_file("pretrained", tmp_path / name)
     context = replace(PLAIN, pretrained={"encoder": kept.path})
     assert read_pretrained(context, "encoder")["weight"].tolist() == [0, 1, 2]
     with pytest.raises(FileNotFoundError, match=r"\[pretrained\.decoder\]"):
