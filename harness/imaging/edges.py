@@ -7,7 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.ndimage import gaussian_filter
 
-from harness.imaging.geometry import index_to_physical
+from harness.imaging import affines
+from harness.imaging.geometry import image_like, index_to_physical
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,15 @@ class Patch:
     spacing: float
 
     def indices(self, points: np.ndarray) -> np.ndarray:
+        """From millimetres to indices of this patch."""
         return (points - self.origin) / self.spacing
 
     def points(self, indices: np.ndarray) -> np.ndarray:
+        """From indices of this patch to millimetres."""
         return self.origin + indices * self.spacing
 
     def axes(self) -> tuple[np.ndarray, ...]:
+        """The voxels' x, y and z in millimetres, shaped to broadcast."""
         return _axes(self.origin, self.scanned.shape, self.spacing)
 
     def voxels_on(self, other: "Patch") -> np.ndarray:
@@ -96,16 +100,13 @@ def _smoothed(image: sitk.Image, sigma_mm: float, partner: sitk.Image) -> sitk.I
     # Thick slices blur the edges that cross them, so the sharper image gets that blur too.
     sigma = np.sqrt(sigma_mm**2 + np.maximum(partner_steps**2 - steps**2, 0) / 6)
     voxels = np.nan_to_num(sitk.GetArrayViewFromImage(image), posinf=0, neginf=0)
-    smooth = sitk.GetImageFromArray(gaussian_filter(voxels, (sigma / steps)[::-1], mode="nearest", truncate=3))
-    smooth.CopyInformation(image)
-    return smooth
+    return image_like(gaussian_filter(voxels, (sigma / steps)[::-1], mode="nearest", truncate=3), image)
 
 
 def _bounds(box: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    corners = np.array(list(product(*box.T))) @ affine[:3, :3].T + affine[:3, 3]
+    corners = affines.apply(affine, list(product(*box.T)))
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 
 def _axes(origin: np.ndarray, shape: tuple[int, ...], spacing: float) -> tuple[np.ndarray, ...]:
-    """The voxels' x, y and z in millimetres, shaped to broadcast."""
     return np.ix_(*(start + spacing * np.arange(count) for start, count in zip(origin, shape, strict=True)))

@@ -17,6 +17,7 @@ MAX_SCALING_ERROR = 0.05
 
 
 def is_slicer(header: Mapping[str, str]) -> bool:
+    """Whether an NRRD header is that of a 3D Slicer segmentation."""
     return "Segment0_ID" in header or "Segment0_Name" in header
 
 
@@ -44,7 +45,7 @@ def _plain_structure(voxels: np.ndarray, segment: int | str | None) -> tuple[np.
         if values[-1] <= top / 2:
             raise InputError(f"the mask is empty: it runs from 0 to {top:g}, and no voxel is above half of that")
         return voxels > top / 2, True
-    if values.size and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST and values.size > 1:
+    if values.size > 1 and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST:
         _check_whole(values)
     # Among many values, 255 is the brightest of a picture and not a label.
     if values.size > (MAX_STRUCTURES_TO_LIST if segment is None or number == 255 else MAX_STRUCTURES):

@@ -1,13 +1,20 @@
-"""What can be said about a user's image files without an imaging library."""
+"""What the readers of all formats share. It loads no imaging library, so the coordinator may import it."""
+
+from __future__ import annotations
 
 import math
 import os
 import struct
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import SimpleITK as sitk
 
 MAX_VOXELS = 1 << 30
 MAX_FILES_IN_FOLDER = 100_000
@@ -36,7 +43,27 @@ class Lineage:
     """How many volumes the image was chosen among."""
 
 
+@dataclass(frozen=True)
+class Stored:
+    """What the reader of each format hands over: the voxels as the file has them, and where it says they lie."""
+
+    load: Callable[[Sequence[int]], list[sitk.Image]]
+    """The 3D volumes with these numbers, counted from 0. Their axes may point anywhere, and may lean."""
+    count: int = 1
+    header: Mapping[str, str] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
+    b_values: Sequence[float] = ()
+    """One for each volume, where they are known."""
+    blank: float = 0.0
+    """What a stored 0 is read as. It stands in for NaN."""
+    levels: np.ndarray | None = None
+    """Where slices are unevenly spaced, the place of each along the third axis, in units of the spacing."""
+    geometries: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Where the header contradicts itself, each of its matrices by name. The first one is in use."""
+
+
 def is_dicom(path: Path) -> bool:
+    """Whether the file starts like DICOM, whatever its name."""
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (len(start) == 132 and _starts_with_a_tag(start))
@@ -50,10 +77,12 @@ def _starts_with_a_tag(start: bytes) -> bool:
 
 
 def is_zip(path: Path) -> bool:
+    """Whether the path names a zip file."""
     return path.suffix.lower() == ".zip" and not path.is_dir()
 
 
 def is_dicom_source(path: Path) -> bool:
+    """Whether the path is read as DICOM: any folder, or a DICOM file."""
     return path.is_dir() or (path.is_file() and is_dicom(path))
 
 
@@ -74,17 +103,20 @@ def _raise(error: OSError) -> None:
 
 
 def check_size(*size: int) -> None:
+    """Raises `InputError` if a volume of this size has too many voxels."""
     if math.prod(size) > MAX_VOXELS:
         raise InputError(f"{'×'.join(map(str, size))} voxels is over the limit of {MAX_VOXELS:,}")
 
 
 def check_shape(shape: Sequence[int]) -> None:
+    """Like `check_size`, and also refuses a shape that is not a 3D volume."""
     if len(shape) < 3 or min(shape) < 1:
         raise InputError(f"not a 3D volume: {'×'.join(map(str, shape))} voxels")
     check_size(*shape)
 
 
 def folded(name: object) -> str:
+    """A name in lower case and with single spaces, for comparing."""
     return " ".join(str(name).casefold().split())
 
 

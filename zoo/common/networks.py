@@ -14,6 +14,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def to_weights(model: nn.Module, prefix: str = "network.") -> dict[str, np.ndarray]:
+    """The model's parameters and buffers as NumPy arrays, for `fit` to return."""
     return {prefix + name: tensor.cpu().numpy().copy() for name, tensor in model.state_dict().items()}
 
 
@@ -32,7 +33,4 @@ def read_pretrained(context: Context, name: str) -> dict[str, Tensor]:
             "entry.toml; the network never starts from random weights in their place."
         )
     path = Path(context.pretrained[name])
-    # The hub's cache names files by hash, so go by content: a safetensors header is JSON from byte 8.
-    with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"
-    return load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
+    return load_file(path) if path.suffix == ".safetensors" else torch.load(path, map_location="cpu", weights_only=True)

@@ -1,8 +1,9 @@
-"""The 2D frames of DICOM files, and where they lie in the patient."""
+"""The 2D frames of DICOM files, where they lie in the patient, and how they were acquired."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset, uid
+from pydicom.valuerep import DA, TM
 
 from harness.errors import InputError
+from harness.imaging.geometry import placed
 
 SAME_PLACE_MM = 0.02
 # Some scanners round positions to a tenth of a millimetre.
@@ -35,10 +38,19 @@ GROUPS = {
     "FrameAcquisitionDateTime": "FrameContentSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
 }
+# Older scanners have the b-value in a private tag only: group, element and owner, as in pydicom's dictionary.
+PRIVATE_B_VALUES = (
+    (0x0019, 0x0C, "SIEMENS MR HEADER"),
+    (0x0043, 0x39, "GEMS_PARM_01"),
+    (0x2001, 0x03, "Philips Imaging DD 001"),
+)
+GE_OFFSET = 1e9  # which GE adds to the b-value in some series
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One slice. A classic DICOM file holds one, and an enhanced file holds many."""
+
     path: Path
     name: str
     """The file as the user knows it."""
@@ -65,6 +77,7 @@ class Frame:
 
     @cached_property
     def position(self) -> np.ndarray:
+        """The centre of the first pixel, in LPS millimetres."""
         return np.array(self.get("ImagePositionPatient"), float)
 
     @cached_property
@@ -83,7 +96,30 @@ class Frame:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and of columns."""
         return int(self.header.Rows), int(self.header.Columns)
+
+    def b_value(self) -> float | None:
+        """None unless this is a diffusion image."""
+        if self.get("Modality") != "MR":
+            return None
+        if (stated := self.get("DiffusionBValue")) is not None:
+            return float(stated)
+        for tag in PRIVATE_B_VALUES:
+            with suppress(KeyError, ValueError, TypeError, IndexError):
+                return float(np.ravel(self.header.get_private_item(*tag).value)[0]) % GE_OFFSET
+        return None
+
+    def seconds(self) -> float:
+        """When the frame was acquired. Raises ValueError where the file does not say."""
+        day, clock = self.get("AcquisitionDate"), self.get("AcquisitionTime")
+        if moment := self.get("FrameAcquisitionDateTime") or (not clock and self.get("AcquisitionDateTime")):
+            day, clock = str(moment)[:8], str(moment)[8:].partition("+")[0].partition("-")[0]
+        time = TM(str(clock or ""))
+        if time is None:
+            raise ValueError("no time")
+        days = (DA(str(day or "")) or date.min).toordinal()
+        return ((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second + time.microsecond / 1e6
 
 
 @contextmanager
@@ -99,6 +135,7 @@ def parsing(name: str) -> Iterator[None]:
 
 
 def read_header(path: Path) -> Dataset:
+    """Reads a DICOM file without its pixels."""
     return read_file(path, stop_before_pixels=True)
 
 
@@ -122,6 +159,7 @@ def frames_of(path: Path, name: str, header: Dataset) -> list[Frame]:
 
 
 def same_plane(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two values of `Frame.plane` agree in orientation, pixel size and shape."""
     return bool(np.allclose(first, second, rtol=0, atol=1e-3))
 
 
@@ -130,19 +168,17 @@ def heights(frames: Sequence[Frame], normal: np.ndarray | None = None) -> np.nda
     return np.array([frame.position for frame in frames]) @ (frames[0].axes[2] if normal is None else normal)
 
 
-def place(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
-    """With NIfTI's single precision, so that a scan and its converted copy get the same grid."""
+def as_volume(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
+    """Placed with NIfTI's single precision, so that a scan and its converted copy get the same grid."""
     lowest = frames[int(heights(frames).argmin())]
     between_rows, between_columns = lowest.get("PixelSpacing")
     axes, lean = lowest.axes.copy(), _lean(frames, lowest)
     if lean.any():
         stretch = np.hypot(1, np.linalg.norm(lean))
         axes[2], step = (axes[2] + lean @ axes[:2]) / stretch, step * stretch
-    image = sitk.GetImageFromArray(voxels)
-    image.SetOrigin(lowest.position.astype(np.float32).tolist())
-    image.SetSpacing(np.array([between_columns, between_rows, step], np.float32).tolist())
-    image.SetDirection(axes.T.astype(np.float32).ravel().tolist())
-    return image
+    origin = lowest.position.astype(np.float32).tolist()
+    spacing = np.array([between_columns, between_rows, step], np.float32).tolist()
+    return placed(sitk.GetImageFromArray(voxels), origin, spacing, axes.T.astype(np.float32).ravel().tolist())
 
 
 def _lean(frames: Sequence[Frame], lowest: Frame) -> np.ndarray:
