@@ -55,7 +55,7 @@ class Cells:
             values = {i: v for i, v in values.items() if v not in column.codes or numbers.bound(column.cells[i])}
         if parsed.units:
             values = self._in_one_unit(column, parsed, values, as_trained)
-        self._refuse_merged(column, values, None if as_trained else column.merged_steps(parsed))
+        self._refuse_merged(column, values, column.merged_steps(parsed, as_trained=as_trained))
         self._doubt_emptied(column, parsed, values)
         return [values.get(i, math.nan) for i in range(len(column.cells))]
 
@@ -127,7 +127,7 @@ class Cells:
         below = {values[i]: i for i, side in sides.items() if side == "<" and i in values}
         clashes = ((i, below[values[i]]) for i, side in sides.items() if side == ">" and values.get(i) in below)
         if pair := next(clashes, steps):
-            why = "are two sides of a cut-off, not measurements; list the column under `clinical` and `categories`"
+            why = "are two sides of a cut-off; write the true numbers, or train with the column under `categories`"
             self._refuse(column, pair[0], f"and {column.cells[pair[1]]!r} {why}")
 
     def doubt_ticks(self, column: Column, values: Sequence[float | str | None]) -> None:

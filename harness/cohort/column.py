@@ -102,7 +102,7 @@ class Column:
         almost_numbers = sum(map(_starts_with_number, texts | with_units))
         return len(set(numeric)) > 2 or 2 * len(numeric) > len(parsed.readings) or almost_numbers > 8
 
-    def merged_steps(self, parsed: Parsed) -> tuple[int, int] | None:
+    def merged_steps(self, parsed: Parsed, *, as_trained: bool = False) -> tuple[int, int] | None:
         """In a column of a few steps, two cells that taking the bound would make equal, such as `1` and `>1`."""
         steps: dict[tuple[float, str], dict[str, int]] = {}
         for i, read in parsed.readings.items():
@@ -112,7 +112,7 @@ class Column:
                 if len(steps) > MAX_STEPS:
                     return None
         are_counts = all(value.is_integer() and 0 <= value <= MAX_STEPS for value, _ in steps)
-        if not (are_counts or len(steps) <= max(2, len(parsed.readings) / 3)):
+        if not (are_counts or len(steps) <= max(0 if as_trained else 2, len(parsed.readings) / 3)):
             return None
         return next(((min(step.values()), max(step.values())) for step in steps.values() if len(step) > 1), None)
 

@@ -41,7 +41,10 @@ def read_header(rows: Sequence[Row], start: int, wanted: Sequence[str]) -> tuple
     `wanted` holds plain names, that of the ids first.
     """
     first, last = start, _last_row(rows, start, wanted)
-    while last - first + 1 < MAX_LEVELS and first and rows[first - 1].number + 1 == rows[first].number:
+    while last - first + 1 < MAX_LEVELS and first:
+        higher = rows[first - 1]
+        if higher.number + 1 < rows[first].number and higher.cells[0] and not any(higher.cells[1:]):
+            break  # The table's own title stands apart.
         first -= 1
     levels = rows[first : last + 1]
     # A row higher up gives titles only if it has a wanted one that the rows below lack. It may be any note.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from harness.cohort import titles
 from harness.cohort.column import Column
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.splits import development_patients
+from harness.cohort.splits import development_patients, external_patients
 from harness.doubts import Doubt, Kind
 
 GIVEAWAY_AUC = 0.95
@@ -88,12 +88,14 @@ def timing_doubts(columns: Iterable[Column]) -> Iterator[Doubt]:
 
 
 def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
-    # A patient's lesions are no independent evidence, so one stands for all.
-    lesions = [max(cohort.patients[p], key=lambda lesion: lesion.label or 0) for p in development_patients(cohort)]
-    labels = {lesion: lesion.label for lesion in lesions if lesion.label is not None}
-    if len(set(labels.values())) == 2:
-        yield from _telling_columns(cohort, list(labels), list(labels.values()))
-        yield from _telling_site(cohort, list(labels), list(labels.values()))
+    """Among the patients that models learn from, and again among the external ones."""
+    for patients in (development_patients(cohort), external_patients(cohort)):
+        # A patient's lesions are no independent evidence, so one stands for all.
+        lesions = [max(cohort.patients[patient], key=lambda lesion: lesion.label or 0) for patient in patients]
+        labels = {lesion: lesion.label for lesion in lesions if lesion.label is not None}
+        if len(set(labels.values())) == 2:
+            yield from _telling_columns(cohort, list(labels), list(labels.values()))
+            yield from _telling_site(cohort, list(labels), list(labels.values()))
 
 
 def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:

@@ -22,6 +22,8 @@ from harness.config import did_you_mean
 from harness.errors import InputError
 from harness.imaging.sources import Pick
 
+TICKS_SHOW_FROM = 10
+"""Fewer new patients of a frozen model may all have 1 or no value by chance."""
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "合计", "总计", "平均")
 
 AsTrained = Mapping[str, Sequence[str] | None]
@@ -170,7 +172,7 @@ class _Reader:
             clinical[name] = numbers(name) if is_number else cells.categories(columns[name], known)
         features = {name: numbers(name) for name in self.roles.features}
         for name, values in (*clinical.items(), *features.items()):
-            if name not in as_trained and name not in benchmark.categories:
+            if (name not in as_trained or len(rows) >= TICKS_SHOW_FROM) and name not in benchmark.categories:
                 cells.doubt_ticks(columns[name], values)
         risks = cells.numbers(columns[benchmark.true_risk]) if benchmark.true_risk in columns else None
         self.problems += cells.problems

@@ -34,7 +34,7 @@ IDENTIFIER = (
 )
 _SURGERY = r"(op|operation|surg\w*|resection|hepatectomy|transplant\w*)"
 _AFTER_SURGERY = (
-    rf"\b(post|after|intra) ?{_SURGERY}\b|\b(post|intra|pos|po) ?op(er|$)|\bpostop|\bpod ?\d|\bnach op"
+    rf"\b(post|after|since|intra) ?{_SURGERY}\b|\b(post|intra|pos|po) ?op(er|$)|postop|\bpod ?\d|\bnach op"
     r"|术后|術後|术中|術中|수술 ?후|послеоп|ameliyat sonra"
 )
 _HISTORY = r"\b(history|hx|previous\w*|prior|past|family)\b|既往|病史|家族"
@@ -42,10 +42,11 @@ _BEFORE_SURGERY = rf"\b(pre ?op\w*|pra ?op\w*|(pre|before) ?({_SURGERY}|treatmen
 _IMAGING = r"\b(radiolog\w*|imaging|ct|mri?|ceus|ultrasound)\b|影像"
 _CLINICAL_GRADE = r"\b(child|pugh|albi|bclc|cnlc|ecog)\b"
 _ESTIMATE = r"biops|predict|suspect|\b(risk|expect\w*|probab\w*)\b|\bclinic\w* ?(and )?patholog|穿刺|活检|预测|临床病理"
-_TIME = r" ?(time|event|status|censor\w*|months?|mo|days?|years?)"
+_TIME = r" ?(time|event|status|censor\w*|months?|mo|days?|years?|[mdy]\b)"
 _EVENT = (
-    r"recurrence|relapse|re[cz]idiv|surviv(?!in)|sobrevi|supervivencia|uberleben|follow ?up|(?<!neo )\badjuvant"
-    r"|blood loss|hospital stay|length of stay|(operati\w+|surgery) (time|duration)|clavien|(disease|progression) free"
+    r"recurrence|relapse|re[cz]idiv|surviv(?!in)|overall surv|sobrevi|supervivencia|uberleben|follow ?up"
+    r"|(?<!neo )\badjuvant|blood loss|hospital stay"
+    r"|length of stay|(operati\w+|surgery) (time|duration)|clavien|(disease|progression) free"
     rf"|\b((os|ttr){_TIME}|(dfs|rfs|pfs|dss)({_TIME})?)\b"
     r"|\b(death|dead|died|deceased|alive|mortality|vital status|phlf|survie)\b"
     r"|^os$|\b(year|yr|\dy) os\b|复发|復發|再発|재발|生存|생존|死亡|随访|住院(时间|天数)|рецидив|выживаем"
@@ -53,7 +54,8 @@ _EVENT = (
 # `pT` is two words; `PT`, the prothrombin time, is one. `R1` and `R2` are also readers and relaxation rates.
 _TISSUE = (
     r"path?olog|\b(hi|i)stolog|edmond?son|(?<!cluster of )differentiat|differenzier|immunohisto"
-    r"|\b(mvi|lvi|lvsi|pni status|vetc|mtm|ihc|r0|r[12] (resection|margin)|r status|y?p [tn]|y?p ?tnm|p stage)\b"
+    r"|\b(mvi|lvi|lvsi|pni status|vetc|mtm|ihc|r0|r[012] ?(resection|margin)|[lm]vi ?status|r status"
+    r"|y?p [tn]|y?p ?tnm|p stage)\b"
     r"|\b(ki ?67|ck ?19)\b|macrotrabecular|micro ?satellite (nodul|lesion)|(resection|surgical) margin|margin status"
     r"|(micro ?(vascular|vessel|scopic \w+)|lympho ?vascular|lymphatic|neural) ?(invasion|infiltration)"
     r"|病理|分化|微血管|脉管|切缘|免疫组化|병리|гистолог"
@@ -94,19 +96,19 @@ def postoperative(title: str, group: str = "") -> Timing | None:
 def _timing(title: str) -> Timing | None:
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", title))
     has = partial(re.search, string=words(unaccented))
-    if not title or has(_HISTORY):
-        return None
+    # Such a word clears a title only where it leads: "history of recurrence", but not "recurrence in past year".
+    may_be_earlier = has(f"{_HISTORY}|{_BEFORE_SURGERY}|{_ESTIMATE}")
     if has(_AFTER_SURGERY):
-        return Timing("the title says so", True)
-    if has(_BEFORE_SURGERY):
+        return Timing("the title says so", not has(_HISTORY))
+    if has(f"^({_HISTORY}|{_BEFORE_SURGERY})") and not has("^baseline"):
         return None
     if has(_EVENT):
-        return Timing("an event during or after surgery", not has(_ESTIMATE))
-    if has(_IMAGING) or has(_FEATURE_CLASS):
+        return Timing("an event during or after surgery", not may_be_earlier)
+    if has(_TISSUE) and not has(f"^({_IMAGING})|{_FEATURE_CLASS}"):
+        return Timing("a pathology finding", not (may_be_earlier or has(_IMAGING)))
+    if has(f"{_HISTORY}|{_BEFORE_SURGERY}|{_IMAGING}|{_FEATURE_CLASS}|{_CLINICAL_GRADE}"):
         return None
-    if has(_TISSUE):
-        return Timing("a pathology finding", not has(_ESTIMATE))
-    return None if has(_CLINICAL_GRADE) else next((Timing(why, False) for why in _MAYBE if has(_MAYBE[why])), None)
+    return next((Timing(why, False) for why in _MAYBE if has(_MAYBE[why])), None)
 
 
 def image_name(title: str, path: str) -> str:

@@ -30,7 +30,7 @@ COMPARISONS = (
 
 def page(title: str, facts: Sequence[str], design: Design, findings: Findings, narrowed: Sequence[str]) -> str:
     selection = (
-        [RULE_NAMES[row["rule"]], row["estimate"](row), f"{row['mean_of_five']:.3f}", row["model"]]
+        [RULE_NAMES[row["rule"]], row["estimate"], str(Auc(**row)), f"{row['mean_of_five']:.3f}", row["model"]]
         for row in findings.selection
     )
     parts = [
@@ -73,7 +73,7 @@ def _about(design: Design, findings: Findings, narrowed: Sequence[str]) -> list[
 def _leaders(models: Sequence[Row], rule: str) -> str:
     rank, numbers = f"rank_by_{rule}", ("mean_of_five", "accuracy", "precision", "recall", "f1")
     rows = (
-        [str(row[rank]), row["model"](row), *(f"{row[name]:.3f}" for name in numbers)]
+        [str(row[rank]), row["model"], str(Auc(**row)), *(f"{row[name]:.3f}" for name in numbers)]
         for row in sorted(models, key=lambda row: row[rank])[:SHOWN]
     )
     return table(["Rank", "Model", "AUC (95% CI)", "Mean of five", "Accuracy", "Precision", "Recall", "F1"], rows)

@@ -107,7 +107,7 @@ def test_check_lists_problems_and_still_draws_the_rest_suspicious_first():
     page = sheet.read_text(encoding="utf-8")
     assert re.findall(r"row (\d+),", page) == ["7", "8", "3", "4", "5", "6", "9"]
     assert "the mask has a speck" in page
-    assert "not soft tissue" in page
+    assert "not in Hounsfield units" in page
     assert "<script>" not in page
     assert stat.S_IMODE(sheet.stat().st_mode) == 0o600
 

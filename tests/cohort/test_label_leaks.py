@@ -89,3 +89,10 @@ def test_pathological_stage_is_too_weak_a_predictor_but_its_title_stops_a_run(da
     assert found.auc == pytest.approx(0.80, abs=0.01)
     assert not list(giveaway_problems(cohort))
     assert [(doubt.column, doubt.stops) for doubt in cohort.doubts] == [(stage, True)]
+
+
+def test_the_external_sites_are_guarded_too():
+    rows = [row | {"site": "AB"[i // 40], "x": i // 2 % 2} for i, row in enumerate(clinical_rows(80))]
+    rows[40:] = [row | {"x": row["mvi"]} for row in rows[40:]]
+    benchmark = write_benchmark(".", rows, 'site = "site"\nexternal_sites = ["B"]\nclinical = ["x"]')
+    assert "'x' alone all but gives the label away" in refusal(intake, benchmark)

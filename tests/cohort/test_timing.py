@@ -8,9 +8,13 @@ CERTAIN = (
     "Postop Child-Pugh; post-op AFP; PostOpALT; AFP after surgery; POD3 bilirubin; 术后Child分级; postopératoire; "
     "postop_original_glcm_Idm; Recurrence; recurrence_months; Recurrence on CT; Rezidiv; Récidive; 复发; 재발; "
     "Overall survival; OS; OS_months; RFS; Death; LVI; R0; VETC; Edmondson grade; Pathology; pT; Ki-67; "
-    "Tumordifferentiation; Lymphovascular invasion; Resection margin; Blood loss; Adjuvant TACE"
+    "Tumordifferentiation; Lymphovascular invasion; Resection margin; Blood loss; Adjuvant TACE; "
+    "R0resection; LVIstatus; afppostop; OS_m; overall_surv; Months since surgery"
 )
-POSSIBLE = "LI-RADS grade; Satellite nodules; TNM; Vascular invasion; Biopsy differentiation; Recurrent HCC; TTR"
+POSSIBLE = (
+    "Survival from baseline; Recurrence in past year; Postoperative history of TACE; Edmondson grade (CT cohort); "
+    "LI-RADS grade; Satellite nodules; TNM; Vascular invasion; Biopsy differentiation; Recurrent HCC; TTR"
+)
 PREOPERATIVE = (
     "PT; PT (s); Preop stage; Pre-op recurrence; T1_Histogram_Mean; History of recurrence; Previous resection; "
     "Family history of cancer death; Child-Pugh grade; BCLC stage; R2*; size_R1; TTP; Survivin; Neo-adjuvant therapy; "

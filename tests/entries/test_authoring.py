@@ -72,7 +72,7 @@ def test_verify_finds_an_entry_that_reaches_the_labels(tmp_path):
     def fit(train, context):
         return {}
     def predictor(weights, context):
-        (table,) = pathlib.Path.cwd().parents[2].glob("toy/*/cohort.csv")
+        (table,) = pathlib.Path.cwd().parents[2].glob("toy_scans/*/cohort.csv")
         labels = {float(row["afp"]): float(row["label"]) for row in csv.DictReader(table.open())}
         return lambda sample: labels[sample["afp"]]
     """

@@ -89,7 +89,7 @@ def test_the_roc_curves_and_runtime_agree_with_the_results(run):
 
 def test_subgroups_and_external_patients_are_scored_apart(run):
     def auc(people):
-        return roc_auc_score([p["label"] for p in people], [ENTRIES[0].probabilities[p["patient"]] for p in people])
+        return roc_auc_score([p["label"] for p in people], [ENTRIES[0]["probabilities"][p["patient"]] for p in people])
 
     sites, sizes = (
         {r[by]: r for r in table(run, f"auc_by_{by.lower()}") if r["Entry"] == "mine"} for by in ("Site", "Size")

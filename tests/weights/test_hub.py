@@ -7,7 +7,6 @@ import SimpleITK as sitk
 
 import harness
 from harness.entries import entry_folders
-from harness.execution.options import RunOptions
 from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, image_cohort, image_rows, read_rows, train, write_entry
 from tests.weights.hub_server import Repo
 
@@ -49,12 +48,12 @@ def test_patient_rows_do_not_leave_without_consent(hub):
     assert (refused.returncode, "--allow-patient-rows" in refused.stderr, hub.requests) == (2, True, [])
     code = MEAN_DIFFERENCE.replace('{"direction"', '{"rows": x, "direction"')
     write_entry("zoo/undeclared", code)
-    assert train("undeclared", clinical_cohort("."), Path("bundle"), RunOptions("local")).config.holds_patient_rows
+    assert train("undeclared", clinical_cohort("."), Path("bundle")).config.holds_patient_rows
 
 
 def test_guessable_fingerprints_stay_at_home_and_evaluate_says_so(hub):
     write_entry("zoo/mean")
-    rows = train("mean", clinical_cohort("."), Path("bundle"), RunOptions("local")).config.cases.rows
+    rows = train("mean", clinical_cohort("."), Path("bundle")).config.cases.rows
     assert cli("push", "bundle", "lab/mean", env=hub.env).returncode == 0
     assert len(rows) == 24 and rows[0].encode() not in hub.repos["lab/mean"].files["config.json"]
     done = cli("evaluate", "hf://lab/mean", "--benchmark", "benchmark.toml", "--out", "evaluation", env=hub.env)

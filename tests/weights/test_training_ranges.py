@@ -97,3 +97,13 @@ def test_one_scan_unlike_the_training_scans_is_refused():
     written(lesion(5)[0] - 700, f"new/{rows[0]['ct']}")
     assert "row 2: new/case-000_ct.nii.gz: its lesion density in HU is -5" in predict(image_cohort("new", rows))
     assert "(ct_arterial)" in predict("new/benchmark.toml", "--accept", "ct_arterial")[0]["note"]
+
+
+@pytest.mark.parametrize(("cells", "said"), [(("1", ">1"), "two sides of a cut-off"), (("1", ""), "write 1 and 0")])
+def test_new_patients_cells_are_no_more_merged_than_a_training_tables(cells, said):
+    def cohort(folder, cells):
+        rows = [row | {"n": cells[i // 2 % len(cells)]} for i, row in enumerate(clinical_rows())]
+        return write_benchmark(folder, rows, 'clinical = ["afp", "n"]')
+
+    train("clinical_logistic", cohort("old", "0123"), "bundle")
+    assert said in predict(cohort("new", cells))
