@@ -5,9 +5,9 @@ import hashlib
 import io
 import json
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,10 +32,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_file(path: Path, content: Content, *, private: bool = True) -> None:
-    with (
-        tempfile.NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft,
-        _opened(content) as file,
-    ):
+    with _opened(content) as file, NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
         shutil.copyfileobj(file, draft)
     Path(draft.name).chmod(0o600 if private else 0o644)
     Path(draft.name).replace(path)

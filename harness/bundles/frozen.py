@@ -82,13 +82,11 @@ class FrozenModel:
     def narrowed(self, benchmark: Benchmark) -> Benchmark:
         """Without the files the model does not use, whose absence should cost no patient a prediction."""
         used = set(self.images(benchmark))
-        if "training_mask" in self.config.inputs.given:
-            images = {name: benchmark.images[name].model_copy(update={"mask": None}) for name in sorted(used)}
-            return benchmark.model_copy(update={"images": images, "mask": None, "reference": None})
-        if any(not benchmark.images[name].mask for name in used) and benchmark.drawn_on:
-            kept = used | {benchmark.drawn_on}
-            return benchmark.model_copy(update={"images": {name: benchmark.images[name] for name in sorted(kept)}})
         images = {name: benchmark.images[name] for name in sorted(used)}
+        if "training_mask" in self.config.inputs.given:
+            images = {name: columns.model_copy(update={"mask": None}) for name, columns in images.items()}
+        elif (reference := benchmark.drawn_on) and not all(columns.mask for columns in images.values()):
+            return benchmark.model_copy(update={"images": {n: benchmark.images[n] for n in sorted({*used, reference})}})
         return benchmark.model_copy(update={"images": images, "mask": None, "reference": None})
 
     def fit_cohort(self, cohort: Cohort) -> tuple[Cohort, list[str]]:

@@ -11,11 +11,12 @@ from typing import Self
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
-from harness.bundles.bundle import CARD, CONFIG, WEIGHTS, Bundle, config_text, load_bundle
+from harness.bundles.bundle import CARD, CONFIG, WEIGHTS, Bundle, claim_bundle, config_text, load_bundle, write_bundle
 from harness.bundles.card import model_card
 from harness.console import say
 from harness.errors import InputError
 from harness.files import write_file
+from harness.results.output import check_writable
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 # Only the two groups, scheme and host, are ever shown: any other part may hold a password or a token.
@@ -60,6 +61,15 @@ def pull(address: Address) -> Bundle:
     return load_bundle(folder)
 
 
+def pull_to(address: Address, out: Path | None) -> Bundle:
+    if out:
+        check_writable(out)
+    bundle = pull(address)
+    config, training = bundle.config, bundle.config.training
+    say(f"{config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
+    return write_bundle(claim_bundle(out, config.name, training.benchmark), config, bundle.weights) if out else bundle
+
+
 def _at(address: Address, snapshot: Path) -> Address:
     """The cache names each folder after its commit."""
     return Address(address.repo, snapshot.name)
@@ -98,12 +108,8 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
     if config.cases.rows_are_guessable and not allow_patient_rows:
         config = config.model_copy(update={"cases": config.cases.model_copy(update={"rows": None})})
         say("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
-    # The card is made afresh, so that no note added to the local one leaves the machine unseen.
-    contents: dict[str, bytes | Path] = {
-        WEIGHTS: bundle.weights,
-        CONFIG: config_text(config).encode(),
-        CARD: model_card(config).encode(),
-    }
+    card = model_card(config)  # Afresh, so that no note added to the local one leaves the machine unseen.
+    contents = {WEIGHTS: bundle.weights.read_bytes(), CONFIG: config_text(config).encode(), CARD: card.encode()}
     say(f"The upload goes to {address.repo} on {_host()}.")
     api = hub.HfApi()
     with _explained(address):

@@ -16,21 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("run")(benchmark.run)
-app.command("list")(benchmark.list_entries)
-app.command("init")(cohort.init)
-app.command("check")(cohort.check)
-app.command("features")(benchmark.features)
-app.command("cache")(benchmark.cache)
-app.command("new")(authoring.new)
-app.command("verify")(authoring.verify)
-app.command("train")(weights.train)
-app.command("predict")(weights.predict)
-app.command("evaluate")(weights.evaluate)
-app.command("push")(weights.push)
-app.command("pull")(weights.pull)
-app.command("build")(containers.build)
-app.command("doctor")(containers.doctor)
+COMPARING = (benchmark.run, benchmark.list_, cohort.init, cohort.check, benchmark.features, benchmark.cache)
+WEIGHTS = (weights.train, weights.predict, weights.evaluate, weights.push, weights.pull)
+for command in (*COMPARING, authoring.new, authoring.verify, *WEIGHTS, containers.build, containers.doctor):
+    app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(study.app, name="study")
 
 

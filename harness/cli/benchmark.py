@@ -1,26 +1,20 @@
 """The commands that compare entries on a cohort."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from harness.cli import options
 from harness.execution.options import RunOptions
 
-
-class RegionName(StrEnum):
-    tumour = "tumour"
-    zot = "zot"
-    rim = "rim"
+Region = Literal["tumour", "zot", "rim"]  # As in the contract, which is slow to import.
 
 
 def run(
-    entries: Annotated[
-        list[str] | None, Argument(metavar="[ENTRY]...", help="Names or folders; ENTRY:VARIANT too.")
-    ] = None,
-    everything: Annotated[bool, Option("--all", help="The built-in entries and those under ./zoo.")] = False,
+    context: Context,
+    entries: Annotated[list[str] | None, Argument(metavar="[ENTRY]...", help="Name, folder or NAME:VARIANT.")] = None,
+    all: Annotated[bool, Option("--all", help="The built-in entries and those under ./zoo.")] = False,
     variants: Annotated[bool, Option("--variants", help="Also each entry's variants.")] = False,
     benchmark: options.Benchmark = "phantom",
     data: options.Data = None,
@@ -43,24 +37,7 @@ def run(
     from harness.console import say
     from harness.report.terminal import show
 
-    outcome = run_benchmark(
-        entries or [],
-        all=everything,
-        variants=variants,
-        benchmark=benchmark,
-        data=data,
-        out=out,
-        budget=budget,
-        time_limit=time_limit,
-        backend=backend,
-        jobs=jobs,
-        memory=memory,
-        slurm=slurm,
-        partition=partition,
-        gpus=gpus,
-        cpus=cpus,
-        report=report,
-    )
+    outcome = run_benchmark(**context.params)  # The Python API has the same options.
     show(outcome.results)
     say(f"Results, weights and logs are in {outcome.folder}")
     if outcome.report:
@@ -69,7 +46,7 @@ def run(
         raise Exit(1)
 
 
-def list_entries() -> None:
+def list_() -> None:
     """Show the entries and their variants."""
     from harness.entries import select_entries
 
@@ -77,8 +54,7 @@ def list_entries() -> None:
         manifest = entry.published
         print(f"{entry.name}: {manifest.title}")
         for label in ("needs", "optional", "images", "variants"):
-            values = getattr(manifest, label)
-            if values:
+            if values := getattr(manifest, label):
                 print(f"    {label}: {', '.join(values)}")
 
 
@@ -89,7 +65,7 @@ def features(
         Path | None,
         Option(metavar="YAML", help="A PyRadiomics parameter file. Default: the entries' standard settings."),
     ] = None,
-    region: Annotated[list[RegionName] | None, Option(help="May be repeated. Default: tumour.")] = None,
+    region: Annotated[list[Region] | None, Option(help="May be repeated. Default: tumour.")] = None,
     data: options.Data = None,
     budget: options.Budget = None,
     backend: options.Backend = "auto",
@@ -97,15 +73,14 @@ def features(
 ) -> None:
     """Write a cohort's radiomics as a table. Needs no labels."""
     from harness.commands.features import write_features
-    from harness.contract.manifest import Region
 
-    regions = [cast(Region, name.value) for name in region or [RegionName.tumour]]
+    regions: list[Region] = list(dict.fromkeys(region or ["tumour"]))
     print(write_features(options.opened(benchmark, data), out, RunOptions(backend, jobs), params, regions, budget))
 
 
 def cache(
     clear: Annotated[bool, Option("--clear", help="Empty it. Runs and bundles stay.")] = False,
-    run: Annotated[Path | None, Option(metavar="DIR", help="A run's folder, if it is not under ./runs.")] = None,
+    run: options.Run = None,
 ) -> None:
     """Show the size of the cache, by kind of work."""
     from harness.commands.cache import cache

@@ -15,9 +15,7 @@ def init(
     table: Annotated[Path, Argument(metavar="TABLE", help="A spreadsheet with one row for each lesion.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: benchmark.toml beside the table.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the widest.")] = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a CSV file, such as gbk. Default: guessed.")
-    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of a CSV, such as gbk. Default: guessed.")] = None,
 ) -> None:
     """Draft a benchmark file from a table's columns."""
     from harness.commands.init import write_draft
@@ -34,9 +32,7 @@ def init(
 def check(
     benchmark: options.Benchmark,
     data: options.Data = None,
-    out: Annotated[
-        Path | None, Option(metavar="HTML", help="The contact sheet. Default: runs/<benchmark>/contact-sheet.html.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="HTML", help="Default: runs/<benchmark>/contact-sheet.html.")] = None,
     jobs: options.Jobs = None,
 ) -> None:
     """List every problem of a cohort, and draw its outlines. Trains nothing."""

@@ -7,13 +7,9 @@ from typer import Argument, Exit, Option
 
 
 def build(
-    entries: Annotated[
-        list[str] | None, Argument(metavar="[ENTRY]...", help="Also build these entries' own layers.")
-    ] = None,
+    entries: Annotated[list[str] | None, Argument(metavar="[ENTRY]...", help="Also build their own layers.")] = None,
     backend: Annotated[Literal["docker", "apptainer"], Option(help="The engine to build for.")] = "docker",
-    base: Annotated[
-        str | None, Option(metavar="IMAGE", help="An image with Python 3.11. Default: Python's official one.")
-    ] = None,
+    base: Annotated[str | None, Option(metavar="IMAGE", help="With Python 3.11. Default: the official one.")] = None,
     wheels: Annotated[Path | None, Option(metavar="DIR", help="Install from these wheels, with no network.")] = None,
     rebuild: Annotated[bool, Option("--rebuild", help="Replace an image that is already built.")] = False,
 ) -> None:

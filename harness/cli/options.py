@@ -11,16 +11,14 @@ if TYPE_CHECKING:
 Entry = Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")]
 Benchmark = Annotated[str, Option(metavar="FILE|NAME", help="A benchmark file, or phantom or phantom-null.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The folder of the table, if not the benchmark file's.")]
-Budget = Annotated[
-    Literal["paper", "quick"] | None,
-    Option(help="Published settings, or reduced ones. Default: the benchmark file's."),
-]
+Budget = Annotated[Literal["paper", "quick"] | None, Option(help="Full or reduced settings. Default: the benchmark's.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Processes at a time. Default: fits cores and memory.")]
 Backend = Annotated[
     Literal["auto", "local", "docker", "apptainer"],
     Option(help="Where entries run. auto: in containers if the image is built, else local processes."),
 ]
 Memory = Annotated[float | None, Option(min=0.01, metavar="GB", help="Memory for each container or Slurm job.")]
+Run = Annotated[Path | None, Option(metavar="DIR", help="The run's folder, if it is not runs/<benchmark>.")]
 TimeLimit = Annotated[float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: the entry's own.")]
 
 

@@ -23,14 +23,12 @@ def train(
     benchmark: options.Benchmark = "phantom",
     data: options.Data = None,
     budget: options.Budget = None,
-    run: Annotated[
-        Path | None, Option(metavar="DIR", help="The run whose results go on the card. Default: runs/<benchmark>.")
-    ] = None,
+    run: options.Run = None,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
     time_limit: options.TimeLimit = None,
 ) -> None:
-    """Fit an entry on a whole cohort and write a weight bundle."""
+    """Fit an entry on a whole cohort and write a weight bundle. Its card quotes the run on that cohort."""
     from harness.commands.train import train
 
     where = RunOptions(backend, jobs, time_limit=time_limit)
@@ -114,6 +112,6 @@ def pull(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also copy the bundle here.")] = None,
 ) -> None:
     """Download and check a bundle, and print its folder."""
-    from harness.commands.pull import pull
+    from harness.bundles import hub
 
-    print(pull(address, out).folder)
+    print(hub.pull_to(hub.Address.parse(address), out).folder)

@@ -28,9 +28,7 @@ def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> It
 
 def without_cells(text: str, cohort: Cohort) -> str:
     """For an entry's own words, such as an exception's, which may quote what it was given."""
-    cells = {
-        (own.patient, value) for own in cohort.lesions for value in own.clinical.values() if isinstance(value, str)
-    }
+    cells = {(own.patient, cell) for own in cohort.lesions for cell in own.clinical.values() if isinstance(cell, str)}
     rare = {value for _, value in cells} - set(shared_texts(value for _, value in cells))
     for value in sorted(rare, key=len, reverse=True):
         for form in dict.fromkeys((value, repr(value)[1:-1])):

@@ -153,9 +153,7 @@ class _Reader:
     ) -> Cohort:
         benchmark = self.benchmark
         rows = [row for row in self.table.rows if (patient := self.patient(row)) and patient not in excluded]
-        columns = {
-            name: Column(self.table, rows, i, name, self.roles.missing(name)) for name, i in self.columns.items()
-        }
+        columns = {own: Column(self.table, rows, i, own, self.roles.missing(own)) for own, i in self.columns.items()}
         measured = [name for name in benchmark.clinical if name not in benchmark.categories]
         cells = Cells([columns[name] for name in (*measured, *self.roles.features)], self.roles.general_codes, units)
         cells.doubts += timing_doubts(columns[name] for name in (*benchmark.clinical, *self.roles.features))
@@ -195,9 +193,7 @@ class _Reader:
             )
             lesions.append(lesion)
         lesions.sort(key=lambda lesion: (plain(lesion.patient), lesion.name))
-        spellings = {
-            name: usual_spellings(columns[name].cells) for name in (benchmark.site, *benchmark.clinical) if name
-        }
+        spellings = {own: usual_spellings(columns[own].cells) for own in (benchmark.site, *benchmark.clinical) if own}
         exclusions = dict(sorted(Counter(excluded.values()).items()))
         return Cohort(benchmark, self.table.path, lesions, exclusions, spellings, cells.doubts, cells.units)
 

@@ -1,5 +1,6 @@
 """The `check` command: all that a run would refuse, and what deserves a look although it would not."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -13,7 +14,7 @@ from harness.execution.options import RunOptions
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.intake import examine
 from harness.pipeline.staging import Staged
-from harness.report.contact_sheet import Strip, contact_sheet, is_contact_sheet
+from harness.report.contact_sheet import SIGNATURE, Strip, contact_sheet
 from harness.results.output import Output
 from harness.steps.draw import THUMBNAIL, Thumbnail, draw_outline
 
@@ -28,10 +29,9 @@ class Findings:
 
 def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None = None) -> Findings:
     spec, sheet = file.spec, out or file.run_folder / "contact-sheet.html"
-    output = Output(sheet.parent, [sheet.name], lambda: is_contact_sheet(sheet), file.inputs)
-    staged, problems = examine(
-        file, file.workspace(RunOptions("local", jobs)), "cross-validate" if spec.label else "predict"
-    )
+    output = Output.file(sheet, re.compile(f"{re.escape(SIGNATURE)}.*"), file.inputs)
+    workspace = file.workspace(RunOptions("local", jobs))
+    staged, problems = examine(file, workspace, "cross-validate" if spec.label else "predict")
     notes = [f"{doubt.message}." for doubt in staged.cohort.doubts if not (doubt.stops or doubt.accepted)]
     notes += [counted.sentence() for counted in count_doubts(staged.cohort.doubts) if counted.accepted]
     if not spec.label:

@@ -15,15 +15,13 @@ from harness.execution.options import missing_slurm_commands
 PATIENCE_S = 5
 # The wheels, the build stage and the image all exist for a moment.
 GB_TO_BUILD = 20
+NO_GPU = "none that nvidia-smi lists; networks train on the processor"
 
 
 def findings() -> Iterator[tuple[str, str]]:
     gpus = visible_gpus()
     yield "Processor", f"{processor_name()}, {count(usable_cores(), 'core')}"
-    yield (
-        "GPU",
-        count(len(gpus), "NVIDIA GPU") if gpus else "none that nvidia-smi lists; networks train on the processor",
-    )
+    yield "GPU", count(len(gpus), "NVIDIA GPU") if gpus else NO_GPU
     yield "Disk", f"{_free_gb(Path.cwd()):.0f} GB free here"
     recipe, usable = Recipe.shared(), []
     for name in ENGINES:

@@ -11,7 +11,7 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.files import csv_text
 from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.extraction import SPACING_MM, Extractions
+from harness.pipeline.extraction import SPACING_MM, Extraction
 from harness.pipeline.intake import take_in
 from harness.results.output import Output
 
@@ -30,10 +30,10 @@ def write_features(
     settings, spec = read_params(params) if params else {}, file.spec
     if not spec.has_masks:
         raise InputError(f"{file.path}: radiomics need [images] and a mask")
-    output = Output.table(out, HEADER, file.inputs)
+    output = Output.file(out, HEADER, file.inputs)
     staged = take_in(file, file.workspace(options), "predict")
-    cohort, planner, spacing = staged.cohort, Extractions(staged), None if params else SPACING_MM[budget or spec.budget]
-    extractions = [planner.plan(n, own, settings, spacing) for n in spec.image_names for own in dict.fromkeys(regions)]
+    cohort, spacing = staged.cohort, None if params else SPACING_MM[budget or spec.budget]
+    extractions = [Extraction(staged, name, own, settings, spacing) for name in spec.image_names for own in regions]
     for failure in staged.workspace.run([extraction.group for extraction in extractions]).values():
         raise InputError(f"{params or file.path}: {failure.reason}")
     if found := [f"{cohort.where(lesion)}: {why}" for e in extractions for lesion, why in e.take_problems().items()]:

@@ -19,7 +19,6 @@ from harness.files import csv_text, json_text, read_json
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.doubts.training_ranges import OTHER_UNITS
 from harness.pipeline.entry_run import EntryRun, answers
-from harness.pipeline.extraction import Extractions
 from harness.pipeline.intake import Purpose, take_in
 from harness.pipeline.overlap import refuse_training_cases
 from harness.pipeline.plan import Plan
@@ -65,7 +64,7 @@ class Request:
         model, checksums = self.model, self.model.config.checksums
         say(staged.workspace.describe())
         weights = staged.workspace.store.keep_file("weights", model.bundle.weights)
-        plan = Plan(Recipe.frozen(model, staged.cohort.benchmark), Extractions(staged), weights)
+        plan = Plan(Recipe.frozen(model, staged.cohort.benchmark), staged, weights)
         for name, checksum in ({WEIGHTS: weights.identity} | plan.pretrained_checksums()).items():
             if checksums.get(name) != checksum:
                 raise InputError(f"{name} of {model.entry.name} is not the file that this bundle was trained with")
@@ -81,7 +80,7 @@ class Request:
 
 
 def predict(request: Request, out: Path, explain_in: Path | None = None) -> Cohort:
-    output = Output.table(out, HEADER, request.inputs)
+    output = Output.file(out, HEADER, request.inputs)
     explanations = explain_in and explain.claim(explain_in, out)
     staged = request.stage("predict")
     run, cohort, gaps = request.score(staged), staged.cohort, request.model.gaps(staged.cohort)

@@ -17,7 +17,6 @@ from harness.files import json_text, write_file
 from harness.pipeline import associations, records
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.entry_run import EntryRun, carry_out
-from harness.pipeline.extraction import Extractions
 from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
@@ -63,7 +62,7 @@ def run_benchmark(
     **options: Any,
 ) -> Outcome:
     """`options` are the fields of `RunOptions`. The `report` is drawn by default, unless MVI_ZOO_REPORT is 0."""
-    names = [str(name) for name in ([entries] if isinstance(entries, str | Path) else entries)]
+    names = [str(name) for name in ([entries] if isinstance(entries, str | Path) else entries or ())]
     if not (names or all):
         raise InputError("name the entries to run, or give --all; `python -m harness list` shows them")
     problems = [] if budget in (None, *get_args(Budget)) else [f"the budget is paper or quick, not {budget!r}"]
@@ -110,12 +109,11 @@ def _introduce(staged: Staged) -> None:
 def _cross_validate(
     entries: Sequence[Entry], budget: Budget, staged: Staged, definitions: records.Definitions
 ) -> tuple[list[records.Recorded], associations.FeatureSets]:
-    extractions, splits = Extractions(staged), benchmark_splits(staged.cohort)
-    runs, finished = {}, list[records.Recorded]()
+    runs, finished, splits = {}, list[records.Recorded](), benchmark_splits(staged.cohort)
     for entry in entries:
         row = definitions.row(entry, budget)
         try:
-            runs[EntryRun(Plan(Recipe.of(entry, budget, staged.cohort.benchmark), extractions), splits)] = row
+            runs[EntryRun(Plan(Recipe.of(entry, budget, staged.cohort.benchmark), staged), splits)] = row
         except CannotRun as reason:
             finished.append((records.unscored(row, "skipped", str(reason)), {}))
         except EntryUnavailable as reason:
@@ -125,7 +123,7 @@ def _cross_validate(
     carry_out(list(runs), staged.workspace)
     finished += [records.entry_record(own, row) for own, row in runs.items()]
     used = [extraction for own in runs if not own.failure for extraction in own.plan.extractions]
-    return finished, associations.of_table(staged) | associations.of_extractions(used, staged)
+    return finished, associations.feature_sets(staged, used)
 
 
 def _report(stored: Run, features: associations.FeatureSets, wanted: bool | None, log: Path) -> Path | None:

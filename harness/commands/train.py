@@ -20,7 +20,6 @@ from harness.files import file_digest
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
 from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.extraction import Extractions
 from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
 from harness.pipeline.overlap import fingerprint_cases
@@ -53,7 +52,7 @@ def train(
     inputs = _describe_inputs(recipe, staged, lesions)
     say(staged.workspace.describe())
 
-    trained = EntryRun(Plan(recipe, Extractions(_without_rare_text(staged, inputs))), [split])
+    trained = EntryRun(Plan(recipe, _without_rare_text(staged, inputs)), [split])
     announce([trained], staged.workspace)
     trained.finish_alone()
     task = trained.jobs[0].task
@@ -89,10 +88,8 @@ def train(
 
 def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
     first, inputs = lesions[0], recipe.inputs
-    columns, features = (
-        first.clinical if "clinical" in inputs.given else {},
-        first.features if inputs.precomputed else {},
-    )
+    columns = first.clinical if "clinical" in inputs.given else {}
+    features = first.features if inputs.precomputed else {}
     # Weights hold medians or quantiles, which are often one patient's number.
     if personal := list(identifying_columns(lesions, [*columns, *features])):
         raise InputError(

@@ -21,7 +21,6 @@ from harness.execution.workspace import Workspace
 from harness.files import csv_text, write_file
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.extraction import Extractions
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import Recipe
@@ -51,7 +50,7 @@ def verify(name: str, *, in_process: bool = False, backend: str = "local") -> li
     with tempfile.TemporaryDirectory() as scratch, without_live_display():
         options = RunOptions("local", jobs=1, in_process=True) if in_process else RunOptions(backend)
         staged = _toy_cohort(entry, Workspace(Store(Path(scratch) / "cache"), options))
-        plan = Plan(Recipe.of(entry, "verify", staged.cohort.benchmark), Extractions(staged))
+        plan = Plan(Recipe.of(entry, "verify", staged.cohort.benchmark), staged)
         if in_process:  # Breakpoints are set in the user's files, not in the store's copy.
             folder = File(path=entry.folder, identity=entry.code_digest, outside_store=True)
             plan.method = plan.method.model_copy(update={"folder": folder})

@@ -85,11 +85,8 @@ class Manifest(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        problems = [
-            f"prepare_settings: {k!r} is not in [settings]"
-            for k in self.prepare_settings or ()
-            if k not in self.settings
-        ]
+        unknown = [key for key in self.prepare_settings or () if key not in self.settings]
+        problems = [f"prepare_settings: {key!r} is not in [settings]" for key in unknown]
         overrides = {f"budget.{name}": override for name, override in self.budget.items()}
         for name, variant in self.variants.items():
             if not name.replace("_", "").replace("-", "").isalnum():

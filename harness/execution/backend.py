@@ -7,15 +7,8 @@ from typing import Protocol
 from harness.console import duration
 from harness.execution.job import Job, Resources
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-)
+THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+THREAD_VARIABLES += ["VECLIB_MAXIMUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "LOKY_MAX_CPU_COUNT"]
 
 
 @dataclass(frozen=True)
@@ -50,11 +43,7 @@ def worker_command(python: str, inputs: str, outputs: str) -> list[str]:
 
 def worker_environment(resources: Resources) -> dict[str, str]:
     threads = dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
-    return threads | {
-        "PYTHONHASHSEED": "0",
-        "HF_HUB_OFFLINE": "1",
-        "CUDA_VISIBLE_DEVICES": resources.gpu or "",
-    }
+    return threads | {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": resources.gpu or ""}
 
 
 def out_of_time(resources: Resources) -> Exit:

@@ -53,11 +53,7 @@ def within(sources: Sources, *beginnings: str) -> Sources:
 def step_code(sources: Sources, module: str, entry: Sources) -> Code:
     """The `entry`'s files are searched for imports; their own content is hashed elsewhere."""
     scripts = {PurePosixPath(path): text for path, text in entry.items() if path.endswith(".py")}
-    pending = [
-        "harness.execution.worker",
-        module,
-        *(name for text in scripts.values() for name in _imports(text, None)),
-    ]
+    pending = ["harness.execution.worker", module, *(name for own in scripts.values() for name in _imports(own, None))]
     modules: dict[str, str] = {}
     outside = set()
     while pending:

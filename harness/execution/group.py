@@ -1,8 +1,7 @@
 """What the scheduler is given, and what it gives back."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,14 @@ from harness.execution.store import Task
 MAX_TASKS_A_JOB = 64
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Group:
-    """Tasks that are of no use without each other: the first failure ends them all."""
+    """Tasks that are of no use without each other: the first failure ends them all. Equal groups run once."""
 
     title: str
     """Groups with one title share a progress bar."""
-    tasks: Sequence[Task[Any, Any]]
-    backend: Backend
+    tasks: tuple[Task[Any, Any], ...]
+    backend: Backend = field(compare=False)
     time_limit_s: float
     tasks_a_job: int | None
     gpu: bool

@@ -4,7 +4,6 @@ import os
 import platform
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -14,17 +13,11 @@ from harness.execution.step import USUAL_MEMORY_GB
 MAX_DEFAULT_JOBS = 16
 
 
-@dataclass(frozen=True)
 class Capacity:
-    cores: int
-    memory_gb: float
-    gpus: tuple[str, ...]
-    jobs: int | None
-    """As the user asked."""
-
-    @classmethod
-    def of_this_machine(cls, jobs: int | None) -> "Capacity":
-        return cls(usable_cores(), psutil.virtual_memory().total / 2**30, visible_gpus(), jobs)
+    def __init__(self, jobs: int | None) -> None:
+        """`jobs` is how many the user wants at a time."""
+        self.jobs, self.cores, self.gpus = jobs, usable_cores(), visible_gpus()
+        self.memory_gb = psutil.virtual_memory().total / 2**30
 
     def share(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:
         """How many jobs of this size run at a time, and the threads of each."""

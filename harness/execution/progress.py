@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -13,29 +12,17 @@ LINE_EVERY_S = 60
 
 
 class Bars:
+    """They are drawn inside `with bars.progress`."""
+
     def __init__(self, totals: Mapping[str, int]) -> None:
         self.totals = totals
         self.done: Counter[str] = Counter()
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-        self.progress = Progress(
-            *columns,
-            TimeRemainingColumn(elapsed_when_finished=True),
-            console=console,
-            speed_estimate_period=600,
-            disable=not console.is_interactive,
-        )
+        title, left = TextColumn("{task.description}", markup=False), TimeRemainingColumn(elapsed_when_finished=True)
+        columns, is_quiet = (title, BarColumn(), TaskProgressColumn(), left), not console.is_interactive
+        self.progress = Progress(*columns, console=console, speed_estimate_period=600, disable=is_quiet)
         self.bars = {title: self.progress.add_task(title, total=n, start=False) for title, n in totals.items()}
         self.started: dict[str, float] = {}
         self.last_line = time.monotonic()
-
-    def __enter__(self) -> Self:
-        if console.is_interactive:
-            self.progress.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if console.is_interactive:
-            self.progress.stop()
 
     def add(self, title: str, tasks: int) -> None:
         self.done[title] += tasks

@@ -137,10 +137,8 @@ class Store:
 def is_whole(folder: Path) -> bool:
     """Clusters purge old files, and a full disk cuts them short. Only a file that has been touched is read again."""
     try:
-        listed = read_json(folder / CONTENTS).items()
-        return all(
-            _stamp(folder / name) == stamp or file_digest(folder / name) == sha for name, (*stamp, sha) in listed
-        )
+        listed = ((folder / name, stamp, sha) for name, (*stamp, sha) in read_json(folder / CONTENTS).items())
+        return all(_stamp(path) == stamp or file_digest(path) == sha for path, stamp, sha in listed)
     except (OSError, ValueError):
         return False
 

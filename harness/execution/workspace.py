@@ -35,7 +35,7 @@ class Workspace:
     def __init__(self, store: Store, options: RunOptions) -> None:
         options.check(store.root)
         store.create()
-        self.store, self.options, self.capacity = store, options, Capacity.of_this_machine(options.jobs)
+        self.store, self.options, self.capacity = store, options, Capacity(options.jobs)
         self.sources = read_sources()
         self._chosen = open_engine(options.backend) if options.backend in ENGINES else None
         self._images: dict[File, Image | EntryUnavailable] = {}
@@ -64,14 +64,15 @@ class Workspace:
         gpu: bool = False,
     ) -> Group:
         """The tasks' steps have the same needs."""
-        if not (tasks := list(tasks)):
-            return Group(title, [], local.InProcessBackend(), 0, None, gpu=False, on_slurm=False)
+        if not (tasks := tuple(tasks)):
+            return Group(title, (), local.InProcessBackend(), 0, None, gpu=False, on_slurm=False)
         needs, backend = tasks[0].step.needs, self._backend(tasks[0].step, entry)
         limit_s = 60 * ((entry and self.options.time_limit) or time_limit_minutes)
         on_slurm = self.options.slurm and needs.isolation
         return Group(title, tasks, backend, limit_s, needs.tasks_a_job, gpu and needs.gpu, on_slurm)
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
+        groups = list(dict.fromkeys(groups))
         failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
         if queued := [group for group in groups if group.on_slurm]:
             from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.

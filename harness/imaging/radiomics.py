@@ -30,10 +30,7 @@ LIBRARIES = {"LBP2D": ("skimage", "scikit-image"), "LBP3D": ("trimesh", "trimesh
 # How the features' names start, where that is not the image type in lower case.
 PREFIXES = {"LoG": "log-", "Wavelet": "wavelet", "LBP2D": "lbp-2D_", "LBP3D": "lbp-3D-"}
 SHAPES = {"shape", "shape2D"}
-HINTS = {
-    "LoG": "LoG needs `sigma`",
-    "shape2D": "shape2D needs `force2D: true`",
-}
+HINTS = {"LoG": "LoG needs `sigma`", "shape2D": "shape2D needs `force2D: true`"}
 
 radiomics.logger.setLevel(logging.ERROR)
 logging.getLogger(fast_radiomics.__name__).setLevel(logging.ERROR)  # PyRadiomics logs under its subclasses' module

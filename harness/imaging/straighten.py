@@ -61,13 +61,5 @@ def _upright(volume: sitk.Image, background: float) -> sitk.Image:
     size = (np.rint(high - low) + 1).astype(int).tolist()
     check_size(*size)
     origin = axes @ (low * spacing)
-    return sitk.Resample(
-        volume,
-        size,
-        sitk.Transform(),
-        sitk.sitkNearestNeighbor,
-        origin.tolist(),
-        spacing.tolist(),
-        axes.ravel().tolist(),
-        background,
-    )
+    grid = origin.tolist(), spacing.tolist(), axes.ravel().tolist()
+    return sitk.Resample(volume, size, sitk.Transform(), sitk.sitkNearestNeighbor, *grid, background)

@@ -17,14 +17,12 @@ FeatureSets = dict[str, Callable[[], dict[str, Any]]]
 """By a key that changes with the features, what would test them: a rerun need not read them again."""
 
 
-def of_table(staged: Staged) -> FeatureSets:
-    benchmark = staged.cohort.benchmark
-    is_used = benchmark.features and not benchmark.has_masks
-    return {"table": partial(_test, staged, lambda lesion: lesion.features)} if is_used else {}
-
-
-def of_extractions(extractions: Sequence[Extraction], staged: Staged) -> FeatureSets:
-    return {key(e): partial(_test, staged, e.features) for e in extractions}
+def feature_sets(staged: Staged, extractions: Sequence[Extraction] = ()) -> FeatureSets:
+    """Those of the extractions or, in a cohort without masks, the table's own."""
+    sets: dict[str, Features] = {key(extraction): extraction.features for extraction in extractions}
+    if staged.cohort.benchmark.features and not staged.cohort.benchmark.has_masks:
+        sets["table"] = lambda lesion: lesion.features
+    return {name: partial(_test, staged, features) for name, features in sets.items()}
 
 
 def key(extraction: Extraction) -> str:

@@ -45,9 +45,7 @@ class EntryRun:
     def predictions(self) -> list[Prediction]:
         """Its part of the long table, in the cohort's order."""
         position = {lesion: i for i, lesion in enumerate(self.plan.staged.cohort.lesions)}
-        found = (
-            (lesion, job.split, answer) for job in self.jobs for u, answer in answers([job]) for lesion in u.lesions
-        )
+        found = [(own, job.split, said) for job in self.jobs for unit, said in answers([job]) for own in unit.lesions]
         return [
             Prediction(self.name, split.repeat, split.name, own.patient, own.name, own.label or 0, answer.probability)
             for own, split, answer in sorted(found, key=lambda item: position[item[0]])
@@ -96,7 +94,7 @@ def carry_out(runs: Sequence[EntryRun], workspace: Workspace) -> None:
         # The longest first, so that short jobs fill the gaps at the end.
         by_cost = sorted(runs, key=lambda run: -run.plan.manifest.cpu_seconds_per_lesion)
         groups = {run: groups_of(run) for run in by_cost if not run.failure}
-        failures = workspace.run(list(dict.fromkeys(group for own in groups.values() for group in own)))
+        failures = workspace.run([group for own in groups.values() for group in own])
         for run, own in groups.items():
             if failure := next((failures[group] for group in own if group in failures), None):
                 run.failure, run.failure_log = failure.reason, failure.log

@@ -25,9 +25,8 @@ def fingerprint_cases(staged: Staged, lesions: Sequence[Lesion], inputs: ModelIn
         return Fingerprints(scans=scans, rows=[], rows_are_guessable=False)
     rows = [_values(lesion, inputs) for lesion in lesions]
     bits = sum(math.log2(len(set(column))) for column in zip(*rows, strict=True))
-    return Fingerprints(
-        scans=scans, rows=sorted({_row(row, salt) for row in rows}), rows_are_guessable=bits < GUESSABLE_BITS
-    )
+    hashed = sorted({_row(row, salt) for row in rows})
+    return Fingerprints(scans=scans, rows=hashed, rows_are_guessable=bits < GUESSABLE_BITS)
 
 
 def refuse_training_cases(staged: Staged, config: Config, allow_equal_rows: bool) -> list[str]:

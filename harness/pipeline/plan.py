@@ -14,8 +14,9 @@ from harness.execution.step import File, Values
 from harness.execution.store import Task
 from harness.files import digest
 from harness.pipeline import pretrained
-from harness.pipeline.extraction import Extractions
+from harness.pipeline.extraction import Extraction
 from harness.pipeline.recipe import Recipe
+from harness.pipeline.staging import Staged
 from harness.steps.align import MASK, Placed
 from harness.steps.extract import FEATURES, extract
 from harness.steps.fit import FrozenData, Predicted, SplitData, fit, predict
@@ -63,11 +64,11 @@ class SplitJob:
 class Plan:
     """Raises EntryUnavailable where there can be none. With `weights`, nothing is fitted."""
 
-    def __init__(self, recipe: Recipe, extractions: Extractions, weights: File | None = None) -> None:
+    def __init__(self, recipe: Recipe, staged: Staged, weights: File | None = None) -> None:
         self.recipe, self.manifest, self.inputs, self.weights = recipe, recipe.manifest, recipe.inputs, weights
-        self.staged, self.workspace = extractions.staged, extractions.staged.workspace
+        self.staged, self.workspace = staged, staged.workspace
         self.extractions = [
-            extractions.plan(name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
+            Extraction(staged, name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
             for name in (self.inputs.images if recipe.radiomics_params else ())
             for region in self.manifest.radiomics.regions
         ]
@@ -115,10 +116,8 @@ class Plan:
         by_patient: dict[str, list[Unit]] = {}
         for unit in sorted((u for u in self.units if u.patient in split.train), key=lambda u: (u.content, u.label)):
             by_patient.setdefault(unit.patient, []).append(unit)
-        seed = self.recipe.seed
-        patients = sorted(
-            by_patient.values(), key=lambda own: (digest(seed, [u.content for u in own]), [u.label for u in own])
-        )
+        shuffled = {patient: digest(self.recipe.seed, [u.content for u in own]) for patient, own in by_patient.items()}
+        patients = sorted(by_patient.values(), key=lambda own: (shuffled[own[0].patient], [u.label for u in own]))
         train = [unit for own in patients for unit in own]
         return SplitData(
             method=self.method.model_copy(update={"gpu": self.uses_gpu}),

@@ -13,13 +13,6 @@ from harness.pipeline.extraction import SPACING_MM
 
 OTHER_MODALITY = {"ct_plain": "mr_t1", **{f"ct_{p}": f"mr_{p}" for p in ("arterial", "portal", "delayed")}}
 OTHER_MODALITY |= {mr: ct for ct, mr in OTHER_MODALITY.items()}
-LACKING: dict[Need, str] = {
-    "images": "no images",
-    "mask": "no masks",
-    "training_mask": "no masks",
-    "clinical": "no clinical columns",
-    "radiomics": "neither images with masks nor feature columns",
-}
 
 
 class CannotRun(Exception):
@@ -51,21 +44,22 @@ class Inputs:
 
 
 def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
-    available: dict[Need, bool] = {
-        "images": bool(benchmark.images),
-        "mask": benchmark.has_masks,
-        "training_mask": benchmark.has_masks,
-        "clinical": bool(benchmark.clinical),
-        "radiomics": benchmark.has_masks or bool(benchmark.features),
+    has_masks = benchmark.has_masks
+    lacks: dict[Need, str] = {
+        "images": "" if benchmark.images else "no images",
+        "mask": "" if has_masks else "no masks",
+        "training_mask": "" if has_masks else "no masks",
+        "clinical": "" if benchmark.clinical else "no clinical columns",
+        "radiomics": "" if has_masks or benchmark.features else "neither images with masks nor feature columns",
     }
-    if lacking := [LACKING[need] for need in manifest.needs if not available[need]]:
+    if lacking := [lacks[need] for need in manifest.needs if lacks[need]]:
         raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(lacking))}")
-    given = frozenset(need for need in (*manifest.needs, *manifest.optional) if available[need])
+    given = frozenset(need for need in (*manifest.needs, *manifest.optional) if not lacks[need])
     if "mask" in manifest.optional and "mask" not in given and "images" not in manifest.needs:
         given -= {"images"}  # It could not find the lesion in them.
     if manifest.optional and not given:
         raise CannotRun("the cohort has none of its inputs")
-    precomputed = "radiomics" in given and not benchmark.has_masks
+    precomputed = "radiomics" in given and not has_masks
     images: Sequence[str] = []
     adaptations = ["the table's own features"] if precomputed else []
     if "images" in given or ("radiomics" in given and not precomputed):

@@ -41,32 +41,32 @@ def heading(cohort: Cohort) -> Heading:
 
 def cohort_record(staged: Staged) -> CohortRecord:
     cohort, benchmark, fold_of = staged.cohort, staged.cohort.benchmark, assign_folds(staged.cohort)
-    patients = []
-    for patient, lesions in cohort.patients.items():
-        largest = max(lesions, key=lambda lesion: staged.volume_ml(lesion) or 0)
-        masks = [staged.mask(lesion, benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
-        patients.append(
-            Patient(
-                patient=patient,
-                fold=fold_of.get(patient, "external"),
-                label=cohort.labels[patient],
-                site=cohort.spelled(benchmark.site, largest.site),
-                lesions=len(lesions),
-                volume_ml=staged.volume_ml(largest),
-                diameter_mm=max((mask.diameter_mm for mask in masks), default=None),
-                true_risk=largest.true_risk,
-                clinical={name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
-            )
-        )
     return CohortRecord(
         **dict(heading(cohort)),
         fingerprint=fingerprint(staged),
         seed=benchmark.seed,
         accepted=declared_preoperative(cohort),
         pinned_folds=bool(benchmark.fold_column),
-        feature_sets=list(associations.of_table(staged)),
+        feature_sets=list(associations.feature_sets(staged)),
         spellings=cohort.spellings,
-        patients=patients,
+        patients=[_patient(staged, patient, fold_of.get(patient, "external")) for patient in cohort.patients],
+    )
+
+
+def _patient(staged: Staged, patient: str, fold: int | Literal["external"]) -> Patient:
+    cohort, lesions = staged.cohort, staged.cohort.patients[patient]
+    largest = max(lesions, key=lambda lesion: staged.volume_ml(lesion) or 0)
+    masks = [staged.mask(lesion, cohort.benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
+    return Patient(
+        patient=patient,
+        fold=fold,
+        label=cohort.labels[patient],
+        site=cohort.spelled(cohort.benchmark.site, largest.site),
+        lesions=len(lesions),
+        volume_ml=staged.volume_ml(largest),
+        diameter_mm=max((mask.diameter_mm for mask in masks), default=None),
+        true_risk=largest.true_risk,
+        clinical={name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
     )
 
 
@@ -103,10 +103,8 @@ class Definitions:
         self.entries = {entry.folder.name: entry for entry in chosen}
 
     def row(self, entry: Entry, budget: Scale) -> Row:
-        definition, title = (
-            digest(entry.code_digest, self.shared_code, entry.manifest(budget).effective()),
-            entry.published.title,
-        )
+        definition = digest(entry.code_digest, self.shared_code, entry.manifest(budget).effective())
+        title = entry.published.title
         return Row(name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code)
 
     def is_stale(self, row: Row) -> bool:
@@ -182,13 +180,12 @@ def _cost(run: EntryRun, folds: Sequence[SplitJob]) -> dict[str, Any]:
     seconds = sum(receipt.seconds for receipt in receipts)
     moved = [task.result.motion for task in aligned if task.result.motion]
     shifts = [motion.shift_mm for motion in moved] or [0]
-    registration = {"images": len(moved), "improved": sum(motion.improved for motion in moved)}
+    registration: dict[str, float] = {"images": len(moved), "improved": sum(motion.improved for motion in moved)}
+    registration |= {"median_shift_mm": median(shifts), "max_shift_mm": max(shifts)}
     own: list[Task[Any, Any]] = [*(task for _, task in extracted), *samples, *(job.task for job in folds)]
     return {
         "refined_lesions": len({lesion for lesion, task in extracted if task.result.refined}),
-        "registration": {**registration, "median_shift_mm": median(shifts), "max_shift_mm": max(shifts)}
-        if moved
-        else None,
+        "registration": registration if moved else None,
         "prepare_seconds_per_patient": (seconds + sum(t.result.seconds for t in samples)) / len(staged.cohort.patients),
         "train_seconds_per_fold": mean(fit.fit_seconds for fit in fits),
         "predict_seconds_per_patient": sum(f.predict_seconds for f in fits) / sum(len(job.split.test) for job in folds),

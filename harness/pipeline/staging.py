@@ -68,14 +68,10 @@ class Staged:
 
     def align(self, lesions: Iterable[Lesion]) -> list[Lesion]:
         """Aligns every image of those that have masks and whose files could all be read, and returns them."""
-        read = [
-            own
-            for own in lesions
-            if own.masks and self.images.keys() >= {*own.images.values()} and self.masks.keys() >= {*own.masks.values()}
-        ]
-        self.workspace.require(
-            "Aligning images and masks", (self.alignment(own, n) for own in read for n in own.images)
-        )
+        files = {own: {*own.images.values(), *own.masks.values()} for own in lesions if own.masks}
+        read = [own for own, sources in files.items() if all(s in self.images or s in self.masks for s in sources)]
+        tasks = (self.alignment(lesion, name) for lesion in read for name in lesion.images)
+        self.workspace.require("Aligning images and masks", tasks)
         return read
 
     def placed(self, lesion: Lesion, name: str) -> Placed:
@@ -110,9 +106,7 @@ def stage(cohort: Cohort, workspace: Workspace) -> tuple[Staged, list[str]]:
                 given = MaskFile(source=file, segment=source.segment, grid=image.file if image and needs_grid else None)
                 masks[source] = workspace.task(read_mask, given)
     staged = Staged(cohort, workspace, images, read("Reading masks", masks))
-    return staged, [
-        f"{cohort.where(users[source])}: {source}: {faults[source]}" for source in users if source in faults
-    ]
+    return staged, [f"{cohort.where(users[own])}: {own}: {faults[own]}" for own in users if own in faults]
 
 
 def _file(path: Path) -> File | str:

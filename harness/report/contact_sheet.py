@@ -1,6 +1,6 @@
 """One page with every lesion's outline on every image, the suspicious lesions first."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,14 +22,7 @@ class Strip:
     doubts: Sequence[str]
 
 
-def is_contact_sheet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE.encode()
-
-
 def contact_sheet(name: str, strips: Sequence[Strip]) -> str:
     template = jinja2.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
     strips = sorted(strips, key=lambda strip: (-len(strip.doubts), strip.row))
-    return SIGNATURE + template.render(
-        name=name, strips=strips, encoded=lambda p: base64.b64encode(p.read_bytes()).decode()
-    )
+    return SIGNATURE + template.render(name=name, strips=strips, encoded=lambda p: b64encode(p.read_bytes()).decode())

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness.files import digest, file_digest, write_file
+from harness.files import ROOT, digest, file_digest, write_file
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, Run
 
 STAMP = ".drawn-from"
@@ -36,11 +36,7 @@ def refresh(run: Run, *, draw: bool) -> None:
 
 def _stamp(folder: Path) -> str:
     """Of the records, and of the code that draws them, so that an upgrade draws again."""
-    harness = Path(__file__).parents[1]
-    code = (
-        path
-        for own in ("report/**/*.py", "report/**/*.html", "stats/*.py", "results/*.py")
-        for path in harness.glob(own)
-    )
+    drawing = ("report/**/*.py", "report/**/*.html", "stats/*.py", "results/*.py")
+    code = (path for own in drawing for path in (ROOT / "harness").glob(own))
     records = (path for own in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json") for path in folder.glob(own))
     return digest(sorted(map(file_digest, [*code, *records])))

@@ -1,34 +1,14 @@
 """The leaderboard's words and cells as plain text, for the terminal and for Markdown alike."""
 
 from harness.console import count, duration
-from harness.results.schema import (
-    ALPHA,
-    BASELINE,
-    Difference,
-    Evaluation,
-    External,
-    Heading,
-    Performance,
-    Results,
-    Scored,
-    Unscored,
-)
+from harness.results import schema
+from harness.results.schema import ALPHA, BASELINE, Evaluation, Heading, Results, Scored, Unscored
 
-COLUMNS = (
-    "#",
-    "Entry",
-    "AUC (95% CI)",
-    "Tied with best",
-    "Δ from size (95% CI)",
-    "Sens.",
-    "Spec.",
-    "Prepare /patient",
-    "Train /fold",
-    "Predict /patient",
-    "Peak memory",
-)
+RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Δ from size (95% CI)")
+COLUMNS = (*RANKING, "Sens.", "Spec.", "Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
 FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", "Sens.", "Spec.", "Brier")
 NOTHING = "–"
+SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 STALE = "stale: made with earlier code or settings, so run it again"
 LEGEND = (
     "AUC is the mean over patient folds. Tied: not distinguishable from the first row, which is not proof of "
@@ -42,14 +22,14 @@ def title(results: Heading) -> str:
     return results.benchmark + (" (synthetic data)" if results.synthetic else "")
 
 
+def introduction(cohort: Heading, patients: int, lesions: int, positives: int, folds: int) -> list[str]:
+    size = f"{patients} patients{f' with {lesions} lesions' * (lesions > patients)}, {positives} positive"
+    data = SYNTHETIC if cohort.synthetic else "Data: real."
+    return [f"Outcome: {cohort.outcome}.", f"{size}, in {folds} folds. {exclusions(cohort)}", data]
+
+
 def heading(results: Results) -> list[str]:
-    lesions = f" with {results.lesions} lesions" if results.lesions > results.patients else ""
-    lines = [
-        f"Outcome: {results.outcome}.",
-        f"{results.patients} patients{lesions}, {results.positives} positive, in {results.folds} folds. "
-        + exclusions(results),
-        "Data: synthetic. These figures say nothing about real patients." if results.synthetic else "Data: real.",
-    ]
+    lines = introduction(results, results.patients, results.lesions, results.positives, results.folds)
     if hardware := sorted({_hardware(row) for row in results.scored}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
     if results.accepted:
@@ -98,14 +78,14 @@ def cells(row: Scored | Unscored) -> list[str]:
     ]
 
 
-def external_heading(external: External | Evaluation) -> str:
+def external_heading(external: schema.External | Evaluation) -> str:
     return (
         f"External validation: {external.patients} patients, {external.positives} positive, "
         "scored once by a model that never saw them (DeLong interval)."
     )
 
 
-def frozen_cells(row: Performance) -> list[str]:
+def frozen_cells(row: schema.Performance) -> list[str]:
     return [row.name, str(row), *(f"{value:.2f}" for value in (row.sensitivity, row.specificity, row.brier))]
 
 
@@ -132,7 +112,7 @@ def _flags(flags: dict[str, int]) -> list[str]:
     return [f"{flag} ({count(number, 'patient')})" for flag, number in flags.items()]
 
 
-def _difference(versus: Difference | None) -> str:
+def _difference(versus: schema.Difference | None) -> str:
     if versus is None:
         return NOTHING
     mark = "†" if versus.p_holm < ALPHA else ""

@@ -12,7 +12,7 @@ from harness.report.leaderboard import COLUMNS
 from harness.results.schema import Evaluation, Results
 
 WIDE = 160
-ENTRY, FIRST_COST = COLUMNS.index("Entry"), COLUMNS.index("Sens.")
+ENTRY, FIRST_COST = COLUMNS.index("Entry"), len(leaderboard.RANKING)
 
 
 def show(results: Results) -> None:

@@ -33,8 +33,8 @@ class Output:
         check_writable(self.folder)
 
     @classmethod
-    def table(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "Output":
-        """A CSV file, which is known by its header."""
+    def file(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "Output":
+        """One file, which is known by its first line."""
 
         def has_own_header() -> bool:
             with path.open(encoding="utf-8") as file:
@@ -45,12 +45,8 @@ class Output:
     def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), result: str | None = None) -> None:
         """Replaces the earlier output. If its file `result` differs from the new one, it is kept aside instead."""
         self._check(files)  # Again: the work may have taken hours.
-        if (
-            result
-            and (self.folder / result).exists()
-            and file_digest(self.folder / result) != file_digest(files[result])
-        ):
-            self.move_aside(self.names, f"{self.folder / result} is from other data or settings, so it")
+        if result and (old := self.folder / result).exists() and file_digest(old) != file_digest(files[result]):
+            self.move_aside(self.names, f"{old} is from other data or settings, so it")
         self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)
         for name, content in files.items():
             write_file(self.folder / name, content, private=name not in public)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from math import log, sqrt
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import expit, ndtri, stdtrit
 
 from harness.stats.delong import Z95, Placements, placements, two_sided_p
 
 SHARED_TRAINING_FACTOR = 2.0
 """Folds share training data, which DeLong's variance cannot see. scripts/coverage.py checks this value."""
 NO_VARIANCE = 1e-15
+POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ def corrected_t_auc(folds: Sequence[Placements]) -> Estimate | None:
     if variance < NO_VARIANCE:
         return None
     return _clipped(_mean_auc(folds), sqrt(variance * (1 / k + 1 / (k - 1))), float(stdtrit(k - 1, 0.975)))
+
+
+def detectable_difference(se: float, alpha: float) -> float:
+    """The true difference that a two-sided z test at `alpha` finds with a chance of `POWER`."""
+    return float(ndtri(1 - alpha / 2) + ndtri(POWER)) * se
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,8 +1,8 @@
 """The cohort that a study runs on, with the features and folds that a run of its entry would have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,18 +12,16 @@ from harness.console import say
 from harness.contract.manifest import Budget
 from harness.entries import BUILT_IN, Entry, select_entries
 from harness.errors import EntryFailed, InputError
+from harness.execution.code import Code
 from harness.execution.group import Group
 from harness.execution.workspace import Workspace
 from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.extraction import Extractions
 from harness.pipeline.intake import take_in
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import heading
 from harness.report import leaderboard
 from harness.stats.metrics import highest_by_patient
-
-SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 
 
 def built_in_entry(name: str) -> Entry:
@@ -50,7 +48,7 @@ class StudyCohort:
             raise InputError(f"{file.path}: the study needs radiomics, but {reason}") from None
         staged = take_in(file, workspace, "cross-validate")
         say(workspace.describe())
-        return cls(Plan(recipe, Extractions(staged)), assign_folds(staged.cohort))
+        return cls(Plan(recipe, staged), assign_folds(staged.cohort))
 
     @property
     def benchmark(self) -> Benchmark:
@@ -69,6 +67,10 @@ class StudyCohort:
         data = "synthetic" if self.benchmark.synthetic else "real"
         return {"benchmark": self.benchmark.name, "data": data, "budget": self.plan.recipe.budget}
 
+    def facts(self, codes: Sequence[Code]) -> dict[str, Any]:
+        versions = {name: version for code in codes for name, version in code.libraries.items()}
+        return {"seed": self.plan.recipe.seed, "settings": self.plan.manifest.settings, "versions": versions}
+
     def title(self) -> str:
         notes = ["synthetic data"] * self.benchmark.synthetic + ["quick budget"] * (self.plan.recipe.budget == "quick")
         return self.benchmark.name + (f" ({', '.join(notes)})" if notes else "")
@@ -76,14 +78,9 @@ class StudyCohort:
     def describe(self) -> list[str]:
         cohort, plan = self.plan.staged.cohort, self.plan
         patients, lesions = len(self.fold_of), sum(len(cohort.patients[p]) for p in self.fold_of)
-        lines = [
-            f"Outcome: {self.benchmark.outcome}.",
-            f"{patients} patients{f' with {lesions} lesions' * (lesions > patients)}, "
-            f"{sum(self.labels[p] for p in self.fold_of)} positive, in {len(set(self.fold_of.values()))} folds. "
-            + leaderboard.exclusions(heading(cohort)),
-            SYNTHETIC if self.benchmark.synthetic else "Data: real.",
-            *leaderboard.doubts(heading(cohort)),
-        ]
+        positives, folds = sum(self.labels[p] for p in self.fold_of), len(set(self.fold_of.values()))
+        lines = leaderboard.introduction(heading(cohort), patients, lesions, positives, folds)
+        lines += leaderboard.doubts(heading(cohort))
         if external := len(cohort.patients) - patients:
             lines.append(f"Not used: the {external} patients of the external sites.")
         if plan.inputs.adaptation:

@@ -8,6 +8,8 @@ from harness.files import Content, csv_text, json_text, read_json
 from harness.results.output import Output
 
 RECORD = "study.json"
+Row = Mapping[str, Any]
+Tables = Mapping[str, Sequence[Row]]
 
 
 class StudyFolder:
@@ -19,10 +21,7 @@ class StudyFolder:
         self.path, self.name = path, {"format": 1, "study": study, "benchmark": benchmark}
         self.output = Output(path, (RECORD, *contents), self._is_own, inputs, exclusive=True)
 
-    def write(
-        self, marks: Mapping[str, str], facts: Mapping[str, Any], tables: Mapping[str, Sequence[Mapping[str, Any]]],
-        others: Mapping[str, Content],
-    ) -> None:  # fmt: skip
+    def write(self, marks: Mapping[str, str], facts: Row, tables: Tables, others: Mapping[str, Content]) -> None:
         """`marks` go on every row, since a table travels without its page."""
         files = {RECORD: json_text({**self.name, **marks, **facts}), **others}
         for name, rows in tables.items():

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,7 @@ CONTENTS = ("grid.md", "grid.csv", "selection.csv", "comparisons.csv", "grid.svg
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
 
 
-def study_grid(
-    file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None = None, umap: bool = True
-) -> Path:
+def study_grid(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool) -> Path:
     """Returns the page that it wrote."""
     if umap and not importlib.util.find_spec("umap"):
         raise InputError("the grid needs UMAP: run `pip install umap-learn`, or give --no-umap to leave out its models")
@@ -50,11 +48,11 @@ def study_grid(
 
 
 def run_grid(cohort: StudyCohort, design: Design, folder: StudyFolder) -> None:
-    outer = [SplitTasks(cohort, design, split) for split in fold_splits(cohort.fold_of)]
-    inner = [
-        [SplitTasks(cohort, design, split) for split in fold_splits(inner_folds(cohort, k, design.sizes.inner_folds))]
-        for k in range(len(outer))
-    ]
+    def tasks_of(fold_of: Mapping[str, int]) -> list[SplitTasks]:
+        return [SplitTasks(cohort, design, split) for split in fold_splits(fold_of)]
+
+    outer = tasks_of(cohort.fold_of)
+    inner = [tasks_of(inner_folds(cohort, k, design.sizes.inner_folds)) for k in range(len(outer))]
     splits, run = [*outer, *(split for within in inner for split in within)], EntryRun(cohort.plan, [])
     run.finish_alone()  # Prepares the samples.
     stages: dict[str, Sequence[Task[Any, Any]]] = {
@@ -88,12 +86,8 @@ class SplitTasks:
 
     def __init__(self, cohort: StudyCohort, design: Design, split: Split) -> None:
         self.cohort, self.design, self.split = cohort, design, split
-        plan, data, sizes, dimensions = (
-            cohort.plan,
-            cohort.plan.split_data(split),
-            design.sizes,
-            list(design.dimensions),
-        )
+        plan, sizes, dimensions = cohort.plan, design.sizes, list(design.dimensions)
+        data = plan.split_data(split)
         reduction = Reduction(**dict(data), dimensions=dimensions, ica_iterations=sizes.ica_iterations)
         self.reduce = plan.workspace.task(grid_reduce, reduction, plan.code)
         embedding = Embedding(blocks=self.reduce.file(blocks.FILE), dimensions=dimensions, epochs=sizes.umap_epochs)
@@ -118,25 +112,11 @@ class SplitTasks:
         return [f"{name}-{d}" for name in design.fusions for d in design.dimensions if columns[f"{name}-{d}"] < d]
 
 
-def _write(
-    cohort: StudyCohort, design: Design, findings: Findings, narrowed: Sequence[str], folder: StudyFolder
-) -> None:
+def _write(cohort: StudyCohort, design: Design, found: Findings, narrowed: Sequence[str], folder: StudyFolder) -> None:
     plan, umap = cohort.plan, "UMAP" in design.fusions
-    versions = plan.workspace.code(grid_reduce, plan.code).libraries | (
-        plan.workspace.code(grid_umap).libraries if umap else {}
-    )
-    facts = {
-        "seed": plan.recipe.seed,
-        "models": len(design.models),
-        **asdict(design),
-        "settings": plan.manifest.settings,
-    }
-    tables = {"grid.csv": findings.models, "selection.csv": findings.selection, "comparisons.csv": findings.comparisons}
+    codes = [plan.workspace.code(grid_reduce, plan.code), *([plan.workspace.code(grid_umap)] if umap else [])]
+    facts = {"models": len(design.models), **asdict(design), **cohort.facts(codes)}
+    tables = {"grid.csv": found.models, "selection.csv": found.selection, "comparisons.csv": found.comparisons}
     title = cohort.title() + ("" if umap else ", without UMAP")
-    page = grid_page.page(title, cohort.describe(), design, findings, narrowed)
-    folder.write(
-        cohort.marks(),
-        facts | {"versions": versions},
-        tables,
-        {"grid.md": page, **heat_map_files(title, design, findings)},
-    )
+    page = grid_page.page(title, cohort.describe(), design, found, narrowed)
+    folder.write(cohort.marks(), facts, tables, {"grid.md": page, **heat_map_files(title, design, found)})

@@ -1,15 +1,13 @@
 """The grid study as Markdown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
-from typing import Any
 
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
+from harness.studies.folder import Row
 from harness.studies.grid_design import PAPER_BEST, QUICK, Design
 from harness.studies.grid_scores import Findings
-
-Row = Mapping[str, Any]
 
 SHOWN = 10
 RULE_NAMES = {"mean_of_five": "mean of five metrics", "auc": "AUC"}

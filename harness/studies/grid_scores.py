@@ -15,6 +15,8 @@ METRICS = ("accuracy", "precision", "recall", "f1", "auc", "mean_of_five")
 RULES = ("mean_of_five", "auc")
 COMPARED = 5
 BEST, NESTED = "best on the test folds (optimistic)", "chosen by inner cross-validation"
+Rankings = dict[str, list[int]]
+"""The models, best first, by each rule."""
 
 
 @dataclass(frozen=True)
@@ -47,27 +49,20 @@ def analyse(names: Sequence[str], outer: Sequence[HeldOut], inner: Sequence[Sequ
     """`inner[k]` holds the splits of the patients that `outer[k]` was trained on."""
     rankings = _rankings(outer)
     inner_rankings = [_rankings(splits) for splits in inner]
-    models = [
-        {
-            "model": names[model],
-            **{f"rank_by_{rule}": rankings[rule].index(model) + 1 for rule in RULES},
-            **_performance(outer, [model] * len(outer)),
-        }
-        for model in rankings["mean_of_five"]
-    ]
+    models: list[dict[str, Any]] = []
+    for model in rankings["mean_of_five"]:
+        ranks = {f"rank_by_{rule}": rankings[rule].index(model) + 1 for rule in RULES}
+        models.append({"model": names[model], **ranks, **_performance(outer, [model] * len(outer))})
     selection: list[dict[str, Any]] = []
     for rule in RULES:
         best, chosen = rankings[rule][0], [ranking[rule][0] for ranking in inner_rankings]
-        selection += [
-            {"rule": rule, "estimate": BEST, "model": names[best], **_performance(outer, [best] * len(outer))},
-            {"rule": rule, "estimate": NESTED, "model": "; ".join(names[m] for m in chosen)}
-            | _performance(outer, chosen),
-        ]
+        ways = (BEST, names[best], [best] * len(outer)), (NESTED, "; ".join(names[m] for m in chosen), chosen)
+        selection += ({"rule": rule, "estimate": e, "model": name, **_performance(outer, own)} for e, name, own in ways)
     return Findings(models, selection, _comparisons(names, outer, rankings))
 
 
-def _rankings(splits: Sequence[HeldOut]) -> dict[str, list[int]]:
-    """The models, best first, by each rule. Rounding keeps floating-point noise from breaking ties."""
+def _rankings(splits: Sequence[HeldOut]) -> Rankings:
+    """Rounding keeps floating-point noise from breaking ties."""
     models = range(len(splits[0].probabilities))
     means = np.mean([[split.metrics(model) for model in models] for split in splits], axis=0).round(12)
     return {rule: np.argsort(-means[:, METRICS.index(rule)], kind="stable").tolist() for rule in RULES}
@@ -80,9 +75,7 @@ def _performance(outer: Sequence[HeldOut], model_of_fold: Sequence[int]) -> dict
     return dict(zip(METRICS, means, strict=True)) | {"ci_low": auc.low, "ci_high": auc.high}
 
 
-def _comparisons(
-    names: Sequence[str], outer: Sequence[HeldOut], rankings: dict[str, list[int]]
-) -> list[dict[str, Any]]:
+def _comparisons(names: Sequence[str], outer: Sequence[HeldOut], rankings: Rankings) -> list[dict[str, Any]]:
     """The highest AUC against the other leaders and, as in the paper's Table 4, each leader without its fusion."""
     leaders = list(dict.fromkeys(model for rule in ("auc", "mean_of_five") for model in rankings[rule][:COMPARED]))
     pairs = [(leaders[0], other) for other in leaders[1:]]

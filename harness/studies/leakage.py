@@ -1,10 +1,9 @@
 """The leakage study: Biondi's pipelines on a cohort, or on the paper's synthetic design."""
 
 import math
-from collections.abc import Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -52,27 +51,19 @@ def _on_cohort(cohort: StudyCohort, folder: StudyFolder) -> None:
     plan, workspace, run = cohort.plan, cohort.plan.workspace, EntryRun(cohort.plan, [])
     everyone = plan.split_data(whole_split(plan.staged.cohort))
     parts = math.ceil(len(everyone.train) / LESIONS_A_TASK)
-    shares = [
-        LeaveOneOut(**dict(everyone), pipeline=name, part=i, parts=parts) for name in PIPELINES for i in range(parts)
-    ]
-    left_out = [workspace.task(leakage, share, plan.code) for share in shares if share.pipeline != FOLDS]
+    how = partial(LeaveOneOut, **dict(everyone), parts=parts)
+    shares = (how(pipeline=name, part=part) for name in PIPELINES if name != FOLDS for part in range(parts))
+    left_out = [workspace.task(leakage, share, plan.code) for share in shares]
     folds = {own: workspace.task(leakage_fold, plan.split_data(own), plan.code) for own in fold_splits(cohort.fold_of)}
     run.finish_alone()  # Prepares the samples.
     run_or_fail(workspace, "leakage", run.group(TITLE, [*left_out, *folds.values()]))
 
-    scored = {
-        name: [row for t in left_out if t.given.pipeline == name for row in t.result.scored] for name in PIPELINES
-    }
+    scored = {own: [row for t in left_out if t.given.pipeline == own for row in t.result.scored] for own in PIPELINES}
     for k, (split, task) in enumerate(folds.items()):
-        scored[FOLDS] += (
-            (k, *patient) for patient in zip(*cohort.by_patient(split, np.array(task.result.scores)), strict=True)
-        )
+        labels, scores = cohort.by_patient(split, np.array(task.result.scores))
+        scored[FOLDS] += ((k, *patient) for patient in zip(labels, scores, strict=True))
     rows = [score(pipeline, own) for pipeline, own in scored.items()]
-    facts = {
-        "seed": plan.recipe.seed,
-        "settings": plan.manifest.settings,
-        "versions": workspace.code(leakage, plan.code).libraries,
-    }
+    facts = cohort.facts([workspace.code(leakage, plan.code)])
     page = leakage_page.of_cohort(cohort.title(), cohort.describe(), rows)
     folder.write(cohort.marks(), facts, {"leakage.csv": rows}, {"leakage.md": page})
 
@@ -88,15 +79,8 @@ def _on_synthetic_design(workspace: Workspace, seeds: int, folder: StudyFolder) 
         tasks[seed, name] = workspace.task(leakage, given, code)
     run_or_fail(workspace, "leakage", workspace.group(TITLE, tasks.values(), code, manifest.time_limit_minutes))
 
-    rows: list[Mapping[str, Any]] = [
-        {"seed": s, **score(name, task.result.scored)} for (s, name), task in tasks.items()
-    ]
-    summary = across_seeds(rows)
-    facts = {
-        "seeds": seeds,
-        "design": DESIGN,
-        "settings": settings,
-        "versions": workspace.code(leakage, code).libraries,
-    }
+    rows = [{"seed": seed, **score(name, task.result.scored)} for (seed, name), task in tasks.items()]
+    summary, versions = across_seeds(rows), workspace.code(leakage, code).libraries
+    facts = {"seeds": seeds, "design": DESIGN, "settings": settings, "versions": versions}
     page = leakage_page.of_synthetic_design(seeds, summary)
     folder.write({"data": "synthetic"}, facts, {"leakage.csv": summary, "seeds.csv": rows}, {"leakage.md": page})

@@ -1,16 +1,13 @@
 """The leakage study as Markdown."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from harness.console import count
-from harness.report.leaderboard import NOTHING
+from harness.report.leaderboard import NOTHING, SYNTHETIC
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
-from harness.studies.cohort import SYNTHETIC
+from harness.studies.folder import Row
 from harness.studies.leakage_scores import METRICS, PAPER_PATIENTS, PAPER_SYNTHETIC, PIPELINES
-
-Row = Mapping[str, Any]
 
 COLUMNS = ("Sensitivity", "Specificity", "Precision", "Balanced accuracy", "AUC")
 WARNING = (

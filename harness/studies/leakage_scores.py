@@ -50,16 +50,8 @@ def across_seeds(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     for pipeline, name in PIPELINES.items():
         for index, metric in enumerate(METRICS):
             values = [row[metric] for row in rows if row["pipeline"] == name and row[metric] is not None]
-            summary.append(
-                {
-                    "pipeline": name,
-                    "metric": metric,
-                    "seeds": len(values),
-                    "mean": mean(values) if values else None,
-                    "sd": stdev(values) if len(values) > 1 else None,
-                    "lowest": min(values, default=None),
-                    "highest": max(values, default=None),
-                    "paper": PAPER_SYNTHETIC[pipeline][index] if pipeline in PAPER_SYNTHETIC else None,
-                }
-            )
+            row: dict[str, Any] = {"pipeline": name, "metric": metric, "seeds": len(values)}
+            row |= {"mean": mean(values) if values else None, "sd": stdev(values) if len(values) > 1 else None}
+            row |= {"lowest": min(values, default=None), "highest": max(values, default=None)}
+            summary.append(row | {"paper": PAPER_SYNTHETIC[pipeline][index] if pipeline in PAPER_SYNTHETIC else None})
     return summary

@@ -117,7 +117,7 @@ def test_too_few_patients_for_inner_folds_are_refused(tmp_path, feature_rows, fe
 def test_without_umap_the_grid_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "umap", None)
     with pytest.raises(InputError, match="pip install umap-learn"):
-        grid.study_grid(BenchmarkFile.open("phantom"), Path("study"), HERE)
+        grid.study_grid(BenchmarkFile.open("phantom"), Path("study"), HERE, None, umap=True)
 
 
 @pytest.mark.slow

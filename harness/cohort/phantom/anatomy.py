@@ -2,15 +2,7 @@
 
 import numpy as np
 
-from harness.cohort.phantom.fields import (
-    Field,
-    Grid,
-    directions,
-    ellipsoid,
-    inside,
-    offsets,
-    smooth_noise,
-)
+from harness.cohort.phantom.fields import Field, Grid, directions, ellipsoid, inside, offsets, smooth_noise
 from harness.cohort.phantom.lesion import LIVER_CENTRE, LIVER_RADII, Lesion
 from harness.cohort.phantom.patients import Patient, Stream
 

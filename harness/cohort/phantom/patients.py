@@ -6,17 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
-IMAGES = (
-    "ct_arterial",
-    "ct_portal",
-    "ct_delayed",
-    "mr_t1",
-    "mr_arterial",
-    "mr_portal",
-    "mr_delayed",
-    "mr_t2",
-    "mr_adc",
-)
+_PHASES = ("arterial", "portal", "delayed")
+IMAGES = (*(f"ct_{phase}" for phase in _PHASES), *(f"mr_{name}" for name in ("t1", *_PHASES, "t2", "adc")))
 REFERENCE = "ct_arterial"
 PREVALENCE = 0.4
 

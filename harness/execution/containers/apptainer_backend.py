@@ -1,7 +1,5 @@
 """Jobs under Apptainer, which needs neither a daemon nor root."""
 
-import csv
-import io
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -17,6 +15,7 @@ from harness.execution.containers.inside import Bind
 from harness.execution.containers.recipe import Image
 from harness.execution.job import Job, Resources
 from harness.execution.local import Process
+from harness.files import csv_text
 
 MEMORY_CHECK_S = 0.5
 OWN_FAILURE = 255
@@ -56,19 +55,14 @@ def contained(root: Path, binds: Iterable[Bind], options: Sequence[str], command
 def host_environment() -> dict[str, str]:
     """Clusters set variables such as APPTAINER_BIND, which would add to the container."""
     harmless = ("APPTAINER_CACHEDIR", "APPTAINER_TMPDIR", "APPTAINER_DOCKER_")
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith(harmless) or not name.startswith(("APPTAINER", "SINGULARITY"))
-    }
+    own = {name for name in os.environ if name.startswith(("APPTAINER", "SINGULARITY"))}
+    return {name: value for name, value in os.environ.items() if name not in own or name.startswith(harmless)}
 
 
 def _mount(bind: Bind) -> str:
     """--mount is read as CSV, so unlike --bind it takes paths with commas and colons."""
     fields = ["type=bind", f"source={bind.source}", f"destination={bind.target}", *([] if bind.writable else ["ro"])]
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(fields)
-    return line.getvalue()
+    return csv_text(fields, []).removesuffix("\n")
 
 
 class _Container(Process):
@@ -78,8 +72,7 @@ class _Container(Process):
         # Apptainer lets proxy settings through even a clean environment, and they may hold a password.
         environment = {name: value for name, value in host_environment().items() if not name.lower().endswith("_proxy")}
         super().__init__(command, environment, job, resources)
-        self.memory = memory_gb and int(memory_gb * 2**30)
-        self.next_check = 0.0
+        self.memory, self.next_check = memory_gb and int(memory_gb * 2**30), 0.0
 
     def poll(self) -> Exit | None:
         status = self.process.poll()

@@ -6,11 +6,11 @@ An entry's layer is one more environment.
 
 import os
 import shutil
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, Popen, run
 
 from harness.errors import InputError
 from harness.execution.containers import inside
@@ -32,7 +32,7 @@ class ApptainerEngine:
             raise InputError("Apptainer is not installed: no `apptainer` on PATH (on a cluster, load its module)")
 
     def describe(self) -> str:
-        version = subprocess.run(["apptainer", "version"], capture_output=True, text=True, check=False)
+        version = run(["apptainer", "version"], capture_output=True, text=True, check=False)
         return f"Apptainer {version.stdout.strip()}"
 
     def storage(self) -> Path:
@@ -98,14 +98,7 @@ def _source(base: str) -> str:
 
 
 def _output(command: Sequence[str]) -> Iterator[str]:
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=host_environment(),
-        errors="replace",
-    ) as process:
+    with Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=host_environment(), errors="replace") as process:
         try:
             yield from process.stdout or ()
         except BaseException:

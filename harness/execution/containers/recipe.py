@@ -1,10 +1,11 @@
 """What goes into an image, and where its parts come from."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.utils import canonicalize_name as canonical
 
 from harness.errors import InputError
 from harness.files import ROOT, digest, file_digest
@@ -32,10 +33,10 @@ class Image:
 
     def libraries(self, imported: Mapping[str, str]) -> dict[str, str]:
         """The image's versions of the libraries named, and of all that an entry's layer adds."""
-        shared = (self.parent or self).versions
-        found = {_canonical(name): (name, shared[own]) for name in imported for own in shared if _same(own, name)}
+        shared = {canonical(name): version for name, version in (self.parent or self).versions.items()}
+        found = {canonical(name): (name, shared[canonical(name)]) for name in imported if canonical(name) in shared}
         if self.parent:
-            found |= {_canonical(name): (name, version) for name, version in self.versions.items()}
+            found |= {canonical(name): (name, version) for name, version in self.versions.items()}
         return dict(sorted(found.values()))
 
 
@@ -76,11 +77,3 @@ class Recipe:
 
 def _path(variable: str) -> Path | None:
     return Path(value).expanduser() if (value := os.environ.get(variable)) else None
-
-
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def _same(first: str, second: str) -> bool:
-    return _canonical(first) == _canonical(second)

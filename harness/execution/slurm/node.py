@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class NodeJob:
 
     def __call__(self) -> None:
         # submitit ignores SIGTERM, which would keep a cancelled job and its container for another 30 s.
-        signal.signal(signal.SIGTERM, _leave)
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         job = Job(self.store, self.tasks)
         while not job.claim():
             time.sleep(1)
@@ -48,10 +49,6 @@ class NodeJob:
             reason = job.collect(backend=self.backend.name, image=self.backend.image_id, slurm_job=_own_id())
         if job.undone:
             write_file(self.failure, json_text(job.redact(ended.cause or reason)))
-
-
-def _leave(number: int, _: object) -> None:
-    raise SystemExit(128 + number)
 
 
 def _own_id() -> str:

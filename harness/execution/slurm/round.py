@@ -5,24 +5,54 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.console import count, say
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.group import Failure, Group
 from harness.execution.interrupts import uninterrupted
+from harness.execution.job import Job
 from harness.execution.options import RunOptions
 from harness.execution.progress import Bars
 from harness.execution.slurm import cluster
 from harness.execution.slurm.node import NodeJob
-from harness.execution.slurm.submission import Submission
-from harness.execution.store import Store
-from harness.files import write_file
+from harness.execution.store import Store, Task
+from harness.files import digest, json_text, write_file
 
 POLL_S = 0.5
 MAX_ASK_EVERY_S = 30
 # NFS may show a node's files up to a minute after the job has ended.
 FILES_DELAY_S = 75
+
+
+class Submission:
+    """A job's record in the store, by which a later run finds it in the queue."""
+
+    def __init__(self, store: Store, group: Group, share: Sequence[Task[Any, Any]]) -> None:
+        self.group = group
+        self.job = Job(store, share)
+        self._path = store.area("slurm") / f"{digest([task.key for task in share])}.json"
+        self.failure = self._path.with_suffix(".failure")
+        record: list[str] = untrusted.read_json(self._path) or ["", ""]
+        self.id, self._array = record
+
+    @property
+    def array(self) -> Path:
+        """submitit's folder for this job's array."""
+        return self._path.parent / self._array
+
+    def issue(self, job_id: str, array: Path) -> None:
+        self.id, self._array = job_id, array.name
+        write_file(self._path, json_text([self.id, self._array]))
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self.failure.unlink(missing_ok=True)
+        if self.id:
+            for path in self.array.glob(f"{self.id}_*"):  # The submission holds training labels.
+                path.unlink(missing_ok=True)
+        self.id = ""
 
 
 class SlurmRound:
@@ -41,7 +71,7 @@ class SlurmRound:
         try:
             for group in self.groups:
                 self._submit(group)
-            with self.bars:
+            with self.bars.progress:
                 self._wait()
         except KeyboardInterrupt:  # After any other end the jobs go on, for the next run to pick up.
             say("Cancelling the Slurm jobs.")

@@ -38,9 +38,8 @@ def _contradiction(facts: Facts) -> str:
         apart = np.linalg.norm(affines.apply(first, ends) - affines.apply(second, ends), axis=1).max()
         fault = f"its {used} and its {other} put it in places up to {apart:.1f} mm apart"
     else:
-        fault = (
-            f"its {used} gives a spacing of {affines.spacing_text(first)}, its {other} {affines.spacing_text(second)}"
-        )
+        sizes = affines.spacing_text(first), affines.spacing_text(second)
+        fault = f"its {used} gives a spacing of {sizes[0]}, its {other} {sizes[1]}"
     return f"{fault}, and the {used} would be used; save the file again so that both agree"
 
 

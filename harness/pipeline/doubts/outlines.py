@@ -29,10 +29,8 @@ def outline_doubts(staged: Staged, lesions: Sequence[Lesion]) -> Iterator[Doubt]
 def _findings(facts: Alignment, is_ct: bool) -> Iterator[tuple[Kind, str]]:
     if moved := facts.motion:
         if moved.gave_up:
-            yield NOT_REGISTERED, (
-                "registration to the reference image failed, so the mask may lie beside the lesion; look at it with "
-                "`mvi-zoo check`, and make sure that both images show the same liver"
-            )  # fmt: skip
+            cause = "registration to the reference image failed, so the mask may lie beside the lesion; look at it with"
+            yield NOT_REGISTERED, f"{cause} `mvi-zoo check`, and make sure that both images show the same liver"
         elif moved.refinement_failed:
             yield NOT_REFINED, "registration found the liver, but could not refine the alignment around the lesion"
         if moved.shift_mm > LARGE_SHIFT_MM or moved.rotation_degrees > LARGE_ROTATION_DEGREES:

@@ -100,9 +100,8 @@ def _is_no_chance(beyond: int, patients: int, columns: int) -> bool:
         return False
     from scipy.special import bdtrc  # slow to import
 
-    return bool(
-        bdtrc(beyond - 1, patients, 0.25) * columns < (STOP_CHANCE if beyond >= REFUSED_FROM_PATIENTS else NOTE_CHANCE)
-    )
+    chance = STOP_CHANCE if beyond >= REFUSED_FROM_PATIENTS else NOTE_CHANCE
+    return bool(bdtrc(beyond - 1, patients, 0.25) * columns < chance)
 
 
 def _patients(cohort: Cohort, chosen: np.ndarray) -> dict[str, Lesion]:

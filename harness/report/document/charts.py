@@ -4,7 +4,7 @@ import logging
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import ceil
 from typing import NamedTuple
 
@@ -17,17 +17,8 @@ from matplotlib.ticker import MaxNLocator
 BLUE, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#595959", "#C8C8C8"
 WIDTH = 8.0
 """Inches, as are all sizes here."""
-CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Source Han Sans SC",
-    "WenQuanYi Micro Hei",
-    "WenQuanYi Zen Hei",
-    "PingFang SC",
-    "Hiragino Sans GB",
-    "Microsoft YaHei",
-    "Arial Unicode MS",
-)
+CJK_FONTS = ["Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"]
+CJK_FONTS += ["PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS"]  # macOS and Windows
 NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -54,13 +45,10 @@ def house_style() -> Iterator[None]:
         "svg.hashsalt": "mvi-zoo",
     }
     log = logging.getLogger("matplotlib.font_manager")  # It warns of every weight that a fallback font lacks.
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        with style.context(["default", settings]):
-            yield
-    finally:
-        log.setLevel(level)
+    with style.context(["default", settings]), ExitStack() as restore:
+        restore.callback(log.setLevel, log.level)
+        log.setLevel(logging.ERROR)
+        yield
 
 
 def label(text: str, width: int = 34, lines: int = 2) -> str:

@@ -36,9 +36,8 @@ def _tables(run: Run) -> Iterator[Table]:
     internal = run.cohort.group(external=False)
     for name, who, patients in (("cohort", "Cross-validated", internal), ("external", "External", external)):
         if patients and (variables := _variables(patients)):
-            groups = {
-                t: [i for i, p in enumerate(patients) if p.label == y] for y, t in enumerate(("Negative", "Positive"))
-            }
+            classes = enumerate(("Negative", "Positive"))
+            groups = {title: [i for i, p in enumerate(patients) if p.label == label] for label, title in classes}
             yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
     if len(sites := privacy.sites(everyone)) > 1:
         label = ("Label", ["positive" if patient.label else "negative" for patient in everyone])

@@ -60,15 +60,10 @@ def _forest(run: Run) -> Chart:
 
 def _other_intervals(run: Run) -> Table:
     header = ["Entry", "Pooled AUC", "DeLong low", "DeLong high", "Nadeau–Bengio low", "Nadeau–Bengio high"]
-    rows = [
-        [
-            row.name,
-            *dict(row.pooled_delong).values(),
-            *((own.ci_low, own.ci_high) if (own := row.nadeau_bengio) else (None, None)),
-            *row.fold_aucs,
-        ]
-        for row in run.rows
-    ]
+    rows = []
+    for row in run.rows:
+        corrected = (own.ci_low, own.ci_high) if (own := row.nadeau_bengio) else (None, None)
+        rows.append([row.name, *dict(row.pooled_delong).values(), *corrected, *row.fold_aucs])
     caption = "Other intervals, and each fold's AUC. The pooled DeLong interval is too narrow for cross-validation."
     folds = [f"Fold {fold}" for fold in range(run.results.folds)]
     return Table("auc_by_fold", caption, [*header, *folds], rows, folded=True)
@@ -90,15 +85,9 @@ def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapp
 
 
 def _runtime(run: Run) -> Chart:
-    patients, folds = run.results.patients, run.results.folds
-    parts = [
-        (
-            patients * row.prepare_seconds_per_patient,
-            folds * row.train_seconds_per_fold,
-            patients * row.predict_seconds_per_patient,
-        )
-        for row in run.rows
-    ]
+    n, folds = run.results.patients, run.results.folds
+    each = ((r.prepare_seconds_per_patient, r.train_seconds_per_fold, r.predict_seconds_per_patient) for r in run.rows)
+    parts = [(n * prepare, folds * train, n * predict) for prepare, train, predict in each]
     seconds = [max(sum(own), TIME_TICKS[0]) for own in parts]
     figure = charts.blank(max(3, 0.3 * len(seconds) + 0.8))
     panel = figure.add_subplot(xscale="log", xlabel="Time for the whole cross-validation", ylabel="AUC")

@@ -14,10 +14,8 @@ from harness.results.records import Patient
 def blocks(run: Run) -> Iterator[Block]:
     excluded = run.results.exclusions
     listed, external = len(run.cohort.patients) + sum(excluded.values()), run.cohort.group(external=True)
-    groups = {
-        "Included": run.cohort.patients,
-        f"Cross-validated in {run.results.folds} folds": run.cohort.group(external=False),
-    }
+    internal = run.cohort.group(external=False)
+    groups = {"Included": run.cohort.patients, f"Cross-validated in {run.results.folds} folds": internal}
     groups |= {"External sites": external} if external else {}
     rows = [
         ("In the table", listed, None),

@@ -17,19 +17,11 @@ def blocks(run: Run) -> Iterator[Block]:
     yield f"The entries were: {'; '.join(map(_entry, run.rows))}."
     yield " ".join(_statistics(run))
     header = ["Entry", "Budget", "Images", "Settings", "Pretrained", "Ran on", "Code"]
-    rows = [
-        [
-            row.name,
-            row.budget,
-            ", ".join(row.images) or None,
-            without_paths(", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in row.settings.items()))
-            or None,
-            without_paths(", ".join(row.pretrained.values())) or None,
-            f"{row.processor} ({row.device}, {row.backend})",
-            row.code[:12],
-        ]
-        for row in run.rows
-    ]
+    rows = []
+    for row in run.rows:
+        settings = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in row.settings.items())
+        lists = (without_paths(", ".join(own)) or None for own in (row.images, settings, row.pretrained.values()))
+        rows.append([row.name, row.budget, *lists, f"{row.processor} ({row.device}, {row.backend})", row.code[:12]])
     yield Table("settings", "Each entry's settings.", header, rows, folded=True)
     users: dict[tuple[str, str], list[str]] = {}
     for row in run.rows:
@@ -69,13 +61,8 @@ def _design(run: Run) -> Iterator[str]:
 
 
 def _entry(row: Scored) -> str:
-    details = [
-        row.name,
-        row.citation,
-        row.inputs and f"on {row.inputs}",
-        "with reduced settings" * row.reduced,
-        row.adapted and f"adapted: {row.adapted}",
-    ]
+    details = [row.name, row.citation, row.inputs and f"on {row.inputs}", "with reduced settings" * row.reduced]
+    details.append(row.adapted and f"adapted: {row.adapted}")
     return f"{row.title} ({', '.join(filter(None, details))})"
 
 

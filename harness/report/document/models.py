@@ -12,13 +12,8 @@ from harness.report.leaderboard import segmented_region
 from harness.results.folder import Run
 
 SHOWN = 5
-SEGMENTATION = {
-    "dice_foreground": "Dice, foreground",
-    "dice_mean": "Dice, mean",
-    "miou": "mIoU",
-    "accuracy": "Accuracy",
-    "kappa": "Kappa",
-}
+SEGMENTATION = ("dice_foreground", "dice_mean", "miou", "accuracy", "kappa")
+SEGMENTATION_TITLES = ("Entry", "Region", "Dice, foreground", "Dice, mean", "mIoU", "Accuracy", "Kappa")
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -29,16 +24,13 @@ def blocks(run: Run) -> Iterator[Block]:
     if rows := list(_weights(run, shown)):
         caption = "The weight of each image or block of features, over the folds that had it."
         yield Table("weights", caption, ["Entry", "Record", "Input", "Folds", "Mean", "SD"], rows)
-    if rows := [
-        [row.name, segmented_region(row.segmentation), *map(row.segmentation.get, SEGMENTATION)]
-        for row in run.rows
-        if row.segmentation
-    ]:
+    masks = {row.name: row.segmentation for row in run.rows if row.segmentation}
+    if rows := [[name, segmented_region(own), *map(own.get, SEGMENTATION)] for name, own in masks.items()]:
         caption = (
             "Segmentation, as means over held-out scans. All but the foreground Dice and kappa count the background, "
             "which flatters a small lesion."
         )
-        yield Table("segmentation", caption, ["Entry", "Region", *SEGMENTATION.values()], rows)
+        yield Table("segmentation", caption, SEGMENTATION_TITLES, rows)
     if rows := [[row.name, shown(name), *values] for row in run.rows for name, values in row.counts.items()]:
         folds = [f"Fold {fold}" for fold in range(run.results.folds)]
         formats = dict.fromkeys(folds, "{:g}".format)

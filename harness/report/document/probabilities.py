@@ -16,14 +16,8 @@ from harness.stats.metrics import THRESHOLD, classification_metrics, confusion
 
 Scores = Mapping[str, np.ndarray]
 THRESHOLDS = np.arange(1, 100) / 100
-METRICS = {
-    "sensitivity": "Sens.",
-    "specificity": "Spec.",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "accuracy": "Accuracy",
-    "f1": "F1",
-}
+METRICS = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1")
+TITLES = ("Entry", "TP", "FP", "FN", "TN", "Sens.", "Spec.", "PPV", "NPV", "Accuracy", "F1")
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -45,16 +39,10 @@ def columns(run: Run, *, external: bool = False) -> tuple[np.ndarray, Scores]:
 
 
 def threshold_table(labels: np.ndarray, scores: Scores, prefix: str = "") -> Table:
-    rows = [
-        [
-            name,
-            *confusion(labels == 1, own >= THRESHOLD).values(),
-            *map(classification_metrics(labels, own).get, METRICS),
-        ]
-        for name, own in scores.items()
-    ]
+    counts = {name: confusion(labels == 1, own >= THRESHOLD).values() for name, own in scores.items()}
+    rows = [[name, *counts[name], *map(classification_metrics(labels, p).get, METRICS)] for name, p in scores.items()]
     caption = f"Counts and metrics when a probability of {THRESHOLD} or more counts as positive."
-    return Table(f"{prefix}confusion", caption, ["Entry", "TP", "FP", "FN", "TN", *METRICS.values()], rows)
+    return Table(f"{prefix}confusion", caption, TITLES, rows)
 
 
 def calibration_blocks(labels: np.ndarray, scores: Scores, prefix: str = "") -> Iterator[Block]:
@@ -123,6 +111,5 @@ def _confusion(labels: np.ndarray, scores: Scores) -> Chart:
         panel.set_xticks([0, 1], ["pos.", "neg."])
         panel.set_yticks([0, 1], ["pos.", "neg."])
         panel.tick_params(length=0)
-    return Chart(
-        "confusion", f"Confusion matrices at {THRESHOLD}: patients, and their share of the true class.", figure
-    )
+    caption = f"Confusion matrices at {THRESHOLD}: patients, and their share of the true class."
+    return Chart("confusion", caption, figure)

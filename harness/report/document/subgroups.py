@@ -46,9 +46,8 @@ def _split(run: Run, by: str, caption: str, groups: Mapping[str, list[int]]) -> 
         for (name, own), interval in zip(found.items(), intervals, strict=True):
             rows.append([group, name, len(who), positives, own.folds, own.patients, *(interval or [None] * 3)[:3]])
         if any(intervals):
-            columns.append(
-                (f"{charts.label(group, 18)}\n{own.patients} patients\nin {count(own.folds, 'fold')}", intervals)
-            )
+            title = f"{charts.label(group, 18)}\n{own.patients} patients\nin {count(own.folds, 'fold')}"
+            columns.append((title, intervals))
         else:
             too_few.append(f"{group} (n = {len(who)})")
     if columns:

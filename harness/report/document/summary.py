@@ -9,8 +9,7 @@ from harness.console import count
 from harness.report.document.blocks import Block
 from harness.results.folder import Run
 from harness.results.schema import ALPHA, BASELINE, Scored
-from harness.stats.auc import fold_placements, paired_difference
-from harness.stats.power import POWER, detectable_difference
+from harness.stats.auc import POWER, detectable_difference, fold_placements, paired_difference
 
 FEW_OF_A_CLASS = 100
 
