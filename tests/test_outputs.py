@@ -124,3 +124,46 @@ def test_text_that_few_patients_share_never_reaches_a_bundle():
         benchmark = write_benchmark("new", few, 'clinical = ["afp", "cause"]')
         assert cli("predict", "bundle", "--benchmark", benchmark, "--out", "p.csv").returncode == 0
         assert read_rows("p.csv")[0]["note"].endswith("never met: cause")
+
+
+def test_a_card_never_quotes_a_run_that_knew_more_categories_than_its_weights():
+    rows = [row | {"cause": f"kind {number // 4}"} for number, row in enumerate(clinical_rows())]
+    for keys, is_quoted in (('clinical = ["afp"]', True), ('clinical = ["afp", "cause"]', False)):
+        benchmark = write_benchmark(".", rows, f"{keys}\nfolds = 2")
+        harness.run("clinical_logistic", benchmark=benchmark)
+        assert bool(train("clinical_logistic", benchmark, "bundle").config.cross_validation) == is_quoted
+        assert ("AUC" in Path("bundle/README.md").read_text()) == is_quoted
+
+
+def test_what_the_user_adds_to_an_output_is_never_lost():
+    entry, benchmark = write_entry("a"), clinical_cohort(".")
+    harness.run(entry, benchmark=benchmark, out="run")
+    train(entry, benchmark, "bundle")
+    for path in ("run/entries/a/notes.txt", "bundle/README.md"):
+        Path(path).write_text("mine")
+    harness.run(entry, benchmark=benchmark, out="run")
+    train(entry, benchmark, "bundle")
+    kept = [Path("run/entries/a/notes.txt"), *Path("bundle/earlier").glob("*/README.md")]
+    assert [path.read_text() for path in kept] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")], ids=["deleted", "emptied"])
+def test_a_damaged_record_is_moved_aside_with_the_predictions_it_gave(damage, capsys):
+    benchmark = clinical_cohort(".")
+    harness.run([write_entry("a"), write_entry("b")], benchmark=benchmark)
+    before = read_rows("runs/test/predictions.csv")
+    damage(Path("runs/test/entries/a/entry.json"))
+    assert train("a", benchmark, "bundle").config.cross_validation is None
+    assert [row["name"] for row in harness.run("b", benchmark=benchmark)["entries"]] == ["b"]
+    assert "results of a, of which a record is damaged, moved to" in capsys.readouterr().err
+    assert [read_rows(path) for path in Path("runs/test/earlier").glob("*/predictions.csv")] == [before]
+    Path("runs/test/cohort.json").write_text("")
+    assert "cohort.json is cut short" in cli("run", "b", "--benchmark", benchmark).stderr
+
+
+@pytest.mark.usefixtures("project")
+def test_predictions_may_stand_among_their_explanations_but_not_behind_a_link():
+    assert cli(*COMMANDS["predict"], "why/p.csv", "--explain", "why").returncode == 0
+    assert Path("why/explanations.csv").exists()
+    Path("link.csv").symlink_to("why/p.csv")
+    assert "link.csv is a link" in cli(*COMMANDS["predict"], "link.csv").stderr

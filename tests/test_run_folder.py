@@ -163,9 +163,16 @@ def test_rows_from_earlier_code_or_settings_stay_and_say_so():
     assert re.search(r"mine:v .* stale: made with earlier code", Path("run/leaderboard.md").read_text())
 
 
-def test_rows_from_before_an_upgrade_are_stale(monkeypatch):
+def test_the_row_of_an_entry_outside_a_zoo_is_stale_once_it_is_edited():
+    harness.run(write_entry("elsewhere/a"), benchmark=clinical_cohort("."), out="run")
+    write_entry("elsewhere/a", f"{MEAN_DIFFERENCE}# edited")
+    assert stale(harness.run(write_entry("b"), benchmark="benchmark.toml", out="run")) == {"a": True, "b": False}
+
+
+@pytest.mark.parametrize("module", ["zoo/common/linear.py", "harness/steps/fit.py", "harness/pipeline/plan.py"])
+def test_rows_from_before_an_upgrade_are_stale(monkeypatch, module):
     harness.run([write_entry("a"), write_entry("b")], benchmark=clinical_cohort("."), out="run")
-    upgraded = read_sources() | {"zoo/common/new.py": b""}
+    upgraded = read_sources() | {module: read_sources()[module] + b"# edited"}
     monkeypatch.setattr("harness.execution.workspace.read_sources", lambda: upgraded)
     assert stale(harness.run("a", benchmark="benchmark.toml", out="run")) == {"a": False, "b": True}
 

@@ -49,7 +49,7 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
 def write_bundle(output: Output, config: Config, weights: Path) -> Bundle:
     files: dict[str, Content] = {WEIGHTS: weights, CONFIG: config_text(config), CARD: model_card(config)}
-    output.write(files, public=(CONFIG, CARD) if config.holds_patient_rows else FILES, result=WEIGHTS)
+    output.write(files, public=(CONFIG, CARD) if config.holds_patient_rows else FILES)
     return Bundle(output.folder, config)
 
 

@@ -44,6 +44,8 @@ def model_card(config: Config) -> str:
 
 def _results(config: Config) -> str:
     found = config.cross_validation
+    if config.inputs.rare_share:
+        return "None: these weights were fitted without the rare categories, so a run's figures are not theirs."
     if found is None:
         return "None: no run of this entry on this cohort was at hand."
     cells = [str(found), f"{found.sensitivity:.2f}", f"{found.specificity:.2f}"]

@@ -9,7 +9,7 @@ from harness.bundles.bundle import CONFIG, Bundle, load_bundle
 from harness.bundles.config import Config
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort
-from harness.cohort.table import plain
+from harness.cohort.rows import plain
 from harness.console import count, some_of
 from harness.entries import MANIFEST, Entry, entry_folders, select_entries
 from harness.errors import InputError

@@ -105,6 +105,9 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
             f"the weights of {config.name} hold a row of values for each training lesion, so they were not "
             "uploaded; if you may share patient-level data, add --allow-patient-rows"
         )
+    may_hold_rare_text = config.inputs.categories and "rare_share" not in config.inputs.model_fields_set
+    if may_hold_rare_text and not config.training.synthetic and not allow_patient_rows:
+        raise InputError("this bundle is of a release that kept rare text; train it again, or add --allow-patient-rows")
     if config.cases.rows_are_guessable and not allow_patient_rows:
         config = config.model_copy(update={"cases": config.cases.model_copy(update={"rows": None})})
         say("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")

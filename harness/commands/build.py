@@ -7,12 +7,12 @@ from harness.entries import select_entries
 from harness.errors import EntryUnavailable
 from harness.execution.containers.choice import open_engine
 from harness.execution.containers.engine import entry_image, shared_image
-from harness.execution.containers.recipe import Recipe
+from harness.execution.containers.recipe import ImageRecipe
 
 
 def build(entries: Sequence[str], backend: str, base: str | None, wheels: Path | None, rebuild: bool) -> bool:
     """Returns whether every entry's layer could be built."""
-    chosen, recipe = select_entries(entries), Recipe.shared(base, wheels)
+    chosen, recipe = select_entries(entries), ImageRecipe.shared(base, wheels)
     engine = open_engine(backend)
     found = None if rebuild else engine.find(recipe)
     shared = found or shared_image(engine, recipe, rebuild=True)

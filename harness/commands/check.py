@@ -37,7 +37,7 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     if not spec.label:
         notes.append("There is no [label], so the cohort serves only `predict` and `features`.")
     if strips := _draw_strips(staged):
-        output.write({sheet.name: contact_sheet(spec.name, strips)})
+        output.write({sheet.name: contact_sheet(spec.name, strips)}, keep=False)
     if suspicious := sum(bool(strip.doubts) for strip in strips):
         notes.append(f"Suspicious outlines, first on the contact sheet: {count(suspicious, 'lesion')}.")
     return Findings(list(_summary(staged.cohort)), notes, problems, sheet if strips else None)

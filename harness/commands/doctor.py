@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.console import count
 from harness.errors import InputError
 from harness.execution.containers.choice import ENGINES, open_engine
-from harness.execution.containers.recipe import Recipe
+from harness.execution.containers.recipe import ImageRecipe
 from harness.execution.hardware import processor_name, usable_cores, visible_gpus
 from harness.execution.options import missing_slurm_commands
 
@@ -23,7 +23,7 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "Processor", f"{processor_name()}, {count(usable_cores(), 'core')}"
     yield "GPU", count(len(gpus), "NVIDIA GPU") if gpus else NO_GPU
     yield "Disk", f"{_free_gb(Path.cwd()):.0f} GB free here"
-    recipe, usable = Recipe.shared(), []
+    recipe, usable = ImageRecipe.shared(), []
     for name in ENGINES:
         try:
             built, finding = _engine(name, recipe, bool(gpus))
@@ -35,7 +35,7 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "Backend", f"--backend auto uses {usable[0] if usable else 'local processes, which are not isolated'}"
 
 
-def _engine(name: str, recipe: Recipe, has_gpu: bool) -> tuple[bool, str]:
+def _engine(name: str, recipe: ImageRecipe, has_gpu: bool) -> tuple[bool, str]:
     engine = open_engine(name, PATIENCE_S)
     parts = [engine.describe()]
     if image := engine.find(recipe):

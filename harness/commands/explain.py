@@ -40,7 +40,7 @@ def write(output: Output, run: EntryRun, notes: list[str]) -> None:
             files[name] = pictures[index].folder / PICTURE
             rows.append((unit.patient, unit.name, "picture", name))
     files[TABLE] = csv_text(EXPLANATION_COLUMNS, rows)
-    output.write({LIST: "\n".join(files), **files}, result=TABLE)
+    output.write({LIST: "\n".join(files), **files})
     output.folder.chmod(0o700)
 
 

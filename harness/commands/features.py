@@ -44,6 +44,6 @@ def write_features(
 
     names = list(features(cohort.lesions[0]))
     rows = ([lesion.patient, lesion.name, *map(features(lesion).__getitem__, names)] for lesion in cohort.lesions)
-    output.write({out.name: csv_text(["patient", "lesion", *names], rows)}, result=out.name)
+    output.write({out.name: csv_text(["patient", "lesion", *names], rows)})
     left_out = sum(cohort.exclusions.values())
     return f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s); {left_out} patient(s) left out"

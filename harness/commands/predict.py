@@ -97,7 +97,7 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
         say(f"Note: {_describe(gaps)}.", "yellow")
     columns = ["patient", "probability", "note"][: 2 + any(notes.values())]
     rows = ((who, p, "; ".join(notes[who]))[: len(columns)] for who, _, _, p in Scores.of(run.predictions()).rows())
-    output.write({out.name: csv_text(columns, rows)}, result=out.name)
+    output.write({out.name: csv_text(columns, rows)})
     if explanations:
         marks = [SYNTHETIC_NOTE] * request.model.config.training.synthetic
         explain.write(explanations, run, marks + ["synthetic data"] * cohort.benchmark.synthetic)
@@ -137,7 +137,7 @@ def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> 
     rows = ((config.name, patient, label, probability) for patient, _, label, probability in scores.rows())
     table = csv_text(["entry", "patient", "label", "probability"], rows)
     files = {RESULTS: json_text(results.model_dump()), PREDICTIONS: table, PAGE: evaluation_section(results)}
-    output.write(files, public=(RESULTS, PAGE), result=PREDICTIONS)
+    output.write(files, public=(RESULTS, PAGE))
     return results
 
 

@@ -24,7 +24,7 @@ from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import replace_section, section
-from harness.results.folder import LEADERBOARD, PAGE, REGISTRATION, Run, RunFolder
+from harness.results.folder import LEADERBOARD, PAGE, REGISTRATION, Recorded, Run, RunFolder
 from harness.results.output import check_writable
 from harness.results.schema import Results
 
@@ -108,8 +108,8 @@ def _introduce(staged: Staged) -> None:
 
 def _cross_validate(
     entries: Sequence[Entry], budget: Budget, staged: Staged, definitions: records.Definitions
-) -> tuple[list[records.Recorded], associations.FeatureSets]:
-    runs, finished, splits = {}, list[records.Recorded](), benchmark_splits(staged.cohort)
+) -> tuple[list[Recorded], associations.FeatureSets]:
+    runs, finished, splits = {}, list[Recorded](), benchmark_splits(staged.cohort)
     for entry in entries:
         row = definitions.row(entry, budget)
         try:

@@ -1,6 +1,7 @@
 """The `train` command: one model from a whole cohort, as a weight bundle."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -28,7 +29,7 @@ from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import fingerprint
 from harness.pipeline.staging import Staged
 from harness.privacy import LEAST_PATIENTS, shared_texts
-from harness.results.folder import COHORT, Run
+from harness.results.folder import Run
 
 
 def train(
@@ -77,7 +78,7 @@ def train(
             lesions=len(lesions),
             doubts=count_doubts(staged.cohort.doubts),
         ),
-        cross_validation=_cross_validation(trained, fingerprint(staged), run or file.run_folder),
+        cross_validation=None if inputs.rare_share else _cross_validation(trained, staged, run or file.run_folder),
         holds_patient_rows=task.result.holds_patient_rows,
         versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
         checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()},
@@ -135,10 +136,11 @@ def _without_rare_text(staged: Staged, inputs: ModelInputs) -> Staged:
     return replace(staged, cohort=replace(staged.cohort, lesions=lesions))
 
 
-def _cross_validation(trained: EntryRun, data: str, folder: Path) -> CrossValidation | None:
+def _cross_validation(trained: EntryRun, staged: Staged, folder: Path) -> CrossValidation | None:
     """Only from a run of the same code and settings on the same data."""
-    if not (folder / COHORT).exists() or (run := Run.read(folder)).cohort.fingerprint != data:
-        return None
-    wanted = (trained.name, trained.plan.code_digest(), trained.plan.recipe.budget)
-    rows = (row for row in run.rows if (row.name, row.code, row.budget) == wanted)
-    return next((CrossValidation(**dict(row), folds=run.results.folds) for row in rows), None)
+    wanted = (trained.name, trained.plan.code_digest(), trained.plan.recipe.budget, fingerprint(staged))
+    with suppress(InputError, FileNotFoundError):
+        for row in (run := Run.read(folder)).rows:
+            if (row.name, row.code, row.budget, run.cohort.fingerprint) == wanted:
+                return CrossValidation(**dict(row), folds=run.results.folds)
+    return None

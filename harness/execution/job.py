@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from harness.execution import untrusted
 from harness.execution.step import File
-from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task
+from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task, stamp
 from harness.files import digest, json_text, write_file
 from harness.privacy import relative_paths
 
@@ -88,7 +88,9 @@ class Job:
         reason = untrusted.read_json(self.outputs / "error.json") or "the job ended without a result"
         for index, task in enumerate(self.tasks):
             written = self.outputs / str(index)
-            if not written.is_symlink() and (result := untrusted.read_json(written / RESULT)) is not None:
+            if any(not p.exists() or stamp(p) != was for file in task.users_files for p, was in file.stamps):
+                reason = "it changed while it was being read; run again"
+            elif not written.is_symlink() and (result := untrusted.read_json(written / RESULT)) is not None:
                 try:
                     self._publish(task, written, Receipt(**result | noted))
                 except (TypeError, ValueError):

@@ -28,6 +28,8 @@ class File(Values):
     identity: str = ""
     """Stands for the content in a task's key."""
     outside_store: bool = False
+    stamps: tuple[tuple[Path, tuple[int, ...]], ...] = ()
+    """Of the user's files behind it, from before they were hashed. A job reads them where they are."""
 
     @model_serializer
     def _as_the_context_names_it(self, info: SerializationInfo[Callable[["File"], Any]]) -> Any:

@@ -19,6 +19,8 @@ from harness.files import Content, digest, file_digest, json_text, read_json, wr
 
 NAME = ".mvi-zoo-cache"
 RESULT, CONTENTS = "result.json", ".contents.json"
+ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}"
+AREAS = ("work", "locks", "logs", "slurm", "code", "entries", "pretrained")
 
 
 class Receipt(Values):
@@ -58,6 +60,10 @@ class Task(Generic[In, Out]):
     def result(self) -> Out:
         return self.step.output_type(**self.receipt.output)
 
+    @property
+    def users_files(self) -> list[File]:
+        return [file for _, file in self.given if isinstance(file, File) and file.outside_store]
+
     def take_problem(self) -> str | None:
         """The fault that the task found in its input. The store forgets it: a full disk or a lost drive may pass."""
         if self.receipt.problem:
@@ -91,9 +97,9 @@ class Store:
         return self.root / name
 
     def items(self) -> Sequence[Path]:
-        """All that it has kept. They are known by their names, in case the user keeps other things here."""
-        own = re.compile(r"[0-9a-f]{32}|\.draft-|array-")
-        return sorted(path for path in self.root.glob("*/*") if own.match(path.name))
+        """All that it has kept. It takes more than a name to know one, in case the user keeps other things here."""
+        named = (path for path in self.root.glob("*/*") if re.fullmatch(ITEM_NAME, path.name))
+        return sorted(p for p in named if p.parent.name in AREAS or (p / CONTENTS).exists() or (p / RESULT).exists())
 
     def task(self, step: Step[In, Out], given: In, code: str) -> Task[In, Out]:
         """`code` stands for the code and libraries that the step runs."""
@@ -122,7 +128,7 @@ class Store:
         try:
             yield draft
             files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*") if path.is_file()}
-            listed = {name: [*_stamp(path), file_digest(path)] for name, path in files.items() if name != CONTENTS}
+            listed = {name: [*stamp(path), file_digest(path)] for name, path in files.items() if name != CONTENTS}
             write_file(draft / CONTENTS, json_text(listed))
             if folder.exists() and not is_whole(folder):
                 untrusted.remove(folder)
@@ -137,12 +143,12 @@ class Store:
 def is_whole(folder: Path) -> bool:
     """Clusters purge old files, and a full disk cuts them short. Only a file that has been touched is read again."""
     try:
-        listed = ((folder / name, stamp, sha) for name, (*stamp, sha) in read_json(folder / CONTENTS).items())
-        return all(_stamp(path) == stamp or file_digest(path) == sha for path, stamp, sha in listed)
+        listed = ((folder / name, was, sha) for name, (*was, sha) in read_json(folder / CONTENTS).items())
+        return all(list(stamp(path)) == was or file_digest(path) == sha for path, was, sha in listed)
     except (OSError, ValueError):
         return False
 
 
-def _stamp(path: Path) -> list[int]:
+def stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
-    return [status.st_size, status.st_mtime_ns]
+    return status.st_size, status.st_mtime_ns

@@ -14,7 +14,7 @@ from harness.execution.code import Code, read_sources, step_code, within
 from harness.execution.containers.choice import ENGINES, already_built, open_engine
 from harness.execution.containers.engine import Engine, entry_image, shared_image
 from harness.execution.containers.inside import JOB_CODE
-from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.options import RunOptions
@@ -83,8 +83,8 @@ class Workspace:
     def require(self, title: str, tasks: Iterable[Task[Any, Any]]) -> None:
         """Runs tasks without which the command cannot go on."""
         for failure in self.run([self.group(title, tasks)]).values():
-            named = [file.path for _, file in failure.task.given if isinstance(file, File) and file.outside_store]
-            raise InputError(f"{named[0] if named else title}: {failure.reason} (log: {failure.log})")
+            subject = next((file.path for file in failure.task.users_files), title)
+            raise InputError(f"{subject}: {failure.reason} (log: {failure.log})")
 
     @cached_property
     def has_gpu(self) -> bool:
@@ -126,7 +126,7 @@ class Workspace:
             return shared
         if entry not in self._images:  # Its variants share a failure too.
             try:
-                self._images[entry] = entry_image(engine, Recipe.shared(), shared, entry.path)
+                self._images[entry] = entry_image(engine, ImageRecipe.shared(), shared, entry.path)
             except EntryUnavailable as error:
                 self._images[entry] = error
         if isinstance(found := self._images[entry], EntryUnavailable):
@@ -143,12 +143,14 @@ class Workspace:
     @cached_property
     def _containers(self) -> tuple[Engine, Image] | None:
         if self._chosen:
-            return self._chosen, shared_image(self._chosen, Recipe.shared())
-        return already_built(Recipe.shared(), slurm=self.options.slurm) if self.options.backend == "auto" else None
+            return self._chosen, shared_image(self._chosen, ImageRecipe.shared())
+        return already_built(ImageRecipe.shared(), slurm=self.options.slurm) if self.options.backend == "auto" else None
 
     @cached_property
     def _all_code(self) -> Path:
-        return self.store.keep("code", self.sources).path
+        # A file of this name keeps Python from adding bytecode, which the store could not check.
+        no_bytecode = {str(Path(name).with_name("__pycache__")): b"" for name in self.sources}
+        return self.store.keep("code", {**self.sources, **no_bytecode}).path
 
     @cached_property
     def _job_code(self) -> Path:

@@ -46,13 +46,8 @@ def read_nifti(path: Path) -> Stored:
         raise ValueError(error) from None
     placing = _placing(next(iter(geometries.values())), header_path, shape[:3])
     count = math.prod(shape[3:])
-    return Stored(
-        partial(_load, voxels_path, header, placing),
-        count,
-        b_values=_b_values(path, count),
-        blank=intercept or 0.0,
-        geometries=geometries if len(geometries) > 1 else {},
-    )
+    load, rivals = partial(_load, voxels_path, header, placing), geometries if len(geometries) > 1 else {}
+    return Stored(load, count, b_values=_b_values(path, count), blank=intercept or 0.0, geometries=rivals)
 
 
 def _open(path: Path) -> Any:

@@ -75,13 +75,8 @@ def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
     image, missing = _finite(image, stored.blank)
     _check_is_a_scan(sitk.GetArrayViewFromImage(image))
     image = straightened(image, stored.levels, is_mask=False)
-    return Reading(
-        _fresh(image),
-        stored.lineage,
-        layout,
-        stored.b_values[number] if stored.b_values else None,
-        None if missing is None else straightened(missing, stored.levels, is_mask=True),
-    )
+    missing = None if missing is None else straightened(missing, stored.levels, is_mask=True)
+    return Reading(_fresh(image), stored.lineage, layout, stored.b_values[number] if stored.b_values else None, missing)
 
 
 def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, scratch: Path | None = None) -> Reading:

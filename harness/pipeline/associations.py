@@ -38,10 +38,7 @@ def _test(staged: Staged, features: Features) -> dict[str, Any]:
     names = list(features(staged.cohort.lesions[0]))
     rows = []
     for patient in patients:
-        lesions = staged.cohort.patients[patient]
-        largest = max(staged.volume_ml(lesion) or 0 for lesion in lesions)
-        chosen = [features(lesion) for lesion in lesions if (staged.volume_ml(lesion) or 0) == largest]
-        values = np.array([[own.get(name) for name in names] for own in chosen], dtype=float)
+        values = np.array([[own.get(name) for name in names] for own in map(features, staged.largest(patient))], float)
         rows.append(np.ma.masked_invalid(values).mean(axis=0).filled(np.nan))
     found = associations(np.array([staged.cohort.labels[patient] for patient in patients]), np.array(rows))
     return {names[column]: test for column, test in found.items()}

@@ -14,7 +14,7 @@ from harness.execution.group import Group
 from harness.execution.store import Task
 from harness.execution.workspace import Workspace
 from harness.pipeline.plan import Plan, SplitJob, Unit
-from harness.results.predictions import Prediction
+from harness.results.predictions import PredictionRow
 from harness.stats.metrics import mean_of_known, segmentation_metrics
 from harness.steps.align import MASK
 from harness.steps.fit import PREDICTED_MASK, Answer
@@ -42,14 +42,12 @@ class EntryRun:
         plan = self.plan
         return plan.workspace.group(title, tasks, plan.code, plan.manifest.time_limit_minutes, plan.uses_gpu)
 
-    def predictions(self) -> list[Prediction]:
+    def predictions(self) -> list[PredictionRow]:
         """Its part of the long table, in the cohort's order."""
         position = {lesion: i for i, lesion in enumerate(self.plan.staged.cohort.lesions)}
-        found = [(own, job.split, said) for job in self.jobs for unit, said in answers([job]) for own in unit.lesions]
-        return [
-            Prediction(self.name, split.repeat, split.name, own.patient, own.name, own.label or 0, answer.probability)
-            for own, split, answer in sorted(found, key=lambda item: position[item[0]])
-        ]
+        found = [(o, job.split, a.probability) for job in self.jobs for unit, a in answers([job]) for o in unit.lesions]
+        found.sort(key=lambda item: position[item[0]])
+        return [PredictionRow(self.name, s.repeat, s.name, o.patient, o.name, o.label or 0, p) for o, s, p in found]
 
     def flag_counts(self, jobs: Iterable[SplitJob]) -> dict[str, int]:
         """The patients under each flag, in words that may be published."""

@@ -54,7 +54,8 @@ def examine(
     # A scan in the wrong units would only add a failed registration to its own message.
     refused = {doubt.patient for doubt in doubts if doubt.stops}
     sound = [lesion for lesion in cohort.lesions if lesion.patient not in refused]
-    later = [*outline_doubts(staged, sound), *(range_doubts(staged, sound, inputs) if inputs else ())]
+    aligned = staged.align(sound)
+    later = [*outline_doubts(staged, aligned), *(range_doubts(staged, sound, inputs) if inputs else ())]
     doubts += mark_accepted(later, benchmark.accept)
     problems += [with_remedy(doubt) for doubt in doubts if doubt.stops]
     return replace(staged, cohort=replace(cohort, doubts=doubts)), problems

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from harness.bundles.bundle import WEIGHTS
 from harness.bundles.config import Config, Fingerprints, ModelInputs
 from harness.cohort.model import Lesion
-from harness.cohort.table import plain
+from harness.cohort.rows import plain
 from harness.console import count
 from harness.errors import InputError
 from harness.files import digest

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from harness.cohort.model import Lesion
+from harness.cohort.rows import plain
 from harness.cohort.splits import Split
-from harness.cohort.table import plain
 from harness.contract import modality
 from harness.execution.code import Code
 from harness.execution.step import File, Values
@@ -75,7 +75,7 @@ class Plan:
         self.uses_gpu = self.manifest.gpu and self.workspace.has_gpu
         self.code = self.workspace.store.keep("entries", recipe.entry.files)
         files = {
-            name: pretrained.fetch(item, self.workspace.store)
+            name: self.workspace.store.keep_file("pretrained", pretrained.download(item))
             for name, item in self.manifest.pretrained.items()
             if item.only_with in (None, *self.inputs.given) and not (weights and item.fit_only)
         }

@@ -5,15 +5,9 @@ from pathlib import Path
 from harness.console import say
 from harness.contract.manifest import Pretrained
 from harness.errors import EntryUnavailable
-from harness.execution.step import File
-from harness.execution.store import Store
 
 
-def fetch(item: Pretrained, store: Store) -> File:
-    return store.keep_file("pretrained", _download(item))
-
-
-def _download(item: Pretrained) -> Path:
+def download(item: Pretrained) -> Path:
     import huggingface_hub as hub  # slow to import, and most entries need none of it
 
     cached = hub.try_to_load_from_cache(item.repo, item.file, revision=item.revision)

@@ -13,7 +13,7 @@ from harness.cohort.model import Cohort
 from harness.cohort.splits import assign_folds
 from harness.contract.manifest import Scale
 from harness.doubts import count_doubts
-from harness.entries import Entry, entry_folders, select_entries
+from harness.entries import Entry, select_entries
 from harness.errors import InputError
 from harness.execution.code import Sources, within
 from harness.execution.store import Task
@@ -22,14 +22,14 @@ from harness.pipeline import associations
 from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.plan import SplitJob
 from harness.pipeline.staging import Staged
+from harness.results.folder import Recorded
 from harness.results.records import CohortRecord, EntryRecord, Patient
 from harness.results.schema import Finished, Heading, Row, Unscored
 from harness.steps.align import Motion
 from harness.steps.fit import WEIGHTS, Fitted
 from harness.steps.read import Facts
 
-Recorded = tuple[EntryRecord, Mapping[str, Content]]
-"""With the files of the entry's folder."""
+SHAPES_PREDICTIONS = ("contract/", "imaging/", "steps/", "pipeline/plan", "pipeline/recipe", "pipeline/extraction")
 
 
 def heading(cohort: Cohort) -> Heading:
@@ -55,7 +55,7 @@ def cohort_record(staged: Staged) -> CohortRecord:
 
 def _patient(staged: Staged, patient: str, fold: int | Literal["external"]) -> Patient:
     cohort, lesions = staged.cohort, staged.cohort.patients[patient]
-    largest = max(lesions, key=lambda lesion: staged.volume_ml(lesion) or 0)
+    largest = staged.largest(patient)[0]
     masks = [staged.mask(lesion, cohort.benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
     return Patient(
         patient=patient,
@@ -98,7 +98,7 @@ class Definitions:
     """What today's code and settings would make a row from, to tell the rows that were made from others."""
 
     def __init__(self, sources: Sources, chosen: Sequence[Entry]) -> None:
-        shared = within(sources, "zoo/common/", "harness/imaging/", "harness/contract/")
+        shared = within(sources, "zoo/common/", *(f"harness/{part}" for part in SHAPES_PREDICTIONS))
         self.shared_code = digest([file_digest(text) for text in shared.values()])
         self.entries = {entry.folder.name: entry for entry in chosen}
 
@@ -107,11 +107,11 @@ class Definitions:
         title = entry.published.title
         return Row(name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code)
 
-    def is_stale(self, row: Row) -> bool:
-        name, _, variant = row.name.partition(":")
-        if name not in self.entries and name in (folder.name for folder in entry_folders()):
+    def is_stale(self, record: EntryRecord) -> bool:
+        row, (name, _, variant) = record.row, record.row.name.partition(":")
+        for source in (name, record.folder or name):
             with suppress(InputError):
-                (self.entries[name],) = select_entries([name])
+                self.entries[name] = self.entries.get(name) or select_entries([source])[0]
         if not (entry := self.entries.get(name)):  # Its own code is out of sight.
             return row.stale or row.shared_code != self.shared_code
         if variant and variant not in entry.published.variants:
@@ -157,7 +157,8 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
     if said := [line for pair in answers(run.jobs) for line in explanation_rows(*pair)]:
         files["explanations.csv"] = csv_text(EXPLANATION_COLUMNS, sorted(said, key=lambda line: line[:2]))
     records, keys = [fit.records for fit in fits], [associations.key(own) for own in plan.extractions]
-    return EntryRecord(row=finished, predictions=run.predictions(), fold_records=records, feature_sets=keys), files
+    record = EntryRecord(row=finished, predictions=run.predictions(), fold_records=records, feature_sets=keys)
+    return record.model_copy(update={"folder": str(plan.recipe.entry.folder)}), files
 
 
 def _existing(logs: Mapping[str, Path | None]) -> dict[str, Content]:

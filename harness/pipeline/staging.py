@@ -10,7 +10,7 @@ from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import is_from_windows
 from harness.errors import InputError
 from harness.execution.step import File
-from harness.execution.store import Task
+from harness.execution.store import Task, stamp
 from harness.execution.workspace import Workspace
 from harness.files import digest, file_digest
 from harness.imaging.companions import files_read
@@ -57,6 +57,11 @@ class Staged:
 
     def volume_ml(self, lesion: Lesion) -> float | None:
         return self.mask(lesion, self.cohort.benchmark.image_names[0]).facts.volume_ml if lesion.masks else None
+
+    def largest(self, patient: str) -> list[Lesion]:
+        """Those that stand for the patient in a table: without masks, all of them."""
+        volumes = {lesion: self.volume_ml(lesion) or 0 for lesion in self.cohort.patients[patient]}
+        return [lesion for lesion, volume in volumes.items() if volume == max(volumes.values())]
 
     def alignment(self, lesion: Lesion, name: str) -> Task[Pair, Alignment]:
         if (lesion, name) not in self._alignments:
@@ -112,11 +117,11 @@ def stage(cohort: Cohort, workspace: Workspace) -> tuple[Staged, list[str]]:
 def _file(path: Path) -> File | str:
     """The file or folder, known by all of its content that is read, or why it cannot be had."""
     try:
-        if is_dicom_source(path):
-            identity = digest(sorted(map(file_digest, dicom_files(path))))
-        else:
-            identity = digest(list(map(file_digest, files_read(path))))
-        return File(path=path, identity=identity, outside_store=True)
+        is_dicom = is_dicom_source(path)
+        stamps = tuple((own, stamp(own)) for own in (dicom_files if is_dicom else files_read)(path))
+        digests = [file_digest(own) for own, _ in stamps]
+        identity = digest(sorted(digests) if is_dicom else digests)
+        return File(path=path, identity=identity, outside_store=True, stamps=stamps)
     except InputError as error:
         return str(error)
     except FileNotFoundError:

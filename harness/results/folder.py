@@ -1,7 +1,7 @@
 """A run's folder: its records, and the tables made from them."""
 
-import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +16,15 @@ from harness.results.compute import compute_results
 from harness.results.output import Output
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
-from harness.results.schema import Record, Results, Row, Scored
+from harness.results.schema import Record, Results, Scored
 
 COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
 PAGE, EXPORTS, ASSOCIATIONS = "report.html", "report_files", "associations"
 PREDICTIONS = {False: "predictions.csv", True: "external_predictions.csv"}
 FIGURES = (RESULTS, LEADERBOARD, *PREDICTIONS.values())
 CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, "entries", "folds.csv", "patients.csv", COHORT)
+Recorded = tuple[EntryRecord, Mapping[str, Content]]
+"""With the files of the entry's folder."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,12 @@ class Run:
 
     @classmethod
     def read(cls, path: Path) -> "Run":
-        cohort = _read_cohort(path)
-        stored = map(read_json, sorted(path.glob("entries/*/entry.json")))
-        entries = (read_entry_record(own, cohort) for own in stored if own["fingerprint"] == cohort.fingerprint)
+        """Without the entries whose record is damaged."""
+        cohort, entries = _read_cohort(path), []
+        for file in sorted(path.glob("entries/*/entry.json")):
+            with suppress(ValueError, LookupError, TypeError):
+                if (stored := read_json(file))["fingerprint"] == cohort.fingerprint:
+                    entries.append(read_entry_record(stored, cohort))
         return cls(path, cohort, {entry.row.name: entry for entry in entries})
 
     @cached_property
@@ -67,30 +72,26 @@ class RunFolder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return FileLock(self.path / ".lock")
 
-    def add(
-        self,
-        cohort: CohortRecord,
-        entries: Iterable[tuple[EntryRecord, Mapping[str, Content]]],
-        is_stale: Callable[[Row], bool],
-    ) -> Run:
+    def add(self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool]) -> Run:
         """Adds or replaces entries, each with its files, and returns all that the folder then holds."""
         if (self.path / COHORT).exists() and _read_cohort(self.path).fingerprint != cohort.fingerprint:
-            self.output.move_aside(
-                CONTENTS, "The data, their alignment or the folds have changed, so the earlier results"
-            )
+            self.output.move_aside(CONTENTS, "The data, their alignment or the folds have changed, so earlier results")
         _write_record(self.path / COHORT, cohort)
-        records, entries = dict(Run.read(self.path).entries), list(entries)
-        if replaced := [new.row.name for new, _ in entries if _would_be_lost(records.get(new.row.name), new)]:
-            folders = (str(self._folder(name).relative_to(self.path)) for name in replaced)
-            self.output.move_aside([*folders, *FIGURES], f"The earlier results of {', '.join(replaced)}")
+        records = dict(Run.read(self.path).entries)
+        damaged = {path for path in self.path.glob("entries/*/") if path not in map(self._folder, records)}
+        replaced = {self._folder(new.row.name) for new, _ in entries if _would_be_lost(records.get(new.row.name), new)}
+        if names := sorted(path.name for path in damaged | replaced):
+            what = f"The earlier results of {', '.join(names)}{', of which a record is damaged,' * bool(damaged)}"
+            self.output.move_aside([*(f"entries/{name}" for name in names), *FIGURES], what)
         for entry, files in entries:
             records[entry.row.name], folder = entry, self._folder(entry.row.name)
-            shutil.rmtree(folder, ignore_errors=True)
+            for name in ("log.txt", "explanations.csv"):  # A new run may not have these.
+                (folder / name).unlink(missing_ok=True)
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 write_file(folder / name, content)
         for name, entry in records.items():
-            marked = entry.model_copy(update={"row": entry.row.model_copy(update={"stale": is_stale(entry.row)})})
+            marked = entry.model_copy(update={"row": entry.row.model_copy(update={"stale": is_stale(entry)})})
             self._folder(name).mkdir(parents=True, exist_ok=True)
             _write_record(self._folder(name) / "entry.json", marked, fingerprint=cohort.fingerprint)
         (self.path / "entries").mkdir(exist_ok=True)
@@ -111,6 +112,8 @@ def _would_be_lost(old: EntryRecord | None, new: EntryRecord) -> bool:
 
 
 def _read_cohort(folder: Path) -> CohortRecord:
+    if (folder / COHORT).read_bytes().rstrip()[-1:] != b"}":
+        raise InputError(f"{folder / COHORT} is cut short; move {folder} away, and run its entries again")
     stored = read_json(folder / COHORT)
     if stored["fingerprint"] and stored["format"] > FORMAT:
         raise InputError(f"{folder} was written by a newer mvi-zoo; upgrade, or choose another --out")

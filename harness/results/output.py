@@ -29,7 +29,7 @@ class Output:
     """The folder must be new, empty or the command's own."""
 
     def __post_init__(self) -> None:
-        self._check(self.names)
+        self._check(self.names, [path.name for path in self.folder.glob("[!.]*") if self.exclusive])
         check_writable(self.folder)
 
     @classmethod
@@ -42,16 +42,15 @@ class Output:
 
         return cls(path.parent, [path.name], has_own_header, inputs)
 
-    def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), result: str | None = None) -> None:
-        """Replaces the earlier output. If its file `result` differs from the new one, it is kept aside instead."""
+    def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), keep: bool = True) -> None:
+        """With `keep`, an earlier output that differs in any file is moved aside, and not replaced."""
         self._check(files)  # Again: the work may have taken hours.
-        if result and (old := self.folder / result).exists() and file_digest(old) != file_digest(files[result]):
-            self.move_aside(self.names, f"{old} is from other data or settings, so it")
+        earlier = [name for name in self.names if keep and (self.folder / name).exists()]
+        if differing := [n for n in earlier if file_digest(self.folder / n) != file_digest(files.get(n, ""))]:
+            self.move_aside(self.names, f"{self.folder / differing[0]} differs from the new one, so the earlier output")
         self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)
         for name, content in files.items():
             write_file(self.folder / name, content, private=name not in public)
-        for name in set(self.names) - set(files):
-            (self.folder / name).unlink(missing_ok=True)
 
     def move_aside(self, names: Iterable[str], what: str) -> None:
         earlier = self.folder / EARLIER
@@ -63,12 +62,14 @@ class Output:
                 (self.folder / name).rename(target / name)
         say(f"{what} moved to {target}", "yellow")
 
-    def _check(self, names: Iterable[str]) -> None:
+    def _check(self, names: Iterable[str], others: Sequence[str] = ()) -> None:
         taken = [name for name in names if os.path.lexists(self.folder / name)]
         for path, source in ((self.folder / name, source) for name in taken for source in self.inputs):
             if source.resolve().is_relative_to(path.resolve()):
                 raise InputError(f"{path} is one of this command's inputs; choose another place for the output")
-        found = [*taken, *(path.name for path in self.folder.glob("[!.]*") if self.exclusive)]
+        if link := next((p for name in taken if (p := self.folder / name).is_symlink() and not p.is_dir()), None):
+            raise InputError(f"{link} is a link; name the file itself, or choose another place for the output")
+        found = [*taken, *others]
         with suppress(OSError, ValueError, LookupError, TypeError):
             if not found or (self.is_own() and set(taken) <= set(self.names)):
                 return

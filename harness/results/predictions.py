@@ -12,7 +12,7 @@ EXTERNAL = "external"
 """The name of the split that holds out other hospitals' patients. The folds are `fold-0` and so on."""
 
 
-class Prediction(NamedTuple):
+class PredictionRow(NamedTuple):
     entry: str
     repeat: int
     split: str
@@ -32,7 +32,7 @@ class Scores:
     probabilities: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Prediction]) -> "Scores":
+    def of(cls, rows: Sequence[PredictionRow]) -> "Scores":
         folds = {row.patient: int(row.split.partition("-")[2] or 0) for row in rows}
         values = np.array([[row.label for row in rows], [row.probability for row in rows]])
         labels, probabilities = highest_by_patient([row.patient for row in rows], values)
@@ -42,9 +42,9 @@ class Scores:
         return zip(self.patients, self.folds.tolist(), self.labels.tolist(), self.probabilities.tolist(), strict=True)
 
 
-def scores_by_entry(table: Iterable[Prediction], *, external: bool = False) -> dict[str, Scores]:
+def scores_by_entry(table: Iterable[PredictionRow], *, external: bool = False) -> dict[str, Scores]:
     """Of the folds, or else of the external split."""
-    rows: dict[str, list[Prediction]] = {}
+    rows: dict[str, list[PredictionRow]] = {}
     for row in table:
         if (row.split == EXTERNAL) == external:
             rows.setdefault(row.entry, []).append(row)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from harness.results.predictions import EXTERNAL, Prediction
+from harness.results.predictions import EXTERNAL, PredictionRow
 from harness.results.schema import Finished, Heading, Record, Unscored
 
 FORMAT = 2
@@ -42,17 +42,19 @@ class CohortRecord(Heading):
 class EntryRecord(Record):
     row: Annotated[Finished | Unscored, Field(discriminator="status")]
     """What may be published."""
-    predictions: list[Prediction] = []
+    predictions: list[PredictionRow] = []
     """In the order of the cohort's patients."""
     fold_records: list[dict[str, Any]] = []
     feature_sets: list[str] = []
     """The keys of its features' associations with the label."""
+    folder: str | None = None
+    """Of its code, to notice a later edit there."""
 
 
 def read_entry_record(stored: Mapping[str, Any], cohort: CohortRecord) -> EntryRecord:
     if stored["format"] == 1:  # It kept one probability a patient, that of their highest lesion.
         name, probabilities = stored["row"]["name"], stored["probabilities"]
         splits = ((p, EXTERNAL if p.fold == EXTERNAL else f"fold-{p.fold}") for p in cohort.patients if probabilities)
-        rows = [Prediction(name, 0, split, p.patient, "", p.label, probabilities[p.patient]) for p, split in splits]
+        rows = [PredictionRow(name, 0, split, p.patient, "", p.label, probabilities[p.patient]) for p, split in splits]
         stored = {**stored, "predictions": rows}
     return EntryRecord.model_validate(stored)

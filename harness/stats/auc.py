@@ -13,6 +13,7 @@ SHARED_TRAINING_FACTOR = 2.0
 """Folds share training data, which DeLong's variance cannot see. scripts/coverage.py checks this value."""
 NO_VARIANCE = 1e-15
 POWER = 0.8
+LEAST_OF_A_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Headline(Estimate):
     """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out 0.5."""
 
 
+@dataclass(frozen=True)
+class SubgroupAuc:
+    folds: int
+    patients: int
+    """Of those folds."""
+    estimate: Estimate | None
+
+
 def fold_placements(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> list[Placements]:
     return [placements(labels[folds == fold], scores[folds == fold]) for fold in np.unique(folds)]
 
@@ -45,6 +54,19 @@ def cross_validated_auc(folds: Sequence[Placements], factor: float = SHARED_TRAI
     centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))
     low, high = expit([centre - Z95 * spread, centre + Z95 * spread]).tolist()
     return Headline(auc, low, high, se, two_sided_p(centre / spread))
+
+
+def subgroup_auc(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> SubgroupAuc:
+    """The headline's rule, over the folds in which these patients are of both classes.
+
+    Pooling would use every patient, but would compare the scores of different models.
+    """
+    usable = np.intersect1d(folds[labels == 1], folds[labels == 0])
+    used = np.isin(folds, usable)
+    labels, scores, folds = labels[used], scores[used], folds[used]
+    enough = min(labels.sum(), labels.size - labels.sum()) >= LEAST_OF_A_CLASS
+    estimate = cross_validated_auc(fold_placements(labels, scores, folds)) if enough else None
+    return SubgroupAuc(usable.size, labels.size, estimate)
 
 
 def paired_difference(first: Sequence[Placements], second: Sequence[Placements]) -> Estimate:

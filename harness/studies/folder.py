@@ -26,7 +26,7 @@ class StudyFolder:
         files = {RECORD: json_text({**self.name, **marks, **facts}), **others}
         for name, rows in tables.items():
             files[name] = csv_text([*rows[0], *marks], ([*row.values(), *marks.values()] for row in rows))
-        self.output.write(files, public=files, result=next(iter(tables)))
+        self.output.write(files, public=files)
 
     def _is_own(self) -> bool:
         return self.name.items() <= dict(read_json(self.path / RECORD)).items()

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from harness.cohort.rows import plain
 from harness.cohort.splits import Split, fold_splits
-from harness.cohort.table import plain
 from harness.contract.manifest import Budget
 from harness.contract.storage import load_values
 from harness.errors import InputError

@@ -9,7 +9,7 @@ import pytest
 from harness.errors import InputError
 from harness.execution.code import read_sources, within
 from harness.execution.containers.inside import JOB_CODE
-from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from tests.containers.runs import arguments, rows
@@ -60,11 +60,11 @@ def test_a_bad_placement_is_refused(options, problem, tmp_path, monkeypatch):
 def test_the_tag_follows_the_requirements_and_not_where_they_came_from():
     file = Path("requirements.txt")
     file.write_text("numpy==2.0\n")
-    first = Recipe(file).tag
-    assert Recipe(file, base="other", wheels=Path("wheels")).tag == first
-    layers = {Recipe(file).layer(file, Image(first, image_id, {})).tag for image_id in ("one", "rebuilt")}
+    first = ImageRecipe(file).tag
+    assert ImageRecipe(file, base="other", wheels=Path("wheels")).tag == first
+    layers = {ImageRecipe(file).layer(file, Image(first, image_id, {})).tag for image_id in ("one", "rebuilt")}
     file.write_text("numpy==2.1\n")
-    assert len({first, Recipe(file).tag, *layers}) == 4
+    assert len({first, ImageRecipe(file).tag, *layers}) == 4
 
 
 def test_versions_are_the_images():

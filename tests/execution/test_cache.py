@@ -13,7 +13,9 @@ import SimpleITK as sitk
 
 import harness
 from harness.entries import select_entries
+from harness.errors import InputError
 from harness.execution.code import read_sources, step_code
+from harness.execution.job import Job
 from harness.files import ROOT
 from tests.helpers import (
     MEAN_DIFFERENCE,
@@ -140,6 +142,7 @@ def test_a_damaged_result_is_made_again(damage):
     code = f"{MEAN_DIFFERENCE}\ndef prepare(case, context):\n return {{'mean': np.mean(case.images['ct_arterial'])}}"
     entry, benchmark = write_entry("a", code, 'needs = ["images"]'), image_cohort(".")
     expected = train(entry, benchmark, "first").weights.read_bytes()
+    assert not list(Path("runs/.mvi-zoo-cache").rglob("*.pyc"))  # Nothing would check those.
     for number, pattern in enumerate(["fit/*/weights.safetensors", "*/*/result.json", "*/*/**/[!.]*.*"]):
         found = [path for path in Path("runs/.mvi-zoo-cache").glob(pattern) if path.is_file()]
         assert found
@@ -174,13 +177,28 @@ def test_a_job_runs_the_code_that_its_key_was_made_from(tmp_path):
         assert {row["probability"] for row in read_rows("run/predictions.csv")} == {expected}
 
 
+def test_a_scan_that_is_saved_while_it_is_read_is_not_cached_as_the_old_one(monkeypatch):
+    entry, benchmark, lay_out = write_entry("a", manifest='needs = ["mask"]'), image_cohort("."), Job.lay_out
+
+    def overwrite_first(job, **how):
+        sitk.WriteImage(lesion(99)[0], "case-000_ct.nii.gz")
+        lay_out(job, **how)
+
+    monkeypatch.setattr(Job, "lay_out", overwrite_first)
+    with pytest.raises(InputError, match=r"case-000_ct\.nii\.gz: it changed while it was being read"):
+        harness.run(entry, benchmark=benchmark, out="run", jobs=1)
+    assert finished("read_image") == 7
+
+
 def test_the_cache_command_shows_sizes_and_clears_only_its_own(monkeypatch):
     monkeypatch.setenv("MVI_ZOO_CACHE", "moved")
     results = harness.run(write_entry("a"), benchmark=clinical_cohort("."))
-    Path("moved/mvi-zoo/notes").mkdir()
-    Path("moved/mvi-zoo/notes/mine.txt").write_text("mine")
+    mine = [Path("moved/mvi-zoo", name) for name in (f"data/{'a' * 32}/ct.dcm", "scripts/array-job.sh")]
+    for path in mine:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
     size = sum(path.stat().st_size for path in Path("moved/mvi-zoo/fit").glob("*/*"))
     assert ["fit", f"{size / 1000:.1f}", "kB"] in map(str.split, cli("cache").stdout.splitlines())
     assert cli("cache", "--clear").returncode == 0
-    assert [path.name for path in Path("moved").rglob("[!.]*.*")] == ["mine.txt"]
+    assert sorted(Path("moved").rglob("[!.]*.*")) == mine
     assert json.loads(Path("runs/test/results.json").read_text()) == results

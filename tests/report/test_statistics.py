@@ -4,10 +4,9 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from harness.stats import calibration
-from harness.stats.auc import detectable_difference
+from harness.stats.auc import detectable_difference, subgroup_auc
 from harness.stats.curves import mean_roc, net_benefit, roc
 from harness.stats.groups import associations, compare_counts, compare_numbers
-from harness.stats.subgroups import subgroup_auc
 from tests.helpers import read_rows
 
 

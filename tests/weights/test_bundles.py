@@ -271,7 +271,7 @@ def test_an_entrys_scripts_train_and_evaluate():
 
 
 def test_another_pretrained_file_than_in_training_is_refused(monkeypatch):
-    monkeypatch.setattr("harness.pipeline.pretrained._download", lambda item: Path(item.repo))
+    monkeypatch.setattr("harness.pipeline.pretrained.download", lambda item: Path(item.repo))
     Path("first").write_text("1"), Path("second").write_text("2")
     write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "first"')
     train("mean", clinical_cohort("old"), Path("bundle"))

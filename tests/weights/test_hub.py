@@ -1,5 +1,6 @@
 """The real client against a loopback hub."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import SimpleITK as sitk
 
 import harness
 from harness.entries import entry_folders
+from harness.files import digest
 from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, image_cohort, image_rows, read_rows, train, write_entry
 from tests.weights.hub_server import Repo
 
@@ -49,6 +51,15 @@ def test_patient_rows_do_not_leave_without_consent(hub):
     code = MEAN_DIFFERENCE.replace('{"direction"', '{"rows": x, "direction"')
     write_entry("zoo/undeclared", code)
     assert train("undeclared", clinical_cohort("."), Path("bundle")).config.holds_patient_rows
+
+
+def test_a_bundle_from_before_rare_text_was_withheld_needs_consent(hub):
+    values = train("clinical_logistic", clinical_cohort("."), "bundle").config.model_dump(mode="json")
+    values["inputs"]["categories"] = {"cause": ["ring daughter"]}
+    del values["inputs"]["rare_share"]
+    Path("bundle/config.json").write_text(json.dumps(values | {"config_checksum": digest(values)}))
+    refused = cli("push", "bundle", "lab/old", env=hub.env)
+    assert (refused.returncode, "kept rare text" in refused.stderr, hub.requests) == (2, True, [])
 
 
 def test_guessable_fingerprints_stay_at_home_and_evaluate_says_so(hub):

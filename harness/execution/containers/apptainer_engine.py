@@ -17,7 +17,7 @@ from harness.execution.containers import inside
 from harness.execution.containers.apptainer_backend import ApptainerBackend, contained, host_environment
 from harness.execution.containers.engine import BuildFailed
 from harness.execution.containers.inside import Bind
-from harness.execution.containers.recipe import OWN, SHARED, Image, Recipe
+from harness.execution.containers.recipe import OWN, SHARED, Image, ImageRecipe
 from harness.execution.untrusted import remove
 from harness.files import read_json
 
@@ -39,14 +39,14 @@ class ApptainerEngine:
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         return Path(cache, "mvi-zoo", "apptainer").absolute()
 
-    def find(self, recipe: Recipe) -> Image | None:
+    def find(self, recipe: ImageRecipe) -> Image | None:
         folder = self.storage() / recipe.tag
         if not folder.is_dir():
             return None
         versions = read_json(folder / "environment" / "versions.json")
         return Image(recipe.tag, (folder / "id").read_text(), versions, recipe.parent)
 
-    def build(self, recipe: Recipe) -> Iterator[str]:
+    def build(self, recipe: ImageRecipe) -> Iterator[str]:
         self.storage().mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))
         try:
@@ -69,7 +69,7 @@ class ApptainerEngine:
         root = self.storage() / (image.parent or image).tag / "root"
         return ApptainerBackend(image, root, self._environments(image), code, memory_gb)
 
-    def _install(self, recipe: Recipe, root: Path, draft: Path) -> Iterator[str]:
+    def _install(self, recipe: ImageRecipe, root: Path, draft: Path) -> Iterator[str]:
         build, scratch, environment = draft / "build", draft / "scratch", draft / "environment"
         for folder in (build, scratch, environment):
             folder.mkdir()

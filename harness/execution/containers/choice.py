@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.execution.containers.apptainer_engine import ApptainerEngine
 from harness.execution.containers.engine import Engine
-from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.containers.recipe import Image, ImageRecipe
 
 ENGINES = ("docker", "apptainer")
 AUTO_PATIENCE_S = 2
@@ -20,7 +20,7 @@ def open_engine(name: str, patience_s: float = 20) -> Engine:
     return DockerEngine(patience_s)
 
 
-def already_built(recipe: Recipe, *, slurm: bool) -> tuple[Engine, Image] | None:
+def already_built(recipe: ImageRecipe, *, slurm: bool) -> tuple[Engine, Image] | None:
     """For `auto`. Under Slurm, this machine's Docker says nothing about the nodes'."""
     for name in ENGINES if not slurm and _docker_may_be_here() else ["apptainer"]:
         try:

@@ -15,7 +15,7 @@ from harness.errors import InputError
 from harness.execution.containers.docker_backend import DockerBackend, gpu_request
 from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain
 from harness.execution.containers.engine import BuildFailed
-from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.interrupts import uninterrupted
 
 REPOSITORY = "mvi-zoo"
@@ -36,7 +36,7 @@ class DockerEngine:
         with _reporting():
             return Path(self.api.info()["DockerRootDir"])
 
-    def find(self, recipe: Recipe) -> Image | None:
+    def find(self, recipe: ImageRecipe) -> Image | None:
         with _reporting():
             try:
                 image_id = self.api.inspect_image(f"{REPOSITORY}:{recipe.tag}")["Id"]
@@ -48,7 +48,7 @@ class DockerEngine:
                     file = archive.extractfile("versions.json")
                     return Image(recipe.tag, image_id, json.load(file) if file else {}, recipe.parent)
 
-    def build(self, recipe: Recipe) -> Iterator[str]:
+    def build(self, recipe: ImageRecipe) -> Iterator[str]:
         build = uuid.uuid4().hex
         wheels = {f"wheels/{path.name}": path for path in sorted(recipe.wheels.glob("*.whl"))} if recipe.wheels else {}
         self.api.timeout = None  # Sending and deleting gigabytes is slow, and silent.

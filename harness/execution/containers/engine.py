@@ -10,7 +10,7 @@ from rich.text import Text
 from harness.console import console, say
 from harness.errors import EntryUnavailable, InputError
 from harness.execution.backend import Backend
-from harness.execution.containers.recipe import Image, Recipe
+from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.privacy import relative_paths
 
 LINES_SHOWN = 15
@@ -30,9 +30,9 @@ class Engine(Protocol):
     def storage(self) -> Path:
         """The folder that images take up room in."""
 
-    def find(self, recipe: Recipe) -> Image | None: ...
+    def find(self, recipe: ImageRecipe) -> Image | None: ...
 
-    def build(self, recipe: Recipe) -> Iterator[str]:
+    def build(self, recipe: ImageRecipe) -> Iterator[str]:
         """Yields the build's output as it comes. Raises BuildFailed."""
 
     def gpu_problem(self, image: Image) -> str | None:
@@ -41,7 +41,7 @@ class Engine(Protocol):
     def backend(self, image: Image, code: Path, memory_gb: float | None) -> Backend: ...
 
 
-def shared_image(engine: Engine, recipe: Recipe, *, rebuild: bool = False) -> Image:
+def shared_image(engine: Engine, recipe: ImageRecipe, *, rebuild: bool = False) -> Image:
     if not rebuild and (image := engine.find(recipe)):
         return image
     say(f"Building the {engine.name} image on {recipe.base}. This happens once, and takes some minutes.")
@@ -54,7 +54,7 @@ def shared_image(engine: Engine, recipe: Recipe, *, rebuild: bool = False) -> Im
         ) from None
 
 
-def entry_image(engine: Engine, recipe: Recipe, shared: Image, entry: Path, *, rebuild: bool = False) -> Image:
+def entry_image(engine: Engine, recipe: ImageRecipe, shared: Image, entry: Path, *, rebuild: bool = False) -> Image:
     """The shared image, with a layer on top where the entry's folder has a requirements.txt."""
     if not (entry / "requirements.txt").is_file():
         return shared
@@ -68,7 +68,7 @@ def entry_image(engine: Engine, recipe: Recipe, shared: Image, entry: Path, *, r
         raise EntryUnavailable(f"its requirements.txt could not be installed: {relative_paths(str(error))}") from None
 
 
-def _build(engine: Engine, recipe: Recipe) -> Image:
+def _build(engine: Engine, recipe: ImageRecipe) -> Image:
     tail: deque[str] = deque(maxlen=LINES_SHOWN)
     try:
         with console.status("Building") as status:

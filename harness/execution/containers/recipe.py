@@ -41,14 +41,14 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ImageRecipe:
     requirements: Path
     base: str = DEFAULT_BASE
     wheels: Path | None = None
     parent: Image | None = None
 
     @classmethod
-    def shared(cls, base: str | None = None, wheels: Path | None = None) -> "Recipe":
+    def shared(cls, base: str | None = None, wheels: Path | None = None) -> "ImageRecipe":
         requirements = _path("MVI_ZOO_REQUIREMENTS") or FOLDER / "requirements.txt"
         wheels = wheels or _path("MVI_ZOO_WHEELS")
         if not requirements.is_file():
@@ -57,8 +57,8 @@ class Recipe:
             raise InputError(f"{wheels}: not a folder of wheels; see docs/containers.md")
         return cls(requirements, base or os.environ.get("MVI_ZOO_BASE") or DEFAULT_BASE, wheels and wheels.absolute())
 
-    def layer(self, requirements: Path, parent: Image) -> "Recipe":
-        return Recipe(requirements, parent.id, self.wheels, parent)
+    def layer(self, requirements: Path, parent: Image) -> "ImageRecipe":
+        return ImageRecipe(requirements, parent.id, self.wheels, parent)
 
     @property
     def target(self) -> str:

@@ -21,7 +21,7 @@ AT_THE_EDGE = Kind("image edge", "the lesion touches the edge of the image")
 
 
 def outline_doubts(staged: Staged, lesions: Sequence[Lesion]) -> Iterator[Doubt]:
-    for lesion, name in product(staged.align(lesions), staged.cohort.benchmark.image_names):
+    for lesion, name in product(lesions, staged.cohort.benchmark.image_names):
         for kind, cause in _findings(staged.alignment(lesion, name).result, is_ct=modality(name) == "ct"):
             yield staged.cohort.doubt(kind, lesion, f"{lesion.images[name]}: {cause}")
 

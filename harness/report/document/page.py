@@ -64,14 +64,8 @@ def render(run: Run, exports: Path) -> str:
         warnings.warn(message, stacklevel=1)
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return template.render(
-        title=leaderboard.title(run.results),
-        heading=leaderboard.heading(run.results),
-        doubts=leaderboard.doubts(run.results),
-        synthetic=run.results.synthetic,
-        sections=sections,
-        most_rows=MOST_ROWS,
-    )
+    words = {own.__name__: own(run.results) for own in (leaderboard.title, leaderboard.heading, leaderboard.doubts)}
+    return template.render(words, synthetic=run.results.synthetic, sections=sections, most_rows=MOST_ROWS)
 
 
 def _export(block: Block, run: Run, exports: Path) -> dict[str, Any]:

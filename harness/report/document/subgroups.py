@@ -8,7 +8,7 @@ from harness.report.document import charts, privacy
 from harness.report.document.blocks import Block, Chart, Table
 from harness.report.document.discrimination import INTERVAL_TITLES
 from harness.results.folder import Run
-from harness.stats.subgroups import LEAST_OF_A_CLASS, subgroup_auc
+from harness.stats.auc import LEAST_OF_A_CLASS, subgroup_auc
 
 SMALL_MM = 30
 

@@ -21,14 +21,9 @@ def grid_umap(given: Embedding, work: Work) -> Widths:
     x, held_out = load_blocks(given.blocks.path)[ALL]
     blocks: dict[str, Block] = {}
     for wanted in given.dimensions:
-        umap = UMAP(
-            n_components=min(wanted, len(x) - 2),  # Its spectral start allows no more.
-            n_neighbors=min(15, len(x) - 1),
-            min_dist=0.1,
-            n_epochs=given.epochs,
-            random_state=42,
-            n_jobs=1,
-        ).fit(x)
+        size, near = min(wanted, len(x) - 2), min(15, len(x) - 1)  # Its spectral start allows no larger size.
+        umap = UMAP(n_neighbors=near, n_components=size, min_dist=0.1, n_epochs=given.epochs, random_state=42, n_jobs=1)
+        umap.fit(x)
         # One at a time: in a batch, a patient's place would depend on who else is held out.
         blocks[f"UMAP-{wanted}"] = umap.embedding_, np.vstack([umap.transform(row[None]) for row in held_out])
     return save_blocks(blocks, work.out)
