@@ -30,7 +30,7 @@ lint: $(READY)
 # leaderboard.md and benchmarks/results. DATA holds a folder for each cohort: see docs/cohorts.md.
 published: $(READY)
 	@test -d "$(DATA)" || { echo "usage: make published DATA=FOLDER" >&2; exit 2; }
-	$(RUN) --backend docker
+	$(RUN) --backend local
 	$(RUN) --backend local --benchmark phantom-null
 	for name in $(COHORTS); do \
 		$(RUN) --backend local --benchmark benchmarks/$$name.toml --data "$(DATA)/$$(echo $$name | tr - _)" || exit; \

@@ -107,12 +107,13 @@ def test_an_entry_that_pries_gets_nowhere(backend, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         manifest = settings(read=read, write=write, port=listener.getsockname()[1])
         entry = write_entry("pries", MEAN_DIFFERENCE + PRIES, manifest)
+        packages = ("contract", "execution", "imaging", "stats", "steps", "studies")
         assert found(backend) == {
             "read": [False] * 3,
             "wrote": False,
             "connected": False,
             "changed_inputs": False,
-            "code": ["harness/contract", "harness/execution", "harness/imaging", "zoo/common"],
+            "code": [*(f"harness/{package}" for package in packages), "zoo/common"],
             "read_only": [True, True],
             "secret": False,
             "user": os.getuid(),
