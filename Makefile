@@ -1,13 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
-RUN := $(BIN)/python -m harness run --all
-COHORTS := tcga-lihc worc-liver lidc-nodules sarcoma-mr-pet
 
 .PHONY: leaderboard test test-slow speed lint published
 
 leaderboard: $(READY)
-	$(RUN)
+	$(BIN)/python -m harness run --all
 
 # One thread a test process: there are as many of them as cores.
 test: $(READY)
@@ -30,12 +28,7 @@ lint: $(READY)
 # leaderboard.md and benchmarks/results. DATA holds a folder for each cohort: see docs/cohorts.md.
 published: $(READY)
 	@test -d "$(DATA)" || { echo "usage: make published DATA=FOLDER" >&2; exit 2; }
-	$(RUN) --backend local
-	$(RUN) --backend local --benchmark phantom-null
-	for name in $(COHORTS); do \
-		$(RUN) --backend local --benchmark benchmarks/$$name.toml --data "$(DATA)/$$(echo $$name | tr - _)" || exit; \
-	done
-	for name in phantom phantom-null $(COHORTS); do cp runs/$$name/results.json benchmarks/results/$$name.json; done
+	$(BIN)/python scripts/publish.py "$(DATA)"
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound=Strict)
 
 def load_toml(path: Path, model: type[Model]) -> Model:
     try:
-        return model.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return validated(tomllib.loads(path.read_text(encoding="utf-8-sig")), model, path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -30,8 +30,13 @@ def load_toml(path: Path, model: type[Model]) -> Model:
     except tomllib.TOMLDecodeError as error:
         hint = " (write a Windows path with / or in 'single quotes')" if "\\" in str(error) else ""
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
+
+
+def validated(values: dict[str, Any], model: type[Model], source: Path | str) -> Model:
+    try:
+        return model.model_validate(values)
     except ValidationError as error:
-        raise InputError(f"{path}: {problem}" for problem in _problems(error, model)) from None
+        raise InputError(f"{source}: {problem}" for problem in _problems(error, model)) from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from harness.files import digest, file_digest
 
 BUILT_IN = Path(__file__).resolve().parents[1] / "zoo"
 MANIFEST = "entry.toml"
+CLINICAL_MODEL = "clinical_logistic"
+"""It brings a row for each of the benchmark's clinical sets."""
 MAX_ENTRY_BYTES = 50 << 20
 # The manifest counts through its resolved values, so that a new variant reruns no other.
 NOT_RUN = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weights", "runs", "__pycache__"}
@@ -27,10 +29,12 @@ class Entry:
     folder: Path
     published: Manifest
     variant: str | None = None
+    clinical_set: str | None = None
+    """Of the benchmark file. The entry gets these columns in place of `clinical`."""
 
     @property
     def name(self) -> str:
-        return self.folder.name + (f":{self.variant}" if self.variant else "")
+        return ":".join(filter(None, [self.folder.name, self.variant, self.clinical_set]))
 
     def manifest(self, budget: Scale) -> Manifest:
         return self.published.resolve(budget, self.variant)
@@ -81,18 +85,25 @@ def entry_folders() -> list[Path]:
     return list(dict.fromkeys(path.parent.resolve() for path in manifests))
 
 
-def select_entries(names: Sequence[str], *, everything: bool = False, variants: bool = False) -> list[Entry]:
-    """A name is an entry's folder in a zoo or a path, with an optional `:variant`."""
+def select_entries(
+    names: Sequence[str], *, everything: bool = False, variants: bool = False, clinical_sets: Collection[str] = ()
+) -> list[Entry]:
+    """A name is an entry's folder in a zoo or a path, with an optional `:variant` or `:clinical set`."""
     chosen: dict[str, Entry] = {}
     problems = []
     for name in [*(map(str, entry_folders()) if everything else ()), *names]:
         try:
-            entry = _load(name)
+            entry = _load(name, clinical_sets)
         except InputError as error:
             problems += error.problems
             continue
-        siblings = entry.published.variants if variants and not entry.variant else ()
-        for each in [entry, *(Entry(entry.folder, entry.published, variant) for variant in siblings)]:
+        is_plain = entry.name == entry.folder.name
+        siblings = [replace(entry, variant=variant) for variant in entry.published.variants if variants and is_plain]
+        for own in clinical_sets if entry.name == CLINICAL_MODEL else ():
+            siblings.append(replace(entry, clinical_set=own))
+            if own in entry.published.variants:
+                problems.append(f"[clinical_sets]: {own!r} is a variant of {entry.name}; give the set another name")
+        for each in [entry, *siblings]:
             if (twin := chosen.setdefault(each.name, each)).folder != each.folder:
                 problems.append(f"two entries are called {each.name!r}: {twin.folder} and {each.folder}; rename one")
     if problems:
@@ -100,14 +111,17 @@ def select_entries(names: Sequence[str], *, everything: bool = False, variants: 
     return list(chosen.values())
 
 
-def _load(name: str) -> Entry:
+def _load(name: str, clinical_sets: Collection[str]) -> Entry:
     base, colon, variant = name.rpartition(":")
     if not colon or Path(name).is_dir():
         base, variant = name, ""
     folder = _find(base)
     entry = Entry(folder, load_toml(folder / MANIFEST, Manifest), variant or None)
-    if variant and variant not in entry.published.variants:
-        known = ", ".join(entry.published.variants) or "none"
+    sets = clinical_sets if "clinical" in (*entry.published.needs, *entry.published.optional) else ()
+    if variant in sets and variant not in entry.published.variants:
+        entry = replace(entry, variant=None, clinical_set=variant)
+    elif variant and variant not in entry.published.variants:
+        known = ", ".join([*entry.published.variants, *sets]) or "none"
         raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}")
     if not re.fullmatch(ENTRY_NAME, folder.name):
         raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")

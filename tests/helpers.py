@@ -11,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.bundles.frozen import FrozenModel
+from harness.commands.evaluate import evaluate as evaluate_command
 from harness.commands.predict import Request
 from harness.commands.train import train as train_command
 from harness.execution.options import RunOptions
@@ -48,6 +49,10 @@ def request(benchmark, bundle="bundle", entry=None, **options):
     return Request(FrozenModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
 
 
+def evaluate(one, out, **options):
+    return evaluate_command([one], Path(out), **options)
+
+
 def heed_ctrl_c():
     """For `preexec_fn`: a test runner in the background hands down an ignored SIGINT."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -73,12 +78,13 @@ def write_entry(folder, code=MEAN_DIFFERENCE, manifest='needs = ["clinical"]'):
     return folder
 
 
-def write_benchmark(folder, rows, keys="", tables=""):
-    """`keys` are top-level lines; `tables` continue [label]."""
+def write_benchmark(folder, rows, keys="", tables="", repeats=1):
+    """`keys` are top-level lines; `tables` continue [label]. With `repeats=None`, the default holds."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     write_rows(folder / "cohort.csv", rows)
-    top = f'name = "test"\ntable = "cohort.csv"\npatient = "id"\n{dedent(keys)}\n'
+    keys = dedent(keys) + f"\nrepeats = {repeats}" * bool(repeats)
+    top = f'name = "test"\ntable = "cohort.csv"\npatient = "id"\n{keys}\n'
     (folder / "benchmark.toml").write_text(f'{top}[label]\ncolumn = "mvi"\n{dedent(tables)}\n', encoding="utf-8")
     return folder / "benchmark.toml"
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.splits import assign_folds, fold_problems
+from harness.cohort.splits import assign_folds, split_problems
 
 
 def cohort(lesions, **keys):
@@ -37,14 +37,14 @@ def test_the_seed_changes_the_folds():
 def test_external_patients_are_in_no_fold():
     made = cohort([(patient, patient % 2) for patient in range(30)], external_sites=["B"])
     assert set(assign_folds(made)) == {f"p{patient}" for patient in range(30) if patient % 3 != 1}
-    assert not list(fold_problems(made))
+    assert not list(split_problems(made))
 
 
 def test_a_mistyped_external_site_is_an_error():
-    (problem,) = fold_problems(cohort([(patient, patient % 2) for patient in range(30)], external_sites=["d"]))
+    (problem,) = split_problems(cohort([(patient, patient % 2) for patient in range(30)], external_sites=["d"]))
     assert "'d'" in problem and "a, b, c" in problem
 
 
 def test_lesions_do_not_count_as_patients():
-    (problem,) = fold_problems(cohort([(0, 1)] * 9 + [(patient, 0) for patient in range(1, 9)]))
+    (problem,) = split_problems(cohort([(0, 1)] * 9 + [(patient, 0) for patient in range(1, 9)]))
     assert "too few positive patients: 1" in problem

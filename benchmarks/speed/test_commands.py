@@ -1,11 +1,12 @@
 """Whole commands, on every core."""
 
 import subprocess
+import time
 
 import pytest
 
 from harness.files import read_json
-from tests.helpers import COMMAND, image_cohort, image_rows
+from tests.helpers import COMMAND, clinical_cohort, clinical_rows, image_cohort, image_rows
 
 RADIOMICS_ENTRIES = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf"]
 
@@ -19,6 +20,22 @@ def command(tmp_path, monkeypatch):
 def test_help(benchmark, command):
     benchmark.group = "--help"
     assert "run" in benchmark.pedantic(command, ("--help",), rounds=10).stdout
+
+
+@pytest.mark.parametrize("patients", [100, 1000])
+def test_a_folds_cost_beyond_its_fit(benchmark, command, tmp_path, patients):
+    """From the further time that 40 more folds take, so that the command's own start is left out."""
+    benchmark.group, cohort = "one more fold", clinical_cohort(tmp_path, clinical_rows(patients), keys="")
+
+    def seconds_beyond_fits(repeats, seed):
+        started, options = time.perf_counter(), ("--repeats", str(repeats), "--seed", str(seed), "--jobs", "1")
+        command("run", "clinical_logistic", "--benchmark", str(cohort), "--backend", "local", "--no-report", *options)
+        (row,) = read_json(tmp_path / "runs/test/results.json")["entries"]
+        return time.perf_counter() - started - row["train_seconds_per_fold"] * len(row["fold_aucs"])
+
+    beyond = benchmark.pedantic(lambda: -seconds_beyond_fits(1, 0) + seconds_beyond_fits(9, 1), rounds=1) / 40
+    print(f"\n{patients} patients: {beyond:.3f} s a fold")
+    assert len(read_json(tmp_path / "runs/test/results.json")["entries"][0]["fold_aucs"]) == 45
 
 
 @pytest.fixture(scope="module")

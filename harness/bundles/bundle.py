@@ -41,7 +41,7 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
     def is_own() -> bool:
         earlier = read_json(folder / CONFIG)
-        name = ":".join(filter(None, [earlier["entry"], earlier["variant"]]))
+        name = ":".join(filter(None, [earlier["entry"], earlier["variant"], earlier.get("clinical_set")]))
         return (name, earlier["training"]["benchmark"]) == (entry, benchmark)
 
     return Output(folder, FILES, is_own, inputs)

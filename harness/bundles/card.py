@@ -22,6 +22,8 @@ def model_card(config: Config) -> str:
         "Needs a mask": "yes" if inputs.needs_mask else "no",
         "Clinical columns": ", ".join(sorted(inputs.clinical)),
         "Feature columns": str(len(inputs.features) or ""),
+        "Size column": inputs.size,
+        "Threshold": config.threshold and f"{config.threshold.value:.3g}: {config.threshold.rule}",
         "Adapted": inputs.adaptation,
     }
     parts = [
@@ -50,7 +52,9 @@ def _results(config: Config) -> str:
         return "None: no run of this entry on this cohort was at hand."
     cells = [str(found), f"{found.sensitivity:.2f}", f"{found.specificity:.2f}"]
     return (
-        f"From {found.folds} patient folds of the {'synthetic ' * config.training.synthetic}training cohort. "
-        "These weights were then fitted on all of it.\n\n"
+        f"From {found.folds} patient folds of the {'synthetic ' * config.training.synthetic}training cohort"
+        f"{f', repeated {found.repeats} times' * (found.repeats > 1)}. "
+        + "Each fold's threshold was chosen on the other folds. " * bool(config.threshold)
+        + "These weights were then fitted on all of it.\n\n"
         + table(["AUC (95% CI)", "Sensitivity", "Specificity"], [cells])
     )

@@ -38,6 +38,8 @@ class ModelInputs(Strict):
     """By column, the share of training patients whose category was too rare to be kept."""
     features: list[str]
     """Precomputed columns."""
+    size: str | None = None
+    """The column of sizes."""
     empty: list[str] = Field(default_factory=list)
     """The columns in which no training patient had a value."""
     constant: list[str] = []
@@ -63,7 +65,7 @@ class ModelInputs(Strict):
     @property
     def columns(self) -> list[str]:
         """Stored fingerprints of rows depend on this order."""
-        return [*self.numbers, *self.categories, *self.features]
+        return list(dict.fromkeys([*self.numbers, *self.categories, *self.features, *filter(None, [self.size])]))
 
     @property
     def clinical(self) -> dict[str, list[str] | None]:
@@ -98,14 +100,23 @@ class Fingerprints(Strict):
 
 class CrossValidation(Auc):
     folds: int
+    repeats: int = 1
     sensitivity: float
     specificity: float
+
+
+class Threshold(Strict):
+    """A probability at or above it counts as positive."""
+
+    value: float = Field(ge=0, le=1)
+    rule: str
 
 
 class Config(Strict):
     format: Literal[1]
     entry: Name
     variant: Name | None
+    clinical_set: Name | None = None
     title: str
     weights_version: int | None
     entry_code: str
@@ -115,6 +126,7 @@ class Config(Strict):
     inputs: ModelInputs
     training: Training
     cross_validation: CrossValidation | None
+    threshold: Threshold | None = None
     holds_patient_rows: bool
     versions: dict[str, str]
     checksums: dict[str, str]
@@ -123,4 +135,4 @@ class Config(Strict):
 
     @property
     def name(self) -> str:
-        return self.entry + (f":{self.variant}" if self.variant else "")
+        return ":".join(filter(None, [self.entry, self.variant, self.clinical_set]))

@@ -7,7 +7,7 @@ from typing import Self
 
 from harness.bundles.bundle import CONFIG, Bundle, load_bundle
 from harness.bundles.config import Config
-from harness.cohort.benchmark import Benchmark
+from harness.cohort.benchmark import Benchmark, as_toml
 from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
 from harness.console import count, some_of
@@ -76,8 +76,9 @@ class FrozenModel:
         if problems := list(self._benchmark_problems(benchmark, allow_synthetic)):
             raise InputError(problems)
         inputs = self.config.inputs
-        columns = {"clinical": list(inputs.clinical), "categories": list(inputs.categories)}
-        return benchmark.model_copy(update=columns if inputs.features else columns | {"features": []})
+        columns = {"clinical": list(inputs.clinical), "categories": list(inputs.categories), "clinical_sets": {}}
+        features = benchmark.features if inputs.features else []
+        return benchmark.model_copy(update={**columns, "features": features, "size": inputs.size})
 
     def narrowed(self, benchmark: Benchmark) -> Benchmark:
         """Without the files the model does not use, whose absence should cost no patient a prediction."""
@@ -141,7 +142,9 @@ class FrozenModel:
             )
         if inputs.needs_mask and not benchmark.has_masks:
             yield f"{name} needs a mask of each lesion"
-        listed = set(map(plain, benchmark.clinical))
+        if inputs.size and plain(inputs.size) != plain(benchmark.size or ""):
+            yield f"{name} needs `size = {as_toml(inputs.size)}` in the benchmark file, in the unit of its training"
+        listed = set(map(plain, benchmark.clinical_columns))
         if absent := [column for column in inputs.clinical if plain(column) not in listed]:
             yield f"{name} needs these in the benchmark's `clinical`: {', '.join(absent)}"
         if inputs.features and not benchmark.features:

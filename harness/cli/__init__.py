@@ -16,9 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-COMPARING = (benchmark.run, benchmark.list_, cohort.init, cohort.check, benchmark.features, benchmark.cache)
+COMPARING = (benchmark.run, benchmark.compare, benchmark.list_, cohort.init, cohort.check, benchmark.features)
 WEIGHTS = (weights.train, weights.predict, weights.evaluate, weights.push, weights.pull)
-for command in (*COMPARING, authoring.new, authoring.verify, *WEIGHTS, containers.build, containers.doctor):
+UPKEEP = (benchmark.cache, containers.build, containers.doctor)
+for command in (*COMPARING, authoring.new, authoring.verify, *WEIGHTS, *UPKEEP):
     app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(study.app, name="study")
 

@@ -16,10 +16,16 @@ def run(
     entries: Annotated[list[str] | None, Argument(metavar="[ENTRY]...", help="Name, folder or NAME:VARIANT.")] = None,
     all: Annotated[bool, Option("--all", help="The built-in entries and those under ./zoo.")] = False,
     variants: Annotated[bool, Option("--variants", help="Also each entry's variants.")] = False,
-    benchmark: options.Benchmark = "phantom",
+    benchmark: Annotated[
+        str, Option(metavar="FILE|FOLDER|NAME", help="A benchmark file, a folder of them, or phantom or phantom-null.")
+    ] = "phantom",
     data: options.Data = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/<benchmark>, and ./leaderboard.md.")] = None,
     budget: options.Budget = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="How often the folds are dealt. Default: 5, and 1 for networks.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="For folds and methods. Default: the benchmark's.")] = None,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
     time_limit: options.TimeLimit = None,
@@ -28,22 +34,38 @@ def run(
     partition: Annotated[str | None, Option(metavar="NAME", help="The Slurm partition.")] = None,
     gpus: Annotated[int, Option(min=0, metavar="N", help="GPUs for each Slurm job that trains a network.")] = 0,
     cpus: Annotated[int, Option(min=1, metavar="N", help="Cores for each Slurm job.")] = 1,
-    report: Annotated[
-        bool | None, Option("--report/--no-report", help="Draw report.html. Default: yes, unless MVI_ZOO_REPORT=0.")
-    ] = None,
+    report: options.Report = None,
 ) -> None:
     """Cross-validate entries and write the leaderboard."""
-    from harness.commands.run import run_benchmark
+    from harness.commands.run import run_benchmarks
     from harness.console import say
     from harness.report.terminal import show
 
-    outcome = run_benchmark(**context.params)  # The Python API has the same options.
-    show(outcome.results)
-    say(f"Results, weights and logs are in {outcome.folder}")
-    if outcome.report:
-        say(f"The report is {outcome.report}")
-    if outcome.failed:
+    outcomes = run_benchmarks(**context.params)  # The Python API has the same options.
+    for outcome in outcomes:
+        show(outcome.results, legend=outcome is outcomes[-1])
+        say(f"Results, weights and logs are in {outcome.folder}")
+        if outcome.report:
+            say(f"The report is {outcome.report}")
+    if len(outcomes) > 1:
+        say(f"To rank the entries over all these cohorts, give {outcomes[0].folder.parent} to `mvi-zoo compare`.")
+    if any(outcome.failed for outcome in outcomes):
         raise Exit(1)
+
+
+def compare(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="A run's folder, its results.json, or a folder of such runs.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the comparison.")],
+) -> None:
+    """Rank entries over several cohorts. Needs only each run's results.json."""
+    from harness.commands.compare import compare
+    from harness.console import say
+    from harness.report.terminal import show_comparison
+
+    show_comparison(compare(runs, out))
+    say(f"The comparison is in {out}")
 
 
 def list_() -> None:

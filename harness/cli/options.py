@@ -19,6 +19,9 @@ Backend = Annotated[
 ]
 Memory = Annotated[float | None, Option(min=0.01, metavar="GB", help="Memory for each container or Slurm job.")]
 Run = Annotated[Path | None, Option(metavar="DIR", help="The run's folder, if it is not runs/<benchmark>.")]
+Report = Annotated[
+    bool | None, Option("--report/--no-report", help="Draw report.html. Default: yes, unless MVI_ZOO_REPORT=0.")
+]
 TimeLimit = Annotated[float | None, Option(min=0.001, metavar="MINUTES", help="For one job. Default: the entry's own.")]
 
 

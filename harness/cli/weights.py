@@ -8,7 +8,8 @@ from typer import Argument, Option
 from harness.cli import options
 from harness.execution.options import RunOptions
 
-Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV].")]
+BUNDLE = "A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV]."
+Bundle = Annotated[str, Argument(metavar="BUNDLE", help=BUNDLE)]
 EntryFolder = Annotated[Path | None, Option(metavar="DIR", help="The entry's code, if it is not in a zoo.")]
 AllowSynthetic = Annotated[bool, Option("--allow-synthetic", help="Let synthetic weights score real patients.")]
 Accept = Annotated[
@@ -24,6 +25,9 @@ def train(
     data: options.Data = None,
     budget: options.Budget = None,
     run: options.Run = None,
+    threshold: Annotated[
+        float | None, Option(min=0, max=1, metavar="P", help="Default: chosen by cross-validation, as in a run.")
+    ] = None,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
     time_limit: options.TimeLimit = None,
@@ -32,9 +36,11 @@ def train(
     from harness.commands.train import train
 
     where = RunOptions(backend, jobs, time_limit=time_limit)
-    config = train(entry, options.opened(benchmark, data), out, where, budget, run).config
+    config = train(entry, options.opened(benchmark, data), out, where, budget, run, threshold).config
     kind = "synthetic patients" if config.training.synthetic else "patients"
     print(f"{out}: {config.name}, trained on {config.training.patients} {kind}")
+    if config.threshold:
+        print(f"Threshold: {config.threshold.value:.3g} ({config.threshold.rule})")
 
 
 def predict(
@@ -59,6 +65,8 @@ def predict(
     model, file = FrozenModel.open(bundle, entry), options.opened(benchmark, data)
     cohort = predict(Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()), out, explain)
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
+    if threshold := model.config.threshold:
+        print(f"The class is 1 from a probability of {threshold.value:.3g} ({threshold.rule})")
     if explain:
         print(f"{explain}: explanations; they are patient data, so keep them private")
     for reason, number in cohort.exclusions.items():
@@ -68,7 +76,7 @@ def predict(
 
 
 def evaluate(
-    bundle: Bundle,
+    bundles: Annotated[list[str], Argument(metavar="BUNDLE...", help=f"{BUNDLE} Several are compared.")],
     benchmark: options.Benchmark,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     data: options.Data = None,
@@ -80,15 +88,18 @@ def evaluate(
     ] = False,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
+    report: options.Report = None,
 ) -> None:
     """Validate trained weights on an external cohort."""
     from harness.bundles.frozen import FrozenModel
-    from harness.commands.predict import Request, evaluate
+    from harness.commands.evaluate import evaluate
+    from harness.commands.predict import Request
     from harness.report.terminal import show_evaluation
 
-    model, file = FrozenModel.open(bundle, entry), options.opened(benchmark, data)
-    request = Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ())
-    show_evaluation(evaluate(request, out, allow_equal_rows=allow_equal_rows))
+    models, file = [FrozenModel.open(bundle, entry) for bundle in bundles], options.opened(benchmark, data)
+    requests = [Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()) for model in models]
+    show_evaluation(evaluate(requests, out, allow_equal_rows=allow_equal_rows, report=report))
+    print(f"The results are in {out}")
 
 
 def push(

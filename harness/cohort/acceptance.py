@@ -41,7 +41,8 @@ def with_remedy(doubt: Doubt) -> str:
 
 def declared_preoperative(cohort: Cohort) -> list[str]:
     """The items of `accept` that are titles of columns. The others may hold an id, and are never published."""
-    titles = {plain(title) for title in (*cohort.lesions[0].clinical, *cohort.lesions[0].features)}
+    first = cohort.lesions[0]
+    titles = {plain(title) for title in (*first.clinical, *first.features, *first.compared)}
     return [item for item in cohort.benchmark.accept if plain(item) in titles]
 
 

@@ -1,13 +1,15 @@
 """The schema of a benchmark file."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomlkit
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag, field_validator, model_validator
 
+from harness.cohort.rows import plain
 from harness.config import ImageName, Strict
-from harness.contract.manifest import Budget
+from harness.contract.manifest import ENTRY_NAME, Budget
 
 
 def is_count(text: str) -> bool:
@@ -29,7 +31,11 @@ Missing = Annotated[
     Annotated[Texts, Tag("list")] | Annotated[dict[str, Texts], Tag("table")],
     Discriminator(lambda value: "table" if isinstance(value, dict) else "list"),
 ]
+WeightedSum = Annotated[
+    dict[str, FiniteFloat], BeforeValidator(lambda own: {own: 1} if isinstance(own, str) else own), Field(min_length=1)
+]
 EVERY_COLUMN = "*"
+USUAL_REPEATS, MOST_REPEATS, MOST_SEED = 5, 100, 2**31 - 1
 
 
 class Label(Strict):
@@ -94,19 +100,25 @@ class Benchmark(Strict):
     clinical: Texts = []
     categories: Texts = []
     features: Texts = []
+    size: str | None = None
+    probabilities: Texts = []
     accept: Texts = []
     missing: Missing = []
     exclude_patients: Texts = []
     outcome: str = "MVI"
     folds: int = Field(5, ge=2, le=100)
     fold_column: str | None = None
-    seed: int = Field(0, ge=0, lt=2**31)
+    repeats: int | None = Field(None, ge=1, le=MOST_REPEATS)
+    seed: int = Field(0, ge=0, le=MOST_SEED)
+    target_sensitivity: float | None = Field(None, gt=0, le=1)
     budget: Budget = "paper"
     external_sites: Texts = []
     synthetic: bool = False
     true_risk: str | None = None
     label: Label | None = None
     images: dict[ImageName, ImageColumns] = {}
+    scores: dict[str, WeightedSum] = {}
+    clinical_sets: dict[str, Annotated[Texts, Field(min_length=1)]] = {}
 
     @field_validator("name")
     @classmethod
@@ -131,7 +143,14 @@ class Benchmark(Strict):
             problems.append("`external_sites` needs a `site` column")
         if self.true_risk and not self.synthetic:
             problems.append("`true_risk` is for synthetic cohorts only")
-        problems += [f"`categories`: {c!r} is not in `clinical`" for c in self.categories if c not in self.clinical]
+        unlisted = (name for name in self.categories if name not in self.clinical_columns)
+        problems += [f"`categories`: {name!r} is not in `clinical`" for name in unlisted]
+        problems += [f"`probabilities`: {n!r} is not in [scores]" for n in self.probabilities if n not in self.scores]
+        problems += [
+            f"{name!r} names a row of the leaderboard: use up to 60 letters, digits, spaces and . _ -"
+            for name in (*self.scores, *self.clinical_sets)
+            if len(name) > 60 or not re.fullmatch(ENTRY_NAME, name)
+        ]
         problems += [
             f"images.{name}: `segment` is for an image's own `mask`; that of the shared mask goes above [label]"
             for name in sharing
@@ -140,6 +159,24 @@ class Benchmark(Strict):
         if problems:
             raise ValueError("; ".join(problems))
         return self
+
+    def repeats_of(self, *, costly: bool = False) -> int:
+        """How often the patients are dealt into folds. A `costly` entry repeats only where that is asked for."""
+        return 1 if self.fold_column else self.repeats or (1 if costly else USUAL_REPEATS)
+
+    @property
+    def clinical_columns(self) -> list[str]:
+        """Those of `clinical`, and those that only a clinical set has."""
+        others = {plain(name): name for names in self.clinical_sets.values() for name in names}
+        return [*self.clinical, *(name for key, name in others.items() if key not in map(plain, self.clinical))]
+
+    def clinical_of(self, clinical_set: str | None) -> list[str]:
+        wanted = set(map(plain, self.clinical_sets[clinical_set] if clinical_set else self.clinical))
+        return sorted({name for name in self.clinical_columns if plain(name) in wanted})
+
+    @property
+    def score_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for weights in self.scores.values() for column in weights))
 
     @property
     def missing_codes(self) -> dict[str, list[str]]:

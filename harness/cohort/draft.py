@@ -46,6 +46,8 @@ class Draft:
                 self._leave_out(title, "several columns have this title" if times > 1 else "it is empty")
         self.files = [title for title in self.free if self._holds_files(title)]
         self.free = [title for title in self.free if title not in self.files]
+        self.ratings = [title for title in self.free if titles.is_rating(title) and self._share(title, _is_rated) > 0.5]
+        self.free = [title for title in self.free if title not in self.ratings]
         self.lesion = self._take(self.free, titles.LESION)
         named_id = self._take(self.free, titles.PATIENT, prefer=titles.PERSON)
         self.patient = named_id or self._take(self.free, titles.ANY_ID)
@@ -57,6 +59,9 @@ class Draft:
                 self._leave_out(title, why)
         measured = [title for title in self.free if self._share(title, numbers.readings) > 0.5]
         named = [title for title in measured if titles.suggests(title, titles.FEATURE)]
+        sizes = (title for title in measured if title not in named and titles.suggests(title, titles.SIZE))
+        self.size = None if self.files else next(sizes, None)
+        measured = [title for title in measured if title != self.size]
         self.features = measured if len(measured) - len(named) > MAX_CLINICAL_NUMBERS else named
         self.clinical = [title for title in self.free if title not in self.features]
 
@@ -71,6 +76,8 @@ class Draft:
         file["patient"] = self._required(self.patient, "patient", "the patient ids")
         _add(file, "lesion", self.lesion, "for several rows a patient")
         _add(file, "site", self.site, "the hospital or scanner; folds are balanced by it")
+        if not self.files:
+            _add(file, "size", self.size, "the tumour's diameter or volume, for the row tumour_size")
         images = self._images(file)
         file.add(nl()).add(comment("Only these columns reach a method. Keep those that are known before surgery."))
         file["clinical"] = _list(self.clinical)
@@ -84,6 +91,8 @@ class Draft:
         file["label"] = self._label()
         if images:
             file["images"] = images
+        if self.ratings:
+            file["scores"] = self._scores()
         return file.as_string()
 
     def _filled(self, column: int) -> list[str]:
@@ -187,6 +196,14 @@ class Draft:
             table[name] = tomlkit.inline_table().add("image", title).add("mask", own[name]) if name in own else title
         return table
 
+    def _scores(self) -> items.Table:
+        table = tomlkit.table()
+        table.comment("readers' ratings, which become rows of the leaderboard; higher must mean positive")
+        for number, title in enumerate(self.ratings, 1):
+            name = titles.words(title).replace(" ", "_")[:50]
+            table[f"{name}_{number}" if name in table else name] = title
+        return table
+
     def _feature_patterns(self) -> list[str]:
         """A glob for each prefix, unless it would take other columns along."""
         groups: dict[str, list[str]] = {}
@@ -202,6 +219,10 @@ class Draft:
 
 def _is_number(cell: str) -> bool:
     return bool(numbers.readings(units.split(cell)[0]))
+
+
+def _is_rated(cell: str) -> bool:
+    return _is_number(cell) or canonical(cell) in POSITIVE | NEGATIVE
 
 
 def _subject(title: str) -> set[str]:

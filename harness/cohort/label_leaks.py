@@ -83,7 +83,7 @@ def timing_doubts(columns: Iterable[Column]) -> Iterator[Doubt]:
             under = f" under {group!r}" if group else ""
             what = f"{column.table.path}: the column {column.name!r}{under} looks postoperative ({found.why})"
             why = ", and would give the label away;" if found.certain else "; if it is not known before surgery,"
-            message = f"{what}{why} take it out of `clinical` or `features`"
+            message = f"{what}{why} take it out of the benchmark file"
             yield Doubt(POSTOPERATIVE if found.certain else MAYBE_POSTOPERATIVE, message, column=column.name)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from harness.cohort import identity
+from harness.cohort import comparators, identity, titles
 from harness.cohort.benchmark import Benchmark, Choice, Label, is_count
 from harness.cohort.categories import canonical, usual_spellings
 from harness.cohort.cells import Cells
@@ -15,7 +15,7 @@ from harness.cohort.label_leaks import timing_doubts
 from harness.cohort.missing_codes import missing_code_doubts
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
-from harness.cohort.roles import Roles, role_columns
+from harness.cohort.roles import Roles, named_columns
 from harness.cohort.rows import Row, plain
 from harness.cohort.table import Table, read_table
 from harness.config import did_you_mean
@@ -45,9 +45,9 @@ def load_cohort(
     """
     if labelled and benchmark.label is None:
         raise InputError("the benchmark file needs a [label] table with the label's `column`")
-    roles = role_columns(benchmark, labelled)
-    table = read_table(benchmark.table_path(folder), [*roles, *benchmark.clinical], benchmark.sheet, benchmark.encoding)
-    reader = _Reader(benchmark, table, Roles(benchmark, table, roles))
+    named = named_columns(benchmark, labelled)
+    table = read_table(benchmark.table_path(folder), named, benchmark.sheet, benchmark.encoding)
+    reader = _Reader(benchmark, table, Roles(benchmark, table, labelled))
     named_out = reader.leave_out(benchmark.exclude_patients)
     labels = reader.labels(benchmark.label) if labelled and benchmark.label else {}
     excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, "listed under exclude_patients")
@@ -151,20 +151,25 @@ class _Reader:
     def cohort(
         self, excluded: dict[str, str], labels: dict[int, int | str], as_trained: AsTrained, units: Mapping[str, str]
     ) -> Cohort:
-        benchmark = self.benchmark
+        benchmark, listed = self.benchmark, self.benchmark.clinical_columns
         rows = [row for row in self.table.rows if (patient := self.patient(row)) and patient not in excluded]
         columns = {own: Column(self.table, rows, i, own, self.roles.missing(own)) for own, i in self.columns.items()}
-        measured = [name for name in benchmark.clinical if name not in benchmark.categories]
-        cells = Cells([columns[name] for name in (*measured, *self.roles.features)], self.roles.general_codes, units)
-        cells.doubts += timing_doubts(columns[name] for name in (*benchmark.clinical, *self.roles.features))
+        measured = [name for name in listed if name not in benchmark.categories]
+        sizes, parts = [benchmark.size] if benchmark.size else [], benchmark.score_columns if labels else []
+        in_numbers = [columns[name] for name in (*measured, *self.roles.features, *sizes, *parts)]
+        cells = Cells(in_numbers, self.roles.general_codes, units)
+        signs = [name for name in parts if not titles.is_rating(name)]  # "MVI, reader 1" is no pathology finding.
+        timed = dict.fromkeys((*listed, *self.roles.features, *sizes, *signs))
+        cells.doubts += timing_doubts(columns[name] for name in timed)
 
+        @cache
         def numbers(name: str) -> list[float]:
             values = cells.numbers(columns[name], as_trained=name in as_trained)
-            cells.doubts += missing_code_doubts(columns[name], values, is_feature=name not in benchmark.clinical)
+            cells.doubts += missing_code_doubts(columns[name], values, is_feature=name not in (*listed, *sizes, *parts))
             return values
 
         clinical: dict[str, Sequence[float | str | None]] = {}
-        for name in sorted(benchmark.clinical):
+        for name in sorted(listed):
             known = as_trained.get(name)
             is_number = known is None if name in as_trained else name in measured and columns[name].holds_numbers()
             clinical[name] = numbers(name) if is_number else cells.categories(columns[name], known)
@@ -172,6 +177,9 @@ class _Reader:
         for name, values in (*clinical.items(), *features.items()):
             if (name not in as_trained or len(rows) >= TICKS_SHOW_FROM) and name not in benchmark.categories:
                 cells.doubt_ticks(columns[name], values)
+        compared = {name: comparators.as_ones_and_zeros(columns[name]) or numbers(name) for name in parts}
+        compared |= {name: numbers(name) for name in sizes}
+        self.problems += comparators.problems(benchmark, columns, compared, with_scores=bool(parts))
         risks = cells.numbers(columns[benchmark.true_risk]) if benchmark.true_risk in columns else None
         self.problems += cells.problems
         lesions = []
@@ -190,10 +198,11 @@ class _Reader:
                 features={name: values[index] for name, values in features.items()},
                 pinned_fold=canonical(self.filled(row, benchmark.fold_column)) or None,
                 true_risk=risks[index] if risks else None,
+                compared={name: values[index] for name, values in compared.items()},
             )
             lesions.append(lesion)
         lesions.sort(key=lambda lesion: (plain(lesion.patient), lesion.name))
-        spellings = {own: usual_spellings(columns[own].cells) for own in (benchmark.site, *benchmark.clinical) if own}
+        spellings = {own: usual_spellings(columns[own].cells) for own in (benchmark.site, *listed) if own}
         exclusions = dict(sorted(Counter(excluded.values()).items()))
         return Cohort(benchmark, self.table.path, lesions, exclusions, spellings, cells.doubts, cells.units)
 

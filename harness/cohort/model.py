@@ -48,9 +48,13 @@ class Lesion:
     features: Mapping[str, float]
     pinned_fold: str | None = None
     true_risk: float | None = None
+    compared: Mapping[str, float] = field(default_factory=dict)
+    """By column, the size and the parts of the scores: what clinicians compare the entries with."""
 
     def value(self, column: str) -> float | str | None:
-        return self.clinical[column] if column in self.clinical else self.features[column]
+        if column in self.features:
+            return self.features[column]
+        return self.clinical[column] if column in self.clinical else self.compared[column]
 
     def lacks(self, column: str) -> bool:
         value = self.value(column)

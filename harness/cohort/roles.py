@@ -2,7 +2,6 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
 
 from harness.cohort import numbers
 from harness.cohort.benchmark import EVERY_COLUMN, Benchmark
@@ -16,33 +15,45 @@ DIAGNOSTICS = re.compile("diagnostics_|general_info_")
 """PyRadiomics' notes on its own work: versions, settings and counts of voxels."""
 
 
-def role_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
+def named_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
     """The ids first."""
     named = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns, *benchmark.choice_columns]
     if labelled and benchmark.label:
         named += [benchmark.label.column, benchmark.fold_column, benchmark.true_risk]
+    named += [column for own in value_columns(benchmark, labelled).values() for column in own]
     return [column for column in named if column]
+
+
+def value_columns(benchmark: Benchmark, labelled: bool) -> dict[str, list[str]]:
+    """By their key, the columns that are named for their values. Scores serve only where there are labels."""
+    return {
+        "`clinical`": benchmark.clinical_columns,
+        "`size`": [benchmark.size] if benchmark.size else [],
+        "[scores]": benchmark.score_columns if labelled else [],
+    }
 
 
 class Roles:
     """Raises InputError for every name that fits no column."""
 
-    def __init__(self, benchmark: Benchmark, table: Table, roles: Sequence[str]) -> None:
+    def __init__(self, benchmark: Benchmark, table: Table, labelled: bool) -> None:
         self._benchmark, self._table = benchmark, table
         self._plain_titles = {title: plain(title) for title in table.header if title}
         self.general_codes = benchmark.missing_codes.get(EVERY_COLUMN, [])
         self._problems: list[str] = []
         self.positions: dict[str, int] = {}
-        for name in (*roles, *benchmark.clinical):
+        values = value_columns(benchmark, labelled)
+        for name in (named := named_columns(benchmark, labelled)):
             self._find(name)
         label = benchmark.label.column if benchmark.label else None
         secret = {plain(c) for c in (benchmark.patient, label, benchmark.true_risk, *benchmark.file_columns) if c}
         self._problems += [
-            f"`clinical` lists {name!r}, but no method may see an id, a file name or the label"
-            for name in benchmark.clinical
+            f"{key} lists {name!r}, but no method may see an id, a file name or the label"
+            for key, names in values.items()
+            for name in names
             if plain(name) in secret
         ]
-        self.features = self._match_features(secret | set(map(plain, (*roles, *benchmark.clinical))))
+        self.features = self._match_features(secret | set(map(plain, (*named, *benchmark.score_columns))))
         self._missing = self._match_missing()
         if self._problems:
             raise InputError(self._problems)

@@ -23,15 +23,16 @@ class Split:
     test: frozenset[str]
 
 
-def benchmark_splits(cohort: Cohort) -> list[Split]:
-    """The folds and, where there are external sites, one more split that trains on all the folds."""
-    folds, external = fold_splits(assign_folds(cohort)), external_patients(cohort)
+def benchmark_splits(cohort: Cohort, repeats: int = 1) -> list[Split]:
+    """The folds of each repeat and, where there are external sites, one more split that trains on all the folds."""
+    folds = [split for repeat in range(repeats) for split in fold_splits(assign_folds(cohort, repeat), repeat)]
+    external = external_patients(cohort)
     return [*folds, external_split(development_patients(cohort), external)] if external else folds
 
 
-def fold_splits(fold_of: Mapping[str, int]) -> list[Split]:
+def fold_splits(fold_of: Mapping[str, int], repeat: int = 0) -> list[Split]:
     tests = {k: frozenset(p for p in fold_of if fold_of[p] == k) for k in sorted(set(fold_of.values()))}
-    return [Split(f"fold-{k}", "fold", 0, frozenset(fold_of) - test, test) for k, test in tests.items()]
+    return [Split(f"fold-{k}", "fold", repeat, frozenset(fold_of) - test, test) for k, test in tests.items()]
 
 
 def external_split(train: Iterable[str], test: Iterable[str]) -> Split:
@@ -54,7 +55,7 @@ def development_patients(cohort: Cohort) -> list[str]:
     return [patient for patient in cohort.patients if patient not in external]
 
 
-def assign_folds(cohort: Cohort) -> dict[str, int]:
+def assign_folds(cohort: Cohort, repeat: int = 0) -> dict[str, int]:
     """Each development patient's fold, from 0."""
     benchmark = cohort.benchmark
     first = {patient: cohort.patients[patient][0] for patient in development_patients(cohort)}
@@ -63,17 +64,22 @@ def assign_folds(cohort: Cohort) -> dict[str, int]:
         names = sorted(set(pinned.values()), key=lambda name: (len(name), name))
         return {patient: names.index(name) for patient, name in pinned.items()}
     # Dealing a sorted deck balances the labels exactly, and the sites within each label.
-    deck = sorted(first, key=lambda p: (cohort.labels[p], first[p].site, digest(benchmark.seed, plain(p))))
+    seed = [benchmark.seed, repeat] if repeat else benchmark.seed  # Stored runs know the first repeat by its folds.
+    deck = sorted(first, key=lambda p: (cohort.labels[p], first[p].site, digest(seed, plain(p))))
     dealt = {patient: position % benchmark.folds for position, patient in enumerate(deck)}
     return {patient: dealt[patient] for patient in first}
+
+
+def split_problems(cohort: Cohort) -> Iterator[str]:
+    yield from site_problems(cohort)
+    if external := external_patients(cohort):
+        yield from class_problems(cohort, external, 1, "an AUC at the external sites needs")
+    yield from fold_problems(cohort)
 
 
 def fold_problems(cohort: Cohort) -> Iterator[str]:
     """Every fold needs both classes to score, and enough of each left over to train on."""
     benchmark = cohort.benchmark
-    yield from site_problems(cohort)
-    if external := external_patients(cohort):
-        yield from class_problems(cohort, external, 1, "an AUC at the external sites needs")
     if benchmark.fold_column:
         yield from _pinned_fold_problems(cohort)
     else:

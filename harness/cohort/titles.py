@@ -32,6 +32,9 @@ IDENTIFIER = (
     r"|\b(record|hospital|admission|patient|case|chart|study|subject|serial|specimen|pathology) (no|nr|number)\b"
     rf"|姓名|{_NUMBER_IN_CHINESE}|日期|电话|地址|身份证"
 )
+SIZE = r"^(?!.*(vein|arter|duct|spleen|splen|node|liver|pixel|voxel)).*(diameter|\bsize\b|tumou?rsize|直径|大小)"
+_READER = r"\b(reader|radiologist|rater|observer|expert|resident)s?\d*\b|医[师生]|阅片者?"
+_VERDICT = r"\b(mvi|score|call|verdict|confidence|likelihood|opinion)\b|predict|suspici|probab|assess|评分|判断"
 _SURGERY = r"(op|operation|surg\w*|resection|hepatectomy|transplant\w*)"
 _AFTER_SURGERY = (
     rf"\b(post|after|since|intra) ?{_SURGERY}\b|\b(post|intra|pos|po) ?op(er|$)|postop|\bpod ?\d|\bnach op"
@@ -81,6 +84,13 @@ def words(title: str) -> str:
 
 def suggests(title: str, pattern: str) -> bool:
     return bool(re.search(pattern, words(title)))
+
+
+def is_rating(title: str) -> bool:
+    """A reader's verdict on the outcome, unlike a sign or a measurement by a reader, such as `reader1_capsule`."""
+    rest = re.sub(rf"{_READER}|\b(\d+|[a-d]|senior|junior)\b", "", words(title)).strip()
+    by_a_reader = suggests(title, _READER) and (not rest or suggests(title, _VERDICT))
+    return by_a_reader or suggests(title, r"\b(rating|likert)\b")
 
 
 def postoperative(title: str, group: str = "") -> Timing | None:

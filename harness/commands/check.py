@@ -69,8 +69,9 @@ def _summary(cohort: Cohort) -> Iterator[str]:
     yield f"{cohort.benchmark.name}: {patients}{positive}; {lesions}."
     for reason, number in cohort.exclusions.items():
         yield f"  left out: {count(number, 'patient')} ({reason})"
-    for name in cohort.benchmark.clinical if cohort.lesions else ():
-        values = [lesion.clinical[name] for lesion in cohort.lesions]
+    first = cohort.lesions[:1]
+    for name in dict.fromkeys(name for own in first for name in (*cohort.benchmark.clinical_columns, *own.compared)):
+        values = [lesion.value(name) for lesion in cohort.lesions]
         numbers = [value for value in values if isinstance(value, float) and value == value]
         texts = [value for value in values if isinstance(value, str)]
         kinds = sorted(set(texts))

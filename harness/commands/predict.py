@@ -1,7 +1,7 @@
-"""The `predict` and `evaluate` commands: a frozen model on new patients."""
+"""The `predict` command: a frozen model on new patients."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,27 +15,21 @@ from harness.console import count, say, some_of
 from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.files import csv_text, json_text, read_json
+from harness.files import csv_text
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.doubts.training_ranges import OTHER_UNITS
 from harness.pipeline.entry_run import EntryRun, answers
 from harness.pipeline.intake import Purpose, take_in
-from harness.pipeline.overlap import refuse_training_cases
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import Recipe
-from harness.pipeline.records import heading
 from harness.pipeline.staging import Staged
-from harness.report.markdown import evaluation_section
-from harness.results.compute import external_results
 from harness.results.output import Output
 from harness.results.predictions import Scores
-from harness.results.schema import Evaluated, Evaluation
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
 NO_VALUE = "empty, or a category that the model never met"
 FOLLOW_THE_MODEL = ("site", "maybe postoperative")
-HEADER = re.compile("patient,probability(,note)?")
-RESULTS, PREDICTIONS, PAGE = "results.json", "predictions.csv", "evaluation.md"
+HEADER = re.compile("patient,probability(,class)?(,note)?")
 
 
 @dataclass(frozen=True)
@@ -94,53 +88,20 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
     for patient in set().union(*gaps.values()):
         notes[patient].append(f"{NO_VALUE}: {some_of([column for column, who in gaps.items() if patient in who])}")
     if gaps:
-        say(f"Note: {_describe(gaps)}.", "yellow")
-    columns = ["patient", "probability", "note"][: 2 + any(notes.values())]
-    rows = ((who, p, "; ".join(notes[who]))[: len(columns)] for who, _, _, p in Scores.of(run.predictions()).rows())
-    output.write({out.name: csv_text(columns, rows)})
+        say(f"Note: {describe_gaps(gaps)}.", "yellow")
+    scores, threshold = Scores.of(run.predictions()), request.model.config.threshold
+    columns: dict[str, Iterable[object]] = {"patient": scores.patients, "probability": scores.probabilities[0].tolist()}
+    if threshold:
+        columns["class"] = (scores.probabilities[0] >= threshold.value).astype(int).tolist()
+    if any(notes.values()):
+        columns["note"] = ("; ".join(notes[patient]) for patient in scores.patients)
+    output.write({out.name: csv_text(list(columns), zip(*columns.values(), strict=True))})
     if explanations:
         marks = [SYNTHETIC_NOTE] * request.model.config.training.synthetic
         explain.write(explanations, run, marks + ["synthetic data"] * cohort.benchmark.synthetic)
     return cohort
 
 
-def evaluate(request: Request, out: Path, *, allow_equal_rows: bool = False) -> Evaluation:
-    config, spec = request.model.config, request.file.spec
-
-    def is_own() -> bool:
-        """Of the same entry and weights on the same benchmark."""
-        earlier = Evaluation(**read_json(out / RESULTS))
-        subject = earlier.entries[0].name, earlier.entries[0].weights_sha256, earlier.benchmark
-        return subject == (config.name, config.checksums[WEIGHTS], spec.name)
-
-    output = Output(out, (RESULTS, PREDICTIONS, PAGE), is_own, request.inputs)
-    staged = request.stage("evaluate")
-    notes = [*request.standing_notes(), *refuse_training_cases(staged, config, allow_equal_rows)]
-    if config.training.outcome != spec.outcome:
-        notes.append(f"the model was trained for another outcome: {config.training.outcome}")
-    if gaps := request.model.gaps(staged.cohort):
-        notes.append(_describe(gaps))
-    run = request.score(staged)
-    scores = Scores.of(run.predictions())
-    found = external_results(scores.labels.tolist(), {config.name: scores})
-    row = Evaluated(
-        **dict(found.entries[0]),
-        backend=run.jobs[0].task.receipt.backend,
-        trained_on=config.training.model_dump(),
-        weights_sha256=config.checksums[WEIGHTS],
-        notes=notes,
-        flags=run.flag_counts(run.jobs),
-        segmentation=run.segmentation(run.jobs),
-    )
-    fields = dict(heading(staged.cohort)) | dict(found) | {"entries": [row], "kind": "external validation"}
-    results = Evaluation.model_validate(fields)
-    rows = ((config.name, patient, label, probability) for patient, _, label, probability in scores.rows())
-    table = csv_text(["entry", "patient", "label", "probability"], rows)
-    files = {RESULTS: json_text(results.model_dump()), PREDICTIONS: table, PAGE: evaluation_section(results)}
-    output.write(files, public=(RESULTS, PAGE))
-    return results
-
-
-def _describe(gaps: Mapping[str, Collection[str]]) -> str:
+def describe_gaps(gaps: Mapping[str, Collection[str]]) -> str:
     worst = sorted(gaps, key=lambda column: -len(gaps[column]))
     return f"{NO_VALUE}: " + some_of([f"{column} ({count(len(gaps[column]), 'patient')})" for column in worst])

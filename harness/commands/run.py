@@ -1,34 +1,33 @@
-"""The `run` command: from a benchmark file to a run's folder."""
+"""The `run` command: from a benchmark file, or a folder of them, to each one's run folder."""
 
-import os
-import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.splits import benchmark_splits
 from harness.console import count, say
 from harness.contract.manifest import Budget
-from harness.entries import Entry, select_entries
-from harness.errors import EntryUnavailable, InputError
+from harness.entries import select_entries
+from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.files import json_text, write_file
-from harness.pipeline import associations, records
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun, carry_out
+from harness.execution.store import Store
+from harness.execution.workspace import Workspace
+from harness.files import write_file
+from harness.pipeline import records
+from harness.pipeline.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
+from harness.pipeline.cross_validation import CrossValidation
+from harness.pipeline.entry_run import carry_out
 from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
-from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import replace_section, section
-from harness.results.folder import LEADERBOARD, PAGE, REGISTRATION, Recorded, Run, RunFolder
+from harness.results.folder import LEADERBOARD, REGISTRATION, RunFolder
+from harness.results.looks import shared_list
 from harness.results.output import check_writable
 from harness.results.schema import Results
-
-REPORT_SWITCH = "MVI_ZOO_REPORT"
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,20 @@ class Outcome:
 
 
 def run(entries: Sequence[str | Path] | str | Path = (), **options: Any) -> dict[str, Any]:
-    """Runs entries on a benchmark and returns the content of `results.json`.
+    """Runs entries on a benchmark and returns the content of `results.json`; for a folder, that of each by its name.
 
-    The options are those of `run_benchmark`, named as on the command line. Bad input raises
+    The options are those of `run_benchmarks`, named as on the command line. Bad input raises
     `harness.errors.InputError`; a failed entry is reported in its row.
     """
-    return run_benchmark(entries, **options).results.model_dump()
+    found = {own.results.benchmark: own.results.model_dump(mode="json") for own in run_benchmarks(entries, **options)}
+    return found if is_folder(options.get("benchmark", "phantom")) else found.popitem()[1]
 
 
-def run_benchmark(
+def is_folder(benchmark: str | Path) -> bool:
+    return str(benchmark) not in BUILT_IN and Path(benchmark).is_dir()
+
+
+def run_benchmarks(
     entries: Sequence[str | Path] | str | Path = (),
     *,
     all: bool = False,
@@ -58,87 +62,80 @@ def run_benchmark(
     data: str | Path | None = None,
     out: str | Path | None = None,
     budget: Budget | None = None,
+    repeats: int | None = None,
+    seed: int | None = None,
     report: bool | None = None,
     **options: Any,
-) -> Outcome:
+) -> list[Outcome]:
     """`options` are the fields of `RunOptions`. The `report` is drawn by default, unless MVI_ZOO_REPORT is 0."""
     names = [str(name) for name in ([entries] if isinstance(entries, str | Path) else entries or ())]
     if not (names or all):
         raise InputError("name the entries to run, or give --all; `python -m harness list` shows them")
+    if is_folder(benchmark) and data:
+        raise InputError("--data has no use with a folder of benchmarks; each file names its own table")
     problems = [] if budget in (None, *get_args(Budget)) else [f"the budget is paper or quick, not {budget!r}"]
-    try:
-        chosen = select_entries(names, everything=all, variants=variants)
-    except InputError as error:
-        problems += error.problems
-    try:
-        file = BenchmarkFile.open(benchmark, data)
-        folder = RunFolder(Path(out or file.run_folder), file.inputs)
-        if not out:
-            check_writable(Path())
-        staged = take_in(file, file.workspace(RunOptions(**options), folder.path), "cross-validate")
-    except InputError as error:
-        problems += error.problems
+    workspace_at = cache(partial(Workspace, options=RunOptions(**options)))
+    ready, taken = [], dict[str, Path]()
+    for source in benchmarks_in(Path(benchmark)) if is_folder(benchmark) else [benchmark]:
+        sets: dict[str, list[str]] = {}
+        with _noting(problems):
+            file = BenchmarkFile.open(source, data).asking(repeats=repeats, seed=seed)
+            sets, name = file.spec.clinical_sets, file.spec.name
+            if (twin := taken.setdefault(name.casefold(), file.path)) != file.path:
+                raise InputError(f"{file.path} and {twin} are both called {name!r}; give each its own `name`")
+            path = Path(out, name) if out and is_folder(benchmark) else Path(out or file.run_folder)
+            folder = RunFolder(path, file.inputs)
+            if not out:
+                check_writable(Path())
+            staged = take_in(file, workspace_at(Store.beside(path)), "cross-validate")
+        with _noting(problems):
+            chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets)
+        if not problems:
+            ready.append((folder, staged, chosen))
     if problems:
         raise InputError(problems)
 
-    _introduce(staged)
-    definitions = records.Definitions(staged.workspace.sources, chosen)
-    finished, features = _cross_validate(chosen, budget or file.spec.budget, staged, definitions)
-    with folder.lock():
-        stored = folder.add(records.cohort_record(staged), finished, definitions.is_stale)
-        if file.spec.registered:
-            write_file(folder.path / REGISTRATION, records.registration_table(staged))
-        write_file(folder.path / LEADERBOARD, section(stored.results), private=False)
-        if not out:
-            replace_section(Path(LEADERBOARD), stored.results, lock=staged.workspace.store.area("locks") / "board")
-        page = _report(stored, features, report, staged.workspace.store.area("logs") / "report.txt")
-    return Outcome(stored.results, folder.path, [e.row.name for e, _ in finished if e.row.status == "failed"], page)
+    workspace = ready[0][1].workspace
+    for _, staged, _ in ready:
+        _introduce(staged)
+    say(workspace.describe())
+    planned = {folder: CrossValidation(staged, chosen, budget) for folder, staged, chosen in ready}
+    runs = [own for plan in planned.values() for own in plan.runs]
+    announce(runs, workspace)
+    carry_out(runs, workspace)
+    return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]
+
+
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    """So that all are listed at once."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
 
 
 def _introduce(staged: Staged) -> None:
-    cohort = staged.cohort
+    cohort, benchmark = staged.cohort, staged.cohort.benchmark
     say(
-        f"{cohort.benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
+        f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
     )
-    say(staged.workspace.describe())
-    if cohort.benchmark.features and cohort.benchmark.has_masks:
+    if benchmark.features and benchmark.has_masks:
         say("The `features` columns are not used: with images and masks, each entry extracts its own.", "yellow")
+    if benchmark.fold_column and (benchmark.repeats or 1) > 1:
+        say("`fold_column` fixes the folds, so there is only one repeat.", "yellow")
 
 
-def _cross_validate(
-    entries: Sequence[Entry], budget: Budget, staged: Staged, definitions: records.Definitions
-) -> tuple[list[Recorded], associations.FeatureSets]:
-    runs, finished, splits = {}, list[Recorded](), benchmark_splits(staged.cohort)
-    for entry in entries:
-        row = definitions.row(entry, budget)
-        try:
-            runs[EntryRun(Plan(Recipe.of(entry, budget, staged.cohort.benchmark), staged), splits)] = row
-        except CannotRun as reason:
-            finished.append((records.unscored(row, "skipped", str(reason)), {}))
-        except EntryUnavailable as reason:
-            say(f"{entry.name} cannot run: {reason}", "red")
-            finished.append((records.unscored(row, "failed", str(reason)), {}))
-    announce(list(runs), staged.workspace)
-    carry_out(list(runs), staged.workspace)
-    finished += [records.entry_record(own, row) for own, row in runs.items()]
-    used = [extraction for own in runs if not own.failure for extraction in own.plan.extractions]
-    return finished, associations.feature_sets(staged, used)
-
-
-def _report(stored: Run, features: associations.FeatureSets, wanted: bool | None, log: Path) -> Path | None:
-    """The results are saved by now, so a fault here costs only the report. Features are tested even without one."""
-    if wanted is None:
-        wanted = os.environ.get(REPORT_SWITCH, "").strip().lower() not in ("0", "no", "false", "off")
-    try:
-        for key, test in features.items():
-            if not (path := stored.association_path(key)).exists():
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                write_file(path, json_text(test()))
-        report_files.refresh(stored, draw=wanted)
-    except Exception as error:
-        report_files.refresh(stored, draw=False)
-        write_file(log, traceback.format_exc())
-        say(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})", "red")
-        return None
-    return stored.path / PAGE if wanted else None
+def _store(done: CrossValidation, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
+    staged, store, finished = done.staged, done.staged.workspace.store, done.records()
+    looks = shared_list(store.root, staged.cohort.benchmark.name)
+    with folder.lock():
+        stored = folder.add(records.cohort_record(staged), finished, done.definitions.is_stale, looks)
+        if staged.cohort.benchmark.registered:
+            write_file(folder.path / REGISTRATION, records.registration_table(staged))
+        write_file(folder.path / LEADERBOARD, section(stored.results), private=False)
+        if on_leaderboard:
+            replace_section(Path(LEADERBOARD), stored.results, lock=store.area("locks") / "board")
+        page = report_files.of_run(stored, done.feature_sets(), report, store.area("logs") / "report.txt")
+    return Outcome(stored.results, folder.path, [e.row.name for e, _ in finished if e.row.status == "failed"], page)

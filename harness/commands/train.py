@@ -7,10 +7,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
-from harness.bundles.config import Config, CrossValidation, ModelInputs, Training
+from harness.bundles.config import Config, CrossValidation, ModelInputs, Threshold, Training
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
-from harness.cohort.splits import whole_split
+from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
 from harness.console import say, some_of
 from harness.contract.manifest import Budget
 from harness.doubts import count_doubts
@@ -29,7 +29,9 @@ from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import fingerprint
 from harness.pipeline.staging import Staged
 from harness.privacy import LEAST_PATIENTS, shared_texts
+from harness.report.leaderboard import threshold_rule
 from harness.results.folder import Run
+from harness.results.predictions import Scores
 
 
 def train(
@@ -39,9 +41,14 @@ def train(
     options: RunOptions,
     budget: Budget | None = None,
     run: Path | None = None,
+    threshold: float | None = None,
 ) -> Bundle:
-    """`run` is the run's folder whose cache is used, and whose results go on the card."""
-    (chosen,), spec, budget = select_entries([entry]), file.spec, budget or file.spec.budget
+    """`run` is the run's folder whose cache is used, and whose results go on the card.
+
+    Without a `threshold`, one is chosen on the first repeat's folds, which such a run has already fitted.
+    """
+    spec, budget = file.spec, budget or file.spec.budget
+    chosen = select_entries([entry], clinical_sets=spec.clinical_sets)[0]
     output = claim_bundle(out, chosen.name, spec.name, file.inputs)
     try:
         recipe = Recipe.of(chosen, budget, spec)
@@ -53,7 +60,8 @@ def train(
     inputs = _describe_inputs(recipe, staged, lesions)
     say(staged.workspace.describe())
 
-    trained = EntryRun(Plan(recipe, _without_rare_text(staged, inputs)), [split])
+    folds = _folds_for_threshold(staged) if threshold is None else []
+    trained = EntryRun(Plan(recipe, _without_rare_text(staged, inputs)), [split, *folds])
     announce([trained], staged.workspace)
     trained.finish_alone()
     task = trained.jobs[0].task
@@ -62,6 +70,7 @@ def train(
         format=1,
         entry=chosen.folder.name,
         variant=chosen.variant,
+        clinical_set=chosen.clinical_set,
         title=recipe.manifest.title,
         weights_version=recipe.manifest.weights_version,
         entry_code=chosen.code_digest,
@@ -79,6 +88,7 @@ def train(
             doubts=count_doubts(staged.cohort.doubts),
         ),
         cross_validation=None if inputs.rare_share else _cross_validation(trained, staged, run or file.run_folder),
+        threshold=_threshold(trained, threshold, spec.target_sensitivity),
         holds_patient_rows=task.result.holds_patient_rows,
         versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
         checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()},
@@ -87,9 +97,24 @@ def train(
     return write_bundle(output, config, task.folder / WEIGHTS)
 
 
+def _folds_for_threshold(staged: Staged) -> list[Split]:
+    if problem := next(fold_problems(staged.cohort), None):
+        say(f"No threshold can be chosen, so `predict` will give no class; --threshold sets one. {problem}.", "yellow")
+    return [] if problem else fold_splits(assign_folds(staged.cohort))
+
+
+def _threshold(trained: EntryRun, given: float | None, sensitivity: float | None) -> Threshold | None:
+    if given is not None:
+        return Threshold(value=given, rule="set by hand")
+    if not (held_out := trained.predictions()):
+        return None
+    rule = f"{threshold_rule(sensitivity)}, on held-out training patients"
+    return Threshold(value=Scores.of(held_out).threshold(sensitivity), rule=rule)
+
+
 def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
     first, inputs = lesions[0], recipe.inputs
-    columns = first.clinical if "clinical" in inputs.given else {}
+    columns = {name: first.clinical[name] for name in inputs.clinical}
     features = first.features if inputs.precomputed else {}
     # Weights hold medians or quantiles, which are often one patient's number.
     if personal := list(identifying_columns(lesions, [*columns, *features])):
@@ -98,7 +123,8 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
             f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
             for name in personal
         )
-    cells = {name: {(o.patient, o.value(name)) for o in lesions if not o.lacks(name)} for name in (*columns, *features)}
+    used = [*columns, *features, *filter(None, [inputs.size])]
+    cells = {name: {(o.patient, o.value(name)) for o in lesions if not o.lacks(name)} for name in used}
     texts = {name: [value for _, value in cells[name]] for name in columns if not isinstance(columns[name], float)}
     categories = {name: sorted(shared_texts(own)) for name, own in texts.items()}
     rare = {name: sum(text not in categories[name] for text in own) for name, own in texts.items()}
@@ -111,6 +137,7 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
         categories=categories,
         rare_share={name: round(number / len(texts[name]), 2) or 0.01 for name, number in rare.items() if number},
         features=list(features),
+        size=inputs.size,
         empty=[name for name in cells if not cells[name]],
         constant=[name for name in kinds if kinds[name] == 1],
         units={name: unit for name, unit in staged.cohort.units.items() if name in kinds},

@@ -26,7 +26,6 @@ from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import Recipe
 from harness.pipeline.staging import Staged
 from harness.results.predictions import Scores
-from harness.stats.auc import cross_validated_auc, fold_placements
 from harness.steps.fit import WEIGHTS
 from harness.steps.synthetic import TOY_PATIENTS, toy_scans
 
@@ -96,7 +95,7 @@ def _behaviour(plan: Plan) -> Iterator[Check]:
     yield _same("determinism", "between two fits", again, scores, "draw from context.seed")
     frozen.weights, remedy = run.jobs[0].task.file(WEIGHTS), "return all that the predictor needs from fit"
     yield _same("weight round trip", "with saved weights alone", _scores(EntryRun(frozen, splits[:1])), scores, remedy)
-    auc = cross_validated_auc(fold_placements(scores.labels, scores.probabilities, scores.folds)).value
+    auc = scores.placed().auc
     yield Check("chance on shuffled labels", auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")
 
 

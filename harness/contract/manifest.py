@@ -10,7 +10,8 @@ ENTRY_NAME = r"^\w[\w. -]*$"
 Budget = Literal["paper", "quick"]
 Scale = Literal["paper", "quick", "verify"]
 """`verify` shrinks `quick` further, for the conformance checks alone."""
-Need = Literal["images", "mask", "training_mask", "clinical", "radiomics"]
+Need = Literal["images", "mask", "training_mask", "clinical", "radiomics", "size"]
+"""`size` is the benchmark's column of that key or, without one, the mask."""
 Region = Literal["tumour", "zot", "rim"]
 
 
@@ -70,7 +71,7 @@ class Manifest(Strict):
     weights_version: int | None = None
     """A promise that saved weights of this version keep their meaning when the code is edited."""
     gpu: bool = False
-    """Give each job a GPU where there is one."""
+    """Give each job a GPU where there is one. Such an entry has one repeat, unless more are asked for."""
     time_limit_minutes: float = Field(240, gt=0)
     """For one job."""
     cpu_seconds_per_lesion: float = Field(0, ge=0)
@@ -94,8 +95,8 @@ class Manifest(Strict):
             overrides[f"variants.{name}"] = variant
             overrides |= {f"variants.{name}.budget.{key}": nested for key, nested in variant.budget.items()}
         wanted = {*self.needs, *self.optional, *(need for own in overrides.values() for need in own.optional or ())}
-        if "training_mask" in wanted and wanted & {"mask", "radiomics"}:
-            problems.append("training_mask rules out mask and radiomics, which reveal the held-out masks")
+        if "training_mask" in wanted and wanted & {"mask", "radiomics", "size"}:
+            problems.append("training_mask rules out mask, radiomics and size, which reveal the held-out masks")
         problems += [
             f"[{where}] changes {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
             for where, override in overrides.items()

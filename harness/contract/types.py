@@ -41,6 +41,8 @@ class Case:
     clinical: Mapping[str, float | str | None] = field(default_factory=dict)
     """A missing number is NaN, a missing category None."""
     features: Mapping[str, float] = field(default_factory=dict)
+    size: float | None = None
+    """From the benchmark's `size` column, in its unit, and NaN where the cell is empty. None without that column."""
 
     def clinical_numbers(self) -> dict[str, float]:
         """The clinical values as numbers, a category as `column=value`: 1."""

@@ -5,8 +5,10 @@ import importlib.metadata
 import platform
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from harness.files import ROOT, digest, file_digest
@@ -23,6 +25,9 @@ DISTRIBUTIONS = {
     "sklearn": ("scikit-learn", "scipy"),
     "umap": ("umap-learn", "numba"),
 }
+# These start no thread when they are imported. JAX and TensorFlow do, and would hang in a copy of the process.
+SAFE_TO_FORK = {"harness", "zoo", "numpy", "scipy", "sklearn", "imblearn", "skops", "SimpleITK", "torch", "torchvision"}
+SAFE_TO_FORK |= {"timm", "segmentation_models_pytorch"}
 
 Sources = Mapping[str, bytes]
 """Files by their relative path."""
@@ -71,6 +76,28 @@ def step_code(sources: Sources, module: str, entry: Sources) -> Code:
     # A library that is not installed is left to the job to report.
     versions = {name: version for name in sorted(distributions(outside)) if (version := _version(name))}
     return Code(digest(sorted(modules.items())), frozenset(outside), {"python": platform.python_version()} | versions)
+
+
+def opening_imports(entry: Sources, start: str = "method.py") -> tuple[str, ...]:
+    """What a fork server may import on behalf of an entry: the well-known modules with which its files begin.
+
+    An import further down may depend on what the entry has done before it.
+    """
+    found, files = [], [start]
+    for path in files:
+        with suppress(SyntaxError):
+            for node in takewhile(_is_opening, ast.parse(entry.get(path, b"")).body):
+                for name in _imported(node, "own"):
+                    if (own := f"{name.removeprefix('own.').partition('.')[0]}.py") in entry:
+                        files += [own] * (own not in files)
+                    elif name.partition(".")[0] in SAFE_TO_FORK:
+                        found.append(name)
+    return tuple(dict.fromkeys(found))
+
+
+def _is_opening(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, ast.Import | ast.ImportFrom)
 
 
 def distributions(modules: set[str]) -> set[str]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.execution.backend import Exit, exit_of, out_of_time, worker_command, worker_environment
+from harness.execution.backend import Exit, Running, exit_of, out_of_time, worker_command, worker_environment
 from harness.execution.job import Job, Resources
 from harness.execution.worker import run_tasks
 
@@ -53,10 +53,12 @@ class LocalBackend:
     name = "local"
     image_id = None
 
-    def start(self, job: Job, resources: Resources) -> Process:
-        environment = {**os.environ, **worker_environment(resources), "PYTHONPATH": python_path(self.code)}
+    def start(self, job: Job, resources: Resources) -> Running:
         command = worker_command(sys.executable, str(job.inputs), str(job.outputs))
-        return Process(command, environment, job, resources)
+        return Process(command, self.environment(resources), job, resources)
+
+    def environment(self, resources: Resources) -> dict[str, str]:
+        return {**os.environ, **worker_environment(resources), "PYTHONPATH": python_path(self.code)}
 
 
 class InProcessBackend:

@@ -13,7 +13,7 @@ from harness.execution.job import Job, Resources
 from harness.execution.progress import Bars
 from harness.execution.store import Store
 
-POLL_S = 0.03
+SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.002, 0.03
 
 
 class Scheduler:
@@ -26,6 +26,7 @@ class Scheduler:
         self.active: dict[Job, Running] = {}
         self.gpu_of: dict[Job, str | None] = {}
         self.failures: dict[Group, Failure] = {}
+        self.last_end = time.monotonic()
         self.bars = Bars(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
 
     def run(self) -> dict[Group, Failure]:
@@ -37,7 +38,8 @@ class Scheduler:
                 cleanup.callback(self._end, job)
             while self.waiting or self.active:
                 self._start_what_fits()
-                time.sleep(POLL_S)
+                # Short jobs are noticed at once, and long ones cost little polling.
+                time.sleep(min(max((time.monotonic() - self.last_end) / 30, SHORTEST_WAIT_S), LONGEST_WAIT_S))
                 self._poll()
         return self.failures
 
@@ -67,7 +69,7 @@ class Scheduler:
                 self._finish(job, ended)
 
     def _finish(self, job: Job, ended: Exit) -> None:
-        group, reason = self.groups[job], self._end(job)
+        group, reason, self.last_end = self.groups[job], self._end(job), time.monotonic()
         if undone := job.undone:
             self.failures[group] = Failure(job.redact(ended.cause or reason), undone, job.log)
             self.waiting = [other for other in self.waiting if self.groups[other] is not group]

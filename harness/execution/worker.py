@@ -10,15 +10,16 @@ import time
 import traceback
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from harness.errors import InputError
 from harness.execution.step import Step, Values, Work
 from harness.files import read_json, write_file
 
 
-def main(inputs: Path, outputs: Path) -> int:
+def main(inputs: Path, outputs: Path) -> NoReturn:
     faulthandler.enable()
+    status = 0
     try:
         run_tasks(inputs, outputs, int(os.environ["OMP_NUM_THREADS"]))
         print(f"The job finished. Peak memory: {_peak_memory_mb():.0f} MB.")
@@ -28,8 +29,9 @@ def main(inputs: Path, outputs: Path) -> int:
         if isinstance(error, MemoryError) and "--jobs" not in reason:
             reason = f"out of memory; try fewer --jobs or --budget quick ({reason})"
         write_file(outputs / "error.json", json.dumps(reason))
-        return 1
-    return 0
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # A thread that an entry left running must not keep the job alive.
 
 
 def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
@@ -69,6 +71,4 @@ def _peak_memory_mb() -> float:
 
 
 if __name__ == "__main__":
-    status = main(Path(sys.argv[1]), Path(sys.argv[2]))
-    sys.stdout.flush()
-    os._exit(status)  # A thread that an entry left running must not keep the job alive.
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,6 +1,7 @@
 """Where one command's work is done: its cache, its copy of the code, and the user's choice of backend."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 
 from harness.console import count, say
 from harness.errors import EntryUnavailable, InputError
-from harness.execution import local
+from harness.execution import forking, local
 from harness.execution.backend import Backend
-from harness.execution.code import Code, read_sources, step_code, within
+from harness.execution.code import Code, Sources, opening_imports, read_sources, step_code, within
 from harness.execution.containers.choice import ENGINES, already_built, open_engine
 from harness.execution.containers.engine import Engine, entry_image, shared_image
 from harness.execution.containers.inside import JOB_CODE
@@ -41,6 +42,7 @@ class Workspace:
         self._images: dict[File, Image | EntryUnavailable] = {}
         self._codes: dict[tuple[str, File | None], Code] = {}
         self._tasks: dict[str, Task[Any, Any]] = {}
+        self._servers = forking.ForkServers()
 
     def task(self, step: Step[In, Out], given: In, entry: File | None = None) -> Task[In, Out]:
         code, image = self.code(step, entry), self._image(step, entry)
@@ -49,8 +51,7 @@ class Workspace:
 
     def code(self, step: Step[Any, Any], entry: File | None = None) -> Code:
         if (step.address, entry) not in self._codes:
-            own = {str(path): path.read_bytes() for path in entry.path.rglob("*.py")} if entry else {}
-            code, image = step_code(self.sources, step.function.__module__, own), self._image(step, entry)
+            code, image = step_code(self.sources, step.function.__module__, _scripts(entry)), self._image(step, entry)
             libraries = image.libraries(code.libraries) if image else code.libraries
             self._codes[step.address, entry] = replace(code, libraries=libraries)
         return self._codes[step.address, entry]
@@ -73,7 +74,8 @@ class Workspace:
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
         groups = list(dict.fromkeys(groups))
-        failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
+        with closing(self._servers):
+            failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
         if queued := [group for group in groups if group.on_slurm]:
             from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
 
@@ -138,7 +140,10 @@ class Workspace:
             return local.InProcessBackend()
         if (image := self._image(step, entry)) and self._containers:
             return self._containers[0].backend(image, self._job_code, self.options.memory)
-        return local.LocalBackend(self._all_code)
+        if self.options.slurm or not forking.IS_SAFE:
+            return local.LocalBackend(self._all_code)
+        modules = (step.function.__module__, *opening_imports(_scripts(entry)))
+        return forking.ForkingBackend(self._all_code, modules, self._servers)
 
     @cached_property
     def _containers(self) -> tuple[Engine, Image] | None:
@@ -155,3 +160,7 @@ class Workspace:
     @cached_property
     def _job_code(self) -> Path:
         return self.store.keep("code", within(self.sources, *JOB_CODE)).path
+
+
+def _scripts(entry: File | None) -> Sources:
+    return {str(path.relative_to(entry.path)): path.read_bytes() for path in entry.path.rglob("*.py")} if entry else {}

@@ -1,12 +1,12 @@
 """Opening a benchmark by its file or its built-in name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.phantom import patients
-from harness.config import did_you_mean, load_toml
+from harness.config import did_you_mean, load_toml, validated
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
@@ -36,6 +36,11 @@ class BenchmarkFile:
             raise InputError(f"--data has no use with {source}, which is generated; name your file with --benchmark")
         return cls(path, load_toml(path, Benchmark), None if generated else Path(data or path.parent))
 
+    def asking(self, **keys: int | None) -> Self:
+        """With the keys that were given on the command line."""
+        given = {key: value for key, value in keys.items() if value is not None}
+        return replace(self, spec=validated(dict(self.spec) | given, Benchmark, "the options"))
+
     @property
     def inputs(self) -> list[Path]:
         """Those that could be taken for an earlier output. An image or a mask never is."""
@@ -48,6 +53,15 @@ class BenchmarkFile:
     def workspace(self, options: RunOptions, run_folder: Path | None = None) -> Workspace:
         """All commands use the cache of the benchmark's run, so that none reads and registers the images again."""
         return Workspace(Store.beside(run_folder or self.run_folder), options)
+
+
+def benchmarks_in(folder: Path) -> list[Path]:
+    """The TOML files in a folder and in the folders directly under it."""
+    paths = (path for pattern in ("*.toml", "*/*.toml") for path in folder.glob(pattern))
+    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    if not (found := sorted(path for path in shown if path.name not in ("entry.toml", "pyproject.toml"))):
+        raise InputError(f"{folder}: no benchmark file (*.toml) in this folder, or in one directly under it")
+    return found
 
 
 def generate_phantom(workspace: Workspace) -> Path:

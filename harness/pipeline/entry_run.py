@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,13 @@ class EntryRun:
         found.sort(key=lambda item: position[item[0]])
         return [PredictionRow(self.name, s.repeat, s.name, o.patient, o.name, o.label or 0, p) for o, s, p in found]
 
-    def flag_counts(self, jobs: Iterable[SplitJob]) -> dict[str, int]:
-        """The patients under each flag, in words that may be published."""
-        flagged = {(flag, unit.patient) for unit, answer in answers(jobs) for flag in answer.flags}
+    def flag_counts(self, jobs: Sequence[SplitJob]) -> dict[str, int]:
+        """The patients under each flag, in words that may be published: the mean over repeats, rounded up."""
+        said = ((job.split.repeat, unit, answer) for job in jobs for unit, answer in answers([job]))
+        flagged = {(flag, (repeat, unit.patient)) for repeat, unit, answer in said for flag in answer.flags}
         public = {flag: without_cells(flag, self.plan.staged.cohort) for flag in {flag for flag, _ in flagged}}
-        return dict(Counter(flag for flag, _ in sorted({(public[flag], patient) for flag, patient in flagged})))
+        times = Counter(flag for flag, _ in sorted({(public[flag], who) for flag, who in flagged}))
+        return {flag: ceil(number / len({job.split.repeat for job in jobs})) for flag, number in times.items()}
 
     def mask_scores(self, jobs: Iterable[SplitJob]) -> Iterator[Task[MaskPair, Overlap]]:
         for job in jobs:

@@ -41,7 +41,7 @@ def examine(
     """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
     benchmark, folder = file.spec, file.folder or generate_phantom(workspace)
     inputs = model.config.inputs if model else None
-    as_trained, units = (dict.fromkeys(inputs.features) | inputs.clinical, inputs.units) if inputs else ({}, {})
+    as_trained, units = (dict.fromkeys(inputs.columns) | inputs.clinical, inputs.units) if inputs else ({}, {})
     labelled = purpose != "predict"
     cohort, problems = load_cohort(benchmark, folder, labelled=labelled, as_trained=as_trained, trained_units=units)
     if model:
@@ -63,7 +63,7 @@ def examine(
 
 def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str]:
     if purpose == "cross-validate":
-        yield from splits.fold_problems(cohort)
+        yield from splits.split_problems(cohort)
     elif purpose == "train":
         yield from splits.site_problems(cohort)
         needed = splits.MIN_TRAINING_PATIENTS_OF_A_CLASS

@@ -148,7 +148,8 @@ class Plan:
             method=self.method.model_copy(update={"settings": settings}),
             images={name: self.placed(lesion, name) for name in names if "images" in given},
             masks={name: staged.outline(lesion, name) for name in names if "mask" in given},
-            clinical=dict(lesion.clinical) if "clinical" in given else {},
+            clinical={name: lesion.clinical[name] for name in self.inputs.clinical},
+            size=lesion.compared[self.inputs.size] if self.inputs.size else None,
             features=dict(lesion.features) if self.inputs.precomputed else {},
             extracted={e.prefix: e.tasks[lesion].file(FEATURES) for e in self.extractions},
         )
@@ -160,4 +161,5 @@ class Plan:
         elif lesion.masks:
             content += [staged.mask(lesion, name).content for name in names]
         values = sorted((plain(name), repr(value)) for name, value in {**case.clinical, **case.features}.items())
+        content += [repr(case.size)] if self.inputs.size else []
         return Unit(lesions, digest(content, values), self.workspace.task(prepare, case, self.code), target)

@@ -27,6 +27,9 @@ class Inputs:
     precomputed: bool
     """Radiomics come from the table's columns."""
     adaptation: str | None
+    clinical: Sequence[str]
+    size: str | None
+    """The column that stands in for a mask's volume."""
 
     def describe(self, regions: Sequence[str]) -> str:
         """What the entry was given, for a methods paragraph."""
@@ -38,18 +41,20 @@ class Inputs:
             "training_mask": "the training patients' masks",
             "radiomics": "the table's feature columns" if self.precomputed else radiomics,
             "clinical": "the clinical columns",
+            "size": f"the size in the column {self.size}",
         }
         given = [text for need, text in words.items() if need in self.given]
         return " and ".join(given) + " alone" * (len(given) == 1)
 
 
-def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
-    has_masks = benchmark.has_masks
+def choose_inputs(manifest: Manifest, benchmark: Benchmark, clinical_set: str | None = None) -> Inputs:
+    has_masks, clinical = benchmark.has_masks, benchmark.clinical_of(clinical_set)
     lacks: dict[Need, str] = {
         "images": "" if benchmark.images else "no images",
         "mask": "" if has_masks else "no masks",
         "training_mask": "" if has_masks else "no masks",
-        "clinical": "" if benchmark.clinical else "no clinical columns",
+        "clinical": "" if clinical else "no clinical columns",
+        "size": "" if has_masks or benchmark.size else "no masks and no `size` column",
         "radiomics": "" if has_masks or benchmark.features else "neither images with masks nor feature columns",
     }
     if lacking := [lacks[need] for need in manifest.needs if lacks[need]]:
@@ -59,17 +64,20 @@ def choose_inputs(manifest: Manifest, benchmark: Benchmark) -> Inputs:
         given -= {"images"}  # It could not find the lesion in them.
     if manifest.optional and not given:
         raise CannotRun("the cohort has none of its inputs")
-    precomputed = "radiomics" in given and not has_masks
+    absent = [need for need in manifest.optional if need not in given]
+    if "size" in given and not benchmark.size:
+        given = given - {"size"} | {"mask"}
+    precomputed, size = "radiomics" in given and not has_masks, benchmark.size if "size" in given else None
     images: Sequence[str] = []
-    adaptations = ["the table's own features"] if precomputed else []
+    adaptations = ["the table's own features"] * precomputed + ["the table's own size"] * bool(size)
     if "images" in given or ("radiomics" in given and not precomputed):
         images, adaptation = choose_images(manifest.images, benchmark.image_names)
         adaptations += [adaptation] if adaptation else []
     elif given & {"mask", "training_mask"}:
         images = [name for name in manifest.images if name in benchmark.images] or benchmark.image_names[:1]
-    if absent := [need for need in manifest.optional if need not in given]:
+    if absent:
         adaptations.append(f"without {', '.join(absent)}")
-    return Inputs(given, images, precomputed, ", ".join(adaptations) or None)
+    return Inputs(given, images, precomputed, ", ".join(adaptations) or None, clinical * ("clinical" in given), size)
 
 
 def choose_images(published: Sequence[str], available: Sequence[str]) -> tuple[Sequence[str], str | None]:
@@ -102,7 +110,7 @@ class Recipe:
     def of(cls, entry: Entry, budget: Scale, benchmark: Benchmark) -> Self:
         """Raises CannotRun."""
         manifest = entry.manifest(budget)
-        inputs = choose_inputs(manifest, benchmark)
+        inputs = choose_inputs(manifest, benchmark, entry.clinical_set)
         extracts = "radiomics" in inputs.given and not inputs.precomputed
         modalities = sorted({modality(name) for name in inputs.images}) if extracts else []
         if unknown := [kind for kind in modalities if kind not in entry.radiomics_params]:
@@ -120,6 +128,7 @@ class Recipe:
             "radiomics": Radiomics(regions=stored.regions),
             "training_mask_margin_mm": stored.mask_margin_mm,
         }
-        inputs = Inputs(frozenset(stored.given), model.images(benchmark), bool(stored.features), stored.adaptation)
+        given, images, columns = frozenset(stored.given), model.images(benchmark), sorted(stored.clinical)
+        inputs = Inputs(given, images, bool(stored.features), stored.adaptation, columns, stored.size)
         manifest, params = manifest.model_copy(update=as_trained), stored.radiomics_params
         return cls(model.entry, config.budget, manifest, inputs, params, stored.spacing_mm, config.seed)

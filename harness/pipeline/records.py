@@ -1,35 +1,31 @@
 """Turns a cohort and each entry's finished tasks into the records of a run's folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
 from typing import Any, Literal
 
+import numpy as np
+
 from harness.cohort.acceptance import declared_preoperative
+from harness.cohort.comparators import score_of
 from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Cohort
-from harness.cohort.splits import assign_folds
-from harness.contract.manifest import Scale
+from harness.cohort.splits import Split, assign_folds
 from harness.doubts import count_doubts
-from harness.entries import Entry, select_entries
-from harness.errors import InputError
-from harness.execution.code import Sources, within
 from harness.execution.store import Task
-from harness.files import Content, csv_text, digest, file_digest
+from harness.files import Content, csv_text, digest
 from harness.pipeline import associations
 from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.plan import SplitJob
 from harness.pipeline.staging import Staged
 from harness.results.folder import Recorded
+from harness.results.predictions import PredictionRow
 from harness.results.records import CohortRecord, EntryRecord, Patient
-from harness.results.schema import Finished, Heading, Row, Unscored
+from harness.results.schema import SCORE, Finished, Heading, Row, Unscored
 from harness.steps.align import Motion
 from harness.steps.fit import WEIGHTS, Fitted
 from harness.steps.read import Facts
-
-SHAPES_PREDICTIONS = ("contract/", "imaging/", "steps/", "pipeline/plan", "pipeline/recipe", "pipeline/extraction")
 
 
 def heading(cohort: Cohort) -> Heading:
@@ -39,34 +35,40 @@ def heading(cohort: Cohort) -> Heading:
     )
 
 
-def cohort_record(staged: Staged) -> CohortRecord:
-    cohort, benchmark, fold_of = staged.cohort, staged.cohort.benchmark, assign_folds(staged.cohort)
+def cohort_record(staged: Staged, *, all_external: bool = False) -> CohortRecord:
+    cohort, benchmark = staged.cohort, staged.cohort.benchmark
+    repeats = [] if all_external else [assign_folds(cohort, repeat) for repeat in range(benchmark.repeats_of())]
     return CohortRecord(
         **dict(heading(cohort)),
-        fingerprint=fingerprint(staged),
+        fingerprint="" if all_external else fingerprint(staged),
+        target_sensitivity=benchmark.target_sensitivity,
         seed=benchmark.seed,
         accepted=declared_preoperative(cohort),
         pinned_folds=bool(benchmark.fold_column),
         feature_sets=list(associations.feature_sets(staged)),
         spellings=cohort.spellings,
-        patients=[_patient(staged, patient, fold_of.get(patient, "external")) for patient in cohort.patients],
+        patients=[_patient(staged, who, [own[who] for own in repeats if who in own]) for who in cohort.patients],
     )
 
 
-def _patient(staged: Staged, patient: str, fold: int | Literal["external"]) -> Patient:
+def _patient(staged: Staged, patient: str, folds: list[int]) -> Patient:
     cohort, lesions = staged.cohort, staged.cohort.patients[patient]
     largest = staged.largest(patient)[0]
     masks = [staged.mask(lesion, cohort.benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
+    values = {name: cohort.spelled(name, value) for name, value in largest.clinical.items()}
+    if size := cohort.benchmark.size:
+        values[size] = float(np.fmax.reduce([lesion.compared[size] for lesion in lesions]))
     return Patient(
         patient=patient,
-        fold=fold,
+        fold=folds[0] if folds else "external",
+        later_folds=folds[1:],
         label=cohort.labels[patient],
         site=cohort.spelled(cohort.benchmark.site, largest.site),
         lesions=len(lesions),
         volume_ml=staged.volume_ml(largest),
         diameter_mm=max((mask.diameter_mm for mask in masks), default=None),
         true_risk=largest.true_risk,
-        clinical={name: cohort.spelled(name, value) for name, value in largest.clinical.items()},
+        clinical=values,
     )
 
 
@@ -94,31 +96,6 @@ def _motions(staged: Staged) -> dict[tuple[str, str, str], Motion]:
     return {(own.patient, own.name, n): m for own, n in pairs if (m := staged.alignment(own, n).result.motion)}
 
 
-class Definitions:
-    """What today's code and settings would make a row from, to tell the rows that were made from others."""
-
-    def __init__(self, sources: Sources, chosen: Sequence[Entry]) -> None:
-        shared = within(sources, "zoo/common/", *(f"harness/{part}" for part in SHAPES_PREDICTIONS))
-        self.shared_code = digest([file_digest(text) for text in shared.values()])
-        self.entries = {entry.folder.name: entry for entry in chosen}
-
-    def row(self, entry: Entry, budget: Scale) -> Row:
-        definition = digest(entry.code_digest, self.shared_code, entry.manifest(budget).effective())
-        title = entry.published.title
-        return Row(name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code)
-
-    def is_stale(self, record: EntryRecord) -> bool:
-        row, (name, _, variant) = record.row, record.row.name.partition(":")
-        for source in (name, record.folder or name):
-            with suppress(InputError):
-                self.entries[name] = self.entries.get(name) or select_entries([source])[0]
-        if not (entry := self.entries.get(name)):  # Its own code is out of sight.
-            return row.stale or row.shared_code != self.shared_code
-        if variant and variant not in entry.published.variants:
-            return True
-        return row.definition != self.row(replace(entry, variant=variant or None), row.budget).definition
-
-
 def unscored(row: Row, status: Literal["failed", "skipped"], reason: str) -> EntryRecord:
     return EntryRecord(row=Unscored(**dict(row), status=status, reason=reason))
 
@@ -128,9 +105,11 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
     if run.failure:
         return unscored(row, "failed", without_cells(run.failure, cohort)), _existing({"log.txt": run.failure_log})
     folds = [job for job in run.jobs if job.split.role == "fold"]
+    first = [job for job in run.jobs if not job.split.repeat]
     fits: list[Fitted] = [job.task.result for job in folds]
+    records = [job.task.result.records for job in first if job.split.role == "fold"]
     # Only numbers are published: recorded text may quote the cohort's cells.
-    numbers = [{k: v for k, v in fit.records.items() if isinstance(v, int | float)} for fit in fits]
+    numbers = [{k: v for k, v in own.items() if isinstance(v, int | float)} for own in records]
     counted = sorted({name for fold in numbers for name in fold if without_cells(name, cohort) == name})
     is_reduced = bool(plan.extractions) or plan.manifest.effective() != plan.recipe.entry.manifest("paper").effective()
     finished = Finished(
@@ -152,13 +131,42 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         code=plan.code_digest(),
         versions=run.versions(),
     )
-    files = _existing({f"{job.split.name}/log.txt": logs / job.task.receipt.log for job in run.jobs})
-    files |= {f"{job.split.name}/{WEIGHTS}": job.task.folder / WEIGHTS for job in run.jobs}
-    if said := [line for pair in answers(run.jobs) for line in explanation_rows(*pair)]:
+    files = _existing({f"{_folder(job.split)}/log.txt": logs / job.task.receipt.log for job in run.jobs})
+    files |= {f"{_folder(job.split)}/{WEIGHTS}": job.task.folder / WEIGHTS for job in run.jobs}
+    if said := [line for pair in answers(first) for line in explanation_rows(*pair)]:
         files["explanations.csv"] = csv_text(EXPLANATION_COLUMNS, sorted(said, key=lambda line: line[:2]))
-    records, keys = [fit.records for fit in fits], [associations.key(own) for own in plan.extractions]
+    keys = [associations.key(own) for own in plan.extractions]
     record = EntryRecord(row=finished, predictions=run.predictions(), fold_records=records, feature_sets=keys)
     return record.model_copy(update={"folder": str(plan.recipe.entry.folder)}), files
+
+
+def score_records(cohort: Cohort, splits: Sequence[Split]) -> list[EntryRecord]:
+    """The rows of the benchmark's [scores]. Nothing is fitted, so a lesion has the same value in every split."""
+    records = []
+    for name, weights in cohort.benchmark.scores.items():
+        row = Finished(
+            name=f"{SCORE}{name}",
+            title="A score from the table",
+            budget="paper",
+            definition=digest(weights),
+            fitted=False,
+            is_probability=name in cohort.benchmark.probabilities,
+            inputs="the table's columns, with nothing fitted",
+            settings=weights,
+        )
+        values = {lesion: score_of(weights, lesion.compared) for lesion in cohort.lesions}
+        table = [
+            PredictionRow(row.name, split.repeat, split.name, lesion.patient, lesion.name, lesion.label or 0, value)
+            for lesion, value in values.items()
+            for split in splits
+            if lesion.patient in split.test
+        ]
+        records.append(EntryRecord(row=row, predictions=table))
+    return records
+
+
+def _folder(split: Split) -> str:
+    return f"repeat-{split.repeat}/{split.name}" if split.repeat else split.name
 
 
 def _existing(logs: Mapping[str, Path | None]) -> dict[str, Content]:

@@ -1,42 +1,100 @@
-"""The report's files in a run's folder. They are either drawn from the present records, or absent."""
+"""The report's files in a folder of results. They are either drawn from the present figures, or absent."""
 
+import os
 import shutil
 import tempfile
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
-from harness.files import ROOT, digest, file_digest, write_file
+from harness.console import say
+from harness.files import ROOT, digest, file_digest, json_text, write_file
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, Run
+from harness.results.predictions import Scores
+from harness.results.records import CohortRecord
+from harness.results.schema import Evaluation
 
-STAMP = ".drawn-from"
+STAMP, SWITCH = ".drawn-from", "MVI_ZOO_REPORT"
 
 
-def refresh(run: Run, *, draw: bool) -> None:
+def of_run(run: Run, features: Mapping[str, Callable[[], Any]], wanted: bool | None, log: Path) -> Path | None:
+    """`features` are tested even where no report is wanted, since a later one could not."""
+
+    def sources() -> Iterable[Path]:
+        for key, test in features.items():
+            if not (path := run.association_path(key)).exists():
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                write_file(path, json_text(test()))
+        for pattern in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json"):
+            yield from run.path.glob(pattern)
+
+    def draw(exports: Path) -> str:
+        from harness.report.document.page import run_page  # matplotlib is slow to import
+
+        return run_page(run, exports)
+
+    return _refresh(run.path, sources(), draw, wanted, log)
+
+
+def of_evaluation(
+    folder: Path,
+    results: Evaluation,
+    cohort: CohortRecord,
+    scores: Mapping[str, Scores],
+    wanted: bool | None,
+    log: Path,
+) -> Path | None:
+    def draw(exports: Path) -> str:
+        from harness.report.document.page import evaluation_page
+
+        return evaluation_page(results, cohort, scores, exports)
+
+    return _refresh(folder, (own.model_dump_json() for own in (results, cohort)), draw, wanted, log)
+
+
+def _refresh(
+    folder: Path, sources: Iterable[Path | str], draw: Callable[[Path], str], wanted: bool | None, log: Path
+) -> Path | None:
+    """The results are saved by now, so a fault here costs only the report."""
+    if wanted is None:
+        wanted = os.environ.get(SWITCH, "").strip().lower() not in ("0", "no", "false", "off")
+    try:
+        if not _keep_if_current(folder, stamp := _stamp(sources)) and wanted:
+            _draw(folder, stamp, draw)
+    except Exception as error:
+        _keep_if_current(folder, None)
+        write_file(log, traceback.format_exc())
+        say(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})", "red")
+        return None
+    return folder / PAGE if wanted else None
+
+
+def _keep_if_current(folder: Path, stamp: str | None) -> bool:
     """Removes an outdated report, but no file that the user has put beside its figures."""
-    exports, stamp = run.path / EXPORTS, _stamp(run.path)
+    exports = folder / EXPORTS
     drawn_from, *names = ((exports / STAMP).read_text().splitlines() if (exports / STAMP).exists() else []) or [""]
-    if drawn_from == stamp and all(path.exists() for path in (run.path / PAGE, *map(exports.joinpath, names))):
-        return
-    for path in (run.path / PAGE, *(path for path in exports.glob("*") if path.name in (STAMP, *names))):
+    if drawn_from == stamp and all(path.exists() for path in (folder / PAGE, *map(exports.joinpath, names))):
+        return True
+    for path in (folder / PAGE, *(path for path in exports.glob("*") if path.name in (STAMP, *names))):
         path.unlink(missing_ok=True)
     if exports.exists() and not any(exports.iterdir()):
         exports.rmdir()
-    if not draw:
-        return
-    from harness.report.document.page import render  # matplotlib is slow to import
+    return False
 
-    with tempfile.TemporaryDirectory(dir=run.path, prefix=".draft-") as draft:
-        page = render(run, Path(draft))
-        files = sorted(Path(draft).iterdir())
-        exports.mkdir(exist_ok=True)
-        write_file(exports / STAMP, "\n".join([stamp, *(path.name for path in files)]))
+
+def _draw(folder: Path, stamp: str, draw: Callable[[Path], str]) -> None:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+        page, files = draw(Path(draft)), sorted(Path(draft).iterdir())
+        (folder / EXPORTS).mkdir(exist_ok=True)
+        write_file(folder / EXPORTS / STAMP, "\n".join([stamp, *(path.name for path in files)]))
         for path in files:
-            shutil.copyfile(path, exports / path.name)
-    write_file(run.path / PAGE, page, private=False)
+            shutil.copyfile(path, folder / EXPORTS / path.name)
+    write_file(folder / PAGE, page, private=False)
 
 
-def _stamp(folder: Path) -> str:
-    """Of the records, and of the code that draws them, so that an upgrade draws again."""
+def _stamp(sources: Iterable[Path | str]) -> str:
+    """Of what is drawn, and of the code that draws it, so that an upgrade draws again."""
     drawing = ("report/**/*.py", "report/**/*.html", "stats/*.py", "results/*.py")
     code = (path for own in drawing for path in (ROOT / "harness").glob(own))
-    records = (path for own in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json") for path in folder.glob(own))
-    return digest(sorted(map(file_digest, [*code, *records])))
+    return digest(sorted(map(file_digest, [*code, *sources])))

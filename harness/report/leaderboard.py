@@ -1,21 +1,29 @@
 """The leaderboard's words and cells as plain text, for the terminal and for Markdown alike."""
 
+from collections.abc import Iterator, Sequence
+
 from harness.console import count, duration
 from harness.results import schema
-from harness.results.schema import ALPHA, BASELINE, Evaluation, Heading, Results, Scored, Unscored
+from harness.results.schema import BASELINE, Evaluation, Heading, Results, Scored, Unscored
+from harness.stats.ranking import ALPHA
 
-RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Δ from size (95% CI)")
-COLUMNS = (*RANKING, "Sens.", "Spec.", "Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
-FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", "Sens.", "Spec.", "Brier")
+RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
+RATES = ("Sens. (95% CI)", "Spec. (95% CI)")
+COLUMNS = (*RANKING, *RATES, "Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
+FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", *RATES, "Brier")
+PAIR_COLUMNS = ("First", "Second", "First − second (95% CI)", "DeLong p", "Holm p")
 NOTHING = "–"
 SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 STALE = "stale: made with earlier code or settings, so run it again"
 LEGEND = (
-    "AUC is the mean over patient folds. Tied: not distinguishable from the first row, which is not proof of "
-    "equality. † marks a difference from tumour size with p < 0.05. Both are after Holm's correction over all "
-    "pairs; the intervals are not corrected. Sensitivity and specificity are at a probability of 0.5. "
+    "AUC is the mean over patient folds and their repeats. Two entries are compared on the repeats that both have. "
+    "Tied: the entry could be the best (Hsu's test), which is not proof of equality. † marks a difference from "
+    "tumour size with p < 0.05 after Holm's correction over all pairs; the intervals are not corrected. "
+    "Sensitivity and specificity are at thresholds that were chosen on other patients. "
     "Quick rows use reduced settings, not the published ones."
 )
+Table = tuple[Sequence[str], list[list[str]]]
+"""A header and its rows."""
 
 
 def title(results: Heading) -> str:
@@ -30,7 +38,8 @@ def introduction(cohort: Heading, patients: int, lesions: int, positives: int, f
 
 def heading(results: Results) -> list[str]:
     lines = introduction(results, results.patients, results.lesions, results.positives, results.folds)
-    if hardware := sorted({_hardware(row) for row in results.scored}):
+    lines.append(f"Threshold: {threshold_rule(results.target_sensitivity)}.")
+    if hardware := sorted({_hardware(row) for row in results.scored if row.fitted}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
     if results.accepted:
         lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results.accepted)}.")
@@ -41,15 +50,15 @@ def heading(results: Results) -> list[str]:
 
 
 def evaluation_heading(results: Evaluation) -> list[str]:
-    (row,) = results.entries
-    return [
-        f"Outcome: {results.outcome}.",
-        external_heading(results),
-        exclusions(results),
-        *doubts(results),
-        f"Trained on {row.trained_on['benchmark']} ({row.trained_on['patients']} patients).",
-        *(f"Note: {note}." for note in (*row.notes, *_flags(row.flags))),
-    ]
+    lines = [f"Outcome: {results.outcome}.", *[SYNTHETIC] * results.synthetic, exclusions(results), *doubts(results)]
+    for row in results.models:
+        lines.append("{} was trained on {benchmark} ({patients} patients).".format(row.name, **row.trained_on))
+        lines += (f"Note on {row.name}: {note}." for note in (*row.notes, *_flags(row.flags)))
+    return lines
+
+
+def threshold_rule(sensitivity: float | None) -> str:
+    return f"the highest with a sensitivity of at least {sensitivity:g}" if sensitivity else "the highest Youden index"
 
 
 def doubts(results: Heading) -> list[str]:
@@ -65,34 +74,56 @@ def cells(row: Scored | Unscored) -> list[str]:
     if row.status != "ok":
         return [NOTHING, row.name, row.status, *[NOTHING] * (len(COLUMNS) - 3)]
     times = (row.prepare_seconds_per_patient, row.train_seconds_per_fold, row.predict_seconds_per_patient)
+    costs = [*map(duration, times), f"{row.peak_memory_mb:.0f} MB"]
     return [
         str(row.rank),
         row.name,
         str(row),
         "best" if row.rank == 1 else "yes" if row.tied_with_best else "no",
-        "baseline" if row.name == BASELINE else _difference(row.versus_size),
-        f"{row.sensitivity:.2f}",
-        f"{row.specificity:.2f}",
-        *map(duration, times),
-        f"{row.peak_memory_mb:.0f} MB",
+        "–".join(map(str, sorted({row.rank_low, row.rank_high}))),
+        "baseline" if row.name == BASELINE else _versus_size(row.versus_size),
+        str(row.repeats),
+        *rates(row),
+        *(costs if row.fitted else [NOTHING] * len(costs)),
     ]
 
 
-def external_heading(external: schema.External | Evaluation) -> str:
-    return (
-        f"External validation: {external.patients} patients, {external.positives} positive, "
-        "scored once by a model that never saw them (DeLong interval)."
+def external_heading(external: schema.External) -> str:
+    times = "once" if external.looks == 1 else f"{external.looks} times"
+    text = (
+        f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
+        f"never saw them (DeLong intervals). These patients have been looked at {times}, "
+        f"with {count(external.models_scored, 'model')} in all."
     )
+    return text + " Report that number: a model chosen after a look is no longer validated." * (external.looks > 1)
 
 
-def frozen_cells(row: schema.Performance) -> list[str]:
-    return [row.name, str(row), *(f"{value:.2f}" for value in (row.sensitivity, row.specificity, row.brier))]
+def external_parts(external: schema.External) -> Iterator[str | Table]:
+    """Paragraphs and tables. Each site's own tests are in the report."""
+    yield external_heading(external)
+    yield FROZEN_COLUMNS, [*map(_frozen_cells, external.entries)]
+    if pairs := external.comparisons:
+        yield (
+            PAIR_COLUMNS,
+            [[own.first, own.second, _difference(own), p_text(own.p), p_text(own.p_holm)] for own in pairs],
+        )
+    if len(external.sites) > 1:
+        rows: list[list[str]] = []
+        for site in external.sites:
+            own = [*map(_frozen_cells, site.entries)] or [[NOTHING] * len(FROZEN_COLUMNS)]
+            rows += ([site.site, str(site.patients), str(site.positives), *cells] for cells in own)
+        yield ("Site", "Patients", "Positive", *FROZEN_COLUMNS), rows
+
+
+def p_text(p: float) -> str:
+    # A third decimal would round 0.0496 up to the very limit that it is under.
+    return "<0.001" if p < 0.001 else f"{p:.4f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
 
 
 def notes(row: Scored | Unscored) -> str:
     if row.status != "ok":
         return f"{row.status}: {row.reason}"
-    found = [STALE] * row.stale + ["quick"] * row.reduced
+    found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
     if row.adapted:
         found.append(f"adapted: {row.adapted}")
     if row.refined_lesions:
@@ -112,11 +143,26 @@ def _flags(flags: dict[str, int]) -> list[str]:
     return [f"{flag} ({count(number, 'patient')})" for flag, number in flags.items()]
 
 
-def _difference(versus: schema.Difference | None) -> str:
-    if versus is None:
-        return NOTHING
-    mark = "†" if versus.p_holm < ALPHA else ""
-    return f"{versus.difference:+.3f}{mark} ({versus.ci_low:+.2f} to {versus.ci_high:+.2f})"
+def _frozen_cells(row: schema.Performance) -> list[str]:
+    return [row.name, str(row), *rates(row), NOTHING if row.brier is None else f"{row.brier:.2f}"]
+
+
+def rates(row: schema.Performance) -> list[str]:
+    return [rate_text(row, name) for name in ("sensitivity", "specificity")]
+
+
+def rate_text(row: schema.Performance, name: str) -> str:
+    return (
+        "{:.2f} ({:.2f}–{:.2f})".format(getattr(row, name), *row.intervals[name]) if name in row.intervals else NOTHING
+    )
+
+
+def _versus_size(versus: schema.Difference | None) -> str:
+    return _difference(versus, "†" * (versus.p_holm < ALPHA)) if versus else NOTHING
+
+
+def _difference(pair: schema.Difference, mark: str = "") -> str:
+    return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 
 def _hardware(row: Scored) -> str:

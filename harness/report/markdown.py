@@ -7,10 +7,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.files import write_file
-from harness.report import leaderboard
+from harness.report import comparison, leaderboard
+from harness.results.comparison import Comparison
 from harness.results.schema import Evaluation, Heading, Results
 
-PREAMBLE = f"# Leaderboard\n\nEach section is written by `python -m harness run`. {leaderboard.LEGEND}\n"
+ABOUT_SECTIONS = f"Each section is written by `python -m harness run`. {leaderboard.LEGEND}"
+PREAMBLE = f"# Leaderboard\n\n{ABOUT_SECTIONS}\n"
 # An underscore inside a word is not markup, and a link needs its "://" or "www." whole.
 MARKUP = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
@@ -22,31 +24,47 @@ def escape(text: str) -> str:
 def section(results: Results, *, legend: bool = True) -> str:
     rows = ([*leaderboard.cells(row), leaderboard.notes(row)] for row in results.entries)
     parts = [_opening(results, leaderboard.heading(results)), table([*leaderboard.COLUMNS, "Notes"], rows)]
-    if external := results.external:
-        frozen = map(leaderboard.frozen_cells, external.entries)
-        parts += [leaderboard.external_heading(external), table(leaderboard.FROZEN_COLUMNS, frozen)]
+    if results.external:
+        parts += _parts(leaderboard.external_parts(results.external))
     return "\n\n".join([*parts, leaderboard.LEGEND] if legend else parts) + "\n"
 
 
 def evaluation_section(results: Evaluation) -> str:
-    figures = table(leaderboard.FROZEN_COLUMNS, map(leaderboard.frozen_cells, results.entries))
-    return f"{_opening(results, leaderboard.evaluation_heading(results))}\n\n{figures}\n"
+    opening = _opening(results, leaderboard.evaluation_heading(results))
+    return "\n\n".join([opening, *_parts(leaderboard.external_parts(results))]) + "\n"
+
+
+def comparison_section(results: Comparison) -> str:
+    return "\n\n".join([f"## {escape(comparison.title(results))}", *_parts(comparison.parts(results))]) + "\n"
 
 
 def _opening(results: Heading, lines: Iterable[str]) -> str:
     return f"## {escape(leaderboard.title(results))}\n\n" + "\n".join(f"- {escape(line)}" for line in lines)
 
 
+def _parts(parts: Iterable[str | leaderboard.Table]) -> list[str]:
+    return [escape(part) if isinstance(part, str) else table(*part) for part in parts]
+
+
 def table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(escape, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
+def marked_section(results: Results) -> str:
+    start, end = _markers(results)
+    return f"{start}\n{section(results, legend=False)}\n{end}"
+
+
+def _markers(results: Results) -> list[str]:
+    return [f"<!-- {edge} of {results.benchmark} -->" for edge in ("start", "end")]
+
+
 def replace_section(path: Path, results: Results, lock: Path) -> None:
     """Changes nothing in the file outside this benchmark's two markers."""
-    start, end = (f"<!-- {edge} of {results.benchmark} -->" for edge in ("start", "end"))
-    block = f"{start}\n{section(results, legend=False)}\n{end}"
+    start, end = _markers(results)
     with FileLock(lock):
         text = path.read_text(encoding="utf-8", errors="surrogateescape") if path.exists() else PREAMBLE
         before, closed, after = text.partition(end)
+        block = marked_section(results)
         text = before.rpartition(start)[0] + block + after if closed and start in before else f"{text}\n{block}\n"
         write_file(path, text, private=False)

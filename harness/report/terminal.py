@@ -1,21 +1,23 @@
 """The leaderboard in a terminal."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.report import leaderboard
+from harness.report import comparison, leaderboard
 from harness.report.leaderboard import COLUMNS
+from harness.results.comparison import Comparison
 from harness.results.schema import Evaluation, Results
 
-WIDE = 160
+WIDE = 190
 ENTRY, FIRST_COST = COLUMNS.index("Entry"), len(leaderboard.RANKING)
 
 
-def show(results: Results) -> None:
+def show(results: Results, *, legend: bool = True) -> None:
     console = _opened(leaderboard.title(results), leaderboard.heading(results))
     rows = [COLUMNS, *map(leaderboard.cells, results.entries)]
     if console.width >= WIDE:
@@ -26,15 +28,24 @@ def show(results: Results) -> None:
     for row in results.entries:
         if notes := leaderboard.notes(row):
             console.print(f"{row.name}: {notes}", style="red" if row.status == "failed" else None)
-    if external := results.external:
-        console.print(f"\n{leaderboard.external_heading(external)}")
-        console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, external.entries)))
-    console.print(f"\n{leaderboard.LEGEND}", style="dim")
+    if results.external:
+        _print(console, ["", *leaderboard.external_parts(results.external)])
+    if legend:
+        console.print(f"\n{leaderboard.LEGEND}", style="dim")
 
 
 def show_evaluation(results: Evaluation) -> None:
     console = _opened(leaderboard.title(results), leaderboard.evaluation_heading(results))
-    console.print(_table(leaderboard.FROZEN_COLUMNS, *map(leaderboard.frozen_cells, results.entries)))
+    _print(console, leaderboard.external_parts(results))
+
+
+def show_comparison(results: Comparison) -> None:
+    _print(_opened(comparison.title(results), []), comparison.parts(results))
+
+
+def _print(console: Console, parts: Iterable[str | leaderboard.Table]) -> None:
+    for part in parts:
+        console.print(part if isinstance(part, str) else _table(part[0], *part[1]))
 
 
 def _opened(title: str, heading: Sequence[str]) -> Console:
@@ -49,7 +60,7 @@ def _opened(title: str, heading: Sequence[str]) -> Console:
 def _table(header: Sequence[str], *rows: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in header:
-        table.add_column(title.replace(" /", "\n/").replace(" with ", " with\n"), overflow="fold")
+        table.add_column(re.sub(r" (?=/|best|rank)", "\n", title), overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
     return table

@@ -2,82 +2,151 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness.privacy import LEAST_PATIENTS
 from harness.results.predictions import Scores, scores_by_entry
-from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import ALPHA, BASELINE, Auc, Difference, External, Performance, Results, Scored, Unscored
-from harness.stats import auc
-from harness.stats.delong import Placements
-from harness.stats.metrics import classification_metrics
+from harness.results.records import CohortRecord, EntryRecord, by_site
+from harness.results.schema import (
+    BASELINE,
+    Auc,
+    Difference,
+    External,
+    Finished,
+    Performance,
+    Results,
+    Scored,
+    Site,
+    Unscored,
+    Validation,
+)
+from harness.stats import auc, metrics, ranking
+from harness.stats.delong import Placements, placements
+from harness.stats.thresholds import Counts, design_effect, fold_thresholds
+
+
+class Frozen(NamedTuple):
+    """An entry on the external patients, with the threshold that it brought along."""
+
+    scores: Scores
+    threshold: float | None
+    is_probability: bool = True
 
 
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:
     table, patients = [row for entry in entries for row in entry.predictions], cohort.group(external=False)
-    rows, scores = {entry.row.name: entry.row for entry in entries}, scores_by_entry(table)
-    placed = {name: auc.fold_placements(own.labels, own.probabilities, own.folds) for name, own in scores.items()}
-    estimates = {name: auc.cross_validated_auc(folds) for name, folds in placed.items()}
-    ranked = sorted(estimates, key=lambda name: (-estimates[name].value, name))
-    comparisons = _comparisons({name: placed[name] for name in ranked})
-    between = {(pair.first, pair.second): pair for own in comparisons for pair in (own, own.reversed())}
-    scored = []
-    for name, p_chance_holm in zip(ranked, auc.holm([estimates[name].p_chance for name in ranked]), strict=True):
-        own, estimate, corrected = scores[name], estimates[name], auc.corrected_t_auc(placed[name])
-        scored.append(
-            Scored(
-                **dict(rows[name]) | dict(_performance(name, own, estimate)),
-                se=estimate.se,
-                fold_aucs=[fold.auc for fold in placed[name]],
-                pooled_delong=interval(auc.delong_auc(own.labels, own.probabilities)),
-                nadeau_bengio=interval(corrected) if corrected else None,
-                rank=1 + sum(other.value > estimate.value + 1e-12 for other in estimates.values()),
-                tied_with_best=name == ranked[0] or between[name, ranked[0]].p_holm >= ALPHA,
-                versus_size=between.get((name, BASELINE)),
-                p_chance=estimate.p_chance,
-                p_chance_holm=p_chance_holm,
-                above_chance=estimate.value > 0.5 and p_chance_holm < ALPHA,
-            )
-        )
-    unscored = sorted((row for row in rows.values() if isinstance(row, Unscored)), key=lambda r: (r.status, r.name))
-    labels, folds, risks = np.array([(p.label, p.fold, p.true_risk) for p in patients], dtype=float).T
-    ceiling = None if np.isnan(risks).any() else auc.cross_validated_auc(auc.fold_placements(labels, risks, folds))
-    external = [patient.label for patient in cohort.group(external=True)]
+    rows = sorted((entry.row for entry in entries), key=lambda row: (row.status, row.name))
+    finished = {row.name: row for row in rows if isinstance(row, Finished)}
+    scored, comparisons = _cross_validation(finished, scores_by_entry(table), cohort.target_sensitivity)
+    labels, risks = np.array([(p.label, p.true_risk) for p in patients], dtype=float).T
+    folds, ceiling = cohort.folds, None
+    if not np.isnan(risks).any():
+        ceiling = auc.cross_validated_auc(placements(labels, np.tile(risks, (len(folds), 1)), folds, fitted=False))
+    outside = scores_by_entry(table, external=True)
+    frozen = {row.name: Frozen(outside[row.name], row.threshold, row.is_probability) for row in scored if outside}
     return Results(
         **cohort.model_dump(exclude={"patients"}),
         mvi_zoo=version("mvi-zoo"),
         patients=len(patients),
         positives=int(labels.sum()),
         lesions=sum(patient.lesions for patient in patients),
-        folds=len(set(folds)),
+        folds=len(set(folds[0])),
         true_risk=interval(ceiling) if ceiling else None,
-        entries=[*scored, *unscored],
+        entries=[*scored, *(row for row in rows if isinstance(row, Unscored))],
         comparisons=comparisons,
-        external=external_results(external, scores_by_entry(table, external=True)) if external else None,
+        external=external_results(cohort, frozen) if cohort.group(external=True) else None,
     )
 
 
-def external_results(labels: Sequence[int], scores: Mapping[str, Scores]) -> External:
-    """For `external_sites` and `evaluate` alike. No model saw these patients, so DeLong's own interval is right."""
-    rows = [_performance(name, own, auc.delong_auc(own.labels, own.probabilities)) for name, own in scores.items()]
-    return External(patients=len(labels), positives=sum(labels), entries=sorted(rows, key=lambda r: (-r.auc, r.name)))
+def external_results(cohort: CohortRecord, entries: Mapping[str, Frozen]) -> External:
+    """For `external_sites` and `evaluate` alike. The entries keep their order: a ranking would spend the patients."""
+    patients = cohort.group(external=True)
+    labels = np.array([patient.label for patient in patients])
+
+    def among(who: list[int]) -> dict[str, Any]:
+        have_both = 0 < labels[who].sum() < len(who)
+        own = {name: entry._replace(scores=entry.scores.among(who)) for name, entry in entries.items() if have_both}
+        return dict(_validation(labels[who], own))
+
+    sites = by_site(patients) if any(patient.site for patient in patients) else {}
+    apart = [Site(site=site, **among(who)) for site, who in sites.items() if len(who) >= LEAST_PATIENTS]
+    return External(**dict(_validation(labels, entries)), **dict(cohort.external_looks), sites=apart)
 
 
 def interval(estimate: auc.Estimate) -> Auc:
     return Auc(auc=estimate.value, ci_low=estimate.low, ci_high=estimate.high)
 
 
-def _performance(name: str, scores: Scores, estimate: auc.Estimate) -> Performance:
-    metrics = classification_metrics(scores.labels, scores.probabilities)
-    return Performance.model_validate({"name": name, **dict(interval(estimate)), **metrics})
+def _cross_validation(
+    rows: Mapping[str, Finished], scores: Mapping[str, Scores], sensitivity: float | None
+) -> tuple[list[Scored], list[Difference]]:
+    """The rows, best first, and every pair of them."""
+    placed = {name: scores[name].placed(fitted=row.fitted) for name, row in rows.items()}
+    standings = dict(zip(placed, ranking.standings_in_cohort(list(placed.values())), strict=True))
+    ranked = sorted(placed, key=lambda name: standings[name].rank)
+    comparisons = _comparisons({name: placed[name] for name in ranked})
+    between = {(pair.first, pair.second): pair for own in comparisons for pair in (own, own.reversed())}
+    estimates, scored = [auc.cross_validated_auc(placed[name]) for name in ranked], []
+    for name, estimate, p_holm in zip(ranked, estimates, auc.holm([own.p_chance for own in estimates]), strict=True):
+        own, fold_aucs, standing = scores[name], placed[name].fold_aucs, standings[name]
+        called = own.probabilities >= fold_thresholds(own.labels, own.probabilities, own.folds, sensitivity)
+        rates = _rates(Counts.of(own.labels, called), design_effect(own.repeats))
+        figures = dict(interval(estimate)) | rates | _as_probabilities(own, rows[name].is_probability)
+        corrected = auc.corrected_t_auc(fold_aucs, 1 / (fold_aucs.shape[1] - 1))
+        scored.append(
+            Scored(
+                **dict(rows[name]) | figures,
+                threshold=own.threshold(sensitivity),
+                se=estimate.se,
+                repeats=own.repeats,
+                repeat_aucs=placed[name].repeat_aucs.tolist(),
+                fold_aucs=fold_aucs.ravel().tolist(),
+                pooled_delong=interval(auc.mean_estimate([auc.delong_auc(own.labels, p) for p in own.probabilities])),
+                nadeau_bengio=interval(corrected) if corrected else None,
+                rank=standing.rank,
+                rank_low=standing.low,
+                rank_high=standing.high,
+                tied_with_best=standing.could_be_best,
+                versus_size=between.get((name, BASELINE)),
+                p_chance=estimate.p_chance,
+                p_chance_holm=p_holm,
+                above_chance=estimate.value > 0.5 and p_holm < ranking.ALPHA,
+            )
+        )
+    return scored, comparisons
 
 
-def _comparisons(placed: Mapping[str, Sequence[Placements]]) -> list[Difference]:
-    """Holm's family is every pair, because "the best" is chosen after seeing the results."""
-    pairs = {(a, b): auc.paired_difference(placed[a], placed[b]) for a, b in combinations(placed, 2)}
-    p_values = [difference.p_against(0) for difference in pairs.values()]
-    return [
-        Difference(first=a, second=b, difference=own.value, ci_low=own.low, ci_high=own.high, p=p, p_holm=adjusted)
-        for ((a, b), own), p, adjusted in zip(pairs.items(), p_values, auc.holm(p_values), strict=True)
-    ]
+def _validation(labels: np.ndarray, entries: Mapping[str, Frozen]) -> Validation:
+    """No model saw these patients, so DeLong's own interval and test are right."""
+    rows = []
+    for name, (scores, threshold, is_probability) in entries.items():
+        figures = dict(interval(auc.delong_auc(labels, scores.probabilities)))
+        figures |= _as_probabilities(scores, is_probability)
+        figures |= _rates(None if threshold is None else Counts.of(labels, scores.probabilities >= threshold))
+        rows.append(Performance(name=name, threshold=threshold, **figures))
+    pairs = _comparisons({name: placements(labels, own.scores.probabilities) for name, own in entries.items()})
+    return Validation(patients=labels.size, positives=int(labels.sum()), entries=rows, comparisons=pairs)
+
+
+def _rates(counts: Counts | None, effect: float = 1) -> dict[str, Any]:
+    rates = {name: rate for name, rate in counts.rates(effect).items() if rate} if counts else {}
+    intervals, confusion = {name: rate[1:] for name, rate in rates.items()}, counts._asdict() if counts else None
+    return {name: rate.value for name, rate in rates.items()} | {"intervals": intervals, "confusion": confusion}
+
+
+def _as_probabilities(scores: Scores, is_probability: bool) -> dict[str, Any]:
+    at_half = metrics.classification_metrics(scores.labels, scores.probabilities) if is_probability else None
+    return {"brier": at_half.pop("brier") if at_half else None, "at_half": at_half}
+
+
+def _comparisons(placed: Mapping[str, Placements]) -> list[Difference]:
+    """Holm's family is every pair, because the reader chooses among them after seeing the results."""
+    names, pairs = list(placed), ranking.pair_differences(list(placed.values()))
+    p_values, found = [difference.p_against(0) for difference in pairs.values()], []
+    for ((i, j), own), p, p_holm in zip(pairs.items(), p_values, auc.holm(p_values), strict=True):
+        figures = {"difference": own.value, "ci_low": own.low, "ci_high": own.high, "p": p, "p_holm": p_holm}
+        repeats = min(placed[names[i]].repeats, placed[names[j]].repeats)
+        found.append(Difference(first=names[i], second=names[j], se=own.se, repeats=repeats, **figures))
+    return found

@@ -1,6 +1,6 @@
 """A run's folder: its records, and the tables made from them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +13,11 @@ from filelock import FileLock
 from harness.errors import InputError
 from harness.files import Content, csv_text, json_text, read_json, write_file
 from harness.results.compute import compute_results
+from harness.results.looks import note_look
 from harness.results.output import Output
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
-from harness.results.schema import Record, Results, Scored
+from harness.results.schema import Looks, Record, Results, Scored
 
 COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
 PAGE, EXPORTS, ASSOCIATIONS = "report.html", "report_files", "associations"
@@ -72,12 +73,24 @@ class RunFolder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return FileLock(self.path / ".lock")
 
-    def add(self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool]) -> Run:
-        """Adds or replaces entries, each with its files, and returns all that the folder then holds."""
-        if (self.path / COHORT).exists() and _read_cohort(self.path).fingerprint != cohort.fingerprint:
-            self.output.move_aside(CONTENTS, "The data, their alignment or the folds have changed, so earlier results")
-        _write_record(self.path / COHORT, cohort)
-        records = dict(Run.read(self.path).entries)
+    def add(
+        self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool], looks: Path
+    ) -> Run:
+        """Adds or replaces entries, each with its files, and returns all that the folder then holds.
+
+        `looks` is the shared list of looks at external patients.
+        """
+        records = {}
+        if (self.path / COHORT).exists():
+            earlier = Run.read(self.path)
+            self._note_look(earlier.entries.values(), looks)  # An earlier release did not count.
+            if earlier.cohort.fingerprint == cohort.fingerprint:
+                records = dict(earlier.entries)
+            else:
+                what = "The data, their alignment or the folds have changed, so earlier results"
+                self.output.move_aside(CONTENTS, what)
+        seen = self._note_look((records | {new.row.name: new for new, _ in entries}).values(), looks)
+        _write_record(self.path / COHORT, cohort.model_copy(update={"external_looks": seen}))
         damaged = {path for path in self.path.glob("entries/*/") if path not in map(self._folder, records)}
         replaced = {self._folder(new.row.name) for new, _ in entries if _would_be_lost(records.get(new.row.name), new)}
         if names := sorted(path.name for path in damaged | replaced):
@@ -100,6 +113,10 @@ class RunFolder:
         _write_tables(run)
         return run
 
+    def _note_look(self, entries: Iterable[EntryRecord], shared: Path) -> Looks:
+        table = (row for entry in entries for row in entry.predictions)
+        return note_look(self.path, shared, scores_by_entry(table, external=True))
+
     def _folder(self, entry: str) -> Path:
         return self.path / "entries" / entry.replace(":", "@")  # Windows drives refuse a colon.
 
@@ -107,8 +124,13 @@ class RunFolder:
 def _would_be_lost(old: EntryRecord | None, new: EntryRecord) -> bool:
     if not (old and old.predictions and new.predictions):
         return bool(old and old.predictions)
-    before, after = (Scores.of(entry.predictions).probabilities for entry in (old, new))
-    return not np.allclose(before, after, rtol=0, atol=1e-6)
+    for external in (False, True):
+        before, after = (list(scores_by_entry(own.predictions, external=external).values()) for own in (old, new))
+        for was, now in zip(before, after, strict=True):
+            kept = now.probabilities[: was.repeats]
+            if was.repeats > now.repeats or not np.allclose(was.probabilities, kept, rtol=0, atol=1e-6):
+                return True
+    return False
 
 
 def _read_cohort(folder: Path) -> CohortRecord:
@@ -124,21 +146,28 @@ def _write_record(path: Path, record: Record, **more: Any) -> None:
     write_file(path, json_text({"format": FORMAT, **more, **record.model_dump()}))
 
 
+def _folds(run: Run) -> Iterator[tuple[str, object, int]]:
+    """The benchmark's repeats, or an earlier run's where that had more."""
+    patients, dealt = run.cohort.group(external=False), [run.cohort.folds, *(s.folds for s in run.scores().values())]
+    for repeat, folds in enumerate(max(dealt, key=len).tolist()):
+        yield from ((p.patient, fold, repeat) for p, fold in zip(patients, folds, strict=True))
+
+
 def _write_tables(run: Run) -> None:
     patients, described = run.cohort.patients, ["patient", "site", "lesions", "volume_ml"]
     titles = [*described, *(f"clinical_{name}" if name in described else name for name in patients[0].clinical)]
-    tables = {
-        "folds.csv": csv_text(["patient", "fold"], ((p.patient, p.fold) for p in patients if p.fold != EXTERNAL)),
-        "patients.csv": csv_text(titles, ([*map(dict(p).get, described), *p.clinical.values()] for p in patients)),
-    }
+    values = ([*map(dict(p).get, described), *p.clinical.values()] for p in patients)
+    tables = {"patients.csv": csv_text(titles, values)}
+    tables["folds.csv"] = csv_text(["patient", "fold", "repeat"], _folds(run))
     for external, name in PREDICTIONS.items():
         if run.cohort.group(external=external):
-            rows = (
-                (entry, patient, EXTERNAL if external else fold, label, probability)
+            rows = [
+                (entry, patient, EXTERNAL if external else fold, label, probability, repeat)
                 for entry, scores in sorted(run.scores(external=external).items())
-                for patient, fold, label, probability in scores.rows()
-            )
-            tables[name] = csv_text(["entry", "patient", "fold", "label", "probability"], rows)
+                for repeat in range(scores.repeats)
+                for patient, fold, label, probability in scores.rows(repeat)
+            ]
+            tables[name] = csv_text(["entry", "patient", "fold", "label", "probability", "repeat"], rows)
     for name, text in tables.items():
         write_file(run.path / name, text)
     write_file(run.path / RESULTS, json_text(run.results.model_dump()), private=False)

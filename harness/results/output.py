@@ -27,6 +27,8 @@ class Output:
     inputs: Collection[Path] = ()
     exclusive: bool = False
     """The folder must be new, empty or the command's own."""
+    derived: Collection[str] = ()
+    """Those of the names that are drawn from the others, apart from `write`."""
 
     def __post_init__(self) -> None:
         self._check(self.names, [path.name for path in self.folder.glob("[!.]*") if self.exclusive])
@@ -45,7 +47,7 @@ class Output:
     def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), keep: bool = True) -> None:
         """With `keep`, an earlier output that differs in any file is moved aside, and not replaced."""
         self._check(files)  # Again: the work may have taken hours.
-        earlier = [name for name in self.names if keep and (self.folder / name).exists()]
+        earlier = [name for name in self.names if keep and (self.folder / name).exists() and name not in self.derived]
         if differing := [n for n in earlier if file_digest(self.folder / n) != file_digest(files.get(n, ""))]:
             self.move_aside(self.names, f"{self.folder / differing[0]} differs from the new one, so the earlier output")
         self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)

@@ -1,12 +1,14 @@
 """The private record of a run: `cohort.json` and each `entry.json`. All else in its folder is made from these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
+from harness.privacy import shared_texts
 from harness.results.predictions import EXTERNAL, PredictionRow
-from harness.results.schema import Finished, Heading, Record, Unscored
+from harness.results.schema import Finished, Heading, Looks, Record, Unscored
 
 FORMAT = 2
 
@@ -16,6 +18,8 @@ class Patient(Record):
 
     patient: str
     fold: int | Literal["external"]
+    later_folds: list[int] = []
+    """In the repeats after the first."""
     label: int
     site: str
     lesions: int
@@ -23,6 +27,14 @@ class Patient(Record):
     diameter_mm: float | None
     true_risk: float | None
     clinical: dict[str, float | str | None]
+
+
+def by_site(patients: Sequence[Patient]) -> dict[str, list[int]]:
+    """The positions of each site's patients, with the small sites as one."""
+    names = [patient.site or "(no site)" for patient in patients]
+    groups = {site: [i for i, name in enumerate(names) if name == site] for site in sorted(shared_texts(names))}
+    others = [i for i, name in enumerate(names) if name not in groups]
+    return groups | ({"(other sites)": others} if others else {})
 
 
 class CohortRecord(Heading):
@@ -34,6 +46,13 @@ class CohortRecord(Heading):
     feature_sets: list[str]
     spellings: Mapping[str, Mapping[str, str]]
     patients: list[Patient]
+    target_sensitivity: float | None = None
+    external_looks: Looks = Looks()
+
+    @property
+    def folds(self) -> np.ndarray:
+        """Of the cross-validated patients, with a row for each repeat."""
+        return np.array([[patient.fold, *patient.later_folds] for patient in self.group(external=False)]).T
 
     def group(self, *, external: bool) -> list[Patient]:
         return [patient for patient in self.patients if (patient.fold == EXTERNAL) == external]
@@ -45,6 +64,7 @@ class EntryRecord(Record):
     predictions: list[PredictionRow] = []
     """In the order of the cohort's patients."""
     fold_records: list[dict[str, Any]] = []
+    """Of the first repeat."""
     feature_sets: list[str] = []
     """The keys of its features' associations with the label."""
     folder: str | None = None

@@ -7,11 +7,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from harness.doubts import DoubtCount
 
 BASELINE = "tumour_size"
-ALPHA = 0.05
+RESULTS_FORMAT = 2
+SCORE = "score:"
+"""Begins the name of a row that is not fitted."""
 
 
 class Record(BaseModel):
-    """A field with a default is one that an earlier release did not store."""
+    """A field that an earlier release did not store needs a default."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -25,18 +27,30 @@ class Auc(Record):
         return f"{self.auc:.3f} ({self.ci_low:.2f}–{self.ci_high:.2f})"
 
 
-class Performance(Auc):
-    """An entry's AUC, with its metrics at a probability of 0.5."""
+class Rates(Record):
+    """None where there is no threshold, or nothing under the ratio."""
+
+    accuracy: float | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    ppv: float | None = None
+    npv: float | None = None
+    f1: float | None = None
+    balanced_accuracy: float | None = None
+
+
+class Performance(Rates, Auc):
+    """An entry's AUC, with its rates at thresholds that were chosen on other patients."""
 
     name: str
-    accuracy: float
-    sensitivity: float
-    specificity: float
-    ppv: float | None
-    npv: float | None
-    f1: float
-    balanced_accuracy: float
-    brier: float
+    threshold: float | None
+    """The one for new patients. In cross-validation, each fold has its own."""
+    intervals: dict[str, tuple[float, float]]
+    """Of the rates."""
+    confusion: dict[str, float] | None
+    at_half: Rates | None
+    """At a probability of 0.5. This and `brier` are None for a score that is no probability."""
+    brier: float | None
 
 
 class Difference(Record):
@@ -47,8 +61,11 @@ class Difference(Record):
     difference: float
     ci_low: float
     ci_high: float
+    se: float
     p: float
     p_holm: float
+    repeats: int
+    """Those that both have."""
 
     def reversed(self) -> "Difference":
         names = {"first": self.second, "second": self.first}
@@ -78,46 +95,54 @@ class Unscored(Row):
 
 
 class Finished(Row):
-    """How an entry ran, and at what cost."""
+    """How an entry ran, and at what cost. A score did not run, and keeps the defaults."""
 
     status: Literal["ok"] = "ok"
     reason: None = None
-    citation: str | None
+    fitted: bool = True
+    """False for a row of the benchmark's [scores]."""
+    is_probability: bool = True
+    citation: str | None = None
     inputs: str = ""
-    images: list[str]
-    adapted: str | None
-    reduced: bool
-    flags: dict[str, int]
-    counts: dict[str, list[int | float | None]]
-    """The numbers that it recorded in each fold."""
-    segmentation: dict[str, float | None] | None
-    refined_lesions: int
-    registration: dict[str, int | float] | None
-    prepare_seconds_per_patient: float
-    train_seconds_per_fold: float
-    predict_seconds_per_patient: float
-    job_seconds: list[float]
-    resumed: bool
-    peak_memory_mb: float
-    backend: str
-    device: str
-    processor: str
-    threads: str
-    image: str | None
-    settings: dict[str, Any]
-    pretrained: dict[str, str]
-    code: str
-    versions: dict[str, str]
+    images: list[str] = []
+    adapted: str | None = None
+    reduced: bool = False
+    flags: dict[str, int] = {}
+    counts: dict[str, list[int | float | None]] = {}
+    """The numbers that it recorded in each fold of the first repeat."""
+    segmentation: dict[str, float | None] | None = None
+    refined_lesions: int = 0
+    registration: dict[str, int | float] | None = None
+    prepare_seconds_per_patient: float = 0
+    train_seconds_per_fold: float = 0
+    predict_seconds_per_patient: float = 0
+    job_seconds: list[float] = []
+    resumed: bool = False
+    peak_memory_mb: float = 0
+    backend: str = ""
+    device: str = ""
+    processor: str = ""
+    threads: str = ""
+    image: str | None = None
+    settings: dict[str, Any] = {}
+    pretrained: dict[str, str] = {}
+    code: str = ""
+    versions: dict[str, str] = {}
 
 
 class Scored(Performance, Finished):
     """With the statistics of its cross-validation."""
 
     se: float
+    repeats: int
+    repeat_aucs: list[float]
     fold_aucs: list[float]
+    """Of one repeat after another."""
     pooled_delong: Auc
     nadeau_bengio: Auc | None
     rank: int
+    rank_low: int
+    rank_high: int
     tied_with_best: bool
     versus_size: Difference | None
     p_chance: float
@@ -135,16 +160,34 @@ class Heading(Record):
     doubts: list[DoubtCount] = []
 
 
-class External(Record):
-    """Frozen models on patients that they never saw."""
+class Validation(Record):
+    """Frozen models on patients that they never saw. The entries are not ranked."""
 
     patients: int
     positives: int
     entries: list[Performance]
+    comparisons: list[Difference]
+
+
+class Site(Validation):
+    """Without entries where it lacks a class."""
+
+    site: str
+
+
+class Looks(Record):
+    """How often some patients have served for validation. Each look makes them a little less external."""
+
+    looks: int = 0
+    models_scored: int = 0
+
+
+class External(Looks, Validation):
+    sites: list[Site]
 
 
 class Results(Heading):
-    format: Literal[1] = 1
+    format: int = RESULTS_FORMAT
     mvi_zoo: str
     seed: int
     accepted: list[str]
@@ -152,6 +195,7 @@ class Results(Heading):
     positives: int
     lesions: int
     folds: int
+    target_sensitivity: float | None
     true_risk: Auc | None
     entries: list[Annotated[Scored | Unscored, Field(discriminator="status")]]
     comparisons: list[Difference]
@@ -173,11 +217,15 @@ class Evaluated(Performance):
     segmentation: dict[str, float | None] | None
 
 
-class Evaluation(Heading):
+class Evaluation(External, Heading):
     """What `evaluate` writes."""
 
-    format: Literal[1] = 1
-    kind: Literal["external validation"]
-    patients: int
-    positives: int
-    entries: tuple[Evaluated]
+    format: int = RESULTS_FORMAT
+    kind: Literal["external validation"] = "external validation"
+    mvi_zoo: str
+    entries: list[Evaluated | Performance]
+    """The bundles, and then the benchmark's scores."""
+
+    @property
+    def models(self) -> list[Evaluated]:
+        return [row for row in self.entries if isinstance(row, Evaluated)]

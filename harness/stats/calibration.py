@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from scipy.stats import binomtest
 
 from harness.stats.auc import Estimate
 from harness.stats.delong import Z95
+from harness.stats.thresholds import wilson
 
 CLIP = 1e-4
 """A probability of exactly 0 or 1 has no logit."""
@@ -17,7 +17,7 @@ MOST_BINS, LEAST_IN_A_BIN = 10, 15
 
 @dataclass(frozen=True)
 class Bin:
-    patients: int
+    patients: float
     predicted: float
     observed: float
     low: float
@@ -56,20 +56,22 @@ def slope(labels: np.ndarray, probabilities: np.ndarray) -> Estimate | None:
 
 
 def bins(labels: np.ndarray, probabilities: np.ndarray) -> list[Bin]:
-    """About equal groups in order of probability, with Wilson intervals. Tied patients stay together."""
-    order = np.argsort(probabilities)
-    labels, probabilities = labels[order], probabilities[order]
-    number = min(max(labels.size // LEAST_IN_A_BIN, 1), MOST_BINS)
+    """About equal groups in order of probability, with Wilson intervals. Tied patients stay together.
+
+    Where `probabilities` has a row for each repeat, a patient is shared among the groups into which they fall.
+    """
+    number, repeats = min(max(labels.size // LEAST_IN_A_BIN, 1), MOST_BINS), probabilities.size // labels.size
+    order = np.argsort(probabilities, axis=None)
+    labels, probabilities = np.tile(labels, repeats)[order], probabilities.ravel()[order]
     cuts = [0]
     for step in range(1, number):
         cut = int(probabilities.searchsorted(probabilities[step * labels.size // number - 1], "right"))
-        if min(cut - cuts[-1], labels.size - cut) >= LEAST_IN_A_BIN:
+        if min(cut - cuts[-1], labels.size - cut) >= LEAST_IN_A_BIN * repeats:
             cuts.append(cut)
-    found = []
-    for own, predicted in zip(np.split(labels, cuts[1:]), np.split(probabilities, cuts[1:]), strict=True):
-        low, high = binomtest(int(own.sum()), own.size).proportion_ci(method="wilson")
-        found.append(Bin(own.size, float(predicted.mean()), float(own.mean()), float(low), float(high)))
-    return found
+    return [
+        Bin(own.size / repeats, float(predicted.mean()), *wilson(int(own.sum()) / repeats, own.size / repeats))
+        for own, predicted in zip(np.split(labels, cuts[1:]), np.split(probabilities, cuts[1:]), strict=True)
+    ]
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""The AUC of one set of patients and its DeLong variance (DeLong et al., Biometrics 1988)."""
+"""AUCs within folds, and their variance by the placements of DeLong et al. (Biometrics 1988)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -10,39 +11,88 @@ Z95 = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Placements:
-    """For each patient, the share of the other class that the score orders correctly against them."""
+    """How well a score orders the patients of each fold. Every array has a row for each repeat.
 
-    positives: np.ndarray
-    negatives: np.ndarray
+    A patient's placement is the share of the other class, in the same fold, that the score orders correctly against
+    them. A fold that lacks a class, as in a small subgroup, takes no part.
+    """
+
+    sizes: np.ndarray
+    """By fold, its negative and its positive patients."""
+    weights: np.ndarray
+    """By fold, its share in the mean of its repeat."""
+    fold_aucs: np.ndarray
+    deviations: np.ndarray
+    """By patient, their placement less their fold's AUC, scaled so that the squares add up to DeLong's variance."""
+    refitted: bool
+    """Whether each fold had its own model, which learned from the other folds' patients."""
 
     @property
+    def repeats(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def repeat_aucs(self) -> np.ndarray:
+        return (self.weights * self.fold_aucs).sum(axis=1).clip(-1, 1)  # The weights add up to 1 only nearly.
+
+    @cached_property
     def auc(self) -> float:
-        return float(self.positives.mean())
+        return float(self.repeat_aucs.mean())
 
-    @property
-    def has_variance(self) -> bool:
-        return min(self.positives.size, self.negatives.size) >= 2
+    @cached_property
+    def lone(self) -> np.ndarray:
+        """The folds with one patient of a class. DeLong has no variance for them."""
+        return self.sizes.min(axis=2) == 1
 
-    @property
+    @cached_property
     def variance(self) -> float:
-        return float(sum(side.var(ddof=1) / side.size for side in (self.positives, self.negatives)))
+        """DeLong's, on each patient's mean placement. A refitted model adds what docs/statistics.md derives."""
+        testing = np.square(self.deviations.mean(axis=0)).sum()
+        training = np.square(self.deviations).sum() / self.repeats
+        splitting = np.square(self.repeat_aucs - self.auc).mean() / max(self.repeats - 1, 1)
+        return float(testing + self.refitted * (training + splitting))
+
+    def first(self, repeats: int) -> "Placements":
+        cut = slice(repeats)
+        return Placements(self.sizes[cut], self.weights[cut], self.fold_aucs[cut], self.deviations[cut], self.refitted)
 
     def __sub__(self, other: "Placements") -> "Placements":
-        """Two scores of the same patients: `auc` and `variance` are then those of the difference."""
-        return Placements(self.positives - other.positives, self.negatives - other.negatives)
+        """On the repeats that both have. `auc` and `variance` are then those of the difference."""
+        a, b = (own.first(min(self.repeats, other.repeats)) for own in (self, other))
+        refitted = a.refitted or b.refitted
+        return Placements(a.sizes, a.weights, a.fold_aucs - b.fold_aucs, a.deviations - b.deviations, refitted)
 
 
-def placements(labels: np.ndarray, scores: np.ndarray) -> Placements:
-    positives, negatives = scores[labels == 1], scores[labels == 0]
-    if not (positives.size and negatives.size):
+def placements(
+    labels: np.ndarray, scores: np.ndarray, folds: np.ndarray | None = None, *, fitted: bool = True
+) -> Placements:
+    """`scores` and `folds` may have a row for each repeat. Without `folds`, one model scored all the patients."""
+    scores = np.atleast_2d(scores)
+    fold = np.zeros(scores.shape, int) if folds is None else np.atleast_2d(folds).astype(int)
+    repeats, number = len(scores), int(fold.max()) + 1
+    # Each class of each fold gets a number, so that `group ^ 1` is the fold's other class.
+    group = 2 * (number * np.arange(repeats)[:, None] + fold) + labels.astype(int)
+    counts = np.bincount(group.ravel(), minlength=2 * repeats * number)
+    sizes = counts.reshape(repeats, number, 2)
+    usable = sizes.min(axis=2) > 0
+    if not usable.any(axis=1).all():
         raise ValueError("an AUC needs patients of both classes")
-    return Placements(_share_below(positives, negatives), 1 - _share_below(negatives, positives))
+    below = _others_below(scores, group) / np.maximum(counts[group ^ 1], 1)
+    placed = np.where(labels == 1, below, 1 - below)
+    means = np.bincount(group.ravel(), placed.ravel(), counts.size) / np.maximum(counts, 1)
+    weights = usable / usable.sum(axis=1, keepdims=True)
+    scales = (weights * (sizes.min(axis=2) > 1)).repeat(2) / np.sqrt(np.maximum(counts * (counts - 1), 1))
+    deviations = (placed - means[group]) * scales[group]
+    return Placements(sizes, weights, means[1::2].reshape(usable.shape), deviations, fitted and folds is not None)
 
 
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Ties count half."""
-    ordered = np.sort(others)
-    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / (2 * others.size)
+def _others_below(scores: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """How many patients of the fold's other class have a lower score. Ties count half."""
+    distinct, order = np.unique(scores, return_inverse=True)
+    order, others = order.reshape(scores.shape), (group ^ 1) * distinct.size
+    keys = np.sort(group * distinct.size + order, axis=None)  # One sort serves all the groups.
+    ends = keys.searchsorted(others + order, "left") + keys.searchsorted(others + order, "right")
+    return ends / 2 - keys.searchsorted(others)
 
 
 def two_sided_p(z: float) -> float:

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from harness.stats.thresholds import Counts
+
 THRESHOLD = 0.5
 
 
@@ -27,19 +29,8 @@ def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
 
 def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
     """A probability of 0.5 or more counts as positive. Both classes must be present."""
-    counts = confusion(labels == 1, probabilities >= THRESHOLD)
-    tp, fp, fn, tn = counts.values()
-    sensitivity, specificity = tp / (tp + fn), tn / (tn + fp)
-    return {
-        "accuracy": (tp + tn) / labels.size,
-        "sensitivity": sensitivity,
-        "specificity": specificity,
-        "ppv": _ratio(tp, tp + fp),
-        "npv": _ratio(tn, tn + fn),
-        "f1": 2 * tp / (2 * tp + fp + fn),
-        "balanced_accuracy": (sensitivity + specificity) / 2,
-        "brier": float(np.mean((probabilities - labels) ** 2)),
-    }
+    rates, brier = Counts.of(labels, probabilities >= THRESHOLD).rates(), float(np.mean((probabilities - labels) ** 2))
+    return {name: rate.value if rate else None for name, rate in rates.items()} | {"brier": brier}
 
 
 def segmentation_metrics(tp: int, fp: int, fn: int, tn: int) -> dict[str, float | None]:

@@ -23,6 +23,7 @@ class CaseFiles(Values):
     clinical: dict[str, float | str | None]
     features: dict[str, float]
     """The table's own."""
+    size: float | None
     extracted: dict[str, File]
     """Radiomics, by the prefix of their names."""
 
@@ -47,11 +48,12 @@ def prepare(given: CaseFiles, work: Work) -> Prepared:
         masks=LazyMapping(list(given.masks), lambda name: given.masks[name].load()),
         clinical=given.clinical,
         features=features,
+        size=given.size,
     )
     if hasattr(module, "prepare"):
         sample = module.prepare(case, given.method.context(work))
     else:
-        sample = {**case.features, **case.clinical_numbers()}
+        sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
     refuse_outside_code(given.method.folder.path)
     save_values(sample, work.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)

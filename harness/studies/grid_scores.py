@@ -30,11 +30,9 @@ class HeldOut:
     def metrics(self, model: int) -> list[float]:
         """In the order of METRICS. Precision is 0 where no one is called positive, as in scikit-learn."""
         found = classification_metrics(self.labels, self.probabilities[model])
-        five = [found[name] or 0.0 for name in ("accuracy", "ppv", "sensitivity", "f1")] + [self.placed(model).auc]
+        five = [found[name] or 0.0 for name in ("accuracy", "ppv", "sensitivity", "f1")]
+        five.append(placements(self.labels, self.probabilities[model]).auc)
         return [*five, sum(five) / len(five)]
-
-    def placed(self, model: int) -> Placements:
-        return placements(self.labels, self.probabilities[model])
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,14 @@ def _rankings(splits: Sequence[HeldOut]) -> Rankings:
 def _performance(outer: Sequence[HeldOut], model_of_fold: Sequence[int]) -> dict[str, float]:
     folds = list(zip(outer, model_of_fold, strict=True))
     means = np.mean([fold.metrics(model) for fold, model in folds], axis=0).tolist()
-    auc = cross_validated_auc([fold.placed(model) for fold, model in folds])
+    auc = cross_validated_auc(_placed(outer, model_of_fold))
     return dict(zip(METRICS, means, strict=True)) | {"ci_low": auc.low, "ci_high": auc.high}
+
+
+def _placed(outer: Sequence[HeldOut], model_of_fold: Sequence[int]) -> Placements:
+    labels, scores = [fold.labels for fold in outer], [outer[k].probabilities[m] for k, m in enumerate(model_of_fold)]
+    folds = np.repeat(np.arange(len(outer)), [own.size for own in labels])
+    return placements(np.concatenate(labels), np.concatenate(scores), folds)
 
 
 def _comparisons(names: Sequence[str], outer: Sequence[HeldOut], rankings: Rankings) -> list[dict[str, Any]]:
@@ -88,7 +92,7 @@ def _comparisons(names: Sequence[str], outer: Sequence[HeldOut], rankings: Ranki
             unique.setdefault(frozenset((first, second)), (first, second))
     rows: list[dict[str, Any]] = []
     for first, second in unique.values():
-        found = paired_difference(*([fold.placed(model) for fold in outer] for model in (first, second)))
+        found = paired_difference(*(_placed(outer, [model] * len(outer)) for model in (first, second)))
         estimate = {"auc_difference": found.value, "ci_low": found.low, "ci_high": found.high, "p": found.p_against(0)}
         rows.append({"model": names[first], "versus": names[second], **estimate})
     return [row | {"p_holm": p} for row, p in zip(rows, holm([row["p"] for row in rows]), strict=True)]

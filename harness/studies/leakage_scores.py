@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.stats.auc import cross_validated_auc, fold_placements
+from harness.stats.auc import cross_validated_auc
 from harness.stats.delong import placements
 from harness.stats.metrics import classification_metrics
 
@@ -38,7 +38,7 @@ def score(pipeline: str, scored: Sequence[Sequence[float]]) -> dict[str, Any]:
     metrics = classification_metrics(labels, (scores > 0).astype(float))
     metrics |= {"precision": metrics["ppv"], "auc": placements(labels, scores).auc, "ci_low": None, "ci_high": None}
     if pipeline == FOLDS:
-        estimate = cross_validated_auc(fold_placements(labels, scores, splits))
+        estimate = cross_validated_auc(placements(labels, scores, splits))
         metrics |= {"auc": estimate.value, "ci_low": estimate.low, "ci_high": estimate.high}
     shown = {name: metrics[name] for name in (*METRICS, "ci_low", "ci_high")}
     return {"pipeline": PIPELINES[pipeline], "scored": len(labels), **shown}

@@ -16,9 +16,9 @@ from harness.entries import select_entries
 from harness.pipeline.recipe import CannotRun, choose_images, choose_inputs
 from zoo.bagged_ann.method import bootstrap_patients, screen
 from zoo.bagged_ann.network import output, train_network
+from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler, fit_deciles, to_ranks
-from zoo.lasso_spectral_rf.forest import forest_probability, forest_weights
 from zoo.lasso_spectral_rf.spectral import fit_embedding, place
 
 RADIOMICS = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf", "peritumoral_fusion"]

@@ -22,8 +22,12 @@ def stored(own_folder):
     write_scans(".")
 
 
+def first_repeat(path):
+    return [row for row in read_rows(path) if row.pop("repeat", "0") == "0"]
+
+
 def probabilities(path, entry=None):
-    return {row["patient"]: float(row["probability"]) for row in read_rows(path) if row.get("entry") == entry}
+    return {row["patient"]: float(row["probability"]) for row in first_repeat(path) if row.get("entry") == entry}
 
 
 def aucs(results):
@@ -56,12 +60,18 @@ def test_a_bundle_still_knows_its_training_patients(cohort):
 def test_a_run_into_a_stored_folder_keeps_its_rows(cohort, entry, was):
     folder = Path(f"run-{cohort}")
     before = json.loads((folder / "results.json").read_text())
-    after = harness.run(entry, benchmark=f"{cohort}.toml", out=folder, jobs=1, report=entry != was)
-    assert aucs(after) == pytest.approx(aucs(before) | {entry: aucs(before)[was]})
-    assert (after["external"] or {}).keys() == (before["external"] or {}).keys()
+    after = harness.run(entry, benchmark=f"{cohort}.toml", out=folder, jobs=1, repeats=2, report=entry != was)
+    rows = {row["name"]: row for row in after["entries"] if row["status"] == "ok"}
+    assert aucs(after) == pytest.approx(aucs(before) | {entry: rows[entry]["auc"]})
+    assert rows[entry]["repeat_aucs"][0] == pytest.approx(aucs(before)[was])
+    for old in (row for row in before["entries"] if row["status"] == "ok" and row["name"] != entry):
+        new = rows[old["name"]]
+        assert (new["repeats"], new["ci_low"], new["at_half"]["f1"]) == pytest.approx((1, old["ci_low"], old["f1"]))
+    if before["external"]:
+        assert aucs(after["external"]) == pytest.approx(aucs(before["external"]))
     assert not (folder / "earlier").exists()
     assert (folder / "report.html").exists() == (entry != was)
-    assert (folder / "folds.csv").read_text() == (RELEASE / folder / "folds.csv").read_text()
+    assert first_repeat(folder / "folds.csv") == read_rows(RELEASE / folder / "folds.csv")
     expected = probabilities(RELEASE / folder / "predictions.csv", was)
     assert probabilities(folder / "predictions.csv", entry) == pytest.approx(expected, abs=1e-6)
     assert [row["name"] for row in after["entries"] if not row["stale"]] == [entry]

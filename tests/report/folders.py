@@ -71,9 +71,9 @@ def write_run(path, people, entries, synthetic=True):
     cohort = CohortRecord(**cohort, exclusions={"no label": 3}, patients=people)
     records = [(read_entry_record({"format": 1, **entry}, cohort), {}) for entry in entries]
     with (folder := RunFolder(path)).lock():
-        return folder.add(cohort, records, lambda row: False)
+        return folder.add(cohort, records, lambda row: False, path.with_name("looks.json"))
 
 
 def drawn(run):
-    files.refresh(run, draw=True)
+    assert files.of_run(run, {}, True, run.path / "log.txt"), (run.path / "log.txt").read_text()
     return run.path

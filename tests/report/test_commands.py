@@ -64,7 +64,7 @@ def test_the_report_is_drawn_once_and_never_stale(monkeypatch, capsys):
     assert (float(best["q"]), float(other["q"])) == pytest.approx((2 * float(best["p"]), 1))
     assert (mode("run/associations/table.json"), mode("run/report.html")) == (0o600, 0o644)
 
-    monkeypatch.setattr(page, "render", lambda *_: 1 / 0)
+    monkeypatch.setattr(page, "run_page", lambda *_: 1 / 0)
     harness.run("a", **options)
     harness.run("a", **options, report=False)
     assert Path("run/report.html").exists() and "could not be drawn" not in capsys.readouterr().err

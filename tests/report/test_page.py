@@ -41,7 +41,7 @@ def svg_text(path):
 def test_every_figure_and_table_is_exported_and_synthetic_figures_say_so(run):
     page, files = (run / "report.html").read_text(), run / "report_files"
     figures = sorted(files.glob("*.svg"))
-    assert len(figures) == page.count("<img") == 15
+    assert len(figures) == page.count("<img") == 17
     for path in figures:
         assert any(text.startswith("SYNTHETIC DATA") for text in svg_text(path))
         with Image.open(path.with_suffix(".png")) as picture:
@@ -106,7 +106,7 @@ def test_subgroups_and_external_patients_are_scored_apart(run):
         )
     assert float(table(run, "external_auc")[0]["AUC"]) == pytest.approx(auc(PEOPLE[130:]))
     for name, total in (("confusion", 130), ("external_confusion", 30)):
-        assert sum(int(table(run, name)[0][key]) for key in ("TP", "FP", "FN", "TN")) == total
+        assert sum(float(table(run, name)[0][key]) for key in ("TP", "FP", "FN", "TN")) == total
     assert [int(row["Patients"]) for row in table(run, "flow")] == [163, 3, 160, 130, 30]
 
 
@@ -164,7 +164,7 @@ def test_chromium_renders_the_page_without_a_request(run, tmp_path):
         assert (tmp_path / "beside.png").as_uri() in tab.open(tmp_path / "control.html")
         requests = tab.open(run / "report.html")
         assert [url for url in requests if not url.startswith("data:")] == [(run / "report.html").as_uri()]
-        assert tab.evaluate("[...document.images].filter(i => i.naturalWidth > 100 && i.height > 100).length") == 15
+        assert tab.evaluate("[...document.images].filter(i => i.naturalWidth > 100 && i.height > 100).length") == 17
         assert tab.evaluate("document.scripts.length") == 0
         assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert {HOSTILE in (text := tab.evaluate("document.body.innerText")), CHINESE in text} == {True}

@@ -43,7 +43,7 @@ def test_interval_and_paired_test_agree_with_proc(asah):
 def test_the_headline_worked_by_hand():
     # In each fold the placements are 1/2 and 1 for both classes: AUC 3/4, variance 2 × (1/8) / 2.
     labels, scores = np.tile([0, 0, 1, 1], 2), np.tile([0.1, 0.5, 0.4, 0.9], 2)
-    found = auc.cross_validated_auc(auc.fold_placements(labels, scores, np.repeat([0, 1], 4)))
+    found = auc.cross_validated_auc(placements(labels, scores, np.repeat([0, 1], 4)))
     se = np.sqrt(2 * (1 / 8 + 1 / 8)) / 2
     bounds = expit(logit(0.75) + np.array([-1, 1]) * 1.959964 * se / (0.75 * 0.25))
     assert (found.value, found.se, found.low, found.high) == pytest.approx((0.75, se, *bounds))
@@ -52,16 +52,16 @@ def test_the_headline_worked_by_hand():
 
 def test_chance_is_not_beaten_where_the_interval_holds_it():
     labels, scores = np.tile([0, 0, 0, 1, 1, 1], 9), np.tile([1, 2, 5, 3, 4, 6], 9)
-    found = auc.cross_validated_auc(auc.fold_placements(labels, scores, np.repeat(range(9), 6)))
+    found = auc.cross_validated_auc(placements(labels, scores, np.repeat(range(9), 6)))
     assert found.low < 0.5 < found.high and found.p_chance > 0.05
     assert found.p_against(0.5) < 0.05  # on the linear scale
 
 
 def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little():
     labels, folds, scores = np.tile([0] * 9 + [1], 5), np.repeat(range(5), 10), np.tile(np.arange(10.0), 5)
-    perfect = auc.cross_validated_auc(auc.fold_placements(labels, scores, folds))
+    perfect = auc.cross_validated_auc(placements(labels, scores, folds))
     scores[9] = 7.5
-    nearly = auc.cross_validated_auc(auc.fold_placements(labels, scores, folds))
+    nearly = auc.cross_validated_auc(placements(labels, scores, folds))
     assert nearly.value == pytest.approx(44 / 45)
     assert perfect.low - 0.05 < nearly.low < perfect.low
 
@@ -69,7 +69,7 @@ def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little()
 def test_a_shift_between_folds_does_not_move_the_headline():
     labels, folds = np.tile([0, 0, 1, 1], 2), np.repeat([0, 1], 4)
     scores = np.array([0.1, 0.15, 0.2, 0.25, 0.6, 0.7, 0.8, 0.9])
-    assert auc.cross_validated_auc(auc.fold_placements(labels, scores, folds)).value == 1
+    assert auc.cross_validated_auc(placements(labels, scores, folds)).value == 1
     assert auc.delong_auc(labels, scores).value == 0.75
 
 
@@ -78,7 +78,7 @@ def test_degenerate_scores_get_an_interval_that_narrows_with_more_patients(slope
     widths = []
     for patients in (10, 50, 500):
         labels = np.arange(patients) % 2
-        found = auc.cross_validated_auc(auc.fold_placements(labels, slope * labels, np.arange(patients) % 5))
+        found = auc.cross_validated_auc(placements(labels, slope * labels, np.arange(patients) % 5))
         assert found.low <= found.value == value <= found.high
         widths.append(found.high - found.low)
     assert widths[0] > 0.5 > widths[1] > widths[2] > 0.005
@@ -96,7 +96,7 @@ def cohorts(draw):
 @given(cohorts())
 def test_any_cohort_gets_the_right_auc_in_an_interval_of_some_width(cohort):
     labels, folds, scores, _ = cohort
-    found = auc.cross_validated_auc(auc.fold_placements(labels, scores, folds))
+    found = auc.cross_validated_auc(placements(labels, scores, folds))
     by_fold = [reference.roc_auc_score(labels[folds == k], scores[folds == k]) for k in np.unique(folds)]
     assert found.value == pytest.approx(np.mean(by_fold))
     assert 0 <= found.low <= found.value <= found.high <= 1
@@ -107,7 +107,7 @@ def test_any_cohort_gets_the_right_auc_in_an_interval_of_some_width(cohort):
 @given(cohorts())
 def test_differences_are_antisymmetric_and_an_entry_ties_with_itself(cohort):
     labels, folds, *scores = cohort
-    a, b = (auc.fold_placements(labels, each, folds) for each in scores)
+    a, b = (placements(labels, each, folds) for each in scores)
     forward, back = auc.paired_difference(a, b), auc.paired_difference(b, a)
     assert (forward.value, forward.low, forward.se) == pytest.approx((-back.value, -back.high, back.se))
     assert forward.low < forward.high
@@ -116,7 +116,7 @@ def test_differences_are_antisymmetric_and_an_entry_ties_with_itself(cohort):
 
 def test_nadeau_bengio_worked_by_hand():
     labels, scores = np.tile([0, 0, 1, 1], 3), np.array([1, 2, 3, 4, 1, 3, 2, 4, 1, 4, 2, 3])
-    found = auc.corrected_t_auc(auc.fold_placements(labels, scores, np.repeat([0, 1, 2], 4)))
+    found = auc.corrected_t_auc(placements(labels, scores, np.repeat([0, 1, 2], 4)).fold_aucs, 1 / 2)
     assert (found.value, found.se) == pytest.approx((0.75, 0.25 * np.sqrt(1 / 3 + 1 / 2)))
 
 

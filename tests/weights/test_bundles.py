@@ -14,7 +14,7 @@ from harness.bundles.config import ModelInputs
 from harness.bundles.frozen import FrozenModel
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.load import load_cohort
-from harness.commands.predict import evaluate, predict
+from harness.commands.predict import predict
 from harness.entries import BUILT_IN
 from harness.errors import InputError
 from harness.pipeline.overlap import fingerprint_cases
@@ -24,6 +24,7 @@ from tests.helpers import (
     cli,
     clinical_cohort,
     clinical_rows,
+    evaluate,
     image_cohort,
     image_rows,
     read_benchmark,

@@ -65,7 +65,7 @@ def test_the_note_names_the_column_and_accept_overrides_a_refusal():
 
     train("clinical_logistic", cohort("old", clinical_rows(40)), Path("bundle"))
     rows = clinical_rows(12, seed=1)
-    assert list(predict(cohort("new", rows))[0]) == ["patient", "probability"]
+    assert list(predict(cohort("new", rows))[0]) == ["patient", "probability", "class"]
     rows = [row | {"afp": 1000 * row["afp"]} for row in rows]
     rows[1]["age"] = 640
     assert "column 'afp'" in predict(cohort("new", rows))
@@ -80,7 +80,7 @@ def test_a_column_that_never_varied_may_be_empty():
 
     train("radiomics_logistic", cohort("old", 0, 0), Path("bundle"))
     assert predict(cohort("new", 1, "")) == predict(cohort("new", 1, 0)) != []
-    assert list(read_rows("out.csv")[0]) == ["patient", "probability"]
+    assert list(read_rows("out.csv")[0]) == ["patient", "probability", "class"]
 
 
 def test_a_model_of_normalised_ct_refuses_hounsfield_units():

@@ -1,13 +1,13 @@
-"""L2 logistic regression on rank-transformed clinical values, with size where it is given a mask."""
+"""L2 logistic regression on rank-transformed clinical values, with size where it is given one."""
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_tuned_logistic, linear_predictor
-from zoo.common.size import log_volume
+from zoo.common.size import log_size
 from zoo.common.tabular import fit_deciles, to_ranks
 
 
 def prepare(case: Case, context: Context) -> Sample:
-    return case.clinical_numbers() | ({"mask_log_volume": log_volume(case)} if case.masks else {})
+    return case.clinical_numbers() | log_size(case, "mask_log_volume")
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:

@@ -8,11 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
 
 from harness.contract import Context, Predictor, Sample, TrainingSet, Weights
+from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler
 
-from .forest import forest_probability, forest_weights
 from .spectral import fit_embedding, place
+
+PAST_THE_BEST, RISEN = 4, 1.1
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
@@ -37,18 +39,22 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 
 
 def select_by_lasso(x: np.ndarray, train: TrainingSet, context: Context) -> np.ndarray:
-    settings = context.settings
+    settings, labels = context.settings, train.labels.astype(float)
     lowest, highest = settings["log2_alpha_range"]
-    lasso = LassoCV(
-        alphas=np.logspace(lowest, highest, settings["alphas"], base=2),
-        cv=patient_splits(train.labels, train.patients, settings["lasso_folds"], context.seed),
-        max_iter=settings["lasso_iterations"],
-        n_jobs=context.threads,
-    )
-    # The smallest penalties interpolate the labels and converge slowly; cross-validation passes them over.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        selected = np.flatnonzero(lasso.fit(x, train.labels.astype(float)).coef_)
-    if selected.size:
+    alphas = np.logspace(lowest, highest, settings["alphas"], base=2)
+    splits = patient_splits(train.labels, train.patients, settings["lasso_folds"], context.seed)
+    lasso = LassoCV(cv=splits, max_iter=settings["lasso_iterations"], n_jobs=context.threads)
+    correlation = np.abs(x.T @ (labels - labels.mean())) / len(x)
+    # The smallest penalties interpolate the labels, and take nearly all the time. So the path is followed downward
+    # only until its held-out error has clearly risen again. Above the largest correlation, nothing is selected.
+    best = floor = correlation.max()
+    while True:
+        floor = min(best / PAST_THE_BEST, floor / 2)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            lasso.set_params(alphas=alphas[max(alphas.searchsorted(floor) - 1, 0) :]).fit(x, labels)
+        errors, best = lasso.mse_path_.reshape(len(lasso.alphas_), -1).mean(axis=1), lasso.alpha_
+        if floor <= alphas[0] or (best >= PAST_THE_BEST * floor and errors[-1] > RISEN * errors.min()):
+            break
+    if (selected := np.flatnonzero(lasso.coef_)).size:
         return selected
-    correlation = np.abs(x.T @ (train.labels - train.labels.mean()))
     return np.sort(np.argsort(-correlation, kind="stable")[: settings["min_features"]])

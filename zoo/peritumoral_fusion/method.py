@@ -1,27 +1,33 @@
-"""A strongly regularised logistic model for each block of inputs, and a cautious weighting of them."""
+"""Three cautious models on ranks, averaged: for a signal that is spread out, that is sparse, and that is not linear."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
-from sklearn.metrics import log_loss
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
-from zoo.common.linear import fit_logistic
-from zoo.common.size import log_volume
-from zoo.common.splits import Split, patient_splits
-from zoo.common.tabular import NothingVaries, Scaler, fit_deciles, to_ranks
+from zoo.common.forest import forest_probability, forest_weights
+from zoo.common.size import log_size
+from zoo.common.splits import patient_splits
+from zoo.common.tabular import NothingVaries, Scaler, to_ranks
+
+from .ranks import fit_ranks, ranked
+from .ridge import fit_blocks
+
+SUREST = 0.01
+"""A forest's probability of 0 or 1 has no logit."""
 
 
 def prepare(case: Case, context: Context) -> Sample:
     """Numbers named `block/column`."""
-    blocks = {"clinical": case.clinical_numbers()}
+    blocks = {"clinical": case.clinical_numbers(), "size": log_size(case)}
     if case.masks:
         from .embedding import embed  # Only this step needs torch and SimpleITK.
 
-        blocks |= {"size": {"log_volume": log_volume(case)}, **_radiomics_blocks(case), **embed(case, context)}
+        blocks |= {**_radiomics_blocks(case), **embed(case, context)}
     else:
         blocks["radiomics"] = dict(case.features)
     return {f"{block}/{name}": value for block, values in blocks.items() for name, value in values.items()}
@@ -29,49 +35,61 @@ def prepare(case: Case, context: Context) -> Sample:
 
 def fit(train: TrainingSet, context: Context) -> Weights:
     settings, labels = context.settings, train.labels
-    samples = [_by_block(sample) for sample in train.samples]
-    deciles = fit_deciles([sample.get("clinical", {}) for sample in samples])
+    weights, blocks = _ranked_blocks(train, context)
     splits = patient_splits(labels, train.patients, settings["inner_folds"], context.seed)
-    weights: dict[str, Any] = {"deciles": deciles}
-    evidence = {}
-    counts: Counter[str] = Counter()
-    for block in sorted({block for sample in samples for block in sample}):
-        own = Context(settings)  # Each block would overwrite the last one's counts.
-        try:
-            scaler, x = Scaler.fit((_values(sample, block, deciles) for sample in samples), own)
-        except NothingVaries:
-            continue
-        counts.update(own.records)
-        x = x.clip(-settings["clip_sd"], settings["clip_sd"])
-        candidates = {
-            s / x.shape[1]: _held_out_evidence(x, labels, splits, s / x.shape[1]) for s in settings["strength"]
-        }
-        c = min(candidates, key=lambda c: log_loss(labels, expit(logit(labels.mean()) + candidates[c])))
-        evidence[block] = candidates[c]
-        fitted = {**scaler.weights(), "coefficients": fit_logistic(x, labels, c).coef_[0], "mean": x.mean(axis=0)}
-        weights |= {f"{block}/{name}": value for name, value in fitted.items()}
-    if not evidence:
-        raise NothingVaries
-    intercept, *shares = _combine(np.column_stack(list(evidence.values())), labels, settings["weight_sd"]).tolist()
-    weights |= {"intercept": intercept, "blocks": dict(zip(evidence, shares, strict=True))}
+    weights |= fit_blocks(blocks, labels, splits, settings)
     context.record("block_weights", weights["blocks"])
-    for name, number in counts.items():
-        context.record(name, number)
-    return weights
+
+    x = np.hstack(list(blocks.values()))
+    # At a strength of 1, the first column enters. Tuning it on a hundred patients adds more noise than it removes.
+    c = settings["lasso_strength"] / max(np.abs(x.T @ (labels - labels.mean())).max(), 1)
+    lasso = LogisticRegression(C=c, l1_ratio=1, solver="liblinear", intercept_scaling=10, random_state=context.seed)
+    lasso.fit(x, labels)
+    trees = ExtraTreesClassifier(settings["trees"], min_samples_leaf=settings["leaf_size"], random_state=context.seed)
+    trees.set_params(n_jobs=context.threads).fit(x, labels)
+    return weights | {"lasso": lasso.coef_[0], "lasso_intercept": float(lasso.intercept_[0])} | forest_weights(trees)
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
+    """Weights that were stored by the first release have the ridge models alone, and ranks only for clinical values."""
     models, clip = _by_block(weights), context.settings["clip_sd"]
 
     def predict(sample: Sample) -> float:
-        blocks, total = _by_block(sample), weights["intercept"]
+        values, rows, ridge = _by_block(sample), [], weights["intercept"]
+        values["clinical"] = to_ranks(values.get("clinical", {}), weights.get("deciles", {}))
         for block, share in weights["blocks"].items():
             model = models[block]
-            x = Scaler.load(model)(_values(blocks, block, weights["deciles"])).clip(-clip, clip)
-            total += share * (x - model["mean"]) @ model["coefficients"]
-        return float(expit(total))
+            row = Scaler.load(model)(values.get(block, {}))
+            rows.append((ranked(row, model) if "knots" in model else row).clip(-clip, clip))
+            ridge += share * (rows[-1] - model["mean"]) @ model["coefficients"]
+        if "lasso" not in weights:
+            return float(expit(ridge))
+        x = np.concatenate(rows)
+        trees = logit(np.clip(forest_probability(weights, x), SUREST, 1 - SUREST))
+        return float(expit(np.mean([ridge, x @ weights["lasso"] + weights["lasso_intercept"], trees])))
 
     return predict
+
+
+def _ranked_blocks(train: TrainingSet, context: Context) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The weights that turn a sample into ranks, and the training rows of each block in which something varies."""
+    samples, clip = [_by_block(sample) for sample in train.samples], context.settings["clip_sd"]
+    weights, blocks, counts = dict[str, Any](), {}, Counter[str]()
+    for block in sorted({block for sample in samples for block in sample}):
+        own = Context(context.settings)  # Each block would overwrite the last one's counts.
+        try:
+            scaler, x = Scaler.fit((sample.get(block, {}) for sample in samples), own)
+        except NothingVaries:
+            continue
+        counts.update(own.records)
+        ranks = fit_ranks(x)
+        blocks[block] = ranked(x, ranks).clip(-clip, clip)
+        weights |= {f"{block}/{name}": value for name, value in (scaler.weights() | ranks).items()}
+    if not blocks:
+        raise NothingVaries
+    for name, number in counts.items():
+        context.record(name, number)
+    return weights, blocks
 
 
 def _radiomics_blocks(case: Case) -> dict[str, dict[str, float]]:
@@ -92,29 +110,3 @@ def _by_block(values: Sample) -> dict[str, dict[str, Any]]:
         block, _, column = name.partition("/")
         blocks.setdefault(block, {})[column] = value
     return blocks
-
-
-def _values(blocks: dict[str, dict[str, Any]], block: str, deciles: dict[str, Any]) -> Sample:
-    return to_ranks(blocks.get(block, {}), deciles) if block == "clinical" else blocks[block]
-
-
-def _held_out_evidence(x: np.ndarray, labels: np.ndarray, splits: list[Split], c: float) -> np.ndarray:
-    """Log odds relative to the average patient, so that a block that knows nothing adds nothing."""
-    evidence = np.empty(len(labels))
-    for train, test in splits:
-        evidence[test] = (x[test] - x[train].mean(axis=0)) @ fit_logistic(x[train], labels[train], c).coef_[0]
-    return evidence
-
-
-def _combine(evidence: np.ndarray, labels: np.ndarray, weight_sd: float) -> np.ndarray:
-    """The intercept, then a weight for each block: never negative, and near equal unless the data insist."""
-    blocks = evidence.shape[1]
-    # Between averaging the blocks (right if they say the same) and adding them (right if independent).
-    equal = blocks**-0.5
-
-    def loss(line: np.ndarray) -> float:
-        logits = line[0] + evidence @ line[1:]
-        prior = np.sum((line[1:] - equal) ** 2) / (2 * weight_sd**2)
-        return float(np.sum(np.logaddexp(0, logits) - labels * logits) + prior)
-
-    return minimize(loss, x0=[0.0, *[equal] * blocks], bounds=[(None, None), *[(0.01, None)] * blocks]).x

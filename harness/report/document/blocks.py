@@ -38,10 +38,5 @@ Block = str | list[str] | Table | Chart
 """A string is a paragraph, a list a list."""
 
 
-def p_text(p: float) -> str:
-    # A third decimal would round 0.0496 up to the very limit that it is under.
-    return "<0.001" if p < 0.001 else f"{p:.4f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
-
-
 def _shown(value: Any) -> str:
     return f"{value:z.3f}" if isinstance(value, float) else str(value)

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from io import BytesIO
 from math import ceil
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours. No meaning rests on colour alone: markers and dashes differ too.
 BLUE, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#595959", "#C8C8C8"
+DPI = 300
 WIDTH = 8.0
 """Inches, as are all sizes here."""
 CJK_FONTS = ["Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"]
@@ -49,6 +51,21 @@ def house_style() -> Iterator[None]:
         restore.callback(log.setLevel, log.level)
         log.setLevel(logging.ERROR)
         yield
+
+
+def pictures(figure: Figure, source: str, *, synthetic: bool) -> dict[str, bytes]:
+    """By file format. A figure may be pasted anywhere, so it says by itself whose patients it shows."""
+    if synthetic:
+        figure.suptitle(f"SYNTHETIC DATA: {source}", x=0.01, ha="left", size=8, weight="bold", color=ORANGE)
+    else:
+        figure.suptitle(source, x=0.01, ha="left", size=8, color=GREY)
+    if layout := figure.get_layout_engine():  # Once, where each format would do it again.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    png, svg = BytesIO(), BytesIO()
+    figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return {"png": png.getvalue(), "svg": svg.getvalue()}
 
 
 def label(text: str, width: int = 34, lines: int = 2) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 
 from harness.privacy import LEAST_PATIENTS
 from harness.report.document import privacy
-from harness.report.document.blocks import Block, Table, p_text
-from harness.results.folder import Run
-from harness.results.records import Patient
+from harness.report.document.blocks import Block, Table
+from harness.report.leaderboard import p_text
+from harness.results.records import CohortRecord, Patient, by_site
 from harness.stats.groups import Verdict, compare_counts, compare_numbers
 
 Groups = Mapping[str, Sequence[int]]
@@ -18,8 +18,8 @@ Variable = tuple[str, list[Any]]
 WITHHELD = "withheld"
 
 
-def blocks(run: Run) -> Iterator[Block]:
-    if not (tables := list(_tables(run))):
+def blocks(cohort: CohortRecord) -> Iterator[Block]:
+    if not (tables := list(_tables(cohort))):
         yield "There is nothing to tabulate: the cohort has no clinical columns, masks or sites."
         return
     yield (
@@ -31,15 +31,14 @@ def blocks(run: Run) -> Iterator[Block]:
     yield from tables
 
 
-def _tables(run: Run) -> Iterator[Table]:
-    everyone, external = run.cohort.patients, run.cohort.group(external=True)
-    internal = run.cohort.group(external=False)
+def _tables(cohort: CohortRecord) -> Iterator[Table]:
+    everyone, internal, external = cohort.patients, cohort.group(external=False), cohort.group(external=True)
     for name, who, patients in (("cohort", "Cross-validated", internal), ("external", "External", external)):
         if patients and (variables := _variables(patients)):
             classes = enumerate(("Negative", "Positive"))
             groups = {title: [i for i, p in enumerate(patients) if p.label == label] for label, title in classes}
             yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
-    if len(sites := privacy.sites(everyone)) > 1:
+    if len(sites := by_site(everyone)) > 1:
         label = ("Label", ["positive" if patient.label else "negative" for patient in everyone])
         sites = {site + ", external" * any(p.site == site for p in external): who for site, who in sites.items()}
         yield _table("cohort_by_site", "All included patients by site.", [label, *_variables(everyone)], sites)

@@ -1,37 +1,57 @@
 """Paired differences between entries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
 
 from harness.console import count
 from harness.report.document import charts
-from harness.report.document.blocks import Block, Chart, Table, p_text
+from harness.report.document.blocks import Block, Chart, Table
+from harness.report.document.discrimination import TIES
+from harness.report.leaderboard import p_text
 from harness.results.folder import Run
-from harness.results.schema import ALPHA, BASELINE
+from harness.results.schema import BASELINE, Difference
+from harness.stats.ranking import ALPHA
+
+HEADER = ("First", "Second", "First − second", "CI low", "CI high", "p", "Holm p")
+P_FORMATS = {"p": p_text, "Holm p": p_text}
 
 
 def blocks(run: Run) -> Iterator[Block]:
     if not (pairs := run.results.comparisons):
         return
     yield (
-        "Differences are taken within each fold, on the same patients. The p-values are adjusted by Holm's method "
-        f"over {count(len(pairs), 'pair')}; the intervals are not, so one may exclude 0 while its p is above {ALPHA}."
+        "Differences are taken within each fold, on the same patients, in the repeats that both entries have. The "
+        f"p-values are adjusted by Holm's method over {count(len(pairs), 'pair')}; the intervals are not, so one may "
+        f"exclude 0 while its p is above {ALPHA}."
     )
-    if any(row.name == BASELINE for row in run.rows):
-        yield _against(run, BASELINE, "difference_from_size", "Each entry against tumour size.")
+    if size := _against(run, BASELINE):
+        marks = f"● not distinguishable;  ○ Holm p < {ALPHA}", [pair.p_holm >= ALPHA for pair in size]
+        remarks = [f"{_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in size]
+        yield Chart("difference_from_size", "Each entry against tumour size.", _forest(size, *marks, remarks))
     if (best := run.rows[0].name) != BASELINE:
-        yield _against(run, best, "difference_from_best", "Each entry against the one with the highest AUC.")
-    header = ["First", "Second", "First − second", "CI low", "CI high", "p", "Holm p"]
-    rows = [list(dict(pair).values()) for pair in pairs]
-    yield Table("differences", "Every pair.", header, rows, {"p": p_text, "Holm p": p_text}, folded=len(rows) > 10)
+        first, tied = _against(run, best), [row.tied_with_best for row in run.rows[1:]]
+        figure = _forest(first, TIES, tied, [*map(_text, first)])
+        yield Chart("difference_from_best", "Each entry against the first of the leaderboard.", figure)
+    rows = [[*cells(pair), pair.repeats] for pair in pairs]
+    yield Table("differences", "Every pair.", [*HEADER, "Repeats"], rows, P_FORMATS, folded=len(rows) > 10)
 
 
-def _against(run: Run, reference: str, name: str, caption: str) -> Chart:
+def cells(pair: Difference) -> list[object]:
+    return [pair.first, pair.second, pair.difference, pair.ci_low, pair.ci_high, pair.p, pair.p_holm]
+
+
+def _against(run: Run, reference: str) -> list[Difference]:
     pairs = (pair for own in run.results.comparisons for pair in (own, own.reversed()))
-    found = {p.first: (p.difference, p.ci_low, p.ci_high, p.p_holm) for p in pairs if p.second == reference}
-    names = [row.name for row in run.rows if row.name in found]
-    rows = [found[entry] for entry in names]
-    intervals = [charts.Interval(value, low, high, p >= ALPHA) for value, low, high, p in rows]
-    remarks = [f"{value:+.3f} ({low:+.2f} to {high:+.2f}), Holm p {p_text(p)}" for value, low, high, p in rows]
-    title = f"● not distinguishable;  ○ Holm p < {ALPHA}"
-    x = f"AUC minus that of {charts.label(reference, 30, 1)} (95% CI)"
-    return Chart(name, caption, charts.forest(names, [(title, intervals)], x, 0, remarks))
+    found = {pair.first: pair for pair in pairs if pair.second == reference}
+    return [found[row.name] for row in run.rows if row.name in found]
+
+
+def _text(pair: Difference) -> str:
+    return f"{pair.difference:+.3f} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
+
+
+def _forest(pairs: Sequence[Difference], title: str, filled: Sequence[bool], remarks: Sequence[str]) -> Figure:
+    intervals = [charts.Interval(p.difference, p.ci_low, p.ci_high, own) for p, own in zip(pairs, filled, strict=True)]
+    x = f"AUC minus that of {charts.label(pairs[0].second, 30, 1)} (95% CI)"
+    return charts.forest([pair.first for pair in pairs], [(title, intervals)], x, 0, remarks)

@@ -1,6 +1,7 @@
 """The entries' AUCs, ROC curves and cost."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from matplotlib.ticker import NullLocator
@@ -16,6 +17,8 @@ from harness.results.schema import Performance, Scored, Unscored
 from harness.stats.curves import mean_roc, roc
 
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
+FIELDS = ("status", "auc", "ci_low", "ci_high", "rank", "rank_low", "rank_high", "repeats")
+TIES = "● could be the best;  ○ shown to be below another"
 TIME_TICKS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 36000, 360000, 3600000)
 
 
@@ -24,14 +27,14 @@ def blocks(run: Run) -> Iterator[Block]:
         yield "No entry was scored."
     else:
         yield _forest(run)
-    rows = [
-        [getattr(row, "rank", None), row.name, row.status, row.auc, row.ci_low, row.ci_high, _notes(row)]
-        for row in run.results.entries
-    ]
-    yield Table("auc", "All entries.", ["#", "Entry", "Status", *INTERVAL_TITLES, "Notes"], rows)
+    rows = [[row.name, *map(dict(row).get, FIELDS), _notes(row)] for row in run.results.entries]
+    header = ["Entry", "Status", *INTERVAL_TITLES, "#", "Best rank", "Worst rank", "Repeats", "Notes"]
+    yield Table("auc", "All entries, with the best and the worst rank that each could hold.", header, rows)
     if run.rows:
-        caption = "ROC curves of the folds (thin) and their vertical mean (thick), whose area is exactly the AUC given."
-        yield from (_other_intervals(run), roc_chart("roc", caption, run.rows, run.scores()), _runtime(run))
+        caption = "ROC curves of the first repeat's folds (thin), and the mean of all (thick), whose area is the AUC."
+        yield from (_other_intervals(run), roc_chart("roc", caption, run.rows, run.scores()))
+    if any(row.fitted for row in run.rows):
+        yield _runtime(run)
 
 
 def auc_label(row: Scored) -> str:
@@ -47,7 +50,7 @@ def _forest(run: Run) -> Chart:
     names = [auc_label(row) for row in run.rows]
     intervals = [charts.Interval(r.auc, r.ci_low, r.ci_high, r.tied_with_best) for r in run.rows]
     remarks = [str(row) for row in run.rows]
-    title = "● not distinguishable from the best;  ○ below the best" if len(names) > 1 else ""
+    title = TIES if len(names) > 1 else ""
     figure = charts.forest(names, [(title, intervals)], "AUC, mean over folds (95% CI)", 0.5, remarks)
     caption = "Cross-validated AUCs. The dotted line is chance."
     if ceiling := run.results.true_risk:
@@ -60,13 +63,14 @@ def _forest(run: Run) -> Chart:
 
 def _other_intervals(run: Run) -> Table:
     header = ["Entry", "Pooled AUC", "DeLong low", "DeLong high", "Nadeau–Bengio low", "Nadeau–Bengio high"]
-    rows = []
+    rows, splits = [], list(np.ndindex(max(row.repeats for row in run.rows), run.results.folds))
     for row in run.rows:
         corrected = (own.ci_low, own.ci_high) if (own := row.nadeau_bengio) else (None, None)
-        rows.append([row.name, *dict(row.pooled_delong).values(), *corrected, *row.fold_aucs])
-    caption = "Other intervals, and each fold's AUC. The pooled DeLong interval is too narrow for cross-validation."
-    folds = [f"Fold {fold}" for fold in range(run.results.folds)]
-    return Table("auc_by_fold", caption, [*header, *folds], rows, folded=True)
+        by_fold = zip_longest(splits, row.fold_aucs)
+        rows.append([row.name, *dict(row.pooled_delong).values(), *corrected, *(auc for _, auc in by_fold)])
+    caption = "Other intervals, and each fold's AUC. The pooled DeLong interval is too narrow for a fitted entry."
+    titles = [f"Repeat {repeat}, fold {fold}" if repeat else f"Fold {fold}" for repeat, fold in splits]
+    return Table("auc_by_fold", caption, [*header, *titles], rows, folded=True)
 
 
 def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapping[str, Scores]) -> Chart:
@@ -74,8 +78,9 @@ def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapp
     figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
     points: list[Sequence[object]] = []
     for panel, (name, own) in zip(panels, scores.items(), strict=True):
-        curves = [roc(own.labels[own.folds == k], own.probabilities[own.folds == k]) for k in np.unique(own.folds)]
-        for curve in curves:
+        folds = [(own.probabilities[r], fold_of == k) for r, fold_of in enumerate(own.folds) for k in set(fold_of)]
+        curves = [roc(own.labels[who], probabilities[who]) for probabilities, who in folds]
+        for curve in curves[: len(curves) // own.repeats]:
             panel.plot(*curve, color=charts.PALE, linewidth=0.7)
         charts.unit_square(panel)
         x, y = mean_roc(curves) if len(curves) > 1 else curves[0]
@@ -85,32 +90,32 @@ def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapp
 
 
 def _runtime(run: Run) -> Chart:
-    n, folds = run.results.patients, run.results.folds
-    each = ((r.prepare_seconds_per_patient, r.train_seconds_per_fold, r.predict_seconds_per_patient) for r in run.rows)
+    n, folds, fitted = run.results.patients, run.results.folds, [row for row in run.rows if row.fitted]
+    each = ((r.prepare_seconds_per_patient, r.train_seconds_per_fold, r.predict_seconds_per_patient) for r in fitted)
     parts = [(n * prepare, folds * train, n * predict) for prepare, train, predict in each]
     seconds = [max(sum(own), TIME_TICKS[0]) for own in parts]
     figure = charts.blank(max(3, 0.3 * len(seconds) + 0.8))
-    panel = figure.add_subplot(xscale="log", xlabel="Time for the whole cross-validation", ylabel="AUC")
+    panel = figure.add_subplot(xscale="log", xlabel="Time for one repeat of the cross-validation", ylabel="AUC")
     panel.set_xticks(TIME_TICKS, [duration(tick).replace(".0", "") for tick in TIME_TICKS])
     panel.xaxis.set_minor_locator(NullLocator())
-    aucs = [row.auc for row in run.rows]
+    aucs = [row.auc for row in fitted]
     panel.set(xlim=(min(seconds) / 10, max(seconds) * 10), ylim=(min(0.5, *aucs) - 0.03, max(0.5, *aucs) + 0.03))
     panel.axhline(0.5, color=charts.GREY, linestyle=":", linewidth=0.8)
     panel.plot(seconds, aucs, "o", color=charts.BLUE, markersize=5, zorder=4)
     # Names stand in a column, in the order of their AUCs, so that close points cannot make them collide.
-    for index, (row, x) in enumerate(zip(run.rows, seconds, strict=True)):
+    for index, (row, x) in enumerate(zip(fitted, seconds, strict=True)):
         place = (1.05, 1 - (index + 0.5) / len(seconds))
         line = {"arrowstyle": "-", "color": charts.PALE, "relpos": (0, 0.5), "linewidth": 0.7, "shrinkB": 0}
         text = charts.label(f"{auc_label(row)}, {duration(x)}", 42)
         panel.annotate(text, (x, row.auc), place, textcoords="axes fraction", va="center", arrowprops=line)
     header = ["Entry", "AUC", "Prepare (s)", "Train (s)", "Predict (s)", "Peak memory (MB)", "Processor"]
-    rows = [(r.name, r.auc, *t, r.peak_memory_mb, r.processor) for r, t in zip(run.rows, parts, strict=True)]
+    rows = [(r.name, r.auc, *t, r.peak_memory_mb, r.processor) for r, t in zip(fitted, parts, strict=True)]
     caption = (
-        "AUC against runtime: preparing every patient, training every fold and predicting, one after another. "
-        "Work that entries share counts in full for each."
+        "AUC against runtime: preparing every patient, training every fold of one repeat and predicting, one after "
+        "another. Work that entries share counts in full for each."
     )
-    if len({(row.processor, row.threads) for row in run.rows}) > 1:
+    if len({(row.processor, row.threads) for row in fitted}) > 1:
         caption += " The entries ran on different hardware or threads, so their times do not compare directly."
-    if resumed := [row.name for row in run.rows if row.resumed]:
+    if resumed := [row.name for row in fitted if row.resumed]:
         caption += f" Resumed, so slower than shown: {', '.join(resumed)}."
     return Chart("runtime", caption, figure, Table("runtime", "", header, rows))

@@ -1,35 +1,63 @@
-"""The external sites, apart from everything else."""
+"""The external patients, apart from everything else. For `external_sites` and `evaluate` alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from harness.report import leaderboard
-from harness.report.document import charts, probabilities
+from harness.report.document import charts, differences, probabilities, subgroups
 from harness.report.document.blocks import Block, Chart, Table
 from harness.report.document.discrimination import INTERVAL_TITLES, roc_chart
-from harness.results.folder import Run
+from harness.results.predictions import Scores
+from harness.results.records import CohortRecord
+from harness.results.schema import External, Validation
+
+PREFIX = "external_"
 
 
-def blocks(run: Run) -> Iterator[Block]:
-    external = run.results.external
+def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str, Scores]) -> Iterator[Block]:
     if not (external and external.entries):
         return
-    # In the order of the cross-validation: picking the best here would spend the external patients.
-    by_name = {row.name: row for row in external.entries}
-    rows = [by_name[row.name] for row in run.rows]
-    labels, scores = probabilities.columns(run, external=True)
+    rows = external.entries
     yield (
-        f"{leaderboard.external_heading(external)} That model was trained on all cross-validated patients. "
-        "The entries keep their cross-validated order."
+        f"{leaderboard.external_heading(external)} Each model brought its threshold from its training patients. "
+        "The entries are not ranked here, since choosing the best would spend the external patients."
     )
-    intervals = [charts.Interval(row.auc, row.ci_low, row.ci_high) for row in rows]
     remarks = [str(row) for row in rows]
     yield Chart(
         "external_forest",
-        "AUCs on the external sites.",
-        charts.forest(list(scores), [("", intervals)], "External AUC (DeLong 95% CI)", 0.5, remarks),
+        "AUCs on the external patients.",
+        charts.forest(list(scores), [("", _intervals(external))], "External AUC (DeLong 95% CI)", 0.5, remarks),
         Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[r.name, r.auc, r.ci_low, r.ci_high] for r in rows]),
     )
-    yield roc_chart("external_roc", "ROC curves on the external sites.", rows, run.scores(external=True))
-    yield probabilities.threshold_table(labels, scores, "external_")
-    yield from probabilities.calibration_blocks(labels, scores, "external_")
-    yield probabilities.decision_curves(labels, scores, "external_")
+    if pairs := [*map(differences.cells, external.comparisons)]:
+        caption = "Paired DeLong tests, with Holm's correction over all pairs."
+        yield Table("external_differences", caption, differences.HEADER, pairs, differences.P_FORMATS, len(pairs) > 10)
+    yield roc_chart("external_roc", "ROC curves on the external patients.", rows, scores)
+    yield from probabilities.decisions(rows, scores, PREFIX)
+    if len(external.sites) > 1:
+        yield from _sites(external)
+    yield from subgroups.by_size(cohort.group(external=True), scores, dict.fromkeys(scores, False), PREFIX)
+
+
+def _intervals(validation: Validation) -> list[charts.Interval]:
+    return [charts.Interval(row.auc, row.ci_low, row.ci_high) for row in validation.entries]
+
+
+def _sites(external: External) -> Iterator[Block]:
+    sites = [site for site in external.sites if site.entries]
+    if one_class := [f"{site.site} (n = {site.patients})" for site in external.sites if not site.entries]:
+        yield f"No AUC, since all their patients are of one class: {'; '.join(one_class)}."
+    if not sites:
+        return
+    columns = [(f"{charts.label(site.site, 18)}\n{site.patients} patients", _intervals(site)) for site in sites]
+    figure = charts.forest([row.name for row in external.entries], columns, "External AUC (DeLong 95% CI)", 0.5)
+    header = ["Site", "Patients", "Positive", "Entry", *INTERVAL_TITLES, *leaderboard.RATES]
+    rows = [
+        [site.site, site.patients, site.positives, row.name, row.auc, row.ci_low, row.ci_high, *leaderboard.rates(row)]
+        for site in sites
+        for row in site.entries
+    ]
+    yield Chart("external_auc_by_site", "Each site apart.", figure)
+    yield Table("external_auc_by_site", "Each site apart, at the same thresholds.", header, rows, folded=len(rows) > 10)
+    if pairs := [[site.site, *differences.cells(pair)] for site in sites for pair in site.comparisons]:
+        caption, header = "Paired DeLong tests, with Holm's correction within each site.", ["Site", *differences.HEADER]
+        yield Table("external_differences_by_site", caption, header, pairs, differences.P_FORMATS, folded=True)

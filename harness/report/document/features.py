@@ -6,10 +6,11 @@ from scipy.stats import false_discovery_control
 
 from harness.console import count
 from harness.files import read_json
-from harness.report.document.blocks import Block, Table, p_text
+from harness.report.document.blocks import Block, Table
+from harness.report.leaderboard import p_text
 from harness.results.folder import Run
 from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import ALPHA
+from harness.stats.ranking import ALPHA
 
 SHOWN = 15
 HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")

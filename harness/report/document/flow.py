@@ -7,16 +7,14 @@ from matplotlib.figure import Figure
 from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
-from harness.results.folder import Run
-from harness.results.records import Patient
+from harness.results.records import CohortRecord, Patient
 
 
-def blocks(run: Run) -> Iterator[Block]:
-    excluded = run.results.exclusions
-    listed, external = len(run.cohort.patients) + sum(excluded.values()), run.cohort.group(external=True)
-    internal = run.cohort.group(external=False)
-    groups = {"Included": run.cohort.patients, f"Cross-validated in {run.results.folds} folds": internal}
-    groups |= {"External sites": external} if external else {}
+def blocks(cohort: CohortRecord) -> Iterator[Block]:
+    excluded, internal = cohort.exclusions, cohort.group(external=False)
+    listed, folds = len(cohort.patients) + sum(excluded.values()), len({patient.fold for patient in internal})
+    parts = {f"Cross-validated in {folds} folds": internal, "External validation": cohort.group(external=True)}
+    groups = {"Included": cohort.patients} | {name: patients for name, patients in parts.items() if patients}
     rows = [
         ("In the table", listed, None),
         *((f"Excluded: {reason}", number, None) for reason, number in excluded.items()),

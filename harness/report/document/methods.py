@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from harness.console import count
 from harness.privacy import without_paths
 from harness.report.document.blocks import Block, Table
+from harness.report.leaderboard import threshold_rule
 from harness.results.folder import Run
-from harness.results.schema import Scored
+from harness.results.schema import Evaluation, Scored
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -21,7 +22,8 @@ def blocks(run: Run) -> Iterator[Block]:
     for row in run.rows:
         settings = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in row.settings.items())
         lists = (without_paths(", ".join(own)) or None for own in (row.images, settings, row.pretrained.values()))
-        rows.append([row.name, row.budget, *lists, f"{row.processor} ({row.device}, {row.backend})", row.code[:12]])
+        ran_on = f"{row.processor} ({row.device}, {row.backend})" if row.fitted else None
+        rows.append([row.name, row.budget, *lists, ran_on, row.code[:12] or None])
     yield Table("settings", "Each entry's settings.", header, rows, folded=True)
     users: dict[tuple[str, str], list[str]] = {}
     for row in run.rows:
@@ -30,6 +32,25 @@ def blocks(run: Run) -> Iterator[Block]:
     yield f"Libraries that the entries' code used: {', '.join(f'{name} {version}' for name, version in sorted(users))}."
     versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
     yield Table("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
+
+
+def evaluation_blocks(results: Evaluation) -> Iterator[Block]:
+    models = (f"{row.name}, trained on {count(row.trained_on['patients'], 'other patient')}" for row in results.models)
+    yield (
+        f"The outcome was “{results.outcome}”. With mvi-zoo {results.mvi_zoo}, "
+        f"{count(results.patients, 'synthetic patient' if results.synthetic else 'patient')} ({results.positives} "
+        f"positive) were scored by models whose weights and thresholds were fixed beforehand: {'; '.join(models)}. "
+        f"A patient with several lesions was scored by the highest probability. {_external(results.looks)}"
+    )
+    rows = [[row.name, row.trained_on["benchmark"], row.threshold, row.weights_sha256] for row in results.models]
+    yield Table("models", "The models.", ["Entry", "Trained on", "Threshold", "SHA-256 of the weights"], rows)
+
+
+def _external(looks: int) -> str:
+    return (
+        "External AUCs have the ordinary DeLong interval and paired test (DeLong et al. 1988), and rates have Wilson's "
+        f"interval. Results on the external patients were looked at {'once' if looks == 1 else f'{looks} times'}."
+    )
 
 
 def _design(run: Run) -> Iterator[str]:
@@ -43,6 +64,9 @@ def _design(run: Run) -> Iterator[str]:
     pinned = run.cohort.pinned_folds
     strata = "label and site" if len({patient.site for patient in run.cohort.group(external=False)}) > 1 else "label"
     yield "as the cohort's table specified." if pinned else f"stratified by {strata} (seed {results.seed})."
+    if (repeats := max((row.repeats for row in run.rows), default=1)) > 1:
+        fewer = ", ".join(f"{row.name} had {row.repeats}" for row in run.rows if row.repeats < repeats)
+        yield f"This was done {repeats} times with different folds{f' ({fewer})' * bool(fewer)}."
     if excluded := results.exclusions:
         yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
     yield "Every entry had the same folds, and was fitted and tuned on each fold's training patients alone."
@@ -56,7 +80,7 @@ def _design(run: Run) -> Iterator[str]:
     if results.external:
         yield (
             f"A further {count(results.external.patients, 'patient')} from external sites took no part in this, "
-            "and were scored once by a model trained on all the others."
+            "and were scored by a model trained on all the others."
         )
 
 
@@ -68,21 +92,24 @@ def _entry(row: Scored) -> str:
 
 def _statistics(run: Run) -> Iterator[str]:
     yield (
-        "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale from the folds' DeLong "
-        "variances (DeLong et al. 1988), doubled because folds share training data; the factor is mvi-zoo's own "
-        "calibration by simulation, not a published method. Where a fold has too few patients of a class, or the "
-        "scores have no variance, it is a score interval on Hanley and McNeil's variance."
+        "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale. Its variance is that of "
+        "DeLong et al. (1988) on each patient's placement, averaged over the repeats. Because folds share training "
+        "data, the mean variance of one repeat and the variance between repeats are added for a fitted entry; that is "
+        "mvi-zoo's own calibration by simulation, not a published method. Where a fold has too few patients of a "
+        "class, or the scores have no variance, it is a score interval on Hanley and McNeil's variance."
     )
     if pairs := len(run.results.comparisons):
         yield (
-            "Entries were compared by the same variance rule on within-fold AUC differences, with Holm's correction "
-            f"over {count(pairs, 'pair')}."
+            "Entries were compared by the same variance rule on within-fold AUC differences. Ties and possible ranks "
+            "come from Hsu's multiple comparisons with the best, and p-values have Holm's correction over "
+            f"{count(pairs, 'pair')}."
         )
-    if run.results.external:
-        yield "External AUCs have the ordinary DeLong interval."
     yield (
-        "Threshold metrics (at 0.5), calibration and net benefit (Vickers and Elkin 2006) use the pooled held-out "
-        "probabilities."
+        "Each fold's threshold was chosen on the held-out predictions of the other folds, as "
+        f"{threshold_rule(run.results.target_sensitivity)}. Rates, calibration and net benefit (Vickers and Elkin "
+        "2006) pool the folds of a repeat, and are averaged over the repeats."
     )
+    if external := run.results.external:
+        yield _external(external.looks)
     if unscored := [f"{r.name} ({r.status})" for r in run.results.entries if r.status != "ok"]:
         yield f"Not scored: {', '.join(unscored)}."

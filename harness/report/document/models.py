@@ -18,8 +18,8 @@ SEGMENTATION_TITLES = ("Entry", "Region", "Dice, foreground", "Dice, mean", "mIo
 
 def blocks(run: Run) -> Iterator[Block]:
     shown = privacy.name_filter(run)
-    if run.rows:
-        yield "From what the entries recorded in training. An entry absent from a table recorded no such thing."
+    if any(row.fitted for row in run.rows):
+        yield "From what the entries recorded in the first repeat. An entry absent from a table recorded no such thing."
     yield from _selections(run, shown)
     if rows := list(_weights(run, shown)):
         caption = "The weight of each image or block of features, over the folds that had it."

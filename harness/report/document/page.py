@@ -3,6 +3,7 @@
 import base64
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,35 +28,51 @@ from harness.report.document import (
 )
 from harness.report.document.blocks import Block, Chart, Table
 from harness.results.folder import Run
+from harness.results.predictions import Scores
+from harness.results.records import CohortRecord
+from harness.results.schema import Evaluation, Heading
 
-SECTIONS = {
-    "What this cohort can and cannot show": summary.blocks,
-    "Patient flow": flow.blocks,
-    "Cohort": cohort.blocks,
-    "Features and the label": features.blocks,
-    "Discrimination": discrimination.blocks,
-    "Paired differences": differences.blocks,
-    "Thresholds, calibration and decisions": probabilities.blocks,
-    "Subgroups": subgroups.blocks,
-    "External validation": external.blocks,
-    "What each model used": models.blocks,
-    "Methods": methods.blocks,
-}
 MOST_ROWS = 500
 """On the page; the CSV has them all."""
-DPI = 300
 
 
-def render(run: Run, exports: Path) -> str:
-    """Returns the page of the run, and fills `exports` with the SVG, PNG and CSV files."""
+def run_page(run: Run, exports: Path) -> str:
+    """Returns the page, and fills `exports` with the SVG, PNG and CSV files."""
+    sections = {
+        "What this cohort can and cannot show": summary.blocks(run),
+        "Patient flow": flow.blocks(run.cohort),
+        "Cohort": cohort.blocks(run.cohort),
+        "Features and the label": features.blocks(run),
+        "Discrimination": discrimination.blocks(run),
+        "Paired differences": differences.blocks(run),
+        "Thresholds, calibration and decisions": probabilities.blocks(run),
+        "Subgroups": subgroups.blocks(run),
+        "External validation": external.blocks(run.results.external, run.cohort, run.scores(external=True)),
+        "What each model used": models.blocks(run),
+        "Methods": methods.blocks(run),
+    }
+    return _render(run.results, leaderboard.heading(run.results), sections, exports)
+
+
+def evaluation_page(results: Evaluation, patients: CohortRecord, scores: Mapping[str, Scores], exports: Path) -> str:
+    sections = {
+        "Patient flow": flow.blocks(patients),
+        "Cohort": cohort.blocks(patients),
+        "External validation": external.blocks(results, patients, scores),
+        "Methods": methods.evaluation_blocks(results),
+    }
+    return _render(results, leaderboard.evaluation_heading(results), sections, exports)
+
+
+def _render(results: Heading, heading: list[str], sections: Mapping[str, Iterable[Block]], exports: Path) -> str:
     numbers: Counter[type] = Counter()
-    sections: dict[str, list[dict[str, Any]]] = {}
+    drawn: dict[str, list[dict[str, Any]]] = {}
     with charts.house_style(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing")
-        for title, blocks in SECTIONS.items():
-            for block in blocks(run):
+        for title, blocks in sections.items():
+            for block in blocks:
                 numbers[type(block)] += 1
-                sections.setdefault(title, []).append({"number": numbers[type(block)], **_export(block, run, exports)})
+                drawn.setdefault(title, []).append({"number": numbers[type(block)], **_export(block, results, exports)})
     messages = {str(warning.message) for warning in caught}
     glyphs = {message for message in messages if message.startswith("Glyph")}
     if glyphs:
@@ -64,32 +81,20 @@ def render(run: Run, exports: Path) -> str:
         warnings.warn(message, stacklevel=1)
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    words = {own.__name__: own(run.results) for own in (leaderboard.title, leaderboard.heading, leaderboard.doubts)}
-    return template.render(words, synthetic=run.results.synthetic, sections=sections, most_rows=MOST_ROWS)
+    words = {"title": leaderboard.title(results), "heading": heading, "doubts": leaderboard.doubts(results)}
+    return template.render(words, synthetic=results.synthetic, sections=drawn, most_rows=MOST_ROWS)
 
 
-def _export(block: Block, run: Run, exports: Path) -> dict[str, Any]:
+def _export(block: Block, results: Heading, exports: Path) -> dict[str, Any]:
     if isinstance(block, Table):
         write_file(exports / f"{block.name}.csv", csv_text(block.header, block.rows))
         return {"kind": "table", "table": block}
     if isinstance(block, Chart):
         if block.points:
-            _export(block.points, run, exports)
-        return {"kind": "chart", "chart": block, "svg": base64.b64encode(_save(block, run, exports)).decode()}
+            _export(block.points, results, exports)
+        source = charts.label(results.benchmark, 24, 1) + ", external patients" * block.name.startswith("external")
+        pictures = charts.pictures(block.figure, source, synthetic=results.synthetic)
+        for ending, picture in pictures.items():
+            write_file(exports / f"{block.name}.{ending}", picture)
+        return {"kind": "chart", "chart": block, "svg": base64.b64encode(pictures["svg"]).decode()}
     return {"kind": "paragraph" if isinstance(block, str) else "list", "text": block}
-
-
-def _save(chart: Chart, run: Run, exports: Path) -> bytes:
-    """A figure may be pasted anywhere, so it says by itself whose patients it shows."""
-    figure, synthetic = chart.figure, run.results.synthetic
-    source = charts.label(run.results.benchmark, 24, 1) + ", external sites" * chart.name.startswith("external")
-    if synthetic:
-        figure.suptitle(f"SYNTHETIC DATA: {source}", x=0.01, ha="left", size=8, weight="bold", color=charts.ORANGE)
-    else:
-        figure.suptitle(source, x=0.01, ha="left", size=8, color=charts.GREY)
-    if layout := figure.get_layout_engine():  # Once, where each format would do it again.
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-    figure.savefig(exports / f"{chart.name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
-    figure.savefig(exports / f"{chart.name}.svg", metadata={"Date": None})
-    return (exports / f"{chart.name}.svg").read_bytes()

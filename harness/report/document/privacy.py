@@ -4,24 +4,14 @@ from collections.abc import Callable, Sequence
 
 from harness.privacy import shared_texts, without_paths
 from harness.results.folder import Run
-from harness.results.records import Patient
 
 MOST_CATEGORIES = 8
-OTHER, OTHER_SITES = "(other values)", "(other sites)"
+OTHER = "(other values)"
 
 
 def pooled(values: Sequence[str | None]) -> list[str | None]:
     shown = shared_texts(values)[:MOST_CATEGORIES]
     return [value if value is None or value in shown else OTHER for value in values]
-
-
-def sites(patients: Sequence[Patient]) -> dict[str, list[int]]:
-    """The positions of each site's patients, with the small sites as one."""
-    names = [patient.site or "(no site)" for patient in patients]
-    shown = sorted(shared_texts(names))
-    groups = {site: [i for i, name in enumerate(names) if name == site] for site in shown}
-    others = [i for i, name in enumerate(names) if name not in groups]
-    return groups | ({OTHER_SITES: others} if others else {})
 
 
 def name_filter(run: Run) -> Callable[[str], str]:

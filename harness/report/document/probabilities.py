@@ -8,51 +8,66 @@ from matplotlib.patches import Rectangle
 
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.leaderboard import NOTHING
+from harness.report.leaderboard import NOTHING, rate_text, threshold_rule
 from harness.results.folder import Run
+from harness.results.predictions import Scores
+from harness.results.schema import Performance
 from harness.stats import calibration
+from harness.stats.auc import mean_estimate
 from harness.stats.curves import net_benefit
-from harness.stats.metrics import THRESHOLD, classification_metrics, confusion
 
-Scores = Mapping[str, np.ndarray]
+Probabilities = Mapping[str, np.ndarray]
+"""By entry, with a row for each repeat."""
 THRESHOLDS = np.arange(1, 100) / 100
-METRICS = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1")
-TITLES = ("Entry", "TP", "FP", "FN", "TN", "Sens.", "Spec.", "PPV", "NPV", "Accuracy", "F1")
+COUNTS = ("TP", "FP", "FN", "TN")
+RATES = {"Sens.": "sensitivity", "Spec.": "specificity", "PPV": "ppv", "NPV": "npv", "Accuracy": "accuracy", "F1": "f1"}
 
 
 def blocks(run: Run) -> Iterator[Block]:
     if run.rows:
         yield (
-            "Each patient's probability comes from the model that did not train on them, and the folds are pooled. "
-            "The intervals here take those probabilities as given, so they are too narrow. An entry that balances "
-            "its classes in training overstates a rare outcome by design."
+            "Each patient's probability comes from the model that did not train on them, and their threshold from the "
+            f"other folds' held-out patients: {threshold_rule(run.results.target_sensitivity)}. Counts and figures are "
+            "means over the repeats. The intervals of the calibration take the probabilities as given, so they are too "
+            "narrow. An entry that balances its classes in training overstates a rare outcome by design."
         )
-        labels, scores = columns(run)
-        yield from (_confusion(labels, scores), threshold_table(labels, scores))
-        yield from (*calibration_blocks(labels, scores), decision_curves(labels, scores))
+        yield from decisions(run.rows, run.scores())
 
 
-def columns(run: Run, *, external: bool = False) -> tuple[np.ndarray, Scores]:
-    """The patients' labels, and each entry's probabilities."""
-    scores = run.scores(external=external)
-    return scores[run.rows[0].name].labels, {name: own.probabilities for name, own in scores.items()}
+def decisions(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix: str = "") -> Iterator[Block]:
+    if counts := {row.name: row.confusion for row in rows if row.confusion}:
+        yield _confusion(counts, prefix)
+        yield from _threshold_tables(rows, prefix)
+    briers = {row.name: row.brier for row in rows if row.brier is not None}
+    if others := [row.name for row in rows if row.name not in briers]:
+        yield f"Not probabilities, and so without calibration or a decision curve: {', '.join(others)}."
+    if probabilities := {name: scores[name].probabilities for name in briers}:
+        labels = scores[rows[0].name].labels
+        yield from _calibration(labels, probabilities, briers, prefix)
+        yield _decision_curves(labels, probabilities, prefix)
 
 
-def threshold_table(labels: np.ndarray, scores: Scores, prefix: str = "") -> Table:
-    counts = {name: confusion(labels == 1, own >= THRESHOLD).values() for name, own in scores.items()}
-    rows = [[name, *counts[name], *map(classification_metrics(labels, p).get, METRICS)] for name, p in scores.items()]
-    caption = f"Counts and metrics when a probability of {THRESHOLD} or more counts as positive."
-    return Table(f"{prefix}confusion", caption, TITLES, rows)
+def _threshold_tables(rows: Sequence[Performance], prefix: str) -> Iterator[Table]:
+    counted = [(row, row.confusion.values()) for row in rows if row.confusion]
+    cells = [[row.name, *counts, *map(dict(row).get, RATES.values()), row.threshold] for row, counts in counted]
+    caption = "Counts and rates. The last column is the threshold for new patients; at or above it, one is positive."
+    formats = dict.fromkeys(COUNTS, lambda count: f"{round(count, 1):g}")
+    yield Table(f"{prefix}confusion", caption, ["Entry", *COUNTS, *RATES, "Threshold"], cells, formats)
+    texts = [[row.name, *(rate_text(row, rate) for rate in RATES.values())] for row, _ in counted]
+    yield Table(f"{prefix}rates", "The same rates with their 95% intervals.", ["Entry", *RATES], texts)
 
 
-def calibration_blocks(labels: np.ndarray, scores: Scores, prefix: str = "") -> Iterator[Block]:
+def _calibration(
+    labels: np.ndarray, scores: Probabilities, briers: Mapping[str, float], prefix: str
+) -> Iterator[Block]:
     titles, rows = [], []
-    for name, own in scores.items():
-        slope, intercept = calibration.slope(labels, own), calibration.intercept(labels, own)
+    for name, repeats in scores.items():
+        slopes = [slope for own in repeats if (slope := calibration.slope(labels, own))]
+        slope = mean_estimate(slopes) if len(slopes) == len(repeats) else None
+        intercept = mean_estimate([calibration.intercept(labels, own) for own in repeats])
         detail = f"slope {f'{slope.value:z.2f}' if slope else NOTHING}, intercept {intercept.value:z.2f}"
         titles.append(charts.panel_title(name, detail))
-        brier = classification_metrics(labels, own)["brier"]
-        rows.append([name, *(astuple(slope)[:3] if slope else [None] * 3), *astuple(intercept)[:3], brier])
+        rows.append([name, *(astuple(slope)[:3] if slope else [None] * 3), *astuple(intercept)[:3], briers[name]])
     figure, panels = charts.panels(titles, "Predicted probability", "Observed share positive")
     points: list[Sequence[object]] = []
     for panel, (name, own) in zip(panels, scores.items(), strict=True):
@@ -77,10 +92,10 @@ def calibration_blocks(labels: np.ndarray, scores: Scores, prefix: str = "") -> 
     )
 
 
-def decision_curves(labels: np.ndarray, scores: Scores, prefix: str = "") -> Chart:
+def _decision_curves(labels: np.ndarray, scores: Probabilities, prefix: str) -> Chart:
     figure, panels = charts.panels([*map(charts.panel_title, scores)], "Threshold probability", "Net benefit", 1.8)
     treat_all, prevalence = net_benefit(labels, np.ones(labels.size), THRESHOLDS), labels.mean()
-    curves = [net_benefit(labels, own, THRESHOLDS) for own in scores.values()]
+    curves = [np.mean([net_benefit(labels, p, THRESHOLDS) for p in own], axis=0) for own in scores.values()]
     for panel, curve in zip(panels, curves, strict=True):
         panel.axhline(0, color=charts.GREY, linestyle=":", linewidth=0.8, label="treat none")
         panel.plot(THRESHOLDS, treat_all, color=charts.ORANGE, linestyle="--", linewidth=1, label="treat all")
@@ -98,18 +113,16 @@ def decision_curves(labels: np.ndarray, scores: Scores, prefix: str = "") -> Cha
     )
 
 
-def _confusion(labels: np.ndarray, scores: Scores) -> Chart:
-    figure, panels = charts.panels([*map(charts.panel_title, scores)], "Predicted", "True", 1.4)
-    for panel, own in zip(panels, scores.values(), strict=True):
-        counts = confusion(labels == 1, own >= THRESHOLD)
+def _confusion(entries: Mapping[str, Mapping[str, float]], prefix: str) -> Chart:
+    figure, panels = charts.panels([*map(charts.panel_title, entries)], "Predicted", "True", 1.4)
+    for panel, counts in zip(panels, entries.values(), strict=True):
         for y, keys in enumerate((("tp", "fn"), ("fp", "tn"))):
             for x, key in enumerate(keys):
                 share = counts[key] / sum(counts[k] for k in keys)
                 panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fc=(charts.BLUE, 0.05 + 0.55 * share), ec="white"))
-                panel.text(x, y, f"{counts[key]}\n{share:.0%}", ha="center", va="center")
+                panel.text(x, y, f"{round(counts[key], 1):g}\n{share:.0%}", ha="center", va="center")
         panel.set(xlim=(-0.5, 1.5), ylim=(1.5, -0.5), frame_on=False)
         panel.set_xticks([0, 1], ["pos.", "neg."])
         panel.set_yticks([0, 1], ["pos.", "neg."])
         panel.tick_params(length=0)
-    caption = f"Confusion matrices at {THRESHOLD}: patients, and their share of the true class."
-    return Chart("confusion", caption, figure)
+    return Chart(f"{prefix}confusion", "Confusion matrices: patients, and their share of the true class.", figure)

@@ -1,15 +1,15 @@
 """In plain words, what this cohort can and cannot show."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from math import sqrt
 from statistics import median
 
 from harness.console import count
 from harness.report.document.blocks import Block
 from harness.results.folder import Run
-from harness.results.schema import ALPHA, BASELINE, Scored
-from harness.stats.auc import POWER, detectable_difference, fold_placements, paired_difference
+from harness.results.schema import BASELINE, Scored
+from harness.stats.auc import POWER, detectable_difference
+from harness.stats.ranking import ALPHA
 
 FEW_OF_A_CLASS = 100
 
@@ -29,11 +29,11 @@ def _findings(run: Run) -> Iterator[str]:
     best, *others = run.rows
     if others:
         yield (
-            f"The highest AUC is that of {best.name}, {best}. The best of {len(run.rows)} is partly "
+            f"{best.name} ranks first, with an AUC of {best}. The best of {len(run.rows)} is partly "
             "lucky, so expect less of it on new patients."
         )
         tied = [row for row in others if row.tied_with_best]
-        yield f"Not distinguishable from it: {_names(tied)}." + " That is no proof of equality." * bool(tied)
+        yield f"These could also be the best: {_names(tied)}." + " That is no proof of equality." * bool(tied)
     else:
         yield f"The AUC of {best.name} is {best}."
     yield f"Shown to beat chance, after Holm's correction: {_names([r for r in run.rows if r.above_chance])}."
@@ -45,8 +45,7 @@ def _findings(run: Run) -> Iterator[str]:
 
 
 def _power(run: Run) -> str:
-    placed = [fold_placements(own.labels, own.probabilities, own.folds) for own in run.scores().values()]
-    errors = [paired_difference(first, second).se for first, second in combinations(placed, 2)]
+    errors = [pair.se for pair in run.results.comparisons]
     se = median(errors) if errors else sqrt(2) * run.rows[0].se
     basis = "the median standard error of the pairs here" if errors else "an unrelated entry as precise as this one"
     text = (
@@ -72,4 +71,6 @@ def _limits(run: Run) -> Iterator[str]:
         yield f"Run with reduced settings, and so no test of the published method: {_names(reduced)}."
     if adapted := [row for row in run.rows if row.adapted]:
         yield f"Run on other inputs than the published ones: {_names(adapted)}."
-    yield "The intervals were checked by simulation with logistic regression, not with neural networks."
+    if fewer_repeats := [row for row in run.rows if row.repeats < max(own.repeats for own in run.rows)]:
+        yield f"With fewer repeats of the folds, and compared with the others on those alone: {_names(fewer_repeats)}."
+    yield "The intervals were checked by simulation with logistic regression, a forest and a tiny network only."

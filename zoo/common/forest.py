@@ -1,12 +1,12 @@
-"""A fitted random forest as plain arrays, so that saving it needs no pickle."""
+"""A fitted forest as plain arrays, so that saving it needs no pickle."""
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from harness.contract import Weights
 
 
-def forest_weights(forest: RandomForestClassifier) -> dict[str, np.ndarray]:
+def forest_weights(forest: RandomForestClassifier | ExtraTreesClassifier) -> dict[str, np.ndarray]:
     """All trees' nodes in one list; children are counted from their tree's root, and -1 marks a leaf."""
     trees = [estimator.tree_ for estimator in forest.estimators_]
     return {
@@ -19,6 +19,7 @@ def forest_weights(forest: RandomForestClassifier) -> dict[str, np.ndarray]:
 
 
 def forest_probability(weights: Weights, row: np.ndarray) -> float:
+    """The trees' mean probability for one row, from `forest_weights`."""
     row = row.astype(np.float32)  # scikit-learn's trees compare in single precision
     if np.isnan(row).any():  # It would take the left branch at every split.
         raise ValueError("an input of the forest is NaN")

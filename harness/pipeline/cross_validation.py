@@ -1,0 +1,43 @@
+"""Some entries on one cohort's folds: their runs and, once those are carried out, their records."""
+
+from collections.abc import Sequence
+
+from harness.cohort.splits import benchmark_splits
+from harness.console import say
+from harness.contract.manifest import Budget
+from harness.entries import Entry
+from harness.errors import EntryUnavailable
+from harness.pipeline import associations, records
+from harness.pipeline.definitions import Definitions
+from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.plan import Plan
+from harness.pipeline.recipe import CannotRun, Recipe
+from harness.pipeline.staging import Staged
+from harness.results.folder import Recorded
+from harness.results.schema import Row
+
+
+class CrossValidation:
+    def __init__(self, staged: Staged, entries: Sequence[Entry], budget: Budget | None) -> None:
+        benchmark, budget = staged.cohort.benchmark, budget or staged.cohort.benchmark.budget
+        splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
+        self.staged, self.definitions = staged, Definitions(staged, entries)
+        self.runs: dict[EntryRun, Row] = {}
+        self._without_jobs = records.score_records(staged.cohort, splits)
+        for entry in entries:
+            row, repeats = self.definitions.row(entry, budget), benchmark.repeats_of(costly=entry.published.gpu)
+            try:
+                plan = Plan(Recipe.of(entry, budget, benchmark), staged)
+                self.runs[EntryRun(plan, (split for split in splits if split.repeat < repeats))] = row
+            except CannotRun as reason:
+                self._without_jobs.append(records.unscored(row, "skipped", str(reason)))
+            except EntryUnavailable as reason:
+                say(f"{entry.name} cannot run: {reason}", "red")
+                self._without_jobs.append(records.unscored(row, "failed", str(reason)))
+
+    def records(self) -> list[Recorded]:
+        return [*((own, {}) for own in self._without_jobs), *(records.entry_record(*own) for own in self.runs.items())]
+
+    def feature_sets(self) -> associations.FeatureSets:
+        used = [extraction for run in self.runs if not run.failure for extraction in run.plan.extractions]
+        return associations.feature_sets(self.staged, used)

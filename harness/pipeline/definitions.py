@@ -1,0 +1,46 @@
+"""What today's code, settings and columns would make a row from, to tell the rows that were made from others."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from harness.contract.manifest import Scale
+from harness.entries import Entry, select_entries
+from harness.errors import InputError
+from harness.execution.code import within
+from harness.files import digest, file_digest
+from harness.pipeline.recipe import CannotRun, choose_inputs
+from harness.pipeline.staging import Staged
+from harness.results.records import EntryRecord
+from harness.results.schema import SCORE, Row
+
+SHAPES_PREDICTIONS = ("contract/", "imaging/", "steps/", "pipeline/plan", "pipeline/recipe", "pipeline/extraction")
+
+
+class Definitions:
+    def __init__(self, staged: Staged, chosen: Sequence[Entry]) -> None:
+        shared = within(staged.workspace.sources, "zoo/common/", *(f"harness/{part}" for part in SHAPES_PREDICTIONS))
+        self.shared_code, self.cohort = digest([file_digest(text) for text in shared.values()]), staged.cohort
+        self.entries = {entry.folder.name: entry for entry in chosen}
+
+    def row(self, entry: Entry, budget: Scale) -> Row:
+        manifest, columns = entry.manifest(budget), None
+        with suppress(CannotRun):  # The cohort's fingerprint has neither the sizes nor who gets which column.
+            inputs = choose_inputs(manifest, self.cohort.benchmark, entry.clinical_set)
+            columns = inputs.clinical, inputs.size and [lesion.compared[inputs.size] for lesion in self.cohort.lesions]
+        definition, title = digest(entry.code_digest, self.shared_code, manifest.effective(), columns), manifest.title
+        return Row(name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code)
+
+    def is_stale(self, record: EntryRecord) -> bool:
+        row, (name, _, suffix), benchmark = record.row, record.row.name.partition(":"), self.cohort.benchmark
+        if row.status == "ok" and not row.fitted:  # Every run makes the file's scores again.
+            return row.name.removeprefix(SCORE) not in benchmark.scores
+        for source in (name, record.folder or name):
+            with suppress(InputError):
+                self.entries[name] = self.entries.get(name) or select_entries([source])[0]
+        if not (entry := self.entries.get(name)):  # Its own code is out of sight.
+            return row.stale or row.shared_code != self.shared_code
+        variant = suffix if suffix in entry.published.variants else None
+        clinical_set = suffix if suffix in benchmark.clinical_sets and not variant else None
+        entry = replace(entry, variant=variant, clinical_set=clinical_set)
+        return entry.name != row.name or row.definition != self.row(entry, row.budget).definition

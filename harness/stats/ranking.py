@@ -1,0 +1,96 @@
+"""Which entries could be the best, and which ranks each could hold, from paired differences."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+from scipy.special import stdtrit
+
+from harness.stats.auc import NO_VARIANCE, Estimate, paired_difference
+from harness.stats.delong import Placements
+
+ALPHA = 0.05
+DRAWS = 20_000
+"""For Hsu's critical value, which is then good to about 0.01."""
+EQUAL = 1e-12
+
+Pairs = Mapping[tuple[int, int], Estimate]
+"""The first minus the second, for each two positions in rising order."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    rank: int
+    low: int
+    """One more than the entries that are shown to be better."""
+    high: int
+
+    @property
+    def could_be_best(self) -> bool:
+        return self.low == 1
+
+
+def pair_differences(placed: Sequence[Placements]) -> Pairs:
+    return {(i, j): paired_difference(placed[i], placed[j]) for i, j in combinations(range(len(placed)), 2)}
+
+
+def standings_in_cohort(placed: Sequence[Placements]) -> list[Standing]:
+    """By Hsu's multiple comparisons with the best (Annals of Statistics 1984), with each pair's own variance."""
+    deviations = np.array([own.deviations.mean(axis=0) for own in placed])
+    critical = [_largest_of(np.delete(deviations, i, axis=0) - own) for i, own in enumerate(deviations)]
+    return _standings([own.auc for own in placed], pair_differences(placed), critical)
+
+
+def standings_over_cohorts(aucs: np.ndarray) -> list[Standing]:
+    """A row for each entry. A few cohorts cannot show how the differences are correlated, so Bonferroni's bound."""
+    entries, cohorts = aucs.shape
+    pairs = {(i, j): mean_difference(aucs[i] - aucs[j]) for i, j in combinations(range(entries), 2)}
+    critical = float(stdtrit(cohorts - 1, 1 - ALPHA / (entries - 1)))
+    return _standings(aucs.mean(axis=1).tolist(), pairs, [critical] * entries)
+
+
+def mean_ranks(aucs: np.ndarray) -> np.ndarray:
+    """Of each entry over the cohorts, from 1 for the highest AUC. Equal entries share their ranks."""
+    from scipy.stats import rankdata  # slow to import
+
+    return rankdata(-aucs.round(12), axis=0).mean(axis=1)
+
+
+def mean_difference(differences: np.ndarray) -> Estimate:
+    """With the paired t interval, over two or more cohorts."""
+    value, se = float(differences.mean()), float(differences.std(ddof=1)) / differences.size**0.5
+    margin = float(stdtrit(differences.size - 1, 1 - ALPHA / 2)) * se
+    return Estimate(value, max(value - margin, -1.0), min(value + margin, 1.0), se)
+
+
+def _standings(aucs: Sequence[float], pairs: Pairs, critical: Sequence[float]) -> list[Standing]:
+    number = len(aucs)
+    ahead, errors = np.zeros((2, number, number))
+    for (i, j), own in pairs.items():
+        ahead[i, j], ahead[j, i], errors[i, j], errors[j, i] = own.value, -own.value, own.se, own.se
+    margins = np.array(critical)[:, None] * errors + EQUAL
+    # Entries with different repeats can beat each other in a circle. Their own AUCs then settle the order.
+    keys = [(losses, -round(auc, 12)) for losses, auc in zip((ahead < -EQUAL).sum(axis=1).tolist(), aucs, strict=True)]
+    ranks = [1 + sum(other < key for other in keys) for key in keys]
+    lows, highs = (1 + (ahead < -margins).sum(axis=1)).tolist(), (number - (ahead > margins).sum(axis=1)).tolist()
+    return [Standing(rank, min(low, rank), max(high, rank)) for rank, low, high in zip(ranks, lows, highs, strict=True)]
+
+
+def _largest_of(differences: np.ndarray) -> float:
+    """The z that chance exceeds, in any of these differences, once in twenty. Each row has its patients' deviations."""
+    if not len(differences):
+        return 0.0
+    lengths = np.square(differences).sum(axis=1)
+    directions = differences / np.sqrt(np.where(lengths < NO_VARIANCE, np.inf, lengths))[:, None]
+    correlation = directions @ directions.T
+    np.fill_diagonal(correlation, 1)
+    values, vectors = np.linalg.eigh(correlation)
+    root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # The symmetric root is the same on every machine.
+    return float(np.quantile((root @ _normal_draws(len(root))).max(axis=0), 1 - ALPHA))
+
+
+@cache
+def _normal_draws(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((rows, DRAWS))

@@ -1,0 +1,126 @@
+"""A folder of benchmarks, and `compare`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import harness
+from harness.commands.compare import compare
+from harness.errors import InputError
+from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, write_entry
+
+AUCS = {"a": [0.80, 0.70, 0.61, 0.90], "b": [0.78, 0.72, 0.61, 0.87], "c": [0.60, 0.52, 0.40, 0.71]}
+
+
+def suite(names=("north", "south")):
+    for seed, name in enumerate(names):
+        file = clinical_cohort(f"suite/{seed}", clinical_rows(24 + 2 * seed, seed))
+        file.write_text(file.read_text().replace('"test"', f'"{name}"'))
+
+
+def stored(name, patients, aucs, **more):
+    rows = [{"name": n, "status": "skipped" if auc is None else "ok", "auc": auc} for n, auc in aucs.items()]
+    results = {"format": 1, "benchmark": name, "outcome": "x | <b>", "synthetic": False, "patients": patients}
+    path = Path(f"{len(list(Path().glob('*.json')))}.json")
+    path.write_text(json.dumps(results | {"positives": 20, "entries": rows} | more))
+    return path
+
+
+def cohorts(aucs=AUCS):
+    return [stored(f"cohort {i}", 50 + i, {name: own[i] for name, own in aucs.items()}) for i in range(4)]
+
+
+def figures(comparison):
+    return {row.name: (row.mean_auc, row.mean_rank, row.wins, row.tied_with_best) for row in comparison.entries}
+
+
+def test_a_folder_runs_each_benchmark_as_it_would_alone_and_a_failure_stays_in_its_cohort():
+    suite()
+    picky = write_entry("picky", MEAN_DIFFERENCE.replace("    x = ", "    assert len(train.labels) == 12\n    x = "))
+    entries = [write_entry("good"), write_entry("bad", MEAN_DIFFERENCE.replace("np.exp(-(", "np.exp((")), picky]
+    assert cli("run", *entries, "--benchmark", "suite", "--out", "out").returncode == 1
+    together = harness.run(entries, benchmark="suite", out="out")
+    assert [[row["status"] for row in own["entries"]] for own in together.values()] == [
+        ["ok"] * 3,
+        ["ok", "ok", "failed"],
+    ]
+    harness.run(entries, benchmark="suite/1/benchmark.toml", out="alone/south")
+    assert Path("alone/south/predictions.csv").read_text() == Path("out/south/predictions.csv").read_text()
+
+    for _ in range(2):
+        done = cli("compare", *Path("out").glob("[!.]*"), "--out", "out/all")
+        assert done.returncode == 0, done.stderr
+    assert [row["name"] for row in json.loads(Path("out/all/comparison.json").read_text())["entries"]] == [
+        "good",
+        "bad",
+        "picky",
+    ]
+    assert {path.suffix for path in Path("out/all").iterdir()} == {".json", ".md", ".png", ".svg"}
+    assert len(compare([Path("out")], Path("again")).cohorts) == 2
+
+
+def test_the_problems_of_all_benchmarks_are_listed_before_any_runs():
+    suite(("north", "NORTH", "west"))
+    Path("suite/2/cohort.csv").unlink()
+    with pytest.raises(InputError) as error:
+        harness.run([write_entry("good"), "no_such_entry"], benchmark="suite", out="out")
+    assert len(error.value.problems) == 3 and "both called" in str(error.value)
+    assert not list(Path("out").rglob("results.json"))
+
+
+def test_the_figures_worked_by_hand():
+    found = compare(cohorts(), Path("out"))
+    assert figures(found) == {
+        "a": (pytest.approx(0.7525), 1.375, 2.5, True),
+        "b": (pytest.approx(0.745), 1.625, 1.5, True),
+        "c": (pytest.approx(0.5575), 3, 0, False),
+    }
+    expected = stats.ttest_rel(AUCS["c"], AUCS["a"]).confidence_interval()
+    assert (found.entries[2].ci_low, found.entries[2].ci_high) == pytest.approx(tuple(expected))
+    assert r"x \| \<b\>" in Path("out/comparison.md").read_text()
+
+
+def test_an_entry_gains_nothing_by_skipping_the_hard_cohorts():
+    found = compare(cohorts(AUCS | {"easy": [0.79, None, None, 0.87], "never": [None] * 4}), Path("out"))
+    assert figures(found) == figures(compare(cohorts(), Path("plain"))) | {
+        "easy": (pytest.approx(0.83), None, None, None)
+    }
+    assert found.entries[-1].difference_from_best == pytest.approx(-0.02)
+    assert "easy is not ranked" in found.notes[0] and "never" in found.notes[1]
+
+
+def test_a_cohort_that_only_one_entry_could_run_on_is_left_out_by_name():
+    found = compare([*cohorts(), stored("clinical", 99, {"c": 0.99, "a": None})], Path("out"))
+    assert figures(found) == figures(compare(cohorts(), Path("plain")))
+    assert "Left out" in found.notes[0] and "clinical" in found.notes[0]
+
+
+@pytest.mark.parametrize("name", ["Cohort 0", "renamed"])
+def test_a_cohort_that_appears_twice_counts_once(name):
+    found = compare([*cohorts(), stored(name, 50, {entry: own[0] for entry, own in AUCS.items()})], Path("out"))
+    assert figures(found) == figures(compare(cohorts(), Path("plain")))
+    assert "counts once" in found.notes[0]
+
+
+def test_two_hospitals_may_give_their_cohorts_one_name_and_synthetic_data_is_marked():
+    found = compare([*cohorts(), stored("cohort 0", 300, {"a": 0.7, "b": 0.6, "c": 0.5}, synthetic=True)], Path("out"))
+    assert len(found.cohorts) == 5 and "different sizes" in found.notes[0]
+    assert all("synthetic" in Path(f"out/comparison.{kind}").read_text().lower() for kind in ("md", "svg"))
+
+
+def test_results_of_the_first_release_compare():
+    shutil.copytree(Path(__file__).parents[1] / "released/7f3a067", "old", ignore=shutil.ignore_patterns("bundles"))
+    found = compare([Path("old/run-images"), Path("old/run-table")], Path("out"))
+    assert {row.name for row in found.entries if row.mean_rank} == {"clinical_logistic", "radiomics_logistic"}
+
+
+def test_what_cannot_be_compared_is_named():
+    first = cohorts()[0]
+    Path("cut.txt").write_text("{")
+    with pytest.raises(InputError, match=r"(?s)cut\.txt: not the.*absent: No such.*newer"):
+        compare([first, Path("cut.txt"), Path("absent"), stored("x", 9, {}, format=99)], Path("out"))
+    with pytest.raises(InputError, match="given 2 times"):
+        compare([first, first], Path("out"))

@@ -1,0 +1,127 @@
+"""Repeated folds, the comparison with the best, and thresholds."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from harness.stats import auc, calibration, ranking
+from harness.stats.delong import placements
+from harness.stats.thresholds import Counts, choose_threshold, design_effect, fold_thresholds, wilson
+
+SEEDS = st.integers(0, 2**32 - 1)
+
+
+def cohort(seed, patients=60, repeats=3):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(patients) % 2
+    decks = (np.lexsort((rng.random(patients), labels)) for _ in range(repeats))
+    return rng, labels, np.array([np.argsort(deck) % 3 for deck in decks])
+
+
+@given(SEEDS)
+def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patient(seed):
+    rng, labels, folds = cohort(seed, 25)
+    scores = rng.integers(6, size=folds.shape) + labels
+    deviations, aucs = np.zeros(folds.shape), np.zeros((3, 3))
+    for r, k in np.ndindex(3, 3):
+        aucs[r, k] = roc_auc_score(labels[folds[r] == k], scores[r, folds[r] == k])
+        for i in np.flatnonzero(folds[r] == k):
+            others = scores[r, (folds[r] == k) & (labels != labels[i])]
+            placement = np.mean(np.sign(scores[r, i] - others) * (2 * labels[i] - 1) + 1) / 2
+            same = np.sum(folds[r] == k) - others.size
+            deviations[r, i] = (placement - aucs[r, k]) / 3 / np.sqrt(same * (same - 1))
+    testing, training = np.sum(deviations.mean(axis=0) ** 2), np.sum(deviations**2) / 3
+    placed = placements(labels, scores, folds)
+    assert placed.fold_aucs == pytest.approx(aucs)
+    assert placed.variance == pytest.approx(testing + training + aucs.mean(axis=1).var(ddof=1) / 3)
+    assert placements(labels, scores, folds, fitted=False).variance == pytest.approx(testing)
+
+
+@given(SEEDS, st.integers(2, 9))
+def test_copies_of_one_repeat_add_no_patients(seed, times):
+    rng, labels, folds = cohort(seed, repeats=1)
+    scores = stats.norm.cdf(rng.normal(size=folds.shape) + labels)
+    copies = np.repeat(scores, times, axis=0), np.repeat(folds, times, axis=0)
+    once, often = (auc.cross_validated_auc(placements(labels, *own)) for own in ((scores, folds), copies))
+    assert (often.low, often.high) == pytest.approx((once.low, once.high))
+    assert Counts.of(labels, copies[0] > 0.5) == Counts.of(labels, scores > 0.5)
+    for one, many in zip(calibration.bins(labels, scores), calibration.bins(labels, copies[0]), strict=True):
+        assert vars(many) == pytest.approx(vars(one))
+
+
+def test_entries_are_compared_on_the_repeats_that_both_have():
+    rng, labels, folds = cohort(0)
+    scores = rng.normal(size=folds.shape) + np.outer([0, 3, 3], labels)
+    lucky_later, network = placements(labels, scores, folds), placements(labels, scores[0] + labels / 2, folds[0])
+    assert lucky_later.auc > network.auc
+    first_repeat = auc.paired_difference(placements(labels, scores[0], folds[0]), network)
+    assert auc.paired_difference(lucky_later, network) == first_repeat
+    assert [own.rank for own in ranking.standings_in_cohort([lucky_later, network])] == [2, 1]
+
+
+@pytest.mark.parametrize(("others", "dunnett"), [(1, 1.645), (2, 1.916), (5, 2.234), (9, 2.417)])
+def test_hsus_critical_value_is_dunnetts_for_independent_entries(others, dunnett):
+    assert ranking._largest_of(np.eye(others + 1)[1:] - np.eye(others + 1)[0]) == pytest.approx(dunnett, abs=0.03)
+
+
+def test_near_copies_of_an_entry_hardly_raise_the_critical_value():
+    differences = np.ones((10, 50)) + np.random.default_rng(0).normal(0, 0.01, (10, 50))
+    assert ranking._largest_of(differences) == pytest.approx(1.645, abs=0.04)
+
+
+def test_clear_gaps_give_narrow_ranks():
+    rng, labels, folds = cohort(1, 600)
+    placed = [placements(labels, rng.normal(size=folds.shape) + gap * labels, folds) for gap in (0, 2, 0, 1, 2)]
+    found = ranking.standings_in_cohort(placed)
+    assert [(own.low, own.high) for own in found] == [(4, 5), (1, 2), (4, 5), (3, 3), (1, 2)]
+    assert [own.could_be_best for own in found] == [False, True, False, False, True]
+
+
+@given(SEEDS, st.lists(st.tuples(st.floats(0, 2), st.integers(1, 3)), min_size=1, max_size=6))
+def test_any_entries_have_a_first_and_ranks_inside_their_intervals(seed, entries):
+    rng, labels, folds = cohort(seed, 30)
+    placed = [placements(labels, rng.integers(3, size=(r, 30)) + gap * labels, folds[:r]) for gap, r in entries]
+    found = ranking.standings_in_cohort(placed)
+    assert min(own.rank for own in found) == 1
+    assert all(1 <= own.low <= own.rank <= own.high <= len(found) for own in found)
+
+
+@given(SEEDS)
+def test_the_difference_over_cohorts_is_the_paired_t_tests(seed):
+    first, second = np.random.default_rng(seed).uniform(0.5, 0.8, (2, 7))
+    found = ranking.mean_difference(first - second)
+    assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
+
+
+@given(SEEDS, st.floats(0.05, 1))
+def test_a_threshold_is_the_best_point_of_the_roc_curve(seed, wanted):
+    rng, labels, _ = cohort(seed, 31)
+    scores = rng.integers(8, size=31) + 2 * labels
+    false, true, _ = roc_curve(labels, scores, drop_intermediate=False)
+    rates = Counts.of(labels, scores >= choose_threshold(labels, scores)).rates()
+    assert rates["sensitivity"].value + rates["specificity"].value - 1 == pytest.approx((true - false).max())
+    rates = Counts.of(labels, scores >= choose_threshold(labels, scores, wanted)).rates()
+    assert rates["sensitivity"].value >= wanted - 1e-9
+    assert 1 - rates["specificity"].value == pytest.approx(false[true >= wanted - 1e-12].min())
+
+
+@given(SEEDS)
+def test_a_folds_own_patients_have_no_say_in_its_threshold(seed):
+    rng, labels, folds = cohort(seed, repeats=1)
+    scores, own = rng.normal(size=folds.shape) + labels, folds == 0
+    changed = fold_thresholds(np.where(own[0], 1 - labels, labels), np.where(own, -scores, scores), folds)
+    assert (changed[own] == fold_thresholds(labels, scores, folds)[own]).all()
+
+
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_wilsons_interval_is_scipys(hits, misses):
+    if hits + misses:
+        expected = stats.binomtest(hits, hits + misses).proportion_ci(method="wilson")
+        assert wilson(hits, hits + misses)[1:] == pytest.approx(tuple(expected))
+
+
+def test_one_repeat_halves_the_patients_behind_a_rates_interval():
+    assert Counts(16, 10, 4, 30).rates(design_effect(1))["sensitivity"] == wilson(8, 10)
