@@ -22,7 +22,7 @@ def test_help(benchmark, command):
     assert "run" in benchmark.pedantic(command, ("--help",), rounds=10).stdout
 
 
-@pytest.mark.parametrize("patients", [100, 1000])
+@pytest.mark.parametrize("patients", [100, 300, 1000])
 def test_a_folds_cost_beyond_its_fit(benchmark, command, tmp_path, patients):
     """From the further time that 40 more folds take, so that the command's own start is left out."""
     benchmark.group, cohort = "one more fold", clinical_cohort(tmp_path, clinical_rows(patients), keys="")

@@ -63,10 +63,10 @@ class Job:
         names: dict[File, str] = {}
 
         def provided(file: File) -> dict[str, str]:
-            if file not in names:
-                names[file] = f"{len(names)}-{file.path.name}"
-                _provide(file, self.inputs / names[file], self_contained)
-            return {"path": names[file]}
+            if not (name := names.get(file)):
+                name = names[file] = f"{len(names)}-{file.path.name}"
+                _provide(file, f"{self.inputs}/{name}", self_contained)
+            return {"path": name}
 
         described = [(task.step.address, task.given.model_dump(context=provided)) for task in self.tasks]
         write_file(self.inputs / "job.json", json.dumps(described))
@@ -131,17 +131,18 @@ class Job:
                 untrusted.remove(path)
 
 
-def _provide(item: File, target: Path, self_contained: bool) -> None:
+def _provide(item: File, target: str, self_contained: bool) -> None:
+    """A fold links a file for each patient, so `target` is text: making a `Path` costs as much as the link."""
     if item.outside_store and not self_contained:  # A link would lead nowhere in a container.
-        target.symlink_to(item.path.absolute())
+        Path(target).symlink_to(item.path.absolute())
     elif item.path.is_dir():
         shutil.copytree(item.path, target, copy_function=_link, ignore=shutil.ignore_patterns(CONTENTS))
     else:
         _link(item.path, target)
 
 
-def _link(source: Path | str, target: Path | str) -> None:
+def _link(source: Path | str, target: str) -> None:
     try:
-        os.link(os.path.realpath(source), target)
+        os.link(os.path.realpath(source) if os.path.islink(source) else source, target)  # noqa: PTH114
     except OSError:  # Some network and USB drives have no hard links.
         shutil.copyfile(source, target)

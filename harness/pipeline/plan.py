@@ -35,6 +35,10 @@ class Unit:
     sample: Task[CaseFiles, Prepared]
     target: Task[Lesions, Values] | None
 
+    @cached_property
+    def file(self) -> File:
+        return self.sample.file(SAMPLE)
+
     @property
     def patient(self) -> str:
         return self.lesions[0].patient
@@ -43,7 +47,7 @@ class Unit:
     def name(self) -> str:
         return " ".join(lesion.name for lesion in self.lesions)
 
-    @property
+    @cached_property
     def label(self) -> int:
         return int(any(lesion.label for lesion in self.lesions))
 
@@ -112,27 +116,34 @@ class Plan:
         return SplitJob(split, self.workspace.task(predict, given, self.code), self.held_out(split))
 
     def split_data(self, split: Split) -> SplitData:
-        """Ids and row order often encode the label, so the training patients are shuffled by their content."""
-        by_patient: dict[str, list[Unit]] = {}
-        for unit in sorted((u for u in self.units if u.patient in split.train), key=lambda u: (u.content, u.label)):
-            by_patient.setdefault(unit.patient, []).append(unit)
-        shuffled = {patient: digest(self.recipe.seed, [u.content for u in own]) for patient, own in by_patient.items()}
-        patients = sorted(by_patient.values(), key=lambda own: (shuffled[own[0].patient], [u.label for u in own]))
+        patients = [own for own in self._training_order if own[0].patient in split.train]
         train = [unit for own in patients for unit in own]
         return SplitData(
             method=self.method.model_copy(update={"gpu": self.uses_gpu}),
-            train=[unit.sample.file(SAMPLE) for unit in train],
+            train=[unit.file for unit in train],
             labels=[unit.label for unit in train],
             patients=[number for number, own in enumerate(patients) for _ in own],
             masks=[unit.target.file(MASK) for unit in train if unit.target],
-            test=[unit.sample.file(SAMPLE) for unit in self.held_out(split)],
+            test=[unit.file for unit in self.held_out(split)],
             repeat=split.repeat,
         )
 
     def held_out(self, split: Split) -> list[Unit]:
+        return [unit for unit in self._testing_order if unit.patient in split.test]
+
+    @cached_property
+    def _training_order(self) -> list[list[Unit]]:
+        """Each patient's units. Ids and row order often encode the label, so the patients are shuffled by content."""
+        by_patient: dict[str, list[Unit]] = {}
+        for unit in sorted(self.units, key=lambda unit: (unit.content, unit.label)):
+            by_patient.setdefault(unit.patient, []).append(unit)
+        shuffled = {patient: digest(self.recipe.seed, [u.content for u in own]) for patient, own in by_patient.items()}
+        return sorted(by_patient.values(), key=lambda own: (shuffled[own[0].patient], [u.label for u in own]))
+
+    @cached_property
+    def _testing_order(self) -> list[Unit]:
         """By content too. Many rows of coded values are equal, and a hash keeps even those out of the ids' order."""
-        units = (unit for unit in self.units if unit.patient in split.test)
-        return sorted(units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))
+        return sorted(self.units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))
 
     def placed(self, lesion: Lesion, name: str) -> Placed:
         """Registration follows the mask, so an entry that segments goes without."""

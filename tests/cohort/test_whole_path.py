@@ -65,7 +65,7 @@ def test_the_reference_has_every_key_and_a_valid_example():
     page = (DOCS / "benchmark-file.md").read_text(encoding="utf-8")
     documented = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
     keys = {key for model in (Benchmark, Label, ImageColumns) for key in model.model_fields}
-    assert set(documented) == keys - {"label", "images", "scores", "clinical_sets"}
+    assert set(documented) == keys - {"label", "images"}
     example = Benchmark.model_validate(tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]))
     assert example.choice_columns == ["portal_series"]
 
