@@ -46,11 +46,11 @@ class Placements:
 
     @cached_property
     def variance(self) -> float:
-        """DeLong's, on each patient's mean placement. A refitted model adds what docs/statistics.md derives."""
-        testing = np.square(self.deviations.mean(axis=0)).sum()
-        training = np.square(self.deviations).sum() / self.repeats
-        splitting = np.square(self.repeat_aucs - self.auc).mean() / max(self.repeats - 1, 1)
-        return float(testing + self.refitted * (training + splitting))
+        """DeLong's, averaged over the repeats. For a refitted model that is too small: see docs/statistics.md."""
+        within_repeat = np.square(self.deviations).sum() / self.repeats
+        shared_training = np.square(self.deviations.mean(axis=0)).sum()
+        between_repeats = np.square(self.repeat_aucs - self.auc).mean() / max(self.repeats - 1, 1)
+        return float(within_repeat + self.refitted * (shared_training + between_repeats))
 
     def first(self, repeats: int) -> "Placements":
         cut = slice(repeats)

@@ -33,11 +33,11 @@ def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patien
             placement = np.mean(np.sign(scores[r, i] - others) * (2 * labels[i] - 1) + 1) / 2
             same = np.sum(folds[r] == k) - others.size
             deviations[r, i] = (placement - aucs[r, k]) / 3 / np.sqrt(same * (same - 1))
-    testing, training = np.sum(deviations.mean(axis=0) ** 2), np.sum(deviations**2) / 3
+    averaged, single = np.sum(deviations.mean(axis=0) ** 2), np.sum(deviations**2) / 3
     placed = placements(labels, scores, folds)
     assert placed.fold_aucs == pytest.approx(aucs)
-    assert placed.variance == pytest.approx(testing + training + aucs.mean(axis=1).var(ddof=1) / 3)
-    assert placements(labels, scores, folds, fitted=False).variance == pytest.approx(testing)
+    assert placed.variance == pytest.approx(single + averaged + aucs.mean(axis=1).var(ddof=1) / 3)
+    assert placements(labels, scores, folds, fitted=False).variance == pytest.approx(single)
 
 
 @given(SEEDS, st.integers(2, 9))

@@ -93,9 +93,9 @@ def _entry(row: Scored) -> str:
 def _statistics(run: Run) -> Iterator[str]:
     yield (
         "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale. Its variance is that of "
-        "DeLong et al. (1988) on each patient's placement, averaged over the repeats. Because folds share training "
-        "data, the mean variance of one repeat and the variance between repeats are added for a fitted entry; that is "
-        "mvi-zoo's own calibration by simulation, not a published method. Where a fold has too few patients of a "
+        "DeLong et al. (1988), averaged over the repeats. Because folds share training data, the variance of the "
+        "patients' mean placements and that between repeats are added for a fitted entry; this is mvi-zoo's own "
+        "calibration by simulation, not a published method. Where a fold has too few patients of a "
         "class, or the scores have no variance, it is a score interval on Hanley and McNeil's variance."
     )
     if pairs := len(run.results.comparisons):
