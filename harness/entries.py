@@ -117,12 +117,14 @@ def _load(name: str, clinical_sets: Collection[str]) -> Entry:
         base, variant = name, ""
     folder = _find(base)
     entry = Entry(folder, load_toml(folder / MANIFEST, Manifest), variant or None)
-    sets = clinical_sets if "clinical" in (*entry.published.needs, *entry.published.optional) else ()
+    takes_clinical = "clinical" in (*entry.published.needs, *entry.published.optional)
+    sets = clinical_sets if takes_clinical else ()
     if variant in sets and variant not in entry.published.variants:
         entry = replace(entry, variant=None, clinical_set=variant)
     elif variant and variant not in entry.published.variants:
         known = ", ".join([*entry.published.variants, *sets]) or "none"
-        raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}")
+        hint = " (a clinical set must be in every benchmark file that you run)" * takes_clinical
+        raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}{hint}")
     if not re.fullmatch(ENTRY_NAME, folder.name):
         raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
     if "method.py" not in entry.paths:

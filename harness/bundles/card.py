@@ -1,6 +1,7 @@
 """A bundle's Hugging Face model card."""
 
 from harness.bundles.config import Config
+from harness.report.leaderboard import NOTHING
 from harness.report.markdown import escape, table
 
 SYNTHETIC = (
@@ -50,11 +51,12 @@ def _results(config: Config) -> str:
         return "None: these weights were fitted without the rare categories, so a run's figures are not theirs."
     if found is None:
         return "None: no run of this entry on this cohort was at hand."
-    cells = [str(found), f"{found.sensitivity:.2f}", f"{found.specificity:.2f}"]
+    cells = [str(found), *(NOTHING if own is None else f"{own:.2f}" for own in (found.sensitivity, found.specificity))]
     return (
         f"From {found.folds} patient folds of the {'synthetic ' * config.training.synthetic}training cohort"
         f"{f', repeated {found.repeats} times' * (found.repeats > 1)}. "
-        + "Each fold's threshold was chosen on the other folds. " * bool(config.threshold)
+        + "Each fold's threshold was chosen on the other folds. "
+        * bool(config.threshold and found.sensitivity is not None)
         + "These weights were then fitted on all of it.\n\n"
         + table(["AUC (95% CI)", "Sensitivity", "Specificity"], [cells])
     )

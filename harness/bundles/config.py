@@ -101,8 +101,9 @@ class Fingerprints(Strict):
 class CrossValidation(Auc):
     folds: int
     repeats: int = 1
-    sensitivity: float
-    specificity: float
+    sensitivity: float | None
+    specificity: float | None
+    """None where the run chose its thresholds by another rule than the bundle."""
 
 
 class Threshold(Strict):

@@ -18,13 +18,14 @@ from harness.pipeline.overlap import refuse_training_cases
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import evaluation_section
-from harness.results.compute import Frozen, external_results
+from harness.results.compute import external_results
 from harness.results.folder import EXPORTS, PAGE, RESULTS
 from harness.results.looks import note_look, shared_list
 from harness.results.output import Output
-from harness.results.predictions import Scores
+from harness.results.predictions import Frozen, Scores
 from harness.results.schema import Evaluated, Evaluation, Finished
 from harness.stats.metrics import THRESHOLD
+from harness.stats.thresholds import natural_threshold
 
 PREDICTIONS, SUMMARY = "predictions.csv", "evaluation.md"
 NO_THRESHOLD = f"the bundle has no threshold, so sensitivity and specificity are at a probability of {THRESHOLD}"
@@ -46,19 +47,18 @@ def evaluate(
     entries = {name: _frozen(named[name], run) for name, run in runs.items()}
     for record in records.score_records(first.cohort, [external_split((), first.cohort.patients)]):
         is_probability = isinstance(record.row, Finished) and record.row.is_probability
-        entries[record.row.name] = Frozen(Scores.of(record.predictions), None, is_probability)
+        own = Scores.of(record.predictions)  # There are no other patients on whom to choose its threshold.
+        entries[record.row.name] = Frozen(own, natural_threshold(own.probabilities), is_probability)
     scores, store = {name: own.scores for name, own in entries.items()}, first.workspace.store
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    looks = note_look(out, shared_list(store.root, first.cohort.benchmark.name), scores)
+    looks = note_look(out, shared_list(store.root, first.cohort.benchmark.name), entries)
     doubts = list(dict.fromkeys(doubt for own in (first, *others) for doubt in own.cohort.doubts))
     cohort = records.cohort_record(first, all_external=True)
     cohort = cohort.model_copy(update={"external_looks": looks, "doubts": count_doubts(doubts)})
     found = external_results(cohort, entries)
-    rows = [
-        Evaluated(**dict(row), notes=notes[row.name], **_provenance(named[row.name], run))
-        for row, run in zip(found.entries, runs.values(), strict=False)
-    ]
-    fields = dict(cohort) | dict(found) | {"entries": [*rows, *found.entries[len(rows) :]]}
+    more = {name: {"notes": notes[name], **_provenance(named[name], run)} for name, run in runs.items()}
+    rows = [Evaluated(**dict(row), **more[row.name]) if row.name in more else row for row in found.entries]
+    fields = dict(cohort) | dict(found) | {"entries": rows}
     results = Evaluation.model_validate(fields | {"mvi_zoo": version("mvi-zoo")})
 
     lines = ((name, patient, label, p) for name, own in scores.items() for patient, _, label, p in own.rows())

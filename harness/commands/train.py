@@ -19,6 +19,7 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.files import file_digest
 from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.definitions import Definitions
 from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
 from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.forecast import announce
@@ -66,6 +67,7 @@ def train(
     trained.finish_alone()
     task = trained.jobs[0].task
     checksum = file_digest(task.folder / WEIGHTS)
+    figures = _cross_validation(trained, staged, run or file.run_folder, has_own_threshold=threshold is not None)
     config = Config(
         format=1,
         entry=chosen.folder.name,
@@ -87,7 +89,7 @@ def train(
             lesions=len(lesions),
             doubts=count_doubts(staged.cohort.doubts),
         ),
-        cross_validation=None if inputs.rare_share else _cross_validation(trained, staged, run or file.run_folder),
+        cross_validation=None if inputs.rare_share else figures,
         threshold=_threshold(trained, threshold, spec.target_sensitivity),
         holds_patient_rows=task.result.holds_patient_rows,
         versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
@@ -163,11 +165,17 @@ def _without_rare_text(staged: Staged, inputs: ModelInputs) -> Staged:
     return replace(staged, cohort=replace(staged.cohort, lesions=lesions))
 
 
-def _cross_validation(trained: EntryRun, staged: Staged, folder: Path) -> CrossValidation | None:
-    """Only from a run of the same code and settings on the same data."""
-    wanted = (trained.name, trained.plan.code_digest(), trained.plan.recipe.budget, fingerprint(staged))
+def _cross_validation(
+    trained: EntryRun, staged: Staged, folder: Path, *, has_own_threshold: bool
+) -> CrossValidation | None:
+    """Only from a run of the same code, settings and columns on the same data. The rates also need the same rule."""
+    recipe, sensitivity = trained.plan.recipe, staged.cohort.benchmark.target_sensitivity
+    definition = Definitions(staged, [recipe.entry]).row(recipe.entry, recipe.budget).definition
+    wanted = (trained.name, trained.plan.code_digest(), definition, recipe.budget, fingerprint(staged))
     with suppress(InputError, FileNotFoundError):
         for row in (run := Run.read(folder)).rows:
-            if (row.name, row.code, row.budget, run.cohort.fingerprint) == wanted:
-                return CrossValidation(**dict(row), folds=run.results.folds)
+            if (row.name, row.code, row.definition, row.budget, run.cohort.fingerprint) == wanted:
+                is_other_rule = has_own_threshold or run.cohort.target_sensitivity != sensitivity
+                unknown = dict.fromkeys(("sensitivity", "specificity") if is_other_rule else ())
+                return CrossValidation.model_validate(dict(row) | unknown | {"folds": run.results.folds})
     return None

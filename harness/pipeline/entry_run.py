@@ -92,8 +92,9 @@ def explanation_rows(unit: Unit, answer: Answer) -> list[tuple[str, str, str, An
 
 def carry_out(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     def phase(groups_of: Callable[[EntryRun], list[Group]]) -> None:
-        # The longest first, so that short jobs fill the gaps at the end.
-        by_cost = sorted(runs, key=lambda run: -run.plan.manifest.cpu_seconds_per_lesion)
+        # The longest first, so that short jobs fill the gaps at the end. An entry's cohorts stay together, and so
+        # share a fork server.
+        by_cost = sorted(runs, key=lambda run: (-run.plan.manifest.cpu_seconds_per_lesion, run.name))
         groups = {run: groups_of(run) for run in by_cost if not run.failure}
         failures = workspace.run([group for own in groups.values() for group in own])
         for run, own in groups.items():

@@ -16,6 +16,7 @@ from harness.pipeline.staging import Staged
 # Below this, trying every combination of a table's values is feasible.
 GUESSABLE_BITS = 32
 SLOW_HASH_ROUNDS = 10_000
+ROUND_SIZE = len("12.34")
 
 
 def fingerprint_cases(staged: Staged, lesions: Sequence[Lesion], inputs: ModelInputs, salt: str) -> Fingerprints:
@@ -38,6 +39,11 @@ def refuse_training_cases(staged: Staged, config: Config, allow_equal_rows: bool
             same_scan.append(lesion)
         elif rows and _row(_values(lesion, config.inputs), salt) in rows:
             same_values.append(lesion)
+    notes, size = [], config.inputs.size
+    if config.inputs.columns == [size] and len(same_values) < len(staged.cohort.lesions):
+        # Many people have a tumour of 3.5 cm, and leaving them out would bias the cohort.
+        same_values = [own for own in same_values if len(f"{own.compared[str(size)]:.6g}".strip("0")) > ROUND_SIZE]
+        notes.append("a size alone can hardly show whether a patient was in training")
     problems = [f"{where(lesion)}: the model was trained on this scan; remove the patient" for lesion in same_scan]
     if not allow_equal_rows:
         if config.cases.rows is None:
@@ -54,7 +60,9 @@ def refuse_training_cases(staged: Staged, config: Config, allow_equal_rows: bool
         raise InputError(problems)
     if config.cases.rows is None:
         return ["overlap with the training patients was not checked: the bundle has no fingerprints of its rows"]
-    return [f"{count(len(same_values), 'row')} equal to a training row, accepted by the user"] if same_values else []
+    return notes + [f"{count(len(same_values), 'row')} equal to a training row, accepted by the user"] * bool(
+        same_values
+    )
 
 
 def _scans(staged: Staged, lesion: Lesion, salt: str) -> Iterator[str]:

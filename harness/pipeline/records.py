@@ -11,6 +11,7 @@ from harness.cohort.acceptance import declared_preoperative
 from harness.cohort.comparators import score_of
 from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Cohort
+from harness.cohort.rows import plain
 from harness.cohort.splits import Split, assign_folds
 from harness.doubts import count_doubts
 from harness.execution.store import Task
@@ -57,7 +58,8 @@ def _patient(staged: Staged, patient: str, folds: list[int]) -> Patient:
     masks = [staged.mask(lesion, cohort.benchmark.image_names[0]).facts for lesion in lesions if lesion.masks]
     values = {name: cohort.spelled(name, value) for name, value in largest.clinical.items()}
     if size := cohort.benchmark.size:
-        values[size] = float(np.fmax.reduce([lesion.compared[size] for lesion in lesions]))
+        title = next((name for name in values if plain(name) == plain(size)), size)
+        values[title] = float(np.fmax.reduce([lesion.compared[size] for lesion in lesions]))
     return Patient(
         patient=patient,
         fold=folds[0] if folds else "external",

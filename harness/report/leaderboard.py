@@ -92,8 +92,8 @@ def external_heading(external: schema.External) -> str:
     times = "once" if external.looks == 1 else f"{external.looks} times"
     text = (
         f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
-        f"never saw them (DeLong intervals). These patients have been looked at {times}, "
-        f"with {count(external.models_scored, 'model')} in all."
+        f"never saw them (DeLong intervals). In this folder and those beside it, they have been "
+        f"looked at {times}, with {count(external.models_scored, 'model')} in all."
     )
     return text + " Report that number: a model chosen after a look is no longer validated." * (external.looks > 1)
 

@@ -149,6 +149,10 @@ def _cohort_notes(
     for name, times in Counter(cohort.name.casefold() for cohort in used).items():
         if times > 1:
             yield f"{times} cohorts of different sizes are called {name}. Each counts; give only one if they overlap."
+    for size, times in Counter((own.patients, own.positives, own.outcome) for own in used).items():
+        if times > 1:
+            names = some_of([own.name for own in used if (own.patients, own.positives, own.outcome) == size])
+            yield f"{names} have the same outcome and size. Each counts; give only one if they are one cohort."
     if left_out := [cohort.name for cohort in every if cohort not in used]:
         yield f"Left out, since not all the ranked entries were scored there: {', '.join(left_out)}."
     if synthetic := [cohort.name for cohort in used if cohort.synthetic]:

@@ -1,13 +1,13 @@
 """From the table of predictions to the results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from harness.privacy import LEAST_PATIENTS
-from harness.results.predictions import Scores, scores_by_entry
+from harness.results.predictions import Frozen, Scores, scores_by_entry
 from harness.results.records import CohortRecord, EntryRecord, by_site
 from harness.results.schema import (
     BASELINE,
@@ -27,14 +27,6 @@ from harness.stats.delong import Placements, placements
 from harness.stats.thresholds import Counts, design_effect, fold_thresholds
 
 
-class Frozen(NamedTuple):
-    """An entry on the external patients, with the threshold that it brought along."""
-
-    scores: Scores
-    threshold: float | None
-    is_probability: bool = True
-
-
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:
     table, patients = [row for entry in entries for row in entry.predictions], cohort.group(external=False)
     rows = sorted((entry.row for entry in entries), key=lambda row: (row.status, row.name))
@@ -44,8 +36,8 @@ def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Res
     folds, ceiling = cohort.folds, None
     if not np.isnan(risks).any():
         ceiling = auc.cross_validated_auc(placements(labels, np.tile(risks, (len(folds), 1)), folds, fitted=False))
-    outside = scores_by_entry(table, external=True)
-    frozen = {row.name: Frozen(outside[row.name], row.threshold, row.is_probability) for row in scored if outside}
+    frozen = frozen_entries(cohort, entries)
+    frozen = {row.name: frozen[row.name] for row in scored if frozen}
     return Results(
         **cohort.model_dump(exclude={"patients"}),
         mvi_zoo=version("mvi-zoo"),
@@ -58,6 +50,20 @@ def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Res
         comparisons=comparisons,
         external=external_results(cohort, frozen) if cohort.group(external=True) else None,
     )
+
+
+def frozen_entries(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> dict[str, Frozen]:
+    """Those with predictions of the external sites."""
+    found = {}
+    for entry in entries:
+        inside, outside = (
+            scores_by_entry(entry.predictions, external=own).get(entry.row.name) for own in (False, True)
+        )
+        if inside and outside and isinstance(entry.row, Finished):
+            found[entry.row.name] = Frozen(
+                outside, inside.threshold(cohort.target_sensitivity), entry.row.is_probability
+            )
+    return found
 
 
 def external_results(cohort: CohortRecord, entries: Mapping[str, Frozen]) -> External:

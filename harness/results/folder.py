@@ -1,6 +1,6 @@
 """A run's folder: its records, and the tables made from them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,12 @@ from filelock import FileLock
 
 from harness.errors import InputError
 from harness.files import Content, csv_text, json_text, read_json, write_file
-from harness.results.compute import compute_results
+from harness.results.compute import compute_results, frozen_entries
 from harness.results.looks import note_look
 from harness.results.output import Output
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
-from harness.results.schema import Looks, Record, Results, Scored
+from harness.results.schema import Record, Results, Scored
 
 COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
 PAGE, EXPORTS, ASSOCIATIONS = "report.html", "report_files", "associations"
@@ -83,13 +83,15 @@ class RunFolder:
         records = {}
         if (self.path / COHORT).exists():
             earlier = Run.read(self.path)
-            self._note_look(earlier.entries.values(), looks)  # An earlier release did not count.
+            # An earlier release did not count its look.
+            note_look(self.path, looks, frozen_entries(earlier.cohort, earlier.entries.values()))
             if earlier.cohort.fingerprint == cohort.fingerprint:
                 records = dict(earlier.entries)
             else:
                 what = "The data, their alignment or the folds have changed, so earlier results"
                 self.output.move_aside(CONTENTS, what)
-        seen = self._note_look((records | {new.row.name: new for new, _ in entries}).values(), looks)
+        shown = records | {new.row.name: new for new, _ in entries}
+        seen = note_look(self.path, looks, frozen_entries(cohort, shown.values()))
         _write_record(self.path / COHORT, cohort.model_copy(update={"external_looks": seen}))
         damaged = {path for path in self.path.glob("entries/*/") if path not in map(self._folder, records)}
         replaced = {self._folder(new.row.name) for new, _ in entries if _would_be_lost(records.get(new.row.name), new)}
@@ -112,10 +114,6 @@ class RunFolder:
         run = Run.read(self.path)
         _write_tables(run)
         return run
-
-    def _note_look(self, entries: Iterable[EntryRecord], shared: Path) -> Looks:
-        table = (row for entry in entries for row in entry.predictions)
-        return note_look(self.path, shared, scores_by_entry(table, external=True))
 
     def _folder(self, entry: str) -> Path:
         return self.path / "entries" / entry.replace(":", "@")  # Windows drives refuse a colon.

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.files import digest, json_text, read_json, write_file
-from harness.results.predictions import Scores
+from harness.results.predictions import Frozen
 from harness.results.schema import Looks
 
 LOOKS = ".looks.json"
@@ -19,19 +19,26 @@ def shared_list(cache: Path, benchmark: str) -> Path:
     return cache / "looks" / f"{digest(benchmark)}.json"
 
 
-def note_look(folder: Path, shared: Path, scores: Mapping[str, Scores]) -> Looks:
-    """Adds a look unless it shows only predictions that were seen before. Counts the looks at any of these patients."""
-    patients = sorted({patient for own in scores.values() for patient in own.patients})
+def note_look(folder: Path, shared: Path, entries: Mapping[str, Frozen]) -> Looks:
+    """Adds a look unless it shows only what was seen before. Counts the looks at any of these patients."""
+    patients = sorted({patient for own in entries.values() for patient in own.scores.patients})
     if not patients:
         return Looks()
+    models = {_model(name, own) for name, own in entries.items()}
     with FileLock(shared.with_suffix(".lock")):
         every = list({digest(look): look for path in (shared, folder / LOOKS) for look in _read(path)}.values())
         earlier = [models for who, models in every if not set(who).isdisjoint(patients)]
-        models = {digest(name, own.probabilities.round(6).tolist()) for name, own in scores.items()}
         new = [sorted(unseen)] if (unseen := models.difference(*earlier)) else []
         for path in (shared, folder / LOOKS):
             write_file(path, json_text([*every, *([patients, own] for own in new)]))
     return Looks(looks=len(earlier + new), models_scored=len(models.union(*earlier)))
+
+
+def _model(name: str, entry: Frozen) -> str:
+    """Another threshold is another model, where it changes who is called positive."""
+    probabilities = entry.scores.probabilities
+    called = None if entry.threshold is None else (probabilities >= entry.threshold).tolist()
+    return digest(name, probabilities.round(6).tolist(), called)
 
 
 def _read(path: Path) -> list[tuple[Sequence[str], Sequence[str]]]:

@@ -63,6 +63,14 @@ class Scores:
         return zip(self.patients, *columns, strict=True)
 
 
+class Frozen(NamedTuple):
+    """An entry on the external patients, with the threshold that it brought along."""
+
+    scores: Scores
+    threshold: float | None
+    is_probability: bool = True
+
+
 def scores_by_entry(table: Iterable[PredictionRow], *, external: bool = False) -> dict[str, Scores]:
     """Of the folds, or else of the external split."""
     rows: dict[str, list[PredictionRow]] = {}

@@ -48,11 +48,19 @@ def design_effect(repeats: int) -> float:
     return 1 + 1 / repeats
 
 
+def natural_threshold(scores: np.ndarray) -> float | None:
+    """A score of two values, such as a reader's yes or no, has its own sensitivity and specificity."""
+    distinct = np.unique(scores)
+    return float(distinct.mean()) if distinct.size == 2 else None
+
+
 def choose_threshold(labels: np.ndarray, scores: np.ndarray, sensitivity: float | None = None) -> float:
     """Youden's or, with a wanted `sensitivity`, the highest that reaches it. A score at or above it is positive.
 
     It lies halfway between two patients' scores, where it carries over best to other patients.
     """
+    if (natural := natural_threshold(scores)) is not None:
+        return natural
     distinct = np.unique(scores)
     cuts = np.concatenate([distinct[:1], (distinct[:-1] + distinct[1:]) / 2])
     missed, cleared = (np.sort(own := scores[labels == label]).searchsorted(distinct) / own.size for label in (1, 0))

@@ -160,6 +160,17 @@ def test_a_bundle_of_the_size_column_checks_its_unit():
         predict(request(write_benchmark("none", rows)), Path("p.csv"))
 
 
+def test_equal_round_sizes_are_other_people_unless_all_are_equal():
+    def cohort(folder, seed):
+        rows = [row | {"diameter_cm": round(row["diameter_cm"], 1)} for row in table(seed)]
+        return write_benchmark(folder, rows, 'size = "diameter_cm"\nfolds = 2')
+
+    train("tumour_size", cohort(".", 0), "bundle")
+    assert "can hardly show" in evaluate(request(cohort("new", 1)), "evaluation").entries[0].notes[0]
+    with pytest.raises(InputError, match="these very values"):
+        evaluate(request("benchmark.toml"), "again")
+
+
 def test_init_suggests_ratings_as_scores_and_the_size():
     titles = {"reader": "Radiologist MVI (1-5)", "artery": "Reader 2", "margin": "reader1_capsule"}
     rows = [{titles.get(k, k): v for k, v in row.items()} | {"Radiologist": "Dr A"} for row in table()]

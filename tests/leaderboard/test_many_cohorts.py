@@ -111,6 +111,11 @@ def test_two_hospitals_may_give_their_cohorts_one_name_and_synthetic_data_is_mar
     assert all("synthetic" in Path(f"out/comparison.{kind}").read_text().lower() for kind in ("md", "svg"))
 
 
+def test_a_renamed_cohort_with_other_folds_is_at_least_named():
+    found = compare([*cohorts(), stored("again", 50, {"a": 0.79, "b": 0.77, "c": 0.61})], Path("out"))
+    assert found.notes[0].startswith("again, cohort 0 have the same")
+
+
 def test_results_of_the_first_release_compare():
     shutil.copytree(Path(__file__).parents[1] / "released/7f3a067", "old", ignore=shutil.ignore_patterns("bundles"))
     found = compare([Path("old/run-images"), Path("old/run-table")], Path("out"))

@@ -135,6 +135,36 @@ def test_every_new_look_at_the_external_patients_is_counted():
     assert looks(write_entry("third"), out="elsewhere") == (4, 5)
     shutil.rmtree(".mvi-zoo-cache")
     assert looks(good, seed=1) == (3, 4)
+    with_sites("target_sensitivity = 1")
+    assert looks(good, seed=1)[0] == 4
+
+
+def test_a_reader_who_says_yes_or_no_keeps_their_own_rates():
+    rows = [row | {"rating": "yes" if i % 8 in (0, 1, 3, 5) else "no"} for i, row in enumerate(clinical_rows(40))]
+    benchmark = write_benchmark(".", rows, 'clinical = ["afp"]\ntarget_sensitivity = 0.95', READER)
+    in_run = next(r for r in harness.run(write_entry("zoo/own"), benchmark=benchmark)["entries"] if not r["fitted"])
+    train("own", write_benchmark("other", clinical_rows(seed=1), 'clinical = ["afp"]'), "bundle")
+    evaluated = dict(evaluate(request(benchmark), "evaluation", allow_equal_rows=True).entries[1])
+    assert {(row["sensitivity"], row["specificity"]) for row in (in_run, evaluated)} == {(0.75, 0.75)}
+
+
+def test_a_card_quotes_no_run_on_other_columns_and_no_rates_of_another_rule():
+    def card(name, keys="", column="afp"):
+        benchmark = write_benchmark(
+            ".", clinical_rows(), f'clinical = ["age", "afp"]\n{keys}', f'[clinical_sets]\nlab = ["{column}"]'
+        )
+        if name == "run":
+            return harness.run(f"{write_entry('own')}:lab", benchmark=benchmark)["entries"][0]
+        return train("own:lab", benchmark, name).config.cross_validation
+
+    row, same, keen = card("run"), card("same"), card("keen", "target_sensitivity = 0.95")
+    assert (same.auc, same.specificity, keen.auc, keen.specificity) == (
+        row["auc"],
+        row["specificity"],
+        row["auc"],
+        None,
+    )
+    assert card("other", column="age") is None
 
 
 def test_evaluate_counts_its_looks_over_folders():

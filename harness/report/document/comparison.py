@@ -12,7 +12,9 @@ def pictures(results: Comparison) -> dict[str, bytes]:
     intervals, remarks = [*map(_interval, entries)], ["best", *map(difference_text, entries[1:])]
     with charts.house_style():
         x = f"AUC minus that of {charts.label(best, 30, 1)}: mean (95% CI) and each cohort"
-        figure = charts.forest(names, [("● could be the best;  ○ others", intervals)], x, 0, remarks)
+        figure = charts.forest(
+            names, [("● could be the best;  ○ shown to be below another, or not ranked", intervals)], x, 0, remarks
+        )
         (panel,) = figure.axes
         for row, entry in enumerate(entries[1:], 1):
             gaps = [own.aucs[entry.name] - own.aucs[best] for own in results.cohorts if entry.name in own.aucs]
