@@ -34,7 +34,22 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return ":".join(filter(None, [self.folder.name, self.variant, self.clinical_set]))
+        return row_name(self.folder.name, self.variant, self.clinical_set)
+
+    def with_suffix(self, suffix: str, clinical_sets: Collection[str]) -> "Entry":
+        """What stands after the colon: variants and at most one clinical set, joined by `+`."""
+        parts, manifest = suffix.split("+") if suffix else [], self.published
+        takes_clinical = "clinical" in (*manifest.needs, *manifest.optional)
+        known = [*manifest.variants, *(clinical_sets if takes_clinical else ())]
+        if unknown := [part for part in parts if part not in known]:
+            hint = " (a clinical set must be in every benchmark file that you run)" * takes_clinical
+            raise InputError(
+                f"{self.folder.name} has no variant {unknown[0]!r}; it has: {', '.join(known) or 'none'}{hint}"
+            )
+        variants, sets = ([part for part in parts if (part in manifest.variants) == own] for own in (True, False))
+        if len(sets) > 1:
+            raise InputError(f"{self.folder.name}:{suffix} names two clinical sets; add one with the columns of both")
+        return replace(self, variant="+".join(variants) or None, clinical_set=next(iter(sets), None))
 
     def manifest(self, budget: Scale) -> Manifest:
         return self.published.resolve(budget, self.variant)
@@ -66,6 +81,10 @@ class Entry:
         return {kind: read_params(self.folder / file) if file else {} for kind, file in files.items()}
 
 
+def row_name(entry: str, variant: str | None, clinical_set: str | None) -> str:
+    return f"{entry}:{'+'.join(filter(None, [variant, clinical_set]))}".removesuffix(":")
+
+
 def read_params(path: Path) -> dict[str, Any]:
     """A PyRadiomics parameter file, through the YAML library that PyRadiomics itself uses."""
     try:
@@ -88,7 +107,7 @@ def entry_folders() -> list[Path]:
 def select_entries(
     names: Sequence[str], *, everything: bool = False, variants: bool = False, clinical_sets: Collection[str] = ()
 ) -> list[Entry]:
-    """A name is an entry's folder in a zoo or a path, with an optional `:variant` or `:clinical set`."""
+    """A name is an entry's folder in a zoo or a path, with an optional suffix such as `:variant`."""
     chosen: dict[str, Entry] = {}
     problems = []
     for name in [*(map(str, entry_folders()) if everything else ()), *names]:
@@ -116,15 +135,7 @@ def _load(name: str, clinical_sets: Collection[str]) -> Entry:
     if not colon or Path(name).is_dir():
         base, variant = name, ""
     folder = _find(base)
-    entry = Entry(folder, load_toml(folder / MANIFEST, Manifest), variant or None)
-    takes_clinical = "clinical" in (*entry.published.needs, *entry.published.optional)
-    sets = clinical_sets if takes_clinical else ()
-    if variant in sets and variant not in entry.published.variants:
-        entry = replace(entry, variant=None, clinical_set=variant)
-    elif variant and variant not in entry.published.variants:
-        known = ", ".join([*entry.published.variants, *sets]) or "none"
-        hint = " (a clinical set must be in every benchmark file that you run)" * takes_clinical
-        raise InputError(f"{folder.name} has no variant {variant!r}; it has: {known}{hint}")
+    entry = Entry(folder, load_toml(folder / MANIFEST, Manifest)).with_suffix(variant, clinical_sets)
     if not re.fullmatch(ENTRY_NAME, folder.name):
         raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
     if "method.py" not in entry.paths:

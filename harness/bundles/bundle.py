@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from harness.bundles.card import model_card
 from harness.bundles.config import FORMAT, Config
+from harness.entries import row_name
 from harness.errors import InputError
 from harness.files import Content, digest, file_digest, json_text, read_json
 from harness.results.output import Output
@@ -41,7 +42,7 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
     def is_own() -> bool:
         earlier = read_json(folder / CONFIG)
-        name = ":".join(filter(None, [earlier["entry"], earlier["variant"], earlier.get("clinical_set")]))
+        name = row_name(earlier["entry"], earlier["variant"], earlier.get("clinical_set"))
         return (name, earlier["training"]["benchmark"]) == (entry, benchmark)
 
     return Output(folder, FILES, is_own, inputs)

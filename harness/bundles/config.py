@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints
 from harness.config import ImageName, Strict
 from harness.contract.manifest import ENTRY_NAME, Budget, Need, Region
 from harness.doubts import DoubtCount
+from harness.entries import row_name
 from harness.results.schema import Auc
 
 FORMAT = 1
@@ -116,7 +117,7 @@ class Threshold(Strict):
 class Config(Strict):
     format: Literal[1]
     entry: Name
-    variant: Name | None
+    variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
     clinical_set: Name | None = None
     title: str
     weights_version: int | None
@@ -136,4 +137,4 @@ class Config(Strict):
 
     @property
     def name(self) -> str:
-        return ":".join(filter(None, [self.entry, self.variant, self.clinical_set]))
+        return row_name(self.entry, self.variant, self.clinical_set)

@@ -90,16 +90,17 @@ def run_benchmarks(
             staged = take_in(file, workspace_at(Store.beside(path)), "cross-validate")
         with _noting(problems):
             chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets)
+            named = [entry.name for entry in select_entries(names, variants=variants, clinical_sets=sets)]
         if not problems:
-            ready.append((folder, staged, chosen))
+            ready.append((folder, staged, chosen, named))
     if problems:
         raise InputError(problems)
 
     workspace = ready[0][1].workspace
-    for _, staged, _ in ready:
+    for _, staged, *_ in ready:
         _introduce(staged)
     say(workspace.describe())
-    planned = {folder: CrossValidation(staged, chosen, budget) for folder, staged, chosen in ready}
+    planned = {folder: CrossValidation(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
     runs = [own for plan in planned.values() for own in plan.runs]
     announce(runs, workspace)
     carry_out(runs, workspace)

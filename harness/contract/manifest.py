@@ -49,7 +49,7 @@ class Override(Strict):
 
 
 class Variant(Override):
-    """A `[variants.NAME]` table: another version of the entry, which runs as `entry@NAME`."""
+    """A `[variants.NAME]` table: another version of the entry, which runs as `entry:NAME`."""
 
     budget: dict[Scale, Override] = {}
 
@@ -114,11 +114,11 @@ class Manifest(Strict):
         )
 
     def resolve(self, budget: Scale, variant: str | None = None) -> Self:
-        """The manifest as it runs: the budget's changes, then the variant's, then its budget's."""
+        """As it runs: the budget's changes, then each variant's and its budget's. `a+b` is two variants."""
         scales: list[Scale] = ["quick", "verify"] if budget == "verify" else [budget]
         layers = [self.budget.get(scale) for scale in scales]
-        if variant is not None:
-            layers += [self.variants[variant], *(self.variants[variant].budget.get(scale) for scale in scales)]
+        for own in (self.variants[name] for name in (variant.split("+") if variant else ())):
+            layers += [own, *(own.budget.get(scale) for scale in scales)]
         resolved = self.model_copy(update={"budget": {}, "variants": {}})
         for layer in filter(None, layers):
             replaced = layer.model_dump(

@@ -1,6 +1,6 @@
 """Some entries on one cohort's folds: their runs and, once those are carried out, their records."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from harness.cohort.splits import benchmark_splits
 from harness.console import say
@@ -10,6 +10,7 @@ from harness.errors import EntryUnavailable
 from harness.pipeline import associations, records
 from harness.pipeline.definitions import Definitions
 from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.forecast import too_long
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.staging import Staged
@@ -18,7 +19,8 @@ from harness.results.schema import Row
 
 
 class CrossValidation:
-    def __init__(self, staged: Staged, entries: Sequence[Entry], budget: Budget | None) -> None:
+    def __init__(self, staged: Staged, entries: Sequence[Entry], named: Collection[str], budget: Budget | None) -> None:
+        """The entries that the user `named` run however long they take."""
         benchmark, budget = staged.cohort.benchmark, budget or staged.cohort.benchmark.budget
         splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
         self.staged, self.definitions = staged, Definitions(staged, entries)
@@ -28,7 +30,11 @@ class CrossValidation:
             row, repeats = self.definitions.row(entry, budget), benchmark.repeats_of(costly=entry.published.gpu)
             try:
                 plan = Plan(Recipe.of(entry, budget, benchmark), staged)
-                self.runs[EntryRun(plan, (split for split in splits if split.repeat < repeats))] = row
+                run = EntryRun(plan, (split for split in splits if split.repeat < repeats))
+                if entry.name not in named and (why := too_long(run)):
+                    say(f"{entry.name} is skipped: {why}.", "bold yellow")
+                    raise CannotRun(why)
+                self.runs[run] = row
             except CannotRun as reason:
                 self._without_jobs.append(records.unscored(row, "skipped", str(reason)))
             except EntryUnavailable as reason:

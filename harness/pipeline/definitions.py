@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from harness.contract.manifest import Scale
 from harness.entries import Entry, select_entries
@@ -40,7 +39,7 @@ class Definitions:
                 self.entries[name] = self.entries.get(name) or select_entries([source])[0]
         if not (entry := self.entries.get(name)):  # Its own code is out of sight.
             return row.stale or row.shared_code != self.shared_code
-        variant = suffix if suffix in entry.published.variants else None
-        clinical_set = suffix if suffix in benchmark.clinical_sets and not variant else None
-        entry = replace(entry, variant=variant, clinical_set=clinical_set)
-        return entry.name != row.name or row.definition != self.row(entry, row.budget).definition
+        try:
+            return row.definition != self.row(entry.with_suffix(suffix, benchmark.clinical_sets), row.budget).definition
+        except InputError:  # The variant or the set is gone.
+            return True

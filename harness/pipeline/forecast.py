@@ -7,17 +7,16 @@ from harness.execution.workspace import Workspace
 from harness.pipeline.entry_run import EntryRun
 
 WORTH_SAYING_S = 60
+LONGEST_UNASKED_S = 24 * 3600
 
 
 def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
-    jobs, threads = workspace.capacity.share()
     pending = [run for run in runs if _fit_seconds(run)]
     if not pending:
         say("Nothing to train: every fold is in the cache.")
         return
     fits = [seconds for run in pending for seconds in _fit_seconds(run)]
-    # Threads help far less than in proportion.
-    total = max(sum(fits) / jobs, max(fits)) / threads**0.5
+    total = _on_these_cores(fits, workspace)
     if workspace.options.slurm:
         if sum(fits) >= WORTH_SAYING_S:
             say(f"Training is likely to take about {duration(sum(fits))} of processor time, shared among Slurm jobs.")
@@ -35,6 +34,23 @@ def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
             "For smaller versions, stop with Ctrl-C and add --budget quick.",
             "bold yellow",
         )
+
+
+def too_long(run: EntryRun) -> str | None:
+    """Why an entry that the user did not name is skipped. There is no estimate for a GPU or a cluster."""
+    workspace, fits = run.plan.workspace, _fit_seconds(run)
+    if not fits or run.plan.uses_gpu or workspace.options.slurm:
+        return None
+    if (seconds := _on_these_cores(fits, workspace)) <= LONGEST_UNASKED_S:
+        return None
+    smaller = f"; `run {run.name} --budget quick` is a smaller version" * (run.plan.recipe.budget == "paper")
+    return f"it would take about {duration(seconds)} on these processor cores, so it runs only if you name it{smaller}"
+
+
+def _on_these_cores(fits: Sequence[float], workspace: Workspace) -> float:
+    """Threads help far less than in proportion."""
+    jobs, threads = workspace.capacity.share()
+    return max(sum(fits) / jobs, max(fits)) / threads**0.5
 
 
 def _fit_seconds(run: EntryRun) -> list[float]:

@@ -90,6 +90,9 @@ class RunFolder:
             else:
                 what = "The data, their alignment or the folds have changed, so earlier results"
                 self.output.move_aside(CONTENTS, what)
+        # An entry that is skipped this time keeps the row that it has.
+        scored = {name for name, entry in records.items() if entry.predictions}
+        entries = [(new, files) for new, files in entries if new.row.status != "skipped" or new.row.name not in scored]
         shown = records | {new.row.name: new for new, _ in entries}
         seen = note_look(self.path, looks, frozen_entries(cohort, shown.values()))
         _write_record(self.path / COHORT, cohort.model_copy(update={"external_looks": seen}))
