@@ -17,6 +17,10 @@ from harness.contract import Context
 from harness.execution.step import File, Values, Work
 from harness.files import ROOT
 
+NO_CUDA = (
+    "this job was given a GPU, but its torch (CUDA version: {}) cannot use it. CUDA 13 needs the NVIDIA driver 580 or "
+    "later, and a Turing card or newer; update the driver, or install a torch that suits it"
+)
 _accounted_for: set[str] = set()
 
 
@@ -38,7 +42,9 @@ class Method(Values):
         np.random.seed(self.seed)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(self.seed)
-        device = "cuda" if self.gpu and gpu_name() else "cpu"
+        if self.gpu and not gpu_name():  # The processor's result would be cached as the GPU's.
+            raise RuntimeError(NO_CUDA.format(importlib.import_module("torch").version.cuda or "none"))
+        device = "cuda" if self.gpu else "cpu"
         pretrained = {name: file.path for name, file in self.pretrained.items()}
         return Context(self.settings, self.seed, device, work.threads, pretrained, checkpoint_dir, work.progress)
 

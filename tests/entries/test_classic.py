@@ -1,11 +1,13 @@
 """The entries that learn from tables, called as the harness calls them."""
 
 import importlib
+import warnings
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LassoCV
 from sklearn.manifold import SpectralEmbedding
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPRegressor
@@ -142,6 +144,31 @@ def test_nan_takes_no_branch_of_the_forest():
     forest = RandomForestClassifier(2, random_state=0).fit([[0], [1]], [0, 1])
     with pytest.raises(ValueError, match="NaN"):
         forest_probability(forest_weights(forest), np.array([np.nan]))
+
+
+@pytest.mark.parametrize("signal", ["spread", "sparse", "not linear"])
+def test_fusion_finds_each_kind_of_signal_under_long_tails(signal):
+    labels, rng = np.arange(120) % 2, np.random.default_rng(0)
+    x = rng.normal(size=(120, 10 if signal == "not linear" else 300))
+    if signal == "not linear":
+        x[:, :3] *= 0.3 + 2 * labels[:, None]
+    else:
+        x += np.outer(labels, np.full(300, 0.25) if signal == "spread" else 2 * np.eye(300)[0])
+    assert cross_validate("peritumoral_fusion", np.exp(2 * x), labels) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lasso_that_stops_early_selects_what_the_whole_path_does(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(60) % 2
+    x = rng.normal(size=(60, 30 * (seed + 1)))
+    x[:, :3] += 1.2 * labels[:, None]
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    method, context = small("lasso_spectral_rf", alphas=40, lasso_iterations=2000)
+    splits = patient_splits(labels, np.arange(60), context.settings["lasso_folds"], 0)
+    with warnings.catch_warnings(action="ignore"):
+        whole = LassoCV(alphas=np.logspace(-12, 1, 40, base=2), cv=splits, max_iter=2000).fit(x, labels)
+    selected = method.select_by_lasso(x, TrainingSet([], labels, np.arange(60)), context)
+    assert selected.tolist() == np.flatnonzero(whole.coef_).tolist()
 
 
 def test_fusion_counts_what_it_imputed_in_all_blocks():

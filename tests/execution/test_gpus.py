@@ -23,6 +23,18 @@ def fit(train, context):
 def predictor(weights, context):
     return lambda sample: 0.5
 """
+STAND_IN_TORCH = """
+from types import SimpleNamespace
+cuda = SimpleNamespace(is_available=lambda: {works}, get_device_name=lambda: "a stand-in")
+version, manual_seed = SimpleNamespace(cuda="13.0"), print
+"""
+
+
+def give_jobs_a_gpu(monkeypatch, works):
+    Path("site-packages").mkdir()
+    Path("site-packages/torch.py").write_text(STAND_IN_TORCH.format(works=works))
+    monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
+    monkeypatch.setattr("harness.execution.local.gpu_problem", lambda: None)
 
 
 @pytest.fixture
@@ -42,9 +54,16 @@ def gpus_used():
 
 
 def test_each_job_gets_a_gpu_of_its_own(entry, monkeypatch):
-    monkeypatch.setattr("harness.execution.local.gpu_problem", lambda: None)
+    give_jobs_a_gpu(monkeypatch, works=True)
     harness.run(entry, benchmark=clinical_cohort("."), out="run", jobs=2, time_limit=2)
     assert gpus_used() == ["GPU-none-a", "GPU-none-b"]
+
+
+def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(entry, monkeypatch):
+    give_jobs_a_gpu(monkeypatch, works=False)
+    (row,) = harness.run(entry, benchmark=clinical_cohort("."), out="run", jobs=2, time_limit=2)["entries"]
+    assert row["status"] == "failed" and "(CUDA version: 13.0)" in row["reason"] and "driver 580" in row["reason"]
+    assert not list(Path(".mvi-zoo-cache").glob("fit/*/result.json"))
 
 
 def test_without_a_usable_gpu_the_paper_budget_says_so_up_front(entry, monkeypatch, capsys):
