@@ -162,9 +162,11 @@ def _cohort_notes(
 def _entry_notes(
     runs: Sequence[StoredResults], entries: Sequence[Compared], cohorts: Sequence[ComparedCohort]
 ) -> Iterator[str]:
-    for entry in (entry for entry in entries if entry.mean_rank is None):
-        lacking = some_of([cohort.name for cohort in cohorts if entry.name not in cohort.aucs])
-        yield f"{entry.name} is not ranked, and its mean AUC does not compare: it has no result on {lacking}."
+    lacking: dict[tuple[str, ...], list[str]] = {}
+    for name in (entry.name for entry in entries if entry.mean_rank is None):
+        lacking.setdefault(tuple(cohort.name for cohort in cohorts if name not in cohort.aucs), []).append(name)
+    for where, names in lacking.items():
+        yield f"Not ranked, with a mean AUC that does not compare: {', '.join(names)}. No result on {some_of(where)}."
     rows = [row for run in runs for row in run.entries]
     if never := sorted({row.name for row in rows}.difference(entry.name for entry in entries)):
         yield f"Skipped or failed on every cohort: {', '.join(never)}."

@@ -89,7 +89,7 @@ def test_an_entry_gains_nothing_by_skipping_the_hard_cohorts():
         "easy": (pytest.approx(0.83), None, None, None)
     }
     assert found.entries[-1].difference_from_best == pytest.approx(-0.02)
-    assert "easy is not ranked" in found.notes[0] and "never" in found.notes[1]
+    assert "compare: easy. No result on cohort 1, cohort 2" in found.notes[0] and "never" in found.notes[1]
 
 
 def test_a_cohort_that_only_one_entry_could_run_on_is_left_out_by_name():
