@@ -17,7 +17,7 @@ from harness.execution.workspace import Workspace
 from harness.files import write_file
 from harness.pipeline import records
 from harness.pipeline.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
-from harness.pipeline.cross_validation import CrossValidation
+from harness.pipeline.cross_validation import CohortRun
 from harness.pipeline.entry_run import carry_out
 from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
@@ -100,7 +100,7 @@ def run_benchmarks(
     for _, staged, *_ in ready:
         _introduce(staged)
     say(workspace.describe())
-    planned = {folder: CrossValidation(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
+    planned = {folder: CohortRun(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
     runs = [own for plan in planned.values() for own in plan.runs]
     announce(runs, workspace)
     carry_out(runs, workspace)
@@ -128,7 +128,7 @@ def _introduce(staged: Staged) -> None:
         say("`fold_column` fixes the folds, so there is only one repeat.", "yellow")
 
 
-def _store(done: CrossValidation, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
+def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
     staged, store, finished = done.staged, done.staged.workspace.store, done.records()
     looks = shared_list(store.root, staged.cohort.benchmark.name)
     with folder.lock():

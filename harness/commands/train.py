@@ -67,7 +67,8 @@ def train(
     trained.finish_alone()
     task = trained.jobs[0].task
     checksum = file_digest(task.folder / WEIGHTS)
-    figures = _cross_validation(trained, staged, run or file.run_folder, has_own_threshold=threshold is not None)
+    folder, by_hand = run or file.run_folder, threshold is not None
+    figures = None if inputs.rare_share else _cross_validation(trained, staged, folder, has_own_threshold=by_hand)
     config = Config(
         format=1,
         entry=chosen.folder.name,
@@ -89,7 +90,7 @@ def train(
             lesions=len(lesions),
             doubts=count_doubts(staged.cohort.doubts),
         ),
-        cross_validation=None if inputs.rare_share else figures,
+        cross_validation=figures,
         threshold=_threshold(trained, threshold, spec.target_sensitivity),
         holds_patient_rows=task.result.holds_patient_rows,
         versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},

@@ -18,7 +18,7 @@ from harness.results.folder import Recorded
 from harness.results.schema import Row
 
 
-class CrossValidation:
+class CohortRun:
     def __init__(self, staged: Staged, entries: Sequence[Entry], named: Collection[str], budget: Budget | None) -> None:
         """The entries that the user `named` run however long they take."""
         benchmark, budget = staged.cohort.benchmark, budget or staged.cohort.benchmark.budget

@@ -90,11 +90,10 @@ def cells(row: Scored | Unscored) -> list[str]:
 
 
 def external_heading(external: schema.External) -> str:
-    times = "once" if external.looks == 1 else f"{external.looks} times"
     text = (
         f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
         f"never saw them (DeLong intervals). In this folder and those beside it, they have been "
-        f"looked at {times}, with {count(external.models_scored, 'model')} in all."
+        f"looked at {how_often(external.looks)}, with {count(external.models_scored, 'model')} in all."
     )
     return text + " Report that number: a model chosen after a look is no longer validated." * (external.looks > 1)
 
@@ -106,7 +105,7 @@ def external_parts(external: schema.External) -> Iterator[str | Table]:
     if pairs := external.comparisons:
         yield (
             PAIR_COLUMNS,
-            [[own.first, own.second, _difference(own), p_text(own.p), p_text(own.p_holm)] for own in pairs],
+            [[own.first, own.second, difference_text(own), p_text(own.p), p_text(own.p_holm)] for own in pairs],
         )
     if len(external.sites) > 1:
         rows: list[list[str]] = []
@@ -114,6 +113,10 @@ def external_parts(external: schema.External) -> Iterator[str | Table]:
             own = [*map(_frozen_cells, site.entries)] or [[NOTHING] * len(FROZEN_COLUMNS)]
             rows += ([site.site, str(site.patients), str(site.positives), *cells] for cells in own)
         yield ("Site", "Patients", "Positive", *FROZEN_COLUMNS), rows
+
+
+def how_often(times: int) -> str:
+    return "once" if times == 1 else f"{times} times"
 
 
 def p_text(p: float) -> str:
@@ -159,10 +162,10 @@ def rate_text(row: schema.Performance, name: str) -> str:
 
 
 def _versus_size(versus: schema.Difference | None) -> str:
-    return _difference(versus, "†" * (versus.p_holm < ALPHA)) if versus else NOTHING
+    return difference_text(versus, "†" * (versus.p_holm < ALPHA)) if versus else NOTHING
 
 
-def _difference(pair: schema.Difference, mark: str = "") -> str:
+def difference_text(pair: schema.Difference, mark: str = "") -> str:
     return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 

@@ -8,7 +8,7 @@ from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
 from harness.report.document.discrimination import TIES
-from harness.report.leaderboard import p_text
+from harness.report.leaderboard import difference_text, p_text
 from harness.results.folder import Run
 from harness.results.schema import BASELINE, Difference
 from harness.stats.ranking import ALPHA
@@ -27,11 +27,11 @@ def blocks(run: Run) -> Iterator[Block]:
     )
     if size := _against(run, BASELINE):
         marks = f"● not distinguishable;  ○ Holm p < {ALPHA}", [pair.p_holm >= ALPHA for pair in size]
-        remarks = [f"{_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in size]
+        remarks = [f"{difference_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in size]
         yield Chart("difference_from_size", "Each entry against tumour size.", _forest(size, *marks, remarks))
     if (best := run.rows[0].name) != BASELINE:
         first, tied = _against(run, best), [row.tied_with_best for row in run.rows[1:]]
-        figure = _forest(first, TIES, tied, [*map(_text, first)])
+        figure = _forest(first, TIES, tied, [*map(difference_text, first)])
         yield Chart("difference_from_best", "Each entry against the first of the leaderboard.", figure)
     rows = [[*cells(pair), pair.repeats] for pair in pairs]
     yield Table("differences", "Every pair.", [*HEADER, "Repeats"], rows, P_FORMATS, folded=len(rows) > 10)
@@ -45,10 +45,6 @@ def _against(run: Run, reference: str) -> list[Difference]:
     pairs = (pair for own in run.results.comparisons for pair in (own, own.reversed()))
     found = {pair.first: pair for pair in pairs if pair.second == reference}
     return [found[row.name] for row in run.rows if row.name in found]
-
-
-def _text(pair: Difference) -> str:
-    return f"{pair.difference:+.3f} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 
 def _forest(pairs: Sequence[Difference], title: str, filled: Sequence[bool], remarks: Sequence[str]) -> Figure:

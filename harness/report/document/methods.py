@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from harness.console import count
 from harness.privacy import without_paths
 from harness.report.document.blocks import Block, Table
-from harness.report.leaderboard import threshold_rule
+from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import Run
 from harness.results.schema import Evaluation, Scored
 
@@ -49,7 +49,7 @@ def evaluation_blocks(results: Evaluation) -> Iterator[Block]:
 def _external(looks: int) -> str:
     return (
         "External AUCs have the ordinary DeLong interval and paired test (DeLong et al. 1988), and rates have Wilson's "
-        f"interval. Results on the external patients were looked at {'once' if looks == 1 else f'{looks} times'}."
+        f"interval. Results on the external patients were looked at {how_often(looks)}."
     )
 
 
