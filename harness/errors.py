@@ -1,6 +1,7 @@
 """Failures that are reported in words, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -10,6 +11,15 @@ class InputError(Exception):
     def __init__(self, problems: str | Iterable[str]) -> None:
         self.problems = [problems] if isinstance(problems, str) else list(dict.fromkeys(problems))
         super().__init__("\n".join(self.problems))
+
+
+@contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """Adds those of an `InputError`, so that all can be listed at once."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
 
 
 class EntryUnavailable(Exception):

@@ -1,6 +1,6 @@
-"""How often `run` calls an entry better than chance, when a real table's labels are shuffled.
+"""How often `run` calls an entry, or the best of its settings, better than chance, when a real table's labels are shuffled.
 
-Run: python scripts/null_labels.py ENTRY BENCHMARK_FILE DATA [LABELLINGS]
+Run: python scripts/null_labels.py ENTRY BENCHMARK_FILE DATA [LABELLINGS [KEY=VALUES ...]]
 """
 
 import sys
@@ -17,7 +17,7 @@ from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.stats.thresholds import wilson
 
 
-def main(entry: str, benchmark: str, data: str, labellings: str = "200") -> None:
+def main(entry: str, benchmark: str, data: str, labellings: str = "200", *sets: str) -> None:
     file = BenchmarkFile.open(benchmark, data)
     lesions = [own[0] for own in load_cohort(file.spec, Path(data))[0].patients.values()]
     columns = {"clinical": list(lesions[0].clinical), "features": list(lesions[0].features)}
@@ -29,7 +29,8 @@ def main(entry: str, benchmark: str, data: str, labellings: str = "200") -> None
             Path(scratch, f"{seed}.csv").write_text(csv_text(header, rows), encoding="utf-8")
             keys = {"name": str(seed), "table": f"{seed}.csv", "patient": "id", **columns}
             Path(scratch, f"{seed}.toml").write_text(tomlkit.dumps(keys | {"label": {"column": "shuffled"}}), "utf-8")
-        found = harness.run(entry, benchmark=scratch, out=Path(scratch, "runs"), backend="local", report=False)
+        where = {"benchmark": scratch, "out": Path(scratch, "runs"), "backend": "local", "report": False}
+        found = harness.run(entry, set=sets, repeats=1 if sets else None, **where)
     rows = [results["entries"][0] for results in found.values()]
     for what, hits in (
         ("above chance", sum(row["above_chance"] for row in rows)),
@@ -37,6 +38,8 @@ def main(entry: str, benchmark: str, data: str, labellings: str = "200") -> None
     ):
         print("{}: {} of {}, {:.1%} (95% CI {:.1%} to {:.1%})".format(what, hits, len(rows), *wilson(hits, len(rows))))
     print(f"mean AUC: {np.mean([row['auc'] for row in rows]):.3f}")
+    if sets:
+        print(f"mean AUC less its optimism: {np.mean([row['auc'] - row['best_of']['optimism'] for row in rows]):.3f}")
     print(f"mean sensitivity + specificity: {np.mean([row['sensitivity'] + row['specificity'] for row in rows]):.3f}")
 
 

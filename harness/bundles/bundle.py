@@ -1,6 +1,7 @@
-"""A weight bundle on disk: `weights.safetensors`, `config.json` and a model card."""
+"""A weight bundle on disk: `weights.safetensors`, `config.json`, a model card and, if asked for, the entry's code."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,13 +28,18 @@ class Bundle:
     def weights(self) -> Path:
         return self.folder / WEIGHTS
 
+    @property
+    def code(self) -> dict[str, Path]:
+        return {name: self.folder / name for name in self.config.code}
+
 
 def load_bundle(folder: Path) -> Bundle:
-    config = _read_config(folder / CONFIG)
-    if not (folder / WEIGHTS).is_file():
-        raise InputError(f"{folder}: the bundle has no {WEIGHTS}")
-    if file_digest(folder / WEIGHTS) != config.checksums.get(WEIGHTS):
-        raise InputError(f"{folder / WEIGHTS}: damaged, for its checksum is not the one in {CONFIG}; fetch it again")
+    config = read_config(folder / CONFIG)
+    for name in (WEIGHTS, *config.code):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder}: the bundle has no {name}")
+        if file_digest(folder / name) != config.checksums.get(name):
+            raise InputError(f"{folder / name}: damaged, for its checksum is not the one in {CONFIG}; fetch it again")
     return Bundle(folder, config)
 
 
@@ -42,15 +48,18 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
     def is_own() -> bool:
         earlier = read_json(folder / CONFIG)
-        name = row_name(earlier["entry"], earlier["variant"], earlier.get("clinical_set"))
+        name = row_name(earlier["entry"], earlier["variant"], earlier.get("clinical_set"), earlier.get("changes", {}))
         return (name, earlier["training"]["benchmark"]) == (entry, benchmark)
 
-    return Output(folder, FILES, is_own, inputs)
+    earlier_code = []
+    with suppress(InputError):
+        earlier_code = read_config(folder / CONFIG).code
+    return Output(folder, (*FILES, *earlier_code), is_own, inputs)
 
 
-def write_bundle(output: Output, config: Config, weights: Path) -> Bundle:
-    files: dict[str, Content] = {WEIGHTS: weights, CONFIG: config_text(config), CARD: model_card(config)}
-    output.write(files, public=(CONFIG, CARD) if config.holds_patient_rows else FILES)
+def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, Content]) -> Bundle:
+    described: dict[str, Content] = {CONFIG: config_text(config), CARD: model_card(config), **code}
+    output.write({WEIGHTS: weights, **described}, public=[*described, *[WEIGHTS] * (not config.holds_patient_rows)])
     return Bundle(output.folder, config)
 
 
@@ -60,7 +69,7 @@ def config_text(config: Config) -> str:
     return json_text(values | {OWN_CHECKSUM: digest(values)})
 
 
-def _read_config(path: Path) -> Config:
+def read_config(path: Path) -> Config:
     try:
         values: Any = read_json(path)
     except OSError:

@@ -9,6 +9,7 @@ SYNTHETIC = (
     "nothing about real ones. No clinical image weights are distributed with mvi-zoo."
 )
 PATIENT_ROWS = "**These weights hold one row of values for each training lesion.** Treat them as patient data."
+WITH_CODE = "The entry's source is in `code/`. It runs only if you add `--trust-code`, so read it first."
 
 
 def model_card(config: Config) -> str:
@@ -17,6 +18,8 @@ def model_card(config: Config) -> str:
     facts = {
         "Entry": config.name,
         "Settings": f"{config.budget} budget",
+        "Chosen by inner cross-validation": ", ".join(f"{k} = {config.settings.get(k)}" for k in config.searched),
+        "Package": config.package,
         "Outcome": training.outcome,
         "Trained on": f"{training.benchmark}: {training.patients} patients, {training.positives} positive",
         "Images": ", ".join(inputs.images) if inputs.sees_pixels else "",
@@ -32,13 +35,14 @@ def model_card(config: Config) -> str:
         f"# {escape(config.title)}{' (synthetic)' if training.synthetic else ''}",
         *([SYNTHETIC] if training.synthetic else []),
         *([PATIENT_ROWS] if config.holds_patient_rows else []),
-        "For research only, not for clinical decisions. The entry's own card in mvi-zoo describes the method.",
+        "For research only, not for clinical decisions. The entry's own card describes the method.",
         table(["", ""], ((name, value) for name, value in facts.items() if value)),
         "## Cross-validated results",
         _results(config),
         *(escape(counted.sentence()) for counted in training.doubts),
         "## Use",
         "```\npython -m harness predict THIS_FOLDER --benchmark new-patients.toml --out predictions.csv\n```",
+        *([WITH_CODE] if config.code else []),
         "Clinical values must be in the units of the training cohort. "
         "`config.json` lists the inputs, settings and library versions.",
     ]

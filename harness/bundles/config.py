@@ -1,4 +1,4 @@
-"""The schema of a bundle's `config.json`. It is data only: the code comes from the local entry it names."""
+"""The schema of a bundle's `config.json`. It is data only."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,7 +13,10 @@ from harness.results.schema import Auc
 FORMAT = 1
 
 Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
-"""Never a path, so that a bundle cannot point at code of its own."""
+"""Never a path, so that a bundle cannot choose which code runs."""
+
+CODE = "code/"
+SOURCE_FILE = rf"^{CODE}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
 
 Interval = tuple[float, float]
 
@@ -124,6 +127,14 @@ class Config(Strict):
     entry: Name
     variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
     clinical_set: Name | None = None
+    changes: dict[str, Any] = {}
+    """The settings that were given with `--set`. They only name the model."""
+    searched: list[str] = []
+    """The settings that the entry's `[search]` chose."""
+    package: str | None = None
+    """That the entry was installed from."""
+    code: list[Annotated[str, StringConstraints(pattern=SOURCE_FILE)]] = []
+    """The files of the entry's source, if the bundle has them."""
     title: str
     weights_version: int | None
     entry_code: str
@@ -142,4 +153,4 @@ class Config(Strict):
 
     @property
     def name(self) -> str:
-        return row_name(self.entry, self.variant, self.clinical_set)
+        return row_name(self.entry, self.variant, self.clinical_set, self.changes)

@@ -1,4 +1,4 @@
-"""A bundle joined with its local code, and held against a new cohort."""
+"""A bundle joined with its entry's code, and held against a new cohort."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from harness.bundles.bundle import CONFIG, Bundle, load_bundle
+from harness.bundles.code import bundled_entry, what_to_read
 from harness.bundles.config import Config
 from harness.cohort.benchmark import Benchmark, as_toml
 from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
 from harness.console import count, some_of
-from harness.entries import MANIFEST, Entry, entry_folders, select_entries
+from harness.entries import MANIFEST, Entry, entry_sources, select_entries
 from harness.errors import InputError
 
 GAPS_ARE_NO_CHANCE_FROM = 10
@@ -26,7 +27,7 @@ def open_bundle(source: str) -> Bundle:
         return pull(Address.parse(source))
     folder = Path(source)
     if not folder.exists():
-        folder = next((f for f in entry_folders() if Path(source) in (Path(f.name), Path("zoo", f.name))), folder)
+        folder = next((s.folder for s in entry_sources() if folder in (Path(s.name), Path("zoo", s.name))), folder)
     if not (folder / MANIFEST).exists():
         return load_bundle(folder)
     if not (folder / "weights" / CONFIG).exists():
@@ -37,29 +38,42 @@ def open_bundle(source: str) -> Bundle:
     return load_bundle(folder / "weights")
 
 
+def _local_entry(config: Config, folder: Path | None) -> Entry:
+    if folder is None and config.entry not in [source.name for source in entry_sources()]:
+        install = f"install its package ({config.package}), " if config.package else ""
+        raise InputError(
+            f"these weights are for the entry {config.entry!r}, which `list` does not show, and they bring no code; "
+            f"{install}name the entry's folder with --entry, or ask for a bundle made with `train --with-code`"
+        )
+    (local,) = select_entries([f"{folder or config.entry}" + (f":{config.variant}" if config.variant else "")])
+    promised = config.weights_version is not None and config.weights_version == local.published.weights_version
+    if not (promised and local.source.name == config.entry) and local.code_digest != config.entry_code:
+        raise InputError(
+            f"{local.folder} is not the code that trained these weights, and might misread them; "
+            "train again, or restore that version (see `weights_version` in docs/entries.md)"
+        )
+    return local
+
+
 @dataclass(frozen=True)
 class FrozenModel:
     bundle: Bundle
     entry: Entry
+    runs_bundled_code: bool = False
 
     @classmethod
-    def open(cls, source: str, entry: Path | None = None) -> Self:
-        """The code is an entry that the user has installed or named, never a file that came with the bundle."""
+    def open(cls, source: str, entry: Path | None = None, *, trust_code: bool = False) -> Self:
+        """The code is an entry that the user has installed or named. Only `trust_code` takes the bundle's own."""
         bundle = open_bundle(source)
         config = bundle.config
-        if entry is None and config.entry not in [folder.name for folder in entry_folders()]:
-            raise InputError(
-                f"these weights are for the entry {config.entry!r}, which is neither built in nor under ./zoo; "
-                "a bundle brings no code, so name the entry's folder with --entry"
-            )
-        (local,) = select_entries([f"{entry or config.entry}" + (f":{config.variant}" if config.variant else "")])
-        promised = config.weights_version is not None and config.weights_version == local.published.weights_version
-        if not (promised and local.folder.name == config.entry) and local.code_digest != config.entry_code:
-            raise InputError(
-                f"{local.folder} is not the code that trained these weights, and might misread them; "
-                "train again, or restore that version (see `weights_version` in docs/entries.md)"
-            )
-        return cls(bundle, local)
+        if trust_code and config.code and not entry:
+            return cls(bundle, bundled_entry(bundle.folder, config).with_suffix(config.variant or "", ()), True)
+        try:
+            return cls(bundle, _local_entry(config, entry))
+        except InputError:
+            if config.code and not entry:
+                raise InputError(what_to_read(bundle.folder, config)) from None
+            raise
 
     @property
     def config(self) -> Config:

@@ -11,7 +11,17 @@ from typing import Self
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
-from harness.bundles.bundle import CARD, CONFIG, WEIGHTS, Bundle, claim_bundle, config_text, load_bundle, write_bundle
+from harness.bundles.bundle import (
+    CARD,
+    CONFIG,
+    WEIGHTS,
+    Bundle,
+    claim_bundle,
+    config_text,
+    load_bundle,
+    read_config,
+    write_bundle,
+)
 from harness.bundles.card import model_card
 from harness.console import say
 from harness.errors import InputError
@@ -44,7 +54,7 @@ class Address:
 
 
 def pull(address: Address) -> Bundle:
-    """Into the hub's standard cache. Nothing but a bundle's three files is fetched."""
+    """Into the hub's standard cache. Nothing but a bundle's own files is fetched, and none is run."""
     host, revision = _host(), address.revision or "main"
     with _explained(address):
         folder = _cached(address.repo, revision)
@@ -67,7 +77,11 @@ def pull_to(address: Address, out: Path | None) -> Bundle:
     bundle = pull(address)
     config, training = bundle.config, bundle.config.training
     say(f"{config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
-    return write_bundle(claim_bundle(out, config.name, training.benchmark), config, bundle.weights) if out else bundle
+    if config.code:
+        say("It brings the code of its entry, which runs only with --trust-code.")
+    if not out:
+        return bundle
+    return write_bundle(claim_bundle(out, config.name, training.benchmark), config, bundle.weights, bundle.code)
 
 
 def _at(address: Address, snapshot: Path) -> Address:
@@ -77,7 +91,12 @@ def _at(address: Address, snapshot: Path) -> Address:
 
 def _cached(repo: str, revision: str) -> Path | None:
     config = hub.try_to_load_from_cache(repo, CONFIG, revision=revision)
-    return Path(config).parent if isinstance(config, str) and Path(config).with_name(WEIGHTS).is_file() else None
+    if not isinstance(config, str):
+        return None
+    with suppress(InputError):  # A damaged copy is reported once it has been asked for.
+        if not all((Path(config).parent / name).is_file() for name in read_config(Path(config)).code):
+            return None
+    return Path(config).parent if Path(config).with_name(WEIGHTS).is_file() else None
 
 
 def _download(repo: str, revision: str) -> Path:
@@ -87,6 +106,8 @@ def _download(repo: str, revision: str) -> Path:
         raise ValueError(f"the answer does not name the commit of {revision}")
     hub.hf_hub_download(repo, WEIGHTS, revision=found)
     folder = Path(hub.hf_hub_download(repo, CONFIG, revision=found)).parent
+    for name in read_config(folder / CONFIG).code:
+        hub.hf_hub_download(repo, name, revision=found)
     with suppress(errors.RemoteEntryNotFoundError):  # A bundle works without its card.
         hub.hf_hub_download(repo, CARD, revision=found)
     if found != revision:
@@ -113,7 +134,9 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
         say("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
     card = model_card(config)  # Afresh, so that no note added to the local one leaves the machine unseen.
     contents = {WEIGHTS: bundle.weights.read_bytes(), CONFIG: config_text(config).encode(), CARD: card.encode()}
-    say(f"The upload goes to {address.repo} on {_host()}.")
+    contents |= {name: path.read_bytes() for name, path in bundle.code.items()}
+    with_code = f", with {', '.join(config.code)}" * bool(config.code)
+    say(f"The upload goes to {address.repo} on {_host()}{with_code}.")
     api = hub.HfApi()
     with _explained(address):
         api.create_repo(address.repo, private=not public, exist_ok=True)

@@ -9,13 +9,15 @@ from harness.cli import options
 
 def new(
     name: Annotated[str, Argument(metavar="NAME", help="The entry is created in ./zoo/NAME.")],
-    kind: Annotated[Literal["radiomics", "torch"], Option(help="What to start from.")] = "radiomics",
+    kind: Annotated[Literal["radiomics", "torch", "pretrained"], Option(help="What to start from.")] = "radiomics",
+    package: Annotated[bool, Option("--package", help="Create it in ./NAME, as a pip package with a test.")] = False,
 ) -> None:
     """Create a working entry to edit."""
     from harness.commands.new import scaffold
 
-    folder = scaffold(name, kind)
+    folder = scaffold(name, kind, package=package)
     print(f"Created {folder}. Edit its method.py, then:")
+    print(f"  pip install --editable ./{name}\n" * package, end="")
     print(f"  python -m harness verify {name}\n  python -m harness run {name}")
 
 

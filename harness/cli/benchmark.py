@@ -14,8 +14,9 @@ Region = Literal["tumour", "zot", "zot_mm", "rim"]  # As in the contract, which 
 def run(
     context: Context,
     entries: Annotated[list[str] | None, Argument(metavar="[ENTRY]...", help="Name, folder or NAME:VARIANT.")] = None,
-    all: Annotated[bool, Option("--all", help="The built-in entries and those under ./zoo.")] = False,
+    all: Annotated[bool, Option("--all", help="Every entry that `list` shows.")] = False,
     variants: Annotated[bool, Option("--variants", help="Also each entry's variants.")] = False,
+    set: options.Set = None,
     benchmark: Annotated[
         str, Option(metavar="FILE|FOLDER|NAME", help="A benchmark file, a folder of them, or phantom or phantom-null.")
     ] = "phantom",
@@ -89,13 +90,13 @@ def compare(
 
 
 def list_() -> None:
-    """Show the entries and their variants."""
+    """Show the entries, where each came from, and its variants and settings."""
     from harness.entries import select_entries
 
     for entry in select_entries([], everything=True):
         manifest = entry.published
-        print(f"{entry.name}: {manifest.title}")
-        for label in ("needs", "optional", "images", "variants"):
+        print(f"{entry.name}: {manifest.title}\n    from: {entry.source.origin}")
+        for label in ("needs", "optional", "images", "variants", "settings", "search"):
             if values := getattr(manifest, label):
                 print(f"    {label}: {', '.join(values)}")
 

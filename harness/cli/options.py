@@ -9,6 +9,14 @@ if TYPE_CHECKING:
     from harness.pipeline.benchmark_file import BenchmarkFile
 
 Entry = Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="[ENTRY.]KEY=VALUE",
+        help="Change a setting. In a run, c=0.1,1,10 makes three rows; widths=[8,16] is one value. May be repeated.",
+    ),
+]
 Benchmark = Annotated[str, Option(metavar="FILE|NAME", help="A benchmark file, or phantom or phantom-null.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The folder of the table, if not the benchmark file's.")]
 Budget = Annotated[Literal["paper", "quick"] | None, Option(help="Full or reduced settings. Default: the benchmark's.")]

@@ -13,6 +13,9 @@ BUNDLE = "A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV]."
 Bundle = Annotated[str, Argument(metavar="BUNDLE", help=BUNDLE)]
 EntryFolder = Annotated[Path | None, Option(metavar="DIR", help="The entry's code, if it is not in a zoo.")]
 AllowSynthetic = Annotated[bool, Option("--allow-synthetic", help="Let synthetic weights score real patients.")]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Run the code that came in the bundle, in a container where there is one.")
+]
 Accept = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="This column or image may lie far from the training values. May be repeated."),
@@ -29,6 +32,8 @@ def train(
     threshold: Annotated[
         float | None, Option(min=0, max=1, metavar="P", help="Default: chosen by cross-validation, as in a run.")
     ] = None,
+    set: options.Set = None,
+    with_code: Annotated[bool, Option("--with-code", help="Put the entry's source in the bundle.")] = False,
     backend: options.Backend = "auto",
     jobs: options.Jobs = None,
     time_limit: options.TimeLimit = None,
@@ -37,9 +42,14 @@ def train(
     from harness.commands.train import train
 
     where = RunOptions(backend, jobs, time_limit=time_limit)
-    config = train(entry, options.opened(benchmark, data), out, where, budget, run, threshold).config
+    file = options.opened(benchmark, data)
+    config = train(entry, file, out, where, budget, run, threshold, sets=set or (), with_code=with_code).config
     kind = "synthetic patients" if config.training.synthetic else "patients"
     print(f"{out}: {config.name}, trained on {config.training.patients} {kind}")
+    for key in config.searched:
+        print(f"Chosen by inner cross-validation: {key} = {config.settings[key]}")
+    if config.code:
+        print(f"With the code: {', '.join(config.code)}")
     if config.threshold:
         print(f"Threshold: {config.threshold.value:.3g} ({config.threshold.rule})")
 
@@ -57,6 +67,7 @@ def predict(
     entry: EntryFolder = None,
     allow_synthetic: AllowSynthetic = False,
     accept: Accept = None,
+    trust_code: TrustCode = False,
     explain: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each patient's pictures and explanations here.")
     ] = None,
@@ -75,7 +86,7 @@ def predict(
         out = table.with_name(f"{table.stem}-predictions{'.xlsx' if table.suffix.lower() == '.xlsx' else '.csv'}")
     if not out:
         raise InputError("name the file to write with --out")
-    model = FrozenModel.open(bundle, entry)
+    model = FrozenModel.open(bundle, entry, trust_code=trust_code)
     file = benchmark_for(table, model.config) if table else options.opened(benchmark or "phantom", data)
     cohort = predict(Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()), out, explain)
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
@@ -97,6 +108,7 @@ def evaluate(
     entry: EntryFolder = None,
     allow_synthetic: AllowSynthetic = False,
     accept: Accept = None,
+    trust_code: TrustCode = False,
     allow_equal_rows: Annotated[
         bool, Option("--allow-equal-rows", help="Rows with a training patient's values are other people.")
     ] = False,
@@ -110,7 +122,8 @@ def evaluate(
     from harness.commands.predict import Request
     from harness.report.terminal import show_evaluation
 
-    models, file = [FrozenModel.open(bundle, entry) for bundle in bundles], options.opened(benchmark, data)
+    models = [FrozenModel.open(bundle, entry, trust_code=trust_code) for bundle in bundles]
+    file = options.opened(benchmark, data)
     requests = [Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()) for model in models]
     show_evaluation(evaluate(requests, out, allow_equal_rows=allow_equal_rows, report=report))
     print(f"The results are in {out}")

@@ -8,6 +8,7 @@ from typing import Literal
 from harness.cohort.categories import canonical
 from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
+from harness.errors import EntryUnavailable
 from harness.files import digest
 
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 2
@@ -68,6 +69,20 @@ def assign_folds(cohort: Cohort, repeat: int = 0) -> dict[str, int]:
     deck = sorted(first, key=lambda p: (cohort.labels[p], first[p].site, digest(seed, plain(p))))
     dealt = {patient: position % benchmark.folds for position, patient in enumerate(deck)}
     return {patient: dealt[patient] for patient in first}
+
+
+def inner_folds(labels: Sequence[int], wanted: int) -> list[int]:
+    """The fold of each of a split's training patients, who are already shuffled. A small class makes them fewer."""
+    fewer = min(sum(labels), len(labels) - sum(labels))
+    folds = min(wanted, fewer)
+    if fewer * (folds - 1) // max(folds, 1) < MIN_TRAINING_PATIENTS_OF_A_CLASS:
+        raise EntryUnavailable(
+            f"a training set has only {fewer} patients of one class, too few for its [search]; "
+            "give the searched settings a value with --set"
+        )
+    deck = sorted(range(len(labels)), key=labels.__getitem__)
+    dealt = {patient: position % folds for position, patient in enumerate(deck)}
+    return [dealt[patient] for patient in range(len(labels))]
 
 
 def split_problems(cohort: Cohort) -> Iterator[str]:

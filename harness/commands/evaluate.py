@@ -20,7 +20,7 @@ from harness.report import files as report_files
 from harness.report.markdown import evaluation_section
 from harness.results.compute import external_results
 from harness.results.folder import EXPORTS, PAGE, RESULTS
-from harness.results.looks import note_look, shared_list
+from harness.results.looks import History
 from harness.results.output import Output
 from harness.results.predictions import Frozen, Scores
 from harness.results.schema import Evaluated, Evaluation, Finished
@@ -51,7 +51,7 @@ def evaluate(
         entries[record.row.name] = Frozen(own, natural_threshold(own.probabilities), is_probability)
     scores, store = {name: own.scores for name, own in entries.items()}, first.workspace.store
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    looks = note_look(out, shared_list(store.root, first.cohort.benchmark.name), entries)
+    looks = History(out, store.root, first.cohort.benchmark.name).note_look(entries)
     doubts = list(dict.fromkeys(doubt for own in (first, *others) for doubt in own.cohort.doubts))
     cohort = records.cohort_record(first, all_external=True)
     cohort = cohort.model_copy(update={"external_looks": looks, "doubts": count_doubts(doubts)})

@@ -1,9 +1,10 @@
 """The `predict` command: a frozen model on new patients."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness.bundles.bundle import FILES, WEIGHTS
 from harness.bundles.frozen import FrozenModel
@@ -14,6 +15,7 @@ from harness.commands import explain
 from harness.console import count, say, some_of
 from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
+from harness.execution.containers.choice import most_isolated
 from harness.execution.options import RunOptions
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.doubts.training_ranges import OTHER_UNITS
@@ -51,7 +53,14 @@ class Request:
         if (inputs.numbers or inputs.features) and not inputs.column_ranges:
             say("This bundle has no ranges of its training values, so check the units yourself.", "yellow")
         file = replace(self.file, spec=self.model.narrowed(spec) if purpose == "predict" else spec)
-        return take_in(file, file.workspace(self.options), purpose, self.model)
+        return take_in(file, file.workspace(self._where()), purpose, self.model)
+
+    def _where(self) -> RunOptions:
+        if not (self.model.runs_bundled_code and self.options.backend == "auto"):
+            return self.options
+        if (backend := most_isolated()) == "local":
+            say("There is no container engine here, so the bundle's code runs with all your rights.", "bold yellow")
+        return replace(self.options, backend=backend)
 
     def score(self, staged: Staged) -> EntryRun:
         model, checksums = self.model, self.model.config.checksums
@@ -72,9 +81,29 @@ class Request:
         return [SYNTHETIC_NOTE] * training.synthetic + doubts
 
 
+@dataclass(frozen=True)
+class Predictions:
+    columns: dict[str, Sequence[Any]]
+    """With a row for each patient."""
+    run: EntryRun
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.run.plan.staged.cohort
+
+
 def predict(request: Request, out: Path, explain_in: Path | None = None) -> Cohort:
     output = claim_table(out, HEADER, request.inputs)
     explanations = explain_in and explain.claim(explain_in, out)
+    found, config = predictions(request), request.model.config
+    output.write({out.name: table_content(out, list(found.columns), zip(*found.columns.values(), strict=True))})
+    if explanations:
+        marks = [SYNTHETIC_NOTE] * config.training.synthetic + ["synthetic data"] * found.cohort.benchmark.synthetic
+        explain.write(explanations, found.run, marks, config)
+    return found.cohort
+
+
+def predictions(request: Request) -> Predictions:
     staged = request.stage("predict")
     run, cohort, gaps = request.score(staged), staged.cohort, request.model.gaps(staged.cohort)
     doubts: dict[str | None, list[Doubt]] = {patient: [] for patient in (None, *cohort.patients)}
@@ -89,16 +118,12 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
     if gaps:
         say(f"Note: {describe_gaps(gaps)}.", "yellow")
     scores, threshold = Scores.of(run.predictions()), request.model.config.threshold
-    columns: dict[str, Iterable[object]] = {"patient": scores.patients, "probability": scores.probabilities[0].tolist()}
+    columns: dict[str, Sequence[Any]] = {"patient": scores.patients, "probability": scores.probabilities[0].tolist()}
     if threshold:
         columns["class"] = (scores.probabilities[0] >= threshold.value).astype(int).tolist()
     if any(notes.values()):
-        columns["note"] = ("; ".join(notes[patient]) for patient in scores.patients)
-    output.write({out.name: table_content(out, list(columns), zip(*columns.values(), strict=True))})
-    if explanations:
-        marks = [SYNTHETIC_NOTE] * request.model.config.training.synthetic
-        explain.write(explanations, run, marks + ["synthetic data"] * cohort.benchmark.synthetic, request.model.config)
-    return cohort
+        columns["note"] = ["; ".join(notes[patient]) for patient in scores.patients]
+    return Predictions(columns, run)
 
 
 def describe_gaps(gaps: Mapping[str, Collection[str]]) -> str:

@@ -1,7 +1,6 @@
 """The `run` command: from a benchmark file, or a folder of them, to each one's run folder."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, get_args
 from harness.console import count, say
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
-from harness.errors import InputError
+from harness.errors import InputError, noting
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
@@ -25,7 +24,6 @@ from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import replace_section, section
 from harness.results.folder import LEADERBOARD, REGISTRATION, RunFolder
-from harness.results.looks import shared_list
 from harness.results.output import check_writable
 from harness.results.schema import Results
 
@@ -39,16 +37,6 @@ class Outcome:
     report: Path | None
 
 
-def run(entries: Sequence[str | Path] | str | Path = (), **options: Any) -> dict[str, Any]:
-    """Runs entries on a benchmark and returns the content of `results.json`; for a folder, that of each by its name.
-
-    The options are those of `run_benchmarks`, named as on the command line. Bad input raises
-    `harness.errors.InputError`; a failed entry is reported in its row.
-    """
-    found = {own.results.benchmark: own.results.model_dump(mode="json") for own in run_benchmarks(entries, **options)}
-    return found if is_folder(options.get("benchmark", "phantom")) else found.popitem()[1]
-
-
 def is_folder(benchmark: str | Path) -> bool:
     return str(benchmark) not in BUILT_IN and Path(benchmark).is_dir()
 
@@ -58,6 +46,7 @@ def run_benchmarks(
     *,
     all: bool = False,
     variants: bool = False,
+    set: Sequence[str] | str | None = None,
     benchmark: str | Path = "phantom",
     data: str | Path | None = None,
     out: str | Path | None = None,
@@ -78,7 +67,7 @@ def run_benchmarks(
     ready, taken = [], dict[str, Path]()
     for source in benchmarks_in(Path(benchmark)) if is_folder(benchmark) else [benchmark]:
         sets: dict[str, list[str]] = {}
-        with _noting(problems):
+        with noting(problems):
             file = BenchmarkFile.open(source, data).asking(repeats=repeats, seed=seed)
             sets, name = file.spec.clinical_sets, file.spec.name
             if (twin := taken.setdefault(name.casefold(), file.path)) != file.path:
@@ -88,9 +77,10 @@ def run_benchmarks(
             if not out:
                 check_writable(Path())
             staged = take_in(file, workspace_at(Store.beside(path)), "cross-validate")
-        with _noting(problems):
-            chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets)
-            named = [entry.name for entry in select_entries(names, variants=variants, clinical_sets=sets)]
+        with noting(problems):
+            sweeps = [set] if isinstance(set, str) else set or ()
+            chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets, sets=sweeps)
+            named = [entry.folder for entry in (select_entries(names, clinical_sets=sets) if all else chosen)]
         if not problems:
             ready.append((folder, staged, chosen, named))
     if problems:
@@ -109,15 +99,6 @@ def run_benchmarks(
     return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]
 
 
-@contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
-    """So that all are listed at once."""
-    try:
-        yield
-    except InputError as error:
-        problems += error.problems
-
-
 def _introduce(staged: Staged) -> None:
     cohort, benchmark = staged.cohort, staged.cohort.benchmark
     say(
@@ -132,9 +113,8 @@ def _introduce(staged: Staged) -> None:
 
 def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
     staged, store, finished = done.staged, done.staged.workspace.store, done.records()
-    looks = shared_list(store.root, staged.cohort.benchmark.name)
     with folder.lock():
-        stored = folder.add(records.cohort_record(staged), finished, done.definitions.is_stale, looks)
+        stored = folder.add(records.cohort_record(staged), finished, done.definitions.is_stale, store.root)
         if staged.cohort.benchmark.registered:
             write_file(folder.path / REGISTRATION, records.registration_table(staged))
         write_file(folder.path / LEADERBOARD, section(stored.results), private=False)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
+from harness.bundles.code import source_files
 from harness.bundles.config import Config, CrossValidation, ModelInputs, Threshold, Training
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
@@ -44,13 +45,19 @@ def train(
     budget: Budget | None = None,
     run: Path | None = None,
     threshold: float | None = None,
+    *,
+    sets: Sequence[str] = (),
+    with_code: bool = False,
 ) -> Bundle:
     """`run` is the run's folder whose cache is used, and whose results go on the card.
 
     Without a `threshold`, one is chosen on the first repeat's folds, which such a run has already fitted.
     """
     spec, budget = file.spec, budget or file.spec.budget
-    chosen = select_entries([entry], clinical_sets=spec.clinical_sets)[0]
+    chosen, *others = select_entries([entry], clinical_sets=spec.clinical_sets, sets=sets)
+    if any(other.changes != chosen.changes for other in others):
+        raise InputError("a bundle holds one model, so give --set one value for each setting")
+    code = source_files(chosen) if with_code else {}
     output = claim_bundle(out, chosen.name, spec.name, file.inputs)
     try:
         Recipe.of(chosen, budget, spec)  # Before the scans are read.
@@ -73,15 +80,19 @@ def train(
     figures = None if inputs.rare_share else _cross_validation(trained, staged, folder, has_own_threshold=by_hand)
     config = Config(
         format=1,
-        entry=chosen.folder.name,
+        entry=chosen.source.name,
         variant=chosen.variant,
         clinical_set=chosen.clinical_set,
+        changes=dict(chosen.changes),
+        searched=list(recipe.manifest.search),
+        package=chosen.source.package,
+        code=list(code),
         title=recipe.manifest.title,
         weights_version=recipe.manifest.weights_version,
         entry_code=chosen.code_digest,
         budget=budget,
         seed=recipe.seed,
-        settings=recipe.manifest.settings,
+        settings=recipe.manifest.settings | trained.jobs[0].chosen,
         inputs=inputs,
         training=Training(
             benchmark=spec.name,
@@ -96,10 +107,11 @@ def train(
         threshold=_threshold(trained, threshold, spec.target_sensitivity),
         holds_patient_rows=task.result.holds_patient_rows,
         versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
-        checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()},
+        checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()}
+        | {name: file_digest(own) for name, own in code.items()},
         cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
     )
-    return write_bundle(output, config, task.folder / WEIGHTS)
+    return write_bundle(output, config, task.folder / WEIGHTS, code)
 
 
 def _folds_for_threshold(staged: Staged) -> list[Split]:

@@ -1,6 +1,5 @@
 """The `verify` command: the checks that every entry must pass."""
 
-import copy
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -42,19 +41,18 @@ class Check:
     detail: str
 
 
-def verify(name: str, *, in_process: bool = False, backend: str = "local") -> list[Check]:
-    """A broken manifest raises InputError. In process, the entry's own errors are raised too."""
-    (entry,) = select_entries([name])
+def verify(name: str | Path, *, in_process: bool = False, backend: str = "local") -> list[Check]:
+    """Checks an entry, by its name or folder, on a small synthetic cohort. A check has `name`, `passed` and `detail`.
+
+    A broken manifest raises `InputError`. With `in_process`, a debugger works, and the entry's own errors are raised.
+    """
+    (entry,) = select_entries([str(name)])
     checks = [Check("manifest", True, "entry.toml is valid"), _card(entry)]
     with tempfile.TemporaryDirectory() as scratch, without_live_display():
         options = RunOptions("local", jobs=1, in_process=True) if in_process else RunOptions(backend)
         staged = _toy_cohort(entry, Workspace(Store(Path(scratch) / "cache"), options))
-        plan = Plan(Recipe.of(entry, "verify", staged.cohort.benchmark), staged)
-        if in_process:  # Breakpoints are set in the user's files, not in the store's copy.
-            folder = File(path=entry.folder, identity=entry.code_digest, outside_store=True)
-            plan.method = plan.method.model_copy(update={"folder": folder})
         try:
-            checks += _behaviour(plan)
+            checks += _behaviour(Recipe.of(entry, "verify", staged.cohort.benchmark), staged)
         except EntryFailed as failure:
             if failure.log:  # It goes with the scratch folder.
                 print(failure.log.read_text(errors="replace"), file=sys.stderr)
@@ -87,13 +85,25 @@ def _toy_cohort(entry: Entry, workspace: Workspace) -> Staged:
     return take_in(BenchmarkFile(Path(), benchmark, scans.folder), workspace, "cross-validate")
 
 
-def _behaviour(plan: Plan) -> Iterator[Check]:
-    splits, frozen = benchmark_splits(plan.staged.cohort), copy.copy(plan)
+def _plan(recipe: Recipe, staged: Staged, weights: File | None = None) -> Plan:
+    plan = Plan(recipe, staged, weights)
+    if staged.workspace.options.in_process:  # Breakpoints are set in the user's files, not in the store's copy.
+        folder = File(path=recipe.entry.folder, identity=recipe.entry.code_digest, outside_store=True)
+        plan.method = plan.method.model_copy(update={"folder": folder})
+    return plan
+
+
+def _behaviour(recipe: Recipe, staged: Staged) -> Iterator[Check]:
+    splits, plan = benchmark_splits(staged.cohort), _plan(recipe, staged)
     scores = _scores(run := EntryRun(plan, splits))
     yield Check("runs", True, f"gave a probability for each of {TOY_PATIENTS} synthetic patients")
     again = _scores(EntryRun(plan, [replace(splits[0], repeat=1)]))
     yield _same("determinism", "between two fits", again, scores, "draw from context.seed")
-    frozen.weights, remedy = run.jobs[0].task.file(WEIGHTS), "return all that the predictor needs from fit"
+    as_chosen = replace(recipe, manifest=recipe.manifest.with_settings(run.jobs[0].chosen))
+    frozen, remedy = (
+        _plan(as_chosen, staged, run.jobs[0].task.file(WEIGHTS)),
+        "return all that the predictor needs from fit",
+    )
     yield _same("weight round trip", "with saved weights alone", _scores(EntryRun(frozen, splits[:1])), scores, remedy)
     auc = scores.placed().auc
     yield Check("chance on shuffled labels", auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")

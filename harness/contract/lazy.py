@@ -1,25 +1,25 @@
 """Collections that read an item from disk each time it is asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 
 class LazySequence(Sequence[Any]):
-    """A list whose item at each position is `read(path)`, or None where there is no path."""
+    """A list whose item at each position is `read(source)`, or None where there is no source."""
 
-    def __init__(self, paths: Sequence[Path | None], read: Callable[[Path], Any]) -> None:
-        self._paths, self._read = paths, read
+    def __init__(self, sources: Sequence[Item | None], read: Callable[[Item], Any]) -> None:
+        self._sources: Sequence[Any] = sources
+        self._read: Callable[[Any], Any] = read
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._sources)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return LazySequence(self._paths[index], self._read)
-        return self._read(path) if (path := self._paths[index]) else None
+            return LazySequence(self._sources[index], self._read)
+        return self._read(source) if (source := self._sources[index]) else None
 
 
 class LazyMapping(Mapping[str, Item]):

@@ -1,6 +1,8 @@
 """The schema of `entry.toml`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import product
+from math import prod
 from string import Template
 from typing import Any, Literal, Self
 
@@ -16,6 +18,7 @@ Need = Literal["images", "mask", "training_mask", "mask_slices", "clinical", "ra
 """`size` is the benchmark's column of that key or, without one, the mask."""
 Region = Literal["tumour", "zot", "zot_mm", "rim"]
 COSTS = ("time_limit_minutes", "cpu_seconds_per_lesion", "gpu_memory_gb")
+MOST_CANDIDATES = 200
 
 
 class Regions(Strict):
@@ -100,6 +103,10 @@ class Manifest(Strict):
     prepare_settings: list[str] | None = None
     """The only settings that `prepare` gets, so that variants share their samples. Default: all."""
     settings: dict[str, Any] = {}
+    search: dict[str, list[Any]] = {}
+    """The values to try for some settings. Each fold chooses among all their combinations, on its training patients."""
+    search_folds: int = Field(5, ge=2, le=20)
+    """The inner folds of patients in which it does so."""
     budget: dict[Scale, Override] = {}
     variants: dict[str, Variant] = {}
 
@@ -107,6 +114,13 @@ class Manifest(Strict):
     def _consistent(self) -> Self:
         unknown = [key for key in self.prepare_settings or () if key not in self.settings]
         problems = [f"prepare_settings: {key!r} is not in [settings]" for key in unknown]
+        for key, values in self.search.items():
+            if key not in self.settings:
+                problems.append(f"[search] has {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}")
+            elif not values or any(isinstance(own, list) != isinstance(self.settings[key], list) for own in values):
+                problems.append(f"[search]: {key} needs a list of values that are each like {self.settings[key]!r}")
+        if (number := prod(map(len, self.search.values()))) > MOST_CANDIDATES:
+            problems.append(f"[search] has {number} combinations, and the limit is {MOST_CANDIDATES}")
         overrides = {f"budget.{name}": override for name, override in self.budget.items()}
         for name, variant in self.variants.items():
             if not name.replace("_", "").replace("-", "").isalnum():
@@ -132,7 +146,22 @@ class Manifest(Strict):
     def described(self, given: Collection[Need]) -> str | None:
         """The method in words, as it ran with these inputs."""
         sentences = [self.method, *(text for need, text in self.method_with.items() if need in given)]
-        return Template(" ".join(filter(None, sentences))).safe_substitute(self.settings) or None
+        tried = {key: " or ".join(map(str, values)) for key, values in self.search.items()}
+        return Template(" ".join(filter(None, sentences))).safe_substitute(self.settings | tried) or None
+
+    def candidates(self) -> list[dict[str, Any]]:
+        """Each combination of the values in `[search]`. Without that table, there is one, which changes nothing."""
+        return [dict(zip(self.search, values, strict=True)) for values in product(*self.search.values())]
+
+    @property
+    def fits_a_split(self) -> int:
+        """Those of the search, and the one that is scored."""
+        return 1 + len(self.candidates()) * self.search_folds * bool(self.search)
+
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        """A setting that is given a value is no longer searched."""
+        search = {key: values for key, values in self.search.items() if key not in changes}
+        return self.model_copy(update={"settings": self.settings | dict(changes), "search": search})
 
     def effective(self) -> dict[str, Any]:
         """The values that can change a result."""
@@ -149,6 +178,6 @@ class Manifest(Strict):
             replaced = layer.model_dump(include={"needs", "optional", "images", *COSTS}, exclude_none=True)
             replaced["radiomics"] = resolved.radiomics.model_copy(update=dict(layer.radiomics or {}))
             pretrained = {name: item for name, item in (resolved.pretrained | layer.pretrained).items() if item}
-            settings = resolved.settings | (layer.model_extra or {})
-            resolved = resolved.model_copy(update={**replaced, "pretrained": pretrained, "settings": settings})
+            resolved = resolved.model_copy(update={**replaced, "pretrained": pretrained})
+            resolved = resolved.with_settings(layer.model_extra or {})
         return resolved

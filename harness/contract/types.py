@@ -21,6 +21,9 @@ Weights = Mapping[str, Any]
 HOLDS_PATIENT_ROWS = "holds_patient_rows"
 """Set this name to true in weights that keep individual patients' values: they are not uploaded unasked."""
 
+ENTRY_PACKAGE = "mvi_zoo_entry"
+"""The name under which a job imports the entry's folder. Saved pipelines name the entry's own classes by it."""
+
 
 def modality(image_name: str) -> str:
     """`ct`, `mr` or `pet`: an image's name starts with it."""
@@ -49,7 +52,11 @@ class Case:
     """With `mask_slices`: those of the first image that the training mask covers."""
 
     def clinical_numbers(self) -> dict[str, float]:
-        """The clinical values as numbers, a category as `column=value`: 1."""
+        """The clinical values as numbers, a category as `column=value`: 1.
+
+        >>> Case(clinical={"age": 61.0, "sex": "f", "cause": None}).clinical_numbers()
+        {'age': 61.0, 'sex=f': 1.0}
+        """
         numbers = {}
         for column, value in self.clinical.items():
             if isinstance(value, str):
@@ -112,9 +119,14 @@ class Context:
     progress: Callable[[float], None] = lambda fraction: None
     """Report the share of `fit` that is done, from 0 to 1."""
     records: dict[str, Any] = field(default_factory=dict)
+    """What `record` has kept."""
     is_final: bool = False
     """The fit is on all development patients, and none is held out."""
 
     def record(self, name: str, value: Any) -> None:
-        """Keep a JSON value about this fit (never about one patient) in the run's folder."""
+        """Keep a JSON value about this fit (never about one patient) in the run's folder.
+
+        The report draws `loss` and `validation_loss`, also after a stage's name, as in `decoder_loss`. Each is a list
+        of losses, or of pairs of a step and a loss.
+        """
         self.records[name] = value

@@ -1,6 +1,7 @@
 """The cores, memory and GPUs that this process may use."""
 
 import platform
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -29,6 +30,7 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+@cache
 def processor_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []

@@ -89,6 +89,10 @@ class Workspace:
             subject = next((file.path for file in failure.task.users_files), title)
             raise InputError(f"{subject}: {failure.reason} (log: {failure.log})")
 
+    @property
+    def is_contained(self) -> bool:
+        return self._containers is not None
+
     @cached_property
     def has_gpu(self) -> bool:
         """Raises EntryUnavailable where the GPU is too old for the image."""

@@ -43,7 +43,11 @@ def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarra
 
 
 def volume_ml(mask: sitk.Image) -> float:
-    """The volume of the mask's non-zero voxels, in millilitres."""
+    """The volume of the mask's non-zero voxels, in millilitres.
+
+    >>> volume_ml(sitk.GetImageFromArray(np.ones((10, 10, 20), np.uint8)))  # voxels of 1 mm
+    2.0
+    """
     return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * np.prod(mask.GetSpacing()) / 1000)
 
 
@@ -59,7 +63,13 @@ def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
 
 
 def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
-    """The mask and every voxel within `margin_mm` of it."""
+    """The mask and every voxel within `margin_mm` of it.
+
+    >>> mask = sitk.Image([5, 5, 5], sitk.sitkUInt8)
+    >>> mask[2, 2, 2] = 1
+    >>> int(sitk.GetArrayFromImage(grow(mask, 1)).sum())
+    7
+    """
     from scipy.ndimage import distance_transform_edt  # slow to import, and most jobs never grow a mask
 
     box = box_around(mask, margin_mm)[::-1]

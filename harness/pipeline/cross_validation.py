@@ -1,12 +1,13 @@
 """Some entries on one cohort's folds: their runs and, once those are carried out, their records."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from harness.cohort.splits import benchmark_splits, whole_split
 from harness.console import say
 from harness.contract.manifest import Budget
 from harness.entries import Entry
-from harness.errors import EntryUnavailable
+from harness.errors import EntryUnavailable, InputError
 from harness.pipeline import associations, records
 from harness.pipeline.definitions import Definitions
 from harness.pipeline.entry_run import EntryRun
@@ -19,19 +20,22 @@ from harness.results.schema import Row
 
 
 class CohortRun:
-    def __init__(self, staged: Staged, entries: Sequence[Entry], named: Collection[str], budget: Budget | None) -> None:
-        """The entries that the user `named` run however long they take."""
+    def __init__(
+        self, staged: Staged, entries: Sequence[Entry], named: Collection[Path], budget: Budget | None
+    ) -> None:
+        """The entries that the user `named`, with all their rows, run however long they take."""
         benchmark, budget = staged.cohort.benchmark, budget or staged.cohort.benchmark.budget
         splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
         self.staged, self.definitions = staged, Definitions(staged, entries)
         self.runs: dict[EntryRun, Row] = {}
         self._without_jobs = records.score_records(staged.cohort, splits)
+        problems: list[str] = []
         for entry in entries:
             row, repeats = self.definitions.row(entry, budget), benchmark.repeats_of(costly=entry.published.gpu)
             try:
                 recipe, own = Recipe.of(entry, budget, benchmark), [split for split in splits if split.repeat < repeats]
                 own += [whole_split(staged.cohort)] * recipe.manifest.final_model
-                if entry.name not in named and (why := too_long(recipe, staged, own)):
+                if entry.folder not in named and (why := too_long(recipe, staged, own)):
                     say(f"{entry.name} is skipped: {why}.", "bold yellow")
                     raise CannotRun(why)
                 self.runs[EntryRun(Plan(recipe, staged), own)] = row
@@ -40,6 +44,10 @@ class CohortRun:
             except EntryUnavailable as reason:
                 say(f"{entry.name} cannot run: {reason}", "red")
                 self._without_jobs.append(records.unscored(row, "failed", str(reason)))
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise InputError(problems)
 
     def records(self) -> list[Recorded]:
         return [*((own, {}) for own in self._without_jobs), *(records.entry_record(*own) for own in self.runs.items())]

@@ -22,7 +22,7 @@ class Definitions:
         self.shared_code, self.cohort = digest([file_digest(text) for text in shared.values()]), staged.cohort
         sites = [lesion.site for lesion in staged.cohort.lesions] if staged.cohort.benchmark.harmonise else []
         self.robustness = [*sites, *(task.result.dice for task in staged.second_masks.values())]
-        self.entries = {entry.folder.name: entry for entry in chosen}
+        self.entries = {entry.source.name: entry for entry in chosen}
 
     def row(self, entry: Entry, budget: Scale) -> Row:
         manifest, columns = entry.manifest(budget), list[object]()

@@ -41,7 +41,17 @@ class EntryRun:
 
     def group(self, title: str, tasks: Iterable[Task[Any, Any]]) -> Group:
         plan, gpu_gb = self.plan, self.plan.manifest.gpu_memory_gb * self.plan.uses_gpu
-        return plan.workspace.group(title, tasks, plan.code, plan.manifest.time_limit_minutes, gpu_gb)
+        minutes = plan.manifest.time_limit_minutes * plan.manifest.fits_a_split
+        return plan.workspace.group(title, tasks, plan.code, minutes, gpu_gb)
+
+    @property
+    def samples(self) -> list[Task[Any, Any]]:
+        return [task for unit in self.units for task in unit.samples]
+
+    def preparation(self) -> Group:
+        """Entries without a `prepare` share theirs."""
+        group = self.group if self.plan.preparing_code else self.plan.workspace.group
+        return group("Preparing samples", self.samples)
 
     def predictions(self) -> list[PredictionRow]:
         """Its part of the long table, in the cohort's order."""
@@ -75,7 +85,7 @@ class EntryRun:
 
     def versions(self) -> dict[str, str]:
         """Of the libraries that its jobs loaded. Its code may name more, for inputs that this cohort lacks."""
-        tasks = [job.task for job in self.jobs] + [unit.sample for unit in self.units]
+        tasks = [job.task for job in self.jobs] + self.samples
         tasks += [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
         loaded, codes = {name for task in tasks for name in task.receipt.modules}, self.plan.step_codes()
         used = distributions({name for code in codes for name in code.imports & loaded}) | {"python"}
@@ -110,6 +120,6 @@ def carry_out(runs: Sequence[EntryRun], workspace: Workspace) -> None:
         if found and not run.failure:
             rows = ", ".join(map(str, sorted({lesion.row for lesion, _ in found})[:10]))
             run.failure = f"no radiomics for table row {rows} ({found[0][1]})"
-    phase(lambda run: [run.group("Preparing samples", (unit.sample for unit in run.units))])
+    phase(lambda run: [run.preparation()])
     phase(lambda run: [run.group(run.name, (job.task for job in run.jobs))])
     phase(lambda run: [workspace.group("Scoring predicted masks", run.mask_scores(run.jobs))])

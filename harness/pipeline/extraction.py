@@ -6,6 +6,7 @@ from typing import Any
 from harness.cohort.model import Lesion
 from harness.contract import modality
 from harness.contract.manifest import Region, Scale
+from harness.execution.step import File
 from harness.execution.store import Task
 from harness.files import read_json
 from harness.pipeline.staging import Staged
@@ -35,6 +36,11 @@ class Extraction:
     def features(self, lesion: Lesion, *, second: bool = False) -> dict[str, float]:
         found = read_json((self.second if second else self.tasks)[lesion].folder / FEATURES)
         return {f"{self.prefix}_{name}": value for name, value in found.items()}
+
+    def readings(self, lesion: Lesion) -> tuple[File, File] | None:
+        """The features from each of its two masks, if it has two."""
+        second = self.second.get(lesion)
+        return (self.tasks[lesion].file(FEATURES), second.file(FEATURES)) if second else None
 
     def take_problems(self) -> dict[Lesion, str]:
         found: dict[Lesion, str] = {}

@@ -43,7 +43,7 @@ def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
 def too_long(recipe: Recipe, staged: Staged, splits: Sequence[Split]) -> str | None:
     """Why an entry that the user did not name is skipped. There is no estimate for a GPU or a cluster."""
     workspace, patients, name = staged.workspace, staged.cohort.patients, recipe.entry.name
-    fits = [recipe.manifest.cpu_seconds_per_lesion * sum(len(patients[p]) for p in split.train) for split in splits]
+    fits = [_seconds_a_lesion(recipe) * sum(len(patients[p]) for p in split.train) for split in splits]
     seconds = _on_these_cores(fits, workspace)
     if seconds <= LONGEST_UNASKED_S or workspace.options.slurm or (recipe.manifest.gpu and workspace.has_gpu):
         return None
@@ -57,6 +57,10 @@ def _on_these_cores(fits: Sequence[float], workspace: Workspace) -> float:
     return max(sum(fits) / jobs, max(fits)) / threads**0.5
 
 
+def _seconds_a_lesion(recipe: Recipe) -> float:
+    return recipe.manifest.cpu_seconds_per_lesion * recipe.manifest.fits_a_split
+
+
 def _fit_seconds(run: EntryRun) -> list[float]:
     undone = (job for job in run.jobs if not job.task.done)
-    return [run.plan.manifest.cpu_seconds_per_lesion * (len(run.plan.units) - len(job.held_out)) for job in undone]
+    return [_seconds_a_lesion(run.plan.recipe) * (len(run.plan.units) - len(job.held_out)) for job in undone]

@@ -77,6 +77,6 @@ def _fold_tasks(run: EntryRun) -> dict[int, Task[FittedModel, Replaced]]:
         if job.split.role == "fold" and not job.split.repeat:
             said = job.task.result.records.get("selected_features")
             selected = [*map(str, said)] if isinstance(said, list) else None
-            given = FittedModel(**dict(job.task.given), weights=job.task.file(WEIGHTS), selected=selected)
+            given = FittedModel(**dict(job.as_fitted), weights=job.task.file(WEIGHTS), selected=selected)
             tasks[index] = run.plan.workspace.task(explain_fold, given, run.plan.code)
     return tasks

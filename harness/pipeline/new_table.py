@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.bundles.config import Config
 from harness.cohort.benchmark import EVERY_COLUMN, Benchmark
@@ -14,6 +14,9 @@ from harness.config import validated
 from harness.errors import InputError
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.recipe import Inputs
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def titles_of(benchmark: Benchmark, inputs: Inputs, columns: Collection[str]) -> dict[str, Any]:
@@ -28,6 +31,22 @@ def titles_of(benchmark: Benchmark, inputs: Inputs, columns: Collection[str]) ->
         or any(title == plain(pattern) or fnmatchcase(title, plain(pattern)) for title in used)
     }
     return kept | {"missing": codes, "accept": [item for item in benchmark.accept if plain(item) in used]}
+
+
+def as_table(frame: "DataFrame", config: Config) -> "DataFrame":
+    """With a column of ids, and with paths that hold wherever the table is saved."""
+    titles = config.inputs.titles
+    images = titles.get("images", {}).values()
+    files = {plain(own) for own in (titles.get("mask"), *(i.get(k) for i in images for k in ("image", "mask"))) if own}
+    ids = titles.get("patient", "patient")
+    has_ids = [plain(ids) in (plain(str(name)) for name in names) for names in (frame.columns, frame.index.names)]
+    table = frame.reset_index(drop=has_ids != [False, True])
+    if not any(has_ids):
+        table = table.drop(columns=[own for own in table if plain(str(own)) == plain(titles.get("lesion", ids))])
+        table.insert(0, ids, [f"row {position}" for position in range(len(table))])
+    for name in (name for name in table if plain(str(name)) in files):
+        table[name] = table[name].map(lambda cell: str(cell).strip() and Path(cell).expanduser().absolute(), "ignore")
+    return table
 
 
 def benchmark_for(table: Path, config: Config) -> BenchmarkFile:

@@ -7,8 +7,9 @@ from typing import Any
 
 from harness.cohort.model import Lesion
 from harness.cohort.rows import plain
-from harness.cohort.splits import Split
+from harness.cohort.splits import Split, inner_folds
 from harness.contract import modality
+from harness.entries.requirements import require_installed
 from harness.execution.code import Code
 from harness.execution.step import File, Values
 from harness.execution.store import Task
@@ -17,14 +18,14 @@ from harness.pipeline import pretrained
 from harness.pipeline.extraction import Extraction
 from harness.pipeline.recipe import Recipe
 from harness.pipeline.staging import Staged
-from harness.privacy import shared_texts
 from harness.steps.align import MASK, Placed
 from harness.steps.extract import FEATURES, extract
-from harness.steps.fit import Predicted, SplitData, fit, predict
+from harness.steps.fit import Fitted, Predicted, fit, predict
 from harness.steps.inputs import Features
 from harness.steps.method import Method
 from harness.steps.prepare import SAMPLE, CaseFiles, Prepared, prepare
 from harness.steps.segmentation import Lesions, join_masks
+from harness.steps.split_data import Candidate, SplitData
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,14 @@ class Unit:
     lesions: Sequence[Lesion]
     content: str
     """A digest of the data the entry is given, free of ids, labels and file formats."""
-    sample: Task[CaseFiles, Prepared]
+    samples: Sequence[Task[CaseFiles, Prepared]]
+    """One, unless the entry searches settings that its `prepare` gets."""
     targets: Mapping[str, Task[Lesions, Values]]
     """For an entry that segments: its mask on each image, unless a lesion has none."""
 
     @cached_property
     def file(self) -> File:
-        return self.sample.file(SAMPLE)
+        return self.samples[0].file(SAMPLE)
 
     @property
     def patient(self) -> str:
@@ -71,6 +73,33 @@ class SplitJob:
     def result(self) -> Predicted:
         return self.task.result
 
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The settings that its search chose."""
+        choice = self.result.choice if isinstance(self.result, Fitted) else None
+        return self.task.given.candidates[choice.index].settings if choice else {}
+
+    @property
+    def as_fitted(self) -> SplitData:
+        choice = self.task.result.choice
+        return self.task.given.choosing(choice.index if choice else None)
+
+
+def whole_case(staged: Staged, lesion: Lesion) -> CaseFiles:
+    """All that the cohort has of a lesion, apart from its label."""
+    size, names = staged.cohort.benchmark.size, staged.cohort.benchmark.image_names
+    unplaced = {name: Placed(image=staged.image(lesion, name).file) for name in names}
+    return CaseFiles(
+        method=None,
+        images={name: staged.placed(lesion, name) for name in names} if lesion.masks else unplaced,
+        masks={name: staged.outline(lesion, name) for name in names if lesion.masks},
+        clinical=dict(lesion.clinical),
+        size=lesion.compared[size] if size else None,
+        size_column=size or "size",
+        features=dict(lesion.features),
+        extracted={},
+    )
+
 
 class Plan:
     """Raises EntryUnavailable where there can be none. With `weights`, nothing is fitted."""
@@ -78,6 +107,8 @@ class Plan:
     def __init__(self, recipe: Recipe, staged: Staged, weights: File | None = None) -> None:
         self.recipe, self.manifest, self.inputs, self.weights = recipe, recipe.manifest, recipe.inputs, weights
         self.staged, self.workspace = staged, staged.workspace
+        if not self.workspace.is_contained:
+            require_installed(recipe.entry)
         self.extractions = [
             Extraction(staged, name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
             for name in (self.inputs.images if recipe.radiomics_params else ())
@@ -90,6 +121,7 @@ class Plan:
             for name, item in self.manifest.pretrained.items()
             if item.only_with in (None, *self.inputs.given) and not (weights and item.fit_only)
         }
+        self.preparing_code = self.code if recipe.entry.may_prepare else None
         self.method = Method(folder=self.code, settings=self.manifest.settings, seed=recipe.seed, pretrained=files)
 
     @cached_property
@@ -108,7 +140,7 @@ class Plan:
         return {f"pretrained/{name}": self.method.pretrained[name].identity for name in kept}
 
     def step_codes(self) -> list[Code]:
-        codes = [self.workspace.code(prepare, self.code), self.workspace.code(fit, self.code)]
+        codes = [self.workspace.code(prepare, self.preparing_code), self.workspace.code(fit, self.code)]
         return codes + ([self.workspace.code(extract)] if self.extractions else [])
 
     def code_digest(self) -> str:
@@ -124,9 +156,7 @@ class Plan:
     def split_data(self, split: Split) -> SplitData:
         patients = [own for own in self._training_order if own[0].patient in split.train]
         train = [unit for own in patients for unit in own]
-        # A digest, since a site's name is nothing for a job or a bundle.
-        known, sites = shared_texts(own[0].site for own in patients), self.recipe.harmonised
-        lesions = [lesion for unit in train for lesion in unit.lesions]
+        test, sites = self.held_out(split), self.recipe.harmonised
         segmented = self.inputs.images if "training_mask" in self.inputs.given else ()
         return SplitData(
             method=self.method.model_copy(update={"gpu": self.uses_gpu}),
@@ -134,18 +164,42 @@ class Plan:
             labels=[unit.label for unit in train],
             patients=[number for number, own in enumerate(patients) for _ in own],
             masks=[(name, [u.targets[name].file(MASK) if u.targets else None for u in train]) for name in segmented],
-            test=[unit.file for unit in self.held_out(split)],
+            test=[unit.file for unit in test],
             repeat=split.repeat,
             features=self._features,
             clinical=list(self.inputs.clinical),
-            readings={
-                e.prefix: [(e.tasks[o].file(FEATURES), e.second[o].file(FEATURES)) for o in lesions if o in e.second]
-                for e in self.extractions
-                if e.second
-            },
-            sites=[digest(unit.site) if unit.site and unit.site in known else "" for unit in train if sites],
-            test_sites=[digest(unit.site) for unit in self.held_out(split) if sites],
+            readings={e.prefix: [e.readings(unit.lesions[0]) for unit in train] for e in self.extractions if e.second},
+            # A digest, since a site's name is nothing for a job or a bundle.
+            sites=[unit.site and digest(unit.site) for unit in train if sites],
+            test_sites=[digest(unit.site) for unit in test if sites],
+            **self._search(patients, train, test),
         )
+
+    def _search(self, patients: Sequence[Sequence[Unit]], train: list[Unit], test: list[Unit]) -> dict[str, Any]:
+        if not self.manifest.search:
+            return {}
+        folds = inner_folds([max(unit.label for unit in own) for own in patients], self.manifest.search_folds)
+        candidates = []
+        for settings in self.manifest.candidates():
+            index = self._preparations.index(self._preparation(settings))
+            sides = {"train": train, "test": test} if index else {}
+            samples = {side: [unit.samples[index].file(SAMPLE) for unit in units] for side, units in sides.items()}
+            candidates.append(Candidate(settings=settings, samples=samples))
+        return {
+            "candidates": candidates,
+            "inner_folds": [k for k, own in zip(folds, patients, strict=True) for _ in own],
+        }
+
+    @cached_property
+    def _preparations(self) -> list[Method | None]:
+        found = [self._preparation(settings) for settings in self.manifest.candidates()]
+        return [own for index, own in enumerate(found) if found.index(own) == index]
+
+    def _preparation(self, searched: Mapping[str, Any]) -> Method | None:
+        """The entry as `prepare` gets it."""
+        settings, few = {**self.method.settings, **searched}, self.manifest.prepare_settings
+        kept = settings if few is None else {name: settings[name] for name in few}
+        return self.method.model_copy(update={"settings": kept}) if self.preparing_code else None
 
     def held_out(self, split: Split) -> list[Unit]:
         return [unit for unit in self._testing_order if unit.patient in split.test]
@@ -177,8 +231,7 @@ class Plan:
 
     def _unit(self, lesions: Sequence[Lesion]) -> Unit:
         lesion, given, names, staged = lesions[0], self.inputs.given, self.inputs.images, self.staged
-        few, size = self.manifest.prepare_settings, self.inputs.size or "size"
-        settings = self.method.settings if few is None else {name: self.method.settings[name] for name in few}
+        size = self.inputs.size or "size"
         targets = {}
         if "training_mask" in given and all(own.masks for own in lesions):
             margin = self.manifest.training_mask_margin_mm
@@ -188,7 +241,7 @@ class Plan:
             }
             targets = {name: self.workspace.task(join_masks, own) for name, own in joined.items()}
         case = CaseFiles(
-            method=self.method.model_copy(update={"settings": settings}),
+            method=None,
             images={name: self.placed(lesion, name) for name in names if "images" in given},
             masks={name: staged.outline(lesion, name) for name in names if "mask" in given},
             clinical={name: lesion.clinical[name] for name in self.inputs.clinical},
@@ -203,4 +256,6 @@ class Plan:
             content += [staged.mask(lesion, name).content for name in names]
         values = sorted((plain(name), repr(value)) for name, value in {**case.clinical, **case.features}.items())
         content += [repr(case.size)] if self.inputs.size else []
-        return Unit(lesions, digest(content, values), self.workspace.task(prepare, case, self.code), targets)
+        cases = (case.model_copy(update={"method": method}) for method in self._preparations)
+        samples = [self.workspace.task(prepare, own, self.preparing_code) for own in cases]
+        return Unit(lesions, digest(content, values), samples, targets)

@@ -130,6 +130,7 @@ class Recipe:
         manifest = model.entry.manifest(config.budget)
         as_trained = {
             "settings": manifest.settings | config.settings,
+            "search": {},
             "radiomics": Radiomics(regions=stored.regions),
             "training_mask_margin_mm": stored.mask_margin_mm,
         }

@@ -15,6 +15,7 @@ from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
 from harness.cohort.splits import Split, assign_folds
 from harness.console import say
+from harness.contract.manifest import Manifest
 from harness.doubts import count_doubts
 from harness.execution.store import Task
 from harness.files import Content, csv_text, digest
@@ -26,7 +27,7 @@ from harness.pipeline.staging import Staged
 from harness.results.folder import Recorded
 from harness.results.predictions import PredictionRow
 from harness.results.records import CohortRecord, EntryRecord, Patient
-from harness.results.schema import SCORE, Finished, Heading, Row, Unscored
+from harness.results.schema import SCORE, Chosen, Finished, Heading, Row, Search, Unscored
 from harness.steps.align import Motion
 from harness.steps.fit import WEIGHTS, Fitted
 from harness.steps.read import Facts
@@ -149,7 +150,8 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         flags=run.flag_counts(folds),
         counts={name: [fold.get(name) for fold in numbers] for name in counted},
         segmentation=run.segmentation(folds),
-        settings=plan.manifest.settings,
+        settings={key: value for key, value in plan.manifest.settings.items() if key not in plan.manifest.search},
+        search=_search(plan.manifest, first),
         pretrained={name: plan.manifest.pretrained[name].repo for name in plan.method.pretrained},
         code=plan.code_digest(),
         versions=run.versions(),
@@ -170,6 +172,13 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         folder=str(plan.recipe.entry.folder),
     )
     return record, files
+
+
+def _search(manifest: Manifest, jobs: Sequence[SplitJob]) -> Search | None:
+    if not manifest.search:
+        return None
+    chosen = {job.split.name: Chosen(settings=job.chosen, inner_auc=max(job.task.result.choice.aucs)) for job in jobs}
+    return Search(values=manifest.search, folds=max(jobs[0].task.given.inner_folds) + 1, chosen=chosen)
 
 
 def _final_model(run: EntryRun) -> FinalModel | None:
@@ -223,7 +232,7 @@ def _cost(run: EntryRun, folds: Sequence[SplitJob]) -> dict[str, Any]:
     """Work that entries share counts in full for each, as if it had run alone."""
     staged, fits = run.plan.staged, [job.task.result for job in folds]
     pairs = [(lesion, name) for lesion in staged.cohort.lesions if lesion.masks for name in run.plan.inputs.images]
-    aligned, samples = [staged.alignment(*pair) for pair in pairs], [unit.sample for unit in run.units]
+    aligned, samples = [staged.alignment(*pair) for pair in pairs], run.samples
     extracted = [item for extraction in run.plan.extractions for item in extraction.tasks.items()]
     read = {task.key: task.receipt for pair in pairs for task in (staged.image(*pair).task, staged.mask(*pair).task)}
     receipts = [*read.values(), *(task.receipt for task in aligned), *(task.receipt for _, task in extracted)]

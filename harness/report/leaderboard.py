@@ -128,7 +128,9 @@ def notes(row: Scored | Unscored) -> str:
     if row.status != "ok":
         return f"{row.status}: {row.reason}"
     found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
-    found += ["ComBat"] * row.harmonised
+    found += [*choosing(row), *["ComBat"] * row.harmonised]
+    if row.search:
+        found.append(f"{', '.join(row.search.values)} chosen inside each fold")
     found += ["was told which slices each held-out mask covers"] * ("mask_slices" in row.given)
     if row.adapted:
         found.append(f"adapted: {row.adapted}")
@@ -141,6 +143,13 @@ def notes(row: Scored | Unscored) -> str:
     if row.resumed:
         found.append("resumed, so training took longer than shown")
     return "; ".join([*found, *_flags(row.flags)])
+
+
+def choosing(row: Scored) -> Iterator[str]:
+    if row.tried > 1:
+        yield f"one of {row.tried} versions and settings scored on these patients"
+    if sweep := row.best_of:
+        yield f"choosing the best of these {sweep.rows} rows is likely to have added {sweep.optimism:.3f} to its AUC"
 
 
 def segmented_region(segmentation: dict[str, float | None]) -> str:

@@ -19,8 +19,10 @@ from harness.results.schema import (
     Results,
     Scored,
     Site,
+    Sweep,
     Unscored,
     Validation,
+    entry_of,
 )
 from harness.stats import auc, metrics, ranking
 from harness.stats.delong import Placements, placements
@@ -31,7 +33,7 @@ def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Res
     table, patients = [row for entry in entries for row in entry.predictions], cohort.group(external=False)
     rows = sorted((entry.row for entry in entries), key=lambda row: (row.status, row.name))
     finished = {row.name: row for row in rows if isinstance(row, Finished)}
-    scored, comparisons = _cross_validation(finished, scores_by_entry(table), cohort.target_sensitivity)
+    scored, comparisons = _cross_validation(finished, scores_by_entry(table), cohort)
     labels, risks = np.array([(p.label, p.true_risk) for p in patients], dtype=float).T
     folds, ceiling = cohort.folds, None
     if not np.isnan(risks).any():
@@ -86,7 +88,7 @@ def interval(estimate: auc.Estimate) -> Auc:
 
 
 def _cross_validation(
-    rows: Mapping[str, Finished], scores: Mapping[str, Scores], sensitivity: float | None
+    rows: Mapping[str, Finished], scores: Mapping[str, Scores], cohort: CohortRecord
 ) -> tuple[list[Scored], list[Difference]]:
     """The rows, best first, and every pair of them."""
     placed = {name: scores[name].placed(fitted=row.fitted) for name, row in rows.items()}
@@ -94,8 +96,14 @@ def _cross_validation(
     ranked = sorted(placed, key=lambda name: standings[name].rank)
     comparisons = _comparisons({name: placed[name] for name in ranked})
     between = {(pair.first, pair.second): pair for own in comparisons for pair in (own, own.reversed())}
-    estimates, scored = [auc.cross_validated_auc(placed[name]) for name in ranked], []
-    for name, estimate, p_holm in zip(ranked, estimates, auc.holm([own.p_chance for own in estimates]), strict=True):
+    families: dict[str, list[str]] = {}
+    for name in ranked:
+        families.setdefault(entry_of(name), []).append(name)
+    tried = {entry: max(cohort.tried.get(entry, 0), len(names)) for entry, names in families.items()}
+    estimates, scored, sensitivity = [auc.cross_validated_auc(placed[n]) for n in ranked], [], cohort.target_sensitivity
+    # A version that was replaced had its chance too.
+    p_values = [own.p_chance for own in estimates] + [1.0] * (sum(tried.values()) - len(ranked))
+    for name, estimate, p_holm in zip(ranked, estimates, auc.holm(p_values), strict=False):
         own, fold_aucs, standing = scores[name], placed[name].fold_aucs, standings[name]
         called = own.probabilities >= fold_thresholds(own.labels, own.probabilities, own.folds, sensitivity)
         rates = _rates(Counts.of(own.labels, called), design_effect(own.repeats))
@@ -119,9 +127,17 @@ def _cross_validation(
                 p_chance=estimate.p_chance,
                 p_chance_holm=p_holm,
                 above_chance=estimate.value > 0.5 and p_holm < ranking.ALPHA,
+                tried=tried[entry_of(name)],
+                best_of=_sweep(name, families[entry_of(name)], placed),
             )
         )
     return scored, comparisons
+
+
+def _sweep(name: str, family: Sequence[str], placed: Mapping[str, Placements]) -> Sweep | None:
+    if len(family) < 2 or name != family[0]:
+        return None
+    return Sweep(rows=len(family), optimism=ranking.optimism_of_best([placed[own] for own in family]))
 
 
 def _validation(labels: np.ndarray, entries: Mapping[str, Frozen]) -> Validation:

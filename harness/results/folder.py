@@ -13,7 +13,7 @@ from filelock import FileLock
 from harness.errors import InputError
 from harness.files import Content, csv_text, json_text, read_json, write_file
 from harness.results.compute import compute_results, frozen_entries
-from harness.results.looks import note_look
+from harness.results.looks import History
 from harness.results.output import Output, move_aside
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
@@ -69,9 +69,20 @@ class Run:
     def baseline(self) -> str:
         return self.titles.get(BASELINE, BASELINE)
 
+    def own_name(self, title: str) -> str:
+        """The name that the run gave to a row, which a report may call otherwise."""
+        return next((name for name, own in self.titles.items() if own == title), title)
+
     def scores(self, *, external: bool = False) -> dict[str, Scores]:
         """Best first, by cross-validation. Each has the patients in the order of `cohort.group`."""
         return scores_by_entry((p for row in self.rows for p in self.entries[row.name].predictions), external=external)
+
+    def prediction_rows(self, *, external: bool) -> Iterator[tuple[str, str, int | str, int, float, int]]:
+        """Entry, patient, fold, label, probability and repeat."""
+        for entry, scores in sorted(self.scores(external=external).items()):
+            for repeat in range(scores.repeats):
+                for patient, fold, label, probability in scores.rows(repeat):
+                    yield entry, patient, EXTERNAL if external else fold, label, probability, repeat
 
     def association_path(self, key: str) -> Path:
         return self.path / ASSOCIATIONS / f"{key}.json"
@@ -89,17 +100,13 @@ class RunFolder:
         return FileLock(self.path / ".lock")
 
     def add(
-        self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool], looks: Path
+        self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool], cache: Path
     ) -> Run:
-        """Adds or replaces entries, each with its files, and returns all that the folder then holds.
-
-        `looks` is the shared list of looks at external patients.
-        """
-        records = {}
+        """Adds or replaces entries, each with its files, and returns all that the folder then holds."""
+        records, history = {}, History(self.path, cache, cohort.benchmark)
         if (self.path / COHORT).exists():
             earlier = Run.read(self.path)
-            # An earlier release did not count its look.
-            note_look(self.path, looks, frozen_entries(earlier.cohort, earlier.entries.values()))
+            _counted(earlier.cohort, earlier.entries.values(), history)  # An earlier release did not count.
             if earlier.cohort.fingerprint == cohort.fingerprint:
                 records = dict(earlier.entries)
             else:
@@ -109,8 +116,7 @@ class RunFolder:
         scored = {name for name, entry in records.items() if entry.predictions}
         entries = [(new, files) for new, files in entries if new.row.status != "skipped" or new.row.name not in scored]
         shown = records | {new.row.name: new for new, _ in entries}
-        seen = note_look(self.path, looks, frozen_entries(cohort, shown.values()))
-        _write_record(self.path / COHORT, cohort.model_copy(update={"external_looks": seen}))
+        _write_record(self.path / COHORT, _counted(cohort, shown.values(), history))
         damaged = {path for path in self.path.glob("entries/*/") if path not in map(self._folder, records)}
         replaced = {self._folder(new.row.name) for new, _ in entries if _would_be_lost(records.get(new.row.name), new)}
         if names := sorted(path.name for path in damaged | replaced):
@@ -135,6 +141,14 @@ class RunFolder:
 
     def _folder(self, entry: str) -> Path:
         return self.path / "entries" / entry.replace(":", "@")  # Windows drives refuse a colon.
+
+
+def _counted(cohort: CohortRecord, entries: Collection[EntryRecord], history: History) -> CohortRecord:
+    """With the counts of all that has been scored on its patients, these entries included."""
+    fitted = (entry for entry in entries if entry.row.status == "ok" and entry.row.fitted)
+    tried = history.note_trials(scores_by_entry(row for entry in fitted for row in entry.predictions))
+    looks = history.note_look(frozen_entries(cohort, entries))
+    return cohort.model_copy(update={"external_looks": looks, "tried": tried})
 
 
 def _would_be_lost(old: EntryRecord | None, new: EntryRecord) -> bool:
@@ -177,12 +191,7 @@ def _write_tables(run: Run) -> None:
     tables["folds.csv"] = csv_text(["patient", "fold", "repeat"], _folds(run))
     for external, name in PREDICTIONS.items():
         if run.cohort.group(external=external):
-            rows = [
-                (entry, patient, EXTERNAL if external else fold, label, probability, repeat)
-                for entry, scores in sorted(run.scores(external=external).items())
-                for repeat in range(scores.repeats)
-                for patient, fold, label, probability in scores.rows(repeat)
-            ]
+            rows = run.prediction_rows(external=external)
             tables[name] = csv_text(["entry", "patient", "fold", "label", "probability", "repeat"], rows)
     for name, text in tables.items():
         write_file(run.path / name, text)

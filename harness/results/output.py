@@ -53,6 +53,7 @@ class Output:
             move_aside(self.folder, self.names, what)
         self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)
         for name, content in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_file(self.folder / name, content, private=name not in public)
 
     def _check(self, names: Iterable[str], others: Sequence[str] = ()) -> None:

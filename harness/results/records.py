@@ -53,6 +53,8 @@ class CohortRecord(Heading):
     patients: list[Patient]
     target_sensitivity: float | None = None
     external_looks: Looks = Looks()
+    tried: dict[str, int] = {}
+    """By entry, the versions and settings that have been cross-validated on these patients."""
     second_masks: Literal["second reader", "perturbed masks"] | None = None
     endpoints: dict[str, str | None] = {}
     """Of survival, with the unit of their times."""

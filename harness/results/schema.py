@@ -12,6 +12,11 @@ SCORE = "score:"
 """Begins the name of a row that is not fitted."""
 
 
+def entry_of(row: str) -> str:
+    """The entry of which a row is a variant or a setting. Each score stands for itself."""
+    return row if row.startswith(SCORE) else row.partition(":")[0]
+
+
 class Record(BaseModel):
     """A field that an earlier release did not store needs a default."""
 
@@ -94,6 +99,29 @@ class Unscored(Row):
     backend: None = None
 
 
+class Chosen(Record):
+    settings: dict[str, Any]
+    inner_auc: float
+    """The best of several, and so no estimate of performance."""
+
+
+class Search(Record):
+    """How an entry's `[search]` went."""
+
+    values: dict[str, list[Any]]
+    folds: int
+    chosen: dict[str, Chosen]
+    """By split, in the first repeat."""
+
+
+class Sweep(Record):
+    """For the best of an entry's rows."""
+
+    rows: int
+    optimism: float
+    """What choosing it is likely to have added to its AUC."""
+
+
 class Finished(Row):
     """How an entry ran, and at what cost. A score did not run, and keeps the defaults."""
 
@@ -132,6 +160,8 @@ class Finished(Row):
     threads: str = ""
     image: str | None = None
     settings: dict[str, Any] = {}
+    """Without those that were searched."""
+    search: Search | None = None
     pretrained: dict[str, str] = {}
     code: str = ""
     versions: dict[str, str] = {}
@@ -155,6 +185,9 @@ class Scored(Performance, Finished):
     p_chance: float
     p_chance_holm: float
     above_chance: bool
+    tried: int = 1
+    """The versions and settings of its entry that have been scored on these patients, the earlier ones included."""
+    best_of: Sweep | None = None
 
 
 class Heading(Record):

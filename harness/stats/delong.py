@@ -45,12 +45,17 @@ class Placements:
         return self.sizes.min(axis=2) == 1
 
     @cached_property
+    def errors(self) -> np.ndarray:
+        """Terms whose squares add up to the variance, and whose products with another entry's to the covariance."""
+        within_repeat = self.deviations.ravel() / self.repeats**0.5
+        shared_training = self.deviations.mean(axis=0)
+        between_repeats = (self.repeat_aucs - self.auc) / (self.repeats * max(self.repeats - 1, 1)) ** 0.5
+        return np.concatenate([within_repeat, self.refitted * shared_training, self.refitted * between_repeats])
+
+    @cached_property
     def variance(self) -> float:
         """DeLong's, averaged over the repeats. For a refitted model that is too small: see docs/statistics.md."""
-        within_repeat = np.square(self.deviations).sum() / self.repeats
-        shared_training = np.square(self.deviations.mean(axis=0)).sum()
-        between_repeats = np.square(self.repeat_aucs - self.auc).mean() / max(self.repeats - 1, 1)
-        return float(within_repeat + self.refitted * (shared_training + between_repeats))
+        return float(np.square(self.errors).sum())
 
     def first(self, repeats: int) -> "Placements":
         cut = slice(repeats)

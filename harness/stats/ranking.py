@@ -43,6 +43,21 @@ def standings_in_cohort(placed: Sequence[Placements]) -> list[Standing]:
     return _standings([own.auc for own in placed], pair_differences(placed), critical)
 
 
+def optimism_of_best(placed: Sequence[Placements]) -> float:
+    """How far the highest of these AUCs is likely to lie above the truth, because it is the highest.
+
+    The choice is repeated with normal errors of the AUCs' own covariance. The true AUCs are first drawn toward their
+    mean, until they spread only as much as those errors leave unexplained.
+    """
+    placed = [own.first(min(each.repeats for each in placed)) for own in placed]
+    aucs, errors = np.array([own.auc for own in placed]), np.array([own.errors for own in placed])
+    aucs, errors = aucs - aucs.mean(), errors - errors.mean(axis=0)
+    real_share = max(0.0, 1 - np.square(errors).sum() / max(np.square(aucs).sum(), NO_VARIANCE))
+    luck = _root(errors @ errors.T) @ _normal_draws(len(placed))
+    winners = (real_share**0.5 * aucs[:, None] + luck).argmax(axis=0)
+    return max(0.0, float(luck[winners, np.arange(DRAWS)].mean()))
+
+
 def standings_over_cohorts(aucs: np.ndarray) -> list[Standing]:
     """A row for each entry. A few cohorts cannot show how the differences are correlated, so Bonferroni's bound."""
     entries, cohorts = aucs.shape
@@ -86,9 +101,13 @@ def _largest_of(differences: np.ndarray) -> float:
     directions = differences / np.sqrt(np.where(lengths < NO_VARIANCE, np.inf, lengths))[:, None]
     correlation = directions @ directions.T
     np.fill_diagonal(correlation, 1)
-    values, vectors = np.linalg.eigh(correlation)
-    root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # The symmetric root is the same on every machine.
-    return float(np.quantile((root @ _normal_draws(len(root))).max(axis=0), 1 - ALPHA))
+    return float(np.quantile((_root(correlation) @ _normal_draws(len(correlation))).max(axis=0), 1 - ALPHA))
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric one, which is the same on every machine."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T
 
 
 @cache

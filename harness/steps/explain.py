@@ -4,7 +4,8 @@ import math
 
 from harness.contract import Prediction
 from harness.execution.step import File, Needs, Values, Work
-from harness.steps.fit import FrozenData, SplitData, open_model
+from harness.steps.fit import open_model
+from harness.steps.split_data import FrozenData, SplitData
 from harness.steps.typical import MOST_INPUTS, Typical, input_of, typical_inputs
 
 

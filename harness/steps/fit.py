@@ -6,68 +6,23 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from harness.contract import HOLDS_PATIENT_ROWS, Context, Prediction, Predictor, Sample, TrainingSet, Weights
-from harness.contract.lazy import LazySequence
-from harness.contract.storage import load_mask, load_values, plain_json, save_mask, save_values
+from harness.contract.storage import load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
 from harness.execution.step import File, Needs, Values, Work
-from harness.steps.inputs import COMBAT, UNKNOWN_SITE, Features, Harmoniser, stability
-from harness.steps.method import Method, gpu_used, refuse_outside_code
+from harness.steps.inputs import COMBAT, UNKNOWN_SITE, Harmoniser
+from harness.steps.method import gpu_used, refuse_outside_code
+from harness.steps.search import Choice, choose
+from harness.steps.split_data import FrozenData, SplitData
 from harness.steps.typical import Typical, typical_inputs
 
 WEIGHTS, PREDICTED_MASK = "weights.safetensors", "mask-{}.npz"
-
-
-class FrozenData(Values):
-    method: Method
-    weights: File
-    test: list[File]
-    test_sites: list[str] = []
-
-
-class SplitData(Values):
-    """The training samples with their labels, and the held-out samples without."""
-
-    method: Method
-    train: list[File]
-    labels: list[int]
-    patients: list[int]
-    masks: list[tuple[str, list[File | None]]] = []
-    """On each image, the first one first."""
-    test: list[File] = []
-    repeat: int = 0
-    """Another one is fitted again, even on the same patients."""
-    features: Features = Features()
-    clinical: list[str] = []
-    readings: dict[str, list[tuple[File, File]]] = {}
-    """The radiomics of the training lesions that have two masks, by the prefix of their names."""
-    sites: list[str] = []
-    """For ComBat, a digest of each training sample's site; "" where that site has too few patients."""
-    test_sites: list[str] = []
-
-    def training_set(self) -> TrainingSet:
-        masks = [(name, LazySequence([f.path if f else None for f in own], load_mask)) for name, own in self.masks]
-        samples, first = LazySequence([file.path for file in self.train], load_values), masks[0][1] if masks else ()
-        labels, patients = np.array(self.labels), np.array(self.patients)
-        return TrainingSet(
-            samples, labels, patients, first, dict(masks[1:]), self.features.has, stability(self.readings)
-        )
-
-    def harmonised(self) -> tuple[TrainingSet, Weights]:
-        """The training set as the entry gets it, and the weights that treat other patients in the same way."""
-        train = self.training_set()
-        if not self.sites:
-            return train, {}
-        harmoniser = Harmoniser.fit(samples := list(train.samples), self.sites, self.features)
-        return replace(train, samples=[*map(harmoniser, samples, self.sites)]), harmoniser.weights()
-
-    def frozen(self, weights: File) -> FrozenData:
-        return FrozenData(method=self.method, weights=weights, test=self.test, test_sites=self.test_sites)
 
 
 class Answer(Values):
@@ -102,6 +57,11 @@ class Fitted(Predicted):
     holds_patient_rows: bool
     typical: Typical
     """Only of a final fit."""
+    choice: Choice | None = None
+
+    def is_complete(self, given: SplitData | FrozenData, folder: Path) -> bool:
+        indices = range(len(given.candidates)) if isinstance(given, SplitData) else ()
+        return super().is_complete(given, folder) and (self.choice.index in indices if self.choice else not indices)
 
 
 # A job of its own, since two folds together hold each other's held-out labels.
@@ -113,12 +73,11 @@ def fit(given: SplitData, work: Work) -> Fitted:
             raise AttributeError(f"method.py defines no `{name}`")
     work.checkpoint_dir.mkdir(exist_ok=True)
     resumed = any(work.checkpoint_dir.iterdir())
-    context = replace(given.method.context(work, work.checkpoint_dir), is_final=not given.test)
     started = time.perf_counter()
-    train, harmonising = given.harmonised()
-    weights = module.fit(train, context)
+    choice, work = choose(given, work, _trial) if given.candidates else (None, work)
+    given = given.choosing(choice.index if choice else None)
+    train, context, weights = _fit_and_save(given, work)
     fit_seconds = time.perf_counter() - started
-    save_values({**weights, **harmonising} if harmonising else weights, work.out / WEIGHTS)
     selected = context.records.get("selected_features")
     return Fitted(
         **dict(predict.function(given.frozen(File(path=work.out / WEIGHTS)), work)),
@@ -127,7 +86,25 @@ def fit(given: SplitData, work: Work) -> Fitted:
         records=_json_values(context.records),
         holds_patient_rows=_holds_patient_rows(weights, len(given.train)),
         typical=typical_inputs(train.samples, train.labels, given.clinical, selected) if context.is_final else {},
+        choice=choice,
     )
+
+
+def _fit_and_save(given: SplitData, work: Work) -> tuple[TrainingSet, Context, Weights]:
+    context = replace(given.method.context(work, work.checkpoint_dir), is_final=not given.test)
+    train, harmonising = given.harmonised()
+    weights = given.method.load().fit(train, context)
+    save_values({**weights, **harmonising} if harmonising else weights, work.out / WEIGHTS)
+    return train, context, weights
+
+
+def _trial(given: SplitData, work: Work) -> list[float]:
+    """An inner fold is fitted, saved and predicted just as an outer one is."""
+    with TemporaryDirectory(dir=work.out) as scratch:
+        work = replace(work, out=Path(scratch))
+        _fit_and_save(given, work)
+        answers = predict.function(given.frozen(File(path=work.out / WEIGHTS)), work).answers
+    return [answer.probability for answer in answers]
 
 
 @Needs(isolation=True, gpu=True, tasks_a_job=1)

@@ -6,7 +6,7 @@ import importlib.util
 import random
 import sys
 import sysconfig
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from harness.contract import Context
+from harness.contract.types import ENTRY_PACKAGE
 from harness.execution.gpus import WHAT_CUDA_NEEDS
 from harness.execution.step import File, Values, Work
 from harness.files import ROOT
@@ -46,17 +47,18 @@ class Method(Values):
         return Context(self.settings, self.seed, device, work.threads, pretrained, checkpoint_dir, work.progress)
 
 
-@cache
+@lru_cache(maxsize=1)
 def _load_package(folder: Path) -> ModuleType:
     """As a package of its own, so both `from . import helper` and `import helper` work."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == ENTRY_PACKAGE]:
+        del sys.modules[name]  # Only a debugger's process loads one entry after another.
     _accounted_for.update(sys.modules)
     folder = folder.resolve()  # A debugger knows files by their real path.
-    name = f"entry_{len(sys.modules)}"
-    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    spec = importlib.machinery.ModuleSpec(ENTRY_PACKAGE, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
-    sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.modules[ENTRY_PACKAGE] = importlib.util.module_from_spec(spec)
     sys.path.append(str(folder))
-    return importlib.import_module(f"{name}.method")
+    return importlib.import_module(f"{ENTRY_PACKAGE}.method")
 
 
 def refuse_outside_code(folder: Path) -> None:

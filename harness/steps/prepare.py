@@ -17,7 +17,8 @@ SAMPLE = "sample.safetensors"
 
 
 class CaseFiles(Values):
-    method: Method
+    method: Method | None
+    """None for an entry without a `prepare`."""
     images: dict[str, Placed]
     masks: dict[str, Outline]
     clinical: dict[str, float | str | None]
@@ -29,6 +30,21 @@ class CaseFiles(Values):
     """Radiomics, by the prefix of their names."""
     trimmed_by: File | None = None
     """The mask of `mask_slices`."""
+
+    def case(self) -> Case:
+        features = dict(self.features)
+        for prefix, file in self.extracted.items():
+            features |= {f"{prefix}_{name}": value for name, value in read_json(file.path).items()}
+        covered = load_mask(self.trimmed_by.path).max(axis=(1, 2)).nonzero()[0] if self.trimmed_by else None
+        return Case(
+            images=LazyMapping(list(self.images), lambda name: self.images[name].load()),
+            masks=LazyMapping(list(self.masks), lambda name: self.masks[name].load()),
+            clinical=self.clinical,
+            features=features,
+            size=self.size,
+            size_column=self.size_column,
+            mask_slices=None if covered is None else range(covered[0], covered[-1] + 1),
+        )
 
 
 class Prepared(Values):
@@ -42,24 +58,12 @@ class Prepared(Values):
 
 @Needs(isolation=True, tasks_a_job=40)
 def prepare(given: CaseFiles, work: Work) -> Prepared:
-    module, features = given.method.load(), dict(given.features)
-    started = time.perf_counter()
-    for prefix, file in given.extracted.items():
-        features |= {f"{prefix}_{name}": value for name, value in read_json(file.path).items()}
-    covered = load_mask(given.trimmed_by.path).max(axis=(1, 2)).nonzero()[0] if given.trimmed_by else None
-    case = Case(
-        images=LazyMapping(list(given.images), lambda name: given.images[name].load()),
-        masks=LazyMapping(list(given.masks), lambda name: given.masks[name].load()),
-        clinical=given.clinical,
-        features=features,
-        size=given.size,
-        size_column=given.size_column,
-        mask_slices=None if covered is None else range(covered[0], covered[-1] + 1),
-    )
-    if hasattr(module, "prepare"):
-        sample = module.prepare(case, given.method.context(work))
+    own = getattr(given.method.load(), "prepare", None) if given.method else None
+    started, case = time.perf_counter(), given.case()
+    if own and given.method:
+        sample = own(case, given.method.context(work))
+        refuse_outside_code(given.method.folder.path)
     else:
         sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
-    refuse_outside_code(given.method.folder.path)
     save_values(sample, work.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)

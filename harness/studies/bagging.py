@@ -19,7 +19,8 @@ from harness.report.document.charts import overlaid_roc
 from harness.report.leaderboard import p_text
 from harness.report.markdown import escape, table
 from harness.stats.delong import placements
-from harness.steps.fit import WEIGHTS, FrozenData
+from harness.steps.fit import WEIGHTS
+from harness.steps.split_data import FrozenData
 from harness.studies.cohort import StudyCohort, run_or_fail
 from harness.studies.folder import Row, StudyFolder
 from harness.studies.steps.bagging import single_networks

@@ -1,4 +1,4 @@
-"""`new`, `verify`, and scikit-learn pipelines as weights."""
+"""`new` and `verify`."""
 
 import os
 import re
@@ -6,29 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import make_pipeline
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.svm import SVC
 
 from harness.commands.new import scaffold
 from harness.commands.verify import verify
-from harness.contract import HOLDS_PATIENT_ROWS, TrainingSet
-from harness.entries import entry_folders
+from harness.entries import BUILT_IN, entry_sources
 from harness.errors import InputError
 from tests.helpers import MEAN_DIFFERENCE, cli, image_cohort, write_entry
-from zoo.common.pipelines import fit_pipeline, pipeline_predictor, pipeline_weights
 
 PAGE = Path(__file__).parents[2] / "docs" / "new-method.md"
-X, LABELS = np.random.default_rng(0).normal(size=(60, 3)), (np.arange(60) % 3 == 0).astype(int)
-TRAIN = TrainingSet([dict(zip("abc", row, strict=True)) for row in X], LABELS, np.arange(60))
 
 
 def failed(checks):
@@ -36,13 +22,13 @@ def failed(checks):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", [folder.name for folder in entry_folders()])
+@pytest.mark.parametrize("name", [source.name for source in entry_sources()])
 def test_every_built_in_entry_passes(name):
     checks = verify(name, in_process=True)
     assert (len(checks), failed(checks)) == (6, [])
 
 
-@pytest.mark.parametrize("kind", ["radiomics", "torch"])
+@pytest.mark.parametrize("kind", ["radiomics", "torch", pytest.param("pretrained", marks=pytest.mark.thorough)])
 def test_a_new_entry_is_short_and_passes(kind):
     folder = scaffold("mine", kind)
     assert len((folder / "method.py").read_text().splitlines()) < 50
@@ -87,31 +73,9 @@ def test_in_process_an_error_reaches_the_debugger_in_the_users_own_file():
     assert raised.traceback[-1].path == (folder / "method.py").resolve()
 
 
-@pytest.mark.parametrize(
-    ("pipeline", "holds_rows"),
-    [
-        (make_pipeline(SMOTE(random_state=0), RandomForestClassifier(5)), True),
-        (RandomForestClassifier(5), False),
-        (GradientBoostingClassifier(n_estimators=5), False),
-        (HistGradientBoostingClassifier(max_iter=5), False),
-        (GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, scoring="roc_auc"), False),
-        (CalibratedClassifierCV(SVC()), True),
-        (KNeighborsClassifier(), True),
-    ],
-)
-def test_a_pipeline_survives_as_weights_and_declares_its_rows(pipeline, holds_rows):
-    weights = fit_pipeline(pipeline, TRAIN)
-    assert list(map(pipeline_predictor(weights), TRAIN.samples)) == pytest.approx(pipeline.predict_proba(X)[:, 1])
-    assert weights[HOLDS_PATIENT_ROWS] == holds_rows
-
-
-def test_a_pipeline_that_names_other_code_or_holds_a_broken_tree_is_refused():
-    with pytest.raises(TypeError, match=r"copy\.deepcopy"):
-        fit_pipeline(make_pipeline(FunctionTransformer(__import__("copy").deepcopy), LogisticRegression()), TRAIN)
-    forest = RandomForestClassifier(2).fit(X, LABELS)
-    forest.estimators_[1].tree_.children_left[0] = 10**6
-    with pytest.raises(ValueError, match="damaged"):
-        pipeline_weights(forest, list("abc"))
+@pytest.mark.parametrize("name", ["habitat_radiomics", "dinov2_probe"])
+def test_the_entries_that_were_written_from_the_docs_are_short(name):
+    assert len((BUILT_IN / name / "method.py").read_text().splitlines()) < 100
 
 
 @pytest.mark.thorough

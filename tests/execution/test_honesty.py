@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 import harness
 from harness.execution.step import Needs, Values
-from harness.steps.fit import SplitData
+from harness.steps.split_data import SplitData
 from tests.helpers import (
     MEAN_DIFFERENCE,
     clinical_cohort,

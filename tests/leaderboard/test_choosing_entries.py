@@ -56,7 +56,7 @@ def test_the_pretrained_files_of_two_variants_merge():
 
 
 def test_all_skips_what_would_take_over_a_day_and_keeps_its_earlier_row(monkeypatch):
-    monkeypatch.setattr("harness.entries.BUILT_IN", Path("none"))
+    monkeypatch.setattr("harness.entries.sources.BUILT_IN", Path("none"))
     slow = 'needs = ["clinical"]\ncpu_seconds_per_lesion = 1e6\n[budget.quick]\ncpu_seconds_per_lesion = 1'
     write_entry("zoo/slow", manifest=slow)
     benchmark = clinical_cohort(".")

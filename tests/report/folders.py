@@ -71,7 +71,7 @@ def write_run(path, people, entries, synthetic=True):
     cohort = CohortRecord(**cohort, exclusions={"no label": 3}, patients=people)
     records = [(read_entry_record({"format": 1, **entry}, cohort), {}) for entry in entries]
     with (folder := RunFolder(path)).lock():
-        return folder.add(cohort, records, lambda row: False, path.with_name("looks.json"))
+        return folder.add(cohort, records, lambda row: False, path.parent)
 
 
 def drawn(run):

@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import harness
-from harness.entries import entry_folders
+from harness.entries import entry_sources
 from harness.files import digest
 from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, image_cohort, image_rows, read_rows, train, write_entry
 from tests.weights.hub_server import Repo
@@ -15,7 +15,7 @@ from tests.weights.hub_server import Repo
 
 def publish(hub, entry, repo="lab/model"):
     """Commits an entry's shipped bundle, as a colleague would from another machine."""
-    folder = next(f for f in entry_folders() if f.name == entry) / "weights"
+    folder = next(f.folder for f in entry_sources() if f.name == entry) / "weights"
     files = {name: (folder / name).read_bytes() for name in ("weights.safetensors", "config.json", "README.md")}
     return hub.repos.setdefault(repo, Repo(private=True)).commit("main", files)
 
@@ -212,7 +212,7 @@ def test_a_closed_gate_is_not_called_a_missing_repository(hub, old):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(f.name, marks=() if f.name == "tumour_size" else pytest.mark.slow) for f in entry_folders()],
+    [pytest.param(f.name, marks=() if f.name == "tumour_size" else pytest.mark.slow) for f in entry_sources()],
 )
 def test_train_push_pull_predict_equals_the_trained_model(hub, name):
     rows = [{**row, "site": "A" if i < 10 else "B"} for i, row in enumerate(image_rows(".", patients=12))]

@@ -12,7 +12,7 @@ from harness.entries import BUILT_IN
 from tests.helpers import read_rows, request, write_benchmark
 
 ANSWERS = json.loads(Path(__file__).with_name("answers.json").read_text())
-NOT_SHIPPED = ["mvi_mind", "slice_resnet", "lasso_logistic", "combined_logistic"]
+NOT_SHIPPED = ["mvi_mind", "slice_resnet", "lasso_logistic", "combined_logistic", "habitat_radiomics", "dinov2_probe"]
 INVENTED = {
     "gender": ("male", "female"),
     "age_at_diagnosis": (48, 71),
@@ -67,4 +67,4 @@ def test_every_entry_ships_small_weights_or_the_command_that_builds_them():
         assert FrozenModel.open(name).config.training.synthetic == (name != "clinical_logistic")
     for name in NOT_SHIPPED:
         assert f"python -m harness train {name}" in (BUILT_IN / name / "weights" / "BUILD.md").read_text()
-    assert len({*ANSWERS, *NOT_SHIPPED}) == 13
+    assert len({*ANSWERS, *NOT_SHIPPED}) == 15

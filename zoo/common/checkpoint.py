@@ -1,7 +1,7 @@
 """One training stage's state in one safetensors file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ class Position:
     best_step: int | None = None
     stale: int = 0
     """Validations since the best."""
+    validations: list[list[float]] = field(default_factory=list)
+    """Each one's step and loss."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Fitting and applying a network that classifies the crops of `zoo.common.crops`."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from harness.contract import Context, Predictor, Sample, TrainingSet
 from zoo.common import augment, training
 from zoo.common.device import Resident, send
+from zoo.common.splits import patient_splits
 
 
 class LesionNetwork(nn.Module):
@@ -56,14 +58,29 @@ def _stacked(samples: Sequence[Sample], names: Sequence[str]) -> Tensor:
 def fit_network(
     model: LesionNetwork, names: Sequence[str], train: TrainingSet, context: Context, batch_size: int
 ) -> None:
-    """Train with Adam, by the recipe in the entry's settings."""
+    """Train with Adam, by the settings `learning_rate`, `weight_decay`, `epochs`, `max_steps` and `augment`.
+
+    With `anneal`, the learning rate falls along a cosine. With `validation_one_in = 5`, one training patient in five
+    is set aside, and the epoch with the lowest loss on them is kept.
+    """
     settings = context.settings
     model.to(context.device)
     lesions = Resident(lambda index: _stacked([train.samples[index]], names)[0], context.device)
 
+    fitted, set_aside = np.arange(len(train.labels)), None
+    if settings.get("validation_one_in"):
+        fitted, set_aside = patient_splits(train.labels, train.patients, settings["validation_one_in"], context.seed)[0]
+
+    def labels(rows: np.ndarray) -> Tensor:
+        return send(torch.tensor(train.labels[rows]).float(), context.device)
+
     def loss(batch: np.ndarray, generator: torch.Generator) -> Tensor:
-        crops, labels = lesions.batch(batch), send(torch.tensor(train.labels[batch]).float(), context.device)
-        return model.loss(model.augment(crops, generator) if settings["augment"] else crops, labels)
+        crops = lesions.batch(fitted[batch])
+        return model.loss(model.augment(crops, generator) if settings["augment"] else crops, labels(fitted[batch]))
+
+    def mean_loss(rows: np.ndarray) -> float:
+        batches = np.split(rows, range(batch_size, len(rows), batch_size))
+        return sum(model.loss(lesions.batch(own), labels(own)).item() * len(own) for own in batches) / len(rows)
 
     optimiser = torch.optim.Adam(
         model.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
@@ -73,11 +90,12 @@ def fit_network(
         optimiser,
         loss,
         context,
-        items=len(train.labels),
+        items=len(fitted),
         batch_size=batch_size,
         epochs=settings["epochs"],
         steps=settings["max_steps"],
         schedule=training.cosine if settings.get("anneal") else None,
+        stopping=None if set_aside is None else training.EarlyStopping(lambda: mean_loss(set_aside), sys.maxsize),
         half_on_cpu=model.half_on_cpu,
     )
     context.record("steps", reached.step)

@@ -37,7 +37,16 @@ def fit_tuned_logistic(samples: Sequence[Sample], train: TrainingSet, context: C
     splits = patient_splits(train.labels, train.patients, context.settings["inner_folds"], context.seed)
     c = best_penalty(x, train.labels, splits, context.settings["c"])
     context.record("c", c)
-    model = fit_logistic(x, train.labels, c)
+    return _linear_weights(scaler, fit_logistic(x, train.labels, c))
+
+
+def fit_linear(samples: Sequence[Sample], labels: np.ndarray, c: float) -> dict[str, Any]:
+    """Weights for `linear_predictor`, with one penalty. Put `c` under `[search]` to have it chosen."""
+    scaler, x = Scaler.fit(samples)
+    return _linear_weights(scaler, fit_logistic(x, labels, c))
+
+
+def _linear_weights(scaler: Scaler, model: LogisticRegression) -> dict[str, Any]:
     return {**scaler.weights(), "coefficients": model.coef_[0], "intercept": float(model.intercept_[0])}
 
 
@@ -53,6 +62,6 @@ def formula_predictor(weights: Weights) -> Predictor:
 
 
 def linear_predictor(weights: Weights) -> Predictor:
-    """The predictor for weights from `fit_tuned_logistic`."""
+    """The predictor for weights from `fit_linear` or `fit_tuned_logistic`."""
     scaler = Scaler.load(weights)
     return lambda sample: float(expit(scaler(sample) @ weights["coefficients"] + weights["intercept"]))

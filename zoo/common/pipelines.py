@@ -1,108 +1,92 @@
-"""A scikit-learn pipeline as weights, through skops: loading builds only allowed types and runs no pickle."""
+"""Any scikit-learn pipeline as an entry's model, stored without pickle.
 
-import zipfile
-from collections.abc import Iterable, Iterator
+Searches, calibration, stacking, imbalanced-learn, LightGBM and XGBoost all work, and so do your own estimator classes
+if `method.py` defines them or imports them with `from .module import Name`.
+
+>>> from sklearn.linear_model import LogisticRegression
+>>> samples = [{"size": size, "texture": np.array([size % 2, 1.0])} for size in range(10)]
+>>> train = TrainingSet(samples, labels=np.arange(10) // 5, patients=np.arange(10))
+>>> predict = pipeline_predictor(fit_pipeline(LogisticRegression(), train))
+>>> predict({"size": 9, "texture": np.array([1, 1.0])}) > 0.9
+True
+"""
+
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import skops.io
-from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.tree._tree import Tree
+from sklearn.base import BaseEstimator
+from sklearn.model_selection._search import BaseSearchCV
 
-from harness.contract import HOLDS_PATIENT_ROWS, Predictor, TrainingSet, Weights
+from harness.contract import HOLDS_PATIENT_ROWS, Predictor, Sample, TrainingSet, Weights
+from zoo.common import _estimator_files as files
 from zoo.common.tabular import column_names, matrix
 
-# Besides what skops trusts itself: scikit-learn's estimators, NumPy's arrays and plain values.
-ALLOWED = [
-    "imblearn.over_sampling._smote.base.SMOTE",
-    "imblearn.pipeline.Pipeline",
-    "numpy.dtype",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.feature_selection._mutual_info.mutual_info_classif",
-    "sklearn.feature_selection._univariate_selection.chi2",
-    "sklearn.feature_selection._univariate_selection.f_classif",
-    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
-    "sklearn.gaussian_process.kernels.ConstantKernel",
-    "sklearn.gaussian_process.kernels.Product",
-    "sklearn.gaussian_process.kernels.RBF",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.metrics._ranking.roc_auc_score",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.metrics._scorer._Scorer",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.tree._tree.Tree",
-]
+# No prediction reads these. They may hold functions, which cannot be stored, or the training patients' positions.
+FOR_FITTING = {"cv", "scoring", "scorer_", "score_func", "memory", "callbacks", "eval_metric", "_optimizer"}
+FOR_FITTING |= {"_curve_scorer"}
 # Where fitted estimators keep training rows, or a value for each.
 ROW_ATTRIBUTES = {"support_vectors_", "_fit_X", "X_train_", "X_fit_", "X_", "embedding_", "_X", "quantiles_"}
+ROW_ATTRIBUTES |= {"oob_decision_function_"}
 
 
-def fit_pipeline(pipeline: Any, train: TrainingSet) -> Weights:
-    """Fits on samples of named numbers. A missing value reaches the pipeline as NaN."""
-    samples = list(train.samples)
-    names = column_names(samples)
-    return pipeline_weights(pipeline.fit(matrix(samples, names), train.labels), names)
+def fit_pipeline(pipeline: Any, train: TrainingSet, *, named: bool = False, **fit_options: Any) -> Weights:
+    """Fits on samples of numbers and arrays. A missing value reaches the pipeline as NaN.
+
+    The columns are in the order of `tabular.column_names`. With `named`, they come as a pandas data frame, so that a
+    `ColumnTransformer` can pick them by name. `fit_options` go to its `fit`, such as `groups=train.patients`.
+    """
+    names = column_names(train.samples)
+    x = _table(train.samples, names, named)
+    weights = pipeline_weights(pipeline.fit(x, train.labels, **fit_options), names, named=named)
+    if not np.allclose(_load(weights).predict_proba(x[:20]), pipeline.predict_proba(x[:20]), atol=1e-6):
+        raise ValueError("the saved pipeline predicts otherwise than the fitted one; is there a random step in it?")
+    return weights
 
 
-def pipeline_weights(fitted: Any, names: list[str]) -> Weights:
-    """`names` are the sample's keys, in the order of the columns it was fitted on."""
+def pipeline_weights(fitted: Any, names: list[str], *, named: bool = False) -> Weights:
+    """For a pipeline that you have fitted yourself. `names` are the sample's keys, in the order of its columns."""
     if not hasattr(fitted, "predict_proba"):
         raise TypeError("the pipeline has no predict_proba; wrap its classifier in CalibratedClassifierCV")
-    packed = skops.io.dumps(fitted, compression=zipfile.ZIP_DEFLATED)
-    holds_rows = any(ROW_ATTRIBUTES & getattr(part, "__dict__", {}).keys() for part in _parts(_load(packed), set()))
-    return {"features": names, "pipeline": np.frombuffer(packed, np.uint8), HOLDS_PATIENT_ROWS: holds_rows}
+    weights = {"features": names, "named": named, "pipeline": np.frombuffer(files.dump(_lean(fitted)), np.uint8)}
+    holds_rows = any(ROW_ATTRIBUTES & getattr(part, "__dict__", {}).keys() for part in files.parts(_load(weights)))
+    return weights | {HOLDS_PATIENT_ROWS: holds_rows}
 
 
 def pipeline_predictor(weights: Weights) -> Predictor:
     """The predictor for weights from `fit_pipeline` or `pipeline_weights`."""
-    pipeline = _load(weights["pipeline"].tobytes())
-    return lambda sample: float(pipeline.predict_proba(matrix([sample], weights["features"]))[0, 1])
+    pipeline, names, named = _load(weights), weights["features"], weights.get("named", False)
+    return lambda sample: float(pipeline.predict_proba(_table([sample], names, named))[0, 1])
 
 
-def _load(packed: bytes) -> Any:
-    if refused := sorted(set(skops.io.get_untrusted_types(data=packed)) - set(ALLOWED)):
-        raise TypeError(
-            f"the pipeline holds {', '.join(refused)}, which cannot be loaded safely; "
-            "do that step in `prepare`, or return its arrays as weights"
-        )
-    pipeline = skops.io.loads(packed, trusted=ALLOWED)
-    features = 0
-    for part in _parts(pipeline, set()):
-        features = getattr(part, "n_features_in_", features)  # A tree comes after the estimator that owns it.
-        if isinstance(part, Tree):
-            left, right = part.children_left, part.children_right
-            _check_tree(left == -1, left, right, part.feature, part.n_features)
-        elif isinstance(part, TreePredictor):
-            nodes = part.nodes
-            _check_tree(nodes["is_leaf"] > 0, nodes["left"], nodes["right"], nodes["feature_idx"], features)
-    return pipeline
+def _load(weights: Weights) -> Any:
+    return files.load(weights["pipeline"].tobytes())
 
 
-def _check_tree(is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, feature: np.ndarray, features: int) -> None:
-    """scikit-learn follows these indices in C without looking at them."""
-    inner = np.flatnonzero(~is_leaf)
-    children, feature = np.stack([left[inner], right[inner]]), feature[inner]
-    descends = ((children > inner) & (children < is_leaf.size)).all()
-    if not (is_leaf.size and descends and ((feature >= 0) & (feature < features)).all()):
-        raise ValueError("a tree in the weights is damaged")
+def _table(samples: Sequence[Sample], names: Sequence[str], named: bool) -> Any:
+    if not named:
+        return matrix(samples, names)
+    import pandas as pd
+
+    return pd.DataFrame(matrix(samples, names), columns=list(names))
 
 
-def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Every object inside a fitted pipeline."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    yield value
-    children: Iterable[Any]
-    if isinstance(value, np.ndarray):
-        children = value.flat if value.dtype == object else ()
-    elif isinstance(value, list | tuple):
-        children = value
-    else:
-        children = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    for child in children:
-        yield from _parts(child, seen)
+def _lean(value: Any) -> Any:
+    """A copy with only what predicts: a search is replaced by its best model, and a sampler's patients are dropped."""
+    if isinstance(value, BaseSearchCV):
+        return _lean(getattr(value, "best_estimator_", value.estimator))
+    if hasattr(value, "fit_resample") and not hasattr(value, "steps"):
+        return "passthrough"
+    if type(value) in (list, tuple):
+        return type(value)(map(_lean, value))
+    if isinstance(value, dict):
+        lean = copy.copy(value)
+        lean.update({key: _lean(own) for key, own in value.items()})
+        return lean
+    if not (isinstance(value, BaseEstimator) or type(value).__name__ == "_CalibratedClassifier"):
+        return value
+    lean, is_own = copy.copy(value), files.is_the_entrys(type(value))
+    vars(lean).update({k: None if k in FOR_FITTING and not is_own else _lean(v) for k, v in vars(value).items()})
+    vars(lean).pop("_metadata_request", None)
+    return lean

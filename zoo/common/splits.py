@@ -9,7 +9,12 @@ Split = tuple[np.ndarray, np.ndarray]
 def patient_splits(labels: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> list[Split]:
     """(training, validation) row indices with both classes on both sides.
 
-    There are fewer than `folds` where a class has fewer patients; the harness guarantees two.
+    There are fewer than `folds` where a class has fewer patients; the harness guarantees two. Give the list to
+    scikit-learn as `cv`.
+
+    >>> labels, patients = np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 2, 3])
+    >>> [set(patients[a]) & set(patients[b]) for a, b in patient_splits(labels, patients, folds=5, seed=0)]
+    [set(), set()]
     """
     patient_of_row = np.unique(patients, return_inverse=True)[1]
     positive = np.bincount(patient_of_row, weights=labels) > 0

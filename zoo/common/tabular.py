@@ -1,7 +1,9 @@
 """Samples of named numbers as a matrix, with every statistic learned from training rows only."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +12,7 @@ from harness.contract import Context, Sample, TrainingSet, Weights
 
 QUANTILES = np.linspace(0, 1, 11)
 NO_SPREAD = 1e-12
+ARRAYS = {np.ndarray, list, tuple}
 
 
 class NothingVaries(ValueError):
@@ -19,16 +22,53 @@ class NothingVaries(ValueError):
         super().__init__("no input varies between the training patients")
 
 
+def flat(sample: Sample) -> Sample:
+    """The sample with a name for each number of its arrays.
+
+    >>> flat({"age": 60, "embedding": np.array([0.5, 2.0])})
+    {'age': 60, 'embedding(1 of 2)': 0.5, 'embedding(2 of 2)': 2.0}
+    """
+    if ARRAYS.isdisjoint(map(type, sample.values())):
+        return sample
+    numbers: dict[str, Any] = {}
+    for name, value in sample.items():
+        values = np.ravel(value).tolist()
+        numbers.update(zip(_numbered(name, len(values)) if np.ndim(value) else [name], values, strict=True))
+    return numbers
+
+
+@cache
+def _numbered(name: str, size: int) -> list[str]:
+    """Leading zeros keep them in order, and the size keeps an array from passing for a shorter one."""
+    return [f"{name}({index + 1:0{len(str(size))}} of {size})" for index in range(size)]
+
+
 def column_names(samples: Iterable[Sample]) -> list[str]:
-    """Every name that any of the samples has, in alphabetical order."""
-    return sorted({name for sample in samples for name in sample}, key=str.casefold)
+    """Every name that any of the samples has, in alphabetical order. An array has one for each of its numbers."""
+    names: set[str] = set()
+    for sample in samples:
+        names.update(flat(sample))
+    return sorted(sorted(names), key=str.casefold)
 
 
 def matrix(samples: Iterable[Sample], names: Sequence[str]) -> np.ndarray:
-    """An absent `column=value` is a category that does not apply; any other absent name is an error."""
-    rows = [[sample.get(name, 0.0) if "=" in name else sample[name] for name in names] for sample in samples]
-    values = np.array(rows, dtype=float).reshape(len(rows), len(names))
-    return np.where(np.isfinite(values), values, np.nan)
+    """A row for each sample. An absent `column=value` is a category that does not apply; no other name may be absent.
+
+    >>> matrix([{"age": 60, "sex=f": 1}, {"age": 70}], ["age", "sex=f"]).tolist()
+    [[60.0, 1.0], [70.0, 0.0]]
+    """
+    rows = [_row(flat(sample), names) for sample in samples]
+    values = np.array(rows).reshape(len(rows), len(names))
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _row(sample: Sample, names: Sequence[str]) -> np.ndarray:
+    with suppress(KeyError):  # Most samples have every name.
+        return np.fromiter(map(sample.__getitem__, names), float, len(names))
+    if absent := [name for name in names if name not in sample and "=" not in name]:
+        raise ValueError(f"a sample lacks {absent[0]!r}; give every sample the same names, and arrays of one size")
+    return np.array([sample.get(name, 0.0) for name in names], float)
 
 
 def stable(samples: Sequence[Sample], train: TrainingSet, least_icc: float, context: Context) -> Sequence[Sample]:

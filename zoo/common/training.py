@@ -72,7 +72,8 @@ def train(
     `weights`, items are drawn with replacement in proportion to them. `schedule` maps the share of steps
     taken to a factor on the learning rate. With `stopping`, the best validated state is restored.
     `stage` names the checkpoint, and `share` is the span of `context.progress` that this call covers.
-    The training loss is recorded as `<stage>_loss`: its mean over each twentieth of the steps.
+    The training loss is recorded as `<stage>_loss`: its mean over each twentieth of the steps. Each validation
+    is recorded in `<stage>_validation_loss`. The report draws both.
 
     A GPU always trains in half precision. With `half_on_cpu`, so does a processor that has bfloat16. Ask for that
     only where every convolution's input is at least 2×2, or 3×3×3: on smaller ones, oneDNN's gradients can be wrong.
@@ -128,6 +129,8 @@ def train(
 
     spans = losses[: at.step].tensor_split(min(LOSS_SPANS, at.step))
     context.record(f"{stage}_loss", [round(span.mean().item(), 4) for span in spans])
+    if at.validations:
+        context.record(f"{stage}_validation_loss", at.validations)
     optimiser.zero_grad()
     model.eval()
     context.progress(share[1])
@@ -198,6 +201,7 @@ def _validate(model: nn.Module, stopping: EarlyStopping, at: Position, stage: st
         score = float(stopping.validate())
     model.train()
     _require_finite(score, f"The {stage}'s validation loss", at.step)
+    at.validations.append([at.step, round(score, 4)])
     if at.best_loss is None or score < at.best_loss:
         at.best_loss, at.best_step, at.stale = score, at.step, 0
         return {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}

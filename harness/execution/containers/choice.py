@@ -1,6 +1,7 @@
 """Which engine `--backend` stands for on this machine."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
@@ -30,6 +31,16 @@ def already_built(recipe: ImageRecipe, *, slurm: bool) -> tuple[Engine, Image] |
         except InputError:
             continue
     return None
+
+
+def most_isolated() -> str:
+    """The backend for code that came from elsewhere: any engine that answers, even if its image must be built first."""
+    if found := already_built(ImageRecipe.shared(), slurm=False):
+        return found[0].name.lower()
+    for name in ENGINES if _docker_may_be_here() else ["apptainer"]:
+        with suppress(InputError):
+            return open_engine(name, AUTO_PATIENCE_S).name.lower()
+    return "local"
 
 
 def _docker_may_be_here() -> bool:

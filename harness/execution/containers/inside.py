@@ -12,7 +12,7 @@ CODE, INPUTS, OUTPUTS = "/job/code", "/job/inputs", "/job/outputs"
 INIT = "harness/execution/containers/init.py"
 # Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
 JOB_CODE = (
-    *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula")),
+    *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula", "privacy")),
     *(f"harness/{package}/" for package in ("contract", "imaging", "stats", "steps", "studies/steps")),
     *(f"harness/execution/{module}.py" for module in ("__init__", "gpus", "hardware", "step", "worker")),
     *(INIT, "harness/studies/__init__.py", "zoo/__init__.py", "zoo/common/"),

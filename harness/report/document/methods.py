@@ -11,7 +11,7 @@ from harness.report.document.final_models import final_models, per_lesion, uses_
 from harness.report.document.summary import left_out
 from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import Run
-from harness.results.schema import Evaluation
+from harness.results.schema import Evaluation, Search, entry_of
 
 
 def sections(run: Run) -> dict[str, list[str]]:
@@ -87,9 +87,10 @@ def _design(run: Run) -> Iterator[str]:
     if (repeats := max((row.repeats for row in run.rows), default=1)) > 1:
         fewer = ", ".join(f"{row.name} had {row.repeats}" for row in run.rows if row.repeats < repeats)
         yield f"This was done {repeats} times with different folds{f' ({fewer})' * bool(fewer)}."
+    tuned = " and tuned" * all(row.tried == 1 for row in run.rows)  # Else it was also chosen by its held-out AUC.
     if excluded := results.exclusions:
         yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
-    yield "Every entry had the same folds, and was fitted and tuned on each fold's training patients alone."
+    yield f"Every entry had the same folds, and was fitted{tuned} on each fold's training patients alone."
     if results.lesions > results.patients:
         yield (
             f"The patients had {results.lesions} lesions; a patient was positive if any lesion was, and was scored "
@@ -176,9 +177,30 @@ def _models(run: Run) -> Iterator[str]:
     for row in run.rows:
         details = [row.citation, row.inputs and f"on {row.inputs}", "with reduced settings" * row.reduced]
         details.append(row.adapted and f"adapted: {row.adapted}")
-        yield f"{row.name}: {row.title} ({'; '.join(filter(None, details))}). {without_paths(row.method or '')}".strip()
+        words = " ".join(filter(None, [row.method, _search(row.search) if row.search else None]))
+        yield f"{row.name}: {row.title} ({'; '.join(filter(None, details))}). {without_paths(words)}".strip()
     if run.scored > len(run.rows):
         yield left_out(run)
+    if tried := {entry_of(run.own_name(row.name)): row.tried for row in run.rows if row.tried > 1}:
+        listed = ", ".join(f"{number} of {run.titles.get(entry, entry)}" for entry, number in tried.items())
+        yield (
+            f"Several versions or settings were scored on these patients: {listed}. The test against chance was "
+            "corrected for all of them."
+        )
+    for row in run.rows:
+        if row.best_of:
+            yield (
+                f"Choosing {row.name} as the best of {row.best_of.rows} rows is likely to have added "
+                f"{row.best_of.optimism:.3f} to its AUC, by a parametric bootstrap of that choice."
+            )
+
+
+def _search(search: Search) -> str:
+    tried = "; ".join(f"{key}: {', '.join(map(str, values))}" for key, values in search.values.items())
+    return (
+        f"Within each training set, the settings with the highest AUC in {search.folds} inner folds of patients were "
+        f"chosen, among all combinations of these values ({tried})."
+    )
 
 
 def _further_statistics(run: Run) -> Iterator[str]:

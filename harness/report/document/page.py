@@ -29,6 +29,7 @@ from harness.report.document import (
     subgroups,
     summary,
     survival,
+    training,
 )
 from harness.report.document.blocks import Attachment, Block, Chart, Drawn, Table
 from harness.report.document.checklists import checklists
@@ -56,6 +57,7 @@ def run_page(run: Run, exports: Path, formats: Collection[str] = ()) -> str:
         "Thresholds, calibration and decisions": probabilities.blocks(run),
         "Subgroups": subgroups.blocks(run),
         "External validation": external.blocks(run.results.external, run.cohort, run.scores(external=True)),
+        "Settings and training": training.blocks(run),
         "What each model used": models.blocks(run),
         "Formula, odds ratios and nomogram": final_models.blocks(run),
         "Survival": survival.blocks(run),

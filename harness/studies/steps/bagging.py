@@ -2,7 +2,7 @@
 
 from harness.contract.storage import load_values
 from harness.execution.step import Needs, Values, Work
-from harness.steps.fit import FrozenData
+from harness.steps.split_data import FrozenData
 
 
 class Outputs(Values):

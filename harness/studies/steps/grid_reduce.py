@@ -10,7 +10,7 @@ from sklearn.preprocessing import KernelCenterer
 
 from harness.contract.storage import load_values
 from harness.execution.step import Needs, Work
-from harness.steps.fit import SplitData
+from harness.steps.split_data import SplitData
 from harness.studies.steps.blocks import ALL, LASSO, Block, Widths, save_blocks
 
 PAPER_SEED = 42

@@ -15,7 +15,7 @@ from harness.contract import Context, TrainingSet
 from harness.contract.storage import load_values
 from harness.execution.step import Needs, Values, Work
 from harness.stats.metrics import highest_by_patient
-from harness.steps.fit import SplitData
+from harness.steps.split_data import SplitData
 
 Scored = Iterator[tuple[int, int, float]]
 """(split, label, score)"""

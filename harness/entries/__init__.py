@@ -1,0 +1,7 @@
+"""Finding entries and reading their manifests. Their code is never imported here."""
+
+from harness.entries.choice import select_entries
+from harness.entries.entry import MANIFEST, Entry, read_params, row_name
+from harness.entries.sources import BUILT_IN, Source, entry_sources
+
+__all__ = ["BUILT_IN", "MANIFEST", "Entry", "Source", "entry_sources", "read_params", "row_name", "select_entries"]

@@ -1,0 +1,123 @@
+"""Fitted estimators as bytes, through skops. Loading builds only the types allowed here, and runs no pickle."""
+
+import importlib
+import sys
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import skops.io
+from sklearn.base import BaseEstimator
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.tree._tree import Tree
+
+from harness.contract.types import ENTRY_PACKAGE
+
+# Besides what skops trusts itself: scikit-learn's estimators, NumPy's arrays and functions, and plain values.
+ALLOWED = {
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "lightgbm.basic.Booster",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.feature_selection._mutual_info.mutual_info_classif",
+    "sklearn.feature_selection._univariate_selection.chi2",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.metrics._ranking.roc_auc_score",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "xgboost.core.Booster",
+    "scipy.interpolate._bsplines.BSpline",
+}
+# Every class of these modules only calculates.
+CALCULATING = {"sklearn.gaussian_process.kernels", "sklearn.metrics._dist_metrics", "sklearn.model_selection._split"}
+CALCULATING |= {"sklearn._loss.loss", "sklearn._loss._loss", "sklearn.linear_model._sgd_fast"}
+WITH_ESTIMATORS = ("sklearn.", "imblearn.", "lightgbm.sklearn", "xgboost.sklearn", f"{ENTRY_PACKAGE}.")
+PREDICTING = {"auto", "predict", "predict_proba", "predict_log_proba", "decision_function", "drop"}
+
+
+def dump(estimator: Any) -> bytes:
+    """Whether they can be loaded again shows in `load`."""
+    return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
+
+
+def load(packed: bytes) -> Any:
+    """Raises TypeError for a type that is not allowed, and ValueError for values that could do harm."""
+    named = skops.io.get_untrusted_types(data=packed)
+    if refused := [name for name in named if not _is_allowed(name)]:
+        raise TypeError(
+            f"the pipeline holds {', '.join(refused)}, which cannot be loaded safely; write that step as a class in "
+            "method.py that derives from BaseEstimator, or do it in `prepare`"
+        )
+    estimator, features = skops.io.loads(packed, trusted=named), 0
+    for part in parts(estimator):
+        values = getattr(part, "__dict__", {})
+        features = values.get("n_features_in_", features)  # A tree follows its owner.
+        if isinstance(part, Tree):
+            left, right = part.children_left, part.children_right
+            _check_tree(left == -1, left, right, part.feature, part.n_features)
+        elif isinstance(part, TreePredictor):
+            nodes = part.nodes
+            _check_tree(nodes["is_leaf"] > 0, nodes["left"], nodes["right"], nodes["feature_idx"], features)
+        # scikit-learn calls these by name, and a booster also has methods that write files.
+        called = (own for name, own in values.items() if "stack_method" in name or "response_method" in name)
+        if not all(own is None or set(np.ravel(own).tolist()) <= PREDICTING for own in called):
+            raise ValueError("the weights name a method that does not predict")
+    return estimator
+
+
+def is_the_entrys(kind: type) -> bool:
+    """Whether the entry's own code defines this class."""
+    return kind.__module__.startswith(f"{ENTRY_PACKAGE}.")
+
+
+def _is_allowed(name: str) -> bool:
+    """An estimator class of these libraries or of the entry. A name that a module only imports does not count."""
+    module, _, own = name.rpartition(".")
+    if name in ALLOWED:
+        return True
+    if not module.startswith(WITH_ESTIMATORS) or module.endswith("__main__") or ".tests" in module:
+        return False
+    if not module.startswith(f"{ENTRY_PACKAGE}."):  # Of the entry's, only those that its own code has imported.
+        with suppress(ModuleNotFoundError):
+            importlib.import_module(module)
+    kind = getattr(sys.modules.get(module), own, None)
+    if not (isinstance(kind, type) and kind.__module__ == module):
+        return False
+    return module in CALCULATING or issubclass(kind, BaseEstimator)
+
+
+def _check_tree(is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, feature: np.ndarray, features: int) -> None:
+    """scikit-learn follows these indices in C without looking at them."""
+    inner = np.flatnonzero(~is_leaf)
+    children, feature = np.stack([left[inner], right[inner]]), feature[inner]
+    descends = ((children > inner) & (children < is_leaf.size)).all()
+    if not (is_leaf.size and descends and ((feature >= 0) & (feature < features)).all()):
+        raise ValueError("a tree in the weights is damaged")
+
+
+def parts(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Every object inside a fitted estimator."""
+    seen = set() if seen is None else seen
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    yield value
+    children: Iterable[Any]
+    if isinstance(value, np.ndarray):
+        children = value.flat if value.dtype == object else ()
+    elif isinstance(value, list | tuple | set):
+        children = value
+    else:
+        children = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    for child in children:
+        yield from parts(child, seen)
