@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import json
+import os
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -36,6 +37,13 @@ def write_file(path: Path, content: Content, *, private: bool = True) -> None:
         shutil.copyfileobj(file, draft)
     Path(draft.name).chmod(0o600 if private else 0o644)
     Path(draft.name).replace(path)
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    try:
+        os.link(os.path.realpath(source) if os.path.islink(source) else source, target)  # noqa: PTH114
+    except OSError:  # Some network and USB drives have no hard links.
+        shutil.copyfile(source, target)
 
 
 def json_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""How often `run` calls an entry, or the best of its settings, better than chance, when a real table's labels are shuffled.
+"""How often `run` calls an entry, or its best setting, better than chance when a table's labels are shuffled.
 
 Run: python scripts/null_labels.py ENTRY BENCHMARK_FILE DATA [LABELLINGS [KEY=VALUES ...]]
 """

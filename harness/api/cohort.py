@@ -42,7 +42,7 @@ class Cohort:
         lesions, folds = self._cohort.lesions, assign_folds(self._cohort)
         rows = [(own.patient, own.name, own.label, own.site, folds.get(own.patient)) for own in lesions]
         table = pd.DataFrame(rows, columns=["patient", "lesion", "label", "site", "fold"]).astype({"fold": "Int64"})
-        values = pd.DataFrame([{**own.clinical, **own.features} for own in lesions])
+        values = pd.DataFrame([{**own.clinical, **own.features.as_dict()} for own in lesions])
         return table.join(values.rename(columns={name: f"clinical_{name}" for name in table}))
 
     @cached_property

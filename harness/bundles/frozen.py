@@ -9,7 +9,7 @@ from harness.bundles.bundle import CONFIG, Bundle, load_bundle
 from harness.bundles.code import bundled_entry, what_to_read
 from harness.bundles.config import Config
 from harness.cohort.benchmark import Benchmark, as_toml
-from harness.cohort.model import Cohort
+from harness.cohort.model import Cohort, FeatureRow
 from harness.cohort.rows import plain
 from harness.console import count, some_of
 from harness.entries import MANIFEST, Entry, entry_sources, select_entries
@@ -113,11 +113,9 @@ class FrozenModel:
         titles = {plain(title): title for title in cohort.lesions[0].features}
         if absent := [name for name in inputs.features if plain(name) not in titles]:
             raise InputError(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
-        sources = {name: titles[plain(name)] for name in inputs.features}
-        lesions = [
-            replace(lesion, features={name: lesion.features[title] for name, title in sources.items()})
-            for lesion in cohort.lesions
-        ]
+        positions = {name: position for position, name in enumerate(inputs.features)}
+        sources = [cohort.lesions[0].features.positions[titles[plain(name)]] for name in positions]
+        lesions = [replace(own, features=FeatureRow(positions, own.features.array[sources])) for own in cohort.lesions]
         used = set(map(plain, inputs.informative_columns))
         doubts = [doubt for doubt in cohort.doubts if not doubt.column or plain(doubt.column) in used]
         cohort = replace(cohort, lesions=lesions, doubts=doubts)

@@ -3,9 +3,11 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from harness.cohort import categories, numbers, titles, units
 from harness.cohort.column import NO_NUMBER, Column, Parsed
@@ -47,8 +49,10 @@ class Cells:
             self.doubts.append(column.doubt(MIXED_CODES, position, advice))
         return [names[text] if text else None for text in texts]
 
-    def numbers(self, column: Column, *, as_trained: bool = False) -> list[float]:
+    def numbers(self, column: Column, *, as_trained: bool = False) -> np.ndarray:
         """`as_trained` says that a frozen model met numbers here, whatever these cells look like."""
+        if not any(map(numbers.readings, column.missing)) and (plain := numbers.plain_column(column.cells)) is not None:
+            return plain
         parsed = column.parse()
         values = self._settled(column, parsed)
         if column.codes:  # Only now is `9,999` known to be 9999.
@@ -57,7 +61,7 @@ class Cells:
             values = self._in_one_unit(column, parsed, values, as_trained)
         self._refuse_merged(column, values, column.merged_steps(parsed, as_trained=as_trained))
         self._doubt_emptied(column, parsed, values)
-        return [values.get(i, math.nan) for i in range(len(column.cells))]
+        return np.array([values.get(i, math.nan) for i in range(len(column.cells))], float)
 
     def _settled(self, column: Column, parsed: Parsed) -> dict[int, float]:
         """Each cell's value under the column's decimal mark."""
@@ -130,7 +134,7 @@ class Cells:
             why = "are two sides of a cut-off; write the true numbers, or train with the column under `categories`"
             self._refuse(column, pair[0], f"and {column.cells[pair[1]]!r} {why}")
 
-    def doubt_ticks(self, column: Column, values: Sequence[float | str | None]) -> None:
+    def doubt_ticks(self, column: Column, values: Collection[float | str | None]) -> None:
         """A finding that is marked where it is present, and left blank where it is not."""
         if all(value in TICK_MARKS or value is None or value != value for value in values):
             ticks = [cell for cell, value in zip(column.cells, values, strict=True) if value in TICK_MARKS]

@@ -47,6 +47,9 @@ class Column:
     def cells(self) -> list[str]:
         return [row.cells[self.index] for row in self.rows]
 
+    def forget_cells(self) -> None:
+        vars(self).pop("cells", None)
+
     @cached_property
     def codes(self) -> set[float]:
         """The numbers that `missing` lists."""

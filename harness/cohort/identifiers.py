@@ -38,10 +38,9 @@ def without_cells(text: str, cohort: Cohort) -> str:
                 text = re.sub(rf"{start}{re.escape(form)}(?![a-z0-9])", WITHHELD, text, flags=re.IGNORECASE)
 
     def unless_a_cell(number: re.Match[str]) -> str:
-        rows = (
-            own.values() for lesion in cohort.lesions for own in (lesion.clinical, lesion.features, lesion.compared)
-        )
-        return WITHHELD if any(float(number[0]) in row for row in rows) else number[0]
+        value, lesions = float(number[0]), cohort.lesions
+        rows = (row for own in lesions for row in (own.clinical.values(), own.features.array, own.compared.values()))
+        return WITHHELD if any(value in row for row in rows) else number[0]
 
     return LONG_NUMBER.sub(unless_a_cell, text)
 

@@ -1,5 +1,6 @@
 """Whether each patient is in the table once, and under one id."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -85,7 +86,7 @@ def _copies(
 ) -> Iterator[tuple[Lesion, Lesion, Kind, str]]:
     if len(lesions) < 2:
         return
-    features = np.array([list(lesion.features.values()) for lesion in lesions], float)
+    features = np.array([lesion.features.array for lesion in lesions])
     clinical = np.array([_as_numbers([own.clinical[name] for own in lesions]) for name in lesions[0].clinical])
     clinical = clinical.reshape(-1, len(lesions)).T
     # A second scan repeats only the clinical values, and a misfiled scan only the features.
@@ -122,7 +123,7 @@ def _as_numbers(values: Sequence[float | str | None]) -> np.ndarray:
 def _equal_features(lesions: Sequence[Lesion]) -> Iterator[tuple[Lesion, Lesion]]:
     seen: dict[bytes, Lesion] = {}
     for lesion in lesions:
-        values = np.fromiter(lesion.features.values(), float)
-        twin = seen.setdefault(values.tobytes(), lesion)
+        values = lesion.features.array
+        twin = seen.setdefault(hashlib.sha256(values.tobytes()).digest(), lesion)
         if twin is not lesion and len(np.unique(values)) >= MIN_DIFFERENT_FEATURES:
             yield twin, lesion

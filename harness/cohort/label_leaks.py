@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from harness.cohort import titles
 from harness.cohort.column import Column
 from harness.cohort.model import Cohort, Lesion
@@ -99,18 +101,33 @@ def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
 
 
 def _telling_columns(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
-    names = [*lesions[0].clinical, *lesions[0].features]
-    for name in names:
+    columns, is_positive = len(lesions[0].clinical) + len(lesions[0].features), np.array(labels) == 1
+    features = np.array([lesion.features.array for lesion in lesions]).T
+    suspects = [name for name, own in zip(lesions[0].features, features, strict=True) if _may_tell(own, is_positive)]
+    for name in (*lesions[0].clinical, *suspects):
         found = associate([lesion.value(name) for lesion in lesions], labels)
         if found.auc < STRONG_AUC:
             continue
-        chance, column = found.chance() * len(names), f"{cohort.table}: the column {name!r}"
+        chance, column = found.chance() * columns, f"{cohort.table}: the column {name!r}"
         if found.auc >= GIVEAWAY_AUC and chance < GIVEAWAY_CHANCE:
             message = f"{column} alone all but gives the label away (AUC {found.auc:.2f}); leave it out"
             yield Doubt(GIVEAWAY, message, column=name)
         elif chance < NOTE_CHANCE:
             message = f"{column} alone predicts the label (AUC {found.auc:.2f}); make sure it is known before surgery"
             yield Doubt(STRONG_COLUMN, message, column=name)
+
+
+def _may_tell(values: np.ndarray, positive: np.ndarray) -> bool:
+    """A quick look, which clears most of a wide table. Empty cells count as the lowest values, and as the highest."""
+    known = ~np.isnan(values)
+    if len(np.unique(values)) <= MAX_CODES:
+        return True
+    for filled in (values,) if known.all() else (np.where(known, values, end) for end in (-np.inf, np.inf)):
+        others, own = np.sort(filled[~positive]), np.sort(filled[positive])
+        auc = (others.searchsorted(own, "left") + others.searchsorted(own, "right")).mean() / (2 * len(others))
+        if max(auc, 1 - auc) >= STRONG_AUC - 1e-9:
+            return True
+    return False
 
 
 def _telling_site(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from harness.cohort import comparators, identity, survival, titles
 from harness.cohort.benchmark import Benchmark, Choice, Label, is_count
 from harness.cohort.categories import canonical, usual_spellings
@@ -13,7 +15,7 @@ from harness.cohort.cells import Cells
 from harness.cohort.column import NA_SPELLINGS, Column, empty_texts
 from harness.cohort.label_leaks import timing_doubts
 from harness.cohort.missing_codes import missing_code_doubts
-from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
+from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
 from harness.cohort.roles import Roles, named_columns
 from harness.cohort.rows import Row, plain
@@ -163,31 +165,35 @@ class _Reader:
         timed = dict.fromkeys((*listed, *self.roles.features, *sizes, *signs))
         cells.doubts += timing_doubts(columns[name] for name in timed)
 
-        @cache
-        def numbers(name: str) -> list[float]:
+        def read_numbers(name: str) -> np.ndarray:
             values = cells.numbers(columns[name], as_trained=name in as_trained)
             cells.doubts += missing_code_doubts(columns[name], values, is_feature=name not in (*listed, *sizes, *parts))
             return values
 
+        numbers = cache(read_numbers)
         clinical: dict[str, Sequence[float | str | None]] = {}
         for name in sorted(listed):
             known = as_trained.get(name)
             is_number = known is None if name in as_trained else name in measured and columns[name].holds_numbers()
-            clinical[name] = numbers(name) if is_number else cells.categories(columns[name], known)
-        features = {name: numbers(name) for name in self.roles.features}
-        for name, values in (*clinical.items(), *features.items()):
+            clinical[name] = numbers(name).tolist() if is_number else cells.categories(columns[name], known)
+        positions = {name: position for position, name in enumerate(self.roles.features)}
+        features = np.empty((len(rows), len(positions)))
+        for name, position in positions.items():  # One at a time, and not kept: there may be millions of cells.
+            features[:, position] = read_numbers(name)
+            columns[name].forget_cells()
+        for name, values in (*clinical.items(), *zip(positions, features.T, strict=True)):
             if (name not in as_trained or len(rows) >= TICKS_SHOW_FROM) and name not in benchmark.categories:
                 cells.doubt_ticks(columns[name], values)
-        compared = {name: comparators.as_ones_and_zeros(columns[name]) or numbers(name) for name in parts}
-        compared |= {name: numbers(name) for name in sizes}
+        compared = {name: comparators.as_ones_and_zeros(columns[name]) or numbers(name).tolist() for name in parts}
+        compared |= {name: numbers(name).tolist() for name in sizes}
         self.problems += comparators.problems(benchmark, columns, compared, with_scores=bool(parts))
         endpoints = {
             own.title: survival.follow_ups(
-                own, cells.numbers(columns[own.time]), columns[own.time], columns[own.event], self.problems
+                own, cells.numbers(columns[own.time]).tolist(), columns[own.time], columns[own.event], self.problems
             )
             for own in (benchmark.survival if labels else ())
         }
-        risks = cells.numbers(columns[benchmark.true_risk]) if benchmark.true_risk in columns else None
+        risks = cells.numbers(columns[benchmark.true_risk]).tolist() if benchmark.true_risk in columns else None
         self.problems += cells.problems
         lesions = []
         for index, row in enumerate(rows):
@@ -210,7 +216,7 @@ class _Reader:
                 },
                 survival={title: own for title, values in endpoints.items() if (own := values[index])},
                 clinical={name: values[index] for name, values in clinical.items()},
-                features={name: values[index] for name, values in features.items()},
+                features=FeatureRow(positions, features[index]),
                 pinned_fold=canonical(self.filled(row, benchmark.fold_column)) or None,
                 true_risk=risks[index] if risks else None,
                 compared={name: values[index] for name, values in compared.items()},

@@ -20,7 +20,7 @@ FLAT_COARSENESS = 1e6
 """What PyRadiomics writes for the coarseness of a flat region."""
 
 
-def missing_code_doubts(column: Column, values: Sequence[float], *, is_feature: bool) -> Iterator[Doubt]:
+def missing_code_doubts(column: Column, values: Sequence[float] | np.ndarray, *, is_feature: bool) -> Iterator[Doubt]:
     cells = np.asarray(values)
     distinct, times = np.unique(cells[~np.isnan(cells)], return_counts=True)
     found = list(_suspects(distinct, times, is_feature))

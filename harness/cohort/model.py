@@ -1,11 +1,13 @@
 """A cohort as its table describes it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from harness.cohort.benchmark import Benchmark
 from harness.doubts import Doubt, Kind
@@ -40,6 +42,26 @@ class FollowUp(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class FeatureRow(Mapping[str, float]):
+    """A lesion's feature columns. All rows share `positions`, since a dict for each would fill the memory."""
+
+    positions: Mapping[str, int]
+    array: np.ndarray
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.array[self.positions[name]])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.positions)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def as_dict(self) -> dict[str, float]:
+        return dict(zip(self.positions, self.array.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
 class Lesion:
     row: int
     patient: str
@@ -50,7 +72,7 @@ class Lesion:
     masks: Mapping[str, MaskSource]
     """By image name; the images that share a mask repeat it."""
     clinical: Mapping[str, float | str | None]
-    features: Mapping[str, float]
+    features: FeatureRow
     pinned_fold: str | None = None
     true_risk: float | None = None
     compared: Mapping[str, float] = field(default_factory=dict)
@@ -60,7 +82,7 @@ class Lesion:
     """By endpoint."""
 
     def value(self, column: str) -> float | str | None:
-        if column in self.features:
+        if column in self.features.positions:
             return self.features[column]
         return self.clinical[column] if column in self.clinical else self.compared[column]
 

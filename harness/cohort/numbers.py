@@ -3,7 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from harness.cohort.rows import WorkbookNumber
 
@@ -20,7 +22,9 @@ _SPELLINGS = {
     for mark, other in ((".", ","), (",", "."))
 }
 _USUAL = re.compile(r"-?(?:([1-9][0-9]{0,2}\.[0-9]{3})|[0-9]{1,99}(\.[0-9]+)?)")
-"""Nearly every cell of a wide table, which makes a shortcut worth having."""
+"""Most cells, which makes a shortcut worth having."""
+_EMPTY = frozenset(("", "NA", "NaN", "nan"))
+_SHOWS_THE_POINT, _THOUSANDS = re.compile(r"\.\d{4}|\n-?0\.\d{3}"), re.compile(r"\.\d{3}")
 _FLOAT = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
 _FROM_PYTHON = re.compile(rf"\(?({_FLOAT})(?=[-+])({_FLOAT})[ji]\)?|(?:array|np\.float\d+)\(({_FLOAT})\)")
 
@@ -40,6 +44,23 @@ def readings(cell: str) -> Readings:
         if spelling.fullmatch(text)
     }
     return {mark: value for mark, value in (values or _from_python(text)).items() if math.isfinite(value)}
+
+
+def plain_column(cells: Sequence[str]) -> np.ndarray | None:
+    """The values of a column as programs write it, with a decimal point that cannot be a thousands mark. Else None.
+
+    It gives what `readings` would, for all cells at once. An empty cell is NaN.
+    """
+    if "N" in (text := "\n".join(["", *cells, ""])) or "n" in text or "\n\n" in text:
+        text = "\n".join(["", *(cell for cell in cells if cell not in _EMPTY)])
+        cells = ["nan" if cell in _EMPTY else cell for cell in cells]
+    if text.encode().translate(None, b"0123456789.+-eE\n"):
+        return None
+    try:
+        values = np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() or (not _SHOWS_THE_POINT.search(text) and _THOUSANDS.search(text)) else values
 
 
 def bound(cell: str) -> str:

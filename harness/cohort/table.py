@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import re
 import zipfile
 import zlib
@@ -148,12 +147,12 @@ def _text(path: Path, encoding: str | None) -> tuple[str, list[Doubt]]:
 
 
 def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
+    lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))  # StringIO would copy it all.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     number = 0
     try:
         for number, cells in enumerate(reader, start=1):
-            stripped = [cell.strip() for cell in cells]
+            stripped = list(map(str.strip, cells))
             if any(stripped):
                 yield Row(number, stripped)
     except csv.Error as error:

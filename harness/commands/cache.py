@@ -17,8 +17,9 @@ def cache(run: Path | None = None, *, clear: bool = False) -> Iterator[str]:
     stores = dict.fromkeys(map(Store.beside, [run] if run else [Path("runs/any"), Path("any")]))
     for store in [store for store in stores if store.root.is_dir()] or list(stores)[:1]:
         items, sizes = store.items(), Counter[str]()
-        for item in items:
-            sizes[item.parent.name] += sum(path.lstat().st_size for path in (item, *item.rglob("*")) if path.is_file())
+        files = {path.lstat(): item for item in items for path in (item, *item.rglob("*")) if path.is_file()}
+        for status, item in files.items():  # A file with two names counts once.
+            sizes[item.parent.name] += status.st_size
         yield f"{store.root}: {decimal(sizes.total())}"
         yield from (f"  {kind:<20}{decimal(size):>10}" for kind, size in sizes.most_common() if size)
         if clear:

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from harness.cohort.model import Cohort
-from harness.console import count, some_of
+from harness.console import count, some_of, working
 from harness.contract import modality
 from harness.doubts import count_doubts
 from harness.execution.options import RunOptions
@@ -27,6 +27,7 @@ class Findings:
     sheet: Path | None
 
 
+@working("Checking")
 def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None = None) -> Findings:
     spec, sheet = file.spec, out or file.run_folder / "contact-sheet.html"
     output = Output.file(sheet, re.compile(f"{re.escape(SIGNATURE)}.*"), file.inputs)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.console import working
 from harness.errors import InputError
 from harness.files import Content, json_text, read_json
 from harness.report.document.comparison import pictures
@@ -16,6 +17,7 @@ NAME = "comparison"
 FILES = tuple(f"{NAME}.{ending}" for ending in ("json", "md", "png", "svg"))
 
 
+@working("Comparing")
 def compare(runs: Sequence[Path], out: Path) -> Comparison:
     files, found, problems = [file for run in runs for file in _results_files(run, out)], [], []
     for file in files:

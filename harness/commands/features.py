@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cohort.model import Lesion
+from harness.console import working
 from harness.contract.manifest import Budget, Region
 from harness.entries import read_params
 from harness.errors import InputError
@@ -18,6 +19,7 @@ from harness.results.output import Output
 HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
 
 
+@working("Writing the features")
 def write_features(
     file: BenchmarkFile,
     out: Path,

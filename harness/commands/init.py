@@ -5,9 +5,11 @@ from pathlib import Path
 
 from harness.cohort.draft import Draft
 from harness.cohort.table import read_table
+from harness.console import working
 from harness.results.output import Output
 
 
+@working("Reading the table")
 def write_draft(
     table: Path, out: Path | None = None, sheet: str | None = None, encoding: str | None = None
 ) -> tuple[Path, Draft]:

@@ -12,7 +12,7 @@ from harness.cohort.cells import UNKNOWN_UNIT
 from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
 from harness.commands import explain
-from harness.console import count, say, some_of
+from harness.console import count, say, some_of, working
 from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
 from harness.execution.containers.choice import most_isolated
@@ -103,6 +103,7 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
     return found.cohort
 
 
+@working("Predicting")
 def predictions(request: Request) -> Predictions:
     staged = request.stage("predict")
     run, cohort, gaps = request.score(staged), staged.cohort, request.model.gaps(staged.cohort)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.console import count, say
+from harness.console import count, say, working
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
 from harness.errors import InputError, noting
@@ -41,6 +41,7 @@ def is_folder(benchmark: str | Path) -> bool:
     return str(benchmark) not in BUILT_IN and Path(benchmark).is_dir()
 
 
+@working("Planning the run")
 def run_benchmarks(
     entries: Sequence[str | Path] | str | Path = (),
     *,
@@ -111,6 +112,7 @@ def _introduce(staged: Staged) -> None:
         say("`fold_column` fixes the folds, so there is only one repeat.", "yellow")
 
 
+@working("Writing the results")
 def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
     staged, store, finished = done.staged, done.staged.workspace.store, done.records()
     with folder.lock():

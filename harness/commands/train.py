@@ -12,7 +12,7 @@ from harness.bundles.config import Config, CrossValidation, ModelInputs, Thresho
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
-from harness.console import say, some_of
+from harness.console import say, some_of, working
 from harness.contract.manifest import Budget
 from harness.doubts import count_doubts
 from harness.entries import select_entries
@@ -37,6 +37,7 @@ from harness.results.folder import Run
 from harness.results.predictions import Scores
 
 
+@working("Making the bundle")
 def train(
     entry: str,
     file: BenchmarkFile,

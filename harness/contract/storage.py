@@ -2,7 +2,9 @@
 
 import json
 import math
+import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 FORMAT = 1
+PACKED_NAMES = "mvi-zoo.names"
 
 
 def save_values(values: Mapping[str, Any], path: Path) -> None:
@@ -35,6 +38,33 @@ def load_values(path: Path) -> dict[str, Any]:
             raise ValueError(f"{path.name} was written by a newer mvi-zoo; upgrade to read it")
         plain = header["values"]
         return {name: plain[name] if name in plain else file.get_tensor(name) for name in header["order"]}
+
+
+def save_sample(sample: Mapping[str, Any], path: Path) -> None:
+    """Thousands of plain numbers are kept as one array. Only the cache holds these files."""
+    if isinstance(sample, Mapping) and set(map(type, sample.values())) == {float}:
+        names = np.frombuffer(_packed_names(tuple(sample)), np.uint8)
+        sample = {PACKED_NAMES: names, "numbers": np.fromiter(sample.values(), float, len(sample))}
+    save_values(sample, path)
+
+
+def load_sample(path: Path) -> dict[str, Any]:
+    """Reads a file that `save_sample` wrote."""
+    if PACKED_NAMES not in (stored := load_values(path)):
+        return stored
+    return dict(zip(_unpacked_names(stored[PACKED_NAMES].tobytes()), stored["numbers"].tolist(), strict=True))
+
+
+@lru_cache(maxsize=16)
+def _packed_names(names: tuple[str, ...]) -> bytes:
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError("a sample's names must be text")
+    return zlib.compress(json.dumps(names).encode())
+
+
+@lru_cache(maxsize=16)
+def _unpacked_names(packed: bytes) -> list[str]:
+    return json.loads(zlib.decompress(packed))
 
 
 def plain_json(value: Any) -> Any:

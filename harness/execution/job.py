@@ -1,7 +1,6 @@
 """One job's folder: `inputs/` holds all it may read, `outputs/` all it writes."""
 
 import json
-import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 from harness.execution import untrusted
 from harness.execution.step import File
 from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task, stamp
-from harness.files import digest, json_text, write_file
+from harness.files import digest, link_or_copy, write_file
 from harness.privacy import relative_paths
 
 MAX_REASON_CHARACTERS = 400
@@ -102,7 +101,7 @@ class Job:
 
     def _publish(self, task: Task[Any, Any], written: Path, receipt: Receipt) -> None:
         """Only plain files are taken, and only an output of the step's type: a job could have written anything."""
-        with self.store.publishing(task.folder) as draft:
+        with self.store.publishing(task.folder, receipt) as draft:
             for path in written.iterdir():
                 if path.name != RESULT and not path.is_dir():
                     path.rename(draft / path.name)
@@ -110,7 +109,6 @@ class Job:
             is_refusal = receipt.problem and task.step.needs.checks_input
             if not (is_refusal or task.step.output_type(**receipt.output).is_complete(task.given, draft)):
                 raise ValueError(MALFORMED)
-            write_file(draft / RESULT, json_text(receipt.model_dump()))
 
     def _redact_log(self) -> None:
         """Keeps the end of a long one."""
@@ -136,13 +134,6 @@ def _provide(item: File, target: str, self_contained: bool) -> None:
     if item.outside_store and not self_contained:  # A link would lead nowhere in a container.
         Path(target).symlink_to(item.path.absolute())
     elif item.path.is_dir():
-        shutil.copytree(item.path, target, copy_function=_link, ignore=shutil.ignore_patterns(CONTENTS))
+        shutil.copytree(item.path, target, copy_function=link_or_copy, ignore=shutil.ignore_patterns(CONTENTS))
     else:
-        _link(item.path, target)
-
-
-def _link(source: Path | str, target: str) -> None:
-    try:
-        os.link(os.path.realpath(source) if os.path.islink(source) else source, target)  # noqa: PTH114
-    except OSError:  # Some network and USB drives have no hard links.
-        shutil.copyfile(source, target)
+        link_or_copy(item.path, target)

@@ -2,17 +2,18 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from harness.console import console, duration, say
+from harness.console import console, duration, say, some_of, working
 
 FIRST_ESTIMATE_AFTER_S, LINE_EVERY_S = 10, 60
 
 
 class Bars:
-    """They are drawn inside `with bars.progress`."""
+    """They are drawn inside `with bars.shown()`."""
 
     def __init__(self, totals: Mapping[str, int]) -> None:
         self.totals = totals
@@ -24,6 +25,11 @@ class Bars:
         self.started: dict[str, float] = {}
         self.first_seen: dict[str, tuple[float, float]] = {}
         self.next_line: dict[str, float] = {}
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        with working("" if console.is_interactive else some_of(list(self.totals), 3)), self.progress:
+            yield
 
     def add(self, title: str, tasks: int) -> None:
         self.done[title] += tasks

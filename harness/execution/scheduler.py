@@ -34,7 +34,7 @@ class Scheduler:
     def run(self) -> dict[Group, Failure]:
         if not self.waiting:
             return {}
-        with self.bars.progress, ExitStack() as cleanup:
+        with self.bars.shown(), ExitStack() as cleanup:
             # After Ctrl-C, every job is stopped even if stopping one of them fails.
             for job in self.groups:
                 cleanup.callback(self._end, job)

@@ -1,10 +1,11 @@
 """The cache of finished tasks: one folder a task, which appears whole and is checked whenever it is used."""
 
+import json
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +16,13 @@ from pydantic import Field
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.step import File, In, Out, Step, Values
-from harness.files import Content, digest, file_digest, json_text, read_json, write_file
+from harness.files import Content, digest, file_digest, read_json, write_file
 
 NAME = ".mvi-zoo-cache"
-RESULT, CONTENTS = "result.json", ".contents.json"
+RESULT = "result.json"
+"""What a job says of a task."""
+CONTENTS = ".contents.json"
+"""The list of a folder's files and, for a task, its receipt. They share a file, since clusters count files."""
 ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}"
 AREAS = ("work", "locks", "logs", "slurm", "code", "entries", "pretrained")
 
@@ -45,16 +49,16 @@ class Task(Generic[In, Out]):
     given: In = field(repr=False)
     key: str
     folder: Path
-    _was_whole: bool = False
+    _contents: dict[str, Any] | None = None
 
     @property
     def done(self) -> bool:
-        self._was_whole = self._was_whole or is_whole(self.folder)
-        return self._was_whole
+        self._contents = self._contents or whole_contents(self.folder)
+        return self._contents is not None
 
     @cached_property
     def receipt(self) -> Receipt:
-        return Receipt(**read_json(self.folder / RESULT))
+        return Receipt(**(self._contents or read_json(self.folder / CONTENTS))["receipt"])
 
     @cached_property
     def result(self) -> Out:
@@ -109,7 +113,7 @@ class Store:
     def keep(self, area: str, files: Mapping[str, Content]) -> File:
         """A folder in the store with a copy of `files`, so that a later edit cannot reach a job."""
         folder = self.root / area / digest({name: file_digest(content) for name, content in files.items()})
-        if not is_whole(folder):
+        if not whole_contents(folder):
             with self.publishing(folder) as draft:
                 for name, content in files.items():
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -119,34 +123,38 @@ class Store:
     def keep_file(self, area: str, path: Path) -> File:
         """Its identity is the SHA-256 of the copy."""
         copy = self.keep(area, {path.name: path}).path / path.name
-        return File(path=copy, identity=read_json(copy.with_name(CONTENTS))[path.name][-1])
+        return File(path=copy, identity=read_json(copy.with_name(CONTENTS))["files"][path.name][-1])
 
     @contextmanager
-    def publishing(self, folder: Path) -> Iterator[Path]:
+    def publishing(self, folder: Path, receipt: Receipt | None = None) -> Iterator[Path]:
         """Yields a draft that then becomes `folder` in one step, unless another run got there first."""
         draft = Path(tempfile.mkdtemp(dir=self.area(folder.parent.name), prefix=".draft-"))
         try:
             yield draft
             files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*") if path.is_file()}
             listed = {name: [*stamp(path), file_digest(path)] for name, path in files.items() if name != CONTENTS}
-            write_file(draft / CONTENTS, json_text(listed))
-            if folder.exists() and not is_whole(folder):
+            contents = {"files": listed, "receipt": receipt and receipt.model_dump()}
+            write_file(draft / CONTENTS, json.dumps(contents | {"digest": digest(contents)}))
+            if folder.exists() and not whole_contents(folder):
                 untrusted.remove(folder)
             draft.rename(folder)
         except OSError:
-            if not is_whole(folder):
+            if not whole_contents(folder):
                 raise
         finally:
             untrusted.remove(draft)
 
 
-def is_whole(folder: Path) -> bool:
-    """Clusters purge old files, and a full disk cuts them short. Only a file that has been touched is read again."""
-    try:
-        listed = ((folder / name, was, sha) for name, (*was, sha) in read_json(folder / CONTENTS).items())
-        return all(list(stamp(path)) == was or file_digest(path) == sha for path, was, sha in listed)
-    except (OSError, ValueError):
-        return False
+def whole_contents(folder: Path) -> dict[str, Any] | None:
+    """None unless all is there: clusters purge old files, and a full disk cuts them short."""
+    with suppress(OSError, ValueError, LookupError, AttributeError, TypeError):
+        contents = read_json(folder / CONTENTS)
+        listed = ((folder / name, was, sha) for name, (*was, sha) in contents["files"].items())
+        is_intact = contents.pop("digest") == digest(contents)
+        # Only a file that has been touched is read again.
+        if is_intact and all(list(stamp(path)) == was or file_digest(path) == sha for path, was, sha in listed):
+            return contents
+    return None
 
 
 def stamp(path: Path) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Images and masks in physical space."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
@@ -36,7 +37,9 @@ def index_to_physical(image: sitk.Image) -> np.ndarray:
 def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarray:
     """The centres of the mask's voxels in millimetres, evenly thinned to `at_most`."""
     voxels = sitk.GetArrayViewFromImage(mask)
-    flat = np.flatnonzero(voxels)
+    slices = filled_planes(mask)[2]
+    first, last = (slices[0], slices[-1]) if slices.size else (0, 0)
+    flat = np.flatnonzero(voxels[first : last + 1] != 0) + first * voxels[0].size
     if at_most and flat.size > at_most:
         flat = flat[np.linspace(0, flat.size - 1, at_most).astype(int)]
     return affines.apply(index_to_physical(mask), np.stack(np.unravel_index(flat, voxels.shape)[::-1], axis=1))
@@ -53,13 +56,19 @@ def volume_ml(mask: sitk.Image) -> float:
 
 def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
     """(x, y, z) slices of the mask's bounding box plus a margin, kept inside the grid."""
-    voxels = sitk.GetArrayViewFromImage(mask)
     box = []
-    for axis, (size, spacing) in enumerate(zip(mask.GetSize(), mask.GetSpacing(), strict=True)):
-        filled = np.flatnonzero(voxels.any(axis=tuple({0, 1, 2} - {2 - axis})))
+    for filled, size, spacing in zip(filled_planes(mask), mask.GetSize(), mask.GetSpacing(), strict=True):
         margin = int(np.ceil(margin_mm / spacing - 1e-4))
         box.append(slice(max(int(filled[0]) - margin, 0), min(int(filled[-1]) + 1 + margin, size)))
     return tuple(box)
+
+
+def filled_planes(mask: sitk.Image) -> list[np.ndarray]:
+    """Along x, y and z, the indices at which the mask has a voxel."""
+    voxels = sitk.GetArrayViewFromImage(mask)
+    slices = np.flatnonzero([np.count_nonzero(plane) for plane in voxels])
+    shadow = voxels[slices].any(axis=0)
+    return [np.flatnonzero(shadow.any(axis=0)), np.flatnonzero(shadow.any(axis=1)), slices]
 
 
 def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
@@ -81,11 +90,21 @@ def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
 
 def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
     """The same region of physical space on another image's grid."""
-    resampled = sitk.Resample(mask, grid, sitk.Transform(), sitk.sitkNearestNeighbor)
-    if sitk.GetArrayViewFromImage(resampled).any():
-        return resampled
+    voxels, filled = np.zeros(grid.GetSize()[::-1], sitk.GetArrayViewFromImage(mask).dtype), filled_planes(mask)
+    if not filled[0].size:
+        return image_like(voxels, grid)
+    # Only the slices that the mask's box can reach, since a lesion fills little of a scan.
+    corners = list(product(*((own[0] - 1, own[-1] + 1) for own in filled)))
+    reached = affines.apply(np.linalg.inv(index_to_physical(grid)) @ index_to_physical(mask), corners)[:, 2]
+    first, last = np.clip([np.floor(reached.min()), np.ceil(reached.max())], 0, len(voxels) - 1).astype(int).tolist()
+    origin, size = grid.TransformIndexToPhysicalPoint((0, 0, first)), (*grid.GetSize()[:2], last - first + 1)
+    part = sitk.Resample(
+        mask, size, sitk.Transform(), sitk.sitkNearestNeighbor, origin, grid.GetSpacing(), grid.GetDirection()
+    )
+    voxels[first : last + 1] = sitk.GetArrayViewFromImage(part)
+    if voxels[first : last + 1].any():
+        return image_like(voxels, grid)
     # A small lesion can fall between the voxel centres of a coarse grid: take the voxels it lies in.
     indices = np.rint(affines.apply(np.linalg.inv(index_to_physical(grid)), foreground_points(mask))).astype(int)
-    voxels = sitk.GetArrayFromImage(resampled)
     voxels[tuple(np.clip(indices, 0, np.subtract(grid.GetSize(), 1)).T[::-1])] = 1
     return image_like(voxels, grid)

@@ -1,9 +1,9 @@
 """NIfTI-1, NIfTI-2 and Analyze. nibabel reads the header, since ITK hides what it cannot represent."""
 
-import gzip
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import nibabel
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip, isal_zlib
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
@@ -50,10 +51,15 @@ def read_nifti(path: Path) -> Stored:
     return Stored(load, count, b_values=_b_values(path, count), blank=intercept or 0.0, geometries=rivals)
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
         is_packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_packed else path.open("rb")
+    try:
+        with igzip.open(path) if is_packed else path.open("rb") as file:
+            yield file
+    except isal_zlib.error as error:  # type: ignore[misc]
+        raise ValueError(error) from None
 
 
 def _read_header(path: Path) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.geometry import foreground_points, index_to_physical
+from harness.imaging.geometry import box_around, foreground_points, index_to_physical
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 CT_WINDOW = (-100.0, 250.0)
 PIXELS, CONTEXT_MM, OUTLINE_COLOUR = 192, 20.0, (255, 200, 0)
 OUTLINES = {"mask": ("given outline", "#F0E442", "solid"), "predicted": ("predicted outline", "#56B4E9", "dashed")}
+
+
+def slices_shown(mask: sitk.Image) -> slice:
+    """Those that `outline_picture` may cross, however they are tilted."""
+    points = foreground_points(mask, 20_000)
+    tilt = np.hypot(*mask.GetDirection()[2:6:3])
+    return box_around(mask, tilt * (np.ptp(points, axis=0).max() + 2 * CONTEXT_MM) + 2 * mask.GetSpacing()[2])[2]
 
 
 def outline_picture(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> sitk.Image:
@@ -26,7 +33,9 @@ def outline_picture(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> sitk.Im
     view = sitk.Image(PIXELS, PIXELS, 1, sitk.sitkFloat32)
     view.SetSpacing([width / PIXELS] * 3)
     view.SetOrigin([*((low + high)[:2] - width) / 2, level])
-    grey = sitk.GetArrayFromImage(sitk.Resample(image, view, sitk.Transform(), sitk.sitkLinear, np.nan))[0]
+    grey = sitk.GetArrayFromImage(
+        sitk.Resample(image, view, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
+    )[0]
     inside = sitk.GetArrayFromImage(sitk.Resample(mask, view, sitk.Transform(), sitk.sitkNearestNeighbor))[0] > 0
     shown = grey[np.isfinite(grey)]
     dark, bright = CT_WINDOW if is_ct or not shown.size else np.percentile(shown, [0.5, 99.5])

@@ -12,10 +12,11 @@ import SimpleITK as sitk
 from harness.errors import InputError
 from harness.imaging.archives import unpacked
 from harness.imaging.companions import FORMATS, ending_of
-from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.geometry import filled_planes, image_like, index_to_physical
 from harness.imaging.itk_files import read_with_itk
 from harness.imaging.labelmaps import is_slicer, structure
 from harness.imaging.sources import SWAPPED, Lineage, Pick, Stored, is_dicom_source
+from harness.imaging.staged import load_volume
 from harness.imaging.straighten import straightened
 
 
@@ -79,6 +80,12 @@ def open_image(path: Path, pick: Pick, scratch: Path | None = None) -> Reading:
     return Reading(_fresh(image), stored.lineage, layout, stored.b_values[number] if stored.b_values else None, missing)
 
 
+def open_staged(path: Path) -> Reading:
+    """An image that `staged.save_volume` wrote."""
+    volume = load_volume(path)
+    return Reading(volume, Lineage(), Layout(volume.GetSize(), index_to_physical(volume), False, {}))
+
+
 def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, scratch: Path | None = None) -> Reading:
     """Like `read_mask`, with what was learned while reading. `scratch` is where a zip file is unpacked."""
     with unpacked(path, scratch) as source, _reporting_damage(source):
@@ -101,8 +108,7 @@ def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, sc
 
 def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
     """Along each axis, the distance from each slice that holds some of the mask to the next."""
-    voxels = sitk.GetArrayViewFromImage(mask)
-    return [np.diff(np.flatnonzero(voxels.any(axis=others))) for others in ((1, 2), (0, 2), (0, 1))]
+    return [np.diff(filled) for filled in filled_planes(mask)[::-1]]
 
 
 def _read_file(path: Path) -> Stored:

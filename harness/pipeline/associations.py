@@ -23,7 +23,7 @@ def feature_sets(staged: Staged, extractions: Sequence[Extraction] = ()) -> Feat
     """Those of the extractions or, in a cohort without masks, the table's own."""
     sets: dict[str, Features] = {key(extraction): extraction.features for extraction in extractions}
     if staged.cohort.benchmark.features and not staged.cohort.benchmark.has_masks:
-        sets["table"] = lambda lesion: lesion.features
+        sets["table"] = lambda lesion: lesion.features.as_dict()
     return {name: partial(_test, staged, features) for name, features in sets.items()}
 
 
@@ -42,7 +42,7 @@ def site_effect(staged: Staged, extractions: Sequence[Extraction]) -> FeatureSet
     """Of all the features of an entry that is harmonised: those of its extractions, or else the table's."""
 
     def features(lesion: Lesion) -> Mapping[str, float]:
-        return {name: v for own in extractions for name, v in own.features(lesion).items()} or lesion.features
+        return {name: v for own in extractions for name, v in own.features(lesion).items()} or lesion.features.as_dict()
 
     name = digest([*map(key, extractions)], [lesion.site for lesion in staged.cohort.lesions])
     return {name: partial(_site_effect, staged, features)}
@@ -52,8 +52,10 @@ def _by_patient(staged: Staged, features: Features) -> tuple[list[str], np.ndarr
     """One value a patient, or those with many lesions would count many times. External patients stay unseen."""
     names, rows = list(features(staged.cohort.lesions[0])), []
     for patient in development_patients(staged.cohort):
-        values = np.array([[own.get(name) for name in names] for own in map(features, staged.largest(patient))], float)
-        rows.append(np.ma.masked_invalid(values).mean(axis=0).filled(np.nan))
+        values = np.array([[*map(own.get, names)] for own in map(features, staged.largest(patient))], float)
+        known = np.isfinite(values)
+        with np.errstate(invalid="ignore"):
+            rows.append(values.sum(axis=0, where=known) / known.sum(axis=0))
     return names, np.array(rows)
 
 

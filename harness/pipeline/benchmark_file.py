@@ -12,7 +12,7 @@ from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
 from harness.files import csv_text
-from harness.steps.synthetic import PhantomPatient, phantom
+from harness.steps.synthetic import IMAGE_FILE, MASK_FILE, PhantomPatient, phantom
 
 BUILT_IN = {path.stem: path for path in sorted(Path(patients.__file__).parent.glob("*.toml"))}
 PHANTOM_PATIENTS, PHANTOM_SEED = 100, 0
@@ -70,7 +70,8 @@ def generate_phantom(workspace: Workspace) -> Path:
     workspace.require("Generating the synthetic phantom", tasks)
     rows = [
         {"patient": f"phantom-{index:03d}", **patients.table_row(patients.draw(PHANTOM_SEED, index))}
-        | {name: f"../{task.key}/{name}.nii.gz" for name in ("mask", *patients.IMAGES)}
+        | {"mask": f"../{task.key}/{MASK_FILE}"}
+        | {name: f"../{task.key}/{IMAGE_FILE.format(name)}" for name in patients.IMAGES}
         for index, task in enumerate(tasks)
     ]
     return workspace.store.keep("phantom", {"cohort.csv": csv_text(list(rows[0]), map(dict.values, rows))}).path

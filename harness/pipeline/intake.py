@@ -10,7 +10,7 @@ from harness.cohort.acceptance import mark_accepted, with_remedy
 from harness.cohort.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
-from harness.console import say
+from harness.console import say, working
 from harness.doubts import Doubt, Kind, count_doubts
 from harness.errors import InputError
 from harness.execution.workspace import Workspace
@@ -38,6 +38,7 @@ def take_in(file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: 
     return staged
 
 
+@working("Reading and checking the cohort")
 def examine(
     file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: FrozenModel | None = None
 ) -> tuple[Staged, list[str]]:

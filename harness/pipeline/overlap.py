@@ -71,7 +71,10 @@ def _scans(staged: Staged, lesion: Lesion, salt: str) -> Iterator[str]:
 
 def _values(lesion: Lesion, inputs: ModelInputs) -> list[str]:
     """To single precision or so, which survives a trip through a spreadsheet."""
-    known = {plain(name): value for name, value in {**lesion.compared, **lesion.clinical, **lesion.features}.items()}
+    known = {
+        plain(name): value
+        for name, value in {**lesion.compared, **lesion.clinical, **lesion.features.as_dict()}.items()
+    }
     values = (known[plain(name)] for name in inputs.columns)
     return [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
 

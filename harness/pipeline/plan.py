@@ -13,7 +13,7 @@ from harness.entries.requirements import require_installed
 from harness.execution.code import Code
 from harness.execution.step import File, Values
 from harness.execution.store import Task
-from harness.files import digest
+from harness.files import digest, json_text
 from harness.pipeline import pretrained
 from harness.pipeline.extraction import Extraction
 from harness.pipeline.recipe import Recipe
@@ -23,7 +23,7 @@ from harness.steps.extract import FEATURES, extract
 from harness.steps.fit import Fitted, Predicted, fit, predict
 from harness.steps.inputs import Features
 from harness.steps.method import Method
-from harness.steps.prepare import SAMPLE, CaseFiles, Prepared, prepare
+from harness.steps.prepare import SAMPLE, CaseFiles, Prepared, TableRow, prepare
 from harness.steps.segmentation import Lesions, join_masks
 from harness.steps.split_data import Candidate, SplitData
 
@@ -85,6 +85,12 @@ class SplitJob:
         return self.task.given.choosing(choice.index if choice else None)
 
 
+def _feature_names(staged: Staged) -> File:
+    name, names = "features.json", json_text(list(staged.cohort.lesions[0].features))
+    kept = staged.workspace.store.keep("columns", {name: names})
+    return File(path=kept.path / name, identity=kept.identity)
+
+
 def whole_case(staged: Staged, lesion: Lesion) -> CaseFiles:
     """All that the cohort has of a lesion, apart from its label."""
     size, names = staged.cohort.benchmark.size, staged.cohort.benchmark.image_names
@@ -96,7 +102,7 @@ def whole_case(staged: Staged, lesion: Lesion) -> CaseFiles:
         clinical=dict(lesion.clinical),
         size=lesion.compared[size] if size else None,
         size_column=size or "size",
-        features=dict(lesion.features),
+        features=TableRow.of(_feature_names(staged), lesion.features.array),
         extracted={},
     )
 
@@ -205,6 +211,14 @@ class Plan:
         return [unit for unit in self._testing_order if unit.patient in split.test]
 
     @cached_property
+    def _feature_names(self) -> File:
+        return _feature_names(self.staged)
+
+    @cached_property
+    def _plain_features(self) -> list[str]:
+        return list(map(plain, self.staged.cohort.lesions[0].features))
+
+    @cached_property
     def _features(self) -> Features:
         columns = list(self.staged.cohort.lesions[0].features) if self.inputs.precomputed else []
         return Features(columns=columns, prefixes=[extraction.prefix for extraction in self.extractions])
@@ -247,14 +261,16 @@ class Plan:
             clinical={name: lesion.clinical[name] for name in self.inputs.clinical},
             size=lesion.compared[self.inputs.size] if self.inputs.size else None,
             size_column=next((own for own in self.inputs.clinical if plain(own) == plain(size)), size),
-            features=dict(lesion.features) if self.inputs.precomputed else {},
+            features=TableRow.of(self._feature_names, lesion.features.array) if self.inputs.precomputed else None,
             extracted={e.prefix: e.tasks[lesion].file(FEATURES) for e in self.extractions},
             trimmed_by=targets[names[0]].file(MASK) if "mask_slices" in given else None,
         )
         content = [staged.image(lesion, name).content for name in names]
         if lesion.masks and "training_mask" not in given:
             content += [staged.mask(lesion, name).content for name in names]
-        values = sorted((plain(name), repr(value)) for name, value in {**case.clinical, **case.features}.items())
+        features = zip(self._plain_features, map(repr, lesion.features.array.tolist()), strict=True)
+        clinical = ((plain(name), repr(value)) for name, value in case.clinical.items())
+        values = sorted([*clinical, *(features if case.features else ())])
         content += [repr(case.size)] if self.inputs.size else []
         cases = (case.model_copy(update={"method": method}) for method in self._preparations)
         samples = [self.workspace.task(prepare, own, self.preparing_code) for own in cases]

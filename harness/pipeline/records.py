@@ -96,7 +96,7 @@ def fingerprint(staged: Staged) -> str:
             facts[name].append(staged.mask(lesion, name).facts)
         images = {name: [(own.content, own.affine) for own in both] for name, both in facts.items()}
         identity = (lesion.patient, lesion.label, fold_of.get(lesion.patient))
-        lesions.append(digest(identity, images, lesion.clinical, lesion.features))
+        lesions.append(digest(identity, images, lesion.clinical, lesion.features.as_dict()))
     moved = [(*key, round(m.shift_mm, 1), round(m.rotation_degrees, 1)) for key, m in _motions(staged).items()]
     return digest(benchmark.drawn_on, moved or None, benchmark.seed, sorted(lesions))
 

@@ -15,7 +15,7 @@ from harness.execution.workspace import Workspace
 from harness.files import digest, file_digest
 from harness.imaging.companions import files_read
 from harness.imaging.sources import dicom_files, is_dicom_source, is_zip
-from harness.steps.align import GRID, MASK, Alignment, Outline, Pair, Placed, align
+from harness.steps.align import MASK, Alignment, Outline, Pair, Placed, align
 from harness.steps.read import VOLUME, Facts, ImageFacts, ImageFile, MaskFacts, MaskFile, read_image, read_mask
 from harness.steps.second_mask import Agreement, SecondMask
 
@@ -86,10 +86,10 @@ class Staged:
         return read
 
     def placed(self, lesion: Lesion, name: str) -> Placed:
-        return Placed(image=self.image(lesion, name).file, grid=self.alignment(lesion, name).file(GRID))
+        return Placed(image=self.image(lesion, name).file, grid=self.alignment(lesion, name).result.grid)
 
     def outline(self, lesion: Lesion, name: str) -> Outline:
-        return Outline(mask=self.alignment(lesion, name).file(MASK), grid=self.alignment(lesion, name).file(GRID))
+        return Outline(mask=self.alignment(lesion, name).file(MASK), grid=self.alignment(lesion, name).result.grid)
 
 
 def stage(cohort: Cohort, workspace: Workspace) -> tuple[Staged, list[str]]:

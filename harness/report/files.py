@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.console import say, some_of
+from harness.console import say, some_of, working
 from harness.files import ROOT, digest, file_digest, json_text, write_file
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, Run
 from harness.results.output import move_aside
@@ -103,6 +103,7 @@ def _save(folder: Path, names: Collection[str]) -> None:
         move_aside(folder, [f"{EXPORTS}/{name}" for name in names], f"Your version of {some_of(sorted(names))}")
 
 
+@working("Drawing the report")
 def _draw(folder: Path, stamp: str, draw: Callable[[Path], str]) -> None:
     with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
         page, files = draw(Path(draft)), sorted(Path(draft).iterdir())

@@ -47,14 +47,17 @@ def associations(labels: np.ndarray, values: np.ndarray) -> dict[int, tuple[floa
     """For each column that can be tested: its AUC, its Mann–Whitney p-value and the patients with a value."""
     known = np.isfinite(values)
     found = {}
-    patterns, pattern_of = np.unique(known, axis=1, return_inverse=True)
+    alike: dict[bytes, list[int]] = {}
+    for column, rows in enumerate(np.ascontiguousarray(known.T)):
+        alike.setdefault(rows.tobytes(), []).append(column)
     # Columns that lack the same patients are tested in one call, since there may be ten thousand.
-    for index, rows in enumerate(patterns.T):
+    for own in map(np.array, alike.values()):
+        rows = known[:, own[0]]
         if np.unique(labels[rows]).size < 2:
             continue
-        columns = np.flatnonzero((pattern_of.ravel() == index) & (np.ptp(values[rows], axis=0) > 0))
+        columns = own[np.ptp(values[np.ix_(rows, own)], axis=0) > 0]
         if columns.size:
-            positives, negatives = (values[rows & (labels == label)][:, columns] for label in (1, 0))
+            positives, negatives = (values[np.ix_(rows & (labels == label), columns)] for label in (1, 0))
             tests = stats.mannwhitneyu(positives, negatives, method="asymptotic")
             for column, u, p in zip(columns.tolist(), tests.statistic.tolist(), tests.pvalue.tolist(), strict=True):
                 found[column] = (u / (len(positives) * len(negatives)), p, int(rows.sum()))

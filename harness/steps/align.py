@@ -4,14 +4,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from harness.contract.storage import save_mask
 from harness.execution.step import File, Needs, Values, Work
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-GRID, MASK = "grid.json", "mask.npz"
+MASK = "mask.npz"
 BLANK_FROM_VOXELS = 10
 """Fewer can have one value by chance."""
+Grid = dict[str, list[float]]
 
 
 class Pair(Values):
@@ -30,8 +32,10 @@ class Motion(Values):
 
 
 class Alignment(Values):
-    """It also writes where the image lies (`GRID`), and the lesion on the image's voxels (`MASK`)."""
+    """It also writes the lesion on the image's voxels (`MASK`)."""
 
+    grid: Grid
+    """Where the image lies."""
     motion: Motion | None
     median: float
     """Of the image inside the mask."""
@@ -43,47 +47,52 @@ class Placed(Values):
     """An image as later steps get it: where `align` put it or, without a grid, where its header does."""
 
     image: File
-    grid: File | None = None
+    grid: Grid | None = None
 
-    def load(self, *, as_stored: bool = False) -> "sitk.Image":
-        from harness.imaging.staged import load_float_image, load_image
+    def load(self, *, as_stored: bool = False, slices: slice = slice(None)) -> "sitk.Image":
+        """Entries get floats, since the type that a file was stored in must not change a result."""
+        import SimpleITK as sitk
 
-        return (load_image if as_stored else load_float_image)(self.image.path, self.grid.path if self.grid else None)
+        from harness.imaging.staged import load_volume
+
+        image = load_volume(self.image.path, self.grid, slices)
+        return image if as_stored else sitk.Cast(image, sitk.sitkFloat32)
 
 
 class Outline(Values):
     """A lesion on the voxels of an aligned image."""
 
     mask: File
-    grid: File
+    grid: Grid
 
     def load(self) -> "sitk.Image":
         from harness.imaging.staged import load_lesion
 
-        return load_lesion(self.mask.path, self.grid.path)
+        return load_lesion(self.mask.path, self.grid)
 
 
 @Needs()
 def align(given: Pair, work: Work) -> Alignment:
     import SimpleITK as sitk
 
-    from harness.imaging.geometry import mask_on_grid
-    from harness.imaging.staged import save_alignment
+    from harness.imaging.geometry import box_around, mask_on_grid
+    from harness.imaging.staged import grid_of, load_volume
 
-    image, mask, motion = sitk.ReadImage(given.image.path), sitk.ReadImage(given.mask.path), None
+    image, mask, motion = load_volume(given.image.path), load_volume(given.mask.path), None
     if given.reference:
         from harness.imaging.registration import register
 
-        reference = sitk.ReadImage(given.reference.path)
+        reference = load_volume(given.reference.path)
         found = register(reference, mask_on_grid(mask, reference), image)
         image, motion = found.apply(image), Motion.model_validate(found, from_attributes=True)
     mask = mask_on_grid(mask, image)
-    save_alignment(mask, work.out / GRID, work.out / MASK)
-    inside = sitk.GetArrayViewFromImage(mask) > 0
-    values = sitk.GetArrayViewFromImage(image)[inside]
+    inside, box = sitk.GetArrayViewFromImage(mask).view(bool), box_around(mask, 0)[::-1]
+    save_mask(inside, work.out / MASK)
+    values = sitk.GetArrayViewFromImage(image)[box][inside[box]]
     return Alignment(
+        grid=grid_of(mask),
         motion=motion,
         median=float(np.median(values)),
         is_blank=bool(values.size >= BLANK_FROM_VOXELS and values.min() == values.max()),
-        touches_edge=any(inside.take([0, -1], axis).any() for axis in range(3)),
+        touches_edge=any(own.start == 0 or own.stop == size for own, size in zip(box, inside.shape, strict=True)),
     )

@@ -27,9 +27,10 @@ class Explanation(Values):
 def draw_outline(given: Thumbnail, work: Work) -> Values:
     import SimpleITK as sitk
 
-    from harness.imaging.pictures import outline_picture
+    from harness.imaging.pictures import outline_picture, slices_shown
 
-    picture = outline_picture(given.image.load(), given.lesion.load(), given.is_ct)
+    mask = given.lesion.load()
+    picture = outline_picture(given.image.load(as_stored=True, slices=slices_shown(mask)), mask, given.is_ct)
     sitk.WriteImage(picture, work.out / THUMBNAIL, compressionLevel=85)
     return Values()
 

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from harness.contract import HOLDS_PATIENT_ROWS, Context, Prediction, Predictor, Sample, TrainingSet, Weights
-from harness.contract.storage import load_values, plain_json, save_mask, save_values
+from harness.contract.storage import load_sample, load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
 from harness.execution.step import File, Needs, Values, Work
 from harness.steps.inputs import COMBAT, UNKNOWN_SITE, Harmoniser
@@ -132,7 +132,7 @@ def predict(given: FrozenData, work: Work) -> Predicted:
 def open_model(given: FrozenData, context: Context) -> tuple[Predictor, Iterator[tuple[Sample, list[str]]]]:
     """The predictor, and each held-out sample as it gets it, with the harness's own flags."""
     weights = load_values(given.weights.path)
-    harmoniser, samples = Harmoniser.load(weights), (load_values(file.path) for file in given.test)
+    harmoniser, samples = Harmoniser.load(weights), (load_sample(file.path) for file in given.test)
     predictor = given.method.load().predictor({k: v for k, v in weights.items() if not k.startswith(COMBAT)}, context)
     if not harmoniser:
         return predictor, ((sample, []) for sample in samples)

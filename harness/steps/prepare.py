@@ -1,13 +1,17 @@
 """Turns one case into the entry's sample. No label is within reach."""
 
+import base64
 import time
+from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 from pydantic import Field
 
 from harness.contract import Case
 from harness.contract.lazy import LazyMapping
-from harness.contract.storage import load_mask, save_values
+from harness.contract.storage import load_mask, save_sample
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import read_json
 from harness.steps.align import Outline, Placed
@@ -16,14 +20,31 @@ from harness.steps.method import Method, refuse_outside_code
 SAMPLE = "sample.safetensors"
 
 
+class TableRow(Values):
+    """A lesion's values in the table's feature columns. As JSON, a wide table's would take longer than its fits."""
+
+    names: File
+    packed: str
+
+    @classmethod
+    def of(cls, names: File, values: np.ndarray) -> Self:
+        return cls(names=names, packed=base64.b64encode(values.astype("<f8").tobytes()).decode())
+
+    def load(self) -> dict[str, float]:
+        values = np.frombuffer(base64.b64decode(self.packed), "<f8").tolist()
+        return dict(zip(_read_names(self.names.path), values, strict=True))
+
+
+_read_names = lru_cache(maxsize=1)(read_json)
+
+
 class CaseFiles(Values):
     method: Method | None
     """None for an entry without a `prepare`."""
     images: dict[str, Placed]
     masks: dict[str, Outline]
     clinical: dict[str, float | str | None]
-    features: dict[str, float]
-    """The table's own."""
+    features: TableRow | None
     size: float | None
     size_column: str
     extracted: dict[str, File]
@@ -32,7 +53,7 @@ class CaseFiles(Values):
     """The mask of `mask_slices`."""
 
     def case(self) -> Case:
-        features = dict(self.features)
+        features = self.features.load() if self.features else {}
         for prefix, file in self.extracted.items():
             features |= {f"{prefix}_{name}": value for name, value in read_json(file.path).items()}
         covered = load_mask(self.trimmed_by.path).max(axis=(1, 2)).nonzero()[0] if self.trimmed_by else None
@@ -56,7 +77,7 @@ class Prepared(Values):
         return (folder / SAMPLE).is_file()
 
 
-@Needs(isolation=True, tasks_a_job=40)
+@Needs(isolation=True, tasks_a_job=50)
 def prepare(given: CaseFiles, work: Work) -> Prepared:
     own = getattr(given.method.load(), "prepare", None) if given.method else None
     started, case = time.perf_counter(), given.case()
@@ -65,5 +86,5 @@ def prepare(given: CaseFiles, work: Work) -> Prepared:
         refuse_outside_code(given.method.folder.path)
     else:
         sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
-    save_values(sample, work.out / SAMPLE)
+    save_sample(sample, work.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.execution.step import File, Needs, Values, Work
-from harness.files import digest
+from harness.files import digest, link_or_copy
 from harness.imaging.hounsfield import hounsfield_problem
 from harness.imaging.sources import Pick
 
 if TYPE_CHECKING:
     from harness.imaging.volumes import Reading
 
-VOLUME, MISSING = "volume.mha", "missing.mha"
+VOLUME, MISSING = "scan.volume", "missing.volume"
 POINTS_TO_CHECK = 400
 
 Matrix = list[list[float]]
@@ -87,9 +87,11 @@ class Nearest(Values):
 def read_image(given: ImageFile, work: Work) -> ImageFacts:
     from SimpleITK import GetArrayViewFromImage as voxels
 
-    from harness.imaging.volumes import open_image
+    from harness.imaging.volumes import open_image, open_staged
 
-    reading = open_image(_users_path(given.source), given.pick, work.out)
+    if (source := _users_path(given.source)).suffix == Path(VOLUME).suffix:  # The phantom's, which is kept only once.
+        link_or_copy(source, work.out / VOLUME)
+    reading = open_staged(source) if (work.out / VOLUME).exists() else open_image(source, given.pick, work.out)
     missing = None if reading.missing is None else voxels(reading.missing)
     return ImageFacts(
         **dict(_stage(reading, work.out)),
@@ -102,14 +104,13 @@ def read_image(given: ImageFile, work: Work) -> ImageFacts:
 
 @Needs(checks_input=True)
 def read_mask(given: MaskFile, work: Work) -> MaskFacts:
-    import SimpleITK as sitk
-
     from harness.imaging.diameter import diameter_mm
     from harness.imaging.geometry import foreground_points, volume_ml
     from harness.imaging.parts import separate_parts
+    from harness.imaging.staged import load_volume
     from harness.imaging.volumes import open_mask, slice_steps
 
-    grid = sitk.ReadImage(given.grid.path) if given.grid else None
+    grid = load_volume(given.grid.path, slices=slice(0)) if given.grid else None
     reading = open_mask(_users_path(given.source), given.segment, grid, work.out)
     mask, steps = reading.volume, slice_steps(reading.volume)
     return MaskFacts(
@@ -131,9 +132,10 @@ def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
 
     from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
     from harness.imaging.parts import distances_mm
+    from harness.imaging.staged import load_volume
 
-    missing = sitk.ReadImage(given.missing.path)
-    mask = mask_on_grid(sitk.ReadImage(given.mask.path), missing)
+    missing = load_volume(given.missing.path)
+    mask = mask_on_grid(load_volume(given.mask.path), missing)
     missing, mask = (volume[box_around(mask, given.reach_mm)] for volume in (missing, mask))
     if sitk.GetArrayViewFromImage(missing & mask).any():
         return Nearest(distance_mm=0)
@@ -151,14 +153,15 @@ def _stage(reading: "Reading", out: Path) -> Facts:
     import SimpleITK as sitk
 
     from harness.imaging.geometry import index_to_physical
+    from harness.imaging.staged import save_volume
 
     volume, lineage, layout = reading.volume, reading.lineage, reading.layout
     for name, image in ((VOLUME, volume), (MISSING, reading.missing)):
-        if image is not None:
-            sitk.WriteImage(image, out / name, useCompression=True, compressionLevel=1)
+        if image is not None and not (out / name).exists():
+            save_volume(image, out / name)
     content = hashlib.sha256(repr(volume.GetSize()).encode())
     for plane in sitk.GetArrayViewFromImage(volume):
-        content.update((plane.astype(np.float32) + 0.0).tobytes())  # + 0.0 turns -0 into 0
+        content.update(plane.astype(np.float32) + 0.0)  # + 0.0 turns -0 into 0
     return Facts(
         content=content.hexdigest()[:32],
         size=list(volume.GetSize()),

@@ -24,9 +24,10 @@ def second_mask(given: SecondMask, work: Work) -> Agreement:
 
     from harness.imaging.geometry import mask_on_grid
     from harness.imaging.perturbation import perturbed
+    from harness.imaging.staged import load_volume
 
     first = given.first.load()
-    second = mask_on_grid(sitk.ReadImage(given.drawn.path), first) if given.drawn else perturbed(first, given.seed)
+    second = mask_on_grid(load_volume(given.drawn.path), first) if given.drawn else perturbed(first, given.seed)
     one, other = (sitk.GetArrayViewFromImage(mask) > 0 for mask in (first, second))
     save_mask(other, work.out / MASK)
     return Agreement(dice=2 * (one & other).sum() / (one.sum() + other.sum()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.contract import TrainingSet, Weights
 from harness.contract.lazy import LazySequence
-from harness.contract.storage import load_mask, load_values
+from harness.contract.storage import load_mask, load_sample
 from harness.execution.step import File, Values
 from harness.privacy import shared_texts
 from harness.steps.inputs import Features, Harmoniser, stability
@@ -53,7 +53,7 @@ class SplitData(Values):
 
     def training_set(self) -> TrainingSet:
         masks = [(name, LazySequence([f.path if f else None for f in own], load_mask)) for name, own in self.masks]
-        samples, first = LazySequence([file.path for file in self.train], load_values), masks[0][1] if masks else ()
+        samples, first = LazySequence([file.path for file in self.train], load_sample), masks[0][1] if masks else ()
         icc = stability({prefix: [*filter(None, pairs)] for prefix, pairs in self.readings.items()})
         labels, patients = np.array(self.labels), np.array(self.patients)
         return TrainingSet(samples, labels, patients, first, dict(masks[1:]), self.features.has, icc)

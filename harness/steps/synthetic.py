@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.execution.step import Needs, Values, Work
 
+MASK_FILE, IMAGE_FILE = "mask.nii.gz", "{}.volume"
 TOY_PATIENTS, TOY_SHAPE, TOY_SPACING_MM = 24, (16, 24, 24), 2.0
 
 
@@ -14,10 +15,19 @@ class PhantomPatient(Values):
 
 @Needs(memory_gb=1)
 def phantom(given: PhantomPatient, work: Work) -> Values:
-    from harness.cohort.phantom.patients import draw
-    from harness.cohort.phantom.render import write_scans
+    """Its images pass through NIfTI like a user's, and are then kept only as the cache would keep them."""
+    import SimpleITK as sitk
 
-    write_scans(draw(given.seed, given.index), work.out)
+    from harness.cohort.phantom.patients import draw
+    from harness.cohort.phantom.render import scans
+    from harness.imaging.staged import save_volume
+    from harness.imaging.volumes import read_image
+
+    for name, image in scans(draw(given.seed, given.index)):
+        sitk.WriteImage(image, path := work.out / (MASK_FILE if name == "mask" else "scan.nii"))
+        if name != "mask":
+            save_volume(read_image(path), work.out / IMAGE_FILE.format(name))
+            path.unlink()
     return Values()
 
 

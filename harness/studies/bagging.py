@@ -9,8 +9,9 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from harness.cohort.splits import fold_splits
+from harness.console import working
 from harness.contract.manifest import Budget
-from harness.contract.storage import load_values
+from harness.contract.storage import load_sample
 from harness.execution.options import RunOptions
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.entry_run import EntryRun
@@ -31,6 +32,7 @@ SHAPE = re.compile("shape_(MeshVolume|Sphericity|MajorAxisLength)$")
 VOTE = "the vote"
 
 
+@working("Working on the study")
 def study_bagging(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None) -> Path:
     """Returns the page that it wrote."""
     folder = StudyFolder(out, "bagging", file.spec.name, CONTENTS, file.inputs)
@@ -81,7 +83,7 @@ def _correlations(cohort: StudyCohort) -> Iterator[Row]:
     """Of clinical values and the tumour's shape, on each patient's largest lesion."""
     staged, samples = cohort.plan.staged, {unit.lesions[0]: unit.file.path for unit in cohort.plan.units}
     lesions = [staged.largest(patient)[0] for patient in cohort.fold_of]
-    rows = [{**o.clinical, **{k: v for k, v in load_values(samples[o]).items() if SHAPE.search(k)}} for o in lesions]
+    rows = [{**o.clinical, **{k: v for k, v in load_sample(samples[o]).items() if SHAPE.search(k)}} for o in lesions]
     labels = np.array([cohort.labels[patient] for patient in cohort.fold_of])
     for column in rows[0]:
         for name, values in _as_numbers(column, [row[column] for row in rows]):

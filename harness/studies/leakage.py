@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.cohort.splits import fold_splits, whole_split
-from harness.console import say
+from harness.console import say, working
 from harness.contract.manifest import Budget
 from harness.errors import InputError
 from harness.execution.options import RunOptions
@@ -33,6 +33,7 @@ DESIGN = {"n_samples": 100, "n_features": 2000, "n_informative": 20, "weights": 
 SYNTHETIC_FOLDS = 5
 
 
+@working("Working on the study")
 def study_leakage(
     file: BenchmarkFile | None, out: Path, options: RunOptions, budget: Budget | None = None, seeds: int | None = None
 ) -> Path:

@@ -85,7 +85,9 @@ def test_radiomics_predictions_match_local_ones_in_an_awkward_folder(backend, tm
     assert contained["versions"]["numpy"] == version("numpy")
     image = cli("build", "--backend", backend).stdout.split()[3]
     for step in ("extract", "prepare", "fit"):
-        results = (json.loads(path.read_text()) for path in folder.glob(f".mvi-zoo-cache/{step}/*/result.json"))
+        results = (
+            json.loads(path.read_text())["receipt"] for path in folder.glob(f".mvi-zoo-cache/{step}/*/.contents.json")
+        )
         assert {(result["backend"], result["image"]) for result in results} == {("local", None), (backend, image)}
 
 
@@ -137,7 +139,7 @@ def test_links_and_pipes_that_a_job_leaves_are_dropped(backend, tmp_path):
 
     assert (found["fails"]["reason"], found["ends"]["status"]) == ("the job ended without a result", "ok")
     cache = Path(".mvi-zoo-cache")
-    assert {path.name for path in cache.glob("fit/*/[!.]*")} == {"result.json", "weights.safetensors"}
+    assert {path.name for path in cache.glob("fit/*/[!.]*")} == {"weights.safetensors"}
     assert {path.name for path in cache.glob("work/*/outputs/checkpoint/*")} == {"locked", "state"}
     assert (private / "labels.csv").stat().st_mode & 0o777 == 0o644
 

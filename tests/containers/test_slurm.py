@@ -17,7 +17,7 @@ def queue():
 
 
 def fold_jobs(folder=Path()):
-    results = (json.loads(path.read_text()) for path in folder.glob(".mvi-zoo-cache/fit/*/result.json"))
+    results = (json.loads(path.read_text())["receipt"] for path in folder.glob(".mvi-zoo-cache/fit/*/.contents.json"))
     return sorted(result["slurm_job"] for result in results)
 
 

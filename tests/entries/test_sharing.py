@@ -137,14 +137,16 @@ def test_the_whole_way_from_an_author_to_a_colleague(route, hub, tmp_path):  # n
     colleague("pull", "hf://lab/mine", "--out", "copy")
     assert "Read it first" in colleague("predict", "hf://lab/mine", "cohort.csv", fails=True)
     colleague("predict", "hf://lab/mine", "cohort.csv", "--trust-code", "--out", "trusted.csv")
-    colleague("evaluate", "copy", "--trust-code", "--benchmark", "benchmark.toml", "--out", "validation")
+    colleague(
+        "evaluate", "copy", "--trust-code", "--benchmark", "benchmark.toml", "--out", "validation", "--allow-equal-rows"
+    )
     assert json.loads(Path("colleague/validation/results.json").read_text())["entries"][0]["auc"] > 0.5
 
     call(*pip, "--python", colleagues_python, "install", package)
     origin = "from: the package mvi_zoo_my_method 0.1.0" + f", from {project.as_uri()} at commit" * (route == "git")
     assert origin in colleague("list")
     colleague("predict", "hf://lab/mine", "cohort.csv", "--out", "installed.csv")
-    colleague("evaluate", "hf://lab/mine", "--benchmark", "benchmark.toml", "--out", "validation")
+    colleague("evaluate", "hf://lab/mine", "--benchmark", "benchmark.toml", "--out", "validation", "--allow-equal-rows")
     assert (
         read_rows("colleague/trusted.csv") == read_rows("colleague/installed.csv") == read_rows("author/expected.csv")
     )

@@ -144,7 +144,7 @@ def test_a_damaged_result_is_made_again(damage):
     entry, benchmark = write_entry("a", code, 'needs = ["images"]'), image_cohort(".")
     expected = train(entry, benchmark, "first").weights.read_bytes()
     assert not list(Path("runs/.mvi-zoo-cache").rglob("*.pyc"))  # Nothing would check those.
-    for number, pattern in enumerate(["fit/*/weights.safetensors", "*/*/result.json", "*/*/**/[!.]*.*"]):
+    for number, pattern in enumerate(["fit/*/weights.safetensors", "*/*/.contents.json", "*/*/**/[!.]*.*"]):
         found = [path for path in Path("runs/.mvi-zoo-cache").glob(pattern) if path.is_file()]
         assert found
         for path in found:

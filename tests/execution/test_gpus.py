@@ -77,7 +77,7 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
     row, _ = run()
     assert row["status"] == "failed"
     assert all(part in row["reason"] for part in ("(CUDA version: 13.0)", "driver 580", "--cuda 12"))
-    assert not list(Path(".mvi-zoo-cache").glob("fit/*/result.json"))
+    assert not list(Path(".mvi-zoo-cache").glob("fit/*/.contents.json"))
 
 
 def test_without_a_usable_gpu_the_paper_budget_says_so_up_front_and_so_does_doctor(monkeypatch, capsys):

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from harness.imaging import archives
 from harness.imaging.sources import Pick
+from harness.imaging.staged import load_volume
 from harness.imaging.volumes import read_image, read_mask
 from tests.cohort.dicom_files import save, slices, square, write_rtstruct
 from tests.cohort.support import assert_same, intake, refusal, written
@@ -73,7 +74,7 @@ def test_zipped_images_and_masks_leave_nothing_unpacked(monkeypatch, tmp_path):
     contours.unlink()
     staged = intake(benchmark, "predict")
     first, second = staged.cohort.lesions
-    assert_same(sitk.ReadImage(staged.image(first, "ct").file.path), placed(CT))
+    assert_same(load_volume(staged.image(first, "ct").file.path), placed(CT))
     assert [staged.volume_ml(first), staged.volume_ml(second)] == pytest.approx([32 * 0.00198, MASK.sum() * 0.00198])
     assert not list(tmp_path.rglob("export"))
     assert not list((tmp_path / "temporary").iterdir())

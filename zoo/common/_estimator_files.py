@@ -21,6 +21,7 @@ ALLOWED = {
     "collections.defaultdict",
     "lightgbm.basic.Booster",
     "numpy.dtype",
+    "numpy.mean",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -36,7 +37,6 @@ ALLOWED = {
     "sklearn.tree._tree.Tree",
     "sklearn.utils._bunch.Bunch",
     "xgboost.core.Booster",
-    "scipy.interpolate._bsplines.BSpline",
 }
 # Every class of these modules only calculates.
 CALCULATING = {"sklearn.gaussian_process.kernels", "sklearn.metrics._dist_metrics", "sklearn.model_selection._split"}

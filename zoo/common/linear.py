@@ -21,6 +21,9 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegress
 
 def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[Split], candidates: Sequence[float]) -> float:
     """By held-out log loss, which is steadier than the AUC on a few patients."""
+    if x.shape[1] > len(x):  # A ridge model sees only the rows' inner products, and fewer columns give the same ones.
+        values, vectors = np.linalg.eigh(x @ x.T)
+        x = vectors * np.sqrt(values.clip(0))
 
     def loss(c: float) -> float:
         held_out = np.empty(len(labels))

@@ -1,6 +1,6 @@
 """Samples of named numbers as a matrix, with every statistic learned from training rows only."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -45,10 +45,24 @@ def _numbered(name: str, size: int) -> list[str]:
 
 def column_names(samples: Iterable[Sample]) -> list[str]:
     """Every name that any of the samples has, in alphabetical order. An array has one for each of its numbers."""
-    names: set[str] = set()
-    for sample in samples:
-        names.update(flat(sample))
-    return sorted(sorted(names), key=str.casefold)
+    return sorted(sorted({name for sample in samples for name in flat(sample)}), key=str.casefold)
+
+
+def table(samples: Iterable[Sample]) -> tuple[list[str], np.ndarray]:
+    """Their `column_names` and `matrix`. Each sample is read once and is not kept, which suits a wide table."""
+    layouts: dict[tuple[str, ...], dict[int, np.ndarray]] = {}
+    for position, sample in enumerate(map(flat, samples)):
+        layouts.setdefault(tuple(sample), {})[position] = np.fromiter(sample.values(), float, len(sample))
+    names = column_names(dict.fromkeys(layout, 0) for layout in layouts)
+    columns = {name: column for column, name in enumerate(names)}
+    values = np.zeros((sum(map(len, layouts.values())), len(names)))
+    for layout, rows in layouts.items():
+        _require(names, set(layout))
+        own = np.array([columns[name] for name in layout], int)
+        for position, row in rows.items():
+            values[position, own] = row
+    values[np.isinf(values)] = np.nan
+    return names, values
 
 
 def matrix(samples: Iterable[Sample], names: Sequence[str]) -> np.ndarray:
@@ -66,9 +80,13 @@ def matrix(samples: Iterable[Sample], names: Sequence[str]) -> np.ndarray:
 def _row(sample: Sample, names: Sequence[str]) -> np.ndarray:
     with suppress(KeyError):  # Most samples have every name.
         return np.fromiter(map(sample.__getitem__, names), float, len(names))
-    if absent := [name for name in names if name not in sample and "=" not in name]:
-        raise ValueError(f"a sample lacks {absent[0]!r}; give every sample the same names, and arrays of one size")
+    _require(names, sample)
     return np.array([sample.get(name, 0.0) for name in names], float)
+
+
+def _require(names: Sequence[str], present: Container[str]) -> None:
+    if absent := [name for name in names if name not in present and "=" not in name]:
+        raise ValueError(f"a sample lacks {absent[0]!r}; give every sample the same names, and arrays of one size")
 
 
 def stable(samples: Sequence[Sample], train: TrainingSet, least_icc: float, context: Context) -> Sequence[Sample]:
@@ -95,25 +113,25 @@ class Scaler:
         cls, samples: Iterable[Sample], context: Context | None = None, by: Literal["sd", "iqr"] = "sd"
     ) -> tuple[Self, np.ndarray]:
         """The scaler and the scaled rows. With a context, records how much was imputed and dropped."""
-        samples = list(samples)
-        names = column_names(samples)
-        values = matrix(samples, names)
-        known = np.ma.masked_invalid(values)
-        varies = np.ma.filled(known.ptp(axis=0) > NO_SPREAD * abs(known).max(axis=0), False)
+        names, values = table(samples)
+        low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        varies = high - low > NO_SPREAD * np.fmax(abs(low), abs(high))
         if not varies.any():
             raise NothingVaries
         values = values[:, varies]
         if context:
             context.record("features_dropped", int((~varies).sum()))
             context.record("values_imputed", int(np.isnan(values).sum()))
-        median = np.nanmedian(values, axis=0)
-        values = np.where(np.isnan(values), median, values)
+        median = _medians(values)
+        np.copyto(values, median, where=np.isnan(values))
         centre, scale = values.mean(axis=0), values.std(axis=0)
         if by == "iqr":
             iqr = np.subtract(*np.percentile(values, [75, 25], axis=0))
             centre, scale = median, np.where(iqr > 1e-6 * scale, iqr, scale)
         kept = [name for name, keep in zip(names, varies, strict=True) if keep]
-        return cls(kept, median, centre, scale), (values - centre) / scale
+        values -= centre
+        values /= scale
+        return cls(kept, median, centre, scale), values
 
     def __call__(self, sample: Sample) -> np.ndarray:
         """One sample as a scaled row."""
@@ -140,11 +158,16 @@ class Scaler:
         return cls(weights["features"], weights["median"], weights["centre"], weights["scale"])
 
 
+def _medians(values: np.ndarray) -> np.ndarray:
+    """As `np.nanmedian`, which takes one column at a time. Sorting puts the missing values last."""
+    ordered, known = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
+    return np.take_along_axis(ordered, np.array([(known - 1) // 2, known // 2]), axis=0).mean(axis=0)
+
+
 def fit_deciles(samples: Sequence[Sample]) -> dict[str, list[list[float]]]:
     """For each column of more than two values: a few quantiles and their ranks, never the sorted column."""
-    names = column_names(samples)
-    deciles = {}
-    for name, column in zip(names, matrix(samples, names).T, strict=True):
+    (names, values), deciles = table(samples), {}
+    for name, column in zip(names, values.T, strict=True):
         known = column[~np.isnan(column)]
         if len(np.unique(known)) > 2:
             # The outer knots stay inside the range, so that no patient's extreme value is kept.

@@ -1,7 +1,7 @@
 """Scan a phantom patient: each site's grids, motion between images, noise, and the NIfTI files."""
 
 import math
-import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,20 +45,26 @@ SITES = {
 
 
 def write_scans(patient: Patient, folder: Path) -> None:
-    """Write `<name>.nii.gz` for each of IMAGES, and `mask.nii.gz` on the reference's grid."""
+    """Write `<name>.nii.gz` for each of `scans`."""
     folder.mkdir(parents=True, exist_ok=True)
+    for name, image in scans(patient):
+        sitk.WriteImage(image, folder / f"{name}.nii.gz", compressionLevel=1)
+
+
+def scans(patient: Patient) -> Iterator[tuple[str, sitk.Image]]:
+    """Each of IMAGES, and `mask` on the reference's grid."""
     site = SITES[patient.site]
     lesion = lesion_of(patient)
     for name, contrast in zip(IMAGES, paint_scene(patient, lesion), strict=True):
         grid = site.coarse.get(name, site.grid)
         signal = _resample(contrast, grid, true_motion(patient, name).GetInverse())
         voxels = np.rint(_acquire(signal, patient, name, grid)).astype(np.int16)
-        _write(voxels, grid, site.orientation, folder / f"{name}.nii.gz")
+        yield name, sitk.DICOMOrient(_image(voxels, grid), site.orientation)
 
     mask = np.zeros(site.grid.shape, np.uint8)
     box = lesion.box(site.grid, margin=1)
     mask[box] = lesion.depth(site.grid.points(box)) > 0
-    _write(mask, site.grid, site.orientation, folder / "mask.nii.gz")
+    yield "mask", sitk.DICOMOrient(_image(mask, site.grid), site.orientation)
 
 
 def true_motion(patient: Patient, name: str) -> sitk.VersorRigid3DTransform:
@@ -104,15 +110,3 @@ def _image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
     image.SetSpacing(grid.spacing)
     image.SetOrigin(grid.origin)
     return image
-
-
-def _write(voxels: np.ndarray, grid: Grid, orientation: str, path: Path) -> None:
-    image = _image(voxels, grid)
-    if orientation != "LPS":
-        image = sitk.DICOMOrient(image, orientation)
-    # Noise has no repeats to find, and ITK's own gzip spends most of a patient's time looking for them.
-    plain = path.with_suffix("")
-    sitk.WriteImage(image, plain)
-    packer = zlib.compressobj(wbits=31, strategy=zlib.Z_RLE)  # 31 is gzip, with no time stamp
-    path.write_bytes(packer.compress(plain.read_bytes()) + packer.flush())
-    plain.unlink()

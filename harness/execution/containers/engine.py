@@ -7,7 +7,7 @@ from typing import Protocol
 
 from rich.text import Text
 
-from harness.console import console, say
+from harness.console import console, say, working
 from harness.errors import EntryUnavailable, InputError
 from harness.execution.backend import Backend
 from harness.execution.containers.recipe import Image, ImageRecipe
@@ -71,7 +71,7 @@ def entry_image(engine: Engine, recipe: ImageRecipe, shared: Image, entry: Path,
 def _build(engine: Engine, recipe: ImageRecipe) -> Image:
     tail: deque[str] = deque(maxlen=LINES_SHOWN)
     try:
-        with console.status("Building") as status:
+        with working("" if console.is_interactive else "Building"), console.status("Building") as status:
             for output in engine.build(recipe):
                 for line in filter(None, map(str.strip, Text.from_ansi(output).plain.splitlines())):
                     tail.append(line)

@@ -75,7 +75,7 @@ class SlurmRound:
         try:
             for group in self.groups:
                 self._submit(group)
-            with self.bars.progress:
+            with self.bars.shown():
                 self._wait()
         except KeyboardInterrupt:  # After any other end the jobs go on, for the next run to pick up.
             say("Cancelling the Slurm jobs.")

@@ -1,6 +1,6 @@
 """What each of bagged_ann's networks says alone."""
 
-from harness.contract.storage import load_values
+from harness.contract.storage import load_sample, load_values
 from harness.execution.step import Needs, Values, Work
 from harness.steps.split_data import FrozenData
 
@@ -13,4 +13,4 @@ class Outputs(Values):
 @Needs(isolation=True)
 def single_networks(given: FrozenData, work: Work) -> Outputs:
     outputs = given.method.load().network_outputs(load_values(given.weights.path), given.method.context(work))
-    return Outputs(lesions=[outputs(load_values(file.path)).tolist() for file in given.test])
+    return Outputs(lesions=[outputs(load_sample(file.path)).tolist() for file in given.test])

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import Isomap
 from sklearn.preprocessing import KernelCenterer
 
-from harness.contract.storage import load_values
+from harness.contract.storage import load_sample
 from harness.execution.step import Needs, Work
 from harness.steps.split_data import SplitData
 from harness.studies.steps.blocks import ALL, LASSO, Block, Widths, save_blocks
@@ -25,7 +25,7 @@ class Reduction(SplitData):
 def grid_reduce(given: Reduction, work: Work) -> Widths:
     method, context, train = given.method.load(), given.method.context(work), given.training_set()
     scaler, x = method.Scaler.fit(train.samples)
-    held_out = scaler.rows([load_values(file.path) for file in given.test])
+    held_out = scaler.rows([load_sample(file.path) for file in given.test])
     selected = method.select_by_lasso(x, train, context)
     blocks: dict[str, Block] = {ALL: (x, held_out), LASSO: (x[:, selected], held_out[:, selected])}
 

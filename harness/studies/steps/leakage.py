@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 from harness.contract import Context, TrainingSet
-from harness.contract.storage import load_values
+from harness.contract.storage import load_sample
 from harness.execution.step import Needs, Values, Work
 from harness.stats.metrics import highest_by_patient
 from harness.steps.split_data import SplitData
@@ -55,7 +55,7 @@ def leakage_fold(given: SplitData, work: Work) -> LesionScores:
     """Pipeline 3 on one of the benchmark's folds: zot_svc's scores before its sigmoid."""
     train = given.training_set()
     pipeline = given.method.load().fit_pipeline(list(train.samples), train.labels, given.method.context(work))
-    return LesionScores(scores=pipeline.scores([load_values(file.path) for file in given.test]).tolist())
+    return LesionScores(scores=pipeline.scores([load_sample(file.path) for file in given.test]).tolist())
 
 
 def simulate(design: dict[str, Any], seed: int) -> TrainingSet:
