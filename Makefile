@@ -12,7 +12,7 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -p no:benchmark
 
 test-slow: $(READY)
-	$(BIN)/pip install --quiet --editable '.[dev,umap]'
+	$(BIN)/pip install --quiet --editable '.[dev,pyradiomics,umap]'
 	$(BIN)/python -m pytest -m 'slow or thorough'
 
 # docs/performance.md. ONLY picks benchmarks by name, as pytest's -k does.

@@ -13,10 +13,12 @@ from packaging.utils import canonicalize_name
 JOBS_IMPORT = [
     "imbalanced-learn",
     "joblib",
+    "numba",
     "numpy",
     "psutil",
     "pydantic",
     "pyradiomics-bhklab",
+    "PyWavelets",
     "safetensors",
     "scikit-learn",
     "scipy",

@@ -10,6 +10,9 @@ settings.load_profile("seeded")
 # Drawing takes seconds a run. Set here, since fixtures of a wider scope run before any autouse one.
 os.environ["MVI_ZOO_REPORT"] = "0"
 
+# Tests get a user cache of their own, and each would compile the radiomics engine into it again.
+os.environ.setdefault("MVI_ZOO_COMPILED", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
+
 DATA = Path(os.environ.get("MVI_ZOO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 
 

@@ -1,7 +1,14 @@
-"""A synthetic abdominal CT of clinical size."""
+"""A synthetic abdominal CT of clinical size, and real scans from the folder that MVI_ZOO_TEST_DATA names."""
+
+import os
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
+
+from harness.imaging.geometry import image_like, mask_on_grid
 
 SHAPE, SPACING = (80, 512, 512), (0.76, 0.76, 2.5)
 
@@ -19,3 +26,32 @@ def abdomen(lesion_mm):
     image.SetSpacing(SPACING)
     mask.SetSpacing(SPACING)
     return image, mask
+
+
+def real(path):
+    if not (folder := os.environ.get("MVI_ZOO_TEST_DATA")):
+        pytest.skip("no real scans: set MVI_ZOO_TEST_DATA")
+    return sitk.ReadImage(Path(folder, path))
+
+
+def liver(lesion_mm):
+    """The arterial CT of a large HCC, and a ball at the tumour's centre."""
+    image = real("liver_ct/arterial.nii.gz")
+    centre = image.TransformPhysicalPointToContinuousIndex((-109.5, -16.9, -125.0))
+    axes = zip(np.ogrid[tuple(map(slice, image.GetSize()))], centre, image.GetSpacing(), strict=True)
+    ball = sum(((index - middle) * step) ** 2 for index, middle, step in axes) <= (lesion_mm / 2) ** 2
+    return image, image_like(ball.T.astype(np.uint8), image)
+
+
+def sarcoma(patient):
+    """A T1 MRI, and the tumour as it was outlined."""
+    image = real(f"sarcoma_mr_pet/{patient}/mr_t1.nii.gz")
+    return image, mask_on_grid(real(f"sarcoma_mr_pet/{patient}/mr_t1_mask.nii.gz") > 0, image)
+
+
+LESIONS = {
+    **{f"synthetic CT, {mm} mm": partial(abdomen, mm) for mm in (20, 60)},
+    **{f"liver CT, {mm} mm": partial(liver, mm) for mm in (20, 60)},
+    "sarcoma MRI, smallest": partial(sarcoma, "STS_019"),
+    "sarcoma MRI, median": partial(sarcoma, "STS_036"),
+}

@@ -2,15 +2,16 @@
 
 from itertools import product
 
+import numba
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from benchmarks.speed.scans import SPACING, abdomen
+from benchmarks.speed.scans import LESIONS
+from benchmarks.speed.timing import compare
 from harness.imaging.radiomics import extract_exactly, make_extractor
 
 pictologics = pytest.importorskip("pictologics")
-numba = pytest.importorskip("numba")
 
 SIGMAS = [1.0, 2.0, 3.0]
 
@@ -33,14 +34,16 @@ def theirs(image, mask):
         names.append(str(index))
         pipeline.add_config(names[-1], steps)
     pair = [
-        pictologics.Image(sitk.GetArrayFromImage(v).T.astype(float, "C"), SPACING, (0, 0, 0)) for v in (image, mask)
+        pictologics.Image(sitk.GetArrayFromImage(v).T.astype(float, "C"), v.GetSpacing(), (0, 0, 0))
+        for v in (image, mask)
     ]
     return lambda: np.concatenate(list(pipeline.run(*pair, config_names=names).values()))
 
 
-@pytest.mark.parametrize("prepare", [ours, theirs], ids=["ours", "pictologics"])
-@pytest.mark.parametrize("lesion_mm", [20, 60])
-def test_pictologics(benchmark, lesion_mm, prepare):
-    benchmark.group = f"original, LoG 1–3 and wavelet images, {lesion_mm} mm"
-    values = benchmark.pedantic(prepare(*abdomen(lesion_mm)), rounds=5, warmup_rounds=1)
-    assert np.isfinite(values).sum() > 1000
+@pytest.mark.parametrize("lesion", LESIONS)
+def test_pictologics(lesion):
+    scan = LESIONS[lesion]()
+    peer = theirs(*scan)
+    peer()  # Its kernels are compiled on first use.
+    for values in compare(f"pictologics, {lesion}", ours(*scan), peer, peer_rounds=7):
+        assert np.isfinite(values).sum() > 1000

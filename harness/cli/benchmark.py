@@ -9,6 +9,7 @@ from harness.cli import options
 from harness.execution.options import RunOptions
 
 Region = Literal["tumour", "zot", "zot_mm", "rim"]  # As in the contract, which is slow to import.
+RadiomicsEngine = Literal["mvi-zoo", "pyradiomics"]
 
 
 def run(
@@ -108,6 +109,9 @@ def features(
         Option(metavar="YAML", help="A PyRadiomics parameter file. Default: the entries' standard settings."),
     ] = None,
     region: Annotated[list[Region] | None, Option(help="May be repeated. Default: tumour.")] = None,
+    engine: Annotated[
+        RadiomicsEngine, Option(help="With pyradiomics, PyRadiomics itself computes the features.")
+    ] = "mvi-zoo",
     data: options.Data = None,
     budget: options.Budget = None,
     backend: options.Backend = "auto",
@@ -117,7 +121,8 @@ def features(
     from harness.commands.features import write_features
 
     regions: list[Region] = list(dict.fromkeys(region or ["tumour"]))
-    print(write_features(options.opened(benchmark, data), out, RunOptions(backend, jobs), params, regions, budget))
+    file = options.opened(benchmark, data)
+    print(write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine))
 
 
 def cache(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cohort.model import Lesion
-from harness.contract.manifest import Budget, Region
+from harness.contract.manifest import Budget, RadiomicsEngine, Region
 from harness.entries import read_params
 from harness.errors import InputError
 from harness.execution.options import RunOptions
@@ -25,6 +25,7 @@ def write_features(
     params: Path | None = None,
     regions: Sequence[Region] = ("tumour",),
     budget: Budget | None = None,
+    engine: RadiomicsEngine = "mvi-zoo",
 ) -> str:
     """Returns what it wrote, in words."""
     settings, spec = read_params(params) if params else {}, file.spec
@@ -33,7 +34,9 @@ def write_features(
     output = Output.file(out, HEADER, file.inputs)
     staged = take_in(file, file.workspace(options), "predict")
     cohort, spacing = staged.cohort, None if params else SPACING_MM[budget or spec.budget]
-    extractions = [Extraction(staged, name, own, settings, spacing) for name in spec.image_names for own in regions]
+    extractions = [
+        Extraction(staged, name, own, settings, spacing, engine) for name in spec.image_names for own in regions
+    ]
     for failure in staged.workspace.run([extraction.group for extraction in extractions]).values():
         raise InputError(f"{params or file.path}: {failure.reason}")
     if found := [f"{cohort.where(lesion)}: {why}" for e in extractions for lesion, why in e.take_problems().items()]:
@@ -46,4 +49,6 @@ def write_features(
     rows = ([lesion.patient, lesion.name, *map(features(lesion).__getitem__, names)] for lesion in cohort.lesions)
     output.write({out.name: csv_text(["patient", "lesion", *names], rows)})
     left_out = sum(cohort.exclusions.values())
-    return f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s); {left_out} patient(s) left out"
+    used = extractions[0].tasks[cohort.lesions[0]].result.settings["engine"]
+    by = ", computed by PyRadiomics" * (used == "pyradiomics")
+    return f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s){by}; {left_out} patient(s) left out"

@@ -14,6 +14,7 @@ Scale = Literal["paper", "quick", "verify"]
 """`verify` shrinks `quick` further, for the conformance checks alone."""
 Need = Literal["images", "mask", "training_mask", "mask_slices", "clinical", "radiomics", "size"]
 """`size` is the benchmark's column of that key or, without one, the mask."""
+RadiomicsEngine = Literal["mvi-zoo", "pyradiomics"]
 Region = Literal["tumour", "zot", "zot_mm", "rim"]
 COSTS = ("time_limit_minutes", "cpu_seconds_per_lesion", "gpu_memory_gb")
 

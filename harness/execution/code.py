@@ -17,6 +17,7 @@ PACKAGES = ("harness", "zoo")
 # Where a library's name differs from what it imports as, or its results rest on others.
 DISTRIBUTIONS = {
     "imblearn": ("imbalanced-learn", "scikit-learn", "scipy"),
+    "numba": ("numba", "llvmlite"),
     "pydicom": ("pydicom", "pylibjpeg", "pylibjpeg-openjpeg", "python-gdcm"),
     "pywt": ("PyWavelets",),
     "radiomics": ("pyradiomics-bhklab", "PyWavelets"),
@@ -103,7 +104,8 @@ def _is_opening(node: ast.stmt) -> bool:
 def distributions(modules: set[str]) -> set[str]:
     """The libraries behind these top-level modules."""
     names = {name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}
-    return names | {found for name in names if not _version(name) for found in _providers().get(name, ())}
+    unknown = (name for name in modules if name not in DISTRIBUTIONS and not _version(name))
+    return names | {found for name in unknown for found in _providers().get(name, ())}
 
 
 @cache

@@ -71,6 +71,8 @@ class Needs:
     """Fixed where code could carry something from task to task. Otherwise the tasks are shared among the cores."""
     checks_input: bool = False
     """An `InputError` that it raises is its answer, so that all of a cohort's problems can be listed at once."""
+    compiled: tuple[str, ...] = ()
+    """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 
     def __call__(self, function: Callable[[In, Work], Out]) -> "Step[In, Out]":
         hints = get_type_hints(function)

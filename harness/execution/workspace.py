@@ -14,7 +14,7 @@ from harness.execution.backend import Backend
 from harness.execution.code import Code, Sources, opening_imports, read_sources, step_code, within
 from harness.execution.containers.choice import ENGINES, already_built, open_engine
 from harness.execution.containers.engine import Engine, entry_image, shared_image
-from harness.execution.containers.inside import JOB_CODE
+from harness.execution.containers.inside import JOB_CODE, CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.gpus import why_unfit
 from harness.execution.group import Failure, Group
@@ -143,10 +143,12 @@ class Workspace:
         if self.options.in_process:
             return local.InProcessBackend()
         if (image := self._image(step, entry)) and self._containers:
-            return self._containers[0].backend(image, self._job_code, self.options.memory)
+            # Later jobs run what is kept there, so no entry's code may reach it.
+            compiled = self.store.area("compiled") if step.needs.compiled and not entry else None
+            return self._containers[0].backend(image, CodeFolders(self._job_code, compiled), self.options.memory)
         if self.options.slurm or not forking.IS_SAFE:
             return local.LocalBackend(self._all_code)
-        modules = (step.function.__module__, *opening_imports(_scripts(entry)))
+        modules = (step.function.__module__, *step.needs.compiled, *opening_imports(_scripts(entry)))
         return forking.ForkingBackend(self._all_code, modules, self._servers)
 
     @cached_property

@@ -47,14 +47,34 @@ def volume_ml(mask: sitk.Image) -> float:
     return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * np.prod(mask.GetSpacing()) / 1000)
 
 
+def same_grid(image: sitk.Image, other: sitk.Image, tolerance: float = 1e-6) -> bool:
+    """As ITK judges it: `tolerance` is a share of a voxel for the origin and the spacing."""
+    places = ([*own.GetOrigin(), *own.GetSpacing()] for own in (image, other))
+    return bool(
+        image.GetSize() == other.GetSize()
+        and np.abs(np.subtract(*places)).max() <= tolerance * image.GetSpacing()[0]
+        and np.abs(np.subtract(image.GetDirection(), other.GetDirection())).max() <= tolerance
+    )
+
+
+def filled_box(voxels: np.ndarray) -> tuple[slice, ...]:
+    """The slices that hold all of an array's non-zero voxels; none if it has none."""
+    # The maximum of bytes is many times faster than `any`.
+    filled, box = voxels.view(np.uint8) if voxels.itemsize == 1 else (voxels != 0).view(np.uint8), []
+    while filled.ndim:
+        if not len(found := np.flatnonzero(filled.reshape(len(filled), -1).max(axis=1))):
+            return ()
+        box.append(slice(int(found[0]), int(found[-1]) + 1))
+        filled = filled[box[-1]].max(axis=0)
+    return tuple(box)
+
+
 def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
     """(x, y, z) slices of the mask's bounding box plus a margin, kept inside the grid."""
-    voxels = sitk.GetArrayViewFromImage(mask)
-    box = []
-    for axis, (size, spacing) in enumerate(zip(mask.GetSize(), mask.GetSpacing(), strict=True)):
-        filled = np.flatnonzero(voxels.any(axis=tuple({0, 1, 2} - {2 - axis})))
+    filled, box = filled_box(sitk.GetArrayViewFromImage(mask))[::-1], []
+    for span, size, spacing in zip(filled, mask.GetSize(), mask.GetSpacing(), strict=True):
         margin = int(np.ceil(margin_mm / spacing - 1e-4))
-        box.append(slice(max(int(filled[0]) - margin, 0), min(int(filled[-1]) + 1 + margin, size)))
+        box.append(slice(max(span.start - margin, 0), min(span.stop + margin, size)))
     return tuple(box)
 
 

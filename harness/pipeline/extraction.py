@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.cohort.model import Lesion
 from harness.contract import modality
-from harness.contract.manifest import Region, Scale
+from harness.contract.manifest import RadiomicsEngine, Region, Scale
 from harness.execution.store import Task
 from harness.files import read_json
 from harness.pipeline.staging import Staged
@@ -18,8 +18,16 @@ SPACING_MM: dict[Scale, float] = {"paper": 1.0, "quick": 2.0, "verify": 2.0}
 class Extraction:
     """One region of one image, for every lesion."""
 
-    def __init__(self, staged: Staged, image: str, region: Region, params: dict[str, Any], spacing_mm: float | None):
-        how = partial(Measurement, region=region, modality=modality(image), params=params)
+    def __init__(
+        self,
+        staged: Staged,
+        image: str,
+        region: Region,
+        params: dict[str, Any],
+        spacing_mm: float | None,
+        engine: RadiomicsEngine = "mvi-zoo",
+    ):
+        how = partial(Measurement, region=region, modality=modality(image), params=params, engine=engine)
         self.prefix, self.tasks = f"{image}_{region}", dict[Lesion, Task[Measurement, Extracted]]()
         for lesion in staged.cohort.lesions:
             placed, outline = staged.placed(lesion, image), staged.outline(lesion, image)

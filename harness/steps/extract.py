@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any
 
-from harness.contract.manifest import Region
+from harness.contract.manifest import RadiomicsEngine, Region
 from harness.errors import InputError
 from harness.execution.step import Needs, Values, Work
 from harness.files import write_file
@@ -21,6 +21,7 @@ class Measurement(Values):
     params: dict[str, Any]
     standard_spacing_mm: float | None
     """Without it, `params` are followed exactly as PyRadiomics would."""
+    engine: RadiomicsEngine = "mvi-zoo"
 
 
 class Extracted(Values):
@@ -31,12 +32,12 @@ class Extracted(Values):
     """Those that a Methods section must state."""
 
 
-@Needs(isolation=True, checks_input=True)
+@Needs(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
 def extract(given: Measurement, work: Work) -> Extracted:
     from harness.imaging.radiomics import Extraction, describe, extract_exactly
     from harness.imaging.regions import region_mask
 
-    extractor = _extractor(json.dumps(given.params), given.modality, given.standard_spacing_mm)
+    extractor = _extractor(json.dumps(given.params), given.modality, given.standard_spacing_mm, given.engine)
     image, tumour = given.image.load(as_stored=True), given.lesion.load()
     if given.standard_spacing_mm is None:
         found = Extraction(extract_exactly(extractor, image, region_mask(tumour, given.region)))
@@ -49,13 +50,12 @@ def extract(given: Measurement, work: Work) -> Extracted:
 
 
 @cache
-def _extractor(params: str, modality: str, standard_spacing_mm: float | None) -> Any:
-    """Kept between tasks, since PyRadiomics is slow to validate its parameters."""
+def _extractor(params: str, modality: str, standard_spacing_mm: float | None, engine: RadiomicsEngine) -> Any:
     from harness.imaging.radiomics import StandardExtractor, make_extractor
 
     try:
         if standard_spacing_mm is None:
-            return make_extractor(json.loads(params))
-        return StandardExtractor(json.loads(params), modality, standard_spacing_mm)
+            return make_extractor(json.loads(params), engine)
+        return StandardExtractor(json.loads(params), modality, standard_spacing_mm, engine)
     except InputError as error:  # The parameters are at fault, and not this lesion.
         raise ValueError(error) from None

@@ -186,7 +186,7 @@ def test_a_4d_file_needs_a_phase():
 
 
 def test_diameter_is_that_of_pyradiomics():
-    from radiomics.shape import RadiomicsShape
+    RadiomicsShape = pytest.importorskip("radiomics.shape", reason="needs the extra `pyradiomics`").RadiomicsShape
 
     mask = oblique(BALL | box(IMAGE, 1, 2, slice(1, 4)))
     assert diameter_mm(mask) == pytest.approx(RadiomicsShape(oblique(IMAGE), mask).getMaximum3DDiameterFeatureValue())

@@ -125,7 +125,7 @@ def test_the_mounted_code_holds_all_that_contained_steps_import(tmp_path):
         import sys, harness.contract.manifest, harness.execution.worker, zoo.common
         from harness.steps import extract, fit, prepare
         from harness.studies.steps import bagging, grid_predict, grid_reduce, leakage
-        import harness.imaging.radiomics, harness.imaging.staged
+        import harness.imaging.radiomics, harness.imaging.radiomics_engine.measure, harness.imaging.staged
         print(*(m.__file__ for name, m in sys.modules.items() if name.startswith(("harness", "zoo"))), sep="\\n")
     """
     loaded = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(code)})

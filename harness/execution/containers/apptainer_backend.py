@@ -26,7 +26,7 @@ class ApptainerBackend:
     image: Image
     root: Path
     environments: Sequence[Bind]
-    code: Path
+    code: inside.CodeFolders
     memory_gb: float | None
     name = "apptainer"
 
@@ -40,7 +40,7 @@ class ApptainerBackend:
         binds = [*self.environments, *inside.binds(job, self.code), Bind(scratch, "/tmp", writable=True)]
         options = ["--net", "--network", "none", "--cwd", inside.OUTPUTS, *(["--nv"] if resources.gpu else [])]
         # Through `env`, since --env splits values at commas.
-        variables = [f"{name}={value}" for name, value in inside.environment(resources).items()]
+        variables = [f"{name}={value}" for name, value in inside.environment(resources, self.code).items()]
         command = contained(self.root, binds, options, ["env", *variables, *inside.command(self.image)])
         return _Container(command, job, resources, self.memory_gb)
 

@@ -21,7 +21,7 @@ from harness.execution.containers.recipe import OWN, SHARED, Image, ImageRecipe
 from harness.execution.untrusted import remove
 from harness.files import read_json
 
-MOUNT_POINTS = (SHARED, OWN, inside.CODE, inside.INPUTS, inside.OUTPUTS, "/build")
+MOUNT_POINTS = (SHARED, OWN, inside.CODE, inside.COMPILED, inside.INPUTS, inside.OUTPUTS, "/build")
 
 
 class ApptainerEngine:
@@ -65,7 +65,7 @@ class ApptainerEngine:
     def gpu_problem(self, image: Image) -> None:
         """`--nv` needs only the driver."""
 
-    def backend(self, image: Image, code: Path, memory_gb: float | None) -> ApptainerBackend:
+    def backend(self, image: Image, code: inside.CodeFolders, memory_gb: float | None) -> ApptainerBackend:
         root = self.storage() / (image.parent or image).tag / "root"
         return ApptainerBackend(image, root, self._environments(image), code, memory_gb)
 

@@ -5,7 +5,6 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import docker
@@ -29,7 +28,7 @@ ENGINE_STOPPED = "the Docker Engine stopped during the job; start it and run aga
 @dataclass(frozen=True)
 class DockerBackend:
     image: Image
-    code: Path
+    code: inside.CodeFolders
     memory_gb: float | None
     name = "docker"
 
@@ -106,7 +105,7 @@ class Container:
             name=self.name,
             entrypoint=[backend.image.python, "-I", "-S", f"{inside.CODE}/{inside.INIT}"],
             command=inside.command(backend.image),
-            environment=inside.environment(self.resources),
+            environment=inside.environment(self.resources, backend.code),
             working_dir=inside.OUTPUTS,
             user="0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
             stdin_open=True,

@@ -16,6 +16,7 @@ from harness.execution.containers.docker_backend import DockerBackend
 from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.engine import BuildFailed
+from harness.execution.containers.inside import CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.interrupts import uninterrupted
 
@@ -84,7 +85,7 @@ class DockerEngine:
                 return f"Docker cannot reach the GPU ({explain(error)}); {host.gpu_advice()}"
         return None
 
-    def backend(self, image: Image, code: Path, memory_gb: float | None) -> DockerBackend:
+    def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> DockerBackend:
         return DockerBackend(image, code, memory_gb)
 
     @contextmanager

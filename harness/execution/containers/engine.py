@@ -10,6 +10,7 @@ from rich.text import Text
 from harness.console import console, say
 from harness.errors import EntryUnavailable, InputError
 from harness.execution.backend import Backend
+from harness.execution.containers.inside import CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.privacy import relative_paths
 
@@ -38,7 +39,7 @@ class Engine(Protocol):
     def gpu_problem(self, image: Image) -> str | None:
         """Why containers cannot reach this machine's GPUs."""
 
-    def backend(self, image: Image, code: Path, memory_gb: float | None) -> Backend: ...
+    def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> Backend: ...
 
 
 def shared_image(engine: Engine, recipe: ImageRecipe, *, rebuild: bool = False) -> Image:

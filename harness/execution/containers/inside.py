@@ -9,6 +9,7 @@ from harness.execution.containers.recipe import Image
 from harness.execution.job import Job, Resources
 
 CODE, INPUTS, OUTPUTS = "/job/code", "/job/inputs", "/job/outputs"
+COMPILED = "/job/compiled"
 INIT = "harness/execution/containers/init.py"
 # Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
 JOB_CODE = (
@@ -28,18 +29,27 @@ class Bind:
     writable: bool = False
 
 
-def binds(job: Job, code: Path) -> list[Bind]:
-    return [Bind(code, CODE), Bind(job.inputs, INPUTS), Bind(job.outputs, OUTPUTS, writable=True)]
+@dataclass(frozen=True)
+class CodeFolders:
+    source: Path
+    compiled: Path | None = None
+    """Where the job may keep machine code for later jobs."""
+
+
+def binds(job: Job, code: CodeFolders) -> list[Bind]:
+    kept = [Bind(code.compiled, COMPILED, writable=True)] if code.compiled else []
+    return [Bind(code.source, CODE), *kept, Bind(job.inputs, INPUTS), Bind(job.outputs, OUTPUTS, writable=True)]
 
 
 def command(image: Image) -> list[str]:
     return worker_command(image.python, INPUTS, OUTPUTS)
 
 
-def environment(resources: Resources) -> dict[str, str]:
+def environment(resources: Resources, code: CodeFolders) -> dict[str, str]:
     numeric = {name: value for name, value in os.environ.items() if name.startswith(NUMERIC_VARIABLES)}
+    kept = {"MVI_ZOO_COMPILED": COMPILED} if code.compiled else {}
     # torch asks for the user's name, and the image knows none for the caller's id.
-    return numeric | worker_environment(resources) | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
+    return numeric | kept | worker_environment(resources) | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
 
 
 def exit_from(status: int) -> Exit:

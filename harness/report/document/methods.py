@@ -13,6 +13,12 @@ from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import Run
 from harness.results.schema import Evaluation
 
+ENGINES = {
+    "mvi-zoo": "by mvi-zoo's own implementation of PyRadiomics' definitions, which is tested against PyRadiomics 3.1",
+    "pyradiomics": "by PyRadiomics (the distribution pyradiomics-bhklab)",
+    None: "by mvi-zoo with the definitions and values of PyRadiomics",  # An earlier run, which used parts of both.
+}
+
 
 def sections(run: Run) -> dict[str, list[str]]:
     """The paragraphs under each heading."""
@@ -115,14 +121,16 @@ def _images(run: Run) -> Iterator[str]:
 
 def _radiomics(run: Run) -> Iterator[str]:
     users: dict[tuple[str, str], list[str]] = {}
+    by_engine: dict[str | None, dict[str, None]] = {}
     for row in run.rows:
         for modality, settings in row.radiomics.items():
             users.setdefault((modality, _extraction(settings)), []).append(row.name)
+            by_engine.setdefault(settings.get("engine"), {})[row.name] = None
+    for engine, named in by_engine.items():
+        whose = f" of {', '.join(named)}" * (len(by_engine) > 1)
+        yield f"Radiomics features{whose} were computed {ENGINES[engine]}."
     if users:
-        yield (
-            "Radiomics features were computed by mvi-zoo with the definitions and values of PyRadiomics. Settings that "
-            "are not named here were PyRadiomics' defaults."
-        )
+        yield "Settings that are not named here were PyRadiomics' defaults."
     yield from (f"For {', '.join(names)}, on {modality.upper()}: {text}" for (modality, text), names in users.items())
 
 

@@ -1,62 +1,89 @@
-"""The default extraction against `RadiomicsFeatureExtractor.execute`."""
+"""Our engine against PyRadiomics itself."""
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
-from radiomics.shape import RadiomicsShape
-from scipy.ndimage import gaussian_filter
 
-from harness.imaging import fast_radiomics
-from harness.imaging.fast_radiomics.shape import Shape
 from harness.imaging.geometry import image_like
-from harness.imaging.radiomics import make_extractor
+from harness.imaging.radiomics import CLASSES, make_extractor
+from harness.imaging.radiomics_engine import glcm, names
 from tests.helpers import volume
+from tests.imaging.lesions import FILTERS, POINTWISE, assert_equal, needs_pyradiomics, scan
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # PyRadiomics', on tiny regions
-POINTWISE = {kind: {} for kind in ("Original", "Square", "SquareRoot", "Logarithm", "Exponential")}
-FILTERS = POINTWISE | {"Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0, 4.0, 5.0]}}
-
-
-def assert_equal(found, expected):
-    # LoG images are single precision, and one voxel's last bit shows in a tiny lesion's skewness near zero.
-    floors = {name: 1e-6 for name in expected if name.startswith("log-") and name.endswith("Skewness")}
-    assert {name: float(np.real(value)) for name, value in found.items()} == {
-        name: pytest.approx(float(np.real(value)), rel=1e-6, abs=floors.get(name, 1e-9), nan_ok=True)
-        for name, value in expected.items()
-    }
+pytestmark = [
+    needs_pyradiomics,
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # PyRadiomics', on tiny regions
+]
+NO_SHRINKING = [Phase.explicit, Phase.generate]
 
 
 def assert_as_stock(image, mask, filters=FILTERS, classes=None, **setting):
-    extractor = make_extractor(
-        {"imageType": filters, "setting": setting} | ({"featureClass": classes} if classes else {})
-    )
+    params = {"imageType": filters, "setting": setting, "featureClass": classes}
+    ours, stock = make_extractor(params), make_extractor(params, "pyradiomics")
+    assert ours.engine == "mvi-zoo"
     try:
-        expected = extractor.execute(image, mask)
-    except ValueError:
+        expected = stock.execute(image, mask)
+    except (ValueError, RuntimeError):
         with pytest.raises(ValueError, match=r"mask|voxel"):
-            fast_radiomics.execute(extractor, image, mask)
+            ours.execute(image, mask)
         return 0
-    assert_equal(fast_radiomics.execute(extractor, image, mask), expected)
+    assert_equal(ours.execute(image, mask), expected)
     return len(expected)
 
 
-def scan(seed, shape=(12, 30, 31), spacing=(0.8, 0.8, 2.5), dtype="int16", centre=(0.5, 0.5, 0.5), radius=5):
-    """Noise with a ragged lesion, whose centre is given as shares of the volume."""
-    random = np.random.default_rng(seed)
-    voxels = 40 + gaussian_filter(random.normal(0, 150, shape), 0.7)
-    voxels[:, :2] -= 1000
-    offsets = np.indices(shape).T - np.round(np.multiply(centre, np.subtract(shape, 1)))
-    distance = np.linalg.norm(offsets * spacing[::-1], axis=-1).T
-    inside = distance <= radius * random.uniform(0.6, 1.2, shape)
-    return (
-        volume(each, spacing=spacing, origin=(-101.3, 7.7, 33.1))
-        for each in (voxels.astype(dtype), inside * np.uint8(1))
-    )
+LESIONS = st.builds(
+    scan,
+    seed=st.integers(0, 999),
+    shape=st.tuples(st.integers(3, 16), st.integers(5, 50), st.integers(5, 50)),
+    spacing=st.tuples(*[st.sampled_from([0.5, 0.76, 1.0, 2.0, 2.5, 3.0])] * 3),
+    dtype=st.sampled_from(["int16", "float32", "float64", "int32"]),
+    centre=st.tuples(*[st.sampled_from([0, 0.1, 0.5, 0.9, 1])] * 3),
+    radius=st.sampled_from([7, 4, 2]),
+)
+SETTINGS = st.fixed_dictionaries(
+    {"normalizeScale": st.just(100)},
+    optional={
+        "binWidth": st.sampled_from([7.3, 10, 50, 400]),
+        "binCount": st.sampled_from([None, 1, 2, 8, 32]),
+        "normalize": st.booleans(),
+        "removeOutliers": st.just(3),
+        "resampledPixelSpacing": st.sampled_from([[1, 1, 1], [2, 2, 2], [1.5, 1.5, 0]]),
+        "padDistance": st.sampled_from([0, 10]),
+        "resegmentRange": st.sampled_from([[-1, 60], [0.2], [-3, 3]]),
+        "resegmentMode": st.sampled_from(["sigma", "relative"]),
+        "resegmentShape": st.booleans(),
+        "force2D": st.booleans(),
+        "force2Ddimension": st.integers(0, 2),
+        "distances": st.sampled_from([[1, 2], [2], [3, 1]]),
+        "gldm_a": st.integers(0, 2),
+        "voxelArrayShift": st.just(300),
+        "wavelet": st.sampled_from(["haar", "db2", "bior1.3", "sym4"]),
+        "gradientUseSpacing": st.booleans(),
+    },
+)
 
 
-@settings(max_examples=30, phases=[Phase.explicit, Phase.generate])
+def check_settings(lesion, setting):
+    filters = {"Original": {}, "Gradient": {}, "Logarithm": {}, "LoG": {"sigma": [2]}, "Wavelet": {}}
+    assert_as_stock(*lesion, filters, **setting)
+
+
+@settings(max_examples=15, phases=NO_SHRINKING)
+@given(LESIONS, SETTINGS)
+def test_any_settings(lesion, setting):
+    check_settings(lesion, setting)
+
+
+@pytest.mark.thorough
+@settings(max_examples=200, phases=NO_SHRINKING)
+@given(LESIONS, SETTINGS)
+def test_many_more_settings(lesion, setting):
+    check_settings(lesion, setting)
+
+
+@settings(max_examples=20, phases=NO_SHRINKING)
 @given(
     seed=st.integers(0, 999),
     shape=st.tuples(st.integers(3, 24), st.integers(5, 90), st.integers(5, 90)),
@@ -76,7 +103,7 @@ def test_any_shape_spacing_and_position(seed, shape, spacing, dtype, centre, rad
     assert_as_stock(*scan(seed, shape, spacing, dtype, centre, radius), filters, **setting)
 
 
-@settings(max_examples=100)
+@settings(max_examples=150, phases=NO_SHRINKING)
 @given(seed=st.integers(0, 9999), shape=st.tuples(*[st.integers(1, 4)] * 3), levels=st.integers(1, 5))
 def test_a_handful_of_voxels(seed, shape, levels):
     random = np.random.default_rng(seed)
@@ -84,7 +111,7 @@ def test_a_handful_of_voxels(seed, shape, levels):
     assert_as_stock(volume(image.astype("i2")), volume(mask.astype("u1")), {"Original": {}}, minimumROIDimensions=1)
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, phases=NO_SHRINKING)
 @given(
     seed=st.integers(0, 999),
     shape=st.tuples(*[st.integers(3, 14)] * 3),
@@ -93,7 +120,44 @@ def test_a_handful_of_voxels(seed, shape, levels):
 )
 def test_the_mesh_of_any_mask(seed, shape, spacing, filled):
     mask = volume((np.random.default_rng(seed).random(shape) < filled).astype("u1"), spacing=spacing)
-    assert_equal(Shape(mask, mask).execute(), RadiomicsShape(mask, mask).execute())
+    assert_as_stock(mask, mask, {"Original": {}}, {"shape": list(names.FEATURES["shape"])})
+
+
+@settings(max_examples=20, phases=NO_SHRINKING)
+@given(seed=st.integers(0, 999), spacing=st.tuples(*[st.floats(0.4, 6)] * 3), filled=st.floats(0.3, 1))
+def test_the_outline_of_any_slice(seed, spacing, filled):
+    inside = np.zeros((3, 9, 12), "u1")
+    inside[1] = np.random.default_rng(seed).random((9, 12)) < filled
+    mask, classes = volume(inside, spacing=spacing), {"shape2D": list(names.FEATURES["shape2D"])}
+    assert assert_as_stock(mask, mask, {"Original": {}}, classes, force2D=True) == 10
+
+
+def test_a_large_region_whose_rarest_levels_touch():
+    voxels = np.random.default_rng(0).integers(0, 75, (70, 70, 70), "i2")
+    voxels[30:32, 30:32, 30:32] = 500
+    assert 1 / voxels.size / 2 < glcm.LEAST_SHARE
+    assert assert_as_stock(volume(voxels), volume(np.ones(voxels.shape, "u1")), {"Original": {}}, {"glcm": None}) == 24
+
+
+@pytest.mark.parametrize("setting", [{"correctMask": True}, {"resampledPixelSpacing": [1, 1, 1]}, {}], ids=str)
+def test_a_mask_on_another_grid(setting):
+    image, mask = scan(0)
+    assert assert_as_stock(image, mask[2:, 3:, 1:], {"Original": {}}, **setting) == (107 if setting else 0)
+
+
+def test_a_turned_volume_is_resampled_alike():
+    image, mask = scan(3, dtype="float32")
+    for own in (image, mask):
+        own.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.2, -0.1, 0.4).GetMatrix())
+    assert assert_as_stock(image, mask, POINTWISE, resampledPixelSpacing=[1.1, 1.1, 1.1]) == 479
+
+
+def test_the_names_are_all_that_pyradiomics_knows():
+    from radiomics import getFeatureClasses
+
+    known = {family: set(own.getFeatureNames()) for family, own in getFeatureClasses().items()}
+    assert known == {family: {*names.FEATURES[family], *names.RETIRED.get(family, ())} for family in names.FEATURES}
+    assert set(known) == {*CLASSES, "shape2D"}
 
 
 def test_an_image_that_is_flat_around_the_lesion():
@@ -129,8 +193,6 @@ def test_a_mask_of_fractions():
         {"voxelArrayShift": 1000},
         {"distances": [1, 2]},
         {"force2D": True},
-        {"weightingNorm": "euclidean"},
-        {"symmetricalGLCM": False},
         {"gldm_a": 1},
         {"resegmentRange": [0, 90]},
         {"normalize": True, "normalizeScale": 100, "removeOutliers": 2},

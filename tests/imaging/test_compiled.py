@@ -1,0 +1,66 @@
+"""Code is compiled once, whichever copy of it a job runs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+KERNEL = """
+from harness.imaging.radiomics_engine.compiled import compiled
+
+@compiled("(int64,)")
+def scaled(value):
+    return {factor} * value
+
+print(scaled(21), "loaded" if scaled.stats.cache_hits else "compiled")
+"""
+
+
+def start(folder, factor=2, kept="kept"):
+    """A job, from a new read-only copy of the code."""
+    Path(folder).mkdir()
+    Path(folder, "kernel.py").write_text(KERNEL.format(factor=factor))
+    Path(folder).chmod(0o500)
+    environment = os.environ | {"MVI_ZOO_COMPILED": kept}
+    command = [sys.executable, f"{folder}/kernel.py"]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def said(job):
+    return job.communicate()[0].strip()
+
+
+def test_of_two_jobs_at_once_one_compiles_and_an_edit_is_noticed():
+    assert sorted(map(said, [start("first"), start("second")])) == ["42 compiled", "42 loaded"]
+    assert said(start("edited", factor=3)) == "63 compiled"
+    assert [path.name for path in Path("first").iterdir()] == ["kernel.py"]
+
+
+@pytest.mark.thorough
+def test_without_a_writable_folder_a_job_compiles_for_itself_and_says_so():
+    Path("file").touch()
+    warning, answer = said(start("job", kept="file/kept")).splitlines()
+    assert "MVI_ZOO_COMPILED" in warning and answer == "42 compiled"
+
+
+def test_a_new_copy_of_the_whole_engine_compiles_nothing():
+    import harness.imaging.radiomics_engine.measure
+
+    shutil.copytree(Path(harness.__file__).parent, "copy/harness", ignore=shutil.ignore_patterns("__pycache__"))
+    script = """if True:
+        from numba.core.event import install_recorder
+        with install_recorder("numba:compile") as compilations:
+            import harness.imaging.radiomics_engine.measure
+        print(len(compilations.buffer), harness.__file__)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd="copy", text=True)
+    assert printed.split() == ["0", str(Path("copy/harness/__init__.py").resolve())]
+
+
+def test_the_coordinator_does_not_import_numba():
+    modules = "harness.cli, harness.commands.run, harness.commands.features, harness.imaging.radiomics"
+    script = f"import sys, {modules}; print({{'numba', 'radiomics'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
