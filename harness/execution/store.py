@@ -20,7 +20,7 @@ from harness.files import Content, digest, file_digest, json_text, read_json, wr
 NAME = ".mvi-zoo-cache"
 RESULT, CONTENTS = "result.json", ".contents.json"
 ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}"
-AREAS = ("work", "locks", "logs", "slurm", "code", "entries", "pretrained")
+AREAS = ("work", "locks", "logs", "slurm", "code", "compiled", "entries", "pretrained")
 
 
 class Receipt(Values):

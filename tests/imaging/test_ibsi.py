@@ -62,6 +62,8 @@ def test_the_digital_phantom_gives_the_published_values(force_2d, published):
     extractor = make_extractor({"setting": {"binWidth": 1, "force2D": force_2d}, "featureClass": classes})
     found = extract_exactly(extractor, image, mask)
     found["original_firstorder_Kurtosis"] -= 3  # The standard's is the excess over that of a normal distribution.
+    for axis in ("Major", "Minor", "Least"):  # The standard divides the covariance by N - 1, and PyRadiomics by N.
+        found[f"original_shape_{axis}AxisLength"] *= np.sqrt(74 / 73)
     expected = {
         f"original_{family}_{name}": float(value)
         for family, text in published.items()

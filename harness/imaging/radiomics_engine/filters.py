@@ -28,7 +28,7 @@ class Filters:
         elif image_type == "LoG":
             for sigma in settings.sigma:
                 if laplacian.fits(self.image, sigma):
-                    yield names.of_laplacian(sigma), laplacian.in_box(self.image, self.box, sigma)[self.inside]
+                    yield names.of_laplacian(sigma), laplacian.in_region(self.image, self.box, self.inside, sigma)
         elif image_type == "Gradient":
             around = grown(self.box, (1, 1, 1), self.voxels.shape)
             slopes = sitk.GradientMagnitude(self.image[around[::-1]], settings.gradientUseSpacing)

@@ -15,7 +15,7 @@ MAX_SPACING_SIGMAS = 8  # On a coarser grid, rounding takes over the kernel's no
 # The Gaussian and its second derivative as two damped waves, with ITK's constants (Farnebäck and Westin 2006).
 DERICHE_POLES = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 DERICHE_GAINS = np.array([[1.3530 - 1.8151j, -1.3563 - 5.2318j], [-0.3531 - 0.0902j, 0.3446 + 2.2355j]])
-LINES = 32
+LINES = 256
 """So many lines are filtered side by side, which lets the processor use its vector instructions."""
 
 
@@ -24,18 +24,18 @@ def fits(image: sitk.Image, sigma: float) -> bool:
     return bool((image.GetSize() >= np.maximum(np.ceil(sigma / np.array(image.GetSpacing())) + 1, 4)).all())
 
 
-def in_box(image: sitk.Image, box: Box, sigma: float) -> np.ndarray:
-    """The filtered voxels, in single precision."""
+def in_region(image: sitk.Image, box: Box, inside: np.ndarray, sigma: float) -> np.ndarray:
+    """The filtered voxels of `box` where `inside` is true, in single precision."""
     voxels, spacing = sitk.GetArrayViewFromImage(image), np.array(image.GetSpacing()[::-1])
     if spacing.max() <= MAX_SPACING_SIGMAS * sigma:
         around = grown(box, np.maximum(np.ceil(LOG_HALO_SIGMAS * sigma / spacing), 4), voxels.shape)
-        near = voxels[around].astype(np.promote_types(voxels.dtype, np.float32))
-        values = _laplacian(near, within(box, around), spacing, sigma)
+        near = voxels[around].astype(np.promote_types(voxels.dtype, np.float32), order="C")
+        values = _laplacian(near, within(box, around), spacing, sigma)[inside]
         # Where the image is flat, the sign of rounding noise picks the bin, and only ITK has ITK's noise.
-        if np.count_nonzero(np.abs(values) <= LOG_NOISE * max(float(near.max()), -float(near.min()))) <= 1:
+        if np.abs(values).min() > LOG_NOISE * max(float(near.max()), -float(near.min())):
             return values
     whole = sitk.LaplacianRecursiveGaussian(image, sigma, normalizeAcrossScale=True)
-    return sitk.GetArrayViewFromImage(whole)[box].copy()
+    return sitk.GetArrayViewFromImage(whole)[box][inside]
 
 
 def _laplacian(voxels: np.ndarray, box: Box, spacing: np.ndarray, sigma: float) -> np.ndarray:
@@ -44,10 +44,21 @@ def _laplacian(voxels: np.ndarray, box: Box, spacing: np.ndarray, sigma: float) 
     for derived in (2, 1, 0):
         term = voxels
         for axis in (derived, *(other for other in (2, 1, 0) if other != derived)):
-            weights = _recursion(spacing[axis], sigma, axis == derived)
-            term = _filtered(term.swapaxes(axis, 2), weights, box[axis].start, box[axis].stop).swapaxes(axis, 2)
+            term = _pass(term, axis, box[axis], _recursion(spacing[axis], sigma, axis == derived))
         total = (total + term.astype(np.float64) * (1 / spacing[derived] ** 2)).astype(np.float32)
     return total
+
+
+def _pass(voxels: np.ndarray, axis: int, kept: slice, weights: np.ndarray) -> np.ndarray:
+    """The voxels are copied only where the lines along `axis` do not already lie side by side in memory."""
+    order = sorted(range(3), key=lambda own: -voxels.strides[own])
+    if order[2] == axis:
+        order[1:] = axis, order[1]
+    stored = np.ascontiguousarray(voxels.transpose(order))
+    if order[0] == axis:
+        found = _filtered(stored.reshape(1, len(stored), -1), weights, kept.start, kept.stop)
+        return found.reshape(-1, *stored.shape[1:]).transpose(np.argsort(order))
+    return _filtered(stored, weights, kept.start, kept.stop).transpose(np.argsort(order))
 
 
 @lru_cache(maxsize=64)
@@ -64,48 +75,36 @@ def _recursion(spacing: float, sigma: float, second_derivative: bool) -> np.ndar
     return np.column_stack([2 * poles.real, -(np.abs(poles) ** 2), gains.real, -(gains * poles.conj()).real])
 
 
-@compiled("(float64[::1], float64[:, ::1], int64, int64, float64[::1], float64[::1])")
-def _one_way(lines: np.ndarray, weights: np.ndarray, start: int, stop: int, state: np.ndarray, out: np.ndarray) -> None:
-    """What each voxel from `start` to `stop` gets from itself and from those before it. The lines are interleaved."""
-    for index in range((stop - start) * LINES):
-        out[index] = 0
-    for wave in range(2):
-        last, before_last, now, earlier = weights[wave, 0], weights[wave, 1], weights[wave, 2], weights[wave, 3]
-        for line in range(LINES):  # The first voxel is taken to go on for ever.
-            state[line] = state[LINES + line] = lines[line] / (1 - last - before_last)
-        for index in range(stop * LINES):
-            state[index + 2 * LINES] = lines[index] + before_last * state[index] + last * state[index + LINES]
-        kept = state[(start + 1) * LINES :]
-        for index in range((stop - start) * LINES):
-            out[index] += now * kept[index + LINES] + earlier * kept[index]
-
-
-@compiled(*(f"({kind}[:, :, :], float64[:, ::1], int64, int64)" for kind in ("float32", "float64")))
+@compiled(*(f"({kind}[:, :, ::1], float64[:, ::1], int64, int64)" for kind in ("float32", "float64")))
 def _filtered(voxels: np.ndarray, weights: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """One pass along the last axis, of which it keeps the part from `start` to `stop`."""
-    depth, height, size = voxels.shape
-    kept, own_weight = stop - start, weights[0, 2] + weights[1, 2]
-    found = np.empty((depth, height, kept), np.float32)
-    lines, mirrored, state = np.zeros(size * LINES), np.zeros(size * LINES), np.zeros((size + 2) * LINES)
-    forwards, backwards = np.zeros(kept * LINES), np.zeros(kept * LINES)
-    for first in range(0, depth * height, LINES):
-        count = min(LINES, depth * height - first)
-        for line in range(count):
-            source, target = voxels[(first + line) // height, (first + line) % height], lines[line:]
-            for index in range(size):
-                target[np.uint64(index * LINES)] = source[index]
-        for index in range(size):
-            for line in range(LINES):
-                mirrored[np.uint64((size - 1 - index) * LINES + line)] = lines[np.uint64(index * LINES + line)]
-        _one_way(lines, weights, start, stop, state, forwards)
-        _one_way(mirrored, weights, size - stop, size - start, state, backwards)
-        for index in range(kept):
-            for line in range(LINES):  # Both ways have counted the voxel itself.
-                other_way = backwards[np.uint64((kept - 1 - index) * LINES + line)]
-                twice = own_weight * lines[np.uint64((start + index) * LINES + line)]
-                forwards[np.uint64(index * LINES + line)] += other_way - twice
-        for line in range(count):
-            result = found[(first + line) // height, (first + line) % height]
-            for index in range(kept):
-                result[index] = forwards[np.uint64(index * LINES + line)]
+    """One pass along the middle axis, forwards and then backwards. It keeps the part from `start` to `stop`."""
+    planes, size, width = voxels.shape
+    a_last, a_before, a_now, a_then = weights[0, 0], weights[0, 1], weights[0, 2], weights[0, 3]
+    b_last, b_before, b_now, b_then = weights[1, 0], weights[1, 1], weights[1, 2], weights[1, 3]
+    found, forwards = np.empty((planes, stop - start, width), np.float32), np.empty((stop - start, LINES))
+    state = np.empty(4 * LINES)  # The last value of each wave, and the one before it.
+    for plane in range(planes):
+        for first in range(0, width, LINES):
+            count = min(LINES, width - first)
+            for step, end in ((1, stop), (-1, start - 1)):
+                edge = 0 if step == 1 else size - 1
+                for line in range(count):  # The edge voxel is taken to go on for ever.
+                    value = voxels[plane, edge, np.uint64(first + line)]
+                    state[line] = state[2 * LINES + line] = value / (1 - a_last - a_before)
+                    state[LINES + line] = state[3 * LINES + line] = value / (1 - b_last - b_before)
+                for index in range(edge, end, step):
+                    for line in range(count):
+                        value, a, b = voxels[plane, index, np.uint64(first + line)], state[line], state[LINES + line]
+                        state[line] = value + a_before * state[2 * LINES + line] + a_last * a
+                        state[LINES + line] = value + b_before * state[3 * LINES + line] + b_last * b
+                        state[2 * LINES + line], state[3 * LINES + line] = a, b
+                    if start <= index < stop:
+                        for line in range(count):
+                            waves = a_now * state[line] + a_then * state[2 * LINES + line]
+                            waves += b_now * state[LINES + line] + b_then * state[3 * LINES + line]
+                            place = np.uint64(first + line)
+                            if step == 1:  # Both ways count the voxel itself.
+                                forwards[index - start, line] = waves - (a_now + b_now) * voxels[plane, index, place]
+                            else:
+                                found[plane, index - start, place] = forwards[index - start, line] + waves
     return found

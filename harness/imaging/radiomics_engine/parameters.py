@@ -123,7 +123,7 @@ class _VoxelSettings(_Table):
 
     kernelRadius: Count = 1
     maskedKernel: bool = True
-    initValue: float | str = 0
+    initValue: float | str = 0.0
     voxelBatch: Count | None = None
 
 

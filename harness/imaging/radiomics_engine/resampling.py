@@ -73,14 +73,16 @@ def _by_matrices(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Ima
     near = voxels[around]
     values = spline.interpolated(near, [own - span.start for own, span in zip(coordinates, around, strict=True)])
     noise = OWN_NOISE * max(float(near.max()), -float(near.min()))
-    is_whole = voxels.dtype.kind != "f"
-    # Whole numbers are cut off and not rounded, so 7 ± noise is 6 or 7. In single precision only 0 ± noise differs.
     is_beyond = sitk.GetArrayViewFromImage(marked) == BEYOND_THE_VOLUME
-    if ((np.abs(values - np.rint(values) if is_whole else values) <= noise) & ~is_beyond).any():
+    if voxels.dtype.kind == "f":
+        is_open = np.abs(values) <= noise  # Single precision absorbs the noise, except around 0.
+    else:
+        nearest = np.rint(values)  # ITK cuts the fraction off, so 7 ± noise is 6 or 7, while 0 ± noise is 0.
+        is_open = (np.abs(values - nearest) <= noise) & (nearest != 0)
+        values = values.clip(np.iinfo(voxels.dtype).min, np.iinfo(voxels.dtype).max)
+    if (is_open & ~is_beyond).any():
         return None
     values[is_beyond] = 0
-    if is_whole:
-        values = values.clip(np.iinfo(voxels.dtype).min, np.iinfo(voxels.dtype).max)
     return image_like(values.astype(voxels.dtype), marked)
 
 
