@@ -49,10 +49,10 @@ def volume_ml(mask: sitk.Image) -> float:
 
 def same_grid(image: sitk.Image, other: sitk.Image, tolerance: float = 1e-6) -> bool:
     """As ITK judges it: `tolerance` is a share of a voxel for the origin and the spacing."""
-    places = ([*own.GetOrigin(), *own.GetSpacing()] for own in (image, other))
+    places = np.array([[*own.GetOrigin(), *own.GetSpacing()] for own in (image, other)])
     return bool(
         image.GetSize() == other.GetSize()
-        and np.abs(np.subtract(*places)).max() <= tolerance * image.GetSpacing()[0]
+        and np.abs(places[0] - places[1]).max() <= tolerance * image.GetSpacing()[0]
         and np.abs(np.subtract(image.GetDirection(), other.GetDirection())).max() <= tolerance
     )
 

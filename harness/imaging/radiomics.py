@@ -72,11 +72,12 @@ def extract_exactly(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -
         extractor, image, mask = _padded(extractor, image, mask, [3 if n == 2 else n for n in image.GetSize()])
     try:
         features = extractor.execute(image, mask)
-        if _missing_sigmas(extractor.parameters, features):
+        if missing := _missing_sigmas(extractor.parameters, features):
             features = _log_of_padded(extractor, image, mask) | features
+            missing = _missing_sigmas(extractor.parameters, features)
     except ValueError as error:
         raise InputError(f"the region cannot be measured: {error}") from None
-    if missing := _missing_sigmas(extractor.parameters, features):
+    if missing:
         raise InputError(f"the region is too thin for LoG features at sigma {missing}; raise padDistance")
     if extractor.engine == "pyradiomics":
         _check_complete(extractor.parameters, features)

@@ -26,8 +26,10 @@ def zone_features(image: Binned, linked: np.ndarray) -> np.ndarray:
     """Those of the class `glszm`."""
     lattice = image.lattice
     rows, voxels = _zones(linked, image.rows, lattice.positions, lattice.unit_steps, lattice.touching, lattice.size)
-    found = np.flatnonzero(np.bincount(voxels))
-    cells = rows * len(found) + np.searchsorted(found, voxels)
+    columns = np.bincount(voxels)
+    found = np.flatnonzero(columns)
+    columns[found] = np.arange(len(found))
+    cells = rows * len(found) + columns[voxels]
     zones = np.bincount(cells, minlength=len(image.levels) * len(found)).reshape(1, -1, len(found))
     return sizes.features(zones, image.levels, found, len(linked))
 
@@ -95,7 +97,7 @@ def _zones(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The row and the size of each zone, by union-find. A label's parent is never above it."""
     labels, parents = np.zeros(size, np.uint32), np.zeros(len(positions), np.uint32)
-    zone_rows, voxels, count = np.zeros(len(positions), np.int64), np.zeros(len(positions), np.int64), 0
+    zone_rows, voxels, count = np.empty(len(positions), np.int64), np.zeros(len(positions), np.int64), 0
     for voxel in range(len(positions) - 1, -1, -1):  # Backwards, so that a step leads to a voxel with a label.
         position, pending, own = positions[voxel], np.int64(linked[voxel]), np.uint32(count)
         parents[own], zone_rows[own] = own, rows[voxel]
@@ -103,7 +105,7 @@ def _zones(
         while pending:
             direction = LOWEST_BIT[np.uint64(pending)]
             pending &= ~touching[direction]  # Neighbours that touch each other are joined already.
-            other = _root(parents, labels[np.uint64(position + steps[direction])])
+            other = np.uint32(_root(parents, labels[np.uint64(position + steps[direction])]))
             parents[max(own, other)] = min(own, other)
             own = min(own, other)
         labels[position] = own

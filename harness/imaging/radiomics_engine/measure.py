@@ -39,7 +39,7 @@ def measure(parameters: Parameters, image: sitk.Image, mask: sitk.Image) -> dict
 
     wanted = {family: names.chosen(family, named) for family, named in parameters.featureClass.items()}
     spacing = np.array(image.GetSpacing()[::-1])
-    found = {}
+    found: dict[str, float] = {}
     for family in wanted.keys() & names.SHAPES:
         shapes = _shapes(family, outline, spacing, settings)
         found |= {f"original_{family}_{name}": float(shapes[name]) for name in wanted[family]}
@@ -50,9 +50,15 @@ def measure(parameters: Parameters, image: sitk.Image, mask: sitk.Image) -> dict
         lattice = lattices(tuple(own.distances), own.flat_axis)
         for prefix, values in filters.values(image_type, own):
             for family, computed in _classes(Binned(values, lattice, own), wanted, spacing.prod()):
-                pairs = zip(names.FEATURES[family], computed, strict=True)
-                found |= {f"{prefix}_{family}_{name}": value for name, value in pairs if name in wanted[family]}
+                found.update(zip(_columns(prefix, family, wanted[family]), computed, strict=True))
+    found.pop("", None)
     return found
+
+
+@cache
+def _columns(prefix: str, family: str, wanted: frozenset[str]) -> list[str]:
+    """The full name of each value that a class computes, or "" for one that was not asked for."""
+    return [f"{prefix}_{family}_{name}" if name in wanted else "" for name in names.FEATURES[family]]
 
 
 def _shapes(family: str, outline: np.ndarray, spacing: np.ndarray, settings: Settings) -> dict[str, float]:

@@ -54,10 +54,10 @@ RETIRED = {
 """These are constant or equal to another feature. PyRadiomics accepts their names, and never gives them."""
 
 
-def chosen(feature_class: str, named: list[str] | None) -> set[str]:
+def chosen(feature_class: str, named: list[str] | None) -> frozenset[str]:
     """The features that a parameter file gets, where it lists `named` under the class."""
     usual = set(FEATURES[feature_class]).difference(ON_REQUEST.get(feature_class, ()))
-    return set(named or usual).difference(RETIRED.get(feature_class, ()))
+    return frozenset(named or usual).difference(RETIRED.get(feature_class, ()))
 
 
 def of_laplacian(sigma: float) -> str:

@@ -24,6 +24,8 @@ def dependence_features(image: Binned) -> np.ndarray:
 def tone_features(image: Binned) -> tuple[float, ...]:
     """Those of the class `ngtdm`."""
     lattice = image.lattice
+    if 2 * len(lattice.steps) * image.levels[-1] > np.iinfo(np.int32).max:
+        raise ValueError("it spans too many bins for these `distances`; raise binWidth, or set binCount")
     totals = _neighbour_sums(image.level_grid, lattice.positions, lattice.steps)
     return _tone_features(totals, _neighbour_counts(lattice), image.rows, image.levels, image.histogram)
 
@@ -47,8 +49,8 @@ def _dependences(
             ahead, behind = grid[start + step :], grid[start - step :]
             for index in range(len(own)):
                 low, high = max(np.int32(own[index] - tolerance), np.int32(1)), np.int32(own[index] + tolerance)
-                found[index] += (low <= ahead[index]) & (ahead[index] <= high)
-                found[index] += (low <= behind[index]) & (behind[index] <= high)
+                after, before = ahead[index], behind[index]
+                found[index] += ((low <= after) & (after <= high)) + ((low <= before) & (before <= high))
     counts = np.zeros((1, size, 2 * len(steps) + 1), np.int64)
     for voxel in range(len(positions)):
         counts[0, rows[voxel], np.uint32(similar[positions[voxel]])] += 1
@@ -57,13 +59,13 @@ def _dependences(
 
 @compiled("(int32[::1], uint32[::1], int64[::1])")
 def _neighbour_sums(grid: np.ndarray, positions: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    everywhere, end = np.zeros(len(grid), np.int64), positions[-1] + 1
+    everywhere, end = np.zeros(len(grid), np.int32), positions[-1] + 1
     for start in range(positions[0], end, BLOCK):
         found = everywhere[start : min(start + BLOCK, end)]
         for step in steps:
             ahead, behind = grid[start + step :], grid[start - step :]
             for index in range(len(found)):
-                found[index] += np.int32(ahead[index] + behind[index])
+                found[index] += ahead[index] + behind[index]
     sums = np.zeros(len(positions))
     for voxel in range(len(positions)):
         sums[voxel] = everywhere[positions[voxel]]

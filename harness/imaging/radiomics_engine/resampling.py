@@ -1,6 +1,7 @@
 """Resampling onto PyRadiomics' grid, which starts at the corner of the volume and is cut to the region."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -55,7 +56,7 @@ def resampled(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings)
     grid = _Grid(mask, first, step, (highest - lowest + 1).astype(int).tolist())
     marked = grid.sampled(mask, sitk.sitkNearestNeighbor, BEYOND_THE_VOLUME)
     name = settings.interpolator
-    interpolator = getattr(sitk, name) if isinstance(name, str) else name
+    interpolator: Any = getattr(sitk, name) if isinstance(name, str) else name
     if interpolator == sitk.sitkBSpline and same_grid(image, mask, tolerance=0):
         values = _by_matrices(image, grid, marked)
         values = _from_crop(image, grid, marked) if values is None else values
@@ -69,7 +70,7 @@ def _by_matrices(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Ima
     voxels, coordinates = sitk.GetArrayViewFromImage(image), grid.coordinates()
     if voxels.dtype.itemsize > 4:
         return None
-    around = spline.reach(coordinates, voxels.shape)
+    around = spline.reach(coordinates, voxels.shape, OWN_NOISE)
     near = voxels[around]
     values = spline.interpolated(near, [own - span.start for own, span in zip(coordinates, around, strict=True)])
     noise = OWN_NOISE * max(float(near.max()), -float(near.min()))
@@ -88,7 +89,7 @@ def _by_matrices(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Ima
 
 def _from_crop(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Image | None:
     """ITK's own spline, fitted around the grid. It gives None where even the rest of the volume could pick a bin."""
-    around = spline.reach(grid.coordinates(), image.GetSize()[::-1])[::-1]
+    around = spline.reach(grid.coordinates(), image.GetSize()[::-1], CROP_NOISE / 10)[::-1]
     near = sitk.Cast(image[around], sitk.sitkFloat64)
     # Only the far side is cut off: with another origin, rounding would decide ties the other way.
     coefficients = sitk.Image([span.stop for span in around], sitk.sitkFloat64)

@@ -10,14 +10,13 @@ from harness.imaging.radiomics_engine.boxes import Box
 POLE = np.sqrt(3) - 2
 HORIZON = 18
 """ITK starts its recursion from so many voxels."""
-HALO = 32
-"""A voxel's effect shrinks by 0.27 a step, so beyond this it is lost in rounding."""
 
 
-def reach(coordinates: Sequence[np.ndarray], shape: Sequence[int]) -> Box:
-    """The voxels that matter to the values at these continuous indices, which ascend along each axis."""
+def reach(coordinates: Sequence[np.ndarray], shape: Sequence[int], share: float) -> Box:
+    """The voxels with more than that `share` in the values at these continuous indices, which ascend on each axis."""
+    halo = int(np.log(share / 100) / np.log(-POLE))  # A voxel's effect shrinks by 0.27 a step.
     return tuple(
-        slice(max(int(own[0]) - HALO - 2, 0), min(int(own[-1]) + HALO + 3, size))
+        slice(max(int(own[0]) - halo - 2, 0), min(int(own[-1]) + halo + 3, size))
         for own, size in zip(coordinates, shape, strict=True)
     )
 
