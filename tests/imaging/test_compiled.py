@@ -5,8 +5,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from harness.execution.containers import inside
 
 KERNEL = """
 from harness.imaging.radiomics_engine.compiled import compiled
@@ -64,3 +67,12 @@ def test_the_coordinator_does_not_import_numba():
     modules = "harness.cli, harness.commands.run, harness.commands.features, harness.imaging.radiomics"
     script = f"import sys, {modules}; print({{'numba', 'radiomics'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_container_can_keep_compiled_code_only_where_it_is_given_the_folder():
+    job, resources = SimpleNamespace(inputs=Path("in"), outputs=Path("out")), SimpleNamespace(threads=1, gpu=None)
+    for folder, expected in ((Path("kept"), inside.COMPILED), (None, None)):
+        code = inside.CodeFolders(Path("code"), folder)
+        writable = {bind.target for bind in inside.binds(job, code) if bind.writable}
+        assert writable == {inside.OUTPUTS, expected} - {None}
+        assert inside.environment(resources, code).get("MVI_ZOO_COMPILED") == expected

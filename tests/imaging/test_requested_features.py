@@ -1,12 +1,14 @@
 """A parameter file's features are all computed, by the right engine, or what is wrong is named."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from harness.imaging.radiomics import describe, extract_exactly, make_extractor
 from harness.imaging.radiomics_engine import reference
+from harness.report.document import methods
 from tests.cohort.support import refusal
 from tests.helpers import cli, image_cohort, image_rows, lesion, read_rows, volume
 from tests.imaging.lesions import assert_equal, needs_pyradiomics
@@ -127,3 +129,11 @@ def test_a_reviewer_can_check_the_table_with_pyradiomics(tmp_path):
     said, stock = features_of_one_patient(tmp_path, "--engine", "pyradiomics")
     assert "computed by PyRadiomics" in said
     assert_equal(ours, stock)
+
+
+def test_the_methods_text_names_the_engine_of_each_entry():
+    settings = describe(make_extractor({}), False) | {"features": 107}
+    engines = {"usual": settings, "rare": settings | {"engine": "pyradiomics"}}
+    rows = [SimpleNamespace(name=name, radiomics={"ct": own}) for name, own in engines.items()]
+    text = " ".join(methods._radiomics(SimpleNamespace(rows=rows)))
+    assert "of usual were computed by mvi-zoo's own" in text and "of rare were computed by PyRadiomics" in text
