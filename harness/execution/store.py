@@ -24,7 +24,7 @@ RESULT = "result.json"
 CONTENTS = ".contents.json"
 """The list of a folder's files and, for a task, its receipt. They share a file, since clusters count files."""
 ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}"
-AREAS = ("work", "locks", "logs", "slurm", "code", "entries", "pretrained")
+AREAS = ("work", "locks", "logs", "slurm", "code", "compiled", "entries", "pretrained")
 
 
 class Receipt(Values):

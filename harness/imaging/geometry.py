@@ -37,9 +37,8 @@ def index_to_physical(image: sitk.Image) -> np.ndarray:
 def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarray:
     """The centres of the mask's voxels in millimetres, evenly thinned to `at_most`."""
     voxels = sitk.GetArrayViewFromImage(mask)
-    slices = filled_planes(mask)[2]
-    first, last = (slices[0], slices[-1]) if slices.size else (0, 0)
-    flat = np.flatnonzero(voxels[first : last + 1] != 0) + first * voxels[0].size
+    slices = next(iter(filled_box(voxels)), slice(0, 0))
+    flat = np.flatnonzero(voxels[slices] != 0) + slices.start * voxels[0].size
     if at_most and flat.size > at_most:
         flat = flat[np.linspace(0, flat.size - 1, at_most).astype(int)]
     return affines.apply(index_to_physical(mask), np.stack(np.unravel_index(flat, voxels.shape)[::-1], axis=1))
@@ -54,21 +53,35 @@ def volume_ml(mask: sitk.Image) -> float:
     return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * np.prod(mask.GetSpacing()) / 1000)
 
 
-def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
-    """(x, y, z) slices of the mask's bounding box plus a margin, kept inside the grid."""
-    box = []
-    for filled, size, spacing in zip(filled_planes(mask), mask.GetSize(), mask.GetSpacing(), strict=True):
-        margin = int(np.ceil(margin_mm / spacing - 1e-4))
-        box.append(slice(max(int(filled[0]) - margin, 0), min(int(filled[-1]) + 1 + margin, size)))
+def same_grid(image: sitk.Image, other: sitk.Image, tolerance: float = 1e-6) -> bool:
+    """As ITK judges it: `tolerance` is a share of a voxel for the origin and the spacing."""
+    places = np.array([[*own.GetOrigin(), *own.GetSpacing()] for own in (image, other)])
+    return bool(
+        image.GetSize() == other.GetSize()
+        and np.abs(places[0] - places[1]).max() <= tolerance * image.GetSpacing()[0]
+        and np.abs(np.subtract(image.GetDirection(), other.GetDirection())).max() <= tolerance
+    )
+
+
+def filled_box(voxels: np.ndarray) -> tuple[slice, ...]:
+    """The slices that hold all of an array's non-zero voxels; none if it has none."""
+    # The maximum of bytes is many times faster than `any`.
+    filled, box = voxels.view(np.uint8) if voxels.itemsize == 1 else (voxels != 0).view(np.uint8), []
+    while filled.ndim:
+        if not len(found := np.flatnonzero(filled.reshape(len(filled), -1).max(axis=1))):
+            return ()
+        box.append(slice(int(found[0]), int(found[-1]) + 1))
+        filled = filled[box[-1]].max(axis=0)
     return tuple(box)
 
 
-def filled_planes(mask: sitk.Image) -> list[np.ndarray]:
-    """Along x, y and z, the indices at which the mask has a voxel."""
-    voxels = sitk.GetArrayViewFromImage(mask)
-    slices = np.flatnonzero([np.count_nonzero(plane) for plane in voxels])
-    shadow = voxels[slices].any(axis=0)
-    return [np.flatnonzero(shadow.any(axis=0)), np.flatnonzero(shadow.any(axis=1)), slices]
+def box_around(mask: sitk.Image, margin_mm: float) -> tuple[slice, ...]:
+    """(x, y, z) slices of the mask's bounding box plus a margin, kept inside the grid."""
+    filled, box = filled_box(sitk.GetArrayViewFromImage(mask))[::-1], []
+    for span, size, spacing in zip(filled, mask.GetSize(), mask.GetSpacing(), strict=True):
+        margin = int(np.ceil(margin_mm / spacing - 1e-4))
+        box.append(slice(max(span.start - margin, 0), min(span.stop + margin, size)))
+    return tuple(box)
 
 
 def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
@@ -90,11 +103,11 @@ def grow(mask: sitk.Image, margin_mm: float) -> sitk.Image:
 
 def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
     """The same region of physical space on another image's grid."""
-    voxels, filled = np.zeros(grid.GetSize()[::-1], sitk.GetArrayViewFromImage(mask).dtype), filled_planes(mask)
-    if not filled[0].size:
+    voxels = np.zeros(grid.GetSize()[::-1], sitk.GetArrayViewFromImage(mask).dtype)
+    if not (filled := filled_box(sitk.GetArrayViewFromImage(mask))[::-1]):
         return image_like(voxels, grid)
     # Only the slices that the mask's box can reach, since a lesion fills little of a scan.
-    corners = list(product(*((own[0] - 1, own[-1] + 1) for own in filled)))
+    corners = list(product(*((own.start - 1, own.stop) for own in filled)))
     reached = affines.apply(np.linalg.inv(index_to_physical(grid)) @ index_to_physical(mask), corners)[:, 2]
     first, last = np.clip([np.floor(reached.min()), np.ceil(reached.max())], 0, len(voxels) - 1).astype(int).tolist()
     origin, size = grid.TransformIndexToPhysicalPoint((0, 0, first)), (*grid.GetSize()[:2], last - first + 1)

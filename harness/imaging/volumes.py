@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from harness.errors import InputError
 from harness.imaging.archives import unpacked
 from harness.imaging.companions import FORMATS, ending_of
-from harness.imaging.geometry import filled_planes, image_like, index_to_physical
+from harness.imaging.geometry import filled_box, image_like, index_to_physical
 from harness.imaging.itk_files import read_with_itk
 from harness.imaging.labelmaps import is_slicer, structure
 from harness.imaging.sources import SWAPPED, Lineage, Pick, Stored, is_dicom_source
@@ -108,7 +108,9 @@ def open_mask(path: Path, segment: int | str | None, grid: sitk.Image | None, sc
 
 def slice_steps(mask: sitk.Image) -> list[np.ndarray]:
     """Along each axis, the distance from each slice that holds some of the mask to the next."""
-    return [np.diff(filled) for filled in filled_planes(mask)[::-1]]
+    voxels = sitk.GetArrayViewFromImage(mask)
+    voxels = voxels[filled_box(voxels)]
+    return [np.diff(np.flatnonzero(voxels.any(axis=others))) for others in ((1, 2), (0, 2), (0, 1))]
 
 
 def _read_file(path: Path) -> Stored:
