@@ -29,6 +29,7 @@ JOBS_IMPORT = [
     "timm",
     "torch",
     "torchvision",
+    "zstandard",
 ]
 
 
