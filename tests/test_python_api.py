@@ -29,7 +29,8 @@ def test_importing_loads_no_library():
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"harness"}
 
 
-def test_results_are_data_frames_with_the_figures_of_the_files_and_show_as_text_in_a_notebook(tmp_path):
+def test_results_are_data_frames_with_the_figures_of_the_files_and_show_as_text_in_a_notebook(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "IPython", None)
     cohort = clinical_cohort(tmp_path, keys='folds = 2\noutcome = "<b>MVI</b>"')
     returned = harness.run([write_entry("mine"), "tumour_size"], benchmark=cohort)
     assert returned == json.loads(Path("runs/test/results.json").read_text())

@@ -1,68 +1,88 @@
-"""Whole commands, on every core."""
+"""Whole commands, on every core, as users type them. Each prints its cost."""
 
-import subprocess
-import time
+import sys
+from pathlib import Path
 
 import pytest
 
+from benchmarks.speed.cohorts import three_phase_ct, wide_table
+from benchmarks.speed.measure import measure, size_of
 from harness.files import read_json
-from tests.helpers import COMMAND, clinical_cohort, clinical_rows, image_cohort, image_rows
+from tests.helpers import COMMAND, clinical_cohort, clinical_rows, read_rows, write_rows
 
-RADIOMICS_ENTRIES = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf"]
+NEWER = ("lasso_logistic", "combined_logistic", "habitat_radiomics", "dinov2_probe")
+ROOT = Path(__file__).parents[2]
+FIRST_RELEASE = [path.parent.name for path in sorted(ROOT.glob("zoo/*/entry.toml")) if path.parent.name not in NEWER]
+LOCAL = ("--backend", "local")
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.setenv("MVI_ZOO_CACHE", str(tmp_path / "cache"))
-    return lambda *words: subprocess.run([*COMMAND, *words], cwd=tmp_path, check=True, capture_output=True, text=True)
+def timed(tmp_path, monkeypatch):
+    monkeypatch.delenv("MVI_ZOO_CACHE", raising=False)
+
+    def run(title, *words):
+        cost = measure([*COMMAND, *words], tmp_path)
+        print(f"\n{title}: {cost}", end="")
+        return cost
+
+    return run
 
 
-def test_help(benchmark, command):
-    benchmark.group = "--help"
-    assert "run" in benchmark.pedantic(command, ("--help",), rounds=10).stdout
+def statuses(folder):
+    return [row["status"] for row in read_json(folder / "results.json")["entries"]]
 
 
-@pytest.mark.parametrize("patients", [100, 300, 1000])
-def test_a_folds_cost_beyond_its_fit(benchmark, command, tmp_path, patients):
-    """From the further time that 40 more folds take, so that the command's own start is left out."""
-    benchmark.group, cohort = "one more fold", clinical_cohort(tmp_path, clinical_rows(patients), keys="")
-
-    def seconds_beyond_fits(repeats, seed):
-        started, options = time.perf_counter(), ("--repeats", str(repeats), "--seed", str(seed), "--jobs", "1")
-        command("run", "clinical_logistic", "--benchmark", str(cohort), "--backend", "local", "--no-report", *options)
-        (row,) = read_json(tmp_path / "runs/test/results.json")["entries"]
-        return time.perf_counter() - started - row["train_seconds_per_fold"] * len(row["fold_aucs"])
-
-    beyond = benchmark.pedantic(lambda: -seconds_beyond_fits(1, 0) + seconds_beyond_fits(9, 1), rounds=1) / 40
-    print(f"\n{patients} patients: {beyond:.3f} s a fold")
-    assert len(read_json(tmp_path / "runs/test/results.json")["entries"][0]["fold_aucs"]) == 45
+def test_phantom(timed, tmp_path):
+    words = ("run", *FIRST_RELEASE, *LOCAL)
+    timed("--help", "--help")
+    timed("phantom, eleven entries, one repeat, empty cache", *words, "--repeats", 1)
+    print("\nits cache: {:.0f} MB in {} files".format(*size_of(tmp_path / "runs/.mvi-zoo-cache")), end="")
+    timed("the same, all cached", *words, "--repeats", 1)
+    timed("its report and manuscript again", "report", "runs/phantom", "--out", "paper")
+    assert statuses(tmp_path / "runs/phantom") == ["ok"] * 11
 
 
-@pytest.fixture(scope="module")
-def phantom_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("phantom")
-
-
-@pytest.mark.parametrize("cache", ["empty", "full"])
-def test_phantom(benchmark, command, phantom_folder, monkeypatch, cache):
-    benchmark.group = f"run --all, {cache} cache"
-    monkeypatch.setenv("MVI_ZOO_CACHE", str(phantom_folder / "cache"))
-    words = ("run", "--all", "--backend", "local", "--out", str(phantom_folder / "run"))
-    rounds = {"rounds": 1} if cache == "empty" else {"rounds": 5, "warmup_rounds": 1}
-    benchmark.pedantic(command, words, **rounds)
-    assert {entry["status"] for entry in read_json(phantom_folder / "run/results.json")["entries"]} == {"ok"}
-
-
-@pytest.mark.parametrize("patients", [50, 500])
-def test_more_patients(benchmark, command, tmp_path, patients):
-    benchmark.group = "four radiomics entries"
-    cohort = image_cohort(tmp_path, image_rows(tmp_path, patients))
-    words = ("run", *RADIOMICS_ENTRIES, "--benchmark", str(cohort), "--backend", "local", "--no-report")
-    benchmark.pedantic(command, words, rounds=1)
-    entries = read_json(tmp_path / "runs/test/results.json")["entries"]
-    assert {entry["status"] for entry in entries} == {"ok"}
-    benchmark.extra_info["preparation_seconds"] = patients * sum(
-        entry["prepare_seconds_per_patient"] for entry in entries
+def test_wide_table_beside_a_plain_script(timed, tmp_path):
+    words = ("run", "radiomics_logistic", "--benchmark", wide_table(tmp_path, 1500, 4000), *LOCAL)
+    ours = timed("1,500 × 4,000, without the report", *words, "--no-report")
+    report = timed("the report, afterwards", *words)
+    theirs = measure(
+        ["env", "OMP_NUM_THREADS=1", sys.executable, Path(__file__).with_name("plain_script.py"), "cohort.csv"],
+        tmp_path,
     )
-    benchmark.extra_info["peak_memory_mb"] = max(entry["peak_memory_mb"] for entry in entries)
-    print(f"\n{patients} patients: {benchmark.extra_info}")
+    print(f"\nthe plain script: {theirs}\nours: {ours.cpu_seconds / theirs.cpu_seconds:.2f} times its processor time")
+    assert statuses(tmp_path / "runs/test") == ["ok"] and report.seconds
+
+
+@pytest.mark.parametrize(("patients", "features"), [(300, 500), (3000, 500), (300, 5000), (3000, 5000)])
+def test_growing_table(timed, tmp_path, patients, features):
+    """With one penalty, so that the harness's own work shows."""
+    file, few_fits = wide_table(tmp_path, patients, features), ("--set", "c=0.001", "--set", "inner_folds=2")
+    timed(f"{patients} × {features}", "run", "radiomics_logistic", *few_fits, "--benchmark", file, *LOCAL)
+    assert statuses(tmp_path / "runs/test") == ["ok"]
+
+
+@pytest.mark.parametrize("slices", [40, 400])
+def test_three_phase_ct(timed, tmp_path, slices):
+    """`predict` takes shipped weights, which read two of the phases."""
+    file = three_phase_ct(tmp_path, 1, slices)
+    file.write_text(file.read_text().replace('[label]\ncolumn = "mvi"', ""))
+    timed(f"check, one patient, 512×512×{slices}", "check", "--benchmark", file)
+    print("\nits cache: {:.0f} MB in {} files".format(*size_of(tmp_path / "runs/.mvi-zoo-cache")), end="")
+    timed("cache --clear", "cache", "--clear")
+    timed("predict, with zot_svc", "predict", "zoo/zot_svc", "--benchmark", file, "--out", "p.csv", *LOCAL)
+    assert len(read_rows(tmp_path / "p.csv")) == 1
+
+
+def test_small_table(timed, tmp_path):
+    rows = clinical_rows(300)
+    words = ("clinical_logistic", "--benchmark", clinical_cohort(tmp_path, rows, keys=""), *LOCAL)
+    for repeats in (1, 10):
+        timed(f"300 patients, {repeats} repeats", "run", *words, "--repeats", repeats, "--seed", repeats, "--no-report")
+    timed("train", "train", *words, "--out", "model")
+    write_rows(tmp_path / "new.csv", [rows[0] | {"age": 61}])
+    timed("predict, one patient", "predict", "model", "new.csv", *LOCAL)
+    timed(
+        "compare, 19 cohorts", "compare", *ROOT.glob("benchmarks/results/radiomics_suite/*.json"), "--out", "compared"
+    )
+    assert len(read_rows(tmp_path / "new-predictions.csv")) == 1

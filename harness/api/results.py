@@ -1,5 +1,6 @@
 """Running entries, and reading what a run has stored."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
@@ -24,8 +25,9 @@ def run(entries: Sequence[str | Path] | str | Path = (), **options: Any) -> dict
     For a folder of benchmarks, it returns the results of each by its name. Bad input raises
     `harness.errors.InputError`; an entry that fails is reported in its row.
     """
+    kind = _Shown if "IPython" in sys.modules else dict  # Some writers, such as YAML's, refuse any other dict.
     found = {
-        own.results.benchmark: _Shown(own.results.model_dump(mode="json")) for own in run_benchmarks(entries, **options)
+        own.results.benchmark: kind(own.results.model_dump(mode="json")) for own in run_benchmarks(entries, **options)
     }
     return dict(found) if is_folder(options.get("benchmark", "phantom")) else found.popitem()[1]
 

@@ -9,7 +9,7 @@ SYNTHETIC = (
     "nothing about real ones. No clinical image weights are distributed with mvi-zoo."
 )
 PATIENT_ROWS = "**These weights hold one row of values for each training lesion.** Treat them as patient data."
-WITH_CODE = "The entry's source is in `code/`. It runs only if you add `--trust-code`, so read it first."
+WITH_CODE = "The entry's source is in `entry-code/`. It runs only if you add `--trust-code`, so read it first."
 
 
 def model_card(config: Config) -> str:

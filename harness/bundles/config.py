@@ -10,12 +10,14 @@ from harness.doubts import DoubtCount
 from harness.entries import row_name
 from harness.results.schema import Auc
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has fewer keys."""
 
 Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 """Never a path, so that a bundle cannot choose which code runs."""
 
-CODE = "code/"
+CODE = "entry-code/"
+"""Python cannot import a folder of this name, not even from within the bundle."""
 SOURCE_FILE = rf"^{CODE}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
 
 Interval = tuple[float, float]
@@ -123,7 +125,7 @@ class Threshold(Strict):
 
 
 class Config(Strict):
-    format: Literal[1]
+    format: Literal[1, 2]
     entry: Name
     variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
     clinical_set: Name | None = None

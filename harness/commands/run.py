@@ -1,14 +1,17 @@
 """The `run` command: from a benchmark file, or a folder of them, to each one's run folder."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
+from harness.config import did_you_mean
 from harness.console import count, say, working
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
+from harness.entries.settings import spelled
 from harness.errors import InputError, noting
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
@@ -47,7 +50,7 @@ def run_benchmarks(
     *,
     all: bool = False,
     variants: bool = False,
-    set: Sequence[str] | str | None = None,
+    set: Sequence[str] | str | Mapping[str, Any] | None = None,
     benchmark: str | Path = "phantom",
     data: str | Path | None = None,
     out: str | Path | None = None,
@@ -63,6 +66,12 @@ def run_benchmarks(
         raise InputError("name the entries to run, or give --all; `python -m harness list` shows them")
     if is_folder(benchmark) and data:
         raise InputError("--data has no use with a folder of benchmarks; each file names its own table")
+    known = [*inspect.signature(run_benchmarks).parameters, *RunOptions.__dataclass_fields__]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"there is no option {name!r}{did_you_mean(name, known)}" for name in unknown)
+    sweeps = [set] if isinstance(set, str) else list(set or ())
+    if isinstance(set, Mapping):
+        sweeps = [f"{key}={spelled(value)}" for key, value in set.items()]
     problems = [] if budget in (None, *get_args(Budget)) else [f"the budget is paper or quick, not {budget!r}"]
     workspace_at = cache(partial(Workspace, options=RunOptions(**options)))
     ready, taken = [], dict[str, Path]()
@@ -79,7 +88,6 @@ def run_benchmarks(
                 check_writable(Path())
             staged = take_in(file, workspace_at(Store.beside(path)), "cross-validate")
         with noting(problems):
-            sweeps = [set] if isinstance(set, str) else set or ()
             chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets, sets=sweeps)
             named = [entry.folder for entry in (select_entries(names, clinical_sets=sets) if all else chosen)]
         if not problems:

@@ -80,7 +80,7 @@ def train(
     folder, by_hand = run or file.run_folder, threshold is not None
     figures = None if inputs.rare_share else _cross_validation(trained, staged, folder, has_own_threshold=by_hand)
     config = Config(
-        format=1,
+        format=2,
         entry=chosen.source.name,
         variant=chosen.variant,
         clinical_set=chosen.clinical_set,

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from harness.console import say
 from harness.entries.entry import Entry
 from harness.errors import InputError
 
@@ -17,24 +18,21 @@ FINDS_PACKAGES = re.compile(r"-[if]\b|--(index-url|extra-index-url|no-index|find
 
 
 def require_installed(entry: Entry) -> None:
-    file, unmet = entry.folder / REQUIREMENTS, []
+    file, unmet, unchecked = entry.folder / REQUIREMENTS, [], []
     text = entry.files.get(REQUIREMENTS, b"").decode("utf-8-sig", errors="replace")
     for line in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = re.sub(r"(^|\s)#.*|\s--hash\b.*", "", line).strip()
         try:
             unmet += [lack] if line and not FINDS_PACKAGES.match(line) and (lack := _lack(Requirement(line))) else []
         except InvalidRequirement:
-            raise InputError(
-                f"{file}: without a container, {line!r} cannot be checked; "
-                "write each line as NAME, NAME>=VERSION or NAME @ URL"
-            ) from None
+            unchecked.append(line)
+    pip = [sys.executable, "-m", "pip", "install"]
+    installer = pip if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
+    command = shlex.join([*installer, "-r", str(file)])
     if unmet:
-        pip = [sys.executable, "-m", "pip", "install"]
-        installer = pip if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
-        raise InputError(
-            f"{entry.source.name} needs {', '.join(unmet)}; run `{shlex.join([*installer, '-r', str(file)])}`, "
-            "or use --backend docker"
-        )
+        raise InputError(f"{entry.source.name} needs {', '.join(unmet)}; run `{command}`, or use --backend docker")
+    if unchecked:
+        say(f"{file}: {unchecked[0]!r} names no package, so it is not checked. `{command}` installs it.", "yellow")
 
 
 def _lack(wanted: Requirement) -> str | None:

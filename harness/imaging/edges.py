@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from scipy.ndimage import gaussian_filter
 
 from harness.imaging import affines
-from harness.imaging.geometry import image_like, index_to_physical
+from harness.imaging.geometry import image_like, index_to_physical, placed
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,9 @@ def smooth_patch(image: sitk.Image, box: np.ndarray, spacing: float, partner: si
     # Averaging whole blocks first keeps a 512×512 scan quick. They are the same blocks whatever the box.
     blocks = np.clip((spacing / np.array(image.GetSpacing())).astype(int), 1, np.maximum(size // 8, 1))
     low = np.minimum(low // blocks, size // blocks - 1) * blocks
-    part = sitk.Cast(image[tuple(map(slice, low.tolist(), np.maximum(high, low + blocks).tolist()))], sitk.sitkFloat32)
+    cut = tuple(map(slice, low.tolist(), np.maximum(high, low + blocks).tolist()))[::-1]
+    part = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image)[cut].astype(np.float32))
+    part = placed(part, image.TransformIndexToPhysicalPoint(low.tolist()), image.GetSpacing(), image.GetDirection())
     smooth = _smoothed(sitk.BinShrink(part, blocks.tolist()) if blocks.max() > 1 else part, 0.7 * spacing, partner)
     grid = sitk.Image(shape.tolist(), sitk.sitkUInt8)
     grid.SetOrigin(origin.tolist())

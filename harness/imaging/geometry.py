@@ -106,16 +106,15 @@ def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
     voxels = np.zeros(grid.GetSize()[::-1], sitk.GetArrayViewFromImage(mask).dtype)
     if not (filled := filled_box(sitk.GetArrayViewFromImage(mask))[::-1]):
         return image_like(voxels, grid)
-    # Only the slices that the mask's box can reach, since a lesion fills little of a scan.
+    # It stops after the last slice that the mask can reach. Starting later too would change how ties are rounded.
     corners = list(product(*((own.start - 1, own.stop) for own in filled)))
     reached = affines.apply(np.linalg.inv(index_to_physical(grid)) @ index_to_physical(mask), corners)[:, 2]
-    first, last = np.clip([np.floor(reached.min()), np.ceil(reached.max())], 0, len(voxels) - 1).astype(int).tolist()
-    origin, size = grid.TransformIndexToPhysicalPoint((0, 0, first)), (*grid.GetSize()[:2], last - first + 1)
+    size = (*grid.GetSize()[:2], depth := int(np.clip(np.ceil(reached.max()) + 1, 1, len(voxels))))
     part = sitk.Resample(
-        mask, size, sitk.Transform(), sitk.sitkNearestNeighbor, origin, grid.GetSpacing(), grid.GetDirection()
+        mask, size, sitk.Transform(), sitk.sitkNearestNeighbor, grid.GetOrigin(), grid.GetSpacing(), grid.GetDirection()
     )
-    voxels[first : last + 1] = sitk.GetArrayViewFromImage(part)
-    if voxels[first : last + 1].any():
+    voxels[:depth] = sitk.GetArrayViewFromImage(part)
+    if voxels.any():
         return image_like(voxels, grid)
     # A small lesion can fall between the voxel centres of a coarse grid: take the voxels it lies in.
     indices = np.rint(affines.apply(np.linalg.inv(index_to_physical(grid)), foreground_points(mask))).astype(int)

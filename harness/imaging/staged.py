@@ -56,6 +56,9 @@ def _as_small_steps(plane: np.ndarray) -> bytes:
 
 def _from_small_steps(packed: bytes, plane: np.ndarray) -> None:
     whole = plane.reshape(-1).view(f"u{plane.itemsize}")
-    for byte, values in enumerate(np.frombuffer(packed, np.uint8).reshape(plane.itemsize, -1)):
-        whole |= values.astype(whole.dtype) << 8 * byte
-    np.cumsum(whole - OFFSET, dtype=whole.dtype, out=whole)
+    whole[:], *lower = np.frombuffer(packed, np.uint8).reshape(plane.itemsize, -1)[::-1]
+    for byte in lower:
+        whole <<= 8
+        whole |= byte
+    whole -= OFFSET
+    np.cumsum(whole, dtype=whole.dtype, out=whole)

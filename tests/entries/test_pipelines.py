@@ -19,7 +19,9 @@ from sklearn import feature_selection as selection
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.impute import KNNImputer
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import ClassifierChain
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import all_estimators
@@ -72,6 +74,8 @@ def round_trip(pipeline, **options):
         (BalancedRandomForestClassifier(3), False),
         (BalancedBaggingClassifier(n_estimators=3), False),
         (RUSBoostClassifier(n_estimators=3), False),
+        (make_pipeline(preprocessing.SplineTransformer(), LINEAR), False),
+        (make_pipeline(Nystroem(n_components=9), LINEAR), True),
         (make_pipeline(KNNImputer(), LINEAR), True),
         (KNeighborsClassifier(metric="manhattan", algorithm="ball_tree"), True),
     ],
@@ -84,7 +88,7 @@ def test_a_pipeline_survives_as_weights_and_declares_its_rows(pipeline, holds_ro
 
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore")
-def test_every_classifier_and_transformer_of_scikit_learn_that_fits_can_be_stored_but_three():
+def test_every_classifier_and_transformer_of_scikit_learn_that_fits_can_be_stored_but_two():
     refused, stored = {}, 0
     for name, kind in all_estimators(["classifier", "transformer"]):
         try:
@@ -99,9 +103,7 @@ def test_every_classifier_and_transformer_of_scikit_learn_that_fits_can_be_store
             stored += 1
         except Exception as error:
             refused[name] = str(error)[:150]
-    assert stored > 80 and refused.keys() <= {"Birch", "BisectingKMeans", "SplineTransformer"}, "\n".join(
-        map(str, refused.items())
-    )
+    assert stored > 80 and refused.keys() <= {"Birch", "BisectingKMeans"}, "\n".join(map(str, refused.items()))
 
 
 def test_columns_can_be_picked_by_name_and_groups_reach_the_search():
@@ -182,6 +184,10 @@ def test_a_strangers_weights_can_call_no_other_method_and_hold_no_broken_tree():
     stack.stack_method_ = ["save_model"]
     with pytest.raises(ValueError, match="does not predict"):
         pipeline_predictor(crafted(stack))
+    chain = ClassifierChain(make_pipeline(preprocessing.StandardScaler(), LINEAR)).fit(X, LABELS[:, None])
+    chain.chain_method_ = "fit_transform"
+    with pytest.raises(ValueError, match="does not predict"):
+        pipeline_predictor(crafted(chain))
     forest = clone(FOREST).fit(X, LABELS)
     with pytest.raises(Exception, match="save_model"):
         pipeline_predictor(crafted(preprocessing.FunctionTransformer(stack.estimators_[0].save_model)))

@@ -25,14 +25,13 @@ CHECKOUT = Path(__file__).parents[2]
     [
         ("numpy>=2  # there\nabsent-library==1.0", r"absent-library==1.0 .not installed.; run `.* install .*-r .*mine"),
         ("numpy<1 \\\n  --hash=sha256:00", r"numpy<1 .installed: 2"),
-        ("-r more.txt", "cannot be checked"),
     ],
 )
 def test_a_local_run_stops_with_the_command_that_installs_an_entrys_libraries(lines, message, tmp_path):
     (write_entry("mine") / "requirements.txt").write_text(lines)
     with pytest.raises(InputError, match=message):
         harness.run("mine", benchmark=clinical_cohort(tmp_path))
-    Path("mine/requirements.txt").write_text("--no-index\nNumPy>=2\nabsent-library; python_version < '3'")
+    Path("mine/requirements.txt").write_text("--no-index\n./own.whl\nNumPy>=2\nabsent-library; python_version < '3'")
     assert harness.run("mine", benchmark=clinical_cohort(tmp_path))["entries"][0]["status"] == "ok"
 
 
@@ -54,17 +53,17 @@ def bundle(tmp_path):
 def test_a_bundles_code_runs_only_when_it_is_trusted_and_whole(bundle):
     done = cli("predict", bundle, "cohort.csv")
     assert done.returncode == 2 and not Path("ran").exists()
-    assert "Read it first: method.py, parts/model.py, entry.toml in b/code" in done.stderr
+    assert "Read it first: method.py, parts/model.py, entry.toml in b/entry-code" in done.stderr
     done = cli("predict", bundle, "cohort.csv", "--trust-code")
     assert "no container engine here" in done.stderr and len(read_rows("cohort-predictions.csv")) == 24
 
-    (bundle / "code/numpy.py").write_text("")
+    (bundle / "entry-code/numpy.py").write_text("")
     with pytest.raises(InputError, match="other files"):
         FrozenModel.open("b", trust_code=True)
-    (bundle / "code/method.py").write_text("")
+    (bundle / "entry-code/method.py").write_text("")
     with pytest.raises(InputError, match=r"method\.py: damaged"):
         FrozenModel.open("b", trust_code=True)
-    config = json.loads((bundle / "config.json").read_text()) | {"code": ["code/../../cohort.py"]}
+    config = json.loads((bundle / "config.json").read_text()) | {"code": ["entry-code/../../cohort.py"]}
     del config["config_checksum"]
     (bundle / "config.json").write_text(json.dumps(config | {"config_checksum": digest(config)}))
     with pytest.raises(InputError, match=r"code\.0"):
@@ -77,7 +76,7 @@ def test_no_table_travels_with_the_code_and_no_code_stays_in_a_later_bundle(bund
     again = ("train", "mine", "--threshold", 0.5, "--benchmark", "benchmark.toml", "--out", bundle)
     assert "move cohort.csv out of" in cli(*again, "--with-code").stderr
     assert cli(*again).returncode == 0
-    assert not list(bundle.glob("code/**/*.py")) and list(bundle.glob("earlier/*/code/method.py"))
+    assert not list(bundle.glob("entry-code/**/*.py")) and list(bundle.glob("earlier/*/entry-code/method.py"))
 
 
 def test_list_says_where_an_entry_came_from_and_imports_none(tmp_path, monkeypatch):

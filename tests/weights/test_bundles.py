@@ -165,7 +165,7 @@ def test_extraction_uses_the_bundles_settings_not_the_new_benchmarks():
         ("weights.safetensors", lambda data: data[:-1] + b"x", "damaged"),
         ("config.json", lambda data: data[:100], "damaged"),
         ("config.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), "damaged or edited"),
-        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer"),
+        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), "newer"),
         ("config.json", lambda data: b'{"model_type": "bert"}', "not the configuration"),
     ],
 )

@@ -21,7 +21,12 @@ ALLOWED = {
     "collections.defaultdict",
     "lightgbm.basic.Booster",
     "numpy.dtype",
+    "numpy.asarray",
     "numpy.mean",
+    "numpy.nan_to_num",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+    "scipy._external.array_api_compat.numpy._aliases.asarray",
+    "scipy.interpolate._bsplines.BSpline",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -42,7 +47,7 @@ ALLOWED = {
 CALCULATING = {"sklearn.gaussian_process.kernels", "sklearn.metrics._dist_metrics", "sklearn.model_selection._split"}
 CALCULATING |= {"sklearn._loss.loss", "sklearn._loss._loss", "sklearn.linear_model._sgd_fast"}
 WITH_ESTIMATORS = ("sklearn.", "imblearn.", "lightgbm.sklearn", "xgboost.sklearn", f"{ENTRY_PACKAGE}.")
-PREDICTING = {"auto", "predict", "predict_proba", "predict_log_proba", "decision_function", "drop"}
+PREDICTING = {"predict", "predict_proba", "predict_log_proba", "decision_function"}
 
 
 def dump(estimator: Any) -> bytes:
@@ -59,7 +64,7 @@ def load(packed: bytes) -> Any:
             "method.py that derives from BaseEstimator, or do it in `prepare`"
         )
     estimator, features = skops.io.loads(packed, trusted=named), 0
-    for part in parts(estimator):
+    for part in (every := list(parts(estimator))):
         values = getattr(part, "__dict__", {})
         features = values.get("n_features_in_", features)  # A tree follows its owner.
         if isinstance(part, Tree):
@@ -68,10 +73,9 @@ def load(packed: bytes) -> Any:
         elif isinstance(part, TreePredictor):
             nodes = part.nodes
             _check_tree(nodes["is_leaf"] > 0, nodes["left"], nodes["right"], nodes["feature_idx"], features)
-        # scikit-learn calls these by name, and a booster also has methods that write files.
-        called = (own for name, own in values.items() if "stack_method" in name or "response_method" in name)
-        if not all(own is None or set(np.ravel(own).tolist()) <= PREDICTING for own in called):
-            raise ValueError("the weights name a method that does not predict")
+        if "memory" in values and not is_the_entrys(type(part)):  # A pipeline would keep pickles in that folder.
+            values["memory"] = None
+    _check_method_names(every)
     return estimator
 
 
@@ -94,6 +98,14 @@ def _is_allowed(name: str) -> bool:
     if not (isinstance(kind, type) and kind.__module__ == module):
         return False
     return module in CALCULATING or issubclass(kind, BaseEstimator)
+
+
+def _check_method_names(every: list[Any]) -> None:
+    """Some estimators call the method that a setting names. Others than those that predict could write files."""
+    methods = {name for kind in set(map(type, every)) if kind is not str for name in dir(kind)} - PREDICTING
+    settings = (own for part in every for name, own in getattr(part, "__dict__", {}).items() if "method" in name)
+    if any(isinstance(word, str) and word in methods for own in settings for word in parts(own)):
+        raise ValueError("the weights name a method that does not predict")
 
 
 def _check_tree(is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, feature: np.ndarray, features: int) -> None:

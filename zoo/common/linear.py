@@ -13,6 +13,8 @@ from harness.formula import Formula
 from zoo.common.splits import Split, patient_splits
 from zoo.common.tabular import Scaler
 
+SLOW_FROM_ROWS = 500
+
 
 def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegression:
     """Logistic regression with an L2 penalty. A smaller `c` is a stronger penalty."""
@@ -21,7 +23,8 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegress
 
 def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[Split], candidates: Sequence[float]) -> float:
     """By held-out log loss, which is steadier than the AUC on a few patients."""
-    if x.shape[1] > len(x):  # A ridge model sees only the rows' inner products, and fewer columns give the same ones.
+    # A ridge model sees only the rows' inner products, and fewer columns give the same ones.
+    if x.shape[1] > len(x) > SLOW_FROM_ROWS:
         values, vectors = np.linalg.eigh(x @ x.T)
         x = vectors * np.sqrt(values.clip(0))
 

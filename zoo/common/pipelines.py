@@ -28,7 +28,7 @@ FOR_FITTING = {"cv", "scoring", "scorer_", "score_func", "memory", "callbacks", 
 FOR_FITTING |= {"_curve_scorer"}
 # Where fitted estimators keep training rows, or a value for each.
 ROW_ATTRIBUTES = {"support_vectors_", "_fit_X", "X_train_", "X_fit_", "X_", "embedding_", "_X", "quantiles_"}
-ROW_ATTRIBUTES |= {"oob_decision_function_"}
+ROW_ATTRIBUTES |= {"oob_decision_function_", "component_indices_"}
 
 
 def fit_pipeline(pipeline: Any, train: TrainingSet, *, named: bool = False, **fit_options: Any) -> Weights:
@@ -40,9 +40,11 @@ def fit_pipeline(pipeline: Any, train: TrainingSet, *, named: bool = False, **fi
     names = column_names(train.samples)
     x = _table(train.samples, names, named)
     weights = pipeline_weights(pipeline.fit(x, train.labels, **fit_options), names, named=named)
-    if not np.allclose(_load(weights).predict_proba(x[:20]), pipeline.predict_proba(x[:20]), atol=1e-6):
+    if not np.allclose((loaded := _load(weights)).predict_proba(x[:20]), pipeline.predict_proba(x[:20]), atol=1e-6):
         raise ValueError("the saved pipeline predicts otherwise than the fitted one; is there a random step in it?")
-    return weights
+    shapes = (part.shape for part in files.parts(loaded) if isinstance(part, np.ndarray) and part.dtype.kind == "f")
+    has_a_row_for_each = any(len(shape) > 1 and shape[0] == len(x) for shape in shapes)
+    return {**weights, HOLDS_PATIENT_ROWS: weights[HOLDS_PATIENT_ROWS] or has_a_row_for_each}
 
 
 def pipeline_weights(fitted: Any, names: list[str], *, named: bool = False) -> Weights:
