@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy.stats import fisher_exact
 
 from harness import console
 from harness.cohort import label_leaks, numbers
@@ -48,6 +49,13 @@ def test_the_quick_look_clears_no_column_that_tells_the_label(values, shift):
     assert label_leaks._may_tell(values, positive) or not is_strong
 
 
+@given(st.lists(st.integers(0, 30), min_size=40, max_size=40), st.integers(1, 39))
+def test_the_chance_of_a_clean_cut_is_fishers(values, positives):
+    found = label_leaks.associate([float(own < 15) for own in values], [1] * positives + [0] * (40 - positives))
+    if len(found.ranked) == 2 and found.auc > 0.5:
+        assert found.chance() == pytest.approx(min(1, 2 * fisher_exact(found.ranked, alternative="greater").pvalue))
+
+
 @given(st.lists(st.fixed_dictionaries({"b": st.floats(), "A": st.floats()}, optional={"c=1": st.just(1)}), min_size=1))
 def test_samples_come_back_as_they_were_and_make_the_same_table(tmp_path_factory, samples):
     save_sample(samples[0], path := tmp_path_factory.getbasetemp() / "sample")
@@ -57,11 +65,7 @@ def test_samples_come_back_as_they_were_and_make_the_same_table(tmp_path_factory
     np.testing.assert_array_equal(values, matrix(samples, names))
 
 
-@given(
-    arrays.arrays(
-        st.sampled_from(["u1", "i1", "i2", "u2", "i4", "i8", "f4", "f8"]), arrays.array_shapes(min_dims=3, max_dims=3)
-    )
-)
+@given(arrays.arrays(TYPES, arrays.array_shapes(min_dims=3, max_dims=3)))
 def test_a_cached_volume_loses_nothing(tmp_path_factory, voxels):
     save_volume(image := volume(voxels, (0.1, 1 / 3, 7)), path := tmp_path_factory.getbasetemp() / "scan.volume")
     whole, part = load_volume(path), load_volume(path, slices=slice(1, 2))

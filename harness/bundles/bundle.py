@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.bundles.card import model_card
 from harness.bundles.config import FORMAT, Config
 from harness.entries import row_name
 from harness.errors import InputError
@@ -58,6 +57,8 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
 
 def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, Content]) -> Bundle:
+    from harness.bundles.card import model_card  # It brings the statistics, which `predict` does without.
+
     described: dict[str, Content] = {CONFIG: config_text(config), CARD: model_card(config), **code}
     output.write({WEIGHTS: weights, **described}, public=[*described, *[WEIGHTS] * (not config.holds_patient_rows)])
     return Bundle(output.folder, config)

@@ -54,7 +54,7 @@ def _copied_together(rows: "_Rows", pairs: np.ndarray) -> np.ndarray:
     evidence = rows.evidence(pairs)
     agreeing, compared = rows.agreement(pairs)
     alike = (agreeing == compared).all(axis=1) & (evidence > 0)
-    together = evidence[alike].sum() - _log_choices(len(pairs), int(alike.sum())) > -math.log(FALSE_ALARM)
+    together = evidence[alike].sum() - log_choices(len(pairs), int(alike.sum())) > -math.log(FALSE_ALARM)
     alone = evidence > math.log(len(pairs) / FALSE_ALARM)
     return pairs[alone | (alike & together & (alike.mean() > 0.75))]
 
@@ -64,7 +64,7 @@ def _count(values: np.ndarray, first: int, second: int) -> Copy:
     return Copy(first, second, int(agreeing.sum()), int(compared.sum()))
 
 
-def _log_choices(among: np.ndarray | int, chosen: np.ndarray | int) -> np.ndarray:
+def log_choices(among: np.ndarray | int, chosen: np.ndarray | int) -> np.ndarray:
     log_factorial = np.array([math.lgamma(n + 1) for n in range(np.max(among, initial=0) + 1)])
     return log_factorial[among] - log_factorial[chosen] - log_factorial[among - chosen]
 
@@ -101,7 +101,7 @@ class _Rows:
         total = nats[:, ~self._coded].sum(axis=1) + of_codes
         # Any of the columns could have been the ones that agree.
         counts = self._own_variance > 0
-        total -= _log_choices(compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1))
+        total -= log_choices(compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1))
         return np.where(agreeing.sum(axis=1) >= MIN_AGREEING * compared.sum(axis=1), total, 0)
 
     def _orders(self) -> Iterator[np.ndarray]:

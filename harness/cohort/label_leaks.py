@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.cohort import titles
 from harness.cohort.column import Column
+from harness.cohort.copies import log_choices
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.splits import development_patients, external_patients
 from harness.doubts import Doubt, Kind
@@ -44,15 +45,15 @@ class Association:
 
     def chance(self) -> float:
         """An upper bound on how often shuffled labels give so clean a cut: Fisher's exact test times the rules."""
-        from scipy.stats import hypergeom  # slow to import
-
         negatives, positives = map(sum, zip(*self.ranked, strict=True))
         cuts, above, hits = [], 0, 0
         for negative, positive in reversed(self.ranked):
             above, hits = above + negative + positive, hits + positive
             cuts.append((hits / positives - (above - hits) / negatives, above, hits))
         _, above, hits = max(cuts)
-        return min(float(hypergeom.sf(hits - 1, negatives + positives, positives, above)) * self.rules, 1.0)
+        as_clean = np.arange(hits, min(above, positives) + 1)
+        ways = log_choices(positives, as_clean) + log_choices(negatives, above - as_clean)
+        return min(float(np.exp(ways - log_choices(negatives + positives, above)).sum()) * self.rules, 1.0)
 
 
 def associate(values: Sequence[Value], labels: Sequence[int]) -> Association:

@@ -111,9 +111,17 @@ def distributions(modules: set[str]) -> set[str]:
 @cache
 def _imports(text: bytes, package: str | None) -> list[str]:
     try:
-        return [name for node in ast.walk(ast.parse(text)) for name in _imported(node, package)]
+        return [name for node in _statements(ast.parse(text)) for name in _imported(node, package)]
     except SyntaxError:
         return []  # The job that loads the file reports it, and only that entry fails.
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """No import stands inside an expression, and those are most of a file."""
+    yield node
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, field, ()):
+            yield from _statements(child)
 
 
 def _imported(node: ast.AST, package: str | None) -> Iterator[str]:

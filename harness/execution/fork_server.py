@@ -1,7 +1,7 @@
 """A process that imports libraries once, and starts each job as a copy of itself.
 
 It never loads an entry's code or reads a job's input, so every copy begins as clean as a new process would.
-Run by `forking.py` as `python -m harness.execution.fork_server MODULE...`, with a socket as its standard input.
+Run by `forking.py` as `python -m harness.execution.fork_server`, with a socket as its standard input.
 """
 
 import gc
@@ -22,8 +22,22 @@ from harness.execution.step import Values
 LONGEST_REQUEST = 1 << 16
 
 
-def serve(requests: socket.socket, modules: list[str]) -> None:
-    """A request is a job's paths, with a socket of its own. Returns when the coordinator is done or gone."""
+def serve(requests: socket.socket) -> None:
+    """A request is a job's modules and paths, with its own socket. Returns when the coordinator is done or gone."""
+    loaded: set[str] = set()
+    while (request := socket.recv_fds(requests, LONGEST_REQUEST, 1))[0]:
+        modules, paths = json.loads(request[0])
+        if new := [name for name in modules if name not in loaded]:
+            _load(new)
+            loaded.update(new)
+        with socket.socket(fileno=request[1][0]) as line:
+            if not os.fork():
+                os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())
+                _supervise(line, *map(Path, paths))
+
+
+def _load(modules: list[str]) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # A library may start a program, and wait for it.
     for name in modules:
         with suppress(Exception):  # The job that imports it reports the fault.
             pkgutil.resolve_name(name)
@@ -31,11 +45,6 @@ def serve(requests: socket.socket, modules: list[str]) -> None:
         model.model_rebuild(raise_errors=False)
     gc.freeze()  # A collection in a copy would touch, and so duplicate, every object.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while (request := socket.recv_fds(requests, LONGEST_REQUEST, 1))[0]:
-        with socket.socket(fileno=request[1][0]) as line:
-            if not os.fork():
-                os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())
-                _supervise(line, *map(Path, json.loads(request[0])))
 
 
 def _supervise(line: socket.socket, inputs: Path, outputs: Path, log: Path) -> NoReturn:
@@ -70,5 +79,5 @@ def _supervise(line: socket.socket, inputs: Path, outputs: Path, log: Path) -> N
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=sys.stdin.fileno()), sys.argv[1:])
+    serve(socket.socket(fileno=sys.stdin.fileno()))
     os._exit(0)

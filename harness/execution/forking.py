@@ -38,12 +38,12 @@ class _Fork:
 
 
 class _Server:
-    def __init__(self, backend: LocalBackend, modules: Sequence[str], resources: Resources) -> None:
+    def __init__(self, backend: LocalBackend, resources: Resources) -> None:
         self.forks: list[_Fork] = []
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "harness.execution.fork_server", *modules],
+                [sys.executable, "-P", "-u", "-m", "harness.execution.fork_server"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -53,9 +53,9 @@ class _Server:
                 umask=0o077,
             )
 
-    def fork(self, job: Job, resources: Resources) -> _Fork:
+    def fork(self, modules: Sequence[str], job: Job, resources: Resources) -> _Fork:
         line, theirs = socket.socketpair()
-        request = json.dumps([str(path) for path in (job.inputs, job.outputs, job.log)]).encode()
+        request = json.dumps([modules, [str(path) for path in (job.inputs, job.outputs, job.log)]]).encode()
         with theirs, suppress(ConnectionError):  # The job then fails as killed.
             socket.send_fds(self.requests, [request], [theirs.fileno()])
         self.forks = [*(fork for fork in self.forks if not fork.has_ended), _Fork(line, resources)]
@@ -68,19 +68,19 @@ class _Server:
 
 
 class ForkServers:
-    """One for each set of modules. Idle ones make room for a new one, since torch alone takes 400 MB."""
+    """One for each set of libraries, through all phases. Idle ones make room for a new one: torch takes 400 MB."""
 
     def __init__(self) -> None:
         self._servers: dict[tuple[tuple[str, ...], int], _Server] = {}
 
-    def fork(self, backend: LocalBackend, modules: tuple[str, ...], job: Job, resources: Resources) -> _Fork:
-        key = modules, resources.threads
+    def fork(self, backend: "ForkingBackend", job: Job, resources: Resources) -> _Fork:
+        key = backend.libraries, resources.threads
         if key not in self._servers or self._servers[key].process.poll() is not None:
             for other, server in list(self._servers.items()):
                 if other == key or all(fork.has_ended for fork in server.forks):
                     self._servers.pop(other).close()
-            self._servers[key] = _Server(backend, modules, resources)
-        return self._servers[key].fork(job, resources)
+            self._servers[key] = _Server(backend, resources)
+        return self._servers[key].fork([*backend.libraries, *backend.modules], job, resources)
 
     def close(self) -> None:
         while self._servers:
@@ -89,10 +89,12 @@ class ForkServers:
 
 @dataclass(frozen=True)
 class ForkingBackend(LocalBackend):
+    libraries: tuple[str, ...]
+    """Jobs share a server only if these are the same."""
     modules: tuple[str, ...]
     servers: ForkServers
 
     def start(self, job: Job, resources: Resources) -> Running:
         if resources.gpu:  # A library may start CUDA as it is imported, and CUDA does not survive a fork.
             return super().start(job, resources)
-        return self.servers.fork(self, self.modules, job, resources)
+        return self.servers.fork(self, job, resources)

@@ -71,6 +71,8 @@ class Needs:
     """Fixed where code could carry something from task to task. Otherwise the tasks are shared among the cores."""
     checks_input: bool = False
     """An `InputError` that it raises is its answer, so that all of a cohort's problems can be listed at once."""
+    loads: tuple[str, ...] = ()
+    """The slow imaging modules that its function imports. One fork server loads them for all such steps."""
     compiled: tuple[str, ...] = ()
     """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 

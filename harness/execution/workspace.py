@@ -1,7 +1,7 @@
 """Where one command's work is done: its cache, its copy of the code, and the user's choice of backend."""
 
+import weakref
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,7 @@ class Workspace:
         self._codes: dict[tuple[str, File | None], Code] = {}
         self._tasks: dict[str, Task[Any, Any]] = {}
         self._servers = forking.ForkServers()
+        weakref.finalize(self, self._servers.close)
 
     def task(self, step: Step[In, Out], given: In, entry: File | None = None) -> Task[In, Out]:
         code, image = self.code(step, entry), self._image(step, entry)
@@ -75,8 +76,7 @@ class Workspace:
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
         groups = list(dict.fromkeys(groups))
-        with closing(self._servers):
-            failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
+        failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
         if queued := [group for group in groups if group.on_slurm]:
             from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
 
@@ -152,8 +152,10 @@ class Workspace:
             return self._containers[0].backend(image, CodeFolders(self._job_code, compiled), self.options.memory)
         if self.options.slurm or not forking.IS_SAFE:
             return local.LocalBackend(self._all_code)
-        modules = (step.function.__module__, *step.needs.compiled, *opening_imports(_scripts(entry)))
-        return forking.ForkingBackend(self._all_code, modules, self._servers)
+        libraries = (*step.needs.compiled, *["SimpleITK"] * bool(step.needs.loads), *opening_imports(_scripts(entry)))
+        return forking.ForkingBackend(
+            self._all_code, libraries, (step.function.__module__, *step.needs.loads), self._servers
+        )
 
     @cached_property
     def _containers(self) -> tuple[Engine, Image] | None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import logit
 
 from harness.console import say
 from harness.execution.store import Task
@@ -56,7 +55,8 @@ def contributions(run: EntryRun, typical: Typical | None) -> list[dict[str, floa
     for failure in failed.values():
         say(f"The inputs' contributions could not be computed (log: {failure.log})", "yellow")
     said = np.array([_probabilities(job), *replaced.values()])
-    whole, *others = logit(np.where(said == 0, UNANIMOUS, np.where(said == 1, 1 - UNANIMOUS, said)))
+    said = np.where(said == 0, UNANIMOUS, np.where(said == 1, 1 - UNANIMOUS, said))
+    whole, *others = np.log(said / (1 - said))
     return [
         {name: float(whole[i] - own[i]) for name, own in zip(replaced, others, strict=True)} for i in range(len(whole))
     ]

@@ -71,7 +71,7 @@ class Outline(Values):
         return load_lesion(self.mask.path, self.grid)
 
 
-@Needs()
+@Needs(loads=("harness.imaging.staged",))
 def align(given: Pair, work: Work) -> Alignment:
     import SimpleITK as sitk
 

@@ -23,7 +23,7 @@ class Explanation(Values):
     title: str
 
 
-@Needs()
+@Needs(loads=("harness.imaging.pictures",))
 def draw_outline(given: Thumbnail, work: Work) -> Values:
     import SimpleITK as sitk
 

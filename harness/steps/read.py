@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harness.imaging.volumes import Reading
 
 VOLUME, MISSING = "scan.volume", "missing.volume"
+READERS = ("harness.imaging.volumes", "harness.imaging.nifti")
 POINTS_TO_CHECK = 400
 
 Matrix = list[list[float]]
@@ -83,7 +84,7 @@ class Nearest(Values):
     """None where none lies within reach."""
 
 
-@Needs(checks_input=True)
+@Needs(checks_input=True, loads=READERS)
 def read_image(given: ImageFile, work: Work) -> ImageFacts:
     from SimpleITK import GetArrayViewFromImage as voxels
 
@@ -102,7 +103,7 @@ def read_image(given: ImageFile, work: Work) -> ImageFacts:
     )
 
 
-@Needs(checks_input=True)
+@Needs(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.parts"))
 def read_mask(given: MaskFile, work: Work) -> MaskFacts:
     from harness.imaging.diameter import diameter_mm
     from harness.imaging.geometry import foreground_points, volume_ml

@@ -78,8 +78,8 @@ def test_a_resumed_fit_equals_an_uninterrupted_one(options, tmp_path, every_step
         fit(context, interrupt_after=7, **options)
     resumed, steps = fit(context, **options)
     assert steps == 12 - 7
-    np.testing.assert_equal(resumed, fit(PLAIN, **options)[0])
-    assert context.records == PLAIN.records
+    np.testing.assert_equal(resumed, fit(whole := Context({}), **options)[0])
+    assert context.records == whole.records
 
 
 def test_a_finished_stage_is_not_trained_again(tmp_path):

@@ -80,7 +80,7 @@ def test_the_scaler_counts_what_it_mends_and_refuses_a_missing_column():
     assert context.records == {"features_dropped": 1, "values_imputed": 1}
     assert x[:, 0] == pytest.approx([-(1.5**0.5), 0, 1.5**0.5])
     assert scaler({"sex=unseen": 1.0, "a": 5.0}) == pytest.approx(x[2])
-    with pytest.raises(KeyError):
+    with pytest.raises(ValueError, match="lacks 'a'"):
         scaler({"sex=f": 1.0})
 
 

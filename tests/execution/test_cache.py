@@ -201,5 +201,5 @@ def test_the_cache_command_shows_sizes_and_clears_only_its_own(monkeypatch):
     size = sum(path.stat().st_size for path in Path("moved/mvi-zoo/fit").glob("*/*"))
     assert ["fit", f"{size / 1000:.1f}", "kB"] in map(str.split, cli("cache").stdout.splitlines())
     assert cli("cache", "--clear").returncode == 0
-    assert sorted(Path("moved").rglob("[!.]*.*")) == mine
+    assert sorted(path for path in Path("moved").rglob("[!.]*.*") if path.parent.name != "trials") == mine
     assert json.loads(Path("runs/test/results.json").read_text()) == results

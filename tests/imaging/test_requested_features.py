@@ -115,7 +115,7 @@ def features_of_one_patient(tmp_path, *more):
 
 def test_the_usual_features_never_import_pyradiomics(tmp_path):
     said, _ = features_of_one_patient(tmp_path)
-    receipts = [json.loads(path.read_text()) for path in tmp_path.rglob("extract/*/result.json")]
+    receipts = [json.loads(path.read_text())["receipt"] for path in tmp_path.rglob("extract/*/.contents.json")]
     assert receipts and "PyRadiomics" not in said
     for receipt in receipts:
         assert "numba" in receipt["modules"] and not {"radiomics", "pykwalify"} & set(receipt["modules"])

@@ -94,7 +94,7 @@ def test_the_synthetic_study_reruns_only_new_seeds(monkeypatch):
     monkeypatch.setattr(leakage, "DESIGN", SMALL)
     leakage.study_leakage(None, Path("study"), HERE, seeds=1)
     cache = Path(".mvi-zoo-cache/leakage")
-    before = {path: path.read_text() for path in cache.glob("*/result.json")}
+    before = {path: path.read_text() for path in cache.glob("*/.contents.json")}
     page = leakage.study_leakage(None, Path("study"), HERE, seeds=2).read_text()
     assert (len(before), len(list(cache.iterdir()))) == (4, 8)
     assert all(path.read_text() == text for path, text in before.items())

@@ -178,7 +178,7 @@ def test_a_damaged_or_newer_bundle_is_refused(file, change, message):
 
 def test_code_never_comes_from_the_bundle_and_must_be_the_code_that_trained(bundle):
     shutil.move("zoo/mean", "bundle/mean")
-    with pytest.raises(InputError, match="a bundle brings no code"):
+    with pytest.raises(InputError, match="they bring no code"):
         FrozenModel.open("bundle")
     assert FrozenModel.open("bundle", Path("bundle/mean")).entry.name == "mean"
     write_entry("zoo/mean", MEAN_DIFFERENCE.replace("-(", "+("))

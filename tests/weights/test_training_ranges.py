@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.bundles.config import ModelInputs
-from harness.cohort.model import Cohort, Lesion
+from harness.cohort.model import Cohort, FeatureRow, Lesion
 from harness.pipeline.doubts.training_ranges import column_ranges, range_doubts
 from harness.pipeline.staging import Staged
 from tests.cohort.support import written
@@ -17,7 +17,10 @@ from tests.helpers import cli, clinical_rows, image_cohort, image_rows, lesion, 
 
 
 def lesions(values):
-    return [Lesion(i + 2, f"p{i}", "", None, "", {}, {}, {"x": float(v)}, {}) for i, v in enumerate(values)]
+    return [
+        Lesion(i + 2, f"p{i}", "", None, "", {}, {}, {"x": float(v)}, FeatureRow({}, np.empty(0)))
+        for i, v in enumerate(values)
+    ]
 
 
 def doubts(training, new):
