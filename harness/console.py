@@ -10,7 +10,7 @@ from rich.console import Console
 console = Console(stderr=True, highlight=False)
 
 
-QUIET_S = 4
+QUIET_S = 3
 """A longer silence makes people wonder whether the command has hung."""
 
 

@@ -126,6 +126,7 @@ def test_text_that_few_patients_share_never_reaches_a_bundle():
         assert read_rows("p.csv")[0]["note"].endswith("never met: cause")
 
 
+@pytest.mark.thorough
 def test_a_card_never_quotes_a_run_that_knew_more_categories_than_its_weights():
     rows = [row | {"cause": f"kind {number // 4}"} for number, row in enumerate(clinical_rows())]
     for keys, is_quoted in (('clinical = ["afp"]', True), ('clinical = ["afp", "cause"]', False)):

@@ -49,6 +49,7 @@ def test_the_line_that_a_message_offers_settles_it(doubt):
     assert mark_accepted([doubt], [item])[0].accepted
 
 
+@pytest.mark.thorough
 def test_a_wrong_number_stops_every_command_and_follows_it_once_accepted():
     write_entry("zoo/mean", manifest='needs = ["clinical", "mask"]')
     for folder, seed in (("old", 0), ("new", 1)):

@@ -66,6 +66,7 @@ def test_patients_without_a_mask_stay_and_only_a_segmenter_gets_the_others_masks
     assert "without a mask: 3 lesions" in cli("check", "--benchmark", benchmark).stdout
 
 
+@pytest.mark.thorough
 def test_a_trimmed_variant_gets_the_range_of_slices_and_its_weights_need_masks():
     write_entry("segments", SEGMENTS, SEGMENTER)
     harness.run("segments:trimmed", benchmark=(benchmark := cohort("", without=())), out="run")

@@ -43,6 +43,7 @@ def write_study(titles):
     write_sheet("new-patients.xlsx", [titles, rows[0]])
 
 
+@pytest.mark.thorough
 def test_the_walk_through_ends_in_a_manuscript_and_a_prediction():
     page = (DOCS / "cohort.md").read_text(encoding="utf-8")
     write_study(re.search(r"^\| (Patient ID.*) \|$", page, re.MULTILINE)[1].split(" | "))

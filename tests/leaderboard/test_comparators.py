@@ -131,6 +131,7 @@ def test_a_wrong_cell_or_key_is_named(change, keys, tables, message):
         harness.run("clinical_logistic", benchmark=write_benchmark(".", rows, f'clinical = ["age"]\n{keys}', tables))
 
 
+@pytest.mark.thorough
 def test_a_clinical_set_is_the_model_of_those_columns_alone():
     sets = '[clinical_sets]\nlab = ["AFP", "artery"]'
     benchmark = write_benchmark(".", table(), 'clinical = ["age", "afp"]\nfolds = 2', sets)

@@ -62,6 +62,7 @@ def test_a_bundle_from_before_rare_text_was_withheld_needs_consent(hub):
     assert (refused.returncode, "kept rare text" in refused.stderr, hub.requests) == (2, True, [])
 
 
+@pytest.mark.thorough
 def test_guessable_fingerprints_stay_at_home_and_evaluate_says_so(hub):
     write_entry("zoo/mean")
     rows = train("mean", clinical_cohort("."), Path("bundle")).config.cases.rows
@@ -73,6 +74,7 @@ def test_guessable_fingerprints_stay_at_home_and_evaluate_says_so(hub):
     assert "was not checked" in done.stdout
 
 
+@pytest.mark.thorough
 def test_revisions_the_cache_and_offline_mode(hub):
     first = cli("push", "zoo/tumour_size", "lab/model", env=hub.env).stdout.strip()
     assert cli("push", "zoo/clinical_logistic", "hf://lab/model@clinical", env=hub.env).returncode == 0
@@ -95,6 +97,7 @@ def test_revisions_the_cache_and_offline_mode(hub):
     assert hub.requests == []
 
 
+@pytest.mark.thorough
 def test_a_failing_hub_never_means_an_older_model(hub, old):
     causes = {status: f"error {status}" for status in (401, 403, 404, 429, 503)} | {
         "silence": "timed out",
