@@ -5,7 +5,7 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,9 +77,10 @@ def read_table(path: Path, expected: Iterable[str], sheet: str | None = None, en
         if path.suffix.lower() in workbook.SUFFIXES:
             separator, (sheet, rows) = None, _best_sheet(path, wanted, sheet)
         else:
-            (text, doubts), sheet = _text(path, encoding), None
-            separator = max(SEPARATORS, key=lambda s: _fit(_split(path, text, s, False), wanted))
-            rows = list(islice(_split(path, text, separator, True), _ROWS_TO_READ))
+            (lines, doubts), sheet = _lines(path, encoding), None
+            separator = max(SEPARATORS, key=lambda s: _fit(_split(path, lines, s, False), wanted))
+            taken = (lines.popleft() for _ in range(len(lines)))  # A wide table's text is freed as its cells are made.
+            rows = list(islice(_split(path, taken, separator, True), _ROWS_TO_READ))
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     matches, start = best_row(rows, wanted)
@@ -121,6 +122,11 @@ def _check_shape(table: Table) -> None:
         )
 
 
+def _lines(path: Path, encoding: str | None) -> tuple[deque[str], list[Doubt]]:
+    text, doubts = _text(path, encoding)
+    return deque(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)), doubts
+
+
 def _text(path: Path, encoding: str | None) -> tuple[str, list[Doubt]]:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
@@ -146,8 +152,7 @@ def _text(path: Path, encoding: str | None) -> tuple[str, list[Doubt]]:
     return text, [Doubt(GUESSED_ENCODING, message)]
 
 
-def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[Row]:
-    lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))  # StringIO would copy it all.
+def _split(path: Path, lines: Iterable[str], separator: str, strict: bool) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     number = 0
     try:
