@@ -45,6 +45,14 @@ def load_cohort(
     `trained_units` is the `Cohort.units` that a frozen model was trained on. Raises InputError when the table is too
     broken to look further.
     """
+    cohort, problems = _read(benchmark, folder, labelled, as_trained or {}, trained_units or {})
+    # Only now, when the table's text no longer fills the memory.
+    return replace(cohort, doubts=[*cohort.doubts, *identity.identity_doubts(cohort)]), problems
+
+
+def _read(
+    benchmark: Benchmark, folder: Path, labelled: bool, as_trained: AsTrained, units: Mapping[str, str]
+) -> tuple[Cohort, list[str]]:
     if labelled and benchmark.label is None:
         raise InputError("the benchmark file needs a [label] table with the label's `column`")
     named = named_columns(benchmark, labelled)
@@ -53,8 +61,8 @@ def load_cohort(
     named_out = reader.leave_out(benchmark.exclude_patients)
     labels = reader.labels(benchmark.label) if labelled and benchmark.label else {}
     excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, "listed under exclude_patients")
-    cohort = reader.cohort(excluded, labels, as_trained or {}, trained_units or {})
-    cohort = replace(cohort, doubts=[*table.doubts, *cohort.doubts, *identity.identity_doubts(cohort)])
+    cohort = reader.cohort(excluded, labels, as_trained, units)
+    cohort = replace(cohort, doubts=[*table.doubts, *cohort.doubts])
     ids = [(reader.patient(row), reader.cell(row, benchmark.lesion)) for row in reader.table.rows]
     problems = list(identity.id_problems(reader.table, ids, names_lesions=bool(benchmark.lesion)))
     problems += [*reader.problems, *identity.patient_problems(cohort)]
