@@ -237,3 +237,13 @@ def test_zot_svc_leaves_out_a_nearly_constant_column_that_its_scaler_would_blow_
     scaler, scaled = method.scale([{"sound": a, "two grey levels": b} for a, b in x], context)
     assert (scaler.names, context.records["features_with_outliers"]) == (["sound"], 1)
     assert np.percentile(scaled, 75) - np.percentile(scaled, 25) == pytest.approx(1)
+
+
+def test_rounding_selects_no_copy_of_a_feature():
+    from zoo.lasso_spectral_rf.method import select_by_lasso
+
+    labels, context = np.arange(40) % 2, Context(select_entries(["lasso_spectral_rf"])[0].manifest("quick").settings)
+    for seed in range(20):
+        own = np.random.default_rng(seed).normal(size=40) + 2 * labels
+        x = np.transpose([(copy - copy.mean()) / copy.std() for copy in (own, 7 * own, own / 3)])
+        assert select_by_lasso(x, TrainingSet([], labels, np.arange(40)), context).tolist() == [0]

@@ -15,6 +15,8 @@ from zoo.common.tabular import Scaler
 from .spectral import fit_embedding, place
 
 PAST_THE_BEST, RISEN = 4, 1.1
+ROUNDING = 1e-12
+"""A copy of a selected feature, as TotalEnergy is of Energy, can get a coefficient of 1e-17 by rounding."""
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
@@ -55,6 +57,6 @@ def select_by_lasso(x: np.ndarray, train: TrainingSet, context: Context) -> np.n
         errors, best = lasso.mse_path_.reshape(len(lasso.alphas_), -1).mean(axis=1), lasso.alpha_
         if floor <= alphas[0] or (best >= PAST_THE_BEST * floor and errors[-1] > RISEN * errors.min()):
             break
-    if (selected := np.flatnonzero(lasso.coef_)).size:
+    if (selected := np.flatnonzero(np.abs(lasso.coef_) > ROUNDING)).size:
         return selected
     return np.sort(np.argsort(-correlation, kind="stable")[: settings["min_features"]])
