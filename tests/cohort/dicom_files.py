@@ -1,6 +1,7 @@
 """Writes volumes as a scanner and a viewer would. highdicom writes the SEG files, independently of our reader."""
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, MRImageStorage, RTStructureSetStorage, generate_uid
@@ -93,7 +94,7 @@ def enhanced(files):
 
 def write_seg(path, files, masks, kind="BINARY"):
     """`masks` by name, on the grid of `files`. Empty frames are left out."""
-    import highdicom as hd
+    hd = pytest.importorskip("highdicom")
 
     tissue = hd.sr.CodedConcept("85756007", "SCT", "Tissue")
     hd.seg.Segmentation(

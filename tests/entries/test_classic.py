@@ -21,6 +21,7 @@ from zoo.bagged_ann.network import output, train_network
 from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler, fit_deciles, to_ranks
+from zoo.lasso_spectral_rf.method import select_by_lasso
 from zoo.lasso_spectral_rf.spectral import fit_embedding, place
 
 RADIOMICS = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf", "peritumoral_fusion"]
@@ -240,8 +241,6 @@ def test_zot_svc_leaves_out_a_nearly_constant_column_that_its_scaler_would_blow_
 
 
 def test_rounding_selects_no_copy_of_a_feature():
-    from zoo.lasso_spectral_rf.method import select_by_lasso
-
     labels, context = np.arange(40) % 2, Context(select_entries(["lasso_spectral_rf"])[0].manifest("quick").settings)
     for seed in range(20):
         own = np.random.default_rng(seed).normal(size=40) + 2 * labels

@@ -27,7 +27,7 @@ import os, pathlib
 
 def fit(train, context):
     job = pathlib.Path.cwd().parent
-    files = [path for path in job.rglob("*") if path.is_file()]
+    files = [path for path in job.rglob("*") if path.is_file() and path.suffix != ".pyc"]  # Those hold a time.
     context.record("files", {str(p.relative_to(job)): p.read_bytes().decode("latin1") for p in files})
     context.record("labels", train.labels)
     return {}
