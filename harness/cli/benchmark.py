@@ -1,14 +1,17 @@
 """The commands that compare entries on a cohort."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Exit, Option
 
 from harness.cli import options
 from harness.execution.options import RunOptions
 
-Region = Literal["tumour", "zot", "zot_mm", "rim"]  # As in the contract, which is slow to import.
+# Older versions of typer take no list of `Literal`s. The regions are those of the contract, which is slow to import.
+Region = StrEnum("Region", ["tumour", "zot", "zot_mm", "rim"])
+Format = StrEnum("Format", ["pdf", "tiff"])
 RadiomicsEngine = Literal["mvi-zoo", "pyradiomics"]
 
 
@@ -65,14 +68,14 @@ def report(
         list[str] | None, Option(metavar="OLD=NEW", help="Your name for an entry or a column. May be repeated.")
     ] = None,
     format: Annotated[
-        list[Literal["pdf", "tiff"]] | None, Option(help="Also save each figure so, for a journal. May be repeated.")
+        list[Format] | None, Option(help="Also save each figure so, for a journal. May be repeated.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: the run's folder.")] = None,
 ) -> None:
     """Draw a run's report and manuscript again, without training."""
     from harness.commands.report import report
 
-    print(f"The report is {report(run, entries or (), name or (), format or (), out)}")
+    print(f"The report is {report(run, entries or (), name or (), [*map(str, format or ())], out)}")
 
 
 def compare(
@@ -121,7 +124,7 @@ def features(
     """Write a cohort's radiomics as a table. Needs no labels."""
     from harness.commands.features import write_features
 
-    regions: list[Region] = list(dict.fromkeys(region or ["tumour"]))
+    regions: list[Any] = list(dict.fromkeys(map(str, region or ["tumour"])))
     file = options.opened(benchmark, data)
     print(write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine))
 
