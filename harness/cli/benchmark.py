@@ -124,7 +124,7 @@ def features(
     """Write a cohort's radiomics as a table. Needs no labels."""
     from harness.commands.features import write_features
 
-    regions: list[Any] = list(dict.fromkeys(map(str, region or ["tumour"])))
+    regions: list[Any] = [*dict.fromkeys(str(own) for own in region or ())] or ["tumour"]
     file = options.opened(benchmark, data)
     print(write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine))
 
