@@ -136,5 +136,5 @@ def test_as_under_snap_a_job_gains_no_privileges_and_a_hidden_cache_is_explained
     code = MEAN_DIFFERENCE + "assert 'NoNewPrivs:\\t1' in open('/proc/self/status').read()"
     options = {"benchmark": clinical_cohort("data"), "out": "out", "backend": "docker"}
     assert harness.run(write_entry("mean", code), **options)["entries"][0]["status"] == "ok"
-    monkeypatch.setattr(inside, "binds", lambda job, code: [inside.Bind(code / "out of sight", inside.CODE)])
+    monkeypatch.setattr(inside, "binds", lambda job, code: [inside.Bind(code.source / "out of sight", inside.CODE)])
     assert "sees only your home folder" in harness.run(write_entry("mean"), **options)["entries"][0]["reason"]

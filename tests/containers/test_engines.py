@@ -197,23 +197,23 @@ def write_wheel(folder, name, release):
 
 
 def test_an_entrys_requirements_reach_no_other_entry(backend, tmp_path, monkeypatch):
-    write_wheel(tmp_path / "wheels", "docopt", "99.0")  # The shared image has another version.
+    write_wheel(tmp_path / "wheels", "joblib", "99.0")  # The shared image has another version.
     monkeypatch.setenv("MVI_ZOO_WHEELS", str(tmp_path / "wheels"))
-    code = "import docopt\n\ndef prepare(case, context):\n    raise ValueError(getattr(docopt, 'RELEASE', 'shared'))\n"
-    own = write_entry("own", f"import docopt\nassert docopt.RELEASE == 99\n{MEAN_DIFFERENCE}")
+    code = "import joblib\n\ndef prepare(case, context):\n    raise ValueError(getattr(joblib, 'RELEASE', 'shared'))\n"
+    own = write_entry("own", f"import joblib\nassert joblib.RELEASE == 99\n{MEAN_DIFFERENCE}")
     other, broken = write_entry("other", code), write_entry("broken")
-    (own / "requirements.txt").write_text(f"docopt==99.0  # {os.getpid()}: a layer that is not yet built\n")
-    (broken / "requirements.txt").write_text("docopt==98.0\n")
+    (own / "requirements.txt").write_text(f"joblib==99.0  # {os.getpid()}: a layer that is not yet built\n")
+    (broken / "requirements.txt").write_text("joblib==98.0\n")
     benchmark = clinical_cohort("data")
     found = run([own, other, broken], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
 
-    assert (found["own"]["versions"]["docopt"], found["own"]["versions"]["numpy"]) == ("99.0", version("numpy"))
+    assert (found["own"]["versions"]["joblib"], found["own"]["versions"]["numpy"]) == ("99.0", version("numpy"))
     assert found["other"]["reason"] == "ValueError: shared"
     assert found["broken"]["reason"] == (
-        "its requirements.txt could not be installed: No matching distribution found for docopt==98.0"
+        "its requirements.txt could not be installed: No matching distribution found for joblib==98.0"
     )
     # Without the wheel, a second build would fail.
-    (tmp_path / "wheels" / "docopt-99.0-py3-none-any.whl").rename(tmp_path / "wheels" / "x-1-py3-none-any.whl")
+    (tmp_path / "wheels" / "joblib-99.0-py3-none-any.whl").rename(tmp_path / "wheels" / "x-1-py3-none-any.whl")
     (own / "method.py").write_text(code)
     edited = run([own], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
     assert edited["own"]["reason"] == "ValueError: 99.0"
