@@ -9,6 +9,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import harness
 from harness.bundles.frozen import FrozenModel
@@ -139,7 +140,9 @@ def test_the_whole_way_from_an_author_to_a_colleague(route, hub, tmp_path):  # n
     colleague(
         "evaluate", "copy", "--trust-code", "--benchmark", "benchmark.toml", "--out", "validation", "--allow-equal-rows"
     )
-    assert json.loads(Path("colleague/validation/results.json").read_text())["entries"][0]["auc"] > 0.5
+    (row,) = json.loads(Path("colleague/validation/results.json").read_text())["entries"]
+    expected = [float(own["probability"]) for own in read_rows("author/expected.csv")]
+    assert row["auc"] == pytest.approx(roc_auc_score([0, 1] * 15, expected))
 
     call(*pip, "--python", colleagues_python, "install", package)
     origin = "from: the package mvi_zoo_my_method 0.1.0" + f", from {project.as_uri()} at commit" * (route == "git")
