@@ -1,5 +1,6 @@
 import ast
 import csv
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -38,6 +39,8 @@ def test_features_agree_with_pyradiomics_baselines(data, feature_class):
         settings = {
             k: v for k, v in ast.literal_eval(column["diagnostics_Configuration_Settings"]).items() if v is not None
         }
+        if "weightingNorm" in settings and not find_spec("radiomics"):
+            continue
         extractor = make_extractor({"setting": settings, "featureClass": {feature_class: None}})
         found = extract_exactly(
             extractor, *map(sitk.ReadImage, files(data, column["diagnostics_Configuration_TestCase"]))

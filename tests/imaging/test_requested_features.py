@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.special
 
 from harness.imaging.radiomics import describe, extract_exactly, make_extractor
 from harness.imaging.radiomics_engine import reference
@@ -42,6 +43,7 @@ def test_without_pyradiomics_they_get_the_command_that_installs_it(params, name,
     assert name in said and 'pip install "mvi-zoo[pyradiomics]"' in said
 
 
+@pytest.mark.skipif(not hasattr(scipy.special, "sph_harm_y"), reason="this SciPy needs no stand-in")
 def test_the_stand_in_for_sph_harm_takes_the_azimuth_first():
     azimuth, polar = 0.4, 1.1
     expected = -np.sqrt(3 / (8 * np.pi)) * np.sin(polar) * np.exp(1j * azimuth)
