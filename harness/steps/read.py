@@ -138,7 +138,7 @@ def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
     missing = load_volume(given.missing.path)
     mask = mask_on_grid(load_volume(given.mask.path), missing)
     missing, mask = (volume[box_around(mask, given.reach_mm)] for volume in (missing, mask))
-    if sitk.GetArrayViewFromImage(missing & mask).any():
+    if sitk.GetArrayFromImage(missing & mask).any():
         return Nearest(distance_mm=0)
     nearest = float(distances_mm(foreground_points(missing), mask).min(initial=np.inf))
     return Nearest(distance_mm=nearest if nearest <= given.reach_mm else None)

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,7 @@ def _check_tree(is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, featur
 def parts(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
     """Every object inside a fitted estimator."""
     seen = set() if seen is None else seen
-    if id(value) in seen:
+    if id(value) in seen or isinstance(value, ModuleType | type | FunctionType):  # These are no part of it.
         return
     seen.add(id(value))
     yield value
