@@ -92,6 +92,17 @@ class Lesion:
 
 
 @dataclass(frozen=True)
+class TableRow:
+    """A row under the table's header, whether it became a lesion or not."""
+
+    number: int
+    patient: str = ""
+    lesion: str = ""
+    left_out: str | None = None
+    """Why it is no lesion of the cohort."""
+
+
+@dataclass(frozen=True)
 class Cohort:
     benchmark: Benchmark
     table: Path
@@ -105,6 +116,8 @@ class Cohort:
     """Those of the table and, once the cohort is taken in, all others."""
     units: Mapping[str, str] = field(default_factory=dict)
     """By column, the unit of its numbers, where its cells name one."""
+    rows: Sequence[TableRow] = ()
+    """All rows from the header to the last filled one, in the table's order."""
 
     @cached_property
     def patients(self) -> dict[str, list[Lesion]]:

@@ -42,6 +42,8 @@ class Table:
     separator: str | None
     sheet: str | None = None
     doubts: Sequence[Doubt] = ()
+    header_end: int = 1
+    """The number of the header's last row."""
 
     def column(self, name: str) -> int:
         alike = self._positions.get(plain(name), [])
@@ -92,7 +94,9 @@ def read_table(path: Path, expected: Iterable[str], sheet: str | None = None, en
     if not matches:
         columns = f"the columns {', '.join(sorted(wanted))}" if wanted else "column titles"
         raise InputError([f"{path}: no header row with {columns}", *(doubt.message for doubt in doubts)])
-    table = Table(path, *read_header(rows, start, wanted), separator, sheet, doubts)
+    header, groups, body = read_header(rows, start, wanted)
+    header_end = rows[-len(body) - 1].number
+    table = Table(path, header, groups, body, separator, sheet, doubts, header_end)
     _check_shape(table)
     return table
 
