@@ -1,21 +1,24 @@
 """Turns one case into the entry's sample. No label is within reach."""
 
 import base64
+import sys
 import time
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from harness.contract import Case
+from harness.contract import Case, Sample
 from harness.contract.lazy import LazyMapping
 from harness.contract.storage import load_mask, save_sample
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import read_json
 from harness.steps.align import Outline, Placed
 from harness.steps.method import Method, refuse_outside_code
+from harness.steps.stateless import StateCheck
 
 SAMPLE = "sample.safetensors"
 
@@ -60,7 +63,7 @@ class CaseFiles(Values):
         return Case(
             images=LazyMapping(list(self.images), lambda name: self.images[name].load()),
             masks=LazyMapping(list(self.masks), lambda name: self.masks[name].load()),
-            clinical=self.clinical,
+            clinical=dict(self.clinical),
             features=features,
             size=self.size,
             size_column=self.size_column,
@@ -79,12 +82,33 @@ class Prepared(Values):
 
 @Needs(isolation=True, tasks_a_job=50)
 def prepare(given: CaseFiles, work: Work) -> Prepared:
-    own = getattr(given.method.load(), "prepare", None) if given.method else None
-    started, case = time.perf_counter(), given.case()
-    if own and given.method:
-        sample = own(case, given.method.context(work))
-        refuse_outside_code(given.method.folder.path)
-    else:
-        sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
+    if given.method and hasattr(given.method.load(), "prepare"):
+        return _by_the_entry(given, given.method, work)
+    started = time.perf_counter()
+    case = given.case()
+    sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
     save_sample(sample, work.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)
+
+
+def _by_the_entry(given: CaseFiles, method: Method, work: Work) -> Prepared:
+    def prepare_with(module: ModuleType) -> Sample:
+        return module.prepare(given.case(), method.context(work))
+
+    module = method.load()
+    had_torch = "torch" in sys.modules
+    started = time.perf_counter()
+    sample = prepare_with(module)
+    if not had_torch and "torch" in sys.modules:  # `prepare` imported it, too late for its generator to be seeded.
+        sample = prepare_with(module)
+    refuse_outside_code(method.folder.path)
+    save_sample(sample, work.out / SAMPLE)
+    seconds = time.perf_counter() - started
+    _state_check(module, method.folder.path).verify(sample, seconds, prepare_with)
+    return Prepared(seconds=seconds)
+
+
+@lru_cache(maxsize=1)
+def _state_check(module: ModuleType, folder: Path) -> StateCheck:
+    """One for each time that an entry is loaded."""
+    return StateCheck(folder.resolve())

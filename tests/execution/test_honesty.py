@@ -181,23 +181,20 @@ def test_the_score_is_the_saved_models():
 COUNTS_ITS_CALLS = """
 import itertools
 calls = itertools.count()
-def prepare(case, context):
-    return {"call": next(calls)}
 def fit(train, context):
     return {}
 def predictor(weights, context):
-    return lambda sample: (sample["call"] if context.settings["in_prepare"] else next(calls)) / 100
+    return lambda sample: next(calls) / 100
 """
 
 
 @pytest.mark.parametrize("equal_rows", [False, True])
 def test_the_order_of_calls_follows_neither_ids_nor_rows_nor_jobs(equal_rows):
-    manifest = 'needs = ["clinical"]\n[settings]\nin_prepare = true\n[variants.predictor]\nin_prepare = false'
-    entry, same = write_entry("a", COUNTS_ITS_CALLS, manifest), {"age": 60, "afp": 9} if equal_rows else {}
+    entry, same = write_entry("a", COUNTS_ITS_CALLS), {"age": 60, "afp": 9} if equal_rows else {}
     benchmark = clinical_cohort(".", [row | same | {"mvi": i // 32} for i, row in enumerate(clinical_rows(64))])
     for jobs in (1, 3):
-        results = harness.run(entry, variants=True, benchmark=benchmark, out=f"{jobs}/run", jobs=jobs)
-        assert [0.2 < row["auc"] < 0.8 for row in results["entries"]] == [True, True]
+        results = harness.run(entry, benchmark=benchmark, out=f"{jobs}/run", jobs=jobs)
+        assert [0.2 < row["auc"] < 0.8 for row in results["entries"]] == [True]
     assert predictions("1/run") == predictions("3/run")
 
 

@@ -1,0 +1,88 @@
+"""An entry's `prepare` may keep a network between cases, but nothing that changes a sample."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.contract.storage import load_sample
+from harness.execution.step import File, Work
+from harness.steps import stateless
+from harness.steps.method import Method
+from harness.steps.prepare import SAMPLE, CaseFiles, prepare
+from tests.helpers import write_entry
+
+AGES = [61.0, 48.0, 70.0, 55.0, 61.4, 66.0]
+
+
+def prepared(code, helper=None):
+    """The samples that one job makes."""
+    folder = write_entry("entry", code).absolute()
+    if helper:
+        (folder / f"helper_{Path.cwd().name}.py").write_text(helper)
+    method = Method(folder=File(path=folder), settings={}, seed=0)
+    samples = []
+    for number, age in enumerate(AGES):
+        (out := Path(str(number))).mkdir()
+        nothing = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
+        given = CaseFiles(method=method, clinical={"age": age}, size_column="size", **nothing)
+        prepare.function(given, Work(out, out, 1, print))
+        samples.append(load_sample(out / SAMPLE))
+    return samples
+
+
+def returning(value, opening=""):
+    return f"{opening}\ndef prepare(case, context):\n    age = case.clinical['age']\n    return {{'x': {value}}}"
+
+
+@pytest.fixture(autouse=True)
+def time_to_check_every_case(monkeypatch):
+    monkeypatch.setattr(stateless, "FREE_SECONDS", float("inf"))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        returning("seen.append(age) or age - sum(seen) / len(seen)", "seen = []"),
+        returning("age - vars(prepare).setdefault('first', age)"),
+        returning("kept.setdefault(round(age), age)", "kept = {}"),
+        returning("age + noise.normal(size=3)", "import numpy as np; noise = np.random.default_rng(0)"),
+        returning("np.random.default_rng().normal()", "import numpy as np"),
+        returning("[{'call': next(calls)}]", "import itertools; calls = itertools.count()"),
+    ],
+)
+def test_state_that_changes_a_sample_fails(code):
+    with pytest.raises(stateless.PrepareKeepsState, match="must keep nothing between calls"):
+        prepared(code)
+
+
+@pytest.mark.parametrize("statement", ["import {} as helper", "from . import {} as helper"])
+def test_state_in_a_helper_fails_too(statement):
+    opening = statement.format(f"helper_{Path.cwd().name}")
+    with pytest.raises(stateless.PrepareKeepsState):
+        prepared(returning("age - helper.kept.setdefault('first', age)", opening), helper="kept = {}")
+
+
+def test_the_seeded_generator_missing_values_and_a_changed_case_are_no_state():
+    code = returning("np.array([case.clinical.pop('age'), np.random.rand(), np.nan])", "import numpy as np")
+    assert [sample["x"][0] for sample in prepared(code)] == AGES
+
+
+LOADS_A_NETWORK = """
+import functools
+@functools.cache
+def network():
+    with open("loads", "a") as file:
+        file.write("x")
+    return lambda age: 2 * age
+"""
+
+
+def test_a_network_that_uses_up_the_time_for_checks_is_loaded_twice_in_a_job(monkeypatch):
+    monkeypatch.setattr(stateless, "FREE_SECONDS", 1e-9)
+    monkeypatch.setattr(stateless, "SHARE_OF_THE_WORK", 0)
+    assert prepared(returning("network()(age)", LOADS_A_NETWORK)) == [{"x": 2 * age} for age in AGES]
+    assert Path("loads").read_text() == "xx"
+
+
+def test_an_entry_that_can_be_imported_only_once_still_runs():
+    assert prepared(returning("age", "open('registered', 'x').close()")) == [{"x": age} for age in AGES]
