@@ -16,14 +16,10 @@ PILE = 3
 
 def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) -> str | None:
     """Why the values are not Hounsfield units, or None if they may well be. `missing` marks the voxels to ignore."""
-    every = slice(None, None, voxels.size // MAX_SAMPLES | 1)  # An odd step meets every column of an even image.
-    sample = voxels.ravel()[every]
-    if missing is not None and not missing.ravel()[every].all():
-        sample = sample[missing.ravel()[every] == 0]
+    sample = _sample(voxels, missing)
     low, high = (voxels.min(), voxels.max()) if missing is None else (sample.min(), sample.max())
-    # A lowest value that fills part of the image, as around the field of view, was not measured.
-    measured = sample[sample > low] if MIN_SHARE_OF_A_FILLING <= np.mean(sample == low) < 1 else sample
-    low, high, percentiles = float(low), float(high), np.percentile(measured.astype(float), range(101))
+    percentiles = np.percentile(_without_filling(sample, low).astype(float), range(101))
+    low, high = float(low), float(high)
 
     span = f"its values run from {low:.4g} to {high:.5g}"
     if high - low < MIN_RANGE_HU or (percentiles[1] > -60 and percentiles[99] < 15):
@@ -37,6 +33,25 @@ def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) ->
     if percentiles[10] < -4000:
         return f"{span}, far below the -1000 of air"
     return None
+
+
+def shows_air(voxels: np.ndarray, missing: np.ndarray | None = None) -> bool:
+    """Whether a part of a CT is darker than fat, as air and lung are. After an offset such as 1024, nothing is."""
+    sample = _sample(voxels, missing)
+    return bool(np.percentile(_without_filling(sample, sample.min()).astype(float), 1) < LOWEST_TISSUE_HU)
+
+
+def _sample(voxels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
+    every = slice(None, None, voxels.size // MAX_SAMPLES | 1)  # An odd step meets every column of an even image.
+    sample = voxels.ravel()[every]
+    if missing is not None and not missing.ravel()[every].all():
+        sample = sample[missing.ravel()[every] == 0]
+    return sample
+
+
+def _without_filling(sample: np.ndarray, lowest: float) -> np.ndarray:
+    """A lowest value that fills part of the image, as around the field of view, was not measured."""
+    return sample[sample > lowest] if MIN_SHARE_OF_A_FILLING <= np.mean(sample == lowest) < 1 else sample
 
 
 def _is_windowed(sample: np.ndarray, low: float, high: float, median: float) -> bool:
@@ -56,7 +71,7 @@ def _has_tissue_at_1000(percentiles: np.ndarray) -> bool:
     if percentiles[1] < LOWEST_TISSUE_HU:
         return False
     # Lung and air lie between 0 and 300 after such an offset, and nothing lies below. Real tissue around bone has fat.
-    is_lung = percentiles[0] > -50 and percentiles[50] > 100 and percentiles[99] > 700
+    is_lung = percentiles[0] > -50 and percentiles[50] > 100 and percentiles[99] > HIGHEST_TISSUE_HU
     dense = _percent_within(percentiles, DENSE_BONE_HU)
     return bool(is_lung or (dense >= 3 and dense > _percent_within(percentiles, THIN_BONE_HU)))
 

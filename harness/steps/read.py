@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import digest, link_or_copy
-from harness.imaging.hounsfield import hounsfield_problem
+from harness.imaging.hounsfield import hounsfield_problem, shows_air
 from harness.imaging.sources import Pick
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class ImageFacts(Facts):
     b_value: float | None
     not_hounsfield: str | None
     """Why its values could not be those of a CT."""
+    shows_air: bool
+    """If it is a CT."""
     missing_voxels: int
     """That were NaN. `MISSING` marks them."""
 
@@ -99,6 +101,7 @@ def read_image(given: ImageFile, work: Work) -> ImageFacts:
         phases=reading.lineage.phases,
         b_value=reading.b_value,
         not_hounsfield=hounsfield_problem(voxels(reading.volume), missing),
+        shows_air=shows_air(voxels(reading.volume), missing),
         missing_voxels=0 if missing is None else int(np.count_nonzero(missing)),
     )
 

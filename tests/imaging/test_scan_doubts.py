@@ -86,7 +86,8 @@ def test_a_spacing_in_any_other_unit_stops_even_one_patient(protocol, factor):
 def test_a_lost_spacing_is_told_from_a_resampled_cohort():
     bare, resampled = pair(np.eye(4)), pair(grid(spacing=(1, 1, 1)))
     assert stops(pair(), bare, pair(np.diag([-1.0, -1, 1, 1]))) == [("lost spacing", "p1"), ("lost spacing", "p2")]
-    assert notes(bare, pair(np.eye(4))) == notes(resampled, bare) == ["no geometry"]
+    assert stops(bare, pair(np.eye(4))) == stops(resampled, bare) == [("no geometry", None)]
+    assert notes(resampled, pair(grid(spacing=(1, 1, 1)))) == []
     assert notes(resampled, pair(), pair(grid(spacing=(0.7, 0.7, 5)))) == []
 
 

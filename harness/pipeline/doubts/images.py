@@ -17,7 +17,9 @@ NOT_HOUNSFIELD = Kind("not hounsfield", "a CT does not seem to be in Hounsfield 
 ODD_SPACING = Kind("odd spacing", "the voxel spacing does not seem to be in millimetres", stops=True)
 LOST_SPACING = Kind("lost spacing", "an image seems to have lost its voxel spacing", stops=True)
 OTHER_B_VALUE = Kind("other b-value", "a diffusion image has another b-value than the rest", stops=True)
-NO_GEOMETRY = Kind("no geometry", "images have voxels of 1 mm at the origin, which may not be their true size")
+NO_GEOMETRY = Kind(
+    "no geometry", "images have voxels of 1 mm at the origin, which may not be their true size", stops=True
+)
 TILTED = Kind("tilted slices", "slices from a tilted gantry were moved onto an upright grid")
 UNEVEN = Kind("uneven slices", "unevenly spaced slices were interpolated")
 
@@ -40,12 +42,13 @@ def image_doubts(staged: Staged) -> Iterator[Doubt]:
         lost = list(_lost_spacings(scans, modality(name)))
         for lesion, kind, text in (*found, *lost, *_other_b_values(scans, name)):
             yield staged.cohort.doubt(kind, lesion, f"{lesion.images[name]}: {text}")
-        bare = sum(affines.is_bare(facts.stored_affine) for _, facts in scans)
-        if bare and not lost:
+        asked_about = {lesion for lesion, _, _ in lost}
+        if bare := sum(_is_bare(facts) for lesion, facts in scans if lesion not in asked_about):
             yield Doubt(
                 NO_GEOMETRY,
-                f"{staged.cohort.table}: {bare} of {len(scans)} {name} images have voxels of 1 mm at the origin. That "
-                "is right if they were resampled to 1 mm. If they lost their geometry, save them with their spacing",
+                f"{staged.cohort.table}: {bare} of {len(scans)} {name} images have voxels of 1 mm at the origin, as "
+                "when an array is saved without its geometry. Every size and shape would then be wrong. Unless they "
+                "were resampled to 1 mm, save the images and their masks again with the scans' spacing",
             )
 
 
@@ -69,7 +72,7 @@ def _lost_spacings(scans: Scans, kind_of_scan: str) -> Iterator[tuple[Lesion, Ki
     """1 mm at the origin is honest where the whole cohort was resampled."""
     other = next((facts.affine for _, facts in scans if not _is_1_mm(facts)), None)
     for lesion, facts in scans:
-        if other and affines.is_bare(facts.stored_affine):
+        if other and _is_bare(facts):
             sign = f"its origin is 0 and other patients have {affines.spacing_text(other)}"
         elif kind_of_scan == "ct" and _is_1_mm(facts) and list(facts.stored_size).count(CT_MATRIX) == 2:
             sign = f"it still has the scanner's {CT_MATRIX} × {CT_MATRIX} pixels"
@@ -77,6 +80,12 @@ def _lost_spacings(scans: Scans, kind_of_scan: str) -> Iterator[tuple[Lesion, Ki
             continue
         fault = f"its spacing is 1 mm, as when an array is saved without its geometry: {sign}"
         yield lesion, LOST_SPACING, f"{fault}; save the image and its mask again with the scan's spacing"
+
+
+def _is_bare(facts: ImageFacts) -> bool:
+    """With the axes in any order, and the first voxel at 0 or, where a program counts from 1, at 1."""
+    origin = np.abs(np.array(facts.stored_affine)[:3, 3])
+    return _is_1_mm(facts) and bool(np.isin(origin.round(6), (0, 1)).all())
 
 
 def _is_1_mm(facts: ImageFacts) -> bool:
