@@ -6,6 +6,7 @@ import sys
 import typer
 
 from harness.cli import authoring, benchmark, cohort, containers, study, weights
+from harness.cli.streams import print_in_any_encoding
 from harness.errors import EntryFailed, EntryUnavailable, InputError
 
 app = typer.Typer(
@@ -35,6 +36,7 @@ app.add_typer(study.app, name="study")
 
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop jobs as tidily as on Ctrl-C.
+    print_in_any_encoding()
     try:
         app(arguments)
     except InputError as error:

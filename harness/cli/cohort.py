@@ -22,11 +22,11 @@ def init(
 
     path, draft = write_draft(table, out, sheet, encoding)
     for title, why in draft.left_out.items():
-        _show(f"Left out {title!r}: {why}.")
-    _show(f"Wrote {path}. It is a guess: open it and read every line.")
+        print(f"Left out {title!r}: {why}.")
+    print(f"Wrote {path}. It is a guess: open it and read every line.")
     for question in draft.open_questions:
-        _show(f"  To do: {question}")
-    _show(f"Then run: mvi-zoo check --benchmark {shlex.quote(str(path))}")
+        print(f"  To do: {question}")
+    print(f"Then run: mvi-zoo check --benchmark {shlex.quote(str(path))}")
 
 
 def check(
@@ -39,15 +39,10 @@ def check(
     from harness.commands.check import check_cohort
 
     found = check_cohort(options.opened(benchmark, data), out, jobs)
-    _show("\n".join([*found.summary, *(f"Note: {note}" for note in found.notes)]))
+    print("\n".join([*found.summary, *(f"Note: {note}" for note in found.notes)]))
     if found.sheet:
-        _show(f"Look at every outline in {found.sheet}")
+        print(f"Look at every outline in {found.sheet}")
     if found.problems:
+        sys.stdout.flush()  # In a log of both streams, the summary comes before the problems.
         raise InputError(found.problems)
-    _show("No problems found.")
-
-
-def _show(text: str) -> None:
-    """A column's title may hold letters that the terminal lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print("No problems found.")

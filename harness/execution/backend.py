@@ -47,7 +47,8 @@ def worker_command(python: str, inputs: str, outputs: str) -> list[str]:
 def worker_environment(resources: Resources) -> dict[str, str]:
     threads = dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
     own = {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": resources.gpu or ""}
-    return threads | REUSE_MEMORY | own
+    log_encoding = {"PYTHONIOENCODING": "utf-8:backslashreplace"}  # A job prints to its log, not to the terminal.
+    return threads | REUSE_MEMORY | own | log_encoding
 
 
 def out_of_time(resources: Resources) -> Exit:
