@@ -1,14 +1,15 @@
 """Survival of two groups of patients."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
-LARGEST_SE = 20
-"""Beyond it, the likelihood of the hazard ratio has no peak."""
+LARGEST_LOG_RATIO = 30.0
+"""A hazard ratio that exists is at most about the square of the number of patients, and so far below this."""
 
 
 class Contrast(NamedTuple):
@@ -28,13 +29,14 @@ def contrast(times: np.ndarray, events: np.ndarray, is_positive: np.ndarray) -> 
     if not (telling & (times < times.max())).any():
         return Contrast()
     p = float(survdiff(times, events, is_positive)[1])
-    if len(set(is_positive[telling])) < 2:
+    if len(set(is_positive[telling])) < 2:  # The likelihood rises for ever, toward a ratio of 0 or of infinity.
         return Contrast(logrank_p=p)
-    with warnings.catch_warnings(action="ignore"):
-        cox = PHReg(times, is_positive[:, None].astype(float), events.astype(int), ties="efron").fit()
-    if not cox.bse[0] < LARGEST_SE:
-        return Contrast(logrank_p=p)
-    ratio, low, high = np.exp([cox.params[0], *cox.conf_int()[0]]).tolist()
+    cox = PHReg(times, is_positive[:, None].astype(float), events.astype(int), ties="efron")
+    # The Newton steps of `cox.fit` overshoot on a strong effect. The score only falls, so its root can be bracketed.
+    log_ratio = brentq(lambda value: cox.score(np.array([value]))[0], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
+    information = -cox.hessian(np.array([log_ratio]))[0, 0]
+    margin = ndtri(0.975) / np.sqrt(information)
+    ratio, low, high = np.exp([log_ratio, log_ratio - margin, log_ratio + margin]).tolist()
     return Contrast(ratio, low, high, p)
 
 

@@ -21,6 +21,7 @@ from harness.stats import survival
 from harness.stats.thresholds import fold_thresholds
 
 LABEL = "label"
+NO_RATIO = "not estimable"
 Calls = Mapping[str, tuple[np.ndarray, np.ndarray]]
 """By `label` or entry: who is positive, and each patient's score."""
 
@@ -49,7 +50,12 @@ class Grouping:
 
     @property
     def ratio_text(self) -> str:
-        return "{:.2f} ({:.2f}–{:.2f})".format(*self.contrast) if self.contrast.hazard_ratio else NOTHING
+        if not self.is_shown:
+            return NOTHING
+        ratio, low, high, _ = self.contrast
+        if ratio is None or low is None or high is None:
+            return NO_RATIO
+        return f"{_ratio_figure(ratio)} ({_ratio_figure(low)}–{_ratio_figure(high)})"
 
     @property
     def p_text(self) -> str:
@@ -66,6 +72,11 @@ class Grouping:
         median = survival.median_time(self.times[side], self.events[side])
         text = "not reached" if median is None else f"{median:.3g}" if median < 100 else f"{median:.0f}"
         return f"{self.events[side].sum()}/{side.sum()}; {text}"
+
+
+def _ratio_figure(ratio: float) -> str:
+    """A strong protective effect must not be printed as 0.00."""
+    return f"{ratio:.2f}" if ratio >= 0.01 else f"{ratio:.1g}"
 
 
 def groupings(run: Run, *, external: bool = False) -> dict[str, list[Grouping]]:
@@ -124,6 +135,8 @@ def _table(file: str, about: str, unit: str | None, groups: Sequence[Grouping]) 
         f"{about}. Each group has its events/patients, and its median time{f' ({unit})' * bool(unit)}. C is Harrell's "
         f"C-index. Figures are withheld where a group has fewer than {LEAST_PATIENTS} patients."
     )
+    if any(group.ratio_text == NO_RATIO for group in groups):
+        caption += f" A hazard ratio is {NO_RATIO} where one group has no event while the other is still followed."
     return Table(file, caption, header, rows)
 
 
