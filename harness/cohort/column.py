@@ -56,6 +56,11 @@ class Column:
         values = (numbers.settle(numbers.readings(code), ()) for code in self.missing if not numbers.bound(code))
         return {value for value in values if value is not None}
 
+    @property
+    def whole_title(self) -> str:
+        """As the table spells it, after the title of its group."""
+        return f"{self.table.groups[self.index]} {self.table.header[self.index]}".strip()
+
     def where(self, position: int) -> str:
         return self.table.where(self.rows[position], self.index)
 

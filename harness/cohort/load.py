@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cohort import comparators, identity, survival, titles
+from harness.cohort import coding, comparators, identity, survival, titles
 from harness.cohort.benchmark import Benchmark, Choice, Label, is_count
 from harness.cohort.categories import canonical, usual_spellings
 from harness.cohort.cells import Cells
 from harness.cohort.column import NA_SPELLINGS, Column, empty_texts
 from harness.cohort.label_leaks import timing_doubts
-from harness.cohort.missing_codes import missing_code_doubts
+from harness.cohort.missing_codes import Content, missing_code_doubts
 from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource
 from harness.cohort.paths import locate
 from harness.cohort.roles import Roles, named_columns
@@ -134,6 +134,12 @@ class _Reader:
     def labels(self, label: Label) -> dict[int, int | str]:
         """By row number: the class, or the reason for exclusion."""
         meanings = _label_meanings(label, self.roles.missing(label.column))
+        column = Column(self.table, self.table.rows, self.columns[label.column], label.column, ())
+        if not (label.positive or label.negative or coding.one_is_positive(column.whole_title)):
+            self.problems.append(
+                f"{self.table.path}: under the title {column.whole_title!r}, 1 or yes may mean a negative patient; "
+                "list the values of each class under `positive` and `negative` in [label]"
+            )
         labels = {}
         for row in self.table.rows:
             cell = self.cell(row, label.column)
@@ -173,9 +179,13 @@ class _Reader:
         timed = dict.fromkeys((*listed, *self.roles.features, *sizes, *signs))
         cells.doubts += timing_doubts(columns[name] for name in timed)
 
+        contents: dict[str, Content] = dict.fromkeys(self.roles.features, "feature")
+        contents |= dict.fromkeys((*listed, *sizes, *parts), "measurement")
+        contents |= dict.fromkeys((endpoint.time for endpoint in benchmark.survival), "time")
+
         def read_numbers(name: str) -> np.ndarray:
             values = cells.numbers(columns[name], as_trained=name in as_trained)
-            cells.doubts += missing_code_doubts(columns[name], values, is_feature=name not in (*listed, *sizes, *parts))
+            cells.doubts += missing_code_doubts(columns[name], values, contents.get(name, "measurement"))
             return values
 
         numbers = cache(read_numbers)
@@ -195,13 +205,13 @@ class _Reader:
         compared = {name: comparators.as_ones_and_zeros(columns[name]) or numbers(name).tolist() for name in parts}
         compared |= {name: numbers(name).tolist() for name in sizes}
         self.problems += comparators.problems(benchmark, columns, compared, with_scores=bool(parts))
-        endpoints = {
-            own.title: survival.follow_ups(
-                own, cells.numbers(columns[own.time]).tolist(), columns[own.time], columns[own.event], self.problems
-            )
-            for own in (benchmark.survival if labels else ())
-        }
-        risks = cells.numbers(columns[benchmark.true_risk]).tolist() if benchmark.true_risk in columns else None
+        endpoints = {}
+        for endpoint in benchmark.survival if labels else ():
+            time, event = columns[endpoint.time], columns[endpoint.event]
+            times = numbers(endpoint.time).tolist()
+            endpoints[endpoint.title] = survival.follow_ups(endpoint, times, time, event, self.problems)
+            cells.doubts += survival.unknown_event_doubts(endpoint, event)
+        risks = numbers(benchmark.true_risk).tolist() if benchmark.true_risk in columns else None
         self.problems += cells.problems
         lesions = []
         for index, row in enumerate(rows):

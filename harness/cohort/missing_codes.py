@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
-from harness.cohort import numbers
+from harness.cohort import numbers, scales, titles
 from harness.cohort.benchmark import as_toml
 from harness.cohort.column import Column
 from harness.doubts import Doubt, Kind
@@ -19,11 +20,13 @@ REPEATED = 3
 FLAT_COARSENESS = 1e6
 """What PyRadiomics writes for the coarseness of a flat region."""
 
+Content = Literal["measurement", "feature", "time"]
 
-def missing_code_doubts(column: Column, values: Sequence[float] | np.ndarray, *, is_feature: bool) -> Iterator[Doubt]:
+
+def missing_code_doubts(column: Column, values: Sequence[float] | np.ndarray, content: Content) -> Iterator[Doubt]:
     cells = np.asarray(values)
     distinct, times = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    found = list(_suspects(distinct, times, is_feature))
+    found = list(_suspects(distinct, times, content, column.name))
     if found:  # `>1210` is a laboratory's limit, however far it lies.
         limits = {value for cell, value in zip(column.cells, values, strict=True) if numbers.bound(cell)}
         found = [(code, kind) for code, kind in found if code not in limits]
@@ -39,20 +42,39 @@ def missing_code_doubts(column: Column, values: Sequence[float] | np.ndarray, *,
             yield column.doubt(kind, int(coded.argmax()), cause)
 
 
-def _suspects(distinct: np.ndarray, times: np.ndarray, is_feature: bool) -> Iterator[tuple[float, Kind]]:
+def _suspects(distinct: np.ndarray, times: np.ndarray, content: Content, title: str) -> Iterator[tuple[float, Kind]]:
     """Codes are judged against the values that are no codes, so that -999 does not hide -1."""
     short = (np.abs(distinct) < 1e15) & (np.round(distinct, 2) == distinct) & ((distinct < 0) | (distinct >= 9))
     usual: list[int] = [i for i in np.flatnonzero(short).tolist() if USUAL_CODE.fullmatch(f"{distinct[i]:.15g}")]
-    if np.isin([-2, -1, 0], distinct).all():  # a scale that runs on below zero
-        usual = [i for i in usual if not -9 < distinct[i] < 0]
+    steps = _negative_steps(distinct, times, usual, title)
+    usual = [i for i in usual if distinct[i] not in steps]
+    if len(steps) == 1 and distinct[-1] > -steps[0] and times.sum() >= MIN_OTHER_CELLS:
+        yield steps[0], POSSIBLE_CODE  # The counts fit a scale, but cannot prove it.
     ends = {i for i in (0, len(distinct) - 1) if len(distinct) and distinct[i] % 1 == 0 and times[i] >= REPEATED}
     for i in sorted({*usual, *ends}):
         others = np.ones(len(distinct), bool)
         others[[*usual, i]] = False
         if times[others].sum() >= MIN_OTHER_CELLS:
+            code, rest = float(distinct[i]), distinct[others]
             judge = _judge_usual if i in usual else _judge_other
-            if kind := judge(float(distinct[i]), times[i], distinct[others], times[others], is_feature):
-                yield float(distinct[i]), kind
+            if content == "time" and i in usual and code >= 99 and _distance(code, rest)[0] > 1:
+                yield code, MISSING_CODE  # Follow-up ends with the study, so it has no long tail.
+            elif kind := judge(code, times[i], rest, times[others], content == "feature"):
+                yield code, kind
+
+
+def _negative_steps(distinct: np.ndarray, times: np.ndarray, usual: list[int], title: str) -> list[float]:
+    """The values below zero that belong to a scale, such as a rating from -1 to 4."""
+    if not usual or titles.suggests(title, titles.NEVER_NEGATIVE):
+        return []
+    other_codes = [i for i in usual if abs(distinct[i]) > scales.LARGEST_STEP or _is_apart(distinct, i)]
+    return scales.negative_steps(np.delete(distinct, other_codes), np.delete(times, other_codes))
+
+
+def _is_apart(distinct: np.ndarray, i: int) -> bool:
+    """Whether the value is further from its nearest neighbour than the values usually are, as 9 is from -1 to 4."""
+    gaps = np.diff(distinct)
+    return len(gaps) > 1 and gaps[max(i - 1, 0) : i + 1].min() > 2 * np.median(gaps)
 
 
 def _judge_usual(code: float, times: int, rest: np.ndarray, rest_times: np.ndarray, is_feature: bool) -> Kind | None:

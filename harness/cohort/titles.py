@@ -43,8 +43,9 @@ SURVIVAL = (
     ),
 )
 """For each usual endpoint, the titles of its time and of its event."""
-EVENT_OR_ITS_OPPOSITE = r"^(?!.*(event|death|dead)).*(censor|\bfree\b|alive|living|surviv|生存|存活|删失|无[瘤复])"
-"""Under such a title, 1 and yes may as well mean that nothing happened."""
+NEVER_NEGATIVE = (
+    r"^(?!.*(change|delta|diff|变化)).*(\b(ecog|ps|asa|bclc|child|rads|stage|count|number)\b|分期|数目|数量|个数)"
+)
 SECOND_READER = r"\b(second|2nd|[2b])\b|2$|第二"
 SIZE = r"^(?!.*(vein|arter|duct|spleen|splen|node|liver|pixel|voxel)).*(diameter|\bsize\b|tumou?rsize|直径|大小)"
 _READER = r"\b(reader|radiologist|rater|observer|expert|resident)s?\d*\b|医[师生]|阅片者?"

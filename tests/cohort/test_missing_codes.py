@@ -84,3 +84,40 @@ def test_a_code_for_a_pattern_of_titles_or_for_the_label():
     table = {"mvi": [0, 1, 9], "f_1": ["-9,90", 9, 1], "f_2": [2, -9.9, 1]}
     cohort, _ = load_columns(table, features=["f_*"], missing={"f_*": "-9.9", "mvi": 9})
     assert (values(cohort, "f_1"), values(cohort, "f_2"), cohort.exclusions) == ([None, 9], [2, None], {"no label": 1})
+
+
+def used(counts):
+    return [value for value, times in counts.items() for _ in range(times)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(list(range(-1, top + 1)) * 10 for top in (2, 3, 4, 9, 10)),
+        used({-1: 19, 0: 21, 1: 20}),
+        used({-1: 5, 0: 12, 1: 9, 2: 13, 3: 10, 4: 11}),
+        used({-1: 4, 0: 12, 1: 25, 2: 14, 3: 5}),
+        [-2, -1, 1, 2] * 15,
+        [-5, 0, 5, 10] * 15,
+        [-1, 1, 3, 5] * 15,
+    ],
+)
+def test_a_scale_that_starts_below_zero_keeps_its_values(cells):
+    assert read_column(cells) == cells
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "code"),
+    [
+        ("x", used({-1: 20, 0: 50, 1: 20, 2: 5}), "-1"),
+        ("x", used({-1: 3, 0: 30, 1: 28, 2: 31, 3: 29, 4: 30}), "-1"),
+        ("x", used({-1: 15, 1: 15, 2: 15, 3: 15}), "-1"),
+        ("ECOG", [-1, 0, 1, 2] * 15, "-1"),
+        ("x", [-1, 0, 1, 2, 3, 4] * 10 + [99] * 4, "99"),
+        ("x", [-2, -1, 0, 1, 2] * 10 + [-8] * 4, "-8"),
+        ("x", [*range(60), *[-1, -2] * 6], "-2 and -1"),
+    ],
+)
+def test_a_code_beside_a_scale_still_stops(title, cells, code):
+    [doubt] = [doubt for doubt in load_columns({title: cells})[0].doubts if doubt.stops]
+    assert f": {code} (in" in doubt.message
