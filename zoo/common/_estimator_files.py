@@ -1,6 +1,8 @@
 """Fitted estimators as bytes, through skops. Loading builds only the types allowed here, and runs no pickle."""
 
 import importlib
+import io
+import json
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import skops.io
+from sklearn._loss._loss import CyLossFunction
 from sklearn.base import BaseEstimator
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree._tree import Tree
@@ -35,6 +38,7 @@ ALLOWED = {
     "sklearn.feature_selection._mutual_info.mutual_info_classif",
     "sklearn.feature_selection._univariate_selection.chi2",
     "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.impute._iterative._ImputerTriplet",
     "sklearn.metrics._ranking.roc_auc_score",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._Scorer",
@@ -50,6 +54,14 @@ CALCULATING = {"sklearn.gaussian_process.kernels", "sklearn.metrics._dist_metric
 CALCULATING |= {"sklearn._loss.loss", "sklearn._loss._loss", "sklearn.linear_model._sgd_fast"}
 WITH_ESTIMATORS = ("sklearn.", "imblearn.", "lightgbm.sklearn", "xgboost.sklearn", f"{ENTRY_PACKAGE}.")
 PREDICTING = {"predict", "predict_proba", "predict_log_proba", "decision_function"}
+LOSS_MODULES = ("_loss", "sklearn._loss._loss")
+"""The module of the compiled losses, as scikit-learn 1.8 and 1.9 name it. Each version knows only its own name."""
+SCHEMA = "schema.json"
+"""The member of a skops file that names the type of each object."""
+
+
+class RefusedTypeError(TypeError):
+    """The bytes name a type that is not allowed."""
 
 
 def dump(estimator: Any) -> bytes:
@@ -58,13 +70,11 @@ def dump(estimator: Any) -> bytes:
 
 
 def load(packed: bytes) -> Any:
-    """Raises TypeError for a type that is not allowed, and ValueError for values that could do harm."""
+    """Raises RefusedTypeError, or ValueError for values that could do harm."""
+    packed = _with_installed_names(packed)  # First, so that the names that are checked are those that are loaded.
     named = skops.io.get_untrusted_types(data=packed)
     if refused := [name for name in named if not _is_allowed(name)]:
-        raise TypeError(
-            f"the pipeline holds {', '.join(refused)}, which cannot be loaded safely; write that step as a class in "
-            "method.py that derives from BaseEstimator, or do it in `prepare`"
-        )
+        raise RefusedTypeError(f"the pipeline holds {', '.join(refused)}, which cannot be loaded safely")
     estimator, features = skops.io.loads(packed, trusted=named), 0
     for part in (every := list(parts(estimator))):
         values = getattr(part, "__dict__", {})
@@ -79,6 +89,21 @@ def load(packed: bytes) -> Any:
             values["memory"] = None
     _check_method_names(every)
     return estimator
+
+
+def _with_installed_names(packed: bytes) -> bytes:
+    """The same file, with each loss in the module where the installed scikit-learn has it."""
+
+    def renamed(node: dict[str, Any]) -> dict[str, Any]:
+        is_loss = node.get("__loader__") == "LossNode" and node.get("__module__") in LOSS_MODULES
+        return node | {"__module__": CyLossFunction.__module__} if is_loss else node
+
+    rewritten = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(packed)) as source, zipfile.ZipFile(rewritten, "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            target.writestr(name, json.dumps(json.loads(content, object_hook=renamed)) if name == SCHEMA else content)
+    return rewritten.getvalue()
 
 
 def is_the_entrys(kind: type) -> bool:

@@ -52,7 +52,12 @@ def pipeline_weights(fitted: Any, names: list[str], *, named: bool = False) -> W
     if not hasattr(fitted, "predict_proba"):
         raise TypeError("the pipeline has no predict_proba; wrap its classifier in CalibratedClassifierCV")
     weights = {"features": names, "named": named, "pipeline": np.frombuffer(files.dump(_lean(fitted)), np.uint8)}
-    holds_rows = any(ROW_ATTRIBUTES & getattr(part, "__dict__", {}).keys() for part in files.parts(_load(weights)))
+    try:
+        loaded = _load(weights)
+    except files.RefusedTypeError as refusal:  # Only the author can follow this advice, and only before training.
+        advice = "write that step as a class in method.py that derives from BaseEstimator, or do it in `prepare`"
+        raise TypeError(f"{refusal}; {advice}") from None
+    holds_rows = any(ROW_ATTRIBUTES & getattr(part, "__dict__", {}).keys() for part in files.parts(loaded))
     return weights | {HOLDS_PATIENT_ROWS: holds_rows}
 
 
