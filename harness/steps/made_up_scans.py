@@ -1,0 +1,41 @@
+"""Scans of no patient, on which a bundle's stored answers are checked."""
+
+import numpy as np
+
+from harness.execution.step import Needs, Values, Work
+
+SCAN_FILE, MASK_FILE = "scan-{lesion}-{image}.mha", "mask-{lesion}.mha"
+SHAPE, SPACING_MM = (16, 48, 48), 2.0
+
+
+class MadeUpScans(Values):
+    lesions: int
+    images: int
+    """Of each lesion."""
+
+
+@Needs(memory_gb=1)
+def made_up_scans(given: MadeUpScans, work: Work) -> Values:
+    """A textured ball in textured tissue.
+
+    Stored bundles hold their answers to these very voxels, so they may never change. They come from whole numbers
+    alone, which no library or processor computes otherwise.
+    """
+    import SimpleITK as sitk
+
+    def write(voxels: np.ndarray, name: str) -> None:
+        volume = sitk.GetImageFromArray(voxels)
+        volume.SetSpacing([SPACING_MM] * 3)
+        sitk.WriteImage(volume, work.out / name)
+
+    z, y, x = np.indices(SHAPE)
+    for lesion in range(given.lesions):
+        radius = 4 + 2 * lesion
+        ball = (z - 8) ** 2 + (y - 22) ** 2 + (x - 25) ** 2 <= radius**2
+        write(ball.astype(np.uint8), MASK_FILE.format(lesion=lesion))
+        for image in range(given.images):
+            texture = (x * x + 3 * y * y + 5 * z * z + (1 + lesion + image) * x * y) % 41
+            contrast = 45 - 30 * image
+            voxels = 70 + texture + contrast * ball
+            write(voxels.astype(np.int16), SCAN_FILE.format(lesion=lesion, image=image))
+    return Values()
