@@ -15,7 +15,7 @@ from harness.cohort.cells import Cells
 from harness.cohort.column import NA_SPELLINGS, Column, empty_texts
 from harness.cohort.label_leaks import timing_doubts
 from harness.cohort.missing_codes import Content, missing_code_doubts
-from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource
+from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource, TableRow
 from harness.cohort.paths import locate
 from harness.cohort.roles import Roles, named_columns
 from harness.cohort.rows import Row, plain
@@ -27,6 +27,7 @@ from harness.imaging.sources import Pick
 TICKS_SHOW_FROM = 10
 """Fewer new patients of a frozen model may all have 1 or no value by chance."""
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "合计", "总计", "平均")
+WITHOUT_FILES = "without an image or mask"
 
 AsTrained = Mapping[str, Sequence[str] | None]
 """By column, the categories that a frozen model met in training, or None where it met numbers."""
@@ -62,7 +63,7 @@ def _read(
     labels = reader.labels(benchmark.label) if labelled and benchmark.label else {}
     excluded = reader.excluded_patients(labels) | dict.fromkeys(named_out, "listed under exclude_patients")
     cohort = reader.cohort(excluded, labels, as_trained, units)
-    cohort = replace(cohort, doubts=[*table.doubts, *cohort.doubts])
+    cohort = replace(cohort, doubts=[*table.doubts, *cohort.doubts], rows=reader.table_rows(table, excluded))
     ids = [(reader.patient(row), reader.cell(row, benchmark.lesion)) for row in reader.table.rows]
     problems = list(identity.id_problems(reader.table, ids, names_lesions=bool(benchmark.lesion)))
     problems += [*reader.problems, *identity.patient_problems(cohort)]
@@ -155,15 +156,37 @@ class _Reader:
     def excluded_patients(self, labels: dict[int, int | str]) -> dict[str, str]:
         """Whole patients go: dropping one lesion could turn a positive patient negative."""
         reasons: dict[str, list[str]] = {}
-        files = [own.image for own in self.benchmark.images.values()]
-        files += self.benchmark.mask_columns if self.benchmark.has_masks else []
         for row in filter(self.patient, self.table.rows):
             label = labels.get(row.number)
             if isinstance(label, str):
                 reasons.setdefault(self.patient(row), []).append(label)
-            elif not all(self.filled(row, column) for column in files):
-                reasons.setdefault(self.patient(row), []).append("without an image or mask")
+            elif self._lacking_files(row):
+                reasons.setdefault(self.patient(row), []).append(WITHOUT_FILES)
         return {patient: min(found) for patient, found in reasons.items()}
+
+    def _lacking_files(self, row: Row) -> list[str]:
+        """The columns in which the row needs an image or a mask, and has none."""
+        columns = [image_columns.image for image_columns in self.benchmark.images.values()]
+        columns += self.benchmark.mask_columns if self.benchmark.has_masks else []
+        return [column for column in dict.fromkeys(columns) if not self.filled(row, column)]
+
+    def table_rows(self, whole: Table, excluded: Mapping[str, str]) -> list[TableRow]:
+        """`whole` is the table before any row was dropped."""
+        reasons = {plain(patient): reason for patient, reason in excluded.items()}
+        last_patient_row = _without_totals(whole, self.columns[self.benchmark.patient]).rows[-1].number
+        filled_rows = {}
+        for row in whole.rows:
+            reason = reasons.get(plain(self.patient(row)))
+            if row.number > last_patient_row:
+                reason = "the row holds totals"
+            elif reason == WITHOUT_FILES and (lacking := self._lacking_files(row)):
+                reason = f"no image or mask under {', '.join(map(repr, lacking))}"
+            elif reason == WITHOUT_FILES:
+                reason = "another lesion of this patient lacks an image or a mask"
+            lesion = self.cell(row, self.benchmark.lesion)
+            filled_rows[row.number] = TableRow(row.number, self.patient(row), lesion, reason)
+        numbers = range(whole.header_end + 1, whole.rows[-1].number + 1)
+        return [filled_rows.get(number) or TableRow(number, left_out="the row is empty") for number in numbers]
 
     def cohort(
         self, excluded: dict[str, str], labels: dict[int, int | str], as_trained: AsTrained, units: Mapping[str, str]
