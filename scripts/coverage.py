@@ -11,12 +11,12 @@ from itertools import product
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.special import ndtr
-from simulation import FOLDS, LINEAR, REPEATS, Cohort, Lines, cross_validate, forest, tiny_cnn
+from simulation import LINEAR, REPEATS, Cohort, Lines, cross_validate, forest, tiny_cnn
 
 from harness.report.markdown import table
 from harness.stats import auc, ranking
 from harness.stats.delong import Z95, placements
-from harness.stats.thresholds import Counts, choose_threshold, design_effect, fold_thresholds
+from harness.stats.thresholds import Counts, choose_threshold, design_effect, held_out_calls
 
 LINEAR_COHORTS, OTHER_COHORTS = 2000, 300
 SIZES = ((50, 7), (50, 20), (100, 40), (250, 100), (500, 150))
@@ -130,31 +130,18 @@ def subsampled(cohort, among, times):
 
 
 def thresholds(cohort, lines):
-    """Three ways to choose Youden's threshold. The inner cross-validation leaves out one more fold at a time."""
-    labels, folds, scores = cohort.labels, cohort.folds, cohort.held_out(lines.scores)
-    inner = Lines.fit(cohort, cohort.training[:, :, None] & cohort.training[:, None], *LINEAR[0]).scores
-    inner = np.take_along_axis(inner, folds[:, None, None], axis=2)[:, :, 0]
-    splits = list(product(range(REPEATS), range(FOLDS)))
-    by_patient = fold_thresholds(labels, scores, folds)
-    rules = {
-        "Other folds": [by_patient[r, folds[r] == k][0] for r, k in splits],
-        "Inner cross-validation": [
-            choose_threshold(labels[folds[r] != k], inner[r, k, folds[r] != k]) for r, k in splits
-        ],
-        "The same patients": np.repeat([choose_threshold(labels, own) for own in scores], FOLDS),
-    }
-    bias, coverage = {}, {}
-    for name, cuts in rules.items():
-        cuts = np.reshape(cuts, (REPEATS, FOLDS))
-        called = scores >= np.take_along_axis(cuts, folds, axis=1)
+    """The reported rates, beside those that the same models have on new patients when they call the same share."""
+    labels, scores = cohort.labels, cohort.held_out(lines.scores)
+    by_other_folds = held_out_calls(labels, scores, cohort.folds)
+    by_same_patients = np.array([repeat >= choose_threshold(labels, repeat) for repeat in scores])
+    bias = {}
+    for name, called in {"Other folds": by_other_folds, "The same patients": by_same_patients}.items():
         rates = Counts.of(labels, called).rates()
-        sensitivity, specificity = lines.true_rates(cuts)
-        bias[name] = rates["sensitivity"].value + rates["specificity"].value - sensitivity - specificity
-        if name == "Other folds":
-            coverage = rates_hold(labels, called, sensitivity, specificity)
-            once = Lines(lines.intercepts[:1], lines.slopes[:1], cohort).true_rates(cuts[:1])
-            coverage["All seven, one repeat"] = list(rates_hold(labels, called[:1], *once).values())
-    return {BIAS: bias, RATES: coverage}
+        bias[name] = rates["sensitivity"].value + rates["specificity"].value - sum(lines.true_rates(called.mean()))
+    coverage = rates_hold(labels, by_other_folds, *lines.true_rates(by_other_folds.mean()))
+    first_lines, first_calls = Lines(lines.intercepts[:1], lines.slopes[:1], cohort), by_other_folds[:1]
+    once = rates_hold(labels, first_calls, *first_lines.true_rates(first_calls.mean()))
+    return {BIAS: bias, RATES: coverage | {"All seven, one repeat": list(once.values())}}
 
 
 def rates_hold(labels, called, sensitivity, specificity):

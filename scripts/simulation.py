@@ -11,6 +11,8 @@ from harness.stats.delong import placements
 
 FEATURES, FOLDS, REPEATS = 20, 5, 5
 NEW_PATIENTS = 3000
+CUTS = np.linspace(-4, 5, 900)
+"""Thresholds, in standard deviations from the negative patients' mean."""
 # The first and last column, and scikit-learn's C. Like a zoo, some learners are alike and some lack the signal.
 LINEAR = [(0, 20, 1.0), (0, 20, 0.1), (0, 20, 0.01), (0, 1, 1.0), (0, 3, 1.0), (0, 5, 1.0), (0, 10, 1.0)]
 LINEAR += [(1, 10, 1.0), (3, 20, 1.0), (5, 10, 1.0), (10, 20, 1.0)]
@@ -87,10 +89,14 @@ class Lines:
     def true_aucs(self):
         return ndtr(self.slopes @ self.cohort.shift / np.sqrt(2) / np.linalg.norm(self.slopes, axis=-1))
 
-    def true_rates(self, thresholds):
-        """The mean sensitivity and specificity on new patients, each model at its own threshold."""
-        spread, gap = np.linalg.norm(self.slopes, axis=-1), self.intercepts - thresholds
-        return ndtr((gap + self.slopes @ self.cohort.shift) / spread).mean(), ndtr(-gap / spread).mean()
+    def true_rates(self, share):
+        """The mean sensitivity and specificity on new patients, when each model calls this share of them positive."""
+        separations = np.sqrt(2) * ndtri(self.true_aucs)[..., None]
+        sensitivities, false_rates = ndtr(separations - CUTS), ndtr(-CUTS)
+        prevalence = self.cohort.labels.mean()
+        shares = prevalence * sensitivities + (1 - prevalence) * false_rates
+        nearest = np.abs(shares - share).argmin(axis=-1)
+        return np.take_along_axis(sensitivities, nearest[..., None], axis=-1).mean(), 1 - false_rates[nearest].mean()
 
 
 def cross_validate(cohort, learn, repeats):

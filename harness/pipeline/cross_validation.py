@@ -14,6 +14,7 @@ from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.forecast import too_long
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import CannotRun, Recipe
+from harness.pipeline.scores import score_records
 from harness.pipeline.staging import Staged
 from harness.results.folder import Recorded
 from harness.results.schema import Row
@@ -28,7 +29,7 @@ class CohortRun:
         splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
         self.staged, self.definitions = staged, Definitions(staged, entries)
         self.runs: dict[EntryRun, Row] = {}
-        self._without_jobs = records.score_records(staged.cohort, splits)
+        self._without_jobs = score_records(staged.cohort, splits)
         problems: list[str] = []
         for entry in entries:
             row, repeats = self.definitions.row(entry, budget), benchmark.repeats_of(costly=entry.published.gpu)

@@ -11,7 +11,7 @@ from harness.files import digest, file_digest
 from harness.pipeline.recipe import CannotRun, choose_inputs
 from harness.pipeline.staging import Staged
 from harness.results.records import EntryRecord
-from harness.results.schema import SCORE, Row
+from harness.results.schema import LESION_COUNT, SCORE, Row
 
 SHAPES_PREDICTIONS = ("contract/", "imaging/", "steps/", "pipeline/plan", "pipeline/recipe", "pipeline/extraction")
 
@@ -39,7 +39,7 @@ class Definitions:
     def is_stale(self, record: EntryRecord) -> bool:
         row, (name, _, suffix), benchmark = record.row, record.row.name.partition(":"), self.cohort.benchmark
         if row.status == "ok" and not row.fitted:  # Every run makes the file's scores again.
-            return row.name.removeprefix(SCORE) not in benchmark.scores
+            return row.name != LESION_COUNT and row.name.removeprefix(SCORE) not in benchmark.scores
         for source in (name, record.folder or name):
             with suppress(InputError):
                 self.entries[name] = self.entries.get(name) or select_entries([source])[0]

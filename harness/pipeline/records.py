@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ValidationError
 
+from harness import version
 from harness.cohort.acceptance import declared_preoperative
-from harness.cohort.comparators import score_of
 from harness.cohort.identifiers import without_cells
 from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
@@ -20,14 +20,14 @@ from harness.doubts import count_doubts
 from harness.execution.store import Task
 from harness.files import Content, csv_text, digest
 from harness.formula import FinalModel
-from harness.pipeline import associations, importance
+from harness.pipeline import associations, importance, thresholds
 from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.plan import SplitJob
+from harness.pipeline.scores import score_records as score_records
 from harness.pipeline.staging import Staged
 from harness.results.folder import Recorded
-from harness.results.predictions import PredictionRow
 from harness.results.records import CohortRecord, EntryRecord, Patient
-from harness.results.schema import SCORE, Chosen, Finished, Heading, Row, Search, Unscored
+from harness.results.schema import Chosen, Finished, Heading, Row, Search, Unscored
 from harness.steps.align import Motion
 from harness.steps.fit import WEIGHTS, Fitted
 from harness.steps.read import Facts
@@ -154,6 +154,7 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         search=_search(plan.manifest, first),
         pretrained={name: plan.manifest.pretrained[name].repo for name in plan.method.pretrained},
         code=plan.code_digest(),
+        made_with=version.cited(version.release(), version.commit()),
         versions=run.versions(),
     )
     files = _existing({f"{_folder(job.split)}/log.txt": logs / job.task.receipt.log for job in run.jobs})
@@ -169,6 +170,7 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         site_effects=list(associations.site_effect(plan.staged, plan.extractions)) if plan.recipe.harmonised else [],
         importance=importance.held_out_importance(run),
         final_model=_final_model(run),
+        training_scores=thresholds.training_scores(run),
         folder=str(plan.recipe.entry.folder),
     )
     return record, files
@@ -188,31 +190,6 @@ def _final_model(run: EntryRun) -> FinalModel | None:
         except ValidationError:
             say(f"{run.name} recorded no valid `final_model`, so the report has no formula for it.", "yellow")
     return None
-
-
-def score_records(cohort: Cohort, splits: Sequence[Split]) -> list[EntryRecord]:
-    """The rows of the benchmark's [scores]. Nothing is fitted, so a lesion has the same value in every split."""
-    records = []
-    for name, weights in cohort.benchmark.scores.items():
-        row = Finished(
-            name=f"{SCORE}{name}",
-            title="A score from the table",
-            budget="paper",
-            definition=digest(weights),
-            fitted=False,
-            is_probability=name in cohort.benchmark.probabilities,
-            inputs="the table's columns, with nothing fitted",
-            settings=weights,
-        )
-        values = {lesion: score_of(weights, lesion.compared) for lesion in cohort.lesions}
-        table = [
-            PredictionRow(row.name, split.repeat, split.name, lesion.patient, lesion.name, lesion.label or 0, value)
-            for lesion, value in values.items()
-            for split in splits
-            if lesion.patient in split.test
-        ]
-        records.append(EntryRecord(row=row, predictions=table))
-    return records
 
 
 def _folder(split: Split) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from harness.console import count, duration
 from harness.results import schema
 from harness.results.schema import BASELINE, Evaluation, Heading, Results, Scored, Unscored
+from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 
 RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
@@ -16,8 +17,9 @@ NOTHING = "–"
 SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 STALE = "stale: made with earlier code or settings, so run it again"
 LEGEND = (
-    "AUC is the mean over patient folds and their repeats. Two entries are compared on the repeats that both have, "
-    "so a row can stand above one with a slightly higher AUC. "
+    "Rows are in the order of their AUCs. A fitted row's AUC is the mean over patient folds and their repeats, and a "
+    "score's is the ordinary one over all patients. A difference is rounded last; where it is otherwise not that of "
+    "the two AUCs, the notes say why. "
     "Tied: the entry could be the best (Hsu's test), which is not proof of equality. † marks a difference from "
     "tumour size with p < 0.05 after Holm's correction over all pairs; the intervals are not corrected. "
     "Sensitivity and specificity are at thresholds that were chosen on other patients. "
@@ -39,6 +41,7 @@ def introduction(cohort: Heading, patients: int, lesions: int, positives: int, f
 
 def heading(results: Results) -> list[str]:
     lines = introduction(results, results.patients, results.lesions, results.positives, results.folds)
+    lines += chance_of_noise(results.scored)
     lines.append(f"Threshold: {threshold_rule(results.target_sensitivity)}.")
     if hardware := sorted({_hardware(row) for row in results.scored if row.fitted}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
@@ -46,7 +49,7 @@ def heading(results: Results) -> list[str]:
         lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results.accepted)}.")
     lines += doubts(results)
     if ceiling := results.true_risk:
-        lines.append(f"Ceiling: the true risk scores {ceiling} on these folds; only luck does better.")
+        lines.append(f"Ceiling: the true risk scores {ceiling} on these patients; only luck does better.")
     return lines
 
 
@@ -56,6 +59,17 @@ def evaluation_heading(results: Evaluation) -> list[str]:
         lines.append("{} was trained on {benchmark} ({patients} patients).".format(row.name, **row.trained_on))
         lines += (f"Note on {row.name}: {note}." for note in (*row.notes, *_flags(row.flags)))
     return lines
+
+
+def chance_of_noise(rows: Sequence[schema.Performance]) -> list[str]:
+    """Nothing where chance is 0.5 for every row."""
+    level = max((row.chance for row in rows), default=COIN_TOSS)
+    if level == COIN_TOSS:
+        return []
+    return [
+        f"Chance: positive patients have more lesions, and a patient counts as their highest, so random scores of "
+        f"lesions have an AUC of {level:.3f}. For a row that gives all of a patient's lesions one score, chance is 0.5."
+    ]
 
 
 def threshold_rule(sensitivity: float | None) -> str:
@@ -101,6 +115,7 @@ def external_heading(external: schema.External) -> str:
 def external_parts(external: schema.External) -> Iterator[str | Table]:
     """Paragraphs and tables. Each site's own tests are in the report."""
     yield external_heading(external)
+    yield from chance_of_noise(external.entries)
     yield FROZEN_COLUMNS, [*map(_frozen_cells, external.entries)]
     if pairs := external.comparisons:
         yield (
@@ -129,6 +144,9 @@ def notes(row: Scored | Unscored) -> str:
         return f"{row.status}: {row.reason}"
     found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
     found += [*choosing(row), *["ComBat"] * row.harmonised]
+    found += _constancy(row)
+    if row.versus_size and row.versus_size.note:
+        found.append(f"its difference from size is {row.versus_size.note}")
     if row.search:
         found.append(f"{', '.join(row.search.values)} chosen inside each fold")
     found += ["was told which slices each held-out mask covers"] * ("mask_slices" in row.given)
@@ -143,6 +161,15 @@ def notes(row: Scored | Unscored) -> str:
     if row.resumed:
         found.append("resumed, so training took longer than shown")
     return "; ".join([*found, *_flags(row.flags)])
+
+
+def _constancy(row: Scored) -> Iterator[str]:
+    if row.constant_folds == len(row.fold_aucs):
+        yield "constant in every fold" if row.confusion else "constant in every fold, so it has no threshold or classes"
+    elif row.constant_folds and row.fitted:
+        yield f"constant in {row.constant_folds} of {len(row.fold_aucs)} folds, which count as guesses"
+    if row.constant_model:
+        yield "its model for new patients is constant, and has no threshold"
 
 
 def choosing(row: Scored) -> Iterator[str]:

@@ -1,14 +1,16 @@
 """From the table of predictions to the results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.metadata import version
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from harness import version
+from harness.console import count
 from harness.privacy import LEAST_PATIENTS
-from harness.results.predictions import Frozen, Scores, scores_by_entry
-from harness.results.records import CohortRecord, EntryRecord, by_site
+from harness.results.predictions import EXTERNAL, Frozen, Scores, scores_by_entry
+from harness.results.records import CohortRecord, EntryRecord, Patient, by_site
 from harness.results.schema import (
     BASELINE,
     Auc,
@@ -26,23 +28,28 @@ from harness.results.schema import (
 )
 from harness.stats import auc, metrics, ranking
 from harness.stats.delong import Placements, placements
-from harness.stats.thresholds import Counts, design_effect, fold_thresholds
+from harness.stats.thresholds import Counts, design_effect
 
 
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:
     table, patients = [row for entry in entries for row in entry.predictions], cohort.group(external=False)
     rows = sorted((entry.row for entry in entries), key=lambda row: (row.status, row.name))
     finished = {row.name: row for row in rows if isinstance(row, Finished)}
-    scored, comparisons = _cross_validation(finished, scores_by_entry(table), cohort)
+    records = {entry.row.name: entry for entry in entries}
+    scores = {
+        name: _with_unstored_lesions(found, patients, records[name]) for name, found in scores_by_entry(table).items()
+    }
+    scored, comparisons = _cross_validation(finished, records, scores, cohort)
     labels, risks = np.array([(p.label, p.true_risk) for p in patients], dtype=float).T
     folds, ceiling = cohort.folds, None
     if not np.isnan(risks).any():
-        ceiling = auc.cross_validated_auc(placements(labels, np.tile(risks, (len(folds), 1)), folds, fitted=False))
+        ceiling = auc.cross_validated_auc(placements(labels, risks))
     frozen = frozen_entries(cohort, entries)
     frozen = {row.name: frozen[row.name] for row in scored if frozen}
     return Results(
         **cohort.model_dump(exclude={"patients"}),
-        mvi_zoo=version("mvi-zoo"),
+        mvi_zoo=version.release(),
+        commit=version.commit(),
         patients=len(patients),
         positives=int(labels.sum()),
         lesions=sum(patient.lesions for patient in patients),
@@ -62,9 +69,8 @@ def frozen_entries(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> dict
             scores_by_entry(entry.predictions, external=own).get(entry.row.name) for own in (False, True)
         )
         if inside and outside and isinstance(entry.row, Finished):
-            found[entry.row.name] = Frozen(
-                outside, inside.threshold(cohort.target_sensitivity), entry.row.is_probability
-            )
+            threshold = entry.threshold(inside, cohort.target_sensitivity)
+            found[entry.row.name] = Frozen(outside, threshold, entry.row.is_probability)
     return found
 
 
@@ -88,7 +94,7 @@ def interval(estimate: auc.Estimate) -> Auc:
 
 
 def _cross_validation(
-    rows: Mapping[str, Finished], scores: Mapping[str, Scores], cohort: CohortRecord
+    rows: Mapping[str, Finished], records: Mapping[str, EntryRecord], scores: Mapping[str, Scores], cohort: CohortRecord
 ) -> tuple[list[Scored], list[Difference]]:
     """The rows, best first, and every pair of them."""
     placed = {name: scores[name].placed(fitted=row.fitted) for name, row in rows.items()}
@@ -105,17 +111,20 @@ def _cross_validation(
     p_values = [own.p_chance for own in estimates] + [1.0] * (sum(tried.values()) - len(ranked))
     for name, estimate, p_holm in zip(ranked, estimates, auc.holm(p_values), strict=False):
         own, fold_aucs, standing = scores[name], placed[name].fold_aucs, standings[name]
-        called = own.probabilities >= fold_thresholds(own.labels, own.probabilities, own.folds, sensitivity)
-        rates = _rates(Counts.of(own.labels, called), design_effect(own.repeats))
+        rates = _rates(own.counts(sensitivity, fitted=rows[name].fitted), design_effect(own.repeats))
+        training = records[name].training_scores
         figures = dict(interval(estimate)) | rates | _as_probabilities(own, rows[name].is_probability)
         corrected = auc.corrected_t_auc(fold_aucs, 1 / (fold_aucs.shape[1] - 1))
         scored.append(
             Scored(
                 **dict(rows[name]) | figures,
-                threshold=own.threshold(sensitivity),
+                chance=own.chance,
+                threshold=records[name].threshold(own, sensitivity),
+                constant_folds=own.constant_folds,
+                constant_model=training is not None and training.is_constant,
                 se=estimate.se,
                 repeats=own.repeats,
-                repeat_aucs=placed[name].repeat_aucs.tolist(),
+                repeat_aucs=np.broadcast_to(placed[name].reported.repeat_aucs, own.repeats).tolist(),
                 fold_aucs=fold_aucs.ravel().tolist(),
                 pooled_delong=interval(auc.mean_estimate([auc.delong_auc(own.labels, p) for p in own.probabilities])),
                 nadeau_bengio=interval(corrected) if corrected else None,
@@ -126,12 +135,19 @@ def _cross_validation(
                 versus_size=between.get((name, BASELINE)),
                 p_chance=estimate.p_chance,
                 p_chance_holm=p_holm,
-                above_chance=estimate.value > 0.5 and p_holm < ranking.ALPHA,
+                above_chance=estimate.value > own.chance and p_holm < ranking.ALPHA,
                 tried=tried[entry_of(name)],
                 best_of=_sweep(name, families[entry_of(name)], placed),
             )
         )
     return scored, comparisons
+
+
+def _with_unstored_lesions(scores: Scores, patients: Sequence[Patient], record: EntryRecord) -> Scores:
+    """The first release kept only each patient's highest score, so the lesions' scores are taken to have differed."""
+    lesions = np.array([patient.lesions for patient in patients])
+    stored_lesions = sum(row.repeat == 0 and row.split != EXTERNAL for row in record.predictions)
+    return replace(scores, lesions=lesions) if stored_lesions < lesions.sum() else scores
 
 
 def _sweep(name: str, family: Sequence[str], placed: Mapping[str, Placements]) -> Sweep | None:
@@ -147,7 +163,7 @@ def _validation(labels: np.ndarray, entries: Mapping[str, Frozen]) -> Validation
         figures = dict(interval(auc.delong_auc(labels, scores.probabilities)))
         figures |= _as_probabilities(scores, is_probability)
         figures |= _rates(None if threshold is None else Counts.of(labels, scores.probabilities >= threshold))
-        rows.append(Performance(name=name, threshold=threshold, **figures))
+        rows.append(Performance(name=name, chance=scores.chance, threshold=threshold, **figures))
     pairs = _comparisons({name: placements(labels, own.scores.probabilities) for name, own in entries.items()})
     return Validation(patients=labels.size, positives=int(labels.sum()), entries=rows, comparisons=pairs)
 
@@ -169,6 +185,17 @@ def _comparisons(placed: Mapping[str, Placements]) -> list[Difference]:
     p_values, found = [difference.p_against(0) for difference in pairs.values()], []
     for ((i, j), own), p, p_holm in zip(pairs.items(), p_values, auc.holm(p_values), strict=True):
         figures = {"difference": own.value, "ci_low": own.low, "ci_high": own.high, "p": p, "p_holm": p_holm}
-        repeats = min(placed[names[i]].repeats, placed[names[j]].repeats)
-        found.append(Difference(first=names[i], second=names[j], se=own.se, repeats=repeats, **figures))
+        first, second = placed[names[i]], placed[names[j]]
+        repeats = min(first.repeats, second.repeats)
+        note = _why_not_plain(own.value, first, second)
+        found.append(Difference(first=names[i], second=names[j], se=own.se, repeats=repeats, note=note, **figures))
     return found
+
+
+def _why_not_plain(difference: float, first: Placements, second: Placements) -> str | None:
+    """Why a paired difference is not the first row's AUC minus the second's."""
+    if abs(first.reported.auc - second.reported.auc - difference) < ranking.EQUAL:
+        return None
+    if first.ordinary or second.ordinary:
+        return "taken within the folds, while a score's own AUC is over all patients"
+    return f"taken on the {count(min(first.repeats, second.repeats), 'repeat')} that both rows have"

@@ -8,10 +8,12 @@ from pydantic import Field
 
 from harness.formula import FinalModel
 from harness.privacy import shared_texts
-from harness.results.predictions import EXTERNAL, PredictionRow
+from harness.results.predictions import EXTERNAL, PredictionRow, Scores, scores_by_entry
 from harness.results.schema import Finished, Heading, Looks, Record, Unscored
+from harness.stats.carry_over import TrainingScores
 
-FORMAT = 2
+FORMAT = 3
+FORMAT_WITH_TRAINING_SCORES = 3
 
 
 class Patient(Record):
@@ -92,8 +94,20 @@ class EntryRecord(Record):
     """These two are such keys as well."""
     importance: list[Importance] = []
     final_model: FinalModel | None = None
+    training_scores: TrainingScores | None = None
+    """Where it has a model for new patients: one for the external sites, or a final one."""
+    spent_threshold: float | None = None
+    """Of a record of format 1 or 2: the one at which its external patients have already been classified."""
     folder: str | None = None
     """Of its code, to notice a later edit there."""
+
+    def threshold(self, held_out: Scores, sensitivity: float | None) -> float | None:
+        """For new patients, given its cross-validated scores. A constant model has none."""
+        if self.spent_threshold is not None:
+            return self.spent_threshold
+        if isinstance(self.row, Finished) and not self.row.fitted:
+            return held_out.pooled_threshold(sensitivity)
+        return held_out.model_threshold(held_out.share_called_positive(sensitivity), self.training_scores)
 
 
 def read_entry_record(stored: Mapping[str, Any], cohort: CohortRecord) -> EntryRecord:
@@ -102,4 +116,8 @@ def read_entry_record(stored: Mapping[str, Any], cohort: CohortRecord) -> EntryR
         splits = ((p, EXTERNAL if p.fold == EXTERNAL else f"fold-{p.fold}") for p in cohort.patients if probabilities)
         rows = [PredictionRow(name, 0, split, p.patient, "", p.label, probabilities[p.patient]) for p, split in splits]
         stored = {**stored, "predictions": rows}
-    return EntryRecord.model_validate(stored)
+    record = EntryRecord.model_validate(stored)
+    if stored["format"] < FORMAT_WITH_TRAINING_SCORES and any(row.split == EXTERNAL for row in record.predictions):
+        held_out = scores_by_entry(record.predictions)[record.row.name]
+        record = record.model_copy(update={"spent_threshold": held_out.pooled_threshold(cohort.target_sensitivity)})
+    return record

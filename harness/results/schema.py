@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.doubts import DoubtCount
+from harness.stats.chance import COIN_TOSS
 
 BASELINE = "tumour_size"
 RESULTS_FORMAT = 2
 SCORE = "score:"
 """Begins the name of a row that is not fitted."""
+LESION_COUNT = f"{SCORE}number_of_lesions"
+"""The row that is added wherever patients differ in their number of lesions."""
 
 
 def entry_of(row: str) -> str:
@@ -48,8 +51,10 @@ class Performance(Rates, Auc):
     """An entry's AUC, with its rates at thresholds that were chosen on other patients."""
 
     name: str
+    chance: float = COIN_TOSS
+    """The AUC that noise would have. It is higher where positive patients have more lesions."""
     threshold: float | None
-    """The one for new patients. In cross-validation, each fold has its own."""
+    """That of its model for new patients or, if the run made none, typical of the folds' models. None if constant."""
     intervals: dict[str, tuple[float, float]]
     """Of the rates."""
     confusion: dict[str, float] | None
@@ -71,6 +76,8 @@ class Difference(Record):
     p_holm: float
     repeats: int
     """Those that both have."""
+    note: str | None = None
+    """Why it is not the one row's AUC minus the other's, where it is not."""
 
     def reversed(self) -> "Difference":
         names = {"first": self.second, "second": self.first}
@@ -164,12 +171,18 @@ class Finished(Row):
     search: Search | None = None
     pretrained: dict[str, str] = {}
     code: str = ""
+    made_with: str | None = None
+    """The version and commit of mvi-zoo that fitted it."""
     versions: dict[str, str] = {}
 
 
 class Scored(Performance, Finished):
     """With the statistics of its cross-validation."""
 
+    constant_folds: int = 0
+    """Of all its repeats, those in which it gave every patient the same score."""
+    constant_model: bool = False
+    """Whether its model for new patients gives all of them the same probability."""
     se: float
     repeats: int
     repeat_aucs: list[float]
@@ -229,6 +242,7 @@ class External(Looks, Validation):
 class Results(Heading):
     format: int = RESULTS_FORMAT
     mvi_zoo: str
+    commit: str | None = None
     seed: int
     accepted: list[str]
     patients: int
@@ -263,6 +277,7 @@ class Evaluation(External, Heading):
     format: int = RESULTS_FORMAT
     kind: Literal["external validation"] = "external validation"
     mvi_zoo: str
+    commit: str | None = None
     entries: list[Evaluated | Performance]
     """The bundles, and then the benchmark's scores."""
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from math import log, sqrt
 
 import numpy as np
-from scipy.special import expit, ndtri, stdtrit
+from scipy.special import expit, logit, ndtri, stdtrit
 
+from harness.stats.chance import COIN_TOSS
 from harness.stats.delong import Z95, Placements, placements, two_sided_p
 
 NO_VARIANCE = 1e-15
@@ -28,7 +29,7 @@ class Estimate:
 @dataclass(frozen=True)
 class Headline(Estimate):
     p_chance: float
-    """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out 0.5."""
+    """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out the level of chance."""
 
 
 @dataclass(frozen=True)
@@ -40,32 +41,44 @@ class SubgroupAuc:
 
 
 def cross_validated_auc(placed: Placements) -> Headline:
-    """The headline: the mean of the fold AUCs, with an interval on the logit scale."""
+    """The headline: the mean of the fold AUCs, or a score's ordinary AUC. Its interval is on the logit scale."""
+    placed = placed.reported
     if not _has_variance(placed):
         return _score_interval(placed)
     auc, se = placed.auc, sqrt(placed.variance)
     centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))
     low, high = expit([centre - Z95 * spread, centre + Z95 * spread]).tolist()
-    return Headline(auc, low, high, se, two_sided_p(centre / spread))
+    lead_over_chance = centre - float(logit(placed.chance))
+    return Headline(auc, low, high, se, two_sided_p(lead_over_chance / spread))
 
 
-def subgroup_auc(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, *, fitted: bool = True) -> SubgroupAuc:
+def subgroup_auc(
+    labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, *, fitted: bool = True, chance: float = COIN_TOSS
+) -> SubgroupAuc:
     """The headline's rule, over the folds in which these patients are of both classes. A row is a repeat.
 
-    Pooling would use every patient, but would compare the scores of different models.
+    Pooling would use every patient, but would compare the scores of different models. A score that is not fitted has
+    one scale, so its patients count as one fold.
     """
     scores, folds = np.atleast_2d(scores, folds)
+    if not fitted:
+        folds = np.zeros_like(folds)
     usable = [np.intersect1d(own[labels == 1], own[labels == 0]).size > 0 for own in folds]
     if not any(usable):
         return SubgroupAuc(0, 0, None)
-    placed = placements(labels, scores[usable], folds[usable], fitted=fitted)
+    placed = placements(labels, scores[usable], folds[usable], fitted=fitted, chance=chance)
     classes = _class_sizes(placed)
     estimate = cross_validated_auc(placed) if classes.min() >= LEAST_OF_A_CLASS else None
     return SubgroupAuc(np.count_nonzero(placed.weights) / placed.repeats, float(classes.sum()), estimate)
 
 
 def paired_difference(first: Placements, second: Placements) -> Estimate:
-    """`first` minus `second`, on the same patients and on the repeats that both have."""
+    """`first` minus `second`, on the same patients and on the repeats that both have.
+
+    Where either is fitted, they are compared within the folds. Two scores are compared by DeLong's ordinary test.
+    """
+    if first.ordinary and second.ordinary:
+        first, second = first.ordinary, second.ordinary
     difference = first - second
     variance = difference.variance
     if not _has_variance(difference):
@@ -145,4 +158,5 @@ def _score_interval(placed: Placements) -> Headline:
     # At an AUC of 0 or 1 the standard error is 0, which is a root too. So the search starts just inside.
     start = min(max(auc, 1e-12), 1 - 1e-12)
     low, high = (brentq(lambda x: abs(x - auc) - Z95 * se_at(x), start, end) for end in (0.0, 1.0))
-    return Headline(auc, low, high, se_at(_shrunk(placed)), two_sided_p((auc - 0.5) / se_at(0.5)))
+    p_chance = two_sided_p((auc - placed.chance) / se_at(placed.chance))
+    return Headline(auc, low, high, se_at(_shrunk(placed)), p_chance)

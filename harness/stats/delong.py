@@ -1,12 +1,18 @@
 """AUCs within folds, and their variance by the placements of DeLong et al. (Biometrics 1988)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 import numpy as np
 
+from harness.stats.chance import COIN_TOSS
+
 Z95 = NormalDist().inv_cdf(0.975)
+NEAR_CHANCE_WITHIN = 2
+"""Standard errors. An AUC so near to chance may come from nothing but the luck of the training patients."""
+INSTABILITY_DIVISOR = 3
+"""Chosen by simulation, like the constant above; docs/statistics.md has the rule and how well it holds."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,17 @@ class Placements:
     """By patient, their placement less their fold's AUC, scaled so that the squares add up to DeLong's variance."""
     refitted: bool
     """Whether each fold had its own model, which learned from the other folds' patients."""
+    chance: float
+    """The AUC that noise would have."""
+    nearness_to_chance: float
+    """1 near chance, and toward 0 for an AUC far above it."""
+    ordinary: "Placements | None"
+    """For a score that is not fitted: all its patients as one fold, since its scale is the same in every fold."""
+
+    @property
+    def reported(self) -> "Placements":
+        """Those whose AUC is shown."""
+        return self.ordinary or self
 
     @property
     def repeats(self) -> int:
@@ -45,10 +62,25 @@ class Placements:
         return self.sizes.min(axis=2) == 1
 
     @cached_property
+    def training_share(self) -> float:
+        """How much of the variance of the patients' mean placements is added for training on these same patients.
+
+        Near chance all of it is needed. Far from chance, it is needed only as far as the placements move between
+        repeats, which one repeat cannot show.
+        """
+        repeats, folds = self.weights.shape
+        of_mean_placements = float(np.square(self.deviations.mean(axis=0)).sum())
+        if repeats == 1 or of_mean_placements == 0:
+            return 1.0
+        movement = _delong_variance(self.deviations) - of_mean_placements
+        instability = folds * repeats / (INSTABILITY_DIVISOR * (repeats - 1)) * movement / of_mean_placements
+        return min(1.0, max(self.nearness_to_chance, instability))
+
+    @cached_property
     def errors(self) -> np.ndarray:
         """Terms whose squares add up to the variance, and whose products with another entry's to the covariance."""
         within_repeat = self.deviations.ravel() / self.repeats**0.5
-        shared_training = self.deviations.mean(axis=0)
+        shared_training = self.deviations.mean(axis=0) * self.training_share**0.5
         between_repeats = (self.repeat_aucs - self.auc) / (self.repeats * max(self.repeats - 1, 1)) ** 0.5
         return np.concatenate([within_repeat, self.refitted * shared_training, self.refitted * between_repeats])
 
@@ -58,18 +90,36 @@ class Placements:
         return float(np.square(self.errors).sum())
 
     def first(self, repeats: int) -> "Placements":
-        cut = slice(repeats)
-        return Placements(self.sizes[cut], self.weights[cut], self.fold_aucs[cut], self.deviations[cut], self.refitted)
+        return replace(
+            self,
+            sizes=self.sizes[:repeats],
+            weights=self.weights[:repeats],
+            fold_aucs=self.fold_aucs[:repeats],
+            deviations=self.deviations[:repeats],
+        )
 
     def __sub__(self, other: "Placements") -> "Placements":
         """On the repeats that both have. `auc` and `variance` are then those of the difference."""
-        a, b = (own.first(min(self.repeats, other.repeats)) for own in (self, other))
-        refitted = a.refitted or b.refitted
-        return Placements(a.sizes, a.weights, a.fold_aucs - b.fold_aucs, a.deviations - b.deviations, refitted)
+        repeats = min(self.repeats, other.repeats)
+        mine, theirs = self.first(repeats), other.first(repeats)
+        nearness_of_fitted = [side.nearness_to_chance for side in (self, other) if side.refitted]
+        return replace(
+            mine,
+            fold_aucs=mine.fold_aucs - theirs.fold_aucs,
+            deviations=mine.deviations - theirs.deviations,
+            refitted=bool(nearness_of_fitted),
+            nearness_to_chance=fmean(nearness_of_fitted or [1.0]),
+            ordinary=None,
+        )
 
 
 def placements(
-    labels: np.ndarray, scores: np.ndarray, folds: np.ndarray | None = None, *, fitted: bool = True
+    labels: np.ndarray,
+    scores: np.ndarray,
+    folds: np.ndarray | None = None,
+    *,
+    fitted: bool = True,
+    chance: float = COIN_TOSS,
 ) -> Placements:
     """`scores` and `folds` may have a row for each repeat. Without `folds`, one model scored all the patients."""
     scores = np.atleast_2d(scores)
@@ -88,7 +138,31 @@ def placements(
     weights = usable / usable.sum(axis=1, keepdims=True)
     scales = (weights * (sizes.min(axis=2) > 1)).repeat(2) / np.sqrt(np.maximum(counts * (counts - 1), 1))
     deviations = (placed - means[group]) * scales[group]
-    return Placements(sizes, weights, means[1::2].reshape(usable.shape), deviations, fitted and folds is not None)
+    fold_aucs = means[1::2].reshape(usable.shape)
+    lead_over_chance = float((weights * fold_aucs).sum()) / repeats - chance
+    has_folds = folds is not None
+    return Placements(
+        sizes=sizes,
+        weights=weights,
+        fold_aucs=fold_aucs,
+        deviations=deviations,
+        refitted=fitted and has_folds,
+        chance=chance,
+        nearness_to_chance=_nearness_to_chance(lead_over_chance, _delong_variance(deviations)),
+        ordinary=placements(labels, scores[0], chance=chance) if has_folds and not fitted else None,
+    )
+
+
+def _delong_variance(deviations: np.ndarray) -> float:
+    """As a mean over the repeats."""
+    return float(np.square(deviations).sum()) / len(deviations)
+
+
+def _nearness_to_chance(lead_over_chance: float, variance: float) -> float:
+    within_luck = NEAR_CHANCE_WITHIN * variance**0.5
+    if lead_over_chance <= within_luck:
+        return 1.0
+    return (within_luck / lead_over_chance) ** 2
 
 
 def _others_below(scores: np.ndarray, group: np.ndarray) -> np.ndarray:

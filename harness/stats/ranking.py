@@ -40,7 +40,7 @@ def standings_in_cohort(placed: Sequence[Placements]) -> list[Standing]:
     """By Hsu's multiple comparisons with the best (Annals of Statistics 1984), with each pair's own variance."""
     deviations = np.array([own.deviations.mean(axis=0) for own in placed])
     critical = [_largest_of(np.delete(deviations, i, axis=0) - own) for i, own in enumerate(deviations)]
-    return _standings([own.auc for own in placed], pair_differences(placed), critical)
+    return _standings([entry.reported.auc for entry in placed], pair_differences(placed), critical)
 
 
 def optimism_of_best(placed: Sequence[Placements]) -> float:
@@ -86,9 +86,7 @@ def _standings(aucs: Sequence[float], pairs: Pairs, critical: Sequence[float]) -
     for (i, j), own in pairs.items():
         ahead[i, j], ahead[j, i], errors[i, j], errors[j, i] = own.value, -own.value, own.se, own.se
     margins = np.array(critical)[:, None] * errors + EQUAL
-    # Entries with different repeats can beat each other in a circle. Their own AUCs then settle the order.
-    keys = [(losses, -round(auc, 12)) for losses, auc in zip((ahead < -EQUAL).sum(axis=1).tolist(), aucs, strict=True)]
-    ranks = [1 + sum(other < key for other in keys) for key in keys]
+    ranks = [1 + sum(other > auc + EQUAL for other in aucs) for auc in aucs]
     lows, highs = (1 + (ahead < -margins).sum(axis=1)).tolist(), (number - (ahead > margins).sum(axis=1)).tolist()
     return [Standing(rank, min(low, rank), max(high, rank)) for rank, low, high in zip(ranks, lows, highs, strict=True)]
 

@@ -7,6 +7,10 @@ import numpy as np
 
 from harness.stats.delong import Z95
 
+ROUNDING = 1e-12
+MIDDLE = 0.5
+"""The position in a fold that half of its patients are above."""
+
 
 class Rate(NamedTuple):
     value: float
@@ -24,9 +28,13 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, labels: np.ndarray, called_positive: np.ndarray) -> "Counts":
-        """`called_positive` may have a row for each repeat."""
+        """`called_positive` may have a row for each repeat, and fractions for patients who were only guessed at."""
         called, truth = np.atleast_2d(called_positive).mean(axis=0), labels == 1
         return cls(*(float(share[who].sum()) for share in (called, 1 - called) for who in (truth, ~truth)))
+
+    @property
+    def share_called_positive(self) -> float:
+        return (self.tp + self.fp) / sum(self)
 
     def rates(self, effect: float = 1) -> dict[str, Rate | None]:
         """`effect` multiplies their variance. Both classes must be present; a rate with nothing under it is None."""
@@ -46,6 +54,10 @@ class Counts(NamedTuple):
 def design_effect(repeats: int) -> float:
     """In cross-validation, models and thresholds vary with the split. More repeats average that away."""
     return 1 + 1 / repeats
+
+
+def is_constant(scores: np.ndarray) -> bool:
+    return bool(np.ptp(scores) < ROUNDING)
 
 
 def natural_threshold(scores: np.ndarray) -> float | None:
@@ -79,6 +91,58 @@ def fold_thresholds(
         for others in (fold_of != fold for fold in np.unique(fold_of)):
             chosen[~others] = choose_threshold(labels[others], own[others], sensitivity)
     return thresholds
+
+
+def held_out_calls(
+    labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, sensitivity: float | None = None, *, fitted: bool = True
+) -> np.ndarray:
+    """1 for each patient who is called positive and 0 for the others, by the other folds. A row is a repeat.
+
+    The models of different folds differ in scale, so what the other folds choose is a position in the order of a
+    fold's patients. A fold whose model is constant has no order, and its patients get NaN.
+    """
+    if is_constant(scores):
+        return np.full(scores.shape, np.nan)
+    if not fitted:
+        return (scores >= fold_thresholds(labels, scores, folds, sensitivity)).astype(float)
+    positions = np.array([positions_in_folds(*repeat) for repeat in zip(scores, folds, strict=True)])
+    cuts = np.array([_cuts(labels, *repeat, sensitivity) for repeat in zip(positions, folds, strict=True)])
+    return np.where(np.isnan(positions), np.nan, positions >= cuts)
+
+
+def with_guesses(calls: np.ndarray) -> np.ndarray | None:
+    """Patients without a class count as positive as often as the others do, as a coin would. None if none has one."""
+    if np.isnan(calls).all():
+        return None
+    return np.where(np.isnan(calls), np.nanmean(calls), calls)
+
+
+def positions_in_folds(scores: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
+    """The share of each patient's fold that has a lower score, with ties counting half. NaN in a constant fold."""
+    positions = np.full(scores.shape, np.nan)
+    for fold in np.unique(fold_of):
+        in_fold = scores[fold_of == fold]
+        if not is_constant(in_fold):
+            ordered = np.sort(in_fold)
+            below, up_to = ordered.searchsorted(in_fold, "left"), ordered.searchsorted(in_fold, "right")
+            positions[fold_of == fold] = (below + up_to) / (2 * in_fold.size)
+    return positions
+
+
+def _cuts(labels: np.ndarray, positions: np.ndarray, fold_of: np.ndarray, sensitivity: float | None) -> np.ndarray:
+    """In one repeat, the position from which each patient is positive."""
+    is_ordered = ~np.isnan(positions)
+    folds = np.unique(fold_of[is_ordered])
+    cuts = np.full(positions.shape, MIDDLE)
+    if all(natural_threshold(positions[fold_of == fold]) is not None for fold in folds):
+        return cuts  # A model of one yes-or-no input: the higher of two values lies above the middle.
+    for fold in folds:
+        others = is_ordered & (fold_of != fold)
+        if others.any():
+            cuts[fold_of == fold] = choose_threshold(labels[others], positions[others], sensitivity)
+        elif sensitivity:
+            cuts[fold_of == fold] = 1 - sensitivity
+    return cuts
 
 
 def wilson(hits: float, patients: float) -> Rate:

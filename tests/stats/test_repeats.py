@@ -24,7 +24,7 @@ def cohort(seed, patients=60, repeats=3):
 @given(SEEDS)
 def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patient(seed):
     rng, labels, folds = cohort(seed, 25)
-    scores = rng.integers(6, size=folds.shape) + labels
+    scores = rng.integers(6, size=25) + rng.random(folds.shape) + rng.integers(5) * labels
     deviations, aucs = np.zeros(folds.shape), np.zeros((3, 3))
     for r, k in np.ndindex(3, 3):
         aucs[r, k] = roc_auc_score(labels[folds[r] == k], scores[r, folds[r] == k])
@@ -36,7 +36,9 @@ def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patien
     averaged, single = np.sum(deviations.mean(axis=0) ** 2), np.sum(deviations**2) / 3
     placed = placements(labels, scores, folds)
     assert placed.fold_aucs == pytest.approx(aucs)
-    assert placed.variance == pytest.approx(single + averaged + aucs.mean(axis=1).var(ddof=1) / 3)
+    z = (aucs.mean() - 0.5) / single**0.5
+    needed = min(1, max(1 if z < 2 else 4 / z**2, 3 * 3 / (3 * 2) * (single - averaged) / averaged))
+    assert placed.variance == pytest.approx(single + needed * averaged + aucs.mean(axis=1).var(ddof=1) / 3)
     assert placements(labels, scores, folds, fitted=False).variance == pytest.approx(single)
 
 
@@ -45,11 +47,23 @@ def test_copies_of_one_repeat_add_no_patients(seed, times):
     rng, labels, folds = cohort(seed, repeats=1)
     scores = stats.norm.cdf(rng.normal(size=folds.shape) + labels)
     copies = np.repeat(scores, times, axis=0), np.repeat(folds, times, axis=0)
-    once, often = (auc.cross_validated_auc(placements(labels, *own)) for own in ((scores, folds), copies))
-    assert (often.low, often.high) == pytest.approx((once.low, once.high))
+    once, often = placements(labels, scores, folds), placements(labels, *copies)
+    delong = placements(labels, scores, folds, fitted=False).variance
+    assert once.variance == pytest.approx(2 * delong)
+    assert often.variance == pytest.approx((1 + often.nearness_to_chance) * delong)
     assert Counts.of(labels, copies[0] > 0.5) == Counts.of(labels, scores > 0.5)
     for one, many in zip(calibration.bins(labels, scores), calibration.bins(labels, copies[0]), strict=True):
         assert vars(many) == pytest.approx(vars(one))
+
+
+def test_a_stable_model_far_above_chance_gets_a_narrower_interval_and_noise_does_not():
+    rng, labels, folds = cohort(0, 600, repeats=5)
+    shared = rng.normal(size=600)
+    stable = placements(labels, shared + 1.5 * labels + rng.normal(0, 0.05, folds.shape), folds)
+    unstable = placements(labels, 1.5 * labels + rng.normal(size=folds.shape), folds)
+    noise = placements(labels, shared + rng.normal(0, 0.05, folds.shape), folds)
+    assert stable.training_share < 0.1
+    assert unstable.training_share == noise.training_share == 1
 
 
 def test_entries_are_compared_on_the_repeats_that_both_have():
@@ -59,7 +73,7 @@ def test_entries_are_compared_on_the_repeats_that_both_have():
     assert lucky_later.auc > network.auc
     first_repeat = auc.paired_difference(placements(labels, scores[0], folds[0]), network)
     assert auc.paired_difference(lucky_later, network) == first_repeat
-    assert [own.rank for own in ranking.standings_in_cohort([lucky_later, network])] == [2, 1]
+    assert [own.rank for own in ranking.standings_in_cohort([lucky_later, network])] == [1, 2]
 
 
 @pytest.mark.parametrize(("others", "dunnett"), [(1, 1.645), (2, 1.916), (5, 2.234), (9, 2.417)])

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from harness.stats.chance import COIN_TOSS
 from harness.stats.curves import mean_roc, roc
 
 # Okabe and Ito's colours. No meaning rests on colour alone: markers and dashes differ too.
@@ -36,6 +37,20 @@ class Interval(NamedTuple):
     low: float
     high: float
     filled: bool = True
+    chance: float | None = None
+    """Where this row's level of chance is not the panel's."""
+
+
+def raised_chance(level: float) -> float | None:
+    """For `Interval.chance`."""
+    return level if level > COIN_TOSS else None
+
+
+def about_chance(intervals: Iterable[Interval | None]) -> str:
+    """What a caption adds where a row has its own level of chance."""
+    if any(interval and interval.chance is not None for interval in intervals):
+        return " A black bar marks the AUC of random scores, for a row that takes each patient's highest lesion."
+    return ""
 
 
 @contextmanager
@@ -155,7 +170,9 @@ def forest(
     heading = 0.14 * max(title.count("\n") for title, _ in columns)
     figure = blank(down * (len(names) * step + heading + 0.6) + 0.55)
     known = [interval for _, column in columns for interval in column if interval]
-    low, high = min([null, *(i.low for i in known)]), max([null, *(i.high for i in known)])
+    levels = [null, *(interval.chance for interval in known if interval.chance is not None)]
+    low = min([*levels, *(interval.low for interval in known)])
+    high = max([*levels, *(interval.high for interval in known)])
     margin = 0.05 * (high - low) or 0.1
     for index, (title, column) in enumerate(columns):
         panel = figure.add_subplot(down, across, index + 1)
@@ -181,3 +198,5 @@ def _intervals(panel: Axes, column: Sequence[Interval | None]) -> None:
             colour = BLUE if found.filled else ORANGE
             panel.plot([found.low, found.high], [row, row], color=colour, linewidth=1.4)
             panel.plot(found.value, row, "o", color=colour, mfc=colour if found.filled else "white", markersize=5)
+            if found.chance is not None:
+                panel.plot([found.chance] * 2, [row - 0.5, row + 0.5], color="black", linewidth=0.9)

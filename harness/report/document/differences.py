@@ -1,6 +1,6 @@
 """Paired differences between entries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from matplotlib.figure import Figure
 
@@ -21,20 +21,34 @@ def blocks(run: Run) -> Iterator[Block]:
     if not (pairs := run.results.comparisons):
         return
     yield (
-        "Differences are taken within each fold, on the same patients, in the repeats that both entries have. The "
+        "Differences are taken within each fold, on the same patients, in the repeats that both entries have. Two "
+        "scores that are not fitted are compared by DeLong's ordinary test. The "
         f"p-values are adjusted by Holm's method over {count(run.pairs, 'pair')}; the intervals are not, so one may "
         f"exclude 0 while its p is above {ALPHA}."
     )
     if size := against(run, run.baseline):
         marks = f"● not distinguishable;  ○ Holm p < {ALPHA}", [pair.p_holm >= ALPHA for pair in size]
         remarks = [f"{difference_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in size]
-        yield Chart("difference_from_size", "Each entry against tumour size.", _forest(size, *marks, remarks))
+        caption = "Each entry against tumour size." + why_not_plain(size)
+        yield Chart("difference_from_size", caption, _forest(size, *marks, remarks))
     if (best := run.rows[0].name) != run.baseline:
         first, tied = against(run, best), [row.tied_with_best for row in run.rows[1:]]
         figure = _forest(first, TIES, tied, [*map(difference_text, first)])
-        yield Chart("difference_from_best", "Each entry against the first of those shown.", figure)
-    rows = [[*cells(pair), pair.repeats] for pair in pairs]
-    yield Table("differences", "Every pair.", [*HEADER, "Repeats"], rows, P_FORMATS, folded=len(rows) > 10)
+        yield Chart(
+            "difference_from_best", "Each entry against the first of those shown." + why_not_plain(first), figure
+        )
+    rows = [[*cells(pair), pair.repeats, pair.note] for pair in pairs]
+    caption = "Every pair. A note says why a difference is not the first AUC minus the second, apart from rounding."
+    yield Table("differences", caption, [*HEADER, "Repeats", "Note"], rows, P_FORMATS, folded=len(rows) > 10)
+
+
+def why_not_plain(pairs: Iterable[Difference]) -> str:
+    """What a caption adds where a difference is not that of the two printed AUCs."""
+    names_by_note: dict[str, list[str]] = {}
+    for pair in pairs:
+        if pair.note:
+            names_by_note.setdefault(pair.note, []).append(pair.first)
+    return "".join(f" For {', '.join(names)}, the difference is {note}." for note, names in names_by_note.items())
 
 
 def cells(pair: Difference) -> list[object]:

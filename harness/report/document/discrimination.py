@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from harness.console import duration
@@ -14,6 +15,7 @@ from harness.report.document.blocks import Block, Chart, Table
 from harness.results.folder import Run
 from harness.results.predictions import Scores
 from harness.results.schema import Performance, Scored, Unscored
+from harness.stats.chance import COIN_TOSS, chance_roc
 from harness.stats.curves import mean_roc, roc
 
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
@@ -32,6 +34,8 @@ def blocks(run: Run) -> Iterator[Block]:
     yield Table("auc", "All entries, with the best and the worst rank that each could hold.", header, rows)
     if run.rows:
         caption = "ROC curves of the first repeat's folds (thin), and the mean of all (thick), whose area is the AUC."
+        if not all(row.fitted for row in run.rows):
+            caption += " A score that is not fitted has one curve, of all patients."
         yield from (_other_intervals(run), roc_chart("roc", caption, run.rows, run.scores()))
         yield overlaid_roc("roc_overlaid", "Mean ROC curves over the folds", run.rows, run.scores())
     if any(row.fitted for row in run.rows):
@@ -42,6 +46,10 @@ def auc_label(row: Scored) -> str:
     return row.name + (" (quick)" if row.reduced else "")
 
 
+def auc_interval(row: Performance, *, filled: bool = True) -> charts.Interval:
+    return charts.Interval(row.auc, row.ci_low, row.ci_high, filled, charts.raised_chance(row.chance))
+
+
 def _notes(row: Scored | Unscored) -> str:
     # An exception's message may quote a patient's values.
     return "the reason is in results.json" if row.status == "failed" else without_paths(leaderboard.notes(row))
@@ -49,16 +57,16 @@ def _notes(row: Scored | Unscored) -> str:
 
 def _forest(run: Run) -> Chart:
     names = [auc_label(row) for row in run.rows]
-    intervals = [charts.Interval(r.auc, r.ci_low, r.ci_high, r.tied_with_best) for r in run.rows]
+    intervals = [auc_interval(row, filled=row.tied_with_best) for row in run.rows]
     remarks = [str(row) for row in run.rows]
     title = TIES if len(names) > 1 else ""
-    figure = charts.forest(names, [(title, intervals)], "AUC, mean over folds (95% CI)", 0.5, remarks)
-    caption = "Cross-validated AUCs. The dotted line is chance."
+    figure = charts.forest(names, [(title, intervals)], "AUC (95% CI)", COIN_TOSS, remarks)
+    caption = "Cross-validated AUCs. The dotted line is a coin toss." + charts.about_chance(intervals)
     if ceiling := run.results.true_risk:
         figure.axes[0].axvline(ceiling.auc, color=charts.GREY, linestyle="--", linewidth=0.8)
         figure.axes[0].set_xlim(right=max(figure.axes[0].get_xlim()[1], ceiling.auc + 0.02))
-        figure.axes[0].set_xlabel("AUC, mean over folds (95% CI); dashed: the true risk")
-        caption += f" The dashed one is the true risk, {ceiling}: only luck does better."
+        figure.axes[0].set_xlabel("AUC (95% CI); dashed: the true risk")
+        caption += f" The dashed line is the true risk, {ceiling}: only luck does better."
     return Chart("forest", caption, figure)
 
 
@@ -78,26 +86,45 @@ def roc_chart(file: str, caption: str, rows: Sequence[Performance], scores: Mapp
     titles = [charts.panel_title(row.name, f"AUC {row}") for row in rows]
     figure, panels = charts.panels(titles, "1 − specificity", "Sensitivity")
     points: list[Sequence[object]] = []
-    for panel, (name, own) in zip(panels, scores.items(), strict=True):
-        curves = [roc(*fold) for fold in _folds(own)]
-        for curve in curves[: len(curves) // own.repeats]:
+    for panel, row in zip(panels, rows, strict=True):
+        curves = [roc(*fold) for fold in _folds(row, scores[row.name])]
+        for curve in curves[: len(curves) // scores[row.name].repeats]:
             panel.plot(*curve, color=charts.PALE, linewidth=0.7)
         charts.unit_square(panel)
+        _draw_noise(panel, [scores[row.name]])
         x, y = mean_roc(curves) if len(curves) > 1 else curves[0]
         panel.plot(x, y, color=charts.BLUE, linewidth=1.6)
-        points += [(name, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
+        points += [(row.name, *point) for point in zip(x.tolist(), y.tolist(), strict=True)]
+    caption += _about_noise(rows)
     return Chart(file, caption, figure, Table(file, "", ["Entry", "1 − specificity", "Sensitivity"], points))
 
 
 def overlaid_roc(file: str, caption: str, rows: Sequence[Performance], scores: Mapping[str, Scores]) -> Chart:
     shown = rows[: len(charts.COLOURS)]
-    curves = {f"{row.name}, {row}": _folds(scores[row.name]) for row in shown}
+    curves = {f"{row.name}, {row}": _folds(row, scores[row.name]) for row in shown}
     caption += ", with the AUC (95% CI)." + f" These are the first {len(shown)} of {len(rows)}." * (shown != rows)
-    return Chart(file, caption, charts.overlaid_roc(curves))
+    figure = charts.overlaid_roc(curves)
+    _draw_noise(figure.axes[0], [scores[row.name] for row in shown])
+    return Chart(file, caption + _about_noise(shown), figure)
 
 
-def _folds(scores: Scores) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The labels and probabilities of each fold, one repeat after another."""
+def _draw_noise(panel: Axes, rows: Sequence[Scores]) -> None:
+    highest = max(rows, key=lambda scores: scores.chance)
+    if highest.chance > COIN_TOSS:
+        panel.plot(*chance_roc(highest.labels, highest.lesions), color=charts.GREY, linewidth=0.8)
+
+
+def _about_noise(rows: Sequence[Performance]) -> str:
+    level = max(row.chance for row in rows)
+    if level == COIN_TOSS:
+        return ""
+    return f" The smooth grey curve is that of random scores of lesions (AUC {level:.3f})."
+
+
+def _folds(row: Performance, scores: Scores) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The labels and probabilities of each fold, one repeat after another. A score's patients are one fold."""
+    if isinstance(row, Scored) and not row.fitted:
+        return [(scores.labels, scores.probabilities[0])]
     repeats = zip(scores.probabilities, scores.folds, strict=True)
     return [(scores.labels[fold_of == k], own[fold_of == k]) for own, fold_of in repeats for k in set(fold_of)]
 
@@ -112,8 +139,9 @@ def _runtime(run: Run) -> Chart:
     panel.set_xticks(TIME_TICKS, [duration(tick).replace(".0", "") for tick in TIME_TICKS])
     panel.xaxis.set_minor_locator(NullLocator())
     aucs = [row.auc for row in fitted]
-    panel.set(xlim=(min(seconds) / 10, max(seconds) * 10), ylim=(min(0.5, *aucs) - 0.03, max(0.5, *aucs) + 0.03))
-    panel.axhline(0.5, color=charts.GREY, linestyle=":", linewidth=0.8)
+    chance = max(row.chance for row in fitted)
+    panel.set(xlim=(min(seconds) / 10, max(seconds) * 10), ylim=(min(chance, *aucs) - 0.03, max(chance, *aucs) + 0.03))
+    panel.axhline(chance, color=charts.GREY, linestyle=":", linewidth=0.8)
     panel.plot(seconds, aucs, "o", color=charts.BLUE, markersize=5, zorder=4)
     # Names stand in a column, in the order of their AUCs, so that close points cannot make them collide.
     for index, (row, x) in enumerate(zip(fitted, seconds, strict=True)):

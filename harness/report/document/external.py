@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from harness.report import leaderboard
 from harness.report.document import charts, differences, probabilities, subgroups
 from harness.report.document.blocks import Block, Chart, Table
-from harness.report.document.discrimination import INTERVAL_TITLES, overlaid_roc, roc_chart
+from harness.report.document.discrimination import INTERVAL_TITLES, auc_interval, overlaid_roc, roc_chart
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import External, Validation
@@ -24,7 +24,7 @@ def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str,
     remarks = [str(row) for row in rows]
     yield Chart(
         "external_forest",
-        "AUCs on the external patients.",
+        "AUCs on the external patients." + charts.about_chance(_intervals(external)),
         charts.forest(list(scores), [("", _intervals(external))], "External AUC (DeLong 95% CI)", 0.5, remarks),
         Table("external_auc", "", ["Entry", *INTERVAL_TITLES], [[r.name, r.auc, r.ci_low, r.ci_high] for r in rows]),
     )
@@ -40,7 +40,7 @@ def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str,
 
 
 def _intervals(validation: Validation) -> list[charts.Interval]:
-    return [charts.Interval(row.auc, row.ci_low, row.ci_high) for row in validation.entries]
+    return [auc_interval(row) for row in validation.entries]
 
 
 def _sites(external: External) -> Iterator[Block]:
@@ -57,7 +57,8 @@ def _sites(external: External) -> Iterator[Block]:
         for site in sites
         for row in site.entries
     ]
-    yield Chart("external_auc_by_site", "Each site apart.", figure)
+    drawn = [interval for _, intervals in columns for interval in intervals]
+    yield Chart("external_auc_by_site", "Each site apart." + charts.about_chance(drawn), figure)
     yield Table("external_auc_by_site", "Each site apart, at the same thresholds.", header, rows, folded=len(rows) > 10)
     if pairs := [[site.site, *differences.cells(pair)] for site in sites for pair in site.comparisons]:
         caption, header = "Paired DeLong tests, with Holm's correction within each site.", ["Site", *differences.HEADER]

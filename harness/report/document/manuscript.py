@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.console import count
 from harness.report import leaderboard
-from harness.report.document import final_models, methods, privacy, robustness, summary, survival
+from harness.report.document import differences, final_models, methods, privacy, robustness, summary, survival
 from harness.report.document.blocks import Chart, Drawn, Table
 from harness.report.document.word import Word
 from harness.report.leaderboard import difference_text, p_text
@@ -175,15 +175,19 @@ class Manuscript:
 
 
 def _figures(row: Performance) -> str:
+    if not row.confusion:
+        return f"an AUC of {row}, and no threshold, since it was constant"
     sensitivity, specificity = leaderboard.rates(row)
     return f"an AUC of {row}, a sensitivity of {sensitivity} and a specificity of {specificity}"
 
 
 def _performance_table(caption: str, rows: Sequence[Performance]) -> Table:
     header, caption = ["Model", "AUC", "Sensitivity", "Specificity", "Brier"], f"{caption}, with 95% intervals."
+    caption = " ".join([caption, *leaderboard.chance_of_noise(rows)])
     cells = [[row.name, str(row), *leaderboard.rates(row), row.brier] for row in rows]
     if any(versus := [row.versus_size if isinstance(row, Scored) else None for row in rows]):
         header, caption = [*header, "AUC minus that of size", "p"], f"{caption} The p-values have Holm's correction."
+        caption += differences.why_not_plain(filter(None, versus))
         for own, pair in zip(cells, versus, strict=True):
             own += [difference_text(pair), p_text(pair.p_holm)] if pair else [None, None]
     return Table("", caption, header, cells)

@@ -12,6 +12,8 @@ from harness.report.document.summary import left_out
 from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import Run
 from harness.results.schema import Evaluation, Search, entry_of
+from harness.stats.chance import COIN_TOSS
+from harness.version import cited
 
 ENGINES = {
     "mvi-zoo": "by mvi-zoo's own implementation of PyRadiomics' definitions, which is tested against PyRadiomics 3.1",
@@ -63,7 +65,7 @@ def blocks(run: Run) -> Iterator[Block]:
 def evaluation_blocks(results: Evaluation) -> Iterator[Block]:
     models = (f"{row.name}, trained on {count(row.trained_on['patients'], 'other patient')}" for row in results.models)
     yield (
-        f"The outcome was “{results.outcome}”. With mvi-zoo {results.mvi_zoo}, "
+        f"The outcome was “{results.outcome}”. With {cited(results.mvi_zoo, results.commit)}, "
         f"{count(results.patients, 'synthetic patient' if results.synthetic else 'patient')} ({results.positives} "
         f"positive) were scored by models whose weights and thresholds were fixed beforehand: {'; '.join(models)}. "
         f"A patient with several lesions was scored by the highest probability. {_external(results.looks)}"
@@ -83,7 +85,7 @@ def _design(run: Run) -> Iterator[str]:
     results = run.results
     kind = "synthetic patient" if results.synthetic else "patient"
     yield (
-        f"The outcome was “{results.outcome}”. With mvi-zoo {results.mvi_zoo}, "
+        f"The outcome was “{results.outcome}”. With {cited(results.mvi_zoo, results.commit)}, "
         f"{count(results.patients, kind)} ({results.positives} positive) were split by patient into "
         f"{results.folds} folds,"
     )
@@ -102,11 +104,18 @@ def _design(run: Run) -> Iterator[str]:
             f"The patients had {results.lesions} lesions; a patient was positive if any lesion was, and was scored "
             "by the highest probability."
         )
+    if earlier := _fitted_earlier(run):
+        yield f"These entries had been fitted with earlier code or settings: {'; '.join(earlier)}."
     if results.external:
         yield (
             f"A further {count(results.external.patients, 'patient')} from external sites took no part in this, "
             "and were scored by a model trained on all the others."
         )
+
+
+def _fitted_earlier(run: Run) -> list[str]:
+    """A row that is not stale would come out the same today."""
+    return [f"{row.name}, with {row.made_with or 'an earlier release'}" for row in run.rows if row.stale and row.fitted]
 
 
 def _images(run: Run) -> Iterator[str]:
@@ -241,11 +250,19 @@ def _further_statistics(run: Run) -> Iterator[str]:
 def _statistics(run: Run) -> Iterator[str]:
     yield (
         "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale. Its variance is that of "
-        "DeLong et al. (1988), averaged over the repeats. Because folds share training data, the variance of the "
-        "patients' mean placements and that between repeats are added for a fitted entry; this is mvi-zoo's own "
-        "calibration by simulation, not a published method. Where a fold has too few patients of a "
-        "class, or the scores have no variance, it is a score interval on Hanley and McNeil's variance."
+        "DeLong et al. (1988), averaged over the repeats. Because folds share training data, the variance between "
+        "repeats is added for a fitted entry, and so is that of the patients' mean placements: all of it near chance, "
+        "and less for a stable model far above chance. This is mvi-zoo's own calibration by simulation, not a "
+        "published method. Where a fold has too few patients of a class, or the scores have no variance, it is a "
+        "score interval on Hanley and McNeil's variance."
     )
+    if not all(row.fitted for row in run.rows):
+        yield "A score that was not fitted has its ordinary AUC over all patients, with DeLong's variance."
+    if (chance := max(row.chance for row in run.rows)) > COIN_TOSS:
+        yield (
+            f"Rows that score each lesion were tested against {chance:.3f}, the AUC that the highest of random scores "
+            "has with these patients' numbers of lesions, and other rows against 0.5."
+        )
     if pairs := run.pairs:
         yield (
             "Entries were compared by the same variance rule on within-fold AUC differences. Ties and possible ranks "
@@ -253,10 +270,16 @@ def _statistics(run: Run) -> Iterator[str]:
             f"{count(pairs, 'pair')}."
         )
     yield (
-        "Each fold's threshold was chosen on the held-out predictions of the other folds, as "
-        f"{threshold_rule(run.results.target_sensitivity)}. Rates, calibration and net benefit (Vickers and Elkin "
-        "2006) pool the folds of a repeat, and are averaged over the repeats."
+        "Each fold's threshold was a percentile of its predictions. It was chosen on the held-out predictions of the "
+        f"other folds, as {threshold_rule(run.results.target_sensitivity)}. Rates, calibration and net benefit "
+        "(Vickers and Elkin 2006) pool the folds of a repeat, and are averaged over the repeats."
     )
+    if any(run.entries[row.name].training_scores for row in run.rows):
+        yield (
+            "The threshold of a model for new patients was set to call the same share of patients positive. It was "
+            "carried over from the folds, in units of the spread of each model's probabilities on its training "
+            "patients."
+        )
     if external := run.results.external:
         yield _external(external.looks)
     if failed := [row.name for row in run.results.entries if row.status == "failed"]:

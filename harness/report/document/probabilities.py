@@ -26,8 +26,9 @@ RATES = {"Sens.": "sensitivity", "Spec.": "specificity", "PPV": "ppv", "NPV": "n
 def blocks(run: Run) -> Iterator[Block]:
     if run.rows:
         yield (
-            "Each patient's probability comes from the model that did not train on them, and their threshold from the "
-            f"other folds' held-out patients: {threshold_rule(run.results.target_sensitivity)}. Counts and figures are "
+            "Each patient's probability comes from the model that did not train on them, and the share of their fold "
+            "that is called positive from the other folds' held-out patients: "
+            f"{threshold_rule(run.results.target_sensitivity)}. Counts and figures are "
             "means over the repeats. The intervals of the calibration take the probabilities as given, so they are too "
             "narrow. An entry that balances its classes in training overstates a rare outcome by design."
         )
@@ -38,6 +39,8 @@ def decisions(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix:
     if counts := {row.name: row.confusion for row in rows if row.confusion}:
         yield _confusion(counts, prefix)
         yield from _threshold_tables(rows, prefix)
+    if classless := [row.name for row in rows if not row.confusion]:
+        yield f"Without a threshold, and so without classes: {', '.join(classless)}."
     briers = {row.name: row.brier for row in rows if row.brier is not None}
     if others := [row.name for row in rows if row.name not in briers]:
         yield f"Not probabilities, and so without calibration or a decision curve: {', '.join(others)}."
@@ -50,7 +53,12 @@ def decisions(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix:
 def _threshold_tables(rows: Sequence[Performance], prefix: str) -> Iterator[Table]:
     counted = [(row, row.confusion.values()) for row in rows if row.confusion]
     cells = [[row.name, *counts, *map(dict(row).get, RATES.values()), row.threshold] for row, counts in counted]
-    caption = "Counts and rates. The last column is the threshold for new patients; at or above it, one is positive."
+    caption = "Counts and rates. A patient at or above the threshold is positive."
+    if not prefix:
+        caption += (
+            " The threshold belongs to the entry's final or externally validated model. For an entry without one, it "
+            "is only typical of the folds' models, and the train command sets that of a saved model."
+        )
     formats = dict.fromkeys(COUNTS, lambda count: f"{round(count, 1):g}")
     yield Table(f"{prefix}confusion", caption, ["Entry", *COUNTS, *RATES, "Threshold"], cells, formats)
     texts = [[row.name, *(rate_text(row, rate) for rate in RATES.values())] for row, _ in counted]

@@ -10,7 +10,7 @@ from harness.report.document.discrimination import INTERVAL_TITLES
 from harness.results.folder import Run
 from harness.results.predictions import Scores
 from harness.results.records import Patient, by_site
-from harness.stats.auc import LEAST_OF_A_CLASS, subgroup_auc
+from harness.stats.auc import LEAST_OF_A_CLASS, Estimate, subgroup_auc
 
 SMALL_MM = 30
 
@@ -25,7 +25,8 @@ def blocks(run: Run) -> Iterator[Block]:
         yield (
             "The models are the cross-validation's, not retrained. A subgroup's AUC is the mean of its fold AUCs, over "
             "the folds in which it has both classes, with the headline's interval. It is given where those folds hold "
-            f"at least {LEAST_OF_A_CLASS} patients of each class. Subgroups are exploratory, and are not tested."
+            f"at least {LEAST_OF_A_CLASS} patients of each class. A score that is not fitted has its ordinary AUC. "
+            "Subgroups are exploratory, and are not tested."
         )
     if len(sites) > 1:
         yield from _split("auc_by_site", "AUC by site.", sites, scores, fitted)
@@ -44,6 +45,12 @@ def by_size(
         yield from _split(f"{prefix}auc_by_size", caption, sizes, scores, fitted)
 
 
+def _interval(estimate: Estimate | None, chance: float) -> charts.Interval | None:
+    if estimate is None:
+        return None
+    return charts.Interval(estimate.value, estimate.low, estimate.high, chance=charts.raised_chance(chance))
+
+
 def _split(
     file: str, caption: str, groups: Mapping[str, list[int]], scores: Mapping[str, Scores], fitted: Mapping[str, bool]
 ) -> Iterator[Block]:
@@ -51,8 +58,8 @@ def _split(
     for group, who in groups.items():
         intervals = []
         for name, own in ((name, own.among(who)) for name, own in scores.items()):
-            found = subgroup_auc(own.labels, own.probabilities, own.folds, fitted=fitted[name])
-            intervals.append(charts.Interval(e.value, e.low, e.high) if (e := found.estimate) else None)
+            found = subgroup_auc(own.labels, own.probabilities, own.folds, fitted=fitted[name], chance=own.chance)
+            intervals.append(_interval(found.estimate, own.chance))
             positives = int(own.labels.sum()) if len(who) >= LEAST_PATIENTS else None
             rows.append(
                 [group, name, len(who), positives, found.folds, found.patients, *(intervals[-1] or [None] * 3)[:3]]
@@ -62,7 +69,10 @@ def _split(
         else:
             too_few.append(f"{group} (n = {len(who)})")
     if columns:
-        yield Chart(file, caption, charts.forest(list(scores), columns, "AUC (95% CI)", 0.5))
+        drawn = [interval for _, intervals in columns for interval in intervals]
+        yield Chart(
+            file, caption + charts.about_chance(drawn), charts.forest(list(scores), columns, "AUC (95% CI)", 0.5)
+        )
     if too_few:
         yield f"Too few patients of one class for an AUC: {'; '.join(too_few)}."
     used = dict.fromkeys(("Folds used", "Patients used"), lambda mean: f"{round(mean, 1):g}")

@@ -10,8 +10,9 @@ from harness.report.document.blocks import Block
 from harness.report.document.differences import against
 from harness.report.document.robustness import site_remains
 from harness.results.folder import Run
-from harness.results.schema import Scored
+from harness.results.schema import LESION_COUNT, Scored
 from harness.stats.auc import POWER, detectable_difference
+from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 
 FEW_OF_A_CLASS = 100
@@ -26,8 +27,9 @@ def answers(run: Run) -> dict[str, list[str]]:
     which = [f"{best.name} ({best.title})" + f" ranks {best.rank} of {run.scored}." * (run.scored > 1)]
     if tied := sum(row.tied_with_best for row in run.rows if row is not best):
         which.append(f"{count(tied, 'other row')} could be the best as well.")
-    sensitivity, specificity = leaderboard.rates(best)
-    good = [f"Its AUC on held-out patients is {best}, its sensitivity {sensitivity} and its specificity {specificity}."]
+    good = [_performance(best)]
+    if best.chance > COIN_TOSS:
+        good.append(f"Random scores reach {best.chance:.3f} here, since positive patients have more lesions.")
     good += ["That is not shown to be above chance."] * (not best.above_chance)
     external = (row for row in (results.external.entries if results.external else ()) if row.name == best.name)
     good += [f"On the external patients, its AUC is {row}." for row in external]
@@ -37,6 +39,13 @@ def answers(run: Run) -> dict[str, list[str]]:
         "Is it better than tumour size and the radiologist?": list(comparisons(run, best)),
         "What should you doubt?": list(_doubts(run, best)),
     }
+
+
+def _performance(row: Scored) -> str:
+    if not row.confusion:
+        return f"Its AUC on held-out patients is {row}. It is constant, so it has no threshold and no classes."
+    sensitivity, specificity = leaderboard.rates(row)
+    return f"Its AUC on held-out patients is {row}, its sensitivity {sensitivity} and its specificity {specificity}."
 
 
 def of_those_shown(run: Run) -> str:
@@ -61,8 +70,10 @@ def comparisons(run: Run, best: Scored) -> Iterator[str]:
             else "worse than"
         )
         figures = f"AUC difference {leaderboard.difference_text(pair)}, Holm p {leaderboard.p_text(pair.p_holm)}"
+        if pair.note:
+            figures += f" ({pair.note})"
         yield f"{best.name} is {verdict} {name}: {figures}."
-    if not scores:
+    if set(map(run.own_name, scores)) <= {LESION_COUNT}:
         yield "No reader's rating or published score is compared."
 
 

@@ -1,0 +1,63 @@
+"""Carries a threshold from the folds' models to the model that is saved for new patients.
+
+Models differ in the scale of their probabilities: a stronger penalty draws them together. So a probability does not
+carry over, but the share of patients above it does. That share cannot simply be counted off among the saved model's
+training patients, since a model such as a forest knows those by heart. The folds show where new patients lie beside a
+model's training patients, and the saved model is taken to behave as they do.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from harness.stats.thresholds import is_constant, natural_threshold
+
+
+class Scale(NamedTuple):
+    """Where one model's probabilities for its own training patients lie."""
+
+    centre: float
+    spread: float
+    """The mean distance from the centre, which one outlier moves less than a standard deviation. 0 if constant."""
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray) -> Self:
+        centre = float(probabilities.mean())
+        if is_constant(probabilities):
+            return cls(centre, 0.0)
+        return cls(centre, float(np.abs(probabilities - centre).mean()))
+
+
+class TrainingScores(NamedTuple):
+    """What the models say about their own training patients. No figure of performance comes from these."""
+
+    fold_scales: Sequence[Scale]
+    """Of the first repeat's models, in the order of their folds."""
+    saved_model: Sequence[float]
+
+    @property
+    def is_constant(self) -> bool:
+        return is_constant(np.array(self.saved_model))
+
+
+def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores, share: float) -> float | None:
+    """The probability from which the saved model calls this `share` of new patients positive.
+
+    `held_out` and `folds` are of the first repeat. A constant model has no threshold.
+    """
+    if training.is_constant:
+        return None
+    own_patients = np.array(training.saved_model)
+    if (natural := natural_threshold(own_patients)) is not None:
+        return natural
+    new_patients = [
+        (held_out[folds == fold] - scale.centre) / scale.spread
+        for fold, scale in enumerate(training.fold_scales)
+        if scale.spread
+    ]
+    if not new_patients:  # Every fold's model was constant, so this one can have learned little by heart.
+        return float(np.quantile(own_patients, 1 - share))
+    saved = Scale.of(own_patients)
+    spreads_from_centre = np.quantile(np.concatenate(new_patients), 1 - share)
+    return float(np.clip(saved.centre + saved.spread * spreads_from_centre, 0, 1))

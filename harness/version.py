@@ -1,0 +1,45 @@
+"""Which mvi-zoo this is, for results and manuscripts to cite."""
+
+import json
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+
+from harness.files import ROOT
+
+SHORT_COMMIT = 12
+MODIFIED = "-modified"
+"""Follows the commit of a checkout whose code has been edited since."""
+
+
+def release() -> str:
+    return metadata.version("mvi-zoo")
+
+
+@cache
+def commit() -> str | None:
+    """Known in a git checkout, and after installing from a git address."""
+    if (ROOT / ".git").exists():
+        return _commit_of_checkout()
+    origin = json.loads(metadata.distribution("mvi-zoo").read_text("direct_url.json") or "{}")  # PEP 610
+    installed = origin.get("vcs_info", {}).get("commit_id")
+    return installed[:SHORT_COMMIT] if installed else None
+
+
+def cited(version: str, at_commit: str | None) -> str:
+    """Such as "mvi-zoo 0.3.0 (commit 1f0c9e2ab4d7)"."""
+    return f"mvi-zoo {version} (commit {at_commit})" if at_commit else f"mvi-zoo {version}"
+
+
+def _commit_of_checkout() -> str | None:
+    with suppress(OSError, subprocess.CalledProcessError):  # Git may be absent, or refuse another user's checkout.
+        head = _git("rev-parse", "HEAD")[:SHORT_COMMIT]
+        edits = _git("status", "--porcelain", "--untracked-files=no", "--", "harness", "zoo")
+        return head + MODIFIED if edits else head
+    return None
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", "-C", str(ROOT), *arguments]
+    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
