@@ -1,20 +1,19 @@
-"""A name or hospital number can get into `clinical` by mistake. It must get no further than the run."""
+"""A name or hospital number can get into a benchmark's columns by mistake. This finds it, for `privacy.py`."""
 
-import re
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from harness.cohort import titles
 from harness.cohort.model import Cohort, Lesion
-from harness.privacy import shared_texts
+from harness.privacy import FEW_VALUES, PrivateValues, look_serial
 
-FEW_VALUES = 6
-SHORT_WORD = 4
-LONG_NUMBER = re.compile(r"\d{4,}(\.\d+)?(e[+-]?\d+)?|\d+\.\d{4,}(e[+-]?\d+)?")
-WITHHELD = "(withheld)"
+VOLUME = r"\b(volume|vol|voxels?|mm3)\b|体积"
+"""In cubic millimetres, a volume is as long and as exact as a hospital number."""
 
 
 def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> Iterator[str]:
-    """Those of the clinical or feature columns that look like a name, a date or a serial number."""
+    """Those of the columns that look like a name, a date or a serial number."""
     everyone = len({lesion.patient for lesion in lesions})
     for name in columns:
         filled = [(lesion.patient, lesion.value(name)) for lesion in lesions if not lesion.lacks(name)]
@@ -26,29 +25,32 @@ def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> It
                 yield name
 
 
-def without_cells(text: str, cohort: Cohort) -> str:
-    """For an entry's own words, such as an exception's, which may quote what it was given."""
-    cells = {(own.patient, cell) for own in cohort.lesions for cell in own.clinical.values() if isinstance(cell, str)}
-    rare = {value for _, value in cells} - set(shared_texts(value for _, value in cells))
-    for value in sorted(rare, key=len, reverse=True):
-        for form in dict.fromkeys((value, repr(value)[1:-1])):
-            if form in text.casefold():
-                # A short word such as "no" is the cell only where it is quoted, or follows `column=`.
-                start = "(?<=['\"=])" if value.isascii() and len(value) <= SHORT_WORD else "(?<![a-z0-9])"
-                text = re.sub(rf"{start}{re.escape(form)}(?![a-z0-9])", WITHHELD, text, flags=re.IGNORECASE)
-
-    def unless_a_cell(number: re.Match[str]) -> str:
-        value, lesions = float(number[0]), cohort.lesions
-        rows = (row for own in lesions for row in (own.clinical.values(), own.features.array, own.compared.values()))
-        return WITHHELD if any(value in row for row in rows) else number[0]
-
-    return LONG_NUMBER.sub(unless_a_cell, text)
-
-
 def are_serial(title: str, numbers: Sequence[float]) -> bool:
-    if not all(number.is_integer() for number in numbers) or titles.suggests(title, titles.FEATURE):
+    is_measured = titles.suggests(title, titles.FEATURE) or titles.suggests(title, VOLUME)
+    if is_measured or not all(number.is_integer() for number in numbers):
         return False
-    # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
-    least = max(*numbers, 1e6) / 100
-    long = max(numbers) >= 1e5 and sum(n >= least and n % 10 > 0 for n in numbers) > 0.7 * len(numbers)
-    return long or titles.suggests(title, titles.IDENTIFIER)
+    return look_serial(numbers) or titles.suggests(title, titles.IDENTIFIER)
+
+
+def identifiers(cohort: Cohort) -> list[str]:
+    """Of all its columns: the clinical ones, the features, the size and the parts of the scores."""
+    first = cohort.lesions[0]
+    # A wide table is not read cell by cell: only whole numbers can be serial.
+    features = np.array([lesion.features.array for lesion in cohort.lesions])
+    has_fractions = (features > np.floor(features)).any(axis=0)
+    whole = [name for name, position in first.features.positions.items() if not has_fractions[position]]
+    columns = dict.fromkeys([*first.clinical, *first.compared, *whole])
+    return list(identifying_columns(cohort.lesions, list(columns)))
+
+
+def private_values(cohort: Cohort) -> PrivateValues:
+    first, identifying = cohort.lesions[0], identifiers(cohort)
+    columns = {
+        name: [(lesion.patient, lesion.value(name)) for lesion in cohort.lesions]
+        for name in (*first.clinical, *first.compared, *identifying)
+    }
+    return PrivateValues(columns, identifying, ids=cohort.patients, titles=first.features)
+
+
+def without_cells(text: str, cohort: Cohort) -> str:
+    return private_values(cohort).hidden(text)

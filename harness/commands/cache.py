@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.store import Store
+from harness.results.looks import remove_ids
 
 
 def cache(run: Path | None = None, *, clear: bool = False) -> Iterator[str]:
@@ -26,6 +27,7 @@ def cache(run: Path | None = None, *, clear: bool = False) -> Iterator[str]:
             _refuse_if_busy(store)
             for item in items:
                 untrusted.remove(item)
+            remove_ids(store.root)
             yield "Cleared. Runs and bundles are untouched."
 
 

@@ -11,20 +11,24 @@ from harness.execution.store import Task
 from harness.files import Content, csv_text
 from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.importance import contributions
+from harness.results.digests import OwnFiles
 from harness.results.output import Output
 from harness.steps.draw import PICTURE, Explanation, draw_explanation
 from harness.steps.fit import PREDICTED_MASK
 
 TABLE = "explanations.csv"
-LIST = ".mvi-zoo-explanations"
-"""The names of the files written, which are the only ones that a later call touches."""
+PICTURE_NAME = re.compile(r"\d{4,}_.*\.png")
+RELEASED_LIST = ".mvi-zoo-explanations"
+"""In it, earlier releases named the files that they had written."""
 
 
 def claim(folder: Path, predictions: Path) -> Output:
     if predictions.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
         raise InputError(f"{predictions}: --explain writes there; choose another --out")
-    earlier = (folder / LIST).read_text().splitlines() if (folder / LIST).is_file() else []
-    names = [path.name for path in folder.glob("*") if path.name in (LIST, *earlier)]
+    earlier = [name for name in OwnFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
+    if (folder / RELEASED_LIST).is_file():
+        earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]
+    names = [path.name for path in folder.glob("*") if path.name in earlier]
     return Output(folder, names, lambda: bool(earlier), exclusive=True)
 
 
@@ -44,7 +48,7 @@ def write(output: Output, run: EntryRun, notes: list[str], config: Config) -> No
             files[name] = pictures[index].folder / PICTURE
             rows.append((unit.patient, unit.name, "picture", name))
     files[TABLE] = csv_text(EXPLANATION_COLUMNS, rows)
-    output.write({LIST: "\n".join(files), **files})
+    output.write(files)
     output.folder.chmod(0o700)
 
 

@@ -7,8 +7,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
+from harness.cohort.identifiers import identifiers
 from harness.config import did_you_mean
-from harness.console import count, say, working
+from harness.console import count, say, some_of, working
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
 from harness.entries.settings import spelled
@@ -16,7 +17,6 @@ from harness.errors import InputError, noting
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
-from harness.files import write_file
 from harness.pipeline import importance, records
 from harness.pipeline.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
 from harness.pipeline.cross_validation import CohortRun
@@ -25,7 +25,8 @@ from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
-from harness.report.markdown import replace_section, section
+from harness.report.markdown import section
+from harness.report.shared_board import replace_section
 from harness.results.folder import LEADERBOARD, REGISTRATION, RunFolder
 from harness.results.output import check_writable
 from harness.results.schema import Results
@@ -103,6 +104,9 @@ def run_benchmarks(
     runs = [own for plan in planned.values() for own in plan.runs]
     announce(runs, workspace)
     carry_out(runs, workspace)
+    for run in runs:
+        if run.failure:  # The results will give only the kind of failure.
+            say(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}", "red")
     if report_files.is_wanted(report):
         importance.measure(runs, workspace)
     return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]
@@ -114,6 +118,12 @@ def _introduce(staged: Staged) -> None:
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
     )
+    if identifying := identifiers(cohort):
+        say(
+            f"Names, dates or hospital numbers seem to be in: {some_of(identifying)}. The report withholds their "
+            "values, but the entries learn from them, so take such columns out of the benchmark file.",
+            "yellow",
+        )
     if benchmark.features and benchmark.has_masks:
         say("The `features` columns are not used: with images and masks, each entry extracts its own.", "yellow")
     if benchmark.fold_column and (benchmark.repeats or 1) > 1:
@@ -126,9 +136,10 @@ def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leader
     with folder.lock():
         stored = folder.add(records.cohort_record(staged), finished, done.definitions.is_stale, store.root)
         if staged.cohort.benchmark.registered:
-            write_file(folder.path / REGISTRATION, records.registration_table(staged))
-        write_file(folder.path / LEADERBOARD, section(stored.results), private=False)
+            folder.files.update({REGISTRATION: records.registration_table(staged)})
+        folder.files.update({LEADERBOARD: section(stored.results)}, public=[LEADERBOARD])
         if on_leaderboard:
             replace_section(Path(LEADERBOARD), stored.results, lock=store.area("locks") / "board")
-        page = report_files.of_run(stored, done.feature_sets(), report, store.area("logs") / "report.txt")
+        log = store.area("logs") / "report.txt"
+        page = report_files.of_run(stored, done.feature_sets(), report, log, folder.files)
     return Outcome(stored.results, folder.path, [e.row.name for e, _ in finished if e.row.status == "failed"], page)

@@ -14,7 +14,7 @@ from harness.execution import untrusted
 from harness.execution.step import File
 from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task, stamp
 from harness.files import digest, link_or_copy, write_file
-from harness.privacy import relative_paths
+from harness.privacy import as_quotation, relative_paths
 
 MAX_REASON_CHARACTERS = 400
 MALFORMED = "a job's output is incomplete or malformed; an entry must not write there itself"
@@ -84,7 +84,8 @@ class Job:
         noted = provenance | {"job_seconds": time.monotonic() - self._started, "log": self.log.name}
         self._redact_log()
         untrusted.make_plain(self.outputs)
-        reason = untrusted.read_json(self.outputs / "error.json") or "the job ended without a result"
+        said = untrusted.read_json(self.outputs / "error.json")
+        reason = as_quotation(str(said)) if said else "the job ended without a result"
         for index, task in enumerate(self.tasks):
             written = self.outputs / str(index)
             if any(not p.exists() or stamp(p) != was for file in task.users_files for p, was in file.stamps):
@@ -97,7 +98,7 @@ class Job:
         self._clear()
         if not (self.undone and self._has_checkpoint()):
             untrusted.remove(self.folder)
-        return self.redact(str(reason))[:MAX_REASON_CHARACTERS]
+        return self.redact(reason)[:MAX_REASON_CHARACTERS]
 
     def _publish(self, task: Task[Any, Any], written: Path, receipt: Receipt) -> None:
         """Only plain files are taken, and only an output of the step's type: a job could have written anything."""

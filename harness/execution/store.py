@@ -23,7 +23,7 @@ RESULT = "result.json"
 """What a job says of a task."""
 CONTENTS = ".contents.json"
 """The list of a folder's files and, for a task, its receipt. They share a file, since clusters count files."""
-ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}"
+ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}|report\.txt"
 AREAS = ("work", "locks", "logs", "slurm", "code", "compiled", "entries", "pretrained")
 
 
@@ -102,8 +102,11 @@ class Store:
 
     def items(self) -> Sequence[Path]:
         """All that it has kept. It takes more than a name to know one, in case the user keeps other things here."""
-        named = (path for path in self.root.glob("*/*") if re.fullmatch(ITEM_NAME, path.name))
-        return sorted(p for p in named if p.parent.name in AREAS or (p / CONTENTS).exists() or (p / RESULT).exists())
+        named = [path for path in self.root.glob("*/*") if re.fullmatch(ITEM_NAME, path.name)]
+        # A task that has lost its list of files still holds patient data, so a step's whole area counts.
+        areas = {path.parent.name for path in named if (path / CONTENTS).exists() or (path / RESULT).exists()}
+        areas.update(AREAS)
+        return sorted(path for path in named if path.parent.name in areas or path.name.startswith(".draft-"))
 
     def task(self, step: Step[In, Out], given: In, code: str) -> Task[In, Out]:
         """`code` stands for the code and libraries that the step runs."""

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from harness.errors import InputError
 from harness.execution.step import Step, Values, Work
 from harness.files import read_json, write_file
+from harness.privacy import OUT_OF_MEMORY
 
 
 def main(inputs: Path, outputs: Path) -> NoReturn:
@@ -25,13 +26,19 @@ def main(inputs: Path, outputs: Path) -> NoReturn:
         print(f"The job finished. Peak memory: {_peak_memory_mb():.0f} MB.")
     except BaseException as error:  # An entry's `sys.exit()` is a failure too.
         traceback.print_exc()
-        reason = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
-        if isinstance(error, MemoryError) and "--jobs" not in reason:
-            reason = f"out of memory; try fewer --jobs or --budget quick ({reason})"
-        write_file(outputs / "error.json", json.dumps(reason))
+        write_file(outputs / "error.json", json.dumps(_described(error)))
         status = 1
     sys.stdout.flush()
     os._exit(status)  # A thread that an entry left running must not keep the job alive.
+
+
+def _described(error: BaseException) -> str:
+    message = " ".join(str(error).split())
+    if not isinstance(error, MemoryError):
+        return f"{type(error).__name__}: {message}".rstrip()
+    if "--jobs" in message:
+        return f"MemoryError: {message}"
+    return f"MemoryError: {OUT_OF_MEMORY}. {message}".rstrip()
 
 
 def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:

@@ -1,17 +1,16 @@
 """The report's files in a folder of results. They are either drawn from the present figures, or absent."""
 
 import os
-import shutil
 import tempfile
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.console import say, some_of, working
-from harness.files import ROOT, digest, file_digest, json_text, write_file
+from harness.console import say, working
+from harness.files import ROOT, Content, digest, file_digest, json_text, write_file
+from harness.results.digests import OwnFiles
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, Run
-from harness.results.output import move_aside
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
@@ -23,14 +22,21 @@ def is_wanted(asked: bool | None) -> bool:
     return os.environ.get(SWITCH, "").strip().lower() not in ("0", "no", "false", "off") if asked is None else asked
 
 
-def of_run(run: Run, features: Mapping[str, Callable[[], Any]], wanted: bool | None, log: Path) -> Path | None:
+def of_run(
+    run: Run,
+    features: Mapping[str, Callable[[], Any]],
+    wanted: bool | None,
+    log: Path,
+    own_files: OwnFiles | None = None,
+) -> Path | None:
     """`features` are tested even where no report is wanted, since a later one could not."""
+    folder = own_files or OwnFiles(run.path)
 
     def sources() -> Iterable[Path]:
         for key, test in features.items():
             if not (path := run.association_path(key)).exists():
                 path.parent.mkdir(mode=0o700, exist_ok=True)
-                write_file(path, json_text(test()))
+                folder.update({f"{ASSOCIATIONS}/{path.name}": json_text(test())})
         for pattern in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json"):
             yield from run.path.glob(pattern)
 
@@ -39,14 +45,14 @@ def of_run(run: Run, features: Mapping[str, Callable[[], Any]], wanted: bool | N
 
         return run_page(run, exports)
 
-    return _refresh(run.path, sources(), draw, wanted, log)
+    return _refresh(folder, sources(), draw, wanted, log)
 
 
 def of_view(view: Run, folder: Path, formats: Collection[str]) -> Path:
     """Draws it in any case. Since its stamp is no run's, a later run into this folder draws the whole report again."""
     from harness.report.document.page import run_page
 
-    _draw(folder, "a view", lambda exports: run_page(view, exports, formats))
+    _draw(OwnFiles(folder), "a view", lambda exports: run_page(view, exports, formats))
     return folder / PAGE
 
 
@@ -63,61 +69,67 @@ def of_evaluation(
 
         return evaluation_page(results, cohort, scores, exports)
 
-    return _refresh(folder, (own.model_dump_json() for own in (results, cohort)), draw, wanted, log)
+    return _refresh(OwnFiles(folder), (own.model_dump_json() for own in (results, cohort)), draw, wanted, log)
 
 
 def _refresh(
-    folder: Path, sources: Iterable[Path | str], draw: Callable[[Path], str], wanted: bool | None, log: Path
+    own_files: OwnFiles, sources: Iterable[Path | str], draw: Callable[[Path], str], wanted: bool | None, log: Path
 ) -> Path | None:
     """The results are saved by now, so a fault here costs only the report."""
     wanted = is_wanted(wanted)
     try:
-        if not _keep_if_current(folder, stamp := _stamp(sources)) and wanted:
-            _draw(folder, stamp, draw)
+        stamp = _stamp(sources)
+        if not _is_current(own_files, stamp):
+            _remove(own_files)
+            if wanted:
+                _draw(own_files, stamp, draw)
     except Exception as error:
-        _keep_if_current(folder, None)
+        _remove(own_files)
         write_file(log, traceback.format_exc())
         say(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})", "red")
         return None
-    return folder / PAGE if wanted else None
+    return own_files.folder / PAGE if wanted else None
 
 
-def _keep_if_current(folder: Path, stamp: str | None) -> bool:
-    """Removes an outdated report, but no file that the user has edited or put beside its figures."""
-    exports = folder / EXPORTS
-    drawn_from, *lines = ((exports / STAMP).read_text().splitlines() if (exports / STAMP).exists() else []) or [""]
-    digests = dict(line.partition(" ")[::2] for line in lines)
-    if drawn_from == stamp and all(path.exists() for path in (folder / PAGE, *map(exports.joinpath, digests))):
-        return True
-    drawn = [path for path in exports.glob("*") if path.name in digests]
-    _save(folder, [path.name for path in drawn if not file_digest(path).startswith(digests[path.name])])
-    for path in (folder / PAGE, exports / STAMP, *drawn):
-        path.unlink(missing_ok=True)
-    if exports.exists() and not any(exports.iterdir()):
+def _stamp_lines(folder: Path) -> list[str]:
+    """Earlier releases wrote a line for each exported file after the stamp, beginning with its name."""
+    path = folder / EXPORTS / STAMP
+    return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
+
+
+def _drawn(own_files: OwnFiles) -> list[str]:
+    """The names of the report that is there, without the files that the user has put beside its figures."""
+    names = {PAGE, *(name for name in own_files.listed() if name.startswith(f"{EXPORTS}/"))}
+    if lines := _stamp_lines(own_files.folder):
+        exported = {line.partition(" ")[0] for line in lines[1:]}
+        present = {path.name for path in (own_files.folder / EXPORTS).iterdir()}
+        names |= {f"{EXPORTS}/{name}" for name in (STAMP, *exported & present)}
+    return sorted(names)
+
+
+def _is_current(own_files: OwnFiles, stamp: str) -> bool:
+    is_whole = all((own_files.folder / name).exists() for name in _drawn(own_files))
+    return is_whole and _stamp_lines(own_files.folder) == [stamp]
+
+
+def _remove(own_files: OwnFiles) -> None:
+    own_files.update({}, remove=_drawn(own_files))
+    exports = own_files.folder / EXPORTS
+    if exports.is_dir() and not exports.is_symlink() and not any(exports.iterdir()):
         exports.rmdir()
-    return False
-
-
-def _save(folder: Path, names: Collection[str]) -> None:
-    if names:
-        move_aside(folder, [f"{EXPORTS}/{name}" for name in names], f"Your version of {some_of(sorted(names))}")
 
 
 @working("Drawing the report")
-def _draw(folder: Path, stamp: str, draw: Callable[[Path], str]) -> None:
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
-        page, files = draw(Path(draft)), sorted(Path(draft).iterdir())
-        _keep_if_current(folder, None)
-        (folder / EXPORTS).mkdir(exist_ok=True)
-        _save(folder, [path.name for path in files if (folder / EXPORTS / path.name).exists()])
-        write_file(folder / EXPORTS / STAMP, "\n".join([stamp, *(f"{own.name} {file_digest(own)}" for own in files)]))
-        for path in files:
-            shutil.copyfile(path, folder / EXPORTS / path.name)
-    write_file(folder / PAGE, page, private=False)
+def _draw(own_files: OwnFiles, stamp: str, draw: Callable[[Path], str]) -> None:
+    with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft:
+        files: dict[str, Content] = {PAGE: draw(Path(draft))}
+        files |= {f"{EXPORTS}/{path.name}": path for path in sorted(Path(draft).iterdir())}
+        files[f"{EXPORTS}/{STAMP}"] = stamp
+        own_files.update(files, remove=_drawn(own_files), public=files)
 
 
 def _stamp(sources: Iterable[Path | str]) -> str:
     """Of what is drawn, and of the code that draws it, so that an upgrade draws again."""
-    drawing = ("report/**/*.py", "report/**/*.html", "report/**/*.csv", "stats/*.py", "results/*.py")
+    drawing = ("report/**/*.py", "report/**/*.html", "report/**/*.csv", "stats/*.py", "results/*.py", "privacy.py")
     code = (path for own in drawing for path in (ROOT / "harness").glob(own))
     return digest(sorted(map(file_digest, [*code, *sources])))

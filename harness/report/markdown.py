@@ -2,11 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from filelock import FileLock
-
-from harness.files import write_file
 from harness.report import comparison, leaderboard
 from harness.results.comparison import Comparison
 from harness.results.schema import Evaluation, Heading, Results
@@ -51,20 +47,9 @@ def table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def marked_section(results: Results) -> str:
-    start, end = _markers(results)
+    start, end = markers(results.benchmark)
     return f"{start}\n{section(results, legend=False)}\n{end}"
 
 
-def _markers(results: Results) -> list[str]:
-    return [f"<!-- {edge} of {results.benchmark} -->" for edge in ("start", "end")]
-
-
-def replace_section(path: Path, results: Results, lock: Path) -> None:
-    """Changes nothing in the file outside this benchmark's two markers."""
-    start, end = _markers(results)
-    with FileLock(lock):
-        text = path.read_text(encoding="utf-8", errors="surrogateescape") if path.exists() else PREAMBLE
-        before, closed, after = text.partition(end)
-        block = marked_section(results)
-        text = before.rpartition(start)[0] + block + after if closed and start in before else f"{text}\n{block}\n"
-        write_file(path, text, private=False)
+def markers(benchmark: str) -> list[str]:
+    return [f"<!-- {edge} of {benchmark} -->" for edge in ("start", "end")]

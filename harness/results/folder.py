@@ -11,19 +11,24 @@ import numpy as np
 from filelock import FileLock
 
 from harness.errors import InputError
-from harness.files import Content, csv_text, json_text, read_json, write_file
+from harness.files import Content, csv_text, json_text, read_json
 from harness.results.compute import compute_results, frozen_entries
+from harness.results.digests import OwnFiles
 from harness.results.looks import History
-from harness.results.output import Output, move_aside
+from harness.results.output import Output
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
 from harness.results.schema import BASELINE, Record, Results, Scored
+from harness.results.withheld import without_error_text, without_private_thresholds
 
 COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
 PAGE, EXPORTS, ASSOCIATIONS = "report.html", "report_files", "associations"
 PREDICTIONS = {False: "predictions.csv", True: "external_predictions.csv"}
 FIGURES = (RESULTS, LEADERBOARD, *PREDICTIONS.values())
 CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, "entries", "folds.csv", "patients.csv", COHORT)
+LOG = "log.txt"
+OPTIONAL_FILES = (LOG, "explanations.csv")
+"""Those of an entry's folder that a new run may not have."""
 Recorded = tuple[EntryRecord, Mapping[str, Content]]
 """With the files of the entry's folder."""
 
@@ -45,12 +50,13 @@ class Run:
         for file in sorted(path.glob("entries/*/entry.json")):
             with suppress(ValueError, LookupError, TypeError):
                 if (stored := read_json(file))["fingerprint"] == cohort.fingerprint:
-                    entries.append(read_entry_record(stored, cohort))
+                    entries.append(without_error_text(read_entry_record(stored, cohort)))
         return cls(path, cohort, {entry.row.name: entry for entry in entries})
 
     @cached_property
     def results(self) -> Results:
-        return compute_results(self.cohort, list(self.entries.values()))
+        results = compute_results(self.cohort, list(self.entries.values()))
+        return without_private_thresholds(results, self.cohort)
 
     @cached_property
     def rows(self) -> list[Scored]:
@@ -93,6 +99,7 @@ class RunFolder:
 
     def __init__(self, path: Path, inputs: Collection[Path] = ()) -> None:
         self.path, self.output = path, Output(path, CONTENTS, lambda: bool(_read_cohort(path)), inputs)
+        self.files = OwnFiles(path)
 
     def lock(self) -> FileLock:
         """To be held while adding and drawing: several runs may share the folder."""
@@ -111,36 +118,43 @@ class RunFolder:
                 records = dict(earlier.entries)
             else:
                 what = "The data, their alignment or the folds have changed, so earlier results"
-                move_aside(self.path, CONTENTS, what)
+                self.files.move_aside(CONTENTS, what)
         # An entry that is skipped this time keeps the row that it has.
         scored = {name for name, entry in records.items() if entry.predictions}
         entries = [(new, files) for new, files in entries if new.row.status != "skipped" or new.row.name not in scored]
         shown = records | {new.row.name: new for new, _ in entries}
-        _write_record(self.path / COHORT, _counted(cohort, shown.values(), history))
-        damaged = {path for path in self.path.glob("entries/*/") if path not in map(self._folder, records)}
-        replaced = {self._folder(new.row.name) for new, _ in entries if _would_be_lost(records.get(new.row.name), new)}
-        if names := sorted(path.name for path in damaged | replaced):
-            what = f"The earlier results of {', '.join(names)}{', of which a record is damaged,' * bool(damaged)}"
-            move_aside(self.path, [*(f"entries/{name}" for name in names), *FIGURES], what)
+        self._move_aside_what_would_be_lost(records, [new for new, _ in entries])
+        written: dict[str, Content] = {COHORT: _record_text(_counted(cohort, shown.values(), history))}
+        outdated = []
         for entry, files in entries:
-            records[entry.row.name], folder = entry, self._folder(entry.row.name)
-            for name in ("log.txt", "explanations.csv"):  # A new run may not have these.
-                (folder / name).unlink(missing_ok=True)
-            for name, content in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                write_file(folder / name, content)
-        for name, entry in records.items():
+            folder = entry_folder(entry.row.name)
+            written |= {f"{folder}/{name}": content for name, content in files.items()}
+            outdated += [f"{folder}/{name}" for name in OPTIONAL_FILES]
+        for name, entry in shown.items():
             marked = entry.model_copy(update={"row": entry.row.model_copy(update={"stale": is_stale(entry)})})
-            self._folder(name).mkdir(parents=True, exist_ok=True)
-            _write_record(self._folder(name) / "entry.json", marked, fingerprint=cohort.fingerprint)
+            written[f"{entry_folder(name)}/entry.json"] = _record_text(marked, fingerprint=cohort.fingerprint)
         (self.path / "entries").mkdir(exist_ok=True)
         (self.path / "entries").chmod(0o700)
+        self.files.update(written, remove=outdated)
         run = Run.read(self.path)
-        _write_tables(run)
+        self.files.update(_tables(run), public=[RESULTS])
         return run
 
-    def _folder(self, entry: str) -> Path:
-        return self.path / "entries" / entry.replace(":", "@")  # Windows drives refuse a colon.
+    def _move_aside_what_would_be_lost(self, records: Mapping[str, EntryRecord], new: Sequence[EntryRecord]) -> None:
+        folders = {f"entries/{path.name}" for path in self.path.glob("entries/*/")}
+        damaged = folders - set(map(entry_folder, records))
+        replaced = {entry_folder(entry.row.name) for entry in new if _would_be_lost(records.get(entry.row.name), entry)}
+        if not (lost := sorted(damaged | replaced)):
+            return
+        what = f"The earlier results of {', '.join(Path(folder).name for folder in lost)}"
+        if damaged:
+            what += ", of which a record is damaged,"
+        self.files.move_aside([*lost, *FIGURES], what)
+
+
+def entry_folder(entry: str) -> str:
+    """Within a run's folder."""
+    return f"entries/{entry.replace(':', '@')}"  # Windows drives refuse a colon.
 
 
 def _counted(cohort: CohortRecord, entries: Collection[EntryRecord], history: History) -> CohortRecord:
@@ -172,8 +186,8 @@ def _read_cohort(folder: Path) -> CohortRecord:
     return CohortRecord.model_validate(stored)
 
 
-def _write_record(path: Path, record: Record, **more: Any) -> None:
-    write_file(path, json_text({"format": FORMAT, **more, **record.model_dump()}))
+def _record_text(record: Record, **more: Any) -> str:
+    return json_text({"format": FORMAT, **more, **record.model_dump()})
 
 
 def _folds(run: Run) -> Iterator[tuple[str, object, int]]:
@@ -183,7 +197,7 @@ def _folds(run: Run) -> Iterator[tuple[str, object, int]]:
         yield from ((p.patient, fold, repeat) for p, fold in zip(patients, folds, strict=True))
 
 
-def _write_tables(run: Run) -> None:
+def _tables(run: Run) -> dict[str, str]:
     patients, described = run.cohort.patients, ["patient", "site", "lesions", "volume_ml"]
     titles = [*described, *(f"clinical_{name}" if name in described else name for name in patients[0].clinical)]
     values = ([*map(dict(p).get, described), *p.clinical.values()] for p in patients)
@@ -193,6 +207,4 @@ def _write_tables(run: Run) -> None:
         if run.cohort.group(external=external):
             rows = run.prediction_rows(external=external)
             tables[name] = csv_text(["entry", "patient", "fold", "label", "probability", "repeat"], rows)
-    for name, text in tables.items():
-        write_file(run.path / name, text)
-    write_file(run.path / RESULTS, json_text(run.results.model_dump()), private=False)
+    return tables | {RESULTS: json_text(run.results.model_dump())}

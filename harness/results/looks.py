@@ -9,8 +9,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.files import digest, json_text, read_json, write_file
+from harness.privacy import pseudonym
 from harness.results.predictions import Frozen, Scores
 from harness.results.schema import Looks, entry_of
+
+LOOKS, TRIALS = "looks", "trials"
+DIGEST_NAMES = "[0-9a-f]" * 32 + ".json"
+FORMAT = 2
+"""Format 1 was a bare list, with the patients' ids."""
+Look = tuple[Sequence[str], Sequence[str]]
+"""The pseudonyms of the patients, and the models that were new."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +32,14 @@ class History:
     def note_look(self, entries: Mapping[str, Frozen]) -> Looks:
         """At external patients. One that shows only what was seen before does not count."""
         patients = {patient for own in entries.values() for patient in own.scores.patients}
-        looks = self._note("looks", patients, {_model(name, own) for name, own in entries.items()})
+        looks = self._note(LOOKS, patients, {_model(name, own) for name, own in entries.items()})
         return Looks(looks=len(looks), models_scored=len(set[str]().union(*looks)))
 
     def note_trials(self, rows: Mapping[str, Scores]) -> dict[str, int]:
         """By entry, its cross-validations that differ in name or in predictions. More repeats make no new one."""
         patients = {patient for own in rows.values() for patient in own.patients}
         trials = {f"{entry_of(n)} {digest(n, own.probabilities[0].round(6).tolist())}" for n, own in rows.items()}
-        every = set[str]().union(*self._note("trials", patients, trials))
+        every = set[str]().union(*self._note(TRIALS, patients, trials))
         return dict(sorted(Counter(trial.rpartition(" ")[0] for trial in every).items()))
 
     def _note(self, kind: str, patients: Collection[str], models: set[str]) -> list[Sequence[str]]:
@@ -40,13 +48,22 @@ class History:
             return []
         (self.cache / kind).mkdir(mode=0o700, exist_ok=True)
         paths = (self.cache / kind / f"{digest(self.benchmark)}.json", self.folder / f".{kind}.json")
-        with FileLock(paths[0].with_suffix(".lock")):
+        pseudonyms = _pseudonyms(patients)
+        with _lock(paths[0]):
             every = list({digest(look): look for path in paths for look in _read(path)}.values())
-            earlier = [models for who, models in every if not set(who).isdisjoint(patients)]
+            earlier = [models for who, models in every if not set(who).isdisjoint(pseudonyms)]
             new = [sorted(unseen)] if (unseen := models.difference(*earlier)) else []
             for path in paths:
-                write_file(path, json_text([*every, *([sorted(patients), own] for own in new)]))
+                _write(path, [*every, *((pseudonyms, models) for models in new)])
         return [*earlier, *new]
+
+
+def remove_ids(cache: Path) -> None:
+    """From the counts that an earlier release left in a cache. They go on counting."""
+    for kind in (LOOKS, TRIALS):
+        for path in (cache / kind).glob(DIGEST_NAMES):
+            with _lock(path):
+                _write(path, _read(path))
 
 
 def _model(name: str, entry: Frozen) -> str:
@@ -56,8 +73,23 @@ def _model(name: str, entry: Frozen) -> str:
     return digest(name, probabilities.round(6).tolist(), called)
 
 
-def _read(path: Path) -> list[tuple[Sequence[str], Sequence[str]]]:
-    """Each look's patients and new models. Where one of the two lists is lost, the other still counts."""
-    with suppress(OSError, ValueError, TypeError):
-        return [(patients, models) for patients, models in read_json(path)]
+def _lock(path: Path) -> FileLock:
+    return FileLock(path.with_suffix(".lock"))
+
+
+def _pseudonyms(patients: Collection[str]) -> list[str]:
+    return sorted(map(pseudonym, patients))
+
+
+def _read(path: Path) -> list[Look]:
+    """Where one of the two lists is lost, the other still counts."""
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        stored = read_json(path)
+        if isinstance(stored, list):
+            return [(_pseudonyms(patients), models) for patients, models in stored]
+        return [(pseudonyms, models) for pseudonyms, models in stored["looks"]]
     return []
+
+
+def _write(path: Path, looks: Sequence[Look]) -> None:
+    write_file(path, json_text({"format": FORMAT, "looks": looks}))

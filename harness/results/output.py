@@ -3,17 +3,15 @@
 import os
 import re
 import tempfile
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.console import say, some_of
+from harness.console import some_of
 from harness.errors import InputError
-from harness.files import Content, file_digest, write_file
-
-EARLIER = "earlier"
+from harness.files import Content, file_digest
+from harness.results.digests import OwnFiles
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,10 @@ class Output:
     folder: Path
     names: Sequence[str]
     is_own: Callable[[], bool]
-    """Whether the same command wrote what is there. It may raise where that cannot even be read."""
+    """Whether what is there is this command's, on the same subject. It may raise where that cannot even be read.
+
+    It only decides whether the command may go on. What may be overwritten is decided by `OwnFiles`.
+    """
     inputs: Collection[Path] = ()
     exclusive: bool = False
     """The folder must be new, empty or the command's own."""
@@ -45,16 +46,15 @@ class Output:
         return cls(path.parent, [path.name], has_own_header, inputs)
 
     def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), keep: bool = True) -> None:
-        """With `keep`, an earlier output that differs in any file is moved aside, and not replaced."""
+        """With `keep`, an earlier output that differs in any file is moved aside whole. Edits always are."""
         self._check(files)  # Again: the work may have taken hours.
+        own_files = OwnFiles(self.folder)
         earlier = [name for name in self.names if keep and (self.folder / name).exists() and name not in self.derived]
         if differing := [n for n in earlier if file_digest(self.folder / n) != file_digest(files.get(n, ""))]:
             what = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
-            move_aside(self.folder, self.names, what)
+            own_files.move_aside(self.names, what)
         self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)
-        for name, content in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_file(self.folder / name, content, private=name not in public)
+        own_files.update(files, public=public)
 
     def _check(self, names: Iterable[str], others: Sequence[str] = ()) -> None:
         taken = [name for name in names if os.path.lexists(self.folder / name)]
@@ -71,17 +71,6 @@ class Output:
             f"{self.folder} already holds {some_of(sorted(set(found)))}, which is not this command's earlier output; "
             "choose another place for the output"
         )
-
-
-def move_aside(folder: Path, names: Iterable[str], what: str) -> None:
-    earlier = folder / EARLIER
-    earlier.mkdir(mode=0o700, exist_ok=True)
-    target = earlier / f"{len(list(earlier.iterdir())) + 1}-{time.strftime('%Y%m%d-%H%M%S')}"
-    for name in names:
-        if (folder / name).exists():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).rename(target / name)
-    say(f"{what} moved to {target}", "yellow")
 
 
 def check_writable(folder: Path) -> None:

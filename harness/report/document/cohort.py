@@ -1,6 +1,6 @@
 """The cohort table, by label and by site."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
@@ -10,6 +10,7 @@ from harness.privacy import LEAST_PATIENTS
 from harness.report.document import privacy
 from harness.report.document.blocks import Block, Table
 from harness.report.leaderboard import p_text
+from harness.results import withheld
 from harness.results.records import CohortRecord, Patient, by_site
 from harness.stats.groups import Verdict, compare_counts, compare_numbers
 
@@ -30,22 +31,29 @@ def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
         f"all but the {privacy.MOST_CATEGORIES} commonest, and summaries of fewer than {LEAST_PATIENTS} are withheld."
     )
     yield from tables
+    if identifiers := [titles.get(name, name) for name in withheld.identifiers(cohort)]:
+        yield (
+            f"Names, dates or hospital numbers seem to be in: {', '.join(identifiers)}. Their values are withheld, and "
+            "so is the formula, nomogram and calculator of any model that uses them."
+        )
 
 
 def _tables(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Table]:
     everyone, internal, external = cohort.patients, cohort.group(external=False), cohort.group(external=True)
+    identifiers = withheld.identifiers(cohort)
     for name, who, patients in (("cohort", "Cross-validated", internal), ("external", "External", external)):
-        if patients and (variables := _variables(patients, titles)):
+        if patients and (variables := _variables(patients, titles, identifiers)):
             classes = enumerate(("Negative", "Positive"))
             groups = {title: [i for i, p in enumerate(patients) if p.label == label] for label, title in classes}
             yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
     if len(sites := by_site(everyone)) > 1:
         label = ("Label", ["positive" if patient.label else "negative" for patient in everyone])
         sites = {site + ", external" * any(p.site == site for p in external): who for site, who in sites.items()}
-        yield _table("cohort_by_site", "All included patients by site.", [label, *_variables(everyone, titles)], sites)
+        variables = [label, *_variables(everyone, titles, identifiers)]
+        yield _table("cohort_by_site", "All included patients by site.", variables, sites)
 
 
-def _variables(patients: Sequence[Patient], titles: Mapping[str, str]) -> list[Variable]:
+def _variables(patients: Sequence[Patient], titles: Mapping[str, str], identifiers: Collection[str]) -> list[Variable]:
     measured = {
         "Largest diameter (mm)": [p.diameter_mm for p in patients],
         "Volume (ml)": [p.volume_ml for p in patients],
@@ -55,8 +63,9 @@ def _variables(patients: Sequence[Patient], titles: Mapping[str, str]) -> list[V
         found.append(("Lesions", ["one" if patient.lesions == 1 else "several" for patient in patients]))
     for name in patients[0].clinical:
         values = [None if isinstance(v := p.clinical[name], float) and not isfinite(v) else v for p in patients]
-        if len(set(values) - {None}) <= 2:  # A code such as 0/1, of which a median says little.
-            values = [f"{v:g}" if isinstance(v, int | float) else v for v in values]
+        is_code = len(set(values) - {None}) <= 2  # such as 0/1, of which a median says little
+        if is_code or name in identifiers:  # As categories, an identifier's values are all pooled.
+            values = [f"{v:.15g}" if isinstance(v, int | float) else v for v in values]
         found.append((titles.get(name, name), values))
     return found
 

@@ -1,0 +1,66 @@
+"""`./leaderboard.md`, in which each benchmark has a section. The rest of that file is the user's."""
+
+import re
+import stat
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.console import say
+from harness.files import file_digest, write_file
+from harness.report.markdown import PREAMBLE, marked_section, markers
+from harness.results.digests import OwnFiles
+from harness.results.schema import Results
+
+
+def replace_section(path: Path, results: Results, lock: Path) -> None:
+    """No byte outside this benchmark's two markers changes. If those between them were edited, a copy is kept."""
+    with FileLock(lock):
+        text = _text_of(path)
+        if text is None:
+            say(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.", "yellow")
+            return
+        own_files, listed_as = OwnFiles(path.parent), f"{path.name}#{results.benchmark}"
+        section = marked_section(results)
+        line_end = "\r\n" if "\r\n" in text else "\n"
+        as_written = section.replace("\n", line_end)
+        if earlier := _find_section(text, results.benchmark):
+            if _digest(earlier[0]) not in (own_files.listed().get(listed_as), _digest(section)):
+                copy = own_files.keep_copy(path.name)
+                say(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}", "yellow")
+            text = text[: earlier.start()] + as_written + text[earlier.end() :]
+        else:
+            text += f"{line_end}{as_written}{line_end}"
+        _write_in_place(path, text)
+        own_files.note({listed_as: _digest(section)}, public=True)
+
+
+def _text_of(path: Path) -> str | None:
+    """None for another encoding, which a section in UTF-8 would damage."""
+    if not path.exists():
+        return PREAMBLE
+    try:
+        text = path.read_bytes().decode()
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text  # English text in UTF-16 is valid UTF-8 too.
+
+
+def _find_section(text: str, benchmark: str) -> re.Match[str] | None:
+    """A marker that has lost its partner is the user's text."""
+    start, end = map(re.escape, markers(benchmark))
+    return re.search(f"{start}(?:(?!{start}).)*?{end}", text, re.DOTALL)
+
+
+def _digest(section: str) -> str:
+    """Other line endings, as git or an editor may write, are no edit."""
+    return file_digest(section.replace("\r\n", "\n"))
+
+
+def _write_in_place(path: Path, text: str) -> None:
+    """A link stays a link, and the file keeps its permissions."""
+    target = path.resolve()
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    write_file(target, text, private=False)
+    if mode is not None:
+        target.chmod(mode)
