@@ -200,8 +200,8 @@ def test_an_entrys_own_words_publish_no_patients_value():
     ok, failed = harness.run(write_entry("a", QUOTES_ITS_INPUT, manifest), variants=True, benchmark=benchmark)[
         "entries"
     ]
-    assert (ok["flags"], list(ok["counts"])) == ({"odd who=(withheld)": 24}, ["mrn"])
-    assert failed["reason"].startswith("ValueError: step 1000 cannot use")
+    assert (ok["flags"], list(ok["counts"])) == ({"odd who=(withheld)": 24}, [])
+    assert failed["reason"] == "ValueError (in the fit step; the message is in entries/a@fails/log.txt)"
     for path in ("leaderboard.md", "runs/test/results.json"):
         assert not re.search("zhang|77000", Path(path).read_text(), re.IGNORECASE)
     assert "77000" in Path("runs/test/entries/a@fails/log.txt").read_text()

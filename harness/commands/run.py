@@ -17,7 +17,7 @@ from harness.errors import InputError, noting
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
-from harness.pipeline import importance, records
+from harness.pipeline import importance, records, thresholds
 from harness.pipeline.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
 from harness.pipeline.cross_validation import CohortRun
 from harness.pipeline.entry_run import carry_out
@@ -107,6 +107,7 @@ def run_benchmarks(
     for run in runs:
         if run.failure:  # The results will give only the kind of failure.
             say(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}", "red")
+    thresholds.measure(runs, workspace)
     if report_files.is_wanted(report):
         importance.measure(runs, workspace)
     return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]

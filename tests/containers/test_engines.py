@@ -208,12 +208,12 @@ def test_an_entrys_requirements_reach_no_other_entry(backend, tmp_path, monkeypa
     found = run([own, other, broken], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
 
     assert (found["own"]["versions"]["joblib"], found["own"]["versions"]["numpy"]) == ("99.0", version("numpy"))
-    assert found["other"]["reason"] == "ValueError: shared"
+    assert "ValueError: shared" in Path("out/entries/other/log.txt").read_text()
     assert found["broken"]["reason"] == (
         "its requirements.txt could not be installed: No matching distribution found for joblib==98.0"
     )
     # Without the wheel, a second build would fail.
     (tmp_path / "wheels" / "joblib-99.0-py3-none-any.whl").rename(tmp_path / "wheels" / "x-1-py3-none-any.whl")
     (own / "method.py").write_text(code)
-    edited = run([own], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
-    assert edited["own"]["reason"] == "ValueError: 99.0"
+    run([own], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
+    assert "ValueError: 99.0" in Path("out/entries/own/log.txt").read_text()

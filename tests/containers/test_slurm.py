@@ -94,7 +94,7 @@ def test_only_the_jobs_with_a_gpu_go_to_the_gpu_partition_and_know_it_by_its_uui
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ((), "ValueError: no good"),
+        ((), "ValueError"),
         (("--partition", "absent"), "Slurm refused its jobs: invalid partition specified: absent"),
         (("--partition", "brief"), "it asks for more than the Slurm partition, account or QOS allows (PartitionTime"),
         (("--partition", "wide"), "it asks for more than the Slurm partition, account or QOS allows (Partition"),

@@ -112,7 +112,9 @@ def test_code_outside_the_entry_is_refused_until_it_is_linked_in(tmp_path):
         "wrapper", f"import sys; sys.path.append({str(tmp_path / 'lab')!r})\nfrom shared_model import *"
     )
     (row,) = harness.run(entry, benchmark=clinical_cohort("."), out="run")["entries"]
-    assert "'shared_model' is neither installed nor in the entry's folder" in row["reason"]
+    assert row["reason"].startswith("ImportError")
+    log = Path("run/entries/wrapper/log.txt").read_text()
+    assert "'shared_model' is neither installed nor in the entry's folder" in log
     Path("wrapper/shared_model.py").symlink_to(tmp_path / "lab/shared_model.py")
     (before,) = harness.run(entry, benchmark="benchmark.toml", out="run")["entries"]
     Path("lab/shared_model.py").write_text(MEAN_DIFFERENCE.replace("exp(-", "exp(+"))

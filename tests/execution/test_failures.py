@@ -57,11 +57,14 @@ def test_each_broken_entry_fails_alone_with_its_cause(tmp_path):
     rows = {row["name"]: row for row in json.loads(Path("run/results.json").read_text())["entries"]}
     for name, (_, cause) in {**BROKEN, "hangs": ("", "time limit")}.items():
         assert (rows[name]["status"], rows[name]["auc"]) == ("failed", None)
-        assert cause in rows[name]["reason"]
+        (said,) = (line for line in done.stderr.splitlines() if line.startswith(f"{name} failed on test: "))
+        assert cause in said
         assert str(tmp_path) not in rows[name]["reason"]
     assert {row["entry"] for row in read_rows("run/predictions.csv")} == {"good"}
     assert "Traceback" in Path("run/entries/raises/log.txt").read_text()
-    assert r"no \| \<b\>good\</b\>" in Path("run/leaderboard.md").read_text()
+    assert rows["raises"]["reason"] == "ValueError (in the fit step; the message is in entries/raises/log.txt)"
+    for name, cause in (("killed", "SIGKILL"), ("memory", "out of memory"), ("hangs", "time limit")):
+        assert cause in rows[name]["reason"]
     # The earlier failures stay on the board, but are not this run's.
     assert cli("run", "good", "--benchmark", "benchmark.toml", "--out", "run").returncode == 0
 

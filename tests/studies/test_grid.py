@@ -77,7 +77,7 @@ def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows,
     page = Path("study/grid.md").read_text()
     assert page.startswith("# Grid study: test (synthetic data, quick budget), without UMAP")
     assert "named dimensions in some fits: PCA-10, ICA-10" in page
-    assert {path.name for path in Path("study").iterdir()} == {*grid.CONTENTS, "study.json"}
+    assert {path.name for path in Path("study").glob("[!.]*")} == {*grid.CONTENTS, "study.json"}
     assert not any(b"case-" in path.read_bytes() for path in Path("study").iterdir())
     StudyFolder(Path("study"), "grid", "test", grid.CONTENTS)
     with pytest.raises(InputError, match="already holds"):

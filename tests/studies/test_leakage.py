@@ -72,7 +72,7 @@ def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, featu
     assert float(third["auc"]) < 0.7
 
     assert page.startswith("# Leakage study, NOT A LEADERBOARD: test (quick budget)")
-    assert {path.name for path in Path("study").iterdir()} == {*leakage.CONTENTS, "study.json"} - {
+    assert {path.name for path in Path("study").glob("[!.]*")} == {*leakage.CONTENTS, "study.json"} - {
         "seeds.csv",
         "regions.csv",
     }
