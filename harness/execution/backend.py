@@ -12,6 +12,8 @@ THREAD_VARIABLES += ["VECLIB_MAXIMUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THR
 # glibc otherwise returns each step's arrays to the system, and a network spends a third of its time getting them back.
 # Before version 2.35, it ignores a higher first threshold.
 REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+# From Ampere on, NVIDIA's libraries otherwise keep only 10 of single precision's 23 bits in a convolution.
+NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def worker_environment(resources: Resources) -> dict[str, str]:
     threads = dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
     own = {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": resources.gpu or ""}
     log_encoding = {"PYTHONIOENCODING": "utf-8:backslashreplace"}  # A job prints to its log, not to the terminal.
-    return threads | REUSE_MEMORY | own | log_encoding
+    return threads | REUSE_MEMORY | NO_TF32 | own | log_encoding
 
 
 def out_of_time(resources: Resources) -> Exit:
