@@ -1,15 +1,30 @@
 """A comparison over cohorts as plain text, for the terminal and for Markdown alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from harness.console import count
 from harness.report.leaderboard import NOTHING, Table
 from harness.results.comparison import Compared, Comparison
+from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL
 
-COLUMNS = ("Entry", "Cohorts", "Mean AUC", "Mean rank", "Wins", "Δ from best (95% CI)", "Tied with best")
-LEGEND = (
-    "Each cohort counts once, whatever its size. The interval is the paired t interval over cohorts. Tied: the entry "
-    "could be the best on cohorts like these, after Bonferroni's correction. The intervals are not corrected."
+OPENING_COLUMNS = ("Entry", "Cohorts", "Mean AUC")
+RANK_COLUMNS = ("Mean rank", "Wins")
+VERDICT_COLUMNS = ("Δ from first (95% CI)", "Upper bound (against)", "Tied with best")
+ORDER_LEGEND = (
+    "Each cohort counts once, whatever its size. Two entries are compared on the cohorts that both have. The one that "
+    f"wins at least {NEARLY_ALL:.0%} of those is ahead, and otherwise the one with the higher mean AUC there."
 )
+VERDICT_LEGEND = (
+    "The interval is the paired t interval over cohorts, and is not corrected. The verdict uses the upper bound: the "
+    "most by which the entry could lead the rival that is named, after Bonferroni's correction. Where the bound is "
+    "below 0, that rival is better. Otherwise the entry is tied: it could be the best on cohorts like these."
+)
+TOO_FEW = (
+    f"No two entries share {COHORTS_FOR_AN_INTERVAL} cohorts, so there is no interval and no verdict. The order may "
+    "well change with more cohorts."
+)
+NO_BEST = "No entry is called the best, since none is ahead of every other on enough shared cohorts."
+APART = "These entries have too few cohorts for a rank or an interval:"
 
 
 def title(results: Comparison) -> str:
@@ -17,24 +32,49 @@ def title(results: Comparison) -> str:
 
 
 def parts(results: Comparison) -> Iterator[str | Table]:
-    yield COLUMNS, [_cells(entry, is_best=entry is results.entries[0]) for entry in results.entries]
-    yield LEGEND
+    ranked = [entry for entry in results.entries if entry.mean_rank is not None]
+    if any(entry.bound is not None for entry in ranked):
+        rows = [[*_ranked_cells(entry, results), *_verdict_cells(entry, results)] for entry in ranked]
+        yield (*OPENING_COLUMNS, *RANK_COLUMNS, *VERDICT_COLUMNS), rows
+        yield f"{ORDER_LEGEND} {VERDICT_LEGEND}"
+        if results.best is None:
+            yield NO_BEST
+    else:
+        yield (*OPENING_COLUMNS, *RANK_COLUMNS, "Δ from first"), [_ranked_cells(entry, results) for entry in ranked]
+        yield f"{ORDER_LEGEND} {TOO_FEW}"
+    if apart := results.entries[len(ranked) :]:
+        yield APART
+        yield (*OPENING_COLUMNS, "Δ from first"), [[*_opening_cells(e), difference_text(e)] for e in apart]
     yield from results.notes
-    names, rows = [entry.name for entry in results.entries if entry.mean_rank], []
-    for cohort in results.cohorts:
-        aucs = (f"{cohort.aucs[name]:.3f}" for name in names)
-        rows.append([cohort.name + " (synthetic)" * cohort.synthetic, cohort.outcome, str(cohort.patients), *aucs])
-    yield ("Cohort", "Outcome", "Patients", *names), rows
+    yield _cohort_table(results, [entry.name for entry in ranked])
 
 
 def difference_text(entry: Compared) -> str:
-    interval = "" if entry.ci_low is None else f" ({entry.ci_low:+.3f} to {entry.ci_high:+.3f})"
-    return f"{entry.difference_from_best:+z.3f}{interval}"
+    if entry.difference_from_best is None:
+        return "no shared cohort"
+    if entry.ci_low is None:
+        return f"{entry.difference_from_best:+z.3f} on {count(entry.shared_cohorts, 'cohort')}"
+    return f"{entry.difference_from_best:+z.3f} ({entry.ci_low:+.3f} to {entry.ci_high:+.3f})"
 
 
-def _cells(entry: Compared, *, is_best: bool) -> list[str]:
-    opening = [entry.name, str(entry.cohorts), f"{entry.mean_auc:.3f}"]
-    if entry.mean_rank is None:
-        return [*opening, NOTHING, NOTHING, difference_text(entry), "not ranked"]
-    verdict = [NOTHING, "best"] if is_best else [difference_text(entry), "yes" if entry.tied_with_best else "no"]
-    return [*opening, f"{entry.mean_rank:.2f}", f"{entry.wins:.3g}", *verdict]
+def _opening_cells(entry: Compared) -> list[str]:
+    return [entry.name, str(entry.cohorts), f"{entry.mean_auc:.3f}"]
+
+
+def _ranked_cells(entry: Compared, results: Comparison) -> list[str]:
+    difference = NOTHING if entry is results.entries[0] else difference_text(entry)
+    return [*_opening_cells(entry), f"{entry.mean_rank:.2f}", f"{entry.wins:.3g}", difference]
+
+
+def _verdict_cells(entry: Compared, results: Comparison) -> list[str]:
+    verdict = {True: "yes", False: "no", None: "no verdict"}[entry.tied_with_best]
+    return [f"{entry.bound:+.3f} ({entry.bound_against})", "best" if entry.name == results.best else verdict]
+
+
+def _cohort_table(results: Comparison, names: Sequence[str]) -> Table:
+    rows = []
+    for cohort in results.cohorts:
+        cohort_name = f"{cohort.name} (synthetic)" if cohort.synthetic else cohort.name
+        aucs = (f"{cohort.aucs[name]:.3f}" if name in cohort.aucs else NOTHING for name in names)
+        rows.append([cohort_name, cohort.outcome, str(cohort.patients), *aucs])
+    return ("Cohort", "Outcome", "Patients", *names), rows

@@ -1,8 +1,8 @@
 """Entries over many cohorts, from nothing but each run's `results.json`. It is the schema of `comparison.json`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
 from statistics import mean
 from typing import Literal
 
@@ -13,9 +13,12 @@ from harness.console import count, some_of
 from harness.doubts import DoubtCount
 from harness.errors import InputError
 from harness.results.schema import Record
-from harness.stats.ranking import mean_difference, mean_ranks, standings_over_cohorts
+from harness.stats.over_cohorts import ALPHA, COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, Pair, Place, places
 
 LEAST_COHORTS = 2
+
+Aucs = Mapping[str, np.ndarray]
+"""By entry, its AUC on each cohort, or NaN."""
 
 
 class StoredRow(Record):
@@ -46,7 +49,9 @@ class StoredResults(Record):
         own, others = self.aucs, other.aucs
         equal = [own[name] == others[name] for name in own.keys() & others.keys() if own[name] not in (0, 0.5, 1)]
         alike = self.benchmark.casefold() == other.benchmark.casefold() or (len(equal) > 0 and all(equal))
-        return alike and (self.patients, self.positives) == (other.patients, other.positives)
+        same_counts = (self.patients, self.positives) == (other.patients, other.positives)
+        same_outcome = self.outcome.casefold().split() == other.outcome.casefold().split()
+        return alike and same_counts and same_outcome and self.synthetic == other.synthetic
 
 
 class ComparedCohort(Record):
@@ -61,19 +66,23 @@ class ComparedCohort(Record):
 
 
 class Compared(Record):
-    """An entry that lacks some cohort is not ranked, since the cohort may have been an easy or a hard one."""
+    """An entry with too few cohorts is listed apart, and has no `mean_rank`."""
 
     name: str
     cohorts: int
     mean_auc: float
-    difference_from_best: float
-    """On the cohorts that it has."""
-    ci_low: float | None
-    ci_high: float | None
+    difference_from_best: float | None
+    """From the first entry, on the cohorts that both have."""
+    shared_cohorts: int
+    ci_low: float | None = None
+    ci_high: float | None = None
     mean_rank: float | None = None
     wins: float | None = None
     """Cohorts with the highest AUC. Equal entries share one."""
     tied_with_best: bool | None = None
+    bound: float | None = None
+    """The lowest upper bound of its difference from another entry. Below 0, it is not tied with the best."""
+    bound_against: str | None = None
     rank_low: int | None = None
     rank_high: int | None = None
 
@@ -82,6 +91,8 @@ class Comparison(Record):
     format: Literal[1] = 1
     kind: Literal["comparison"] = "comparison"
     synthetic: bool
+    best: str | None
+    """The first entry, if it is ahead of every other and there are enough cohorts to say so."""
     cohorts: list[ComparedCohort]
     entries: list[Compared]
     notes: list[str]
@@ -95,21 +106,30 @@ def compare_runs(runs: Sequence[StoredResults]) -> Comparison:
         else:
             groups.append([run])
     every = [_merged(group) for group in groups]
-    cohorts, ranked = _most_cohorts_in_common(every)
-    aucs = np.array([[cohort.aucs[name] for cohort in cohorts] for name in ranked])
-    standings, winners = standings_over_cohorts(aucs), aucs >= aucs.max(axis=0) - 1e-12
-    ranks, wins = mean_ranks(aucs).tolist(), (winners / winners.sum(axis=0)).sum(axis=1).tolist()
-    order = sorted(range(len(ranked)), key=lambda i: standings[i].rank)
-    entries = []
-    for i in order:
-        ranking = {"mean_rank": ranks[i], "wins": wins[i], "tied_with_best": standings[i].could_be_best}
-        ranking |= {"rank_low": standings[i].low, "rank_high": standings[i].high}
-        entries.append(_against(ranked[i], ranked[order[0]], cohorts).model_copy(update=ranking))
-    partial = sorted({name for cohort in cohorts for name in cohort.aucs}.difference(ranked))
-    entries += [_against(name, ranked[order[0]], cohorts) for name in partial]
+    cohorts = [cohort for cohort in every if len(cohort.aucs) > 1]
+    names = sorted({name for cohort in cohorts for name in cohort.aucs})
+    aucs = {name: np.array([cohort.aucs.get(name, np.nan) for cohort in cohorts]) for name in names}
+
+    most_shared = _most_shared_cohorts(aucs)
+    least_shared = min(max(most_shared.values(), default=0), COHORTS_FOR_AN_INTERVAL)
+    if least_shared < LEAST_COHORTS:
+        listed = some_of([f"{c.name} (given {c.runs} times)" if c.runs > 1 else c.name for c in every])
+        raise InputError(
+            f"a comparison needs two entries that were both scored on two different cohorts; found {listed}"
+        )
+    ranked = [name for name in names if most_shared[name] >= least_shared]
+    ranking = places(np.array([aucs[name] for name in ranked]), least_shared)
+    first = ranked[ranking[0].row]
+    entries = [_with_place(_against(ranked[place.row], first, aucs), place, ranked) for place in ranking]
+    entries += [_against(name, first, aucs) for name in names if name not in ranked]
+
+    withheld = _beaten_from_below(entries, aucs)
+    entries = [e.model_copy(update={"tied_with_best": None}) if e.name in withheld else e for e in entries]
+    best = first if ranking[0].is_ahead_of_all and entries[0].tied_with_best else None
     used = [run for group, cohort in zip(groups, every, strict=True) if cohort in cohorts for run in group]
-    notes = [*_cohort_notes(groups, every, cohorts), *_entry_notes(used, entries, cohorts)]
-    return Comparison(synthetic=any(own.synthetic for own in cohorts), cohorts=cohorts, entries=entries, notes=notes)
+    notes = [*withheld.values(), *_cohort_notes(groups, every, cohorts), *_entry_notes(used, entries, cohorts)]
+    synthetic = any(cohort.synthetic for cohort in cohorts)
+    return Comparison(synthetic=synthetic, best=best, cohorts=cohorts, entries=entries, notes=notes)
 
 
 def _merged(runs: Sequence[StoredResults]) -> ComparedCohort:
@@ -118,26 +138,58 @@ def _merged(runs: Sequence[StoredResults]) -> ComparedCohort:
     return ComparedCohort(**dict(runs[0]), name=runs[0].benchmark, runs=len(runs), aucs=aucs)
 
 
-def _most_cohorts_in_common(cohorts: Sequence[ComparedCohort]) -> tuple[list[ComparedCohort], list[str]]:
-    """As many cohorts as any two entries share, and all the entries that were scored on every one of those."""
-    names = sorted({name for cohort in cohorts for name in cohort.aucs})
-    shared = ([own for own in cohorts if a in own.aucs and b in own.aucs] for a, b in combinations(names, 2))
-    choices = [(own, [name for name in names if all(name in cohort.aucs for cohort in own)]) for own in shared]
-    chosen, ranked = max(choices, key=lambda own: (len(own[0]), len(own[1])), default=([], []))
-    if len(chosen) < LEAST_COHORTS:
-        listed = some_of([own.name + f" (given {own.runs} times)" * (own.runs > 1) for own in cohorts])
-        raise InputError(
-            f"a comparison needs two entries that were both scored on two different cohorts; found {listed}"
-        )
-    return chosen, ranked
+def _most_shared_cohorts(aucs: Aucs) -> dict[str, int]:
+    """By entry, the most cohorts that it shares with any other."""
+    most = dict.fromkeys(aucs, 0)
+    for name, rival in permutations(aucs, 2):
+        most[name] = max(most[name], Pair.of(aucs[name], aucs[rival]).cohorts)
+    return most
 
 
-def _against(name: str, best: str, cohorts: Sequence[ComparedCohort]) -> Compared:
-    own, bests = np.array([(c.aucs[name], c.aucs[best]) for c in cohorts if name in c.aucs]).T
-    found = mean_difference(own - bests) if own.size >= LEAST_COHORTS else None
-    low, high = (found.low, found.high) if found else (None, None)
-    figures = {"mean_auc": own.mean(), "difference_from_best": (own - bests).mean()}
-    return Compared(name=name, cohorts=own.size, ci_low=low, ci_high=high, **figures)
+def _against(name: str, first: str, aucs: Aucs) -> Compared:
+    scored = aucs[name][~np.isnan(aucs[name])]
+    pair = Pair.of(aucs[name], aucs[first])
+    low, high = pair.bounds(ALPHA / 2) if pair.has_interval else (None, None)
+    return Compared(
+        name=name,
+        cohorts=scored.size,
+        mean_auc=scored.mean(),
+        difference_from_best=pair.mean if pair.cohorts else None,
+        shared_cohorts=pair.cohorts,
+        ci_low=low,
+        ci_high=high,
+    )
+
+
+def _with_place(entry: Compared, place: Place, ranked: Sequence[str]) -> Compared:
+    figures: dict[str, object] = {"mean_rank": place.mean_rank, "wins": place.wins}
+    if verdict := place.verdict:
+        figures |= {
+            "tied_with_best": verdict.could_be_best,
+            "bound": verdict.bound,
+            "bound_against": ranked[verdict.rival],
+            "rank_low": verdict.rank_low,
+            "rank_high": verdict.rank_high,
+        }
+    return entry.model_copy(update=figures)
+
+
+def _beaten_from_below(entries: Sequence[Compared], aucs: Aucs) -> dict[str, str]:
+    """A note for each entry that passes the tests although one further down beats it on nearly all cohorts.
+
+    That one may have too few cohorts for a test, or the entries may beat each other in a circle. It must have most of
+    the entry's cohorts, or it could have chosen those that suit it.
+    """
+    notes = {}
+    for position, entry in enumerate(entries):
+        for rival in entries[position + 1 :] if entry.tied_with_best else ():
+            pair = Pair.of(aucs[entry.name], aucs[rival.name])
+            if 2 * pair.cohorts > entry.cohorts and pair.losses >= NEARLY_ALL * pair.cohorts:
+                notes[entry.name] = (
+                    f"No verdict on {entry.name}: {rival.name} has a higher AUC on {pair.losses} of the "
+                    f"{pair.cohorts} cohorts that both have."
+                )
+    return notes
 
 
 def _cohort_notes(
@@ -148,13 +200,16 @@ def _cohort_notes(
         yield f"{names}: the same cohort appears {len(group)} times. It counts once, with the mean of its runs."
     for name, times in Counter(cohort.name.casefold() for cohort in used).items():
         if times > 1:
-            yield f"{times} cohorts of different sizes are called {name}. Each counts; give only one if they overlap."
+            yield (
+                f"{times} cohorts of different sizes or outcomes are called {name}. Each counts; if they share "
+                "patients, the intervals are too narrow, so give only one."
+            )
     for size, times in Counter((own.patients, own.positives, own.outcome) for own in used).items():
         if times > 1:
             names = some_of([own.name for own in used if (own.patients, own.positives, own.outcome) == size])
             yield f"{names} have the same outcome and size. Each counts; give only one if they are one cohort."
     if left_out := [cohort.name for cohort in every if cohort not in used]:
-        yield f"Left out, since not all the ranked entries were scored there: {', '.join(left_out)}."
+        yield f"Left out, since fewer than two entries were scored there: {', '.join(left_out)}."
     if synthetic := [cohort.name for cohort in used if cohort.synthetic]:
         yield f"Synthetic, and so no evidence about real patients: {', '.join(synthetic)}."
 
@@ -163,10 +218,10 @@ def _entry_notes(
     runs: Sequence[StoredResults], entries: Sequence[Compared], cohorts: Sequence[ComparedCohort]
 ) -> Iterator[str]:
     lacking: dict[tuple[str, ...], list[str]] = {}
-    for name in (entry.name for entry in entries if entry.mean_rank is None):
+    for name in (entry.name for entry in entries if entry.cohorts < len(cohorts)):
         lacking.setdefault(tuple(cohort.name for cohort in cohorts if name not in cohort.aucs), []).append(name)
     for where, names in lacking.items():
-        yield f"Not ranked, with a mean AUC that does not compare: {', '.join(names)}. No result on {some_of(where)}."
+        yield f"With a mean AUC and wins that do not compare: {', '.join(names)}. No result on {some_of(where)}."
     rows = [row for run in runs for row in run.entries]
     if never := sorted({row.name for row in rows}.difference(entry.name for entry in entries)):
         yield f"Skipped or failed on every cohort: {', '.join(never)}."

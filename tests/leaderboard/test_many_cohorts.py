@@ -8,11 +8,16 @@ import pytest
 from scipy import stats
 
 import harness
-from harness.commands.compare import compare
+from harness.commands.compare import compare, read_results
 from harness.errors import InputError
+from harness.results.comparison import compare_runs
 from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, write_entry
 
-AUCS = {"a": [0.80, 0.70, 0.61, 0.90], "b": [0.78, 0.72, 0.61, 0.87], "c": [0.60, 0.52, 0.40, 0.71]}
+AUCS = {
+    "a": [0.80, 0.70, 0.61, 0.90, 0.74],
+    "b": [0.78, 0.72, 0.61, 0.87, 0.72],
+    "c": [0.60, 0.52, 0.40, 0.71, 0.57],
+}
 
 
 def suite(names=("north", "south")):
@@ -30,7 +35,8 @@ def stored(name, patients, aucs, **more):
 
 
 def cohorts(aucs=AUCS):
-    return [stored(f"cohort {i}", 50 + i, {name: own[i] for name, own in aucs.items()}) for i in range(4)]
+    by_cohort = [dict(zip(aucs, column, strict=True)) for column in zip(*aucs.values(), strict=True)]
+    return [stored(f"cohort {i}", 50 + i, scored) for i, scored in enumerate(by_cohort)]
 
 
 def figures(comparison):
@@ -74,22 +80,78 @@ def test_the_problems_of_all_benchmarks_are_listed_before_any_runs():
 def test_the_figures_worked_by_hand():
     found = compare(cohorts(), Path("out"))
     assert figures(found) == {
-        "a": (pytest.approx(0.7525), 1.375, 2.5, True),
-        "b": (pytest.approx(0.745), 1.625, 1.5, True),
-        "c": (pytest.approx(0.5575), 3, 0, False),
+        "a": (pytest.approx(0.75), pytest.approx(1.3), 3.5, True),
+        "b": (pytest.approx(0.74), pytest.approx(1.7), 1.5, True),
+        "c": (pytest.approx(0.56), 3, 0, False),
     }
     expected = stats.ttest_rel(AUCS["c"], AUCS["a"]).confidence_interval()
     assert (found.entries[2].ci_low, found.entries[2].ci_high) == pytest.approx(tuple(expected))
+    for entry in found.entries[1:]:
+        one_sided = stats.ttest_rel(AUCS[entry.name], AUCS["a"], alternative="less").confidence_interval(1 - 0.05 / 2)
+        assert (entry.bound, entry.bound_against) == (pytest.approx(one_sided.high), "a")
+        assert f"{one_sided.high:+.3f} (a)" in Path("out/comparison.md").read_text()
+    assert found.best == "a"
     assert r"x \| \<b\>" in Path("out/comparison.md").read_text()
 
 
 def test_an_entry_gains_nothing_by_skipping_the_hard_cohorts():
-    found = compare(cohorts(AUCS | {"easy": [0.79, None, None, 0.87], "never": [None] * 4}), Path("out"))
+    found = compare(cohorts(AUCS | {"easy": [0.79, None, None, 0.87, None], "never": [None] * 5}), Path("out"))
     assert figures(found) == figures(compare(cohorts(), Path("plain"))) | {
         "easy": (pytest.approx(0.83), None, None, None)
     }
     assert found.entries[-1].difference_from_best == pytest.approx(-0.02)
+    assert found.entries[-1].ci_low is None
+    assert "too few cohorts for a rank" in Path("out/comparison.md").read_text()
     assert "compare: easy. No result on cohort 1, cohort 2" in found.notes[0] and "never" in found.notes[1]
+
+
+def ranking(aucs):
+    return compare_runs([read_results(path) for path in cohorts(aucs)])
+
+
+def test_an_entry_that_lacks_one_cohort_and_wins_all_the_others_is_the_best():
+    weak = [0.60, 0.62, 0.58, 0.61, 0.63, 0.59, 0.60, 0.64, 0.57, 0.61]
+    found = ranking({"weak": weak, "size": [0.55] * 10, "good": [None, *[0.78] * 9]})
+    assert (found.best, [entry.tied_with_best for entry in found.entries]) == ("good", [True, False, False])
+    assert found.entries[1].difference_from_best == pytest.approx(sum(weak[1:]) / 9 - 0.78)
+
+
+def test_one_large_gap_does_not_outweigh_nine_defeats():
+    found = ranking({"steady": [0.71] * 9 + [0.5], "lucky": [0.70] * 9 + [0.9]})
+    assert found.best == "steady"
+
+
+def test_an_entry_is_not_crowned_while_one_with_too_few_cohorts_beats_it():
+    found = ranking(AUCS | {"good": [0.9, 0.9, 0.9, 0.95, None]})
+    assert (found.best, found.entries[0].name, found.entries[0].tied_with_best) == (None, "a", None)
+    assert "good has a higher AUC on 4 of the 4" in found.notes[0]
+
+
+def test_entries_that_beat_each_other_in_a_circle_have_no_best():
+    high, low, lacking = [0.8, 0.81, 0.79, 0.8, 0.82], [0.6] * 5, [None] * 5
+    found = ranking({"a": high + lacking + low, "b": low + high + lacking, "c": lacking + low + high})
+    assert (found.best, [entry.tied_with_best for entry in found.entries]) == (None, [False] * 3)
+
+
+def test_entries_that_never_met_have_no_best():
+    high, lacking = [0.8, 0.81, 0.79, 0.8, 0.82], [None] * 5
+    found = compare(cohorts({"ct": high + lacking, "mr": lacking + high, "size": [0.6] * 10}), Path("out"))
+    assert (found.best, [entry.tied_with_best for entry in found.entries]) == (None, [True, True, False])
+    assert found.entries[1].difference_from_best is None
+
+
+def test_four_cohorts_give_an_order_but_no_interval_and_no_verdict():
+    found = compare(cohorts({name: aucs[:4] for name, aucs in AUCS.items()}), Path("out"))
+    assert [(entry.name, entry.mean_rank) for entry in found.entries] == [("a", 1.375), ("b", 1.625), ("c", 3)]
+    assert {(entry.ci_low, entry.bound, entry.tied_with_best) for entry in found.entries} == {(None, None, None)}
+    assert found.best is None and "95% CI" not in Path("out/comparison.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["cohort 0", "renamed"])
+def test_two_outcomes_of_one_cohort_stay_apart(name):
+    other = stored(name, 50, {"a": 0.80, "d": 0.7}, outcome="recurrence")
+    found = compare_runs([read_results(path) for path in (*cohorts(), other)])
+    assert [cohort.runs for cohort in found.cohorts] == [1] * 6
 
 
 def test_a_cohort_that_only_one_entry_could_run_on_is_left_out_by_name():
@@ -107,7 +169,7 @@ def test_a_cohort_that_appears_twice_counts_once(name):
 
 def test_two_hospitals_may_give_their_cohorts_one_name_and_synthetic_data_is_marked():
     found = compare([*cohorts(), stored("cohort 0", 300, {"a": 0.7, "b": 0.6, "c": 0.5}, synthetic=True)], Path("out"))
-    assert len(found.cohorts) == 5 and "different sizes" in found.notes[0]
+    assert len(found.cohorts) == 6 and "different sizes" in found.notes[0]
     assert all("synthetic" in Path(f"out/comparison.{kind}").read_text().lower() for kind in ("md", "svg"))
 
 
