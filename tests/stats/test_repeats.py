@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
@@ -36,6 +36,7 @@ def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patien
     averaged, single = np.sum(deviations.mean(axis=0) ** 2), np.sum(deviations**2) / 3
     placed = placements(labels, scores, folds)
     assert placed.fold_aucs == pytest.approx(aucs)
+    assume(averaged > 0)
     z = (aucs.mean() - 0.5) / single**0.5
     needed = min(1, max(1 if z < 2 else 4 / z**2, 3 * 3 / (3 * 2) * (single - averaged) / averaged))
     assert placed.variance == pytest.approx(single + needed * averaged + aucs.mean(axis=1).var(ddof=1) / 3)

@@ -1,0 +1,67 @@
+"""The threshold of a saved model, through `run`, `train` and `predict`."""
+
+import numpy as np
+import pytest
+
+import harness
+from harness.bundles.card import model_card
+from harness.commands.predict import predict
+from harness.report import leaderboard
+from harness.results.schema import Results
+from tests.helpers import evaluate, read_rows, request, train, write_benchmark, write_entry
+
+# As a tuned penalty does, the size of the training set changes the scale of the probabilities.
+SHRINKS_WITH_MORE_PATIENTS = """
+import math
+
+def fit(train, context):
+    return {"slope": 0.001 if len(train.labels) == 120 else 1.0, "intercept": len(train.labels) / 100 - 2}
+
+def predictor(weights, context):
+    return lambda sample: 1 / (1 + math.exp(-weights["intercept"] - weights["slope"] * sample["x"]))
+"""
+CONSTANT = """
+def fit(train, context):
+    return {"prevalence": float(train.labels.mean())}
+
+def predictor(weights, context):
+    return lambda sample: weights["prevalence"]
+"""
+KEYS = 'clinical = ["x"]\nfolds = 2\nsite = "site"'
+
+
+def patients(number, site):
+    rng = np.random.default_rng(number)
+    labels = (np.arange(number) % 3 == 0).astype(int)
+    return [
+        {"id": f"{site}{i}", "mvi": y, "site": site, "x": round(rng.normal(0.7 * y), 5)} for i, y in enumerate(labels)
+    ]
+
+
+def test_the_bundle_and_the_external_model_call_the_share_behind_the_card():
+    entry = write_entry("shrinks", SHRINKS_WITH_MORE_PATIENTS)
+    rows = patients(120, "here") + patients(300, "there")
+    benchmark = write_benchmark(".", rows, f'{KEYS}\nexternal_sites = ["there"]', repeats=2)
+    results = harness.run(entry, benchmark=benchmark, backend="local", jobs=1)
+    config = train(entry, benchmark, "bundle").config
+    card, (external,) = config.cross_validation, results["external"]["entries"]
+    share = card.sensitivity / 3 + (1 - card.specificity) * 2 / 3
+    assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 300 == pytest.approx(share, abs=0.08)
+    assert config.threshold.value == pytest.approx(external["threshold"], abs=1e-9)
+
+
+def test_a_constant_model_has_no_threshold_or_class_and_says_so(tmp_path):
+    entry, benchmark = write_entry("constant", CONSTANT), write_benchmark(".", patients(31, "here"), KEYS)
+    (row,) = Results.model_validate(harness.run(entry, benchmark=benchmark, backend="local", jobs=1)).scored
+    assert (row.auc, row.threshold, row.sensitivity, row.confusion) == (0.5, None, None, None)
+    assert "no threshold" in leaderboard.notes(row)
+    config = train(entry, benchmark, "bundle").config
+    assert config.threshold is None
+    assert "same probability" in model_card(config)
+    new = request(write_benchmark("new", patients(12, "there"), KEYS), entry=entry)
+    predict(new, tmp_path / "new.csv")
+    first, *_ = read_rows("new.csv")
+    assert "class" not in first
+    assert "same probability" in first["note"]
+    (validated,) = evaluate(new, "validation").entries
+    assert (validated.threshold, validated.sensitivity) == (None, None)

@@ -1,0 +1,85 @@
+"""Thresholds between models whose probabilities differ in scale."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from harness.stats.carry_over import Scale, TrainingScores, carried_threshold
+from harness.stats.thresholds import Counts, held_out_calls, with_guesses
+from scripts import new_patients
+
+SEEDS = st.integers(0, 2**32 - 1)
+LABELS = np.repeat([0, 1], 100)
+FOLDS = np.arange(200)[None] % 5
+
+
+def youden(calls):
+    rates = Counts.of(LABELS, calls).rates()
+    return rates["sensitivity"].value + rates["specificity"].value - 1
+
+
+@given(SEEDS)
+def test_the_classes_do_not_depend_on_the_scale_of_each_folds_model(seed):
+    rng = np.random.default_rng(seed)
+    log_odds = rng.normal(size=FOLDS.shape) + 2 * LABELS
+    rescaled = expit(rng.uniform(0.01, 2, 5)[FOLDS] * log_odds + rng.normal(0, 3, 5)[FOLDS])
+    calls = held_out_calls(LABELS, rescaled, FOLDS)
+    assert (calls == held_out_calls(LABELS, expit(log_odds), FOLDS)).all()
+    assert youden(calls) > 0.45
+
+
+@given(SEEDS)
+def test_a_folds_labels_have_no_say_in_its_classes(seed):
+    scores = np.random.default_rng(seed).normal(size=FOLDS.shape) + LABELS
+    in_first = FOLDS == 0
+    turned = np.where(in_first[0], 1 - LABELS, LABELS)
+    assert (held_out_calls(turned, scores, FOLDS) == held_out_calls(LABELS, scores, FOLDS))[in_first].all()
+
+
+def test_a_wanted_sensitivity_is_about_reached():
+    scores = np.random.default_rng(0).normal(size=FOLDS.shape) + LABELS + FOLDS
+    assert held_out_calls(LABELS, scores, FOLDS, 0.9)[0, LABELS == 1].mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_model_of_one_yes_or_no_input_keeps_that_inputs_rates():
+    has_sign = np.random.default_rng(0).random(200) < 0.15 + 0.2 * LABELS
+    assert (held_out_calls(LABELS, 0.1 * FOLDS + 0.05 * has_sign, FOLDS) == has_sign).all()
+
+
+def test_constant_folds_have_no_class_and_count_as_guesses():
+    perfect_in_two = np.where(FOLDS < 2, LABELS + np.arange(200) / 1000, 0.3 + FOLDS / 100)
+    calls = held_out_calls(LABELS, perfect_in_two, FOLDS)
+    assert (np.isnan(calls) == (FOLDS >= 2)).all()
+    assert youden(with_guesses(calls)) == pytest.approx(2 / 5)
+    assert with_guesses(held_out_calls(LABELS, FOLDS / 10, FOLDS)) is None
+
+
+def test_a_saved_model_with_a_stronger_penalty_calls_the_same_share_positive():
+    values = np.random.default_rng(0).permutation(np.linspace(-1, 1, 200))
+    of_folds = 0.4 + 0.3 * values
+    scales = [Scale.of(of_folds[FOLDS[0] != fold]) for fold in range(5)]
+    saved_model = 0.2 + 0.001 * values
+    threshold = carried_threshold(of_folds, FOLDS[0], TrainingScores(scales, saved_model), 0.25)
+    assert np.mean(saved_model >= threshold) == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_model_that_knows_its_patients_by_heart_gets_its_threshold_from_held_out_ones():
+    rng = np.random.default_rng(0)
+    by_heart, held_out = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200), rng.uniform(0.4, 0.6, 200)
+    training = TrainingScores([Scale.of(by_heart)] * 5, by_heart)
+    assert carried_threshold(held_out, FOLDS[0], training, 0.75) == pytest.approx(0.45, abs=0.02)
+
+
+def test_a_constant_model_has_no_threshold():
+    training = TrainingScores([Scale(0.4, 0.1)] * 5, [0.4] * 200)
+    assert carried_threshold(np.linspace(0, 1, 200), FOLDS[0], training, 0.5) is None
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("learn", [new_patients.ridge, new_patients.lasso, new_patients.forest])
+def test_nine_of_ten_models_call_as_many_new_patients_positive_as_their_folds_did(learn):
+    gaps = (new_patients.gap(learn, np.random.default_rng(seed), 150, 50, 30, 0.7) for seed in range(30))
+    with_threshold = (gap for gap in gaps if gap is not None)
+    assert sum(abs(next(with_threshold)) <= 0.15 for _ in range(10)) >= 9
