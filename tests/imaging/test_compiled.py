@@ -1,6 +1,8 @@
 """Code is compiled once, whichever copy of it a job runs."""
 
 import os
+import resource
+import runpy
 import shutil
 import subprocess
 import sys
@@ -22,14 +24,17 @@ print(scaled(21), "loaded" if scaled.stats.cache_hits else "compiled")
 """
 
 
-def start(folder, factor=2, kept="kept"):
+def start(folder, factor=2, kept="kept", **options):
     """A job, from a new read-only copy of the code."""
     Path(folder).mkdir()
     Path(folder, "kernel.py").write_text(KERNEL.format(factor=factor))
     Path(folder).chmod(0o500)
-    environment = os.environ | {"MVI_ZOO_COMPILED": kept}
+    Path("temporary").mkdir(exist_ok=True)
+    environment = os.environ | {"MVI_ZOO_COMPILED": kept, "TMPDIR": str(Path("temporary").absolute())}
     command = [sys.executable, f"{folder}/kernel.py"]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
 
 
 def said(job):
@@ -47,6 +52,42 @@ def test_without_a_writable_folder_a_job_compiles_for_itself_and_says_so():
     Path("file").touch()
     warning, answer = said(start("job", kept="file/kept")).splitlines()
     assert "MVI_ZOO_COMPILED" in warning and answer == "42 compiled"
+    assert not list(Path("temporary").iterdir())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("largest_file", [0, 2000], ids=["no room at all", "no room for machine code"])
+def test_a_full_disk_costs_only_time(largest_file):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+    *_, warning, answer = said(start("full", preexec_fn=limit_files)).splitlines()
+    assert "cannot be kept" in warning and answer == "42 compiled"
+    assert said(start("with room")) == "42 compiled"
+
+
+DAMAGES = {
+    "empty machine code": ("*.nbc", lambda content: b""),
+    "changed machine code": ("*.nbc", lambda content: content.replace(b"\x7fELF", bytes(4))),
+    "half an index": ("*.nbi", lambda content: content[: len(content) // 2]),
+    "garbled digests": ("digests.txt", lambda content: b"\xff" * len(content)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damaged_code_is_compiled_again_and_kept(damage, monkeypatch):
+    monkeypatch.setenv("MVI_ZOO_COMPILED", "kept")
+    Path("kernel.py").write_text(f"{KERNEL.format(factor=2)}# {damage}")  # Each file gets a folder of its own.
+
+    def load():
+        scaled = runpy.run_path(str(Path("kernel.py").absolute()), run_name=__name__)["scaled"]
+        return scaled(21), bool(scaled.stats.cache_hits)
+
+    assert load() == (42, False)
+    pattern, change = DAMAGES[damage]
+    [path] = Path("kept").rglob(pattern)
+    path.write_bytes(change(path.read_bytes()))
+    assert [load(), load()] == [(42, False), (42, True)]
 
 
 def test_a_new_copy_of_the_whole_engine_compiles_nothing():
