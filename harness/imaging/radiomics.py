@@ -10,10 +10,12 @@ import SimpleITK as sitk
 from harness.contract.manifest import RadiomicsEngine, Region
 from harness.errors import InputError
 from harness.imaging.geometry import box_around, grow, placed
-from harness.imaging.radiomics_engine import names, reference
+from harness.imaging.radiomics_engine import masks, names, reference
+from harness.imaging.radiomics_engine.limits import TooManyLevels
 from harness.imaging.radiomics_engine.normalising import normalised
 from harness.imaging.radiomics_engine.parameters import CLASSES as CLASSES
 from harness.imaging.radiomics_engine.parameters import Parameters, Settings
+from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline_samples
 from harness.imaging.regions import region_mask
 
 NORMALISATION_MARGIN_MM = 10.0
@@ -67,16 +69,14 @@ def make_extractor(params: Mapping[str, Any], engine: RadiomicsEngine = "mvi-zoo
 
 def extract_exactly(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
     """PyRadiomics' values, with the LoG features that it drops from thin volumes."""
-    if extractor.parameters.setting.resampledPixelSpacing and 2 in image.GetSize():
-        # ITK's B-spline reads outside an axis of two voxels, and gives other values on every run.
-        extractor, image, mask = _padded(extractor, image, mask, [3 if n == 2 else n for n in image.GetSize()])
     try:
+        extractor, image, mask = _safe_for_splines(extractor, image, mask)
         features = extractor.execute(image, mask)
         if missing := _missing_sigmas(extractor.parameters, features):
             features = _log_of_padded(extractor, image, mask) | features
             missing = _missing_sigmas(extractor.parameters, features)
     except ValueError as error:
-        raise InputError(f"the region cannot be measured: {error}") from None
+        raise InputError(f"the region cannot be measured: {error}") from error
     if missing:
         raise InputError(f"the region is too thin for LoG features at sigma {missing}; raise padDistance")
     if extractor.engine == "pyradiomics":
@@ -90,7 +90,7 @@ class StandardExtractor:
     def __init__(
         self, params: Mapping[str, Any], modality: str, spacing_mm: float, engine: RadiomicsEngine = "mvi-zoo"
     ) -> None:
-        stated = Parameters.read(params).setting.stated
+        stated = Parameters.parse(params).setting.stated
         standard = {
             "resampledPixelSpacing": [spacing_mm] * 3,
             "binWidth": BIN_WIDTH[modality],
@@ -113,7 +113,9 @@ class StandardExtractor:
         for refinement in range(MAX_REFINEMENTS):
             try:
                 return Extraction(extract_exactly(extractor, image, mask), refined=refinement > 0)
-            except InputError:
+            except InputError as error:
+                if isinstance(error.__cause__, TooManyLevels):
+                    raise
                 extractor, image, mask = _refined(extractor, image, mask)
         return Extraction(extract_exactly(extractor, image, mask), refined=True)
 
@@ -184,15 +186,40 @@ def _log_of_padded(extractor: Extractor, image: sitk.Image, mask: sitk.Image) ->
     step = np.maximum(spacing, parameters.setting.resampledPixelSpacing or spacing)
     needed = np.ceil((max(parameters.settings_of("LoG").sigma) + 4 * step) / spacing).astype(int).tolist()
     only_log = parameters.model_copy(update={"imageType": {"LoG": parameters.imageType["LoG"]}})
-    extractor, image, mask = _padded(replace(extractor, parameters=only_log), image, mask, needed)
+    extractor, image, mask = _padded(replace(extractor, parameters=only_log), image, mask, needed, needed)
     return extractor.execute(image, mask)
 
 
-def _padded(
-    extractor: Extractor, image: sitk.Image, mask: sitk.Image, size: Sequence[int]
+def _safe_for_splines(
+    extractor: Extractor, image: sitk.Image, mask: sitk.Image
 ) -> tuple[Extractor, sitk.Image, sitk.Image]:
-    """Padding goes on the far side alone, which leaves the resampling grid where it was."""
+    """From the second voxel of an axis of two onwards, ITK's B-spline reads memory outside the image.
+
+    On that voxel, it multiplies what it finds by zero. A third voxel in the image then only keeps NaN out: the new
+    grid follows the mask, so the values stay PyRadiomics'. Beyond that voxel, PyRadiomics gives other values on every
+    run, and the mask is padded too.
+    """
+    is_thin = np.equal(image.GetSize(), 2)
+    if not is_thin.any():
+        return extractor, image, mask
+    last_samples = last_spline_samples(image, *masks.binary(mask), extractor.parameters.setting)
+    reaches_second = is_thin & (last_samples > 1 - INDEX_NOISE)
+    passes_second = is_thin & (last_samples > 1 + INDEX_NOISE)
+    if not reaches_second.any():
+        return extractor, image, mask
+    return _padded(extractor, image, mask, image.GetSize() + reaches_second, mask.GetSize() + passes_second)
+
+
+def _padded(
+    extractor: Extractor, image: sitk.Image, mask: sitk.Image, image_size: Sequence[int], mask_size: Sequence[int]
+) -> tuple[Extractor, sitk.Image, sitk.Image]:
+    """To at least these sizes. Padding goes on the far side alone, which leaves the resampling grid where it was."""
     if (settings := extractor.parameters.setting).normalize:  # before the padding can change the statistics
         image, extractor = normalised(image, settings), extractor.with_settings(normalize=False)
-    pad = np.maximum(np.subtract(size, image.GetSize()), 0).tolist()
-    return extractor, sitk.ZeroFluxNeumannPad(image, [0, 0, 0], pad), sitk.ConstantPad(mask, [0, 0, 0], pad)
+    image = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], _missing_voxels(image, image_size))
+    mask = sitk.ConstantPad(mask, [0, 0, 0], _missing_voxels(mask, mask_size))
+    return extractor, image, mask
+
+
+def _missing_voxels(volume: sitk.Image, size: Sequence[int]) -> list[int]:
+    return np.maximum(np.subtract(size, volume.GetSize()), 0).tolist()

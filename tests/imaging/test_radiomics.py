@@ -11,6 +11,7 @@ from harness.errors import InputError
 from harness.imaging.radiomics import CLASSES, StandardExtractor, extract_exactly, make_extractor
 from harness.imaging.regions import region_mask
 from tests.helpers import cli, image_cohort, image_rows, lesion, read_rows, volume, write_benchmark
+from tests.imaging.lesions import assert_equal, needs_pyradiomics
 
 CASES = ("brain1", "brain2", "breast1")
 
@@ -71,6 +72,29 @@ def test_bad_parameters_are_named(tmp_path, text, message):
     (tmp_path / "params.yaml").write_text(text)
     done = cli("features", "--benchmark", benchmark, "--params", "params.yaml", "--out", "features.csv")
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("engine", ["mvi-zoo", pytest.param("pyradiomics", marks=needs_pyradiomics)])
+@pytest.mark.parametrize(
+    ("setting", "ignored"),
+    [({"resampledPixelSpacing": [2, 2, 2]}, {"preCrop": True}), ({"binCount": 16}, {"binWidth": None})],
+    ids=["preCrop", "binWidth"],
+)
+def test_a_setting_that_pyradiomics_ignores_is_accepted(setting, ignored, engine):
+    filters = {"imageType": {"Original": {}, "Square": {}}}
+    expected = make_extractor(filters | {"setting": setting | ignored}, engine).execute(*lesion(0))
+    assert_equal(make_extractor(filters | {"setting": setting}).execute(*lesion(0)), expected)
+    assert_equal(make_extractor(filters | {"setting": setting | ignored}).execute(*lesion(0)), expected)
+
+
+def test_the_standard_resampling_allows_pre_crop():
+    cropping, plain = (StandardExtractor(params, "ct", 2.0) for params in ({"setting": {"preCrop": True}}, {}))
+    assert cropping.extract(*lesion(0), "tumour") == plain.extract(*lesion(0), "tumour")
+
+
+def test_each_image_type_needs_a_bin_width_or_a_bin_count():
+    with pytest.raises(InputError, match="binWidth is empty"):
+        make_extractor({"setting": {"binWidth": None}, "imageType": {"Original": {}, "Square": {"binCount": 8}}})
 
 
 def params_of(entry):

@@ -1,12 +1,13 @@
 """Turns an image's values in a region into grey levels."""
 
+from functools import cached_property
+
 import numpy as np
 
 from harness.imaging.radiomics_engine.compiled import compiled
 from harness.imaging.radiomics_engine.lattice import Lattice
+from harness.imaging.radiomics_engine.limits import MAX_BINS, MAX_LEVELS, TooManyLevels
 from harness.imaging.radiomics_engine.parameters import Settings
-
-MAX_BINS, MAX_LEVELS = 10**7, 2**16 - 1
 
 
 class Binned:
@@ -21,10 +22,24 @@ class Binned:
         self.level_grid, counts = _binned(self.values, edges.astype(np.float64), lattice.positions, lattice.size)
         self.levels = np.concatenate([[0], np.flatnonzero(counts)])
         """The grey level of each row. The lowest bin is level 1."""
-        if len(self.levels) > MAX_LEVELS:
-            raise ValueError(f"it has {len(self.levels) - 1} grey levels; raise binWidth, or set binCount")
         self.histogram = counts[self.levels]
-        self.row_grid, self.rows = _rows(self.level_grid, self.levels, lattice.positions)
+
+    @property
+    def row_grid(self) -> np.ndarray:
+        """Each voxel's row, on the lattice."""
+        return self._matrix_rows[0]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each voxel's row, in the order of the lattice's positions."""
+        return self._matrix_rows[1]
+
+    @cached_property
+    def _matrix_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every texture feature starts here. First-order features need no matrix, and so have no limit."""
+        if (levels := len(self.levels) - 1) > MAX_LEVELS:
+            raise TooManyLevels(f"it has {levels:,} grey levels, and texture features allow {MAX_LEVELS:,}")
+        return _rows(self.level_grid, self.levels, self.lattice.positions)
 
 
 def _edges(extremes: np.ndarray, settings: Settings) -> np.ndarray:
@@ -37,11 +52,12 @@ def _edges(extremes: np.ndarray, settings: Settings) -> np.ndarray:
         edges[-1] += 1  # The last bin includes the highest value.
         return edges
     width = settings.binWidth
+    assert width is not None  # `Parameters.read` asks for one of the two.
     if float(highest) - float(lowest) > MAX_BINS * width:
-        raise ValueError(f"it spans more than {MAX_BINS:,} bins; raise binWidth, or set binCount")
+        raise TooManyLevels(f"it spans more than {MAX_BINS:,} bins")
     edges = np.arange(lowest - lowest % width, highest + 2 * width, width)
     if len(edges) < 2 or edges[0] > lowest:
-        raise ValueError("its values are too large for so small a binWidth")
+        raise TooManyLevels("its values are too large for so small a binWidth")
     return edges
 
 

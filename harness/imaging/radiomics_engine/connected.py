@@ -17,7 +17,7 @@ def links(image: Binned) -> np.ndarray:
 def run_features(image: Binned, linked: np.ndarray) -> np.ndarray:
     """Those of the class `glrlm`."""
     lattice = image.lattice
-    longest = max(lattice.inside.shape)
+    longest = min(max(lattice.inside.shape), image.histogram.max())  # No run has more voxels than its level.
     runs = _runs(linked, image.rows, image.histogram, lattice.positions, lattice.unit_steps, lattice.size, longest)
     return sizes.features(runs[lattice.has_lines], image.levels, np.arange(runs.shape[2]), len(linked))
 

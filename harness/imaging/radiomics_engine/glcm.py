@@ -15,10 +15,40 @@ INVERSE_VARIANCE, IMC2, MCC = 15, 22, 23
 LEAST_IMC2, LEAST_MCC = 5e-4, 5e-5
 # With a level that is rarer than this, EPSILON is too large for the symmetric form of MCC's matrix.
 LEAST_SHARE = 2e-6
+MAX_DENSE_CELLS = 2**21
+"""Of all directions together: 400 levels in 13 directions. With more, sparse matrices are smaller and faster."""
+FEW_LEVELS = 64
+"""So few are never worth a sparse matrix, however many directions there are."""
 
 
 def features(image: Binned) -> np.ndarray:
     """In the order of `names.FEATURES`."""
+    levels = len(image.levels) - 1
+    if levels > FEW_LEVELS and len(image.lattice.steps) * levels**2 > MAX_DENSE_CELLS:
+        return _from_sparse_matrices(image)
+    return _from_dense_matrices(image)
+
+
+def _from_sparse_matrices(image: Binned) -> np.ndarray:
+    from scipy.sparse import tril  # slow to import, and seldom needed
+
+    from harness.imaging.radiomics_engine import glcm_sparse
+
+    by_direction = []
+    for step in image.lattice.steps:
+        counts = glcm_sparse.cooccurrences(image, step)
+        if counts.nnz:
+            lower = tril(counts)
+            cells = np.column_stack([lower.row, lower.col, lower.data]).astype(np.int64)
+            found, _, _ = _of_cells(cells, image.levels[1:])
+            found[MCC] = glcm_sparse.mcc(counts)
+            by_direction.append(found)
+    if not by_direction:
+        return _without_pairs(len(image.lattice.steps), is_flat=False)
+    return np.mean(by_direction, axis=0)
+
+
+def _from_dense_matrices(image: Binned) -> np.ndarray:
     lattice, is_flat = image.lattice, len(image.levels) == 2
     all_counts = _cooccurrences(image.row_grid, image.rows, lattice.positions, lattice.steps, len(image.levels))
     counts = all_counts[all_counts.any(axis=(1, 2))]
@@ -103,50 +133,76 @@ def _of_sums(probabilities: np.ndarray, mean: float) -> tuple[float, ...]:
     return mean, _entropy(probabilities), tendency, shade, prominence
 
 
+@compiled("(int64[:, ::1], int64[::1])")
+def _of_cells(cells: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """From the row, column and count of each filled cell in the lower half of one direction's matrix.
+
+    It gives the features without MCC; each cell's p(i, j) / √(p(i) p(j)); and the smallest p(i) above zero.
+    """
+    size, highest, rarest = len(levels), levels[-1], 1.0
+    marginal, total = np.zeros(size), 0.0
+    for cell in range(len(cells)):
+        i, j, pairs = cells[cell, 0], cells[cell, 1], cells[cell, 2]
+        marginal[i] += pairs
+        total += pairs
+        if i != j:
+            marginal[j] += pairs
+            total += pairs
+    mean = variance = 0.0
+    for i in range(size):
+        marginal[i] /= total
+        mean += marginal[i] * levels[i]
+        rarest = min(rarest, marginal[i]) if marginal[i] else rarest
+    for i in range(size):
+        variance += marginal[i] * (levels[i] - mean) ** 2
+
+    sums, differences = np.zeros(2 * highest + 1), np.zeros(highest)
+    scaled = np.zeros(len(cells))
+    largest = covariance = energy = entropy = autocorrelation = epsilons_share = 0.0
+    for cell in range(len(cells)):
+        i, j, pairs = cells[cell, 0], cells[cell, 1], cells[cell, 2]
+        p, independent = pairs / total, marginal[i] * marginal[j]
+        both = p if i == j else 2 * p  # with the cell across the diagonal
+        largest = max(largest, p)
+        energy += both * p
+        entropy -= both * math.log2(p)
+        autocorrelation += both * levels[i] * levels[j]
+        covariance += both * (levels[i] - mean) * (levels[j] - mean)
+        sums[levels[i] + levels[j]] += both
+        differences[levels[i] - levels[j]] += both
+        scaled[cell] = p / math.sqrt(independent + EPSILON)
+        epsilons_share += both * EPSILON / (independent + EPSILON / 2)  # ln(1 + ε/x), for a small ε
+
+    marginal_entropy = _entropy(marginal)
+    information = max(2 * marginal_entropy - entropy, 0.0)
+    imc1 = (epsilons_share / math.log(2) - information) / marginal_entropy if marginal_entropy else 0.0
+    imc2 = math.sqrt(-math.expm1(-2 * information))
+    correlation = covariance / variance if variance else 1.0
+    joint = (largest, mean, variance, energy, entropy, autocorrelation, correlation)
+    values = joint + _of_differences(differences, highest) + _of_sums(sums, 2 * mean) + (imc1, imc2)
+    found = np.zeros(MCC + 1)
+    for index in range(MCC):
+        found[index] = values[index]
+    return found, scaled, rarest
+
+
 @compiled("(uint32[:, :, ::1], int64[::1])")
 def _by_direction(counts: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The features without MCC; the lower half of p(i, j) / √(p(i) p(j)); and the smallest p(i) above zero."""
-    size, highest, rarest = len(levels), levels[-1], 1.0
+    """The answers of `_of_cells` for dense matrices."""
+    size, rarest = len(levels), 1.0
     found, scaled = np.zeros((len(counts), MCC + 1)), np.zeros(counts.shape)
+    cells = np.empty((size * (size + 1) // 2, 3), np.int64)
     for direction in range(len(counts)):
-        matrix, marginal, total = counts[direction], np.zeros(size), 0.0
+        filled = 0
         for i in range(size):
-            pairs = 0
-            for j in range(size):
-                pairs += matrix[i, j]
-            marginal[i] = pairs
-            total += pairs
-        mean = 0.0
-        for i in range(size):
-            marginal[i] /= total
-            mean += marginal[i] * levels[i]
-            rarest = min(rarest, marginal[i]) if marginal[i] else rarest
-
-        sums, differences = np.zeros(2 * highest + 1), np.zeros(highest)
-        largest = variance = covariance = energy = entropy = autocorrelation = epsilons_share = 0.0
-        for i in range(size):
-            variance += marginal[i] * (levels[i] - mean) ** 2
             for j in range(i + 1):
-                if matrix[i, j]:
-                    p, independent = matrix[i, j] / total, marginal[i] * marginal[j]
-                    both = p if i == j else 2 * p  # with the cell across the diagonal
-                    largest = max(largest, p)
-                    energy += both * p
-                    entropy -= both * math.log2(p)
-                    autocorrelation += both * levels[i] * levels[j]
-                    covariance += both * (levels[i] - mean) * (levels[j] - mean)
-                    sums[levels[i] + levels[j]] += both
-                    differences[levels[i] - levels[j]] += both
-                    scaled[direction, i, j] = p / math.sqrt(independent + EPSILON)
-                    epsilons_share += both * EPSILON / (independent + EPSILON / 2)  # ln(1 + ε/x), for a small ε
-
-        marginal_entropy = _entropy(marginal)
-        information = max(2 * marginal_entropy - entropy, 0.0)
-        imc1 = (epsilons_share / math.log(2) - information) / marginal_entropy if marginal_entropy else 0.0
-        imc2 = math.sqrt(-math.expm1(-2 * information))
-        correlation = covariance / variance if variance else 1.0
-        joint = (largest, mean, variance, energy, entropy, autocorrelation, correlation)
-        values = joint + _of_differences(differences, highest) + _of_sums(sums, 2 * mean) + (imc1, imc2)
+                pairs = counts[direction, i, j]
+                cells[filled, 0], cells[filled, 1], cells[filled, 2] = i, j, pairs
+                filled += pairs > 0
+        values, scaled_cells, least_share = _of_cells(cells[:filled], levels)
+        rarest = min(rarest, least_share)
         for index in range(MCC):
             found[direction, index] = values[index]
+        for cell in range(filled):
+            scaled[direction, cells[cell, 0], cells[cell, 1]] = scaled_cells[cell]
     return found, scaled, rarest

@@ -22,7 +22,7 @@ def measure(parameters: Parameters, image: sitk.Image, mask: sitk.Image) -> dict
     mask, box = masks.binary(mask)
     if settings.normalize:
         image = normalised(image, settings)
-    if settings.interpolator is not None and settings.resampledPixelSpacing:
+    if settings.resamples:
         image, mask = resampled(image, mask, box, settings)
         mask, box = masks.binary(mask)
     if (moved := masks.on_grid_of(image, mask, settings)) is not mask:

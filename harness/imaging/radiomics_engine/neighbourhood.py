@@ -8,6 +8,7 @@ from harness.imaging.radiomics_engine import sizes
 from harness.imaging.radiomics_engine.binning import Binned
 from harness.imaging.radiomics_engine.compiled import compiled
 from harness.imaging.radiomics_engine.lattice import Lattice
+from harness.imaging.radiomics_engine.limits import TooManyLevels
 
 FLAT_COARSENESS = 1e6
 BLOCK = 2048
@@ -25,7 +26,7 @@ def tone_features(image: Binned) -> tuple[float, ...]:
     """Those of the class `ngtdm`."""
     lattice = image.lattice
     if 2 * len(lattice.steps) * image.levels[-1] > np.iinfo(np.int32).max:
-        raise ValueError("it spans too many bins for these `distances`; raise binWidth, or set binCount")
+        raise TooManyLevels("it spans too many bins for these `distances`")
     totals = _neighbour_sums(image.level_grid, lattice.positions, lattice.steps)
     return _tone_features(totals, _neighbour_counts(lattice), image.rows, image.levels, image.histogram)
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidatorFunctionWrapHa
 from harness.config import Strict, did_you_mean, validated
 from harness.errors import InputError
 from harness.imaging.radiomics_engine import names
+from harness.imaging.radiomics_engine.limits import MAX_BINS
 
 SOURCE = "the radiomics parameters"
 # Without shape2D, which needs a mask of one slice.
@@ -58,8 +59,8 @@ class Settings(_Table):
     resegmentRange: Annotated[list[float], Field(min_length=1, max_length=2)] | None = None
     resegmentMode: Literal["absolute", "relative", "sigma"] = "absolute"
     resegmentShape: bool = False
-    binWidth: Positive = 25.0
-    binCount: Count | None = None
+    binWidth: Positive | None = 25.0
+    binCount: Annotated[int, Field(gt=0, le=MAX_BINS)] | None = None
     force2D: bool = False
     force2Ddimension: Annotated[int, Field(ge=0, le=2)] = 0
     distances: Annotated[list[Count], Field(min_length=1)] = [1]
@@ -83,6 +84,11 @@ class Settings(_Table):
     def stated(self) -> dict[str, Any]:
         """Those that were set, without `label`: the mask that is measured is always 0 and 1."""
         return {name: value for name, value in self if name in self.model_fields_set and name != "label"}
+
+    @property
+    def resamples(self) -> bool:
+        """Whether resampling is turned on."""
+        return self.interpolator is not None and self.resampledPixelSpacing is not None
 
     @property
     def flat_axis(self) -> int | None:
@@ -110,13 +116,6 @@ class Settings(_Table):
             raise ValueError("a distance is listed twice")
         return distances
 
-    @field_validator("preCrop")
-    @classmethod
-    def _no_crop(cls, crops: bool) -> bool:
-        if crops:
-            raise ValueError("it changes the values of filtered features; remove it")
-        return crops
-
 
 class _VoxelSettings(_Table):
     """For maps of features, which are not made here. A file may have them, and they change nothing."""
@@ -136,9 +135,14 @@ class Parameters(_Table):
     voxelSetting: Annotated[_VoxelSettings, MayBeEmpty] = _VoxelSettings()
 
     @classmethod
+    def parse(cls, content: Mapping[str, Any]) -> Self:
+        """Checks each key by itself, for a file that will get more settings."""
+        return validated(dict(content), cls, SOURCE)
+
+    @classmethod
     def read(cls, content: Mapping[str, Any]) -> Self:
         """Raises `InputError` with all that is wrong."""
-        read = validated(dict(content), cls, SOURCE)
+        read = cls.parse(content)
         usual = {"imageType": {"Original": Settings()}, "featureClass": dict.fromkeys(CLASSES)}
         read = read.model_copy(update={key: table for key, table in usual.items() if not getattr(read, key)})
         if problems := [f"{SOURCE}: {problem}" for problem in read._problems()]:
@@ -178,6 +182,10 @@ class Parameters(_Table):
             yield "there would be no LoG features, since LoG needs `sigma`"
         if "shape2D" in self.featureClass and not self.setting.force2D:
             yield "there would be no shape2D features, since shape2D needs `force2D: true`"
+        if self.setting.preCrop and not self.setting.resamples:  # PyRadiomics ignores it where it resamples.
+            yield "without resampling, preCrop changes the values of filtered features; remove it"
+        if any(not (settings.binWidth or settings.binCount) for settings in map(self.settings_of, self.measured_types)):
+            yield "binWidth is empty; give it a value, or set binCount"
 
 
 def _unknown(what: str, name: str, choices: Collection[str]) -> str:

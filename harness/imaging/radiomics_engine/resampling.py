@@ -14,6 +14,8 @@ from harness.imaging.radiomics_engine.parameters import Settings
 BEYOND_THE_VOLUME = 2
 # As shares of the largest voxel: how far our spline can be from ITK's, and how far ITK's on a crop can be.
 OWN_NOISE, CROP_NOISE = 1e-11, 1e-16
+INDEX_NOISE = 1e-6
+"""In voxels: how far rounding in a header can move a sample."""
 
 
 @dataclass(frozen=True)
@@ -39,30 +41,55 @@ class _Grid:
 
 def resampled(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> tuple[sitk.Image, sitk.Image]:
     """The image and the mask, which lies in `box`, with `padDistance` new voxels around it."""
-    spacing, wanted = np.array(mask.GetSpacing()), np.array(settings.resampledPixelSpacing)
-    start, stop = np.array([(span.start, span.stop) for span in box[::-1]]).T
-    step = np.where((wanted == 0) | (stop - start == 1), spacing, wanted)  # An axis of one voxel is left alone.
-    if np.allclose(image.GetSpacing(), step):
+    grid = _new_grid(image, mask, box, settings)
+    if grid is None:
         if not same_grid(image, mask):
             mask = sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
             box = box_around(mask, 0)[::-1]
         around = grown(box, [settings.padDistance] * 3, mask.GetSize()[::-1])[::-1]
         return image[around], mask[around]
 
-    ratio = spacing / step
-    lowest = np.floor((start - 0.5) * ratio - settings.padDistance).clip(min=0)
-    highest = np.minimum(np.ceil((stop - 0.5) * ratio + settings.padDistance), np.ceil(mask.GetSize() * ratio) - 1)
-    first = 0.5 * (step - spacing) / spacing + lowest / ratio
-    grid = _Grid(mask, first, step, (highest - lowest + 1).astype(int).tolist())
     marked = grid.sampled(mask, sitk.sitkNearestNeighbor, BEYOND_THE_VOLUME)
-    name = settings.interpolator
-    interpolator: Any = getattr(sitk, name) if isinstance(name, str) else name
+    interpolator = _interpolator(settings)
     if interpolator == sitk.sitkBSpline and same_grid(image, mask, tolerance=0):
         values = _by_matrices(image, grid, marked)
         values = _from_crop(image, grid, marked) if values is None else values
         if values is not None:
             return values, marked == 1
     return grid.sampled(image, interpolator), marked == 1
+
+
+def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> np.ndarray:
+    """Along x, y and z, the highest index at which a B-spline samples the image. It is 0 where none runs."""
+    if not settings.resamples or _interpolator(settings) != sitk.sitkBSpline:
+        return np.zeros(3)
+    grid = _new_grid(image, mask, box, settings)
+    if grid is None:
+        return np.zeros(3)
+    far_edges = np.subtract(image.GetSize(), 0.5)
+    if not same_grid(image, mask):  # The new grid follows the mask, and so may lie anywhere in the image.
+        return far_edges
+    axes = zip(grid.coordinates()[::-1], far_edges, strict=True)
+    return np.array([indices[indices < edge + INDEX_NOISE].max(initial=0) for indices, edge in axes])
+
+
+def _interpolator(settings: Settings) -> Any:
+    name = settings.interpolator
+    return getattr(sitk, name) if isinstance(name, str) else name
+
+
+def _new_grid(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> _Grid | None:
+    """None where the image has the wanted spacing already."""
+    spacing, wanted = np.array(mask.GetSpacing()), np.array(settings.resampledPixelSpacing)
+    start, stop = np.array([(span.start, span.stop) for span in box[::-1]]).T
+    step = np.where((wanted == 0) | (stop - start == 1), spacing, wanted)  # An axis of one voxel is left alone.
+    if np.allclose(image.GetSpacing(), step):
+        return None
+    ratio = spacing / step
+    lowest = np.floor((start - 0.5) * ratio - settings.padDistance).clip(min=0)
+    highest = np.minimum(np.ceil((stop - 0.5) * ratio + settings.padDistance), np.ceil(mask.GetSize() * ratio) - 1)
+    first = 0.5 * (step - spacing) / spacing + lowest / ratio
+    return _Grid(mask, first, step, (highest - lowest + 1).astype(int).tolist())
 
 
 def _by_matrices(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Image | None:

@@ -1,0 +1,15 @@
+"""How many grey levels can be measured."""
+
+MAX_BINS = 10**7
+"""From the lowest value to the highest, whether they hold a voxel or not."""
+MAX_LEVELS = 10_000
+"""Of those that occur, for texture features. The time of `ngtdm` grows with their square."""
+PYRADIOMICS_MAX_GB = 4
+"""For PyRadiomics' co-occurrence matrices, which hold every pair of levels."""
+
+
+class TooManyLevels(ValueError):
+    """The bins are too narrow for the values. Measuring on a finer grid would not help."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"{finding}; in the radiomics parameters, raise binWidth, or set a binCount such as 64")
