@@ -116,6 +116,9 @@ def features(
     engine: Annotated[
         RadiomicsEngine, Option(help="With pyradiomics, PyRadiomics itself computes the features.")
     ] = "mvi-zoo",
+    as_stored: Annotated[
+        bool, Option("--as-stored", help="Do not turn the files to LPS. With --params, this gives PyRadiomics' values.")
+    ] = False,
     data: options.Data = None,
     budget: options.Budget = None,
     backend: options.Backend = "auto",
@@ -126,7 +129,7 @@ def features(
 
     regions: list[Any] = [*dict.fromkeys(str(own) for own in region or ())] or ["tumour"]
     file = options.opened(benchmark, data)
-    print(write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine))
+    print(write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine, as_stored=as_stored))
 
 
 def cache(

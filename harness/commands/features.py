@@ -14,6 +14,7 @@ from harness.files import csv_text
 from harness.pipeline.benchmark_file import BenchmarkFile
 from harness.pipeline.extraction import SPACING_MM, Extraction
 from harness.pipeline.intake import take_in
+from harness.pipeline.orientation import check_only_turned, orientation_note
 from harness.results.output import Output
 
 HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
@@ -28,6 +29,8 @@ def write_features(
     regions: Sequence[Region] = ("tumour",),
     budget: Budget | None = None,
     engine: RadiomicsEngine = "mvi-zoo",
+    *,
+    as_stored: bool = False,
 ) -> str:
     """Returns what it wrote, in words."""
     settings, spec = read_params(params) if params else {}, file.spec
@@ -36,8 +39,12 @@ def write_features(
     output = Output.file(out, HEADER, file.inputs)
     staged = take_in(file, file.workspace(options), "predict")
     cohort, spacing = staged.cohort, None if params else SPACING_MM[budget or spec.budget]
+    if as_stored:
+        check_only_turned(staged)
     extractions = [
-        Extraction(staged, name, own, settings, spacing, engine) for name in spec.image_names for own in regions
+        Extraction(staged, name, region, settings, spacing, engine, as_stored=as_stored)
+        for name in spec.image_names
+        for region in regions
     ]
     for failure in staged.workspace.run([extraction.group for extraction in extractions]).values():
         raise InputError(f"{params or file.path}: {failure.reason}")
@@ -53,4 +60,5 @@ def write_features(
     left_out = sum(cohort.exclusions.values())
     used = extractions[0].tasks[cohort.lesions[0]].result.settings["engine"]
     by = ", computed by PyRadiomics" * (used == "pyradiomics")
-    return f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s){by}; {left_out} patient(s) left out"
+    written = f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s){by}; {left_out} patient(s) left out"
+    return f"{written}\n{orientation_note(staged, as_stored=as_stored)}"

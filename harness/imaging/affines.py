@@ -39,6 +39,17 @@ def lean(affine: ArrayLike) -> float:
     return float(np.abs(axes.T @ axes - np.eye(3)).max())
 
 
+def axis_cosines(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """The cosine between each axis of the first (rows) and each axis of the second (columns)."""
+    first_axes, second_axes = (np.asarray(affine)[:3, :3] / spacing(affine) for affine in (first, second))
+    return first_axes.T @ second_axes
+
+
+def is_turned(first: ArrayLike, second: ArrayLike) -> bool:
+    """Whether an axis of the one is flipped in the other, or has changed places."""
+    return bool((np.diag(axis_cosines(first, second)) < np.cos(np.pi / 4)).any())
+
+
 def corners(size: Sequence[int]) -> np.ndarray:
     """The indices of a volume's eight corner voxels."""
     return np.array(list(product(*((0, n - 1) for n in size))))

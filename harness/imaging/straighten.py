@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 from harness.imaging import affines
 from harness.imaging.geometry import index_to_physical, placed
@@ -18,6 +19,17 @@ def straightened(volume: sitk.Image, levels: np.ndarray | None, *, is_mask: bool
     volume = _to_lps(volume)
     if affines.lean(index_to_physical(volume)) > affines.MAX_LEAN:
         volume = _upright(volume, 0.0 if is_mask else float(sitk.GetArrayViewFromImage(volume).min()))
+    return volume
+
+
+def turned_back(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.Image:
+    """The volume as its file has it, if `straightened` has done no more than turn it."""
+    cosines = affines.axis_cosines(index_to_physical(volume), stored_affine)
+    order = np.abs(cosines).argmax(axis=0).tolist()
+    flips = [bool(cosines[axis, stored_axis] < 0) for stored_axis, axis in enumerate(order)]
+    volume = sitk.Flip(sitk.PermuteAxes(volume, order), flips)
+    # Flipping twice leaves a rounding error in the origin, which would decide ties in resampling.
+    volume.SetOrigin(np.asarray(stored_affine)[:3, 3].tolist())
     return volume
 
 

@@ -9,9 +9,9 @@ from harness.contract.manifest import RadiomicsEngine, Region, Scale
 from harness.execution.step import File
 from harness.execution.store import Task
 from harness.files import read_json
-from harness.pipeline.staging import Staged
+from harness.pipeline.staging import Staged, Volume
 from harness.steps.align import MASK
-from harness.steps.extract import FEATURES, Extracted, Measurement, extract
+from harness.steps.extract import FEATURES, Extracted, Measurement, StoredFiles, StoredVolume, extract
 
 SPACING_MM: dict[Scale, float] = {"paper": 1.0, "quick": 2.0, "verify": 2.0}
 
@@ -27,18 +27,23 @@ class Extraction:
         params: dict[str, Any],
         spacing_mm: float | None,
         engine: RadiomicsEngine = "mvi-zoo",
+        *,
+        as_stored: bool = False,
     ):
         how = partial(Measurement, region=region, modality=modality(image), params=params, engine=engine)
         self.prefix, self.tasks = f"{image}_{region}", dict[Lesion, Task[Measurement, Extracted]]()
         for lesion in staged.cohort.lesions:
             placed, outline = staged.placed(lesion, image), staged.outline(lesion, image)
-            given = how(image=placed, lesion=outline, standard_spacing_mm=spacing_mm)
+            stored = _stored_files(staged, lesion, image) if as_stored else None
+            given = how(image=placed, lesion=outline, standard_spacing_mm=spacing_mm, stored=stored)
             self.tasks[lesion] = staged.workspace.task(extract, given)
         self.second: dict[Lesion, Task[Measurement, Extracted]] = {}
         for lesion in (lesion for lesion, name in staged.second_masks if name == image):
             first = self.tasks[lesion].given
             outline = first.lesion.model_copy(update={"mask": staged.second_masks[lesion, image].file(MASK)})
-            self.second[lesion] = staged.workspace.task(extract, first.model_copy(update={"lesion": outline}))
+            self.second[lesion] = staged.workspace.task(
+                extract, first.model_copy(update={"lesion": outline, "stored": None})
+            )
         self.group = staged.workspace.group("Extracting radiomics", [*self.tasks.values(), *self.second.values()])
 
     def features(self, lesion: Lesion, *, second: bool = False) -> dict[str, float]:
@@ -57,3 +62,12 @@ class Extraction:
                 own: f"{what}: {why}" for own, task in tasks.items() if task.done and (why := task.take_problem())
             }
         return found
+
+
+def _stored_files(staged: Staged, lesion: Lesion, image: str) -> StoredFiles:
+    def stored(volume: Volume[Any]) -> StoredVolume:
+        return StoredVolume(volume=volume.file, affine=volume.facts.stored_affine)
+
+    is_registered = image in staged.cohort.benchmark.registered
+    mask = None if is_registered else stored(staged.mask(lesion, image))
+    return StoredFiles(image=stored(staged.image(lesion, image)), mask=mask)
