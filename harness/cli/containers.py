@@ -12,7 +12,9 @@ def build(
     base: Annotated[str | None, Option(metavar="IMAGE", help="With Python 3.11. Default: the official one.")] = None,
     wheels: Annotated[Path | None, Option(metavar="DIR", help="Install from these wheels, with no network.")] = None,
     rebuild: Annotated[bool, Option("--rebuild", help="Replace an image that is already built.")] = False,
-    cuda: Annotated[int | None, Option(min=12, max=13, help="12 for a driver before 580, or an older card.")] = None,
+    cuda: Annotated[
+        int | None, Option(min=12, max=13, help="12 for a driver before 580, or an old card. Blackwell cards need 13.")
+    ] = None,
 ) -> None:
     """Build the container image."""
     from harness.commands.build import build

@@ -9,8 +9,8 @@ from harness.console import count
 from harness.errors import InputError
 from harness.execution.containers.choice import ENGINES, open_engine
 from harness.execution.containers.recipe import ImageRecipe
-from harness.execution.gpus import Gpu, visible_gpus, why_unfit
-from harness.execution.hardware import processor_name, usable_cores
+from harness.execution.gpus import Gpu, why_unfit
+from harness.execution.hardware import Capacity, processor_name
 from harness.execution.local import gpu_problem
 from harness.execution.options import missing_slurm_commands
 
@@ -21,9 +21,10 @@ NO_GPU = "none that nvidia-smi lists; networks train on the processor"
 
 
 def findings() -> Iterator[tuple[str, str]]:
-    gpus = visible_gpus()
-    yield "Processor", f"{processor_name()}, {count(usable_cores(), 'core')}"
-    yield "GPU", "; ".join(map(_describe, gpus)) or NO_GPU
+    machine = Capacity(jobs=None)
+    gpus = machine.gpus
+    yield "Processor", f"{processor_name()}, {count(machine.cores, 'core')}"
+    yield "GPU", "; ".join(map(_describe, gpus)) or machine.driver_failure or NO_GPU
     if gpus:
         yield "Local", gpu_problem() or "torch can use the GPU"
     yield "Disk", f"{_free_gb(Path.cwd()):.0f} GB free here"

@@ -94,6 +94,20 @@ def _plan(recipe: Recipe, staged: Staged, weights: File | None = None) -> Plan:
 
 
 def _behaviour(recipe: Recipe, staged: Staged) -> Iterator[Check]:
+    """Predictions are compared on the processor alone.
+
+    On a GPU, the gradients of pooling and interpolation are summed in any order, and training magnifies the last
+    digits. A tolerance that allowed for this would also let a forgotten seed pass.
+    """
+    on_processor = replace(recipe, manifest=recipe.manifest.model_copy(update={"gpu": False}))
+    yield from _on_the_processor(on_processor, staged)
+    if (plan := _plan(recipe, staged)).uses_gpu:
+        scores = _scores(EntryRun(plan, benchmark_splits(staged.cohort)))
+        yield Check("runs on the GPU", True, f"gave a probability for each of {TOY_PATIENTS} synthetic patients")
+        yield _at_chance("chance on the GPU", scores)
+
+
+def _on_the_processor(recipe: Recipe, staged: Staged) -> Iterator[Check]:
     splits, plan = benchmark_splits(staged.cohort), _plan(recipe, staged)
     scores = _scores(run := EntryRun(plan, splits))
     yield Check("runs", True, f"gave a probability for each of {TOY_PATIENTS} synthetic patients")
@@ -105,8 +119,12 @@ def _behaviour(recipe: Recipe, staged: Staged) -> Iterator[Check]:
         "return all that the predictor needs from fit",
     )
     yield _same("weight round trip", "with saved weights alone", _scores(EntryRun(frozen, splits[:1])), scores, remedy)
+    yield _at_chance("chance on shuffled labels", scores)
+
+
+def _at_chance(name: str, scores: Scores) -> Check:
     auc = scores.placed().auc
-    yield Check("chance on shuffled labels", auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")
+    return Check(name, auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")
 
 
 def _scores(run: EntryRun) -> Scores:

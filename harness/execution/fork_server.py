@@ -16,10 +16,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from harness.execution import worker
+from harness.execution import lifeline, worker
 from harness.execution.step import Values
 
 LONGEST_REQUEST = 1 << 16
+STDIN = 0
+SPARE_STREAM = 3
 
 
 def serve(requests: socket.socket) -> None:
@@ -50,34 +52,54 @@ def _load(modules: list[str]) -> None:
 def _supervise(line: socket.socket, inputs: Path, outputs: Path, log: Path) -> NoReturn:
     """Sends the job's status. When the line closes, even through `kill -9`, it ends the job and all that it started."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    lifeline.adopt_orphans()
+    jobs_end, supervisors_end = os.pipe()
     if not (job := os.fork()):
-        line.close()
+        os.close(supervisors_end)
         os.setpgid(0, 0)
-        os.chdir(outputs)
-        with log.open("wb") as file:
-            os.dup2(file.fileno(), sys.stdout.fileno())
-            os.dup2(file.fileno(), sys.stderr.fileno())
-        worker.main(inputs, outputs)
-
-    def kill() -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(job, signal.SIGKILL)
+        _start_lifeline(jobs_end, line)
+        _run_job(inputs, outputs, log)
 
     def kill_once_closed() -> None:
         with suppress(OSError):
             line.recv(1)
-        kill()
+        lifeline.end_job(job)
 
     with suppress(OSError):  # Either process may come first.
         os.setpgid(job, job)
-    threading.Thread(target=kill_once_closed).start()
+    threading.Thread(target=kill_once_closed, daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
-    kill()
+    with suppress(ChildProcessError):  # No child is left.
+        while True:
+            lifeline.kill_descendants(os.getpid())
+            os.wait()
     with suppress(OSError):
         line.send(str(status).encode())
     os._exit(0)
 
 
+def _start_lifeline(pipe: int, line: socket.socket) -> None:
+    """The shell holds the line open, so the coordinator hears of a killed supervisor only once the job is gone."""
+    lifeline.adopt_orphans()
+    command = ["sh", "-c", lifeline.script(str(os.getpid()))]
+    streams = [(os.POSIX_SPAWN_DUP2, pipe, STDIN), (os.POSIX_SPAWN_DUP2, line.fileno(), SPARE_STREAM)]
+    os.posix_spawnp("sh", command, os.environ, file_actions=streams)
+    os.close(pipe)
+    line.close()
+
+
+def _run_job(inputs: Path, outputs: Path, log: Path) -> NoReturn:
+    """Its log starts with what the libraries said as they were imported, as that of a new process would."""
+    os.chdir(outputs)
+    errors = sys.stderr.fileno()
+    with log.open("wb") as file:
+        file.write(os.pread(errors, os.fstat(errors).st_size, 0))
+        os.dup2(file.fileno(), sys.stdout.fileno())
+        os.dup2(file.fileno(), errors)
+    worker.main(inputs, outputs)
+
+
 if __name__ == "__main__":
+    os.dup2(os.memfd_create("said while importing"), sys.stderr.fileno())
     serve(socket.socket(fileno=sys.stdin.fileno()))
     os._exit(0)

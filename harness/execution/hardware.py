@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.execution.gpus import visible_gpus
+from harness.execution.gpus import DriverFailure, Gpu, visible_gpus
 from harness.execution.step import USUAL_MEMORY_GB
 
 MAX_DEFAULT_JOBS = 16
@@ -15,7 +15,14 @@ MAX_DEFAULT_JOBS = 16
 class Capacity:
     def __init__(self, jobs: int | None) -> None:
         """`jobs` is how many the user wants at a time."""
-        self.jobs, self.cores, self.gpus = jobs, usable_cores(), visible_gpus()
+        self.jobs = jobs
+        self.cores = usable_cores()
+        self.gpus: tuple[Gpu, ...] = ()
+        self.driver_failure: str | None = None
+        try:
+            self.gpus = visible_gpus()
+        except DriverFailure as failure:  # It matters only once an entry asks for a GPU.
+            self.driver_failure = str(failure)
         self.memory_gb = psutil.virtual_memory().total / 2**30
 
     def share(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:

@@ -1,9 +1,7 @@
 """Jobs on this machine: as processes or, for a debugger, inside the coordinator."""
 
-import contextlib
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -11,14 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.execution import lifeline
 from harness.execution.backend import Exit, Running, exit_of, out_of_time, worker_command, worker_environment
-from harness.execution.gpus import WHAT_CUDA_NEEDS
+from harness.execution.gpus import advice
 from harness.execution.job import Job, Resources
 from harness.execution.worker import run_tasks
 
-# A shell beside the worker waits on a pipe from the coordinator. When that closes, even through
-# `kill -9`, it kills the worker's process group, which no code inside a stuck worker could do.
-LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -9 0) & exec "$@" 3<&-'
+# The lifeline waits in the background on the pipe from the coordinator, and the shell itself becomes the job.
+WITH_LIFELINE = f'exec 3<&0 </dev/null; ({lifeline.script("$$")}) <&3 & exec "$@" 3<&-'
 
 
 class Process:
@@ -27,7 +25,7 @@ class Process:
         self.deadline = time.monotonic() + resources.time_limit_s
         with job.log.open("wb") as log:
             self.process = subprocess.Popen(
-                ["sh", "-c", LIFELINE, "sh", *command],
+                ["sh", "-c", WITH_LIFELINE, "sh", *command],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -44,8 +42,7 @@ class Process:
         return out_of_time(self.resources) if time.monotonic() > self.deadline else None
 
     def stop(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        lifeline.end_job(self.process.pid)
         self.process.communicate()
 
 
@@ -95,5 +92,5 @@ def gpu_problem() -> str | None:
     probe = [sys.executable, "-P", "-c", "import torch; torch.zeros(1, device='cuda').add_(1).item()"]
     if (done := subprocess.run(probe, capture_output=True, text=True, check=False)).returncode:
         said = next((line for line in done.stderr.splitlines() if re.match(r"[\w.]+Error: ", line)), "no reason given")
-        return f"torch cannot use this machine's GPU ({said}). {WHAT_CUDA_NEEDS}"
+        return f"torch cannot use this machine's GPU ({said}). {advice()}"
     return None

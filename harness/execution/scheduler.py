@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from harness.console import say
 from harness.execution.backend import Exit, Running
-from harness.execution.gpus import GpuPool
+from harness.execution.gpu_pool import GpuPool
 from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.interrupts import uninterrupted
@@ -50,7 +50,8 @@ class Scheduler:
             if len(self.active) >= self.at_a_time:
                 return
             group = self.groups[job]
-            gpu = self.gpus.with_room(self.gpu_needs[group]) if group.gpu_memory_gb else None
+            alone = math.isinf(self.gpu_needs[group])
+            gpu = self.gpus.with_room(group.gpu_memory_gb, alone=alone) if group.gpu_memory_gb else None
             if (group.gpu_memory_gb and not gpu) or not job.claim():
                 continue
             self.waiting.remove(job)

@@ -98,9 +98,11 @@ class Workspace:
         """Raises EntryUnavailable where the GPU is too old for the image."""
         if self.options.slurm:
             return self.options.gpus > 0
-        if not self.capacity.gpus:
+        if self.capacity.driver_failure:
+            problem: str | None = self.capacity.driver_failure
+        elif not self.capacity.gpus:
             return False
-        if not self._containers:
+        elif not self._containers:
             problem = local.gpu_problem()
         elif unfit := why_unfit(self.capacity.gpus, self._containers[1].versions):
             raise EntryUnavailable(f"{unfit}. To train on the processor, set CUDA_VISIBLE_DEVICES=-1")

@@ -15,7 +15,7 @@ import numpy as np
 
 from harness.contract import Context
 from harness.contract.types import ENTRY_PACKAGE
-from harness.execution.gpus import WHAT_CUDA_NEEDS
+from harness.execution.gpus import advice
 from harness.execution.step import File, Values, Work
 from harness.files import ROOT
 
@@ -86,7 +86,7 @@ def _require_gpu() -> None:
     except (AssertionError, RuntimeError) as error:  # A torch without CUDA raises the first.
         raise RuntimeError(
             f"this job was given a GPU, but its torch (CUDA version: {torch.version.cuda or 'none'}) cannot use it. "
-            f"{WHAT_CUDA_NEEDS} ({error})"
+            f"{advice()}. torch said: {error}"
         ) from error
 
 

@@ -15,10 +15,16 @@ def zeros(size, device):
 
 
 def install_driver(monkeypatch, gpus=1, free_mb=80_000, driver="580.65.06", capability="9.0", mode="Default"):
-    rows = "; ".join(f"echo GPU-{name}, A stand-in, {free_mb}, {driver}, {mode}" for name in "ab"[:gpus])
+    """`free_mb` may be a list, with a value for each GPU."""
+    free = free_mb if isinstance(free_mb, list) else [free_mb] * gpus
+    rows = "; ".join(f"echo GPU-{'ab'[i]}, A stand-in, {free[i]}, {driver}, {mode}" for i in range(gpus))
     capabilities = "; ".join([f"echo {capability}"] * gpus) if capability else "exit 2"
+    install_nvidia_smi(monkeypatch, f"case $1 in *compute_cap) {capabilities};; *) {rows};; esac")
+
+
+def install_nvidia_smi(monkeypatch, script):
     (program := Path("bin", "nvidia-smi").absolute()).parent.mkdir()
-    program.write_text(f"#!/bin/sh\ncase $1 in *compute_cap) {capabilities};; *) {rows};; esac\n")
+    program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.execution.gpus import visible_gpus
+from harness.commands.doctor import findings
+from harness.execution.gpu_pool import GpuPool
+from harness.execution.gpus import DriverFailure, Gpu, advice, visible_gpus, why_unfit
 from harness.execution.progress import Bars
-from tests.execution.stand_in_gpu import install_driver, install_torch
+from tests.execution.stand_in_gpu import install_driver, install_nvidia_smi, install_torch
 from tests.helpers import cli, clinical_cohort, write_entry
 
 MANIFEST = 'needs = ["clinical"]\ngpu = true\ncpu_seconds_per_lesion = 600\ngpu_memory_gb = 4'
@@ -48,6 +50,7 @@ def run(patience=60, greedy=False):
     ("driver", "expected"),
     [
         ({"gpus": 2}, [("GPU-a", True), ("GPU-b", True)]),
+        ({"gpus": 2, "free_mb": [1500, 80_000]}, [("GPU-b", True)] * 2),
         ({"free_mb": 8192}, [("GPU-a", True)] * 2),
         ({"free_mb": 8191}, [("GPU-a", False)] * 2),
         ({"free_mb": 1000}, [("GPU-a", False)] * 2),
@@ -103,12 +106,98 @@ def test_a_gpu_is_known_by_its_uuid(allowed, ids, monkeypatch):
 
 @pytest.mark.parametrize(
     ("driver", "capability", "fit"),
-    [("580.65.06", "7.5", [12, 13]), ("579.1", "9.0", [12]), ("580.1", "6.1", [12]), ("470.57.02", None, [])],
+    [
+        ("580.65.06", "7.5", [12, 13]),
+        ("579.1", "9.0", [12]),
+        ("580.1", "6.1", [12]),
+        ("470.57.02", None, []),
+        ("580.1", "10.0", [13]),
+        ("570.1", "12.0", []),
+    ],
 )
 def test_each_cuda_needs_its_driver_and_card(driver, capability, fit, monkeypatch):
     install_driver(monkeypatch, driver=driver, capability=capability)
     (gpu,) = visible_gpus()
     assert [cuda for cuda in (12, 13) if not gpu.unfit_for(cuda)] == fit
+
+
+@pytest.mark.parametrize(
+    ("capability", "named"), [("3.7", []), ("6.1", [12]), ("9.0", [12, 13]), ("10.0", [13]), ("12.0", [13])]
+)
+def test_the_advice_names_only_a_torch_that_runs_on_the_card(capability, named, monkeypatch):
+    install_driver(monkeypatch, driver="570.86.10", capability=capability)
+    for text in (advice(), why_unfit(visible_gpus(), {"nvidia-cudnn-cu13": "9.24"})):
+        assert [cuda for cuda in (12, 13) if f"--cuda {cuda}" in text] == named
+        assert ("2.7.1" in text) == (12 in named)
+
+
+@pytest.mark.parametrize(("runtime", "is_refused"), [("12.6.77", True), ("12.8.90", False)])
+def test_a_blackwell_card_needs_cuda_12_8_or_later(runtime, is_refused):
+    libraries = {"nvidia_cudnn_cu12": "9.5", "nvidia_cuda_runtime_cu12": runtime}
+    assert bool(why_unfit([Gpu("GPU-a", driver=580, capability=12.0)], libraries)) == is_refused
+
+
+def test_a_job_waits_for_the_card_that_has_room():
+    full, roomy = Gpu("full", free_gb=1.5, is_shareable=True), Gpu("roomy", free_gb=80, is_shareable=True)
+    pool = GpuPool([full, roomy])
+    assert pool.with_room(100) == roomy
+    for job in range(2):
+        assert pool.with_room(40) == roomy
+        pool.take(roomy, job, 40)
+    assert pool.with_room(40) is None
+    assert pool.with_room(1) == full
+    pool.release(0)
+    assert (pool.with_room(4), pool.with_room(4, alone=True)) == (roomy, None)
+
+
+MISMATCH = "echo Failed to initialize NVML: Driver/library version mismatch; exit 18"
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        (MISMATCH, "version mismatch"),
+        ("exit 9", "exit code 9"),
+        ("true", "lists no GPU"),
+        ("exec sleep 60", "no answer"),
+    ],
+)
+def test_a_failing_nvidia_smi_is_not_taken_for_a_machine_without_a_gpu(script, reason, monkeypatch):
+    install_nvidia_smi(monkeypatch, script)
+    if reason == "no answer":
+        monkeypatch.setattr("harness.execution.gpus.PATIENCE_S", 0.1)
+    with pytest.raises(DriverFailure, match=reason):
+        visible_gpus()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert visible_gpus() == ()
+
+
+def test_a_run_and_doctor_say_that_nvidia_smi_fails(monkeypatch, capsys):
+    install_nvidia_smi(monkeypatch, MISMATCH)
+    row, _ = run()
+    said = " ".join(capsys.readouterr().err.split())
+    assert row["device"] == "cpu"
+    assert said.index("version mismatch") < said.index("train on the processor") < said.index("Preparing samples")
+    assert "version mismatch" in dict(findings())["GPU"]
+
+
+UNREPEATABLE = """
+import os
+def fit(train, context):
+    return {{"noise": int.from_bytes(os.urandom(4)) / 2**32 / 100 if context.device in {devices} else 0.0}}
+def predictor(weights, context):
+    return lambda sample: 0.5 + weights["noise"]
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("devices", "repeats"), [(["cuda"], True), (["cuda", "cpu"], False)])
+def test_verify_allows_for_a_gpus_noise_but_not_for_a_forgotten_seed(devices, repeats, monkeypatch):
+    install_driver(monkeypatch)
+    install_torch(monkeypatch)
+    entry = write_entry("net", UNREPEATABLE.format(devices=devices), MANIFEST)
+    passed = {check.name: check.passed for check in harness.verify(entry)}
+    assert (passed["determinism"], passed["weight round trip"], passed["runs on the GPU"]) == (repeats, True, True)
 
 
 def test_the_time_left_comes_from_the_pace_of_the_first_steps(monkeypatch, capsys):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.execution.backend import Backend
-from harness.execution.gpus import visible_gpus
+from harness.execution.gpus import DriverFailure, visible_gpus
 from harness.execution.job import Job, Resources
 from harness.execution.store import Store, Task
 from harness.files import json_text, write_file
@@ -37,7 +37,11 @@ class NodeJob:
             time.sleep(1)
         if not job.undone:  # done by another run, meanwhile
             return
-        gpus = ",".join(gpu.id for gpu in visible_gpus()) if self.gpu else ""
+        try:
+            gpus = ",".join(gpu.id for gpu in visible_gpus()) if self.gpu else ""
+        except DriverFailure as failure:
+            write_file(self.failure, json_text(f"on its Slurm node, {failure}"))
+            return
         job.lay_out(self_contained=self.backend.image_id is not None)
         running = self.backend.start(job, Resources(self.threads, self.time_limit_s, gpus or None))
         try:
