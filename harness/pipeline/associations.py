@@ -12,7 +12,7 @@ from harness.files import digest
 from harness.pipeline.extraction import Extraction
 from harness.pipeline.staging import Staged
 from harness.privacy import shared_texts
-from harness.stats import agreement
+from harness.stats import agreement, combat
 
 Features = Callable[[Lesion], Mapping[str, float | None]]
 FeatureSets = dict[str, Callable[[], dict[str, Any]]]
@@ -44,7 +44,8 @@ def site_effect(staged: Staged, extractions: Sequence[Extraction]) -> FeatureSet
     def features(lesion: Lesion) -> Mapping[str, float]:
         return {name: v for own in extractions for name, v in own.features(lesion).items()} or lesion.features.as_dict()
 
-    name = digest([*map(key, extractions)], [lesion.site for lesion in staged.cohort.lesions])
+    sites = [lesion.site for lesion in staged.cohort.lesions]
+    name = digest([*map(key, extractions)], sites, [combat.TIED_PATIENTS, combat.TIED_SHARE])
     return {name: partial(_site_effect, staged, features)}
 
 
@@ -83,4 +84,10 @@ def _site_effect(staged: Staged, features: Features) -> dict[str, Any]:
     sites, folds = np.array([staged.cohort.patients[p][0].site for p in fold_of]), np.array(list(fold_of.values()))
     who = np.isin(sites, known := shared_texts(filter(None, sites.tolist())))
     effects = list(site_effects(values[who], sites[who], folds[who]))
-    return {"features": len(names), "sites": len(known), "patients": int(who.sum()), "effects": effects}
+    return {
+        "features": len(names),
+        "unharmonised": combat.fit_combat(values[who], sites[who].tolist()).unchanged_features(),
+        "sites": len(known),
+        "patients": int(who.sum()),
+        "effects": effects,
+    }

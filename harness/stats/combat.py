@@ -1,11 +1,18 @@
 """ComBat (Johnson et al. 2007), with parametric priors and no covariate. The label as a covariate would leak."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 MOST_ITERATIONS, SETTLED = 1000, 1e-8
+TIED_PATIENTS = 3
+"""Two equal values are common by chance, even in a continuous feature."""
+TIED_SHARE = 0.02
+"""Of a site's patients. At a large site, a few equal values are chance too."""
+TIED_DIGITS = 12
+"""Values that agree to so many digits of the feature's largest differ only by the computer's rounding."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +29,16 @@ class Combat:
             return values
         return self.slopes[self.sites.index(site)] * values + self.shifts[self.sites.index(site)]
 
+    def unchanged_features(self) -> int:
+        """How many features stay as they are at every site."""
+        return int(((self.slopes == 1) & (self.shifts == 0)).all(axis=0).sum())
 
-def fit_combat(values: np.ndarray, sites: Sequence[str]) -> Combat:
+
+def fit_combat(values: np.ndarray, sites: Sequence[str], patients: Sequence[int] | None = None) -> Combat:
     """A row of `values` is a lesion, and NaN is missing. Rows whose site is "" take no part.
 
-    A feature stays as it is unless it varies within every site.
+    A feature stays as it is if it has tied values, or does not vary within every site. Without `patients`, each row is
+    one patient.
     """
     names = sorted(set(sites) - {""})
     slopes, shifts = np.ones((len(names), values.shape[1])), np.zeros((len(names), values.shape[1]))
@@ -41,7 +53,35 @@ def fit_combat(values: np.ndarray, sites: Sequence[str]) -> Combat:
         mean, variance = _shrunken((own - centre) / spread)
         slopes[index, usable] = variance**-0.5
         shifts[index, usable] = centre - (centre + spread * mean) * variance**-0.5
+    # Tied features still count in the priors, so the others get the values that neuroCombat gives for the same table.
+    tied = _has_ties(values, np.array(sites), np.arange(len(values)) if patients is None else np.array(patients))
+    slopes[:, tied] = 1
+    shifts[:, tied] = 0
     return Combat(names, slopes, shifts)
+
+
+def _has_ties(values: np.ndarray, sites: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """For each feature, whether many patients of one site share one value, as with counts, zeros or a floor.
+
+    ComBat would move that value to another place for each site, and a tree would read the site from it.
+    """
+    largest = np.abs(values).max(axis=0, where=np.isfinite(values), initial=np.finfo(float).tiny)
+    rounded = np.round(values / largest, TIED_DIGITS)
+    tied = np.zeros(values.shape[1], bool)
+    for site in set(sites) - {""}:
+        at_site = sites == site
+        site_patients = patients[at_site]
+        too_many = max(TIED_PATIENTS, TIED_SHARE * len(set(site_patients)))
+        tied |= [_most_patients_alike(column, site_patients) >= too_many for column in rounded[at_site].T]
+    return tied
+
+
+def _most_patients_alike(column: np.ndarray, patients: np.ndarray) -> int:
+    """How many patients have the commonest value. A value that several lesions of one patient have counts once."""
+    known = np.isfinite(column)
+    patient_values = set(zip(patients[known].tolist(), column[known].tolist(), strict=True))
+    patients_by_value = Counter(value for _, value in patient_values)
+    return max(patients_by_value.values(), default=0)
 
 
 def _shrunken(scaled: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,7 @@ class SiteEffect(NamedTuple):
     auc: float | None
     """Of a logistic regression, which sees what ComBat removes."""
     forest_auc: float | None
-    """A forest also sees the shape of a distribution, and the new values that ComBat gives to ties."""
+    """A forest also sees the shape of a distribution, and the features that ComBat leaves as they are."""
     share_differing: float
     """Of the features, by Kruskal and Wallis at p < 0.05."""
 

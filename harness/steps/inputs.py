@@ -52,10 +52,11 @@ class Harmoniser:
     combat: Combat
 
     @classmethod
-    def fit(cls, samples: Sequence[Sample], sites: Sequence[str], features: Features) -> Self:
+    def fit(cls, samples: Sequence[Sample], sites: Sequence[str], patients: Sequence[int], features: Features) -> Self:
         if not (names := [name for name in samples[0] if features.has(name)]):
             raise ValueError("`harmonise` finds no feature in its samples; `prepare` must keep the features' names")
-        return cls(names, fit_combat(np.array([[own[name] for name in names] for own in samples], float), sites))
+        values = np.array([[sample[name] for name in names] for sample in samples], float)
+        return cls(names, fit_combat(values, sites, patients))
 
     def __call__(self, sample: Sample, site: str) -> dict[str, Any]:
         values = self.combat.apply(np.array([sample[name] for name in self.names], float), site)

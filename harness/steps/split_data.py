@@ -65,7 +65,7 @@ class SplitData(Values):
             return train, {}
         known = shared_texts(dict(zip(self.patients, self.sites, strict=True)).values())
         sites = [site if site in known else "" for site in self.sites]
-        harmoniser = Harmoniser.fit(samples := list(train.samples), sites, self.features)
+        harmoniser = Harmoniser.fit(samples := list(train.samples), sites, self.patients, self.features)
         return replace(train, samples=[*map(harmoniser, samples, sites)]), harmoniser.weights()
 
     def frozen(self, weights: File) -> FrozenData:

@@ -14,9 +14,9 @@ from harness.results.folder import Run
 
 GOOD_ICC, TELLING_AUC = 0.75, 0.7
 SITE_REMAINS = (
-    "A forest still told the site after ComBat. ComBat evens out means and variances only, and on skewed or tied "
-    "features it can make the sites easier to tell apart. A model of trees or a network may therefore still use the "
-    "site."
+    "A forest still told the site after ComBat. ComBat evens out means and variances only. It leaves features with "
+    "tied values as they are, and on skewed features it can make the sites easier to tell apart. A model of trees or a "
+    "network may therefore still use the site."
 )
 
 
@@ -94,5 +94,16 @@ def site_effect(run: Run) -> Iterator[Block]:
         )
         header = ["entries", "features", "sites", "patients", "stage", "auc", "forest_auc", "share_differing"]
         yield Table("site_effect", caption, header, rows)
+        yield from unharmonised(run)
         if site_remains(run):
             yield SITE_REMAINS
+
+
+def unharmonised(run: Run) -> Iterator[str]:
+    for effect, entries in _stored(run, "site_effects").values():
+        if "unharmonised" in effect:  # Before 0.3.0, tied features were harmonised too.
+            yield (
+                f"For {', '.join(entries)}, ComBat left {effect['unharmonised']} of "
+                f"{count(effect['features'], 'feature')} unharmonised because of tied values. This count is from all "
+                "development patients; each fold decided from its own training patients."
+            )
