@@ -91,6 +91,17 @@ class LassoPath(Strict):
     """For one standard deviation of each feature that ever enters."""
     chosen: int
 
+    def features_kept(self) -> int:
+        """At the chosen penalty."""
+        return sum(bool(trace[self.chosen]) for trace in self.coefficients.values())
+
+
+class Repeat(Strict):
+    """A term that was left out of a model, since it nearly repeats another."""
+
+    left_out: Term
+    kept: Term
+
 
 class FinalModel(Strict):
     """What the report shows of an entry that was fitted on all development patients."""
@@ -98,3 +109,6 @@ class FinalModel(Strict):
     formula: Formula
     variables: list[Variable] = []
     path: LassoPath | None = None
+    repeats: list[Repeat] = []
+    reversed_score: bool = False
+    """The rad-score was left out, since its coefficient would have been negative."""

@@ -61,7 +61,8 @@ class Draft:
         measured = [title for title in self.free if self._share(title, numbers.readings) > 0.5]
         named = [title for title in measured if titles.suggests(title, titles.FEATURE)]
         sizes = (title for title in measured if title not in named and titles.suggests(title, titles.SIZE))
-        self.size = None if self.files else next(sizes, None)
+        # Codes such as "over 5 cm" say less than the mask's volume, which is the size where none is set.
+        self.size = next((title for title in sizes if not self.files or self._is_measured_size(title)), None)
         measured = [title for title in measured if title != self.size]
         self.features = measured if len(measured) - len(named) > MAX_CLINICAL_NUMBERS else named
         self.clinical = [title for title in self.free if title not in self.features]
@@ -77,8 +78,7 @@ class Draft:
         file["patient"] = self._required(self.patient, "patient", "the patient ids")
         _add(file, "lesion", self.lesion, "for several rows a patient")
         _add(file, "site", self.site, "the hospital or scanner; folds are balanced by it")
-        if not self.files:
-            _add(file, "size", self.size, "the tumour's diameter or volume, for the row tumour_size")
+        _add(file, "size", self.size, "the tumour's diameter or volume; without it, the mask's volume is used")
         images = self._images(file)
         file.add(nl()).add(comment("Only these columns reach a method. Keep those that are known before surgery."))
         file["clinical"] = _list(self.clinical)
@@ -108,6 +108,9 @@ class Draft:
     def _share(self, title: str, test: Callable[[str], object]) -> float:
         cells = [cell for cell in self.cells[title][:CELLS_TO_JUDGE_BY] if cell not in NO_NUMBER]
         return sum(bool(test(cell)) for cell in cells) / max(len(cells), 1)
+
+    def _is_measured_size(self, title: str) -> bool:
+        return len(set(self.cells[title])) > FEW_VALUES
 
     def _holds_files(self, title: str) -> bool:
         def is_file(cell: str) -> bool:

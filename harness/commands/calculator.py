@@ -22,6 +22,10 @@ def write_calculator(source: str, out: Path) -> None:
         formula = Formula.model_validate(load_values(bundle.weights).get("formula"))
     except ValidationError:
         raise InputError(f"{config.name} has no formula; lasso_logistic and combined_logistic have one") from None
+    if not formula.terms:
+        raise InputError(
+            f"{config.name} kept no input and gives every patient the same probability, so it has no calculator"
+        )
     if config.inputs.harmonised:
         raise InputError(
             f"{config.name} harmonises each site's features first, which a calculator cannot; use `predict`"

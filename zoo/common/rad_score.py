@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 from scipy.stats import rankdata, zscore
 from sklearn.linear_model import LogisticRegression
 
@@ -16,6 +17,11 @@ from zoo.common.terms import plain_term
 PAST_THE_BEST = 4
 """Weaker penalties only fit the noise, and are the slowest."""
 COLUMNS_AT_ONCE = 256
+NO_FEATURE = 1.0
+"""The share of the penalty at which the first feature is about to enter."""
+LEAST_GAIN = 2.0
+"""In deviance, which is Akaike's price of one parameter. The best of several penalties beats no feature in nearly half
+of all cohorts of noise, but by so much in only one of five."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class RadScore:
     """What `fit_rad_score` finds."""
 
     formula: Formula
+    """It has no term if the LASSO chose no feature."""
     cross_fitted: np.ndarray
     """Each training lesion's score from the inner fold that held its patient out."""
     path: LassoPath
@@ -40,16 +47,20 @@ def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Contex
     scaler, x, labels = scaler.select(kept), x[np.ix_(order, kept)], train.labels[order]
     _, first_rows, owners = np.unique(train.patients[order], return_index=True, return_inverse=True)
 
-    shares, held_out, deviance = np.geomspace(*settings["penalties"]), list[np.ndarray](), list[float]()
+    shares = [NO_FEATURE, *np.geomspace(*settings["penalties"])]
+    held_out: list[np.ndarray] = []
+    deviance: list[float] = []
     splits = patient_splits(labels, first_rows[owners], settings["inner_folds"], context.seed)
-    while len(deviance) < len(shares) and (not deviance or len(deviance) - np.argmin(deviance) <= PAST_THE_BEST):
+    for share in shares:
         scores, intercepts = np.empty((2, len(x)))
         for inner, outer in splits:
-            coefficients, intercepts[outer], _ = _lasso(x[inner], labels[inner], shares[len(deviance)], context)
+            coefficients, intercepts[outer], _ = _lasso(x[inner], labels[inner], share, context)
             scores[outer] = x[outer] @ coefficients
         held_out.append(scores)
         deviance.append(2 * float(np.logaddexp(0, (1 - 2 * labels) * (scores + intercepts)).mean()))
-    best = int(np.argmin(deviance))
+        if _is_past_the_best(deviance):
+            break
+    best = _chosen_step(deviance, patients=len(first_rows))
     steps = range(len(deviance)) if context.is_final else [best]
     fits = {step: _lasso(x, labels, shares[step], context) for step in steps}
 
@@ -72,6 +83,21 @@ def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Contex
     return RadScore(formula, held_out[best][np.argsort(order)] + intercept, path)
 
 
+def _is_past_the_best(deviance: Sequence[float]) -> bool:
+    """The first step has no feature. A signal that is spread over many features may take several steps to beat it."""
+    with_features = deviance[1:]
+    return len(with_features) > PAST_THE_BEST and min(with_features[-PAST_THE_BEST:]) >= min(
+        with_features[:-PAST_THE_BEST]
+    )
+
+
+def _chosen_step(deviance: Sequence[float], patients: int) -> int:
+    """That with the lowest mean deviance, if it clearly beats the first step, which has no feature."""
+    best = int(np.argmin(deviance))
+    gain = (deviance[0] - deviance[best]) * patients
+    return best if gain > LEAST_GAIN else 0
+
+
 def not_redundant(x: np.ndarray, most: float) -> list[int]:
     """The columns whose Spearman correlation with each kept column before them is at most `most`."""
     ranks, kept = (zscore(rankdata(x, axis=0)) / len(x) ** 0.5).astype(np.float32), list[int]()
@@ -88,6 +114,8 @@ def not_redundant(x: np.ndarray, most: float) -> list[int]:
 def _lasso(x: np.ndarray, labels: np.ndarray, share: float, context: Context) -> tuple[np.ndarray, float, float]:
     """Coefficients, intercept and penalty (as glmnet's λ), at a `share` of the one where the first feature enters."""
     penalty = share * max(np.abs(x.T @ (labels - labels.mean())).max(), 1e-9)
+    if share >= NO_FEATURE:
+        return np.zeros(x.shape[1]), float(logit(labels.mean())), penalty / len(x)
     # liblinear penalises the intercept too, unless it is scaled up.
     lasso = LogisticRegression(C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=30, max_iter=500)
     lasso.set_params(random_state=context.seed).fit(x, labels)

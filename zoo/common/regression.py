@@ -25,6 +25,7 @@ class Regression:
     intercept: float
     effects: list[Effect | None]
     """None for a column that is constant, or that follows from those before it."""
+    log_likelihood: float
 
 
 def regress(x: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Regression:
@@ -47,7 +48,8 @@ def regress(x: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Regressi
     effects: list[Effect | None] = [None] * x.shape[1]
     for column, value, variance in zip(kept, found[1:], variances[1:], strict=True):
         effects[column] = Effect(log_odds=value / spread[column], se=variance**0.5 / spread[column], is_firth=is_firth)
-    return Regression(float(found[0] - found[1:] @ (centre / spread)[kept]), effects)
+    intercept = float(found[0] - found[1:] @ (centre / spread)[kept])
+    return Regression(intercept, effects, float(model.loglike(found)))
 
 
 def entered(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from scipy.stats import norm
 
 from harness.files import csv_text
@@ -50,11 +51,13 @@ def blocks(run: Run) -> Iterator[Block]:
         f"These models were fitted on all {results.patients} development patients, as the train command does. They "
         "are for use on new patients. No figure of performance comes from them; those are from held-out patients."
     )
-    if any(model.path for model in models.values()):
+    if any(map(has_signature, models.values())):
         yield SELECTION
     for (name, model), ending in zip(models.items(), endings(run).values(), strict=True):
         if not model.formula.terms:
-            yield f"{name} kept no input, so it gives every patient the same probability."
+            yield constant_text(run, name, model)
+            if model.path:
+                yield _path(f"lasso_path{ending}", name, model.path, shown)
             continue
         yield from cautions(run, name, model)
         after = (
@@ -76,7 +79,33 @@ def blocks(run: Run) -> Iterator[Block]:
     yield Attachment("odds_ratios.csv", "All odds ratios, unrounded.", csv_text(header, _odds_rows(models, shown)))
 
 
+def has_signature(model: FinalModel) -> bool:
+    """Whether the formula holds features that a LASSO chose."""
+    entered_path = model.path.coefficients if model.path else {}
+    return any(term.column in entered_path for term in model.formula.inputs())
+
+
+def constant_text(run: Run, name: str, model: FinalModel) -> str:
+    conclusion = (
+        f"The final model of {name} is constant: it gives every patient the probability "
+        f"{expit(model.formula.intercept):.3f}. It has no nomogram, calculator or threshold."
+    )
+    return " ".join([*_left_out(run, name, model), conclusion])
+
+
+def _left_out(run: Run, name: str, model: FinalModel) -> Iterator[str]:
+    shown = privacy.name_filter(run)
+    if model.path and not model.path.features_kept():
+        yield f"In {name}, the LASSO chose no feature, so there is no {RAD_SCORE}."
+    if model.reversed_score:
+        yield f"In {name}, the {RAD_SCORE} was left out, since its coefficient would have been negative."
+    for repeat in model.repeats:
+        left_out = repeat.left_out.label(shown)
+        yield f"In {name}, {left_out} was left out, since it nearly repeats {repeat.kept.label(shown)}."
+
+
 def cautions(run: Run, name: str, model: FinalModel) -> Iterator[str]:
+    yield from _left_out(run, name, model)
     fewer, terms = min(run.results.positives, run.results.patients - run.results.positives), len(model.formula.terms)
     if fewer < EVENTS_A_TERM * terms:
         yield (
@@ -119,11 +148,15 @@ def _path(file: str, model: str, path: LassoPath, shown: Shown) -> Chart:
     for panel, title in ((left, "Held-out deviance"), (right, "Coefficient for one SD")):
         panel.axvline(x[path.chosen], color=charts.ORANGE, linestyle="--", linewidth=0.9)
         panel.set_ylabel(title)
-    kept = sum(bool(trace[path.chosen]) for trace in path.coefficients.values())
     caption = (
         f"The LASSO path of {model}. The dashed line is the chosen penalty, λ = {path.penalties[path.chosen]:.3g}, "
-        f"with the lowest deviance in the inner folds. The dark lines are the features kept there (n = {kept})."
     )
+    if kept := path.features_kept():
+        caption += (
+            f"with the lowest deviance in the inner folds. The dark lines are the features kept there (n = {kept})."
+        )
+    else:
+        caption += "which keeps no feature. No weaker penalty had a clearly lower deviance in the inner folds."
     rows = list(zip(path.penalties, path.deviance, *path.coefficients.values(), strict=True))
     return Chart(file, caption, figure, Table(file, "", ["penalty", "deviance", *map(shown, path.coefficients)], rows))
 
