@@ -97,7 +97,8 @@ class PrivateValues:
         self._rare_by_title: dict[str, set[str]] = {}
         self._rare_texts = {_letters(patient) for patient in ids if not patient.isdecimal()}
         self._shared_texts = {_letters(title) for title in columns}
-        self._numbers: set[float] = set()
+        self._measurements: set[float] = set()
+        self._serial_numbers: set[float] = set()
         for title, cells in columns.items():
             self._add_column(title, cells, is_identifier=title in identifiers)
 
@@ -105,20 +106,25 @@ class PrivateValues:
         filled = {(patient, value) for patient, value in cells if value is not None and value == value}
         rare_values = self._rare_by_title.setdefault(_letters(title), set())
         for value, patients in Counter(value for _, value in filled).items():
-            is_rare = patients < LEAST_PATIENTS
+            letters = _letters(value if isinstance(value, str) else f"{value:.15g}")
+            if patients >= LEAST_PATIENTS:
+                if isinstance(value, str):
+                    self._shared_texts.add(letters)
+                continue
+            rare_values.add(letters)
             if isinstance(value, str):
-                texts = self._rare_texts if is_rare else self._shared_texts
-                texts.add(_letters(value))
-                if is_rare:
-                    rare_values.add(_letters(value))
-            elif is_rare:
-                rare_values.add(_letters(f"{value:.15g}"))
-                # A whole number, such as 107, is as often the number of features as one patient's platelets.
-                if _digits(value) >= DIGITS_OF_A_MEASUREMENT and (is_identifier or value % 1):
-                    self._numbers.add(abs(value))
+                self._rare_texts.add(letters)
+            elif is_identifier and abs(value) >= 10 ** (DIGITS_OF_A_MEASUREMENT - 1):
+                self._serial_numbers.add(abs(value))
+            # A whole number, such as 107, is as often the number of features as one patient's platelets.
+            elif value % 1 and _digits(value) >= DIGITS_OF_A_MEASUREMENT:
+                self._measurements.add(abs(value))
+
+    def is_serial_number(self, number: float) -> bool:
+        return abs(number) in self._serial_numbers
 
     def is_one_patients(self, number: float) -> bool:
-        return abs(number) in self._numbers
+        return self.is_serial_number(number) or abs(number) in self._measurements
 
     def names_an_identifier(self, name: str) -> bool:
         """Whether an entry's name for an input, such as `clinical/MRN`, holds the title of an identifier."""

@@ -21,8 +21,13 @@ def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> It
         seldom_filled = 0 < patients <= len(values) and patients < everyone / 2
         if len(values) > max(patients / 2, FEW_VALUES) or seldom_filled:
             numbers = [value for value in values if isinstance(value, float)]
-            if not numbers or are_serial(name, numbers):
+            if not numbers or are_serial(name, numbers) or all(map(_is_the_patients_id, filled)):
                 yield name
+
+
+def _is_the_patients_id(cell: tuple[str, object]) -> bool:
+    patient, value = cell
+    return patient.isdecimal() and float(patient) == value
 
 
 def are_serial(title: str, numbers: Sequence[float]) -> bool:

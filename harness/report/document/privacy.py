@@ -23,7 +23,8 @@ def pooled(values: Sequence[str | None]) -> list[str | None]:
 def uses_an_identifier(run: Run, formula: Formula) -> bool:
     """Its typical value and its ticks would show in the formula, the nomogram and the calculator."""
     private = _private_values(run)
-    return any(private.names_an_identifier(term.column) for term in formula.inputs() if term.category is None)
+    numbers = [term for term in formula.inputs() if term.category is None]
+    return any(private.names_an_identifier(term.column) or private.is_serial_number(term.typical) for term in numbers)
 
 
 def name_filter(run: Run) -> Callable[[str], str]:
