@@ -118,8 +118,8 @@ def away_from_home() -> str:
     ahead = sorted((row for row in means if means[row] > means[OUR_METHOD]), key=means.__getitem__, reverse=True)
     text = (
         f"`{OUR_METHOD}` was developed on the 19 tables of the radiomics suite, so its figures on those are somewhat "
-        f"optimistic. **On the {len(WITH_RADIOMICS)} cohorts that it was not developed on, it is {ORDINALS[len(ahead)]} "
-        f"of {len(means)}**, with a mean AUC of {means[OUR_METHOD]:.3f}."
+        f"optimistic. **On the {len(WITH_RADIOMICS)} cohorts that it was not developed on, it is "
+        f"{ORDINALS[len(ahead)]} of {len(means)}**, with a mean AUC of {means[OUR_METHOD]:.3f}."
     )
     if ahead:
         text += f" Ahead of it there: {', '.join(f'`{row}` ({means[row]:.3f})' for row in ahead)}."

@@ -11,13 +11,10 @@ from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.plan import SplitJob
 from harness.results.records import Importance
 from harness.stats.delong import placements
-from harness.stats.metrics import highest_by_patient
+from harness.stats.metrics import highest_by_patient, log_odds
 from harness.steps.explain import FittedModel, Replaced, StoredModel, explain_fold, explain_stored
 from harness.steps.fit import WEIGHTS
 from harness.steps.typical import Typical
-
-UNANIMOUS = 0.001
-"""Stands for a probability of exactly 0, as of a vote, which has no log odds."""
 
 
 def measure(runs: Sequence[EntryRun], workspace: Workspace) -> None:
@@ -55,8 +52,7 @@ def contributions(run: EntryRun, typical: Typical | None) -> list[dict[str, floa
     for failure in failed.values():
         say(f"The inputs' contributions could not be computed (log: {failure.log})", "yellow")
     said = np.array([_probabilities(job), *replaced.values()])
-    said = np.where(said == 0, UNANIMOUS, np.where(said == 1, 1 - UNANIMOUS, said))
-    whole, *others = np.log(said / (1 - said))
+    whole, *others = log_odds(said)
     return [
         {name: float(whole[i] - own[i]) for name, own in zip(replaced, others, strict=True)} for i in range(len(whole))
     ]

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from harness import version
 from harness.cohort.acceptance import declared_preoperative
-from harness.cohort.identifiers import without_cells
+from harness.cohort.identifiers import identifiers
 from harness.cohort.model import Cohort
 from harness.cohort.rows import plain
 from harness.cohort.splits import Split, assign_folds
@@ -52,6 +52,7 @@ def cohort_record(staged: Staged, *, all_external: bool = False) -> CohortRecord
         pinned_folds=bool(benchmark.fold_column),
         feature_sets=list(associations.feature_sets(staged)),
         spellings=cohort.spellings,
+        identifiers=identifiers(cohort),
         second_masks=("perturbed masks" if benchmark.perturb_masks else "second reader")
         if staged.second_masks
         else None,
@@ -121,16 +122,14 @@ def unscored(row: Row, status: Literal["failed", "skipped"], reason: str) -> Ent
 
 
 def entry_record(run: EntryRun, row: Row) -> Recorded:
-    plan, cohort, logs = run.plan, run.plan.staged.cohort, run.plan.workspace.store.area("logs")
+    plan, logs = run.plan, run.plan.workspace.store.area("logs")
     if run.failure:
-        return unscored(row, "failed", without_cells(run.failure, cohort)), _existing({"log.txt": run.failure_log})
+        reason, log_files = run.published_failure()
+        return unscored(row, "failed", reason), log_files
     folds = [job for job in run.jobs if job.split.role == "fold"]
     first = [job for job in run.jobs if not job.split.repeat]
     fits: list[Fitted] = [job.task.result for job in folds]
     records = [job.task.result.records for job in first if job.split.role == "fold"]
-    # Only numbers are published: recorded text may quote the cohort's cells.
-    numbers = [{k: v for k, v in own.items() if isinstance(v, int | float)} for own in records]
-    counted = sorted({name for fold in numbers for name in fold if without_cells(name, cohort) == name})
     is_reduced = bool(plan.extractions) or plan.manifest.effective() != plan.recipe.entry.manifest("paper").effective()
     finished = Finished(
         **dict(row),
@@ -148,7 +147,7 @@ def entry_record(run: EntryRun, row: Row) -> Recorded:
         adapted=plan.inputs.adaptation,
         reduced=row.budget == "quick" and is_reduced,
         flags=run.flag_counts(folds),
-        counts={name: [fold.get(name) for fold in numbers] for name in counted},
+        counts=run.recorded_numbers(records),
         segmentation=run.segmentation(folds),
         settings={key: value for key, value in plan.manifest.settings.items() if key not in plan.manifest.search},
         search=_search(plan.manifest, first),

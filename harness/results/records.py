@@ -60,6 +60,8 @@ class CohortRecord(Heading):
     second_masks: Literal["second reader", "perturbed masks"] | None = None
     endpoints: dict[str, str | None] = {}
     """Of survival, with the unit of their times."""
+    identifiers: list[str] | None = None
+    """The columns that look like names or hospital numbers. Earlier releases did not record them."""
 
     @property
     def folds(self) -> np.ndarray:

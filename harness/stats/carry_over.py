@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
+from harness.stats.metrics import log_odds
 from harness.stats.thresholds import is_constant, natural_threshold
 
 
 class Scale(NamedTuple):
-    """Where one model's probabilities for its own training patients lie."""
+    """Where one model's log odds for its own training patients lie."""
 
     centre: float
     spread: float
@@ -23,10 +25,11 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, probabilities: np.ndarray) -> Self:
-        centre = float(probabilities.mean())
+        values = log_odds(probabilities)
+        centre = float(values.mean())
         if is_constant(probabilities):
             return cls(centre, 0.0)
-        return cls(centre, float(np.abs(probabilities - centre).mean()))
+        return cls(centre, float(np.abs(values - centre).mean()))
 
 
 class TrainingScores(NamedTuple):
@@ -52,7 +55,7 @@ def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: Trainin
     if (natural := natural_threshold(own_patients)) is not None:
         return natural
     new_patients = [
-        (held_out[folds == fold] - scale.centre) / scale.spread
+        (log_odds(held_out[folds == fold]) - scale.centre) / scale.spread
         for fold, scale in enumerate(training.fold_scales)
         if scale.spread
     ]
@@ -60,4 +63,4 @@ def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: Trainin
         return float(np.quantile(own_patients, 1 - share))
     saved = Scale.of(own_patients)
     spreads_from_centre = np.quantile(np.concatenate(new_patients), 1 - share)
-    return float(np.clip(saved.centre + saved.spread * spreads_from_centre, 0, 1))
+    return float(expit(saved.centre + saved.spread * spreads_from_centre))

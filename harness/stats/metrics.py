@@ -7,6 +7,13 @@ import numpy as np
 from harness.stats.thresholds import Counts
 
 THRESHOLD = 0.5
+UNANIMOUS = 0.001
+"""Stands for a probability of exactly 0, as of a vote, which has no log odds."""
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    finite = np.select([probabilities == 0, probabilities == 1], [UNANIMOUS, 1 - UNANIMOUS], probabilities)
+    return np.log(finite / (1 - finite))
 
 
 def highest_by_patient(patients: Sequence[Hashable], values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
 
 from harness.stats.auc import NO_VARIANCE, Estimate, paired_difference
 from harness.stats.delong import Placements
@@ -56,28 +55,6 @@ def optimism_of_best(placed: Sequence[Placements]) -> float:
     luck = _root(errors @ errors.T) @ _normal_draws(len(placed))
     winners = (real_share**0.5 * aucs[:, None] + luck).argmax(axis=0)
     return max(0.0, float(luck[winners, np.arange(DRAWS)].mean()))
-
-
-def standings_over_cohorts(aucs: np.ndarray) -> list[Standing]:
-    """A row for each entry. A few cohorts cannot show how the differences are correlated, so Bonferroni's bound."""
-    entries, cohorts = aucs.shape
-    pairs = {(i, j): mean_difference(aucs[i] - aucs[j]) for i, j in combinations(range(entries), 2)}
-    critical = float(stdtrit(cohorts - 1, 1 - ALPHA / (entries - 1)))
-    return _standings(aucs.mean(axis=1).tolist(), pairs, [critical] * entries)
-
-
-def mean_ranks(aucs: np.ndarray) -> np.ndarray:
-    """Of each entry over the cohorts, from 1 for the highest AUC. Equal entries share their ranks."""
-    from scipy.stats import rankdata  # slow to import
-
-    return rankdata(-aucs.round(12), axis=0).mean(axis=1)
-
-
-def mean_difference(differences: np.ndarray) -> Estimate:
-    """With the paired t interval, over two or more cohorts."""
-    value, se = float(differences.mean()), float(differences.std(ddof=1)) / differences.size**0.5
-    margin = float(stdtrit(differences.size - 1, 1 - ALPHA / 2)) * se
-    return Estimate(value, max(value - margin, -1.0), min(value + margin, 1.0), se)
 
 
 def _standings(aucs: Sequence[float], pairs: Pairs, critical: Sequence[float]) -> list[Standing]:

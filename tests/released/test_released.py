@@ -69,7 +69,9 @@ def test_a_run_into_a_stored_folder_keeps_its_rows(cohort, entry, was):
         assert (new["repeats"], new["ci_low"], new["at_half"]["f1"]) == pytest.approx((1, old["ci_low"], old["f1"]))
     if before["external"]:
         assert aucs(after["external"]) == pytest.approx(aucs(before["external"]))
-    assert not (folder / "earlier").exists()
+    # That release kept no digests, so its files cannot be told from edited ones, and are all kept.
+    (earlier,) = (folder / "earlier").iterdir()
+    assert json.loads((earlier / "results.json").read_text()) == before
     assert (folder / "report.html").exists() == (entry != was)
     assert first_repeat(folder / "folds.csv") == read_rows(RELEASE / folder / "folds.csv")
     expected = probabilities(RELEASE / folder / "predictions.csv", was)

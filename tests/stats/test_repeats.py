@@ -104,13 +104,6 @@ def test_any_entries_have_a_first_and_ranks_inside_their_intervals(seed, entries
     assert all(1 <= own.low <= own.rank <= own.high <= len(found) for own in found)
 
 
-@given(SEEDS)
-def test_the_difference_over_cohorts_is_the_paired_t_tests(seed):
-    first, second = np.random.default_rng(seed).uniform(0.5, 0.8, (2, 7))
-    found = ranking.mean_difference(first - second)
-    assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
-
-
 @given(SEEDS, st.floats(0.05, 1))
 def test_a_threshold_is_the_best_point_of_the_roc_curve(seed, wanted):
     rng, labels, _ = cohort(seed, 31)

@@ -14,7 +14,7 @@ from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, Table
 from harness.results.folder import Run
 from harness.results.predictions import Scores
-from harness.results.schema import Performance, Scored, Unscored
+from harness.results.schema import Performance, Scored
 from harness.stats.chance import COIN_TOSS, chance_roc
 from harness.stats.curves import mean_roc, roc
 
@@ -29,7 +29,9 @@ def blocks(run: Run) -> Iterator[Block]:
         yield "No entry was scored."
     else:
         yield _forest(run)
-    rows = [[row.name, *map(dict(row).get, FIELDS), _notes(row)] for row in run.results.entries]
+    rows = [
+        [row.name, *map(dict(row).get, FIELDS), without_paths(leaderboard.notes(row))] for row in run.results.entries
+    ]
     header = ["Entry", "Status", *INTERVAL_TITLES, "#", "Best rank", "Worst rank", "Repeats", "Notes"]
     yield Table("auc", "All entries, with the best and the worst rank that each could hold.", header, rows)
     if run.rows:
@@ -48,11 +50,6 @@ def auc_label(row: Scored) -> str:
 
 def auc_interval(row: Performance, *, filled: bool = True) -> charts.Interval:
     return charts.Interval(row.auc, row.ci_low, row.ci_high, filled, charts.raised_chance(row.chance))
-
-
-def _notes(row: Scored | Unscored) -> str:
-    # An exception's message may quote a patient's values.
-    return "the reason is in results.json" if row.status == "failed" else without_paths(leaderboard.notes(row))
 
 
 def _forest(run: Run) -> Chart:

@@ -277,7 +277,7 @@ def _statistics(run: Run) -> Iterator[str]:
     if any(run.entries[row.name].training_scores for row in run.rows):
         yield (
             "The threshold of a model for new patients was set to call the same share of patients positive. It was "
-            "carried over from the folds, in units of the spread of each model's probabilities on its training "
+            "carried over from the folds, in units of the spread of each model's log odds on its training "
             "patients."
         )
     if external := run.results.external:
