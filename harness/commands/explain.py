@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from harness.bundles.config import Config
 from harness.contract import modality
@@ -36,8 +37,13 @@ def write(output: Output, run: EntryRun, notes: list[str], config: Config) -> No
     said, added = list(enumerate(answers(run.jobs))), contributions(run, config.inputs.typical)
     pictures = {index: _picture(run, index, notes) for index, _ in said if run.plan.inputs.images}
     run.plan.workspace.require("Drawing explanations", pictures.values())
-    rows, files = [], dict[str, Content]()
+    by_row: dict[int, list[tuple[str, str, str, Any]]] = {}
+    files: dict[str, Content] = {}
+    for row in run.plan.staged.cohort.rows:
+        if row.left_out and row.patient:
+            by_row[row.number] = [(row.patient, row.lesion, "flag", f"left out: {row.left_out}")]
     for number, (index, (unit, answer)) in enumerate(sorted(said, key=lambda own: own[1][0].lesions[0].row), start=1):
+        rows = by_row.setdefault(unit.lesions[0].row, [])
         rows += [(unit.patient, unit.name, "probability", answer.probability), *explanation_rows(unit, answer)]
         largest = sorted(added[index].items(), key=lambda item: -abs(item[1]))
         rows += [(unit.patient, unit.name, f"contribution: {name}", value) for name, value in largest]
@@ -47,7 +53,7 @@ def write(output: Output, run: EntryRun, notes: list[str], config: Config) -> No
             name = f"{number:04d}_{re.sub(r'[^0-9A-Za-z_-]+', '_', f'{unit.patient} {unit.name}'.strip())[:80]}.png"
             files[name] = pictures[index].folder / PICTURE
             rows.append((unit.patient, unit.name, "picture", name))
-    files[TABLE] = csv_text(EXPLANATION_COLUMNS, rows)
+    files[TABLE] = csv_text(EXPLANATION_COLUMNS, (line for number in sorted(by_row) for line in by_row[number]))
     output.write(files)
     output.folder.chmod(0o700)
 
