@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 import harness
 from harness.bundles.card import model_card
@@ -31,22 +32,25 @@ KEYS = 'clinical = ["x"]\nfolds = 2\nsite = "site"'
 
 
 def patients(number, site):
-    rng = np.random.default_rng(number)
-    labels = (np.arange(number) % 3 == 0).astype(int)
-    return [
-        {"id": f"{site}{i}", "mvi": y, "site": site, "x": round(rng.normal(0.7 * y), 5)} for i, y in enumerate(labels)
-    ]
+    """A third are positive. Each class's values are normal quantiles, so the sites do not differ by luck."""
+    rows = []
+    for label, size in ((0, number - number // 3), (1, number // 3)):
+        values = 0.7 * label + ndtri((np.arange(size) + 0.5) / size)
+        rows += [
+            {"id": f"{site}{label}-{i}", "mvi": label, "site": site, "x": round(x, 5)} for i, x in enumerate(values)
+        ]
+    return rows
 
 
 def test_the_bundle_and_the_external_model_call_the_share_behind_the_card():
     entry = write_entry("shrinks", SHRINKS_WITH_MORE_PATIENTS)
-    rows = patients(120, "here") + patients(300, "there")
+    rows = patients(120, "here") + patients(90, "there")
     benchmark = write_benchmark(".", rows, f'{KEYS}\nexternal_sites = ["there"]', repeats=2)
     results = harness.run(entry, benchmark=benchmark, backend="local", jobs=1)
     config = train(entry, benchmark, "bundle").config
     card, (external,) = config.cross_validation, results["external"]["entries"]
     share = card.sensitivity / 3 + (1 - card.specificity) * 2 / 3
-    assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 300 == pytest.approx(share, abs=0.08)
+    assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 90 == pytest.approx(share, abs=0.03)
     assert config.threshold.value == pytest.approx(external["threshold"], abs=1e-9)
 
 
