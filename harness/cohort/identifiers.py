@@ -55,7 +55,3 @@ def private_values(cohort: Cohort) -> PrivateValues:
         for name in (*first.clinical, *first.compared, *identifying)
     }
     return PrivateValues(columns, identifying, ids=cohort.patients, titles=first.features)
-
-
-def without_cells(text: str, cohort: Cohort) -> str:
-    return private_values(cohort).hidden(text)

@@ -12,8 +12,8 @@ Rows = TypeVar("Rows", bound=Results | Validation)
 
 def identifiers(cohort: CohortRecord) -> list[str]:
     """The columns that look like names or hospital numbers. Earlier releases did not record them."""
-    if (recorded := getattr(cohort, "identifiers", None)) is not None:
-        return list(recorded)
+    if cohort.identifiers is not None:
+        return cohort.identifiers
     found = []
     for column in cohort.patients[0].clinical:
         values = {patient.clinical[column] for patient in cohort.patients}

@@ -51,6 +51,10 @@ def name_filter(run: Run) -> Callable[[str], str]:
 def _private_values(run: Run) -> PrivateValues:
     patients = run.cohort.patients
     columns = {column: [(p.patient, p.clinical[column]) for p in patients] for column in patients[0].clinical}
+    for column, cells in columns.items():
+        # The record has the values of each patient's largest lesion. Other lesions' are known by their spellings.
+        recorded = {value for _, value in cells}
+        cells += [("", text) for text in run.cohort.spellings.get(column, {}).values() if text not in recorded]
     ids = [patient.patient for patient in patients]
     return PrivateValues(columns, identifiers(run.cohort), ids, titles=_feature_names(run))
 
