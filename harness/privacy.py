@@ -155,7 +155,8 @@ class PrivateValues:
         return text if patients >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
 
     def _places_of(self, values: Collection[str], folded: str) -> list[Span]:
-        letters, spans = _letters(folded), []
+        letters = _letters(folded)
+        spans = []
         for value in values:
             if value in letters and (len(value) >= LETTERS_OF_A_WORD or not value.isascii()):
                 spans += _places(value, folded, whole_word=len(value) < LETTERS_OF_A_RARE_WORD)
@@ -215,7 +216,8 @@ def _lies_in(span: Span, others: Sequence[Span]) -> bool:
 
 def _replaced(text: str, spans: Iterable[Span], replacement: str) -> str:
     """Spans that overlap are replaced as one."""
-    parts, done = [], 0
+    parts = []
+    done = 0
     for start, end in sorted(spans):
         if start >= done:
             parts += [text[done:start], replacement]

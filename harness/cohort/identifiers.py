@@ -49,7 +49,8 @@ def identifiers(cohort: Cohort) -> list[str]:
 
 
 def private_values(cohort: Cohort) -> PrivateValues:
-    first, identifying = cohort.lesions[0], identifiers(cohort)
+    first = cohort.lesions[0]
+    identifying = identifiers(cohort)
     columns = {
         name: [(lesion.patient, lesion.value(name)) for lesion in cohort.lesions]
         for name in (*first.clinical, *first.compared, *identifying)

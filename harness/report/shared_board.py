@@ -20,7 +20,8 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         if text is None:
             say(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.", "yellow")
             return
-        own_files, listed_as = OwnFiles(path.parent), f"{path.name}#{results.benchmark}"
+        own_files = OwnFiles(path.parent)
+        listed_as = f"{path.name}#{results.benchmark}"
         section = marked_section(results)
         line_end = "\r\n" if "\r\n" in text else "\n"
         as_written = section.replace("\n", line_end)

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from harness.privacy import look_serial, public_reason
 from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import Performance, Results, Unscored, Validation
+from harness.results.schema import External, Performance, Results, Site, Unscored
 
-Rows = TypeVar("Rows", bound=Results | Validation)
+Rows = TypeVar("Rows", Results, External, Site)
 
 
 def identifiers(cohort: CohortRecord) -> list[str]:
