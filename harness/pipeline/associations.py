@@ -45,7 +45,8 @@ def site_effect(staged: Staged, extractions: Sequence[Extraction]) -> FeatureSet
         return {name: v for own in extractions for name, v in own.features(lesion).items()} or lesion.features.as_dict()
 
     sites = [lesion.site for lesion in staged.cohort.lesions]
-    name = digest([*map(key, extractions)], sites, [combat.TIED_PATIENTS, combat.TIED_SHARE])
+    rule_for_ties = [combat.ONE_VALUE_PATIENTS, combat.ONE_VALUE_SHARE, combat.TIED_SHARE]
+    name = digest([*map(key, extractions)], sites, rule_for_ties)
     return {name: partial(_site_effect, staged, features)}
 
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 MOST_ITERATIONS, SETTLED = 1000, 1e-8
-TIED_PATIENTS = 3
-"""Two equal values are common by chance, even in a continuous feature."""
-TIED_SHARE = 0.02
-"""Of a site's patients. At a large site, a few equal values are chance too."""
+ONE_VALUE_PATIENTS = 5
+"""With one value, as at a floor. Fewer are common by chance, and give a tree too little to learn from."""
+ONE_VALUE_SHARE = 0.02
+"""Of a site's patients. At a large site, five equal values are chance too."""
+TIED_SHARE = 0.5
+"""Of a site's patients, who each have the value of some other patient, as where values are rounded."""
 TIED_DIGITS = 12
 """Values that agree to so many digits of the feature's largest differ only by the computer's rounding."""
 
@@ -54,34 +56,37 @@ def fit_combat(values: np.ndarray, sites: Sequence[str], patients: Sequence[int]
         slopes[index, usable] = variance**-0.5
         shifts[index, usable] = centre - (centre + spread * mean) * variance**-0.5
     # Tied features still count in the priors, so the others get the values that neuroCombat gives for the same table.
-    tied = _has_ties(values, np.array(sites), np.arange(len(values)) if patients is None else np.array(patients))
+    tied = _tied_features(values, np.array(sites), np.arange(len(values)) if patients is None else np.array(patients))
     slopes[:, tied] = 1
     shifts[:, tied] = 0
     return Combat(names, slopes, shifts)
 
 
-def _has_ties(values: np.ndarray, sites: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """For each feature, whether many patients of one site share one value, as with counts, zeros or a floor.
+def _tied_features(values: np.ndarray, sites: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """For each feature, whether it has ties at any site, as counts, rounded values and values with a floor have.
 
-    ComBat would move that value to another place for each site, and a tree would read the site from it.
+    ComBat would move a tied value to another place for each site, and a tree would read the site from it.
     """
     largest = np.abs(values).max(axis=0, where=np.isfinite(values), initial=np.finfo(float).tiny)
     rounded = np.round(values / largest, TIED_DIGITS)
     tied = np.zeros(values.shape[1], bool)
     for site in set(sites) - {""}:
         at_site = sites == site
-        site_patients = patients[at_site]
-        too_many = max(TIED_PATIENTS, TIED_SHARE * len(set(site_patients)))
-        tied |= [_most_patients_alike(column, site_patients) >= too_many for column in rounded[at_site].T]
+        tied |= [_has_ties(column, patients[at_site]) for column in rounded[at_site].T]
     return tied
 
 
-def _most_patients_alike(column: np.ndarray, patients: np.ndarray) -> int:
-    """How many patients have the commonest value. A value that several lesions of one patient have counts once."""
+def _has_ties(column: np.ndarray, patients: np.ndarray) -> bool:
+    """Of one feature at one site. A value that several lesions of one patient have counts once."""
     known = np.isfinite(column)
     patient_values = set(zip(patients[known].tolist(), column[known].tolist(), strict=True))
     patients_by_value = Counter(value for _, value in patient_values)
-    return max(patients_by_value.values(), default=0)
+    shared = [number for number in patients_by_value.values() if number > 1]
+    if not shared:
+        return False
+    has_common_value = max(shared) >= max(ONE_VALUE_PATIENTS, ONE_VALUE_SHARE * len(patient_values))
+    is_mostly_tied = sum(shared) >= TIED_SHARE * len(patient_values)
+    return has_common_value or is_mostly_tied
 
 
 def _shrunken(scaled: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:

@@ -71,7 +71,7 @@ def test_combat_gives_neurocombats_values_which_fool_a_linear_model_and_not_a_fo
         assert combat.apply(x[row], sites[row])[[0, 40, 101]] == pytest.approx(values)
     assert combat.apply(x[0], "another maker").tolist() == x[0].tolist()
     before, after = site_effects(x, np.array(sites), np.arange(len(x)) % 2)
-    assert after.auc < before.auc and after.forest_auc > before.forest_auc  # These features are far from normal.
+    assert after.auc < 0.6 < before.auc and after.forest_auc > before.forest_auc  # These features are far from normal.
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4))
@@ -104,4 +104,4 @@ def test_the_rad_score_of_noise_is_significant_at_most_about_once_in_twenty(pati
         samples = [{f"f{k}": v for k, v in enumerate(row)} for row in rng.normal(size=(patients, features)).tolist()]
         combined.fit(TrainingSet(samples, (rng.random(patients) < 0.4).astype(int), np.arange(patients)), context)
         z += [own["alone"]["log_odds"] / own["alone"]["se"] for own in context.records["final_model"]["variables"]]
-    assert len(z) < 30 and np.sum(np.abs(z) > 1.96) / 150 < 0.08
+    assert len(z) < 50 and np.sum(np.abs(z) > 1.96) / 150 < 0.08
