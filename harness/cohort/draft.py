@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import tomlkit
 from tomlkit import TOMLDocument, comment, items, nl
 
-from harness.cohort import numbers, paths, titles, units
+from harness.cohort import coding, numbers, paths, titles, units
 from harness.cohort.benchmark import as_toml
 from harness.cohort.categories import canonical
 from harness.cohort.column import NA_SPELLINGS, NO_NUMBER
@@ -178,6 +178,9 @@ class Draft:
         unplaced = sorted(cell for key, cell in values.items() if key not in POSITIVE | NEGATIVE)
         # Codes such as 1 and 2 can mean either class.
         known = {} if "2" in values and "0" not in values else values
+        if self.label and not coding.one_is_positive(self.label):
+            known = {}
+            unplaced = sorted(values.values())
         label["positive"] = _list(sorted(cell for key, cell in known.items() if key in POSITIVE))
         label["negative"] = _list(sorted(cell for key, cell in known.items() if key in NEGATIVE))
         label["exclude"] = _list([]).comment("values whose patients are left out; an empty label always is")

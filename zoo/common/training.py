@@ -141,6 +141,7 @@ def seed_torch(context: Context, stage: str = "network") -> None:
     """Call before building each stage's model: it fixes the initial weights and the thread count."""
     torch.set_num_threads(context.threads)
     torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.allow_tf32 = False  # Jobs turn TF32 off through their environment; a program may call this.
     torch.manual_seed(_derive(context.seed, stage))
 
 

@@ -32,6 +32,7 @@ SELECTION = (
 def final_models(run: Run) -> dict[str, FinalModel]:
     """By entry. A combined model is first, and its files have the plain names."""
     found = {row.name: own for row in run.rows if (own := run.entries[row.name].final_model)}
+    found = {name: model for name, model in found.items() if not privacy.uses_an_identifier(run, model.formula)}
     combines = {row.name: bool({"clinical", "size", "mask"} & set(row.given)) for row in run.rows}
     return dict(sorted(found.items(), key=lambda item: (not combines[item[0]], ":" in item[0], item[0])))
 
