@@ -4,6 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+CODE_NOT_KEPT = (
+    "Compiled code cannot be kept, so it is compiled again each time. "
+    "Set MVI_ZOO_COMPILED to a folder that you may write to, on a disk that has room."
+)
+"""A job writes this into its log, and the command repeats it to the user."""
+
 
 class InputError(Exception):
     """A user's mistake. It stops the command."""

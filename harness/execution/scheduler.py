@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from harness.console import say
+from harness.errors import CODE_NOT_KEPT
 from harness.execution.backend import Exit, Running
 from harness.execution.gpu_pool import GpuPool
 from harness.execution.group import Failure, Group
@@ -29,6 +30,7 @@ class Scheduler:
         self.active: dict[Job, Running] = {}
         self.failures: dict[Group, Failure] = {}
         self.last_end = time.monotonic()
+        self.has_warned_of_compiling = False
         self.bars = Bars(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
 
     def run(self) -> dict[Group, Failure]:
@@ -74,6 +76,7 @@ class Scheduler:
 
     def _finish(self, job: Job, ended: Exit) -> None:
         group, reason, self.last_end = self.groups[job], self._end(job), time.monotonic()
+        self._warn_of_compiling(job)
         if job.undone and not ended.cause and self.gpus.has_shared(job):
             # A lack of GPU memory shows as many different errors, so any error earns a second try.
             if math.isfinite(self.gpu_needs[group]):
@@ -88,6 +91,14 @@ class Scheduler:
             self.bars.finish(group.title, failed=True)
         else:
             self.bars.add(group.title, len(job.tasks))
+
+    def _warn_of_compiling(self, job: Job) -> None:
+        """Nobody reads the log of a job that succeeds."""
+        if self.has_warned_of_compiling or not job.tasks[0].step.needs.compiled or not job.log.exists():
+            return
+        if CODE_NOT_KEPT.encode() in job.log.read_bytes():
+            say(CODE_NOT_KEPT, "yellow")
+            self.has_warned_of_compiling = True
 
     def _end(self, job: Job) -> str:
         if job not in self.active:

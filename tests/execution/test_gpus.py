@@ -79,7 +79,8 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
     monkeypatch.setattr("harness.execution.local.gpu_problem", lambda: None)
     row, _ = run()
     assert row["status"] == "failed"
-    assert all(part in row["reason"] for part in ("(CUDA version: 13.0)", "driver 580", "--cuda 12"))
+    log = Path("run/entries/net/log.txt").read_text()
+    assert all(part in log for part in ("(CUDA version: 13.0)", "driver 580", "--cuda 12"))
     assert not list(Path(".mvi-zoo-cache").glob("fit/*/.contents.json"))
 
 
@@ -198,6 +199,24 @@ def test_verify_allows_for_a_gpus_noise_but_not_for_a_forgotten_seed(devices, re
     entry = write_entry("net", UNREPEATABLE.format(devices=devices), MANIFEST)
     passed = {check.name: check.passed for check in harness.verify(entry)}
     assert (passed["determinism"], passed["weight round trip"], passed["runs on the GPU"]) == (repeats, True, True)
+
+
+READS_TF32 = """
+import os
+def fit(train, context):
+    return {}
+def predictor(weights, context):
+    assert (context.device, os.environ["NVIDIA_TF32_OVERRIDE"]) == ("cuda", "0")
+    return lambda sample: 0.5
+"""
+
+
+def test_tf32_is_off_in_a_job_whatever_the_users_environment_says(monkeypatch):
+    install_driver(monkeypatch)
+    install_torch(monkeypatch)
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
+    results = harness.run(write_entry("net", READS_TF32, MANIFEST), benchmark=clinical_cohort("."), out="run")
+    assert results["entries"][0]["status"] == "ok"
 
 
 def test_the_time_left_comes_from_the_pace_of_the_first_steps(monkeypatch, capsys):

@@ -11,7 +11,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.commands.features import write_features
 from harness.execution.containers import inside
+from harness.execution.options import RunOptions
+from harness.pipeline.benchmark_file import BenchmarkFile
+from tests.helpers import image_cohort, image_rows
 
 KERNEL = """
 from harness.imaging.radiomics_engine.compiled import compiled
@@ -64,6 +68,15 @@ def test_a_full_disk_costs_only_time(largest_file):
     *_, warning, answer = said(start("full", preexec_fn=limit_files)).splitlines()
     assert "cannot be kept" in warning and answer == "42 compiled"
     assert said(start("with room")) == "42 compiled"
+
+
+@pytest.mark.thorough
+def test_the_command_says_once_that_code_cannot_be_kept(monkeypatch, capsys):
+    Path("file").touch()
+    monkeypatch.setenv("MVI_ZOO_COMPILED", str(Path("file/kept").absolute()))
+    benchmark = BenchmarkFile.open(image_cohort(".", image_rows(".", patients=2)))
+    assert "107 features of 2" in write_features(benchmark, Path("features.csv"), RunOptions("local", jobs=2))
+    assert capsys.readouterr().err.count("cannot be kept") == 1
 
 
 DAMAGES = {

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import llvmlite.binding
 import numba
 
+from harness.errors import CODE_NOT_KEPT
 from harness.files import digest, file_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -80,11 +81,7 @@ def _line_for(path: Path) -> bytes:
 @cache
 def _say_that_code_is_not_kept() -> None:
     """Once in a process."""
-    print(
-        "Compiled code cannot be kept, so it is compiled again each time. "
-        "Set MVI_ZOO_COMPILED to a folder that you may write to, on a disk that has room.",
-        file=sys.stderr,
-    )
+    print(CODE_NOT_KEPT, file=sys.stderr)
 
 
 @cache
