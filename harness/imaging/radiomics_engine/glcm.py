@@ -139,8 +139,10 @@ def _of_cells(cells: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nda
 
     It gives the features without MCC; each cell's p(i, j) / √(p(i) p(j)); and the smallest p(i) above zero.
     """
-    size, highest, rarest = len(levels), levels[-1], 1.0
-    marginal, total = np.zeros(size), 0.0
+    size = len(levels)
+    highest = levels[-1]
+    marginal = np.zeros(size)
+    total = 0.0
     for cell in range(len(cells)):
         i, j, pairs = cells[cell, 0], cells[cell, 1], cells[cell, 2]
         marginal[i] += pairs
@@ -149,6 +151,7 @@ def _of_cells(cells: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nda
             marginal[j] += pairs
             total += pairs
     mean = variance = 0.0
+    rarest = 1.0
     for i in range(size):
         marginal[i] /= total
         mean += marginal[i] * levels[i]
@@ -156,12 +159,14 @@ def _of_cells(cells: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nda
     for i in range(size):
         variance += marginal[i] * (levels[i] - mean) ** 2
 
-    sums, differences = np.zeros(2 * highest + 1), np.zeros(highest)
+    sums = np.zeros(2 * highest + 1)
+    differences = np.zeros(highest)
     scaled = np.zeros(len(cells))
     largest = covariance = energy = entropy = autocorrelation = epsilons_share = 0.0
     for cell in range(len(cells)):
         i, j, pairs = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-        p, independent = pairs / total, marginal[i] * marginal[j]
+        p = pairs / total
+        independent = marginal[i] * marginal[j]
         both = p if i == j else 2 * p  # with the cell across the diagonal
         largest = max(largest, p)
         energy += both * p
@@ -189,8 +194,10 @@ def _of_cells(cells: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nda
 @compiled("(uint32[:, :, ::1], int64[::1])")
 def _by_direction(counts: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The answers of `_of_cells` for dense matrices."""
-    size, rarest = len(levels), 1.0
-    found, scaled = np.zeros((len(counts), MCC + 1)), np.zeros(counts.shape)
+    size = len(levels)
+    found = np.zeros((len(counts), MCC + 1))
+    scaled = np.zeros(counts.shape)
+    rarest = 1.0
     cells = np.empty((size * (size + 1) // 2, 3), np.int64)
     for direction in range(len(counts)):
         filled = 0
