@@ -26,6 +26,8 @@ LETTERS_OF_A_RARE_WORD = 6
 DIGITS_OF_A_MEASUREMENT = 3
 """A number with fewer, such as 0.5 or 12, equals some patient's value by chance."""
 DIGITS_OF_A_SERIAL_NUMBER = 5
+LONG_NUMBER = 1e5
+"""A column of smaller numbers is not taken for an identifier by its values alone."""
 
 PATH = re.compile(r"""(?<![\w:/.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\]+[^\s"'/\\][^"',;]*""")
 NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
@@ -53,7 +55,7 @@ def look_serial(numbers: Collection[float]) -> bool:
     # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
     least = max(*numbers, 1e6) / 100
     long_and_exact = [number for number in numbers if number >= least and number % 10 > 0]
-    return max(numbers) >= 1e5 and len(long_and_exact) > 0.7 * len(numbers)
+    return max(numbers) >= LONG_NUMBER and len(long_and_exact) > 0.7 * len(numbers)
 
 
 def pseudonym(patient: str) -> str:

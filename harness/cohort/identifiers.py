@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.cohort import titles
 from harness.cohort.model import Cohort, Lesion
-from harness.privacy import FEW_VALUES, PrivateValues, look_serial
+from harness.privacy import FEW_VALUES, LONG_NUMBER, PrivateValues, look_serial
 
 VOLUME = r"\b(volume|vol|voxels?|mm3)\b|体积"
 """In cubic millimetres, a volume is as long and as exact as a hospital number."""
@@ -40,12 +40,24 @@ def are_serial(title: str, numbers: Sequence[float]) -> bool:
 def identifiers(cohort: Cohort) -> list[str]:
     """Of all its columns: the clinical ones, the features, the size and the parts of the scores."""
     first = cohort.lesions[0]
-    # A wide table is not read cell by cell: only whole numbers can be serial.
-    features = np.array([lesion.features.array for lesion in cohort.lesions])
-    has_fractions = (features > np.floor(features)).any(axis=0)
-    whole = [name for name, position in first.features.positions.items() if not has_fractions[position]]
-    columns = dict.fromkeys([*first.clinical, *first.compared, *whole])
+    columns = dict.fromkeys([*first.clinical, *first.compared, *_suspect_features(cohort.lesions)])
     return list(identifying_columns(cohort.lesions, list(columns)))
+
+
+def _suspect_features(lesions: Sequence[Lesion]) -> Iterator[str]:
+    """Those worth reading cell by cell, which would take too long for all of a wide table."""
+    first = lesions[0]
+    has_fractions = np.zeros(len(first.features), bool)
+    largest = np.zeros(len(first.features))
+    for lesion in lesions:
+        has_fractions |= lesion.features.array > np.floor(lesion.features.array)
+        largest = np.fmax(largest, lesion.features.array)
+    for name, position in first.features.positions.items():
+        if has_fractions[position]:
+            continue
+        repeats_the_id = _is_the_patients_id((first.patient, first.features[name]))
+        if largest[position] >= LONG_NUMBER or repeats_the_id or titles.suggests(name, titles.IDENTIFIER):
+            yield name
 
 
 def private_values(cohort: Cohort) -> PrivateValues:
