@@ -7,17 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from harness.api.frames import write_frame
 from harness.bundles.frozen import FrozenModel
 from harness.commands.evaluate import evaluate
-from harness.commands.predict import Predictions, Request, predictions
+from harness.commands.predict import LEFT_OUT, Predictions, Request, predictions
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.new_table import as_table, benchmark_for
+from harness.pipeline.new_table import benchmark_for
 
-FIRST_ROW = 2
-"""Of a table, under its header."""
-LEFT_OUT = "left out, since an id, an image or a mask is missing"
+NO_PATIENT = f"{LEFT_OUT}: the row is empty, or a part of the header"
 
 
 def load_model(
@@ -55,10 +54,13 @@ class Model:
     def predict(self, table: pd.DataFrame | str | Path, *, accept: Sequence[str] = ()) -> pd.DataFrame:
         """Gives `patient`, `probability`, `note` and, where there is a threshold, `class`.
 
-        A data frame gets an answer with the same rows and index, so `frame["p"] = model.predict(frame).probability`
-        is safe. Each lesion's row has its patient's probability. Paths in it start from the working folder, and
-        without a column of ids, each row is a patient. The path of a table or of a benchmark file gets a row for each
-        patient. `accept` names the columns that may lie far from the training values.
+        Every row of the table gets a row, in the same order. A data frame's answer also has its index, so
+        `frame["p"] = model.predict(frame).probability` is safe. A row that lacks an image or a mask has NaN, and the
+        reason in `note`. Each lesion's row has its patient's probability, and where a patient has several,
+        `lesion_probability` has the lesion's own.
+
+        Paths in a data frame start from the working folder, and without a column of ids, each row is a patient.
+        `accept` names the columns that may lie far from the training values.
         """
         if isinstance(table, pd.DataFrame):
             return self._predict_frame(table, accept)
@@ -84,16 +86,14 @@ class Model:
         """It is read as a table, so that it meets the same rules as a file."""
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "frame.csv")
-            as_table(frame, self._frozen.config).to_csv(path, index=False)
+            numbers = write_frame(frame, self._frozen.config.inputs, path)
             try:
                 found = predictions(self._request(benchmark_for(path, self._frozen.config), accept))
             except InputError as error:
-                where = f"the data frame (whose first row counts as row {FIRST_ROW})"
+                where = f"the data frame (whose first row counts as row {numbers.start})"
                 raise InputError(problem.replace(str(path), where) for problem in error.problems) from None
-        patients = {lesion.row - FIRST_ROW: lesion.patient for lesion in found.cohort.lesions}
-        answers = pd.DataFrame({"patient": [patients.get(position) for position in range(len(frame))]}, dtype=object)
-        answers = answers.merge(_frame(found), how="left", on="patient").fillna({"note": LEFT_OUT})
-        return answers.set_axis(frame.index)
+        answers = _frame(found).set_axis([row.number for row in found.cohort.rows])
+        return answers.reindex(numbers).fillna({"note": NO_PATIENT}).set_axis(frame.index)
 
     def __repr__(self) -> str:
         config, training = self._frozen.config, self._frozen.config.training

@@ -66,7 +66,8 @@ def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[st
 
 def config_text(config: Config) -> str:
     """With its own checksum: a changed setting would change predictions as surely as changed weights."""
-    values = config.model_dump(mode="json")
+    is_earlier_format = config.format < FORMAT  # It must not gain keys, which its own release would refuse.
+    values = config.model_dump(mode="json", exclude_unset=is_earlier_format)
     return json_text(values | {OWN_CHECKSUM: digest(values)})
 
 

@@ -9,9 +9,10 @@ from harness.contract.manifest import ENTRY_NAME, Budget, Need, Region
 from harness.doubts import DoubtCount
 from harness.entries import row_name
 from harness.results.schema import Auc
+from harness.version import cited
 
-FORMAT = 2
-"""Format 1 has fewer keys."""
+FORMAT = 3
+"""Formats 1 and 2 have fewer keys."""
 
 Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 """Never a path, so that a bundle cannot choose which code runs."""
@@ -19,6 +20,8 @@ Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 CODE = "entry-code/"
 """Python cannot import a folder of this name, not even from within the bundle."""
 SOURCE_FILE = rf"^{CODE}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
+
+CONSTANT = "the model gives every patient the same probability, so it has no threshold and gives no class"
 
 Interval = tuple[float, float]
 
@@ -100,6 +103,26 @@ class Training(Strict):
     doubts: list[DoubtCount] = []
 
 
+class Axis(Strict):
+    """A column of measurements, cut into cells of equal width."""
+
+    column: str
+    unit: float
+    """What the last digit of its training values was worth."""
+    step: float = Field(gt=0)
+    bits: float = Field(ge=0)
+    """Two patients share a cell once in 2 to the power of this."""
+
+
+class RoundedRows(Strict):
+    """Short hashes of the training rows' cells; see `row_grid.py`."""
+
+    axes: list[Axis] = Field(min_length=1)
+    hash_bits: int = Field(ge=0, le=32)
+    hashes: list[int] = Field(min_length=1)
+    """In ascending order."""
+
+
 class Fingerprints(Strict):
     """One-way fingerprints, by which `evaluate` recognises what the model was trained on."""
 
@@ -107,6 +130,19 @@ class Fingerprints(Strict):
     rows: list[str] | None
     """For a model that sees no image. None where they were withheld from an upload."""
     rows_are_guessable: bool
+    rounded_rows: RoundedRows | None = None
+    """The rows that it covers have only the beginning of their hash in `rows`."""
+
+
+class MadeUp(Strict):
+    """Lesions that no patient has, and what the model said of them when it was trained."""
+
+    lesions: int = Field(ge=1, le=10)
+    columns: dict[str, list[float | str | None]]
+    """Each lesion's value in the columns of the table."""
+    radiomics: dict[str, list[float | None]]
+    """The features that are measured on a real lesion's scans."""
+    probabilities: list[float] = []
 
 
 class CrossValidation(Auc):
@@ -125,7 +161,7 @@ class Threshold(Strict):
 
 
 class Config(Strict):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     entry: Name
     variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
     clinical_set: Name | None = None
@@ -147,11 +183,20 @@ class Config(Strict):
     training: Training
     cross_validation: CrossValidation | None
     threshold: Threshold | None = None
+    constant: bool = False
+    """The model gives every patient the same probability."""
     holds_patient_rows: bool
     versions: dict[str, str]
+    commit: str | None = None
+    """Of the mvi-zoo that trained it, where that was known."""
     checksums: dict[str, str]
     """SHA-256, by file name."""
     cases: Fingerprints
+    made_up: MadeUp | None = None
+
+    @property
+    def made_by(self) -> str:
+        return cited(self.versions.get("mvi-zoo", "of an unknown version"), self.commit)
 
     @property
     def name(self) -> str:

@@ -23,6 +23,8 @@ from harness.bundles.bundle import (
     write_bundle,
 )
 from harness.bundles.card import model_card
+from harness.bundles.config import Fingerprints
+from harness.bundles.titles import LAST_FORMAT_WITH_EVERY_CODE, with_stock_codes_only
 from harness.console import say
 from harness.errors import InputError
 from harness.files import write_file
@@ -130,8 +132,13 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
     if may_hold_rare_text and not config.training.synthetic and not allow_patient_rows:
         raise InputError("this bundle is of a release that kept rare text; train it again, or add --allow-patient-rows")
     if config.cases.rows_are_guessable and not allow_patient_rows:
-        config = config.model_copy(update={"cases": config.cases.model_copy(update={"rows": None})})
+        scans_only = Fingerprints(scans=config.cases.scans, rows=None, rows_are_guessable=True)
+        config = config.model_copy(update={"cases": scans_only})
         say("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
+    titles = with_stock_codes_only(config.inputs.titles)
+    if config.format <= LAST_FORMAT_WITH_EVERY_CODE and titles != config.inputs.titles:
+        config = config.model_copy(update={"inputs": config.inputs.model_copy(update={"titles": titles})})
+        say("Some texts under `missing` may come from one patient's cell: they stay here.")
     card = model_card(config)  # Afresh, so that no note added to the local one leaves the machine unseen.
     contents = {WEIGHTS: bundle.weights.read_bytes(), CONFIG: config_text(config).encode(), CARD: card.encode()}
     contents |= {name: path.read_bytes() for name, path in bundle.code.items()}

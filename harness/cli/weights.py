@@ -95,7 +95,7 @@ def predict(
     if explain:
         print(f"{explain}: explanations; they are patient data, so keep them private")
     for reason, number in cohort.exclusions.items():
-        print(f"Left out: {count(number, 'patient')} {reason}")
+        print(f"Left out: {count(number, 'patient')} {reason}; their rows have no probability")
     if model.config.training.synthetic:
         print(f"Note: {SYNTHETIC_NOTE}")
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from harness import version
 from harness.bundles.bundle import WEIGHTS
 from harness.cohort.splits import external_split
 from harness.commands.predict import Request, describe_gaps
@@ -16,6 +16,7 @@ from harness.files import csv_text, json_text, read_json
 from harness.pipeline import records
 from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.overlap import refuse_training_cases
+from harness.pipeline.scores import score_records
 from harness.pipeline.staging import Staged
 from harness.report import files as report_files
 from harness.report.markdown import evaluation_section
@@ -47,7 +48,7 @@ def evaluate(
 
     first, *others = staged.values()
     entries = {name: _frozen(named[name], run) for name, run in runs.items()}
-    for record in records.score_records(first.cohort, [external_split((), first.cohort.patients)]):
+    for record in score_records(first.cohort, [external_split((), first.cohort.patients)]):
         is_probability = isinstance(record.row, Finished) and record.row.is_probability
         own = Scores.of(record.predictions)  # There are no other patients on whom to choose its threshold.
         entries[record.row.name] = Frozen(own, natural_threshold(own.probabilities), is_probability)
@@ -61,7 +62,7 @@ def evaluate(
     more = {name: {"notes": notes[name], **_provenance(named[name], run)} for name, run in runs.items()}
     rows = [Evaluated(**dict(row), **more[row.name]) if row.name in more else row for row in found.entries]
     fields = dict(cohort) | dict(found) | {"entries": rows}
-    results = Evaluation.model_validate(fields | {"mvi_zoo": version("mvi-zoo")})
+    results = Evaluation.model_validate(fields | {"mvi_zoo": version.release(), "commit": version.commit()})
 
     lines = ((name, patient, label, p) for name, own in scores.items() for patient, _, label, p in own.rows())
     table = csv_text(["entry", "patient", "label", "probability"], lines)
@@ -95,12 +96,14 @@ def _notes(request: Request, staged: Staged, allow_equal_rows: bool) -> list[str
         notes.append(f"the model was trained for another outcome: {config.training.outcome}")
     if gaps := request.model.gaps(staged.cohort):
         notes.append(describe_gaps(gaps))
-    return notes if config.threshold else [*notes, NO_THRESHOLD]
+    return notes if config.threshold or config.constant else [*notes, NO_THRESHOLD]
 
 
 def _frozen(request: Request, run: EntryRun) -> Frozen:
-    threshold = request.model.config.threshold
-    return Frozen(Scores.of(run.predictions()), threshold.value if threshold else THRESHOLD)
+    config, scores = request.model.config, Scores.of(run.predictions())
+    if config.constant:
+        return Frozen(scores, None)
+    return Frozen(scores, config.threshold.value if config.threshold else THRESHOLD)
 
 
 def _provenance(request: Request, run: EntryRun) -> dict[str, Any]:

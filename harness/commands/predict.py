@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.bundles.bundle import FILES, WEIGHTS
+from harness.bundles.config import CONSTANT
 from harness.bundles.frozen import FrozenModel
 from harness.cohort.cells import UNKNOWN_UNIT
 from harness.cohort.model import Cohort
@@ -24,13 +25,14 @@ from harness.pipeline.intake import Purpose, take_in
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import Recipe
 from harness.pipeline.staging import Staged
-from harness.results.predictions import Scores
+from harness.pipeline.stored_answers import finish_checked
 from harness.results.spreadsheet import claim_table, table_content
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
 NO_VALUE = "empty, or a category that the model never met"
+LEFT_OUT = "left out"
 FOLLOW_THE_MODEL = ("site", "maybe postoperative")
-HEADER = re.compile("patient,probability(,class)?(,note)?")
+HEADER = re.compile("patient,probability(,class)?(,note)?(,lesion,lesion_probability)?")
 
 
 @dataclass(frozen=True)
@@ -71,20 +73,23 @@ class Request:
             if checksums.get(name) != checksum:
                 raise InputError(f"{name} of {model.entry.name} is not the file that this bundle was trained with")
         run = EntryRun(plan, [external_split((), staged.cohort.patients)])
-        run.finish_alone()
+        finish_checked(run, model, weights)
         return run
 
     def standing_notes(self) -> list[str]:
         """What concerns every prediction. The model card has the training's other doubts."""
         training = self.model.config.training
         doubts = [f"in training, {own}" for own in training.doubts if own.accepted or own.kind in FOLLOW_THE_MODEL]
-        return [SYNTHETIC_NOTE] * training.synthetic + doubts
+        notes = [SYNTHETIC_NOTE] if training.synthetic else []
+        if self.model.config.constant:
+            notes.append(CONSTANT)
+        return notes + doubts
 
 
 @dataclass(frozen=True)
 class Predictions:
     columns: dict[str, Sequence[Any]]
-    """With a row for each patient."""
+    """With a value for each of the cohort's `rows`, and None where that row has no answer."""
     run: EntryRun
 
     @property
@@ -96,7 +101,8 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
     output = claim_table(out, HEADER, request.inputs)
     explanations = explain_in and explain.claim(explain_in, out)
     found, config = predictions(request), request.model.config
-    output.write({out.name: table_content(out, list(found.columns), zip(*found.columns.values(), strict=True))})
+    cells = [["" if value is None else value for value in column] for column in found.columns.values()]
+    output.write({out.name: table_content(out, list(found.columns), zip(*cells, strict=True))})
     if explanations:
         marks = [SYNTHETIC_NOTE] * config.training.synthetic + ["synthetic data"] * found.cohort.benchmark.synthetic
         explain.write(explanations, found.run, marks, config)
@@ -105,8 +111,30 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
 
 @working("Predicting")
 def predictions(request: Request) -> Predictions:
-    staged = request.stage("predict")
-    run, cohort, gaps = request.score(staged), staged.cohort, request.model.gaps(staged.cohort)
+    """A row has the answer for its patient, whose probability is that of the highest lesion."""
+    run = request.score(request.stage("predict"))
+    cohort, threshold = run.plan.staged.cohort, request.model.config.threshold
+    by_row = {lesion.row: answer.probability for unit, answer in answers(run.jobs) for lesion in unit.lesions}
+    highest = {patient: max(by_row[lesion.row] for lesion in lesions) for patient, lesions in cohort.patients.items()}
+    probabilities = [None if row.left_out else highest[row.patient] for row in cohort.rows]
+    by_patient = _notes(request, run)
+    notes = [f"{LEFT_OUT}: {row.left_out}" if row.left_out else by_patient[row.patient] for row in cohort.rows]
+
+    columns: dict[str, Sequence[Any]] = {"patient": [row.patient for row in cohort.rows], "probability": probabilities}
+    if threshold:
+        columns["class"] = [None if value is None else int(value >= threshold.value) for value in probabilities]
+    if any(notes):
+        columns["note"] = notes
+    if len(cohort.lesions) > len(cohort.patients):
+        columns["lesion"] = [row.lesion for row in cohort.rows]
+        columns["lesion_probability"] = [by_row.get(row.number) for row in cohort.rows]
+    return Predictions(columns, run)
+
+
+def _notes(request: Request, run: EntryRun) -> dict[str, str]:
+    """By patient."""
+    cohort = run.plan.staged.cohort
+    gaps = request.model.gaps(cohort)
     doubts: dict[str | None, list[Doubt]] = {patient: [] for patient in (None, *cohort.patients)}
     for doubt in cohort.doubts:
         doubts[doubt.patient].append(replace(doubt, patient=None))
@@ -118,13 +146,7 @@ def predictions(request: Request) -> Predictions:
         notes[patient].append(f"{NO_VALUE}: {some_of([column for column, who in gaps.items() if patient in who])}")
     if gaps:
         say(f"Note: {describe_gaps(gaps)}.", "yellow")
-    scores, threshold = Scores.of(run.predictions()), request.model.config.threshold
-    columns: dict[str, Sequence[Any]] = {"patient": scores.patients, "probability": scores.probabilities[0].tolist()}
-    if threshold:
-        columns["class"] = (scores.probabilities[0] >= threshold.value).astype(int).tolist()
-    if any(notes.values()):
-        columns["note"] = ["; ".join(notes[patient]) for patient in scores.patients]
-    return Predictions(columns, run)
+    return {patient: "; ".join(said) for patient, said in notes.items()}
 
 
 def describe_gaps(gaps: Mapping[str, Collection[str]]) -> str:

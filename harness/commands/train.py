@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
+from harness import version
 from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
 from harness.bundles.code import source_files
-from harness.bundles.config import Config, CrossValidation, ModelInputs, Threshold, Training
+from harness.bundles.config import CONSTANT, FORMAT, Config, CrossValidation, ModelInputs, Threshold, Training
+from harness.bundles.frozen import FrozenModel
+from harness.bundles.titles import titles_of
 from harness.cohort.identifiers import identifying_columns
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
@@ -20,21 +22,20 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.files import file_digest
 from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.bundle_threshold import BundleThreshold, choose_bundle_threshold
 from harness.pipeline.definitions import Definitions
 from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
 from harness.pipeline.entry_run import EntryRun
 from harness.pipeline.forecast import announce
 from harness.pipeline.intake import take_in
-from harness.pipeline.new_table import titles_of
 from harness.pipeline.overlap import fingerprint_cases
 from harness.pipeline.plan import Plan
 from harness.pipeline.recipe import CannotRun, Recipe
 from harness.pipeline.records import fingerprint
 from harness.pipeline.staging import Staged
+from harness.pipeline.stored_answers import first_answers
 from harness.privacy import LEAST_PATIENTS, shared_texts
-from harness.report.leaderboard import threshold_rule
 from harness.results.folder import Run
-from harness.results.predictions import Scores
 
 
 @working("Making the bundle")
@@ -79,8 +80,12 @@ def train(
     inputs = inputs.model_copy(update={"typical": task.result.typical})
     folder, by_hand = run or file.run_folder, threshold is not None
     figures = None if inputs.rare_share else _cross_validation(trained, staged, folder, has_own_threshold=by_hand)
+    cut_off = _threshold(trained, threshold, figures)
+    if cut_off.is_constant:
+        say(f"Note: {CONSTANT}.", "yellow")
+        figures = figures and figures.model_copy(update={"sensitivity": None, "specificity": None})
     config = Config(
-        format=2,
+        format=FORMAT,
         entry=chosen.source.name,
         variant=chosen.variant,
         clinical_set=chosen.clinical_set,
@@ -105,13 +110,18 @@ def train(
             doubts=count_doubts(staged.cohort.doubts),
         ),
         cross_validation=figures,
-        threshold=_threshold(trained, threshold, spec.target_sensitivity),
+        threshold=cut_off.threshold,
+        constant=cut_off.is_constant,
         holds_patient_rows=task.result.holds_patient_rows,
-        versions={"mvi-zoo": version("mvi-zoo"), **trained.versions()},
+        versions={"mvi-zoo": version.release(), **trained.versions()},
+        commit=version.commit(),
         checksums={WEIGHTS: checksum, **trained.plan.pretrained_checksums()}
         | {name: file_digest(own) for name, own in code.items()},
         cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
     )
+    model = FrozenModel(Bundle(task.folder, config), chosen)
+    made_up = first_answers(model, trained.plan, split.train, task.file(WEIGHTS))
+    config = config.model_copy(update={"made_up": made_up})
     return write_bundle(output, config, task.folder / WEIGHTS, code)
 
 
@@ -121,27 +131,27 @@ def _folds_for_threshold(staged: Staged) -> list[Split]:
     return [] if problem else fold_splits(assign_folds(staged.cohort))
 
 
-def _threshold(trained: EntryRun, given: float | None, sensitivity: float | None) -> Threshold | None:
-    if given is not None:
-        return Threshold(value=given, rule="set by hand")
-    if not (held_out := trained.predictions()):
-        return None
-    rule = f"{threshold_rule(sensitivity)}, on held-out training patients"
-    return Threshold(value=Scores.of(held_out).threshold(sensitivity), rule=rule)
+def _threshold(trained: EntryRun, by_hand: float | None, figures: CrossValidation | None) -> BundleThreshold:
+    if by_hand is not None:
+        return BundleThreshold(Threshold(value=by_hand, rule="set by hand"))
+    return choose_bundle_threshold(trained, figures)
 
 
 def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
     first, inputs = lesions[0], recipe.inputs
     columns = {name: first.clinical[name] for name in inputs.clinical}
     features = first.features if inputs.precomputed else {}
+    used = [*columns, *features, *filter(None, [inputs.size])]
+    listed_under = (
+        dict.fromkeys(used, "size") | dict.fromkeys(features, "features") | dict.fromkeys(columns, "clinical")
+    )
     # Weights hold medians or quantiles, which are often one patient's number.
-    if personal := list(identifying_columns(lesions, [*columns, *features])):
+    if personal := list(identifying_columns(lesions, list(listed_under))):
         raise InputError(
             f"the column {name!r} has values that patients do not share, as names or hospital numbers do; "
-            f"weights must hold no identifier, so take it out of `{'clinical' if name in columns else 'features'}`"
+            f"weights must hold no identifier, so take it out of `{listed_under[name]}`"
             for name in personal
         )
-    used = [*columns, *features, *filter(None, [inputs.size])]
     cells = {name: {(o.patient, o.value(name)) for o in lesions if not o.lacks(name)} for name in used}
     texts = {name: [value for _, value in cells[name]] for name in columns if not isinstance(columns[name], float)}
     categories = {name: sorted(shared_texts(own)) for name, own in texts.items()}
@@ -165,7 +175,7 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
         spacing_mm=recipe.spacing_mm,
         mask_margin_mm=recipe.manifest.training_mask_margin_mm,
         harmonised=recipe.harmonised,
-        titles=titles_of(staged.cohort.benchmark, inputs, used),
+        titles=titles_of(staged.cohort, used, with_images=bool(inputs.images)),
     )
     ranges = scan_ranges(staged, lesions, inputs.images if described.sees_pixels else ())
     return described.model_copy(update={"scan_ranges": ranges})

@@ -4,11 +4,14 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from harness.bundles.bundle import WEIGHTS
-from harness.bundles.config import Config, Fingerprints, ModelInputs
+from harness.bundles.config import Config, Fingerprints, ModelInputs, RoundedRows
+from harness.bundles.rounded_rows import NewRows, fingerprint_rows
 from harness.cohort.model import Lesion
 from harness.cohort.rows import plain
-from harness.console import count
+from harness.console import count, say
 from harness.errors import InputError
 from harness.files import digest
 from harness.pipeline.staging import Staged
@@ -17,6 +20,10 @@ from harness.pipeline.staging import Staged
 GUESSABLE_BITS = 32
 SLOW_HASH_ROUNDS = 10_000
 ROUND_SIZE = len("12.34")
+LEAST_HASH_DIGITS = 4
+BITS_OF_BOTH_HASHES = 34
+"""Enough that no other person's row has both the hash of a training cell and that of a training row."""
+FIRST_FORMAT_WITH_ROUNDED_ROWS = 3
 
 
 def fingerprint_cases(staged: Staged, lesions: Sequence[Lesion], inputs: ModelInputs, salt: str) -> Fingerprints:
@@ -26,24 +33,28 @@ def fingerprint_cases(staged: Staged, lesions: Sequence[Lesion], inputs: ModelIn
         return Fingerprints(scans=scans, rows=[], rows_are_guessable=False)
     rows = [_values(lesion, inputs) for lesion in lesions]
     bits = sum(math.log2(len(set(column))) for column in zip(*rows, strict=True))
-    hashed = sorted({_row(row, salt) for row in rows})
-    return Fingerprints(scans=scans, rows=hashed, rows_are_guessable=bits < GUESSABLE_BITS)
+    hashes = [_row(row, salt) for row in rows]
+    numbers = [name for name in inputs.informative_columns if name not in inputs.categories]
+    rounded, covered = fingerprint_rows(_numbers(lesions, numbers), salt)
+    if rounded:
+        for position in covered:
+            hashes[position] = _shortened(hashes[position], rounded)
+    is_guessable = bits < GUESSABLE_BITS
+    return Fingerprints(scans=scans, rows=sorted(set(hashes)), rows_are_guessable=is_guessable, rounded_rows=rounded)
 
 
 def refuse_training_cases(staged: Staged, config: Config, allow_equal_rows: bool) -> list[str]:
     """Returns what the results must say about this check."""
-    scans, rows, salt = set(config.cases.scans), set(config.cases.rows or ()), config.checksums[WEIGHTS]
-    same_scan, same_values, where = [], [], staged.cohort.where
-    for lesion in staged.cohort.lesions:
-        if scans.intersection(_scans(staged, lesion, salt)):
-            same_scan.append(lesion)
-        elif rows and _row(_values(lesion, config.inputs), salt) in rows:
-            same_values.append(lesion)
+    scans, salt = set(config.cases.scans), config.checksums[WEIGHTS]
+    lesions, where = staged.cohort.lesions, staged.cohort.where
+    same_scan = [lesion for lesion in lesions if scans.intersection(_scans(staged, lesion, salt))]
+    same_values, rounded_values = _training_rows([lesion for lesion in lesions if lesion not in same_scan], config)
     notes, size = [], config.inputs.size
     if config.inputs.columns == [size] and len(same_values) < len(staged.cohort.lesions):
         # Many people have a tumour of 3.5 cm, and leaving them out would bias the cohort.
         same_values = [own for own in same_values if len(f"{own.compared[str(size)]:.6g}".strip("0")) > ROUND_SIZE]
         notes.append("a size alone can hardly show whether a patient was in training")
+    rounded_values = [lesion for lesion in rounded_values if lesion not in same_values]
     problems = [f"{where(lesion)}: the model was trained on this scan; remove the patient" for lesion in same_scan]
     if not allow_equal_rows:
         if config.cases.rows is None:
@@ -56,13 +67,37 @@ def refuse_training_cases(staged: Staged, config: Config, allow_equal_rows: bool
             "or add --allow-equal-rows if it is another person"
             for lesion in same_values
         ]
+        problems += [
+            f"{where(lesion)}: the model was trained on a patient with these values, apart from rounding; remove all "
+            "training patients from the table, or add --allow-equal-rows if these are other people"
+            for lesion in rounded_values
+        ]
     if problems:
         raise InputError(problems)
     if config.cases.rows is None:
         return ["overlap with the training patients was not checked: the bundle has no fingerprints of its rows"]
-    return notes + [f"{count(len(same_values), 'row')} equal to a training row, accepted by the user"] * bool(
-        same_values
-    )
+    if config.cases.rows and config.format < FIRST_FORMAT_WITH_ROUNDED_ROWS:
+        say("A bundle of an earlier release cannot recognise a training row that was rounded.", "yellow")
+    if accepted := len(same_values) + len(rounded_values):
+        notes.append(f"{count(accepted, 'row')} equal to a training row, accepted by the user")
+    return notes
+
+
+def _training_rows(lesions: Sequence[Lesion], config: Config) -> tuple[list[Lesion], list[Lesion]]:
+    """Those that equal a training row, and those that do so apart from rounding."""
+    stored, rounded, salt = set(config.cases.rows or ()), config.cases.rounded_rows, config.checksums[WEIGHTS]
+    if not (stored and lesions):
+        return [], []
+    hashes = [_row(_values(lesion, config.inputs), salt) for lesion in lesions]
+    if not rounded:
+        return [lesion for lesion, row_hash in zip(lesions, hashes, strict=True) if row_hash in stored], []
+    new_rows = NewRows(rounded, _numbers(lesions, [axis.column for axis in rounded.axes]), salt)
+    equal = []
+    for position, row_hash in enumerate(hashes):
+        has_short_hash = _shortened(row_hash, rounded) in stored
+        if row_hash in stored or (has_short_hash and new_rows.is_in_a_training_cell(position)):
+            equal.append(lesions[position])
+    return equal, [lesions[position] for position in new_rows.rounded_copies()]
 
 
 def _scans(staged: Staged, lesion: Lesion, salt: str) -> Iterator[str]:
@@ -81,3 +116,13 @@ def _values(lesion: Lesion, inputs: ModelInputs) -> list[str]:
 
 def _row(values: Sequence[str], salt: str) -> str:
     return hashlib.pbkdf2_hmac("sha256", digest(values).encode(), salt.encode(), SLOW_HASH_ROUNDS, dklen=5).hex()
+
+
+def _shortened(row_hash: str, rounded: RoundedRows) -> str:
+    """A guesser could try the cells first, and then the digits inside a cell. A whole hash would confirm the guess."""
+    bits = BITS_OF_BOTH_HASHES + math.log2(len(rounded.hashes)) - rounded.hash_bits
+    return row_hash[: max(math.ceil(bits / 4), LEAST_HASH_DIGITS)]
+
+
+def _numbers(lesions: Sequence[Lesion], columns: Sequence[str]) -> dict[str, np.ndarray]:
+    return {name: np.array([lesion.value(name) for lesion in lesions], float) for name in columns}

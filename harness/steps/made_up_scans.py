@@ -3,6 +3,7 @@
 import numpy as np
 
 from harness.execution.step import Needs, Values, Work
+from harness.steps.read import READERS
 
 SCAN_FILE, MASK_FILE = "scan-{lesion}-{image}.mha", "mask-{lesion}.mha"
 SHAPE, SPACING_MM = (16, 48, 48), 2.0
@@ -14,7 +15,7 @@ class MadeUpScans(Values):
     """Of each lesion."""
 
 
-@Needs(memory_gb=1)
+@Needs(memory_gb=1, loads=READERS)
 def made_up_scans(given: MadeUpScans, work: Work) -> Values:
     """A textured ball in textured tissue.
 

@@ -165,7 +165,7 @@ def test_extraction_uses_the_bundles_settings_not_the_new_benchmarks():
         ("weights.safetensors", lambda data: data[:-1] + b"x", "damaged"),
         ("config.json", lambda data: data[:100], "damaged"),
         ("config.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), "damaged or edited"),
-        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), "newer"),
+        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 4'), "newer"),
         ("config.json", lambda data: b'{"model_type": "bert"}', "not the configuration"),
     ],
 )
@@ -223,6 +223,8 @@ def test_a_serial_number_among_the_features_is_not_stored():
     write_entry("zoo/mean", manifest='needs = ["radiomics"]')
     with pytest.raises(InputError, match=r"'mrn' .* out of `features`"):
         train("mean", write_benchmark("old", rows, 'features = ["*"]'), Path("bundle"))
+    with pytest.raises(InputError, match=r"'mrn' .* out of `size`"):
+        train("tumour_size", write_benchmark("old", rows, 'size = "mrn"'), Path("bundle"))
 
 
 @pytest.mark.parametrize(("entry", "key"), [("clinical_logistic", "clinical"), ("radiomics_logistic", "features")])
