@@ -64,7 +64,7 @@ def test_a_folder_runs_each_benchmark_as_it_would_alone_and_a_failure_stays_in_i
         "bad",
         "picky",
     ]
-    assert {path.suffix for path in Path("out/all").iterdir()} == {".json", ".md", ".png", ".svg"}
+    assert {path.suffix for path in Path("out/all").glob("[!.]*")} == {".json", ".md", ".png", ".svg"}
     assert len(compare([Path("out")], Path("again")).cohorts) == 2
 
 

@@ -18,12 +18,11 @@ from harness.report.leaderboard import NOTHING, p_text
 from harness.results.folder import Run
 from harness.results.records import Patient
 from harness.stats import survival
-from harness.stats.thresholds import fold_thresholds
 
 LABEL = "label"
 NO_RATIO = "not estimable"
 Calls = Mapping[str, tuple[np.ndarray, np.ndarray]]
-"""By `label` or entry: who is positive, and each patient's score."""
+"""By `label` or entry: each patient's class (1, 0, or NaN from a constant model) and score."""
 
 
 @dataclass(frozen=True)
@@ -87,18 +86,40 @@ def groupings(run: Run, *, external: bool = False) -> dict[str, list[Grouping]]:
         who = [index for index, patient in enumerate(patients) if endpoint in patient.survival]
         if len(who) >= LEAST_PATIENTS:
             times, events = np.transpose([patients[index].survival[endpoint] for index in who])
-            found[endpoint] = [Grouping(n, times, events > 0, c[who], s[who]) for n, (c, s) in calls.items()]
+            found[endpoint] = []
+            for name, (classes, scores) in calls.items():
+                has_class = ~np.isnan(classes[who])
+                if has_class.any():
+                    columns = times, events > 0, classes[who] == 1, scores[who]
+                    found[endpoint].append(Grouping(name, *(column[has_class] for column in columns)))
     return found
 
 
 def _calls(run: Run, patients: Sequence[Patient], external: bool) -> Calls:
-    labels, sensitivity = np.array([patient.label for patient in patients]), run.results.target_sensitivity
-    calls, frozen = {LABEL: (labels == 1, labels)}, {row.name: row.threshold for row in run.rows}
-    for name, own in run.scores(external=external).items():
-        first = own.probabilities[:1]
-        cuts = frozen[name] if external else fold_thresholds(own.labels, first, own.folds[:1], sensitivity)
-        calls[name if name != LABEL else f"{name} (entry)"] = (first >= cuts)[0], first[0]
+    labels = np.array([patient.label for patient in patients], float)
+    calls = {LABEL: (labels, labels)}
+    rows = {row.name: row for row in run.rows}
+    for name, scores in run.scores(external=external).items():
+        row, first_repeat = rows[name], scores.probabilities[0]
+        if not external:
+            classes = scores.calls(run.results.target_sensitivity, fitted=row.fitted)[0]
+        elif row.threshold is None:
+            classes = np.full(len(patients), np.nan)
+        else:
+            classes = (first_repeat >= row.threshold).astype(float)
+        calls[name if name != LABEL else f"{name} (entry)"] = classes, first_repeat
     return calls
+
+
+def _without_classes(run: Run, external: bool) -> Iterator[str]:
+    patients = run.cohort.group(external=external)
+    who = "external patients" if external else "patients"
+    for name, (classes, _) in _calls(run, patients, external).items() if patients else ():
+        lacking = int(np.isnan(classes).sum())
+        if lacking == len(classes):
+            yield f"{name} does not divide the {who}, since its model gives them all the same probability."
+        elif lacking:
+            yield f"{name} leaves out {lacking} of the {who}, since the model of their fold is constant."
 
 
 def blocks(run: Run) -> Iterator[Block]:
@@ -113,6 +134,7 @@ def blocks(run: Run) -> Iterator[Block]:
     if lacking := [name for name in run.cohort.endpoints if name not in groupings(run)]:
         yield f"Too few patients have both a time and an event for: {', '.join(lacking)}."
     for prefix, external in (("", False), ("external_", True)):
+        yield from _without_classes(run, external)
         rows: list[list[Any]] = []
         for number, (endpoint, own) in enumerate(groupings(run, external=external).items(), 1):
             title, ending = run.titles.get(endpoint, endpoint), f"_{number}" * (number > 1)
