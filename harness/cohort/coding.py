@@ -74,7 +74,8 @@ def _stated_coding(title: str) -> tuple[str, str, str]:
     if not found or (len(found) == 1 and _is_numbering(text, found[0])):
         return text, "", ""
 
-    starts, ends = [match.start() for match in found], [match.end() for match in found]
+    starts = [match.start() for match in found]
+    ends = [match.end() for match in found]
     before = [text[start:end] for start, end in zip([0, *ends], starts, strict=False)]
     after = [text[start:end] for start, end in zip(ends, [*starts[1:], len(text)], strict=True)]
     if _has_codes_first(before, after):  # `Status (1=dead, 0=alive)`

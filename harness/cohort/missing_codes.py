@@ -55,7 +55,8 @@ def _suspects(distinct: np.ndarray, times: np.ndarray, content: Content, title: 
         others = np.ones(len(distinct), bool)
         others[[*usual, i]] = False
         if times[others].sum() >= MIN_OTHER_CELLS:
-            code, rest = float(distinct[i]), distinct[others]
+            code = float(distinct[i])
+            rest = distinct[others]
             judge = _judge_usual if i in usual else _judge_other
             if content == "time" and i in usual and code >= 99 and _distance(code, rest)[0] > 1:
                 yield code, MISSING_CODE  # Follow-up ends with the study, so it has no long tail.

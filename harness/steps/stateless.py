@@ -110,7 +110,8 @@ def _is_same(first: Any, second: Any) -> bool:
         return len(first) == len(second) and all(map(_is_same, first, second))
     if np.array_equal(first, second):
         return True
-    first, second = np.asarray(first), np.asarray(second)
+    first = np.asarray(first)
+    second = np.asarray(second)
     if first.shape != second.shape or not first.dtype.kind == second.dtype.kind == "f":
         return False
     largest = np.abs(first[np.isfinite(first)]).max(initial=0)

@@ -80,7 +80,8 @@ def _ratio_figure(ratio: float) -> str:
 
 def groupings(run: Run, *, external: bool = False) -> dict[str, list[Grouping]]:
     """By endpoint: by the label first, then by each entry, the best first."""
-    patients, found = run.cohort.group(external=external), {}
+    patients = run.cohort.group(external=external)
+    found: dict[str, list[Grouping]] = {}
     calls = _calls(run, patients, external) if run.cohort.endpoints and patients else {}
     for endpoint in run.cohort.endpoints:
         who = [index for index, patient in enumerate(patients) if endpoint in patient.survival]
