@@ -23,7 +23,6 @@ from harness.formula import FinalModel
 from harness.pipeline import associations, importance, thresholds
 from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.plan import SplitJob
-from harness.pipeline.scores import score_records as score_records
 from harness.pipeline.staging import Staged
 from harness.results.folder import Recorded
 from harness.results.records import CohortRecord, EntryRecord, Patient

@@ -91,8 +91,6 @@ class Scores:
         counts = self.counts(sensitivity)
         return None if counts is None else counts.share_called_positive
 
-    threshold = pooled_threshold
-
     def model_threshold(self, share: float | None, training: TrainingScores | None) -> float | None:
         """The probability that this `share` of new patients reaches.
 

@@ -94,7 +94,8 @@ class Manuscript:
             self.say(f"{text.removesuffix('.')}{self.cite('reader_agreement.png')}.")
         if "site_effect.csv" in self.drawn:
             remains = [robustness.SITE_REMAINS] * robustness.site_remains(self.run)
-            self.say(f"The site effect was measured before and after ComBat{self.cite('site_effect.csv')}.", *remains)
+            measured = f"The site effect was measured before and after ComBat{self.cite('site_effect.csv')}."
+            self.say(measured, *robustness.unharmonised(self.run), *remains)
 
     def _performance(self) -> None:
         run = self.run
@@ -137,6 +138,10 @@ class Manuscript:
     def _final(self) -> None:
         models = {name: own for name, own in final_models.final_models(self.run).items() if own.formula.terms}
         shown, endings = privacy.name_filter(self.run), final_models.endings(self.run)
+        for name, model in final_models.final_models(self.run).items():
+            if not model.formula.terms:
+                self.word.heading(f"The final model of {name}")
+                self.say(final_models.constant_text(self.run, name, model))
         for name, model in models.items():
             self.word.heading(f"The final model of {name}")
             files = ("lasso_path{}.png", "rad_score{}.csv", "odds_table{}.csv", "formula{}.csv", "nomogram{}.png")
@@ -153,7 +158,7 @@ class Manuscript:
                 *[f"These had a multivariable odds ratio with p < {ALPHA}: {'; '.join(found)}."] * bool(found),
                 *final_models.cautions(self.run, name, model),
             )
-        if any(model.path for model in models.values()):
+        if any(map(final_models.has_signature, models.values())):
             self.say(final_models.SELECTION)
 
     def _survival(self) -> None:

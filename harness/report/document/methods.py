@@ -186,7 +186,8 @@ def _robustness(run: Run) -> Iterator[str]:
             f"For {', '.join(users)}, site effects were removed from the features by ComBat (Johnson et al. 2007), "
             "with parametric priors and no covariate. It was fitted on each fold's training patients, and applied to "
             "the others without their labels. Features of a site with fewer than five training patients, such as an "
-            "external one, were left as they were."
+            "external one, were left as they were. So were features with tied values: those for which, among one "
+            "site's training patients, at least five (and 2%) had one value, or half had the same value as another."
         )
 
 
@@ -229,7 +230,7 @@ def _further_statistics(run: Run) -> Iterator[str]:
             map(uses_firth, models.values())
         )
         yield (
-            f"For a formula and a nomogram, {' and '.join(models)} {'were' if len(models) > 1 else 'was'} also fitted "
+            f"For a final model, {' and '.join(models)} {'were' if len(models) > 1 else 'was'} also fitted "
             f"on all development patients{per_lesion(run)}. Odds ratios are from logistic regression without a "
             f"penalty{firth}, and their intervals are Wald's{clustered}. A univariable one left out empty values. "
             "These fits gave no figure of performance."
