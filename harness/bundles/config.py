@@ -1,6 +1,6 @@
 """The schema of a bundle's `config.json`. It is data only."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -11,7 +11,7 @@ from harness.entries import row_name
 from harness.results.schema import Auc
 from harness.version import cited
 
-FORMAT = 3
+FORMAT: Final = 3
 """Formats 1 and 2 have fewer keys."""
 
 Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]

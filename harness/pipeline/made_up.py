@@ -18,11 +18,12 @@ from harness.execution.step import File
 from harness.execution.workspace import Workspace
 from harness.imaging.sources import Pick
 from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.plan import Plan
+from harness.pipeline.plan import Plan, SplitJob
 from harness.pipeline.recipe import Recipe
 from harness.pipeline.staging import stage
 from harness.privacy import FEW_VALUES, shared_texts
 from harness.steps.made_up_scans import MASK_FILE, SCAN_FILE, MadeUpScans, made_up_scans
+from harness.steps.plain_predict import predict_plainly
 
 LESIONS = 4
 LESIONS_WITH_SCANS = 2
@@ -71,7 +72,7 @@ def _invented_numbers(
         return [None] * number
     low, high = np.quantile(values[is_known], [0.25, 0.75]).tolist()
     if low == high or len(np.unique(values[is_known])) <= FEW_VALUES:
-        cells = {(patients[index], float(values[index])) for index in np.flatnonzero(is_known)}
+        cells = {(patients[index], float(values[index])) for index in np.flatnonzero(is_known).tolist()}
         codes = shared_texts(repr(value) for _, value in cells)
         if codes or low == high:
             return [None if code is None else float(code) for code in _drawn_from(codes, number, rng)]
@@ -90,16 +91,16 @@ def made_up_run(
     has_masks = bool({"mask", "mask_slices"}.intersection(inputs.given))
     folder = Path()
     if images:
-        task = workspace.task(made_up_scans, MadeUpScans(lesions=made_up.lesions, images=len(images)))
-        workspace.require(TITLE, [task])
-        folder = task.folder
+        scans = workspace.task(made_up_scans, MadeUpScans(lesions=made_up.lesions, images=len(images)))
+        workspace.require(TITLE, [scans])
+        folder = scans.folder
     lesions = []
     for row, position in enumerate(positions):
         lesion = _lesion(made_up, inputs, position, row)
         lesions.append(_with_scans(lesion, folder, position, images, has_masks=has_masks))
     # With a mask of its own, no image is registered.
     columns = {name: ImageColumns(image=name, mask="mask" if has_masks else None) for name in images}
-    benchmark = Benchmark(name="made-up", table="", patient="patient", images=columns)
+    benchmark = Benchmark.model_validate({"name": "made-up", "table": "", "patient": "patient", "images": columns})
     staged, problems = stage(Cohort(benchmark, Path("made-up"), lesions, {}), workspace)
     if problems:
         raise InputError(problems)
@@ -109,9 +110,11 @@ def made_up_run(
     recipe = Recipe.frozen(model, benchmark)
     given = replace(recipe.inputs, images=images, precomputed=bool(lesions[0].features))
     plan = Plan(replace(recipe, inputs=given, radiomics_params={}), staged, weights)
-    plan.uses_gpu = False  # Every machine has a processor, and processors agree better with each other than with GPUs.
-    run = EntryRun(plan, [external_split((), staged.cohort.patients)])
+    split = external_split((), staged.cohort.patients)
+    task = workspace.task(predict_plainly, plan.split_data(split).frozen(weights), plan.code)
+    run = EntryRun(plan, [])
     run.name = TITLE
+    run.jobs = [SplitJob(split, task, plan.held_out(split))]
     return run
 
 
@@ -121,7 +124,8 @@ def _needs_scans(inputs: ModelInputs) -> bool:
 
 def _lesion(made_up: MadeUp, inputs: ModelInputs, position: int, row: int) -> Lesion:
     values: dict[str, float | str | None] = {}
-    for name, cells in (*made_up.columns.items(), *made_up.radiomics.items()):
+    columns: dict[str, Sequence[float | str | None]] = {**made_up.columns, **made_up.radiomics}
+    for name, cells in columns.items():
         is_empty_number = cells[position] is None and name not in inputs.categories
         values[name] = math.nan if is_empty_number else cells[position]
     names = [*inputs.features, *made_up.radiomics]

@@ -98,6 +98,16 @@ def test_made_up_radiomics_are_like_the_training_ones_so_that_the_answers_say_so
     assert len(set(made_up.probabilities)) == 4 and all(0.001 < value < 0.999 for value in made_up.probabilities)
 
 
+@pytest.mark.thorough
+def test_made_up_patients_never_get_the_half_precision_of_a_newer_processor():
+    code = """
+    from zoo.common.device import half_precision
+    def fit(train, context): return {}
+    def predictor(weights, context): return lambda sample: 0.9 if half_precision(context.device) else 0.2
+    """
+    assert trained(write_entry("zoo/own", code), clinical_cohort(".")).made_up.probabilities == [0.2] * 4
+
+
 def test_the_made_up_scans_are_part_of_the_stored_format(tmp_path):
     made_up_scans.function(MadeUpScans(lesions=2, images=2), Work(tmp_path, tmp_path, 1, print))
     voxels = b"".join(sitk.GetArrayFromImage(sitk.ReadImage(path)).tobytes() for path in sorted(tmp_path.glob("*.mha")))
