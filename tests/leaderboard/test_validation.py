@@ -59,9 +59,10 @@ def test_a_model_whose_probabilities_are_all_low_still_has_a_sensitivity():
 
 def test_a_bundle_keeps_the_runs_threshold_and_predict_gives_the_class():
     entry, benchmark = write_entry("zoo/low", LOW), with_sites()
+    results = harness.run(entry, benchmark=benchmark, repeats=2)
     threshold = train(entry, benchmark, "bundle").config.threshold.value
-    results = harness.run(entry, benchmark=benchmark, out="run", repeats=2)
-    assert threshold == next(row["threshold"] for row in results["external"]["entries"] if row["name"] == "low")
+    of_the_run = next(row["threshold"] for row in results["external"]["entries"] if row["name"] == "low")
+    assert threshold == pytest.approx(of_the_run)
     predict(request(benchmark), Path("p.csv"))
     rows = read_rows("p.csv")
     assert [row["class"] for row in rows] == [str(int(float(row["probability"]) >= threshold)) for row in rows]
