@@ -26,12 +26,15 @@ LETTERS_OF_A_RARE_WORD = 6
 DIGITS_OF_A_MEASUREMENT = 3
 """A number with fewer, such as 0.5 or 12, equals some patient's value by chance."""
 DIGITS_OF_A_SERIAL_NUMBER = 5
-LONG_NUMBER = 1e5
+LONG_NUMBER = 10 ** (DIGITS_OF_A_SERIAL_NUMBER - 1)
 """A column of smaller numbers is not taken for an identifier by its values alone."""
+MOST_OF_A_COLUMN = 0.7
+"""Of serial numbers, nine in ten do not end in 0. A small cohort may have fewer."""
 
 PATH = re.compile(r"""(?<![\w:/.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\]+[^\s"'/\\][^"',;]*""")
 NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 SEPARATORS = r"[\W_]*"
+WORD = re.compile(rf"[^\W\d_]{{{LETTERS_OF_A_WORD},}}")
 RAISED = re.compile(r"([A-Za-z_]\w*):(?: |$)")
 """How the reason for a failure begins if it quotes an exception, as in `ValueError: ...`."""
 OUT_OF_MEMORY = "out of memory; try fewer --jobs or --budget quick"
@@ -53,9 +56,9 @@ def look_serial(numbers: Collection[float]) -> bool:
     if not numbers or not all(number.is_integer() for number in numbers):
         return False
     # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
-    least = max(*numbers, 1e6) / 100
+    least = max(max(numbers) / 100, LONG_NUMBER)
     long_and_exact = [number for number in numbers if number >= least and number % 10 > 0]
-    return max(numbers) >= LONG_NUMBER and len(long_and_exact) > 0.7 * len(numbers)
+    return len(long_and_exact) > MOST_OF_A_COLUMN * len(numbers)
 
 
 def pseudonym(patient: str) -> str:
@@ -78,7 +81,8 @@ def public_reason(reason: str) -> str:
 class PrivateValues:
     """A cohort's values that too few patients share, and the means to find them in an entry's own words.
 
-    A value is found in any letter case, after any prefix, and with any signs between its letters.
+    A value is found in any letter case, after any prefix, and with any signs between its letters. So is one word of
+    it, such as a surname, if it is from an identifier or follows its column's title.
 
     >>> causes = [(str(patient), "HBV") for patient in range(5)] + [("5", "Wilson disease")]
     >>> private = PrivateValues({"cause": causes})
@@ -92,17 +96,22 @@ class PrivateValues:
         identifiers: Collection[str] = (),
         ids: Iterable[str] = (),
         titles: Iterable[str] = (),
+        images: Iterable[str] = (),
     ) -> None:
-        """`identifiers` are titles. `titles` are those of further inputs, such as features, which are no secret."""
+        """`identifiers` are titles. The `titles` of further inputs and the names of the `images` are no secret."""
         self._titles = {*columns, *titles}
         self._identifiers = [_letters(title) for title in identifiers]
         self._rare_by_title: dict[str, set[str]] = {}
         self._rare_texts = {_letters(patient) for patient in ids if not patient.isdecimal()}
-        self._shared_texts = {_letters(title) for title in columns}
+        self._shared_texts = {_letters(name) for name in (*columns, *images)}
         self._measurements: set[float] = set()
         self._serial_numbers: set[float] = set()
         for title, cells in columns.items():
             self._add_column(title, cells, is_identifier=title in identifiers)
+            rare_words = _rare_words(cells)
+            self._rare_by_title[_letters(title)] |= rare_words
+            if title in identifiers:
+                self._rare_texts |= rare_words
 
     def _add_column(self, title: str, cells: Cells, *, is_identifier: bool) -> None:
         filled = {(patient, value) for patient, value in cells if value is not None and value == value}
@@ -185,6 +194,13 @@ class PrivateValues:
                 if value and title + value in letters:
                     pattern = rf"(?<![a-z]){_spread(title)}{SEPARATORS}({_spread(value)})(?![a-z0-9])"
                     yield from (found.span(1) for found in re.finditer(pattern, folded))
+
+
+def _rare_words(cells: Cells) -> set[str]:
+    texts = [(patient, value) for patient, value in cells if isinstance(value, str)]
+    uses = {(patient, word) for patient, text in texts for word in WORD.findall(_folded(text))}
+    words = [word for _, word in uses]
+    return set(words).difference(shared_texts(words))
 
 
 def _folded(text: str) -> str:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.cohort.identifiers import identifiers
+from harness.cohort.identifiers import are_serial, identifiers
 from harness.cohort.load import load_cohort
 from harness.commands.cache import cache
 from harness.execution.store import Store
@@ -32,13 +32,16 @@ COLUMNS = {
     "treated": ["yes", *["no"] * 9],
     "male": ["yes", "no"] * 5,
     "age": [104.0, 61.25, *[60.0] * 8],
+    "surgeon": ["Dr Farid Okafor", "Dr Ines Berg", *[None] * 8],
+    "thrombus": ["portal", *["none"] * 9],
     "MRN": [41_000_000.0 + 137 * number for number in range(10)],
 }
 PRIVATE = PrivateValues(
     {title: [(f"Zhang{number}", cell) for number, cell in enumerate(cells)] for title, cells in COLUMNS.items()},
-    identifiers=["MRN"],
+    identifiers=["MRN", "surgeon"],
     ids=["Zhang3", "17"],
     titles=["liver_nash_12345"],
+    images=["ct_portal"],
 )
 
 
@@ -60,6 +63,9 @@ PRIVATE = PrivateValues(
         ("like 41000000", "like #"),
         ("like 4.1000137e+07", "like #"),
         ("like ZHANG3", "like #"),
+        ("cause=wilson", "cause=#"),
+        ("seen by Farid", "seen by #"),
+        ("thrombus_portal", "thrombus_#"),
     ],
 )
 def test_a_rare_value_is_found_however_an_entry_writes_it(text, public):
@@ -68,7 +74,10 @@ def test_a_rare_value_is_found_however_an_entry_writes_it(text, public):
 
 @pytest.mark.parametrize(
     "text",
-    ["cause=Hepatitis B", "male=yes", "stage_II", "age=60", "positive", "nashville", "top_17", "c/liver_nash_12345"],
+    [
+        *("cause=Hepatitis B", "male=yes", "stage_II", "age=60", "positive", "nashville", "top_17"),
+        *("c/liver_nash_12345", "ct_portal", "ct_portal/ring", "no disease found"),
+    ],
 )
 def test_shared_values_and_other_words_stay_as_they_are(text):
     assert PRIVATE.hidden(text) == text
@@ -101,6 +110,22 @@ def test_identifiers_are_found_in_every_kind_of_column():
     benchmark = write_benchmark(".", rows, keys, '[scores]\nscore = "in_score"')
     cohort, _ = load_cohort(read_benchmark(benchmark), Path())
     assert set(identifiers(cohort)) == {*serial_columns, "code"}
+
+
+@pytest.mark.parametrize(
+    ("title", "low", "high", "is_serial"),
+    [
+        ("Zhuyuan", 41_000, 49_999, True),
+        ("Surgery", 43_000, 45_000, True),  # Dates, as Excel counts them.
+        ("DNA sample id", 100, 999, True),
+        ("Platelets (/µL)", 90_000, 350_000, False),
+        ("Thrombocytes measured", 90_000, 350_000, False),
+        ("Cholinesterase", 3000, 12_000, False),
+    ],
+)
+def test_serial_numbers_of_five_digits_are_told_from_long_measurements(title, low, high, is_serial):
+    numbers = np.random.default_rng(0).integers(low, high, 60).astype(float).tolist()
+    assert are_serial(title, numbers) == is_serial
 
 
 def run_with_hospital_numbers(records=({}, {}, {})):

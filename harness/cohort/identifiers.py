@@ -8,8 +8,12 @@ from harness.cohort import titles
 from harness.cohort.model import Cohort, Lesion
 from harness.privacy import FEW_VALUES, LONG_NUMBER, PrivateValues, look_serial
 
-VOLUME = r"\b(volume|vol|voxels?|mm3)\b|体积"
-"""In cubic millimetres, a volume is as long and as exact as a hospital number."""
+LONG_MEASUREMENT = (
+    r"\b(volume|vol|voxels?|mm3|area|mm2|counts?|platelets?|plt|wbc|dna|rna|copies|costs?|intensity|measured)\b"
+    r"|体积|面积|计数|血小板|费用"
+)
+"""In some units, these are as long and as exact as a hospital number."""
+IF_MEASURED = "If long whole numbers are measurements, add the word `measured` to their title"
 
 
 def identifying_columns(lesions: Sequence[Lesion], columns: Sequence[str]) -> Iterator[str]:
@@ -31,10 +35,11 @@ def _is_the_patients_id(cell: tuple[str, object]) -> bool:
 
 
 def are_serial(title: str, numbers: Sequence[float]) -> bool:
-    is_measured = titles.suggests(title, titles.FEATURE) or titles.suggests(title, VOLUME)
-    if is_measured or not all(number.is_integer() for number in numbers):
+    if titles.suggests(title, titles.FEATURE) or not all(number.is_integer() for number in numbers):
         return False
-    return look_serial(numbers) or titles.suggests(title, titles.IDENTIFIER)
+    if titles.suggests(title, titles.IDENTIFIER):
+        return True
+    return look_serial(numbers) and not titles.suggests(title, LONG_MEASUREMENT)
 
 
 def identifiers(cohort: Cohort) -> list[str]:
@@ -67,4 +72,5 @@ def private_values(cohort: Cohort) -> PrivateValues:
         name: [(lesion.patient, lesion.value(name)) for lesion in cohort.lesions]
         for name in (*first.clinical, *first.compared, *identifying)
     }
-    return PrivateValues(columns, identifying, ids=cohort.patients, titles=first.features)
+    images = cohort.benchmark.images
+    return PrivateValues(columns, identifying, ids=cohort.patients, titles=first.features, images=images)

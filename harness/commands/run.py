@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.identifiers import identifiers
+from harness.cohort.identifiers import IF_MEASURED, identifiers
 from harness.config import did_you_mean
 from harness.console import count, say, some_of, working
 from harness.contract.manifest import Budget
@@ -122,7 +122,7 @@ def _introduce(staged: Staged) -> None:
     if identifying := identifiers(cohort):
         say(
             f"Names, dates or hospital numbers seem to be in: {some_of(identifying)}. The report withholds their "
-            "values, but the entries learn from them, so take such columns out of the benchmark file.",
+            f"values, but the entries learn from them, so take such columns out of the benchmark file. {IF_MEASURED}.",
             "yellow",
         )
     if benchmark.features and benchmark.has_masks:

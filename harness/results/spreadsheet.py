@@ -42,7 +42,10 @@ def table_content(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any
         sheet = book.add_worksheet()
         for row, cells in enumerate([header, *rows]):
             for column, cell in enumerate(cells):  # `write` would take some text for a formula or a link.
-                (sheet.write_string if isinstance(cell, str) else sheet.write_number)(row, column, cell)
+                if not isinstance(cell, str):
+                    sheet.write_number(row, column, cell)
+                elif cell:  # To Excel, an empty text is no empty cell: it is greater than any number.
+                    sheet.write_string(row, column, cell)
         sheet.autofit()
     return file.getvalue()
 

@@ -56,7 +56,8 @@ def _private_values(run: Run) -> PrivateValues:
         recorded = {value for _, value in cells}
         cells += [("", text) for text in run.cohort.spellings.get(column, {}).values() if text not in recorded]
     ids = [patient.patient for patient in patients]
-    return PrivateValues(columns, identifiers(run.cohort), ids, titles=_feature_names(run))
+    images = {image for row in run.rows for image in row.images}
+    return PrivateValues(columns, identifiers(run.cohort), ids, titles=_feature_names(run), images=images)
 
 
 def _feature_names(run: Run) -> Iterator[str]:
