@@ -15,7 +15,7 @@ from harness.imaging.radiomics_engine.limits import TooManyLevels
 from harness.imaging.radiomics_engine.normalising import normalised
 from harness.imaging.radiomics_engine.parameters import CLASSES as CLASSES
 from harness.imaging.radiomics_engine.parameters import Parameters, Settings
-from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline_samples
+from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline_samples, uses_a_spline
 from harness.imaging.regions import region_mask
 
 NORMALISATION_MARGIN_MM = 10.0
@@ -112,12 +112,20 @@ class StandardExtractor:
         extractor = self.extractor
         for refinement in range(MAX_REFINEMENTS):
             try:
-                return Extraction(extract_exactly(extractor, image, mask), refined=refinement > 0)
+                return Extraction(_standard_features(extractor, image, mask), refined=refinement > 0)
             except InputError as error:
                 if isinstance(error.__cause__, TooManyLevels):
                     raise
                 extractor, image, mask = _refined(extractor, image, mask)
-        return Extraction(extract_exactly(extractor, image, mask), refined=True)
+        return Extraction(_standard_features(extractor, image, mask), refined=True)
+
+
+def _standard_features(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
+    """Before a B-spline, a volume of two slices gets a third, whatever its lesion. Stored bundles depend on this."""
+    if 2 in image.GetSize() and uses_a_spline(extractor.parameters.setting):
+        size = [3 if voxels == 2 else voxels for voxels in image.GetSize()]
+        extractor, image, mask = _padded(extractor, image, mask, size, size)
+    return extract_exactly(extractor, image, mask)
 
 
 def describe(extractor: Extractor, normalised_around: bool) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import pytest
 import SimpleITK as sitk
 
-from harness.imaging.radiomics import extract_exactly, make_extractor
+from harness.imaging.radiomics import StandardExtractor, extract_exactly, make_extractor
 from tests.imaging.lesions import assert_equal, needs_pyradiomics, scan
 
 ENGINES = pytest.mark.parametrize("engine", ["mvi-zoo", pytest.param("pyradiomics", marks=needs_pyradiomics)])
@@ -51,3 +51,21 @@ def test_a_spline_within_the_slices_gives_the_values_of_the_two_slices(engine):
     expected = extractor_for().execute(resampled(image, sitk.sitkBSpline), resampled(mask, sitk.sitkNearestNeighbor))
     extractor = extractor_for(engine, resampledPixelSpacing=[1, 1, 0], padDistance=20)
     assert_equal(extract_exactly(extractor, image, mask), expected)
+
+
+def test_the_standard_settings_give_a_lesion_on_one_of_two_slices_the_values_that_bundles_were_trained_on():
+    image, mask = two_slices()
+    mask[:, :, 1] = 0
+    extractor = StandardExtractor({"imageType": {"Wavelet": {}}}, "ct", 1.0)
+    with_a_third = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1]), sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1])
+    assert extractor.extract(image, mask, "tumour") == extractor.extract(*with_a_third, "tumour")
+
+
+def test_an_entry_with_another_interpolator_gets_the_values_of_the_two_slices():
+    setting = {"resampledPixelSpacing": [1, 1, 0], "interpolator": "sitkLinear", "padDistance": 10}
+    extractor = StandardExtractor({"imageType": {"Original": {}, "Wavelet": {}}, "setting": setting}, "ct", 1.0)
+    image, mask = two_slices()
+    for volume in (image, mask):  # As the standard settings place it.
+        volume.SetOrigin((0, 0, 0))
+        volume.SetSpacing((0.75, 0.75, 2.5))
+    assert_equal(extractor.extract(image, mask, "tumour").features, extractor_for(**setting).execute(image, mask))

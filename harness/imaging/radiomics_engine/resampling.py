@@ -59,9 +59,14 @@ def resampled(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings)
     return grid.sampled(image, interpolator), marked == 1
 
 
+def uses_a_spline(settings: Settings) -> bool:
+    """Whether an image of another spacing is resampled with a B-spline."""
+    return settings.resamples and _interpolator(settings) == sitk.sitkBSpline
+
+
 def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> np.ndarray:
     """Along x, y and z, the highest index at which a B-spline samples the image. It is 0 where none runs."""
-    if not settings.resamples or _interpolator(settings) != sitk.sitkBSpline:
+    if not uses_a_spline(settings):
         return np.zeros(3)
     grid = _new_grid(image, mask, box, settings)
     if grid is None:
