@@ -17,6 +17,8 @@ POSSIBLE_CODE = Kind("possible code", 'a number that may be a code for "not meas
 USUAL_CODE = re.compile(r"-?(9+|9{2,}[678]|8{2,}|7{2,}|6{3,}|9{2,}\.9+)|-([1-9]|10{2,}|1{3,})")
 MIN_OTHER_CELLS = 10
 REPEATED = 3
+LOWEST_CODE_FOR_A_TIME = 77
+"""Of the usual codes, only 9 is lower, and that is a usual time too."""
 FLAT_COARSENESS = 1e6
 """What PyRadiomics writes for the coarseness of a flat region."""
 
@@ -58,7 +60,7 @@ def _suspects(distinct: np.ndarray, times: np.ndarray, content: Content, title: 
             code = float(distinct[i])
             rest = distinct[others]
             judge = _judge_usual if i in usual else _judge_other
-            if content == "time" and i in usual and code >= 99 and _distance(code, rest)[0] > 1:
+            if content == "time" and i in usual and code >= LOWEST_CODE_FOR_A_TIME and _distance(code, rest)[0] > 1:
                 yield code, MISSING_CODE  # Follow-up ends with the study, so it has no long tail.
             elif kind := judge(code, times[i], rest, times[others], content == "feature"):
                 yield code, kind

@@ -29,6 +29,8 @@ def count_events(cohort):
         *("status_0dead_1alive", "Recurrence (yes=0)", "Status (yes=alive)", "Alive (1=yes)", "Status (1=vivo)"),
         *("Recurrence (1=N, 0=Y)", "Alive at 1 year", "未复发", "无事件", "是否存活", "死亡（0=是，1=否）"),
         *("结局(1存活,0死亡)", "状态（0为复发）", "生存/死亡", "复发(有=0,无=1)"),
+        *("Recurrence yes/no (0/1)", "Death (1/0 = no/yes)", "Freedom from recurrence", "Lack of progression"),
+        *("No recurrence (Y/N)", "Didn't recur", "Complete response", "Rezidivfrei", "Sans récidive", "再発なし"),
     ],
 )
 def test_a_title_that_leaves_the_event_open_needs_positive(title):
@@ -45,6 +47,8 @@ def test_a_title_that_leaves_the_event_open_needs_positive(title):
         *("Status (1=dead, 0=alive)", "Status (alive=0, dead=1)", "Recurrence (0=no, 1=yes)", "Death (no=0, yes=1)"),
         *("Censoring (0=censored, 1=event)", "Recurrence-free survival event", "Status (0=censored)", "OS event"),
         *("Status: 0-alive, 1-dead", "是否复发", "有无复发", "复发（0=无，1=有）", "生存状态(0=存活,1=死亡)"),
+        *("生存状态 0存活 1死亡", "Survival status 0 alive 1 dead", "Death yes/no (1/0)", "Death/recurrence (0/1)"),
+        *("是否复发(0/1)", "复发（无/有）", "Rezidiv"),
     ],
 )
 def test_a_title_that_agrees_with_the_usual_coding_is_read(title):
@@ -75,7 +79,11 @@ def labelled(title, folder, **label):
 
 @pytest.mark.parametrize(
     "title",
-    ["No MVI", "MVI-free", "MVI negative", "MVI(-)", "MVI (0=present, 1=absent)", "MVI (0=yes)", "无MVI", "MVI阴性"],
+    [
+        *("No MVI", "MVI-free", "MVI negative", "MVI(-)", "MVI (0=present, 1=absent)", "MVI (0=yes)", "无MVI"),
+        *("MVI阴性", "MVIneg", "MVI-ve", "MVI (+/-: 0/1)", "MVI (0/1 = yes/no)", "MVI (1=N)", "MVI(0阳1阴)"),
+        *("MVI (0=invasion)", "No MVI (Y/N)", "No MVI present", "MVI absent (Y/N)", "MVI ruled out", "Keine MVI"),
+    ],
 )
 def test_a_label_under_such_a_title_needs_its_classes(title, tmp_path):
     [problem] = labelled(title, tmp_path)[1]
@@ -88,13 +96,14 @@ def test_a_label_under_such_a_title_needs_its_classes(title, tmp_path):
     [
         *("MVI (0=no, 1=yes)", "MVI (+/-)", "MVI (0=M0, 1=M1/M2)", "MVI present/absent", "MVI-status", "有无MVI"),
         *("Grade (0=low, 1=high)", "MVI (0=MVI-, 1=MVI+)", "MVI（0阴性，1阳性）", "MVI (no/yes)"),
+        *("MVI (M0 vs M1+M2)", "MVI+/MVI-", "MVI vs non-MVI", "MVI（阴性/阳性）", "MVI（否/是）", "MVI(-/+)"),
     ],
 )
 def test_a_label_under_a_usual_title_is_read(title, tmp_path):
     assert labelled(title, tmp_path) == (30, [])
 
 
-@pytest.mark.parametrize(("code", "every"), [(9999, 8), (999, 8), (999, 40), (99, 8), (888, 40)])
+@pytest.mark.parametrize(("code", "every"), [(9999, 8), (999, 8), (999, 40), (99, 8), (88, 8), (888, 40)])
 def test_a_code_among_the_times_stops_until_it_is_listed(code, every):
     months = [month if i % every else code for i, month in enumerate(MONTHS)]
     assert stops(survival(months=months)[0]) == [("missing code", "months")]
