@@ -49,6 +49,7 @@ class Work:
     checkpoint_dir: Path
     threads: int
     progress: Callable[[float], None]
+    ends_the_job: bool = True
 
 
 In = TypeVar("In", bound=Values)

@@ -42,9 +42,11 @@ def _described(error: BaseException) -> str:
 
 
 def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
-    for index, (address, values) in enumerate(read_json(inputs / "job.json")):
+    tasks = read_json(inputs / "job.json")
+    for index, (address, values) in enumerate(tasks):
         step = pkgutil.resolve_name(address)
-        work = Work(outputs / str(index), outputs / "checkpoint", threads, partial(_report_progress, outputs, index))
+        progress = partial(_report_progress, outputs, index)
+        work = Work(outputs / str(index), outputs / "checkpoint", threads, progress, index == len(tasks) - 1)
         work.out.mkdir()
         started = time.perf_counter()
         receipt = _answer(step, step.input_type.model_validate(values, context=inputs), work) | {

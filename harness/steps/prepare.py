@@ -104,7 +104,7 @@ def _by_the_entry(given: CaseFiles, method: Method, work: Work) -> Prepared:
     refuse_outside_code(method.folder.path)
     save_sample(sample, work.out / SAMPLE)
     seconds = time.perf_counter() - started
-    _state_check(module, method.folder.path).verify(sample, seconds, prepare_with)
+    _state_check(module, method.folder.path).verify(sample, seconds, prepare_with, work)
     return Prepared(seconds=seconds)
 
 

@@ -7,11 +7,13 @@ sample must be the one that a newly imported copy of the entry would give.
 import importlib
 import importlib.util
 import math
+import shutil
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +22,7 @@ import numpy as np
 
 from harness.contract import Sample
 from harness.contract.types import ENTRY_PACKAGE
+from harness.execution.step import Work
 
 FREE_SECONDS = 0.5
 """In each job. It is enough to check every case of a table."""
@@ -27,6 +30,13 @@ SHARE_OF_THE_WORK = 0.05
 """Beyond that, checks may add this share to the time of `prepare`, since a new copy may have to load a network."""
 ROUNDING = 1e-5
 """Of an array's largest value. Threads may add up numbers in single precision in another order."""
+KEEPS_STATE = (
+    "`prepare` gives another sample for a case when it has prepared other cases before, or when it is called again. "
+    "It must keep nothing between calls. Learn from several patients in `fit`, and make a random generator inside "
+    "`prepare`, from `context.seed`"
+)
+
+Preparation = Callable[[ModuleType], Sample]
 
 
 class PrepareKeepsState(Exception):
@@ -38,32 +48,52 @@ class StateCheck:
     """Follows the calls of `prepare` in one job."""
 
     folder: Path
-    cases: int = 0
+    outputs: list[Path] = field(default_factory=list)
+    """The folder of each case so far."""
+    prepare_first_case: Preparation | None = None
     preparing_seconds: float = 0.0
     checking_seconds: float = 0.0
     can_import_again: bool = True
 
-    def verify(self, sample: Sample, seconds: float, prepare_with: Callable[[ModuleType], Sample]) -> None:
+    def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, work: Work) -> None:
         """`prepare_with` makes this sample again, with the module that it is given."""
-        self.cases += 1
+        self.outputs.append(work.out)
         self.preparing_seconds += seconds
-        if not self._is_due():
+        if self.prepare_first_case is None:  # It has met no other case.
+            self.prepare_first_case = prepare_with
+            return
+        if not self._is_due(work):
             return
         started = time.perf_counter()
-        with _entry_set_aside(self.folder):
-            try:
-                again = prepare_with(importlib.import_module(f"{ENTRY_PACKAGE}.method"))
-            except Exception as error:  # Some libraries refuse to register a network's name twice.
-                print(f"`prepare` is not checked for state, since a second copy of the entry fails: {error!r}")
-                self.can_import_again = False
-                return
-        _require_same(sample, again)
+        again = self._by_a_new_copy(prepare_with)
+        if again is None and self._by_a_new_copy(self.prepare_first_case) is None:
+            # Some libraries refuse to register a network's name twice.
+            print("`prepare` is not checked for state, since a second copy of the entry fails on every case.")
+            self.can_import_again = False
+        elif again is None or list(sample) != list(again) or not _is_same(dict(sample), dict(again)):
+            self._withdraw_samples()
+            raise PrepareKeepsState(KEEPS_STATE)
         self.checking_seconds += time.perf_counter() - started
 
-    def _is_due(self) -> bool:
-        """The first case has met no other. The second is always checked, and later ones as far as time allows."""
+    def _is_due(self, work: Work) -> bool:
+        """The second case fails an entry early, and the last has met all others. The rest depend on the time."""
+        is_always_checked = len(self.outputs) == 2 or work.ends_the_job
         allowed_seconds = FREE_SECONDS + SHARE_OF_THE_WORK * self.preparing_seconds
-        return self.can_import_again and self.cases > 1 and self.checking_seconds < allowed_seconds
+        return self.can_import_again and (is_always_checked or self.checking_seconds < allowed_seconds)
+
+    def _by_a_new_copy(self, prepare_with: Preparation) -> Sample | None:
+        """None if that copy fails."""
+        with _entry_set_aside(self.folder):
+            try:
+                return prepare_with(importlib.import_module(f"{ENTRY_PACKAGE}.method"))
+            except Exception:
+                traceback.print_exc()
+                return None
+
+    def _withdraw_samples(self) -> None:
+        """Left in the cache, they would let the next run pass, with the few cases that remain."""
+        for folder in self.outputs:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -90,15 +120,6 @@ def _entry_modules(folder: Path) -> list[str]:
 
 def _comes_from(module: ModuleType | None, path: Path) -> bool:
     return str(path) in (getattr(module, "__file__", None), *getattr(module, "__path__", ()))
-
-
-def _require_same(sample: Sample, again: Sample) -> None:
-    if list(sample) != list(again) or not all(_is_same(sample[name], again[name]) for name in sample):
-        raise PrepareKeepsState(
-            "`prepare` gives another sample for a case when it has prepared other cases before, or when it is called "
-            "again. It must keep nothing between calls. Learn from several patients in `fit`, and make a random "
-            "generator inside `prepare`, from `context.seed`"
-        )
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -25,7 +25,7 @@ def prepared(code, helper=None):
         (out := Path(str(number))).mkdir()
         nothing = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
         given = CaseFiles(method=method, clinical={"age": age}, size_column="size", **nothing)
-        prepare.function(given, Work(out, out, 1, print))
+        prepare.function(given, Work(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
         samples.append(load_sample(out / SAMPLE))
     return samples
 
@@ -37,6 +37,12 @@ def returning(value, opening=""):
 @pytest.fixture(autouse=True)
 def time_to_check_every_case(monkeypatch):
     monkeypatch.setattr(stateless, "FREE_SECONDS", float("inf"))
+
+
+@pytest.fixture
+def no_time_for_checks(monkeypatch):
+    monkeypatch.setattr(stateless, "FREE_SECONDS", 0)
+    monkeypatch.setattr(stateless, "SHARE_OF_THE_WORK", 0)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +68,18 @@ def test_state_in_a_helper_fails_too(statement):
         prepared(returning("age - helper.kept.setdefault('first', age)", opening), helper="kept = {}")
 
 
+def test_state_that_matters_only_after_several_cases_fails_however_slow_the_entry(no_time_for_checks):
+    with pytest.raises(stateless.PrepareKeepsState):
+        prepared(returning("seen.append(age) or age - (sum(seen) if len(seen) > 3 else 0)", "seen = []"))
+    assert not list(Path().glob(f"*/{SAMPLE}"))
+
+
+def test_a_case_that_can_be_prepared_only_after_another_fails():
+    fills_in_the_last_value = "seen[-1] if age == 70 else seen.append(age) or age"
+    with pytest.raises(stateless.PrepareKeepsState):
+        prepared(returning(fills_in_the_last_value, "seen = []"))
+
+
 def test_the_seeded_generator_missing_values_and_a_changed_case_are_no_state():
     code = returning("np.array([case.clinical.pop('age'), np.random.rand(), np.nan])", "import numpy as np")
     assert [sample["x"][0] for sample in prepared(code)] == AGES
@@ -77,11 +95,9 @@ def network():
 """
 
 
-def test_a_network_that_uses_up_the_time_for_checks_is_loaded_twice_in_a_job(monkeypatch):
-    monkeypatch.setattr(stateless, "FREE_SECONDS", 1e-9)
-    monkeypatch.setattr(stateless, "SHARE_OF_THE_WORK", 0)
+def test_a_network_that_uses_up_the_time_for_checks_is_loaded_three_times_in_a_job(no_time_for_checks):
     assert prepared(returning("network()(age)", LOADS_A_NETWORK)) == [{"x": 2 * age} for age in AGES]
-    assert Path("loads").read_text() == "xx"
+    assert Path("loads").read_text() == "xxx"
 
 
 def test_an_entry_that_can_be_imported_only_once_still_runs():
