@@ -3,10 +3,16 @@
 from typing import NamedTuple
 
 from harness.bundles.config import CrossValidation, Threshold
+from harness.console import say
 from harness.pipeline import thresholds
 from harness.pipeline.entry_run import EntryRun
 from harness.report.leaderboard import threshold_rule
 from harness.results.predictions import Scores
+
+CONSTANT_FOLDS = (
+    "No threshold can be chosen, since the model of every fold is constant, so `predict` will give no class; "
+    "--threshold sets one."
+)
 
 
 class BundleThreshold(NamedTuple):
@@ -35,5 +41,6 @@ def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> 
         share = held_out.share_called_positive(target)
     value = held_out.model_threshold(share, training)
     if value is None:
+        say(CONSTANT_FOLDS, "yellow")
         return BundleThreshold(None)
     return BundleThreshold(Threshold(value=value, rule=f"{threshold_rule(target)}, on held-out training patients"))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from harness.stats.metrics import log_odds
-from harness.stats.thresholds import is_constant, natural_threshold
+from harness.stats.thresholds import is_constant, is_yes_or_no, natural_threshold
 
 
 class Scale(NamedTuple):
@@ -51,16 +51,26 @@ def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: Trainin
     """
     if training.is_constant:
         return None
-    own_patients = np.array(training.saved_model)
-    if (natural := natural_threshold(own_patients)) is not None:
-        return natural
+    training_patients = np.array(training.saved_model)
+    carried = _by_scale(held_out, folds, training, share)
+    natural = natural_threshold(training_patients)
+    if natural is None:
+        return carried
+    # Two values may be all that the model has. But one that knows its patients by heart, as extremely randomised trees
+    # do, also has two for them, and gives new patients the values in between.
+    divides_the_two = training_patients.min() < carried < training_patients.max()
+    return carried if divides_the_two and not is_yes_or_no(held_out, folds) else natural
+
+
+def _by_scale(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores, share: float) -> float:
+    training_patients = np.array(training.saved_model)
     new_patients = [
         (log_odds(held_out[folds == fold]) - scale.centre) / scale.spread
         for fold, scale in enumerate(training.fold_scales)
         if scale.spread
     ]
     if not new_patients:  # Every fold's model was constant, so this one can have learned little by heart.
-        return float(np.quantile(own_patients, 1 - share))
-    saved = Scale.of(own_patients)
+        return float(np.quantile(training_patients, 1 - share))
+    saved = Scale.of(training_patients)
     spreads_from_centre = np.quantile(np.concatenate(new_patients), 1 - share)
     return float(expit(saved.centre + saved.spread * spreads_from_centre))

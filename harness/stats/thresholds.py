@@ -10,6 +10,9 @@ from harness.stats.delong import Z95
 ROUNDING = 1e-12
 MIDDLE = 0.5
 """The position in a fold that half of its patients are above."""
+LEAST_FOR_POSITIONS = 6
+"""Patients in a fold. Folds hold a fixed share of positives, so among fewer a position hints at the label: the higher
+of one positive and one negative patient is positive more often than any threshold could tell."""
 
 
 class Rate(NamedTuple):
@@ -66,6 +69,16 @@ def natural_threshold(scores: np.ndarray) -> float | None:
     return float(distinct.mean()) if distinct.size == 2 else None
 
 
+def is_yes_or_no(scores: np.ndarray, fold_of: np.ndarray) -> bool:
+    """Whether no fold of a repeat has more than two values, as with a model of one yes-or-no input."""
+    return all(np.unique(scores[fold_of == fold]).size <= 2 for fold in np.unique(fold_of))
+
+
+def has_tiny_folds(folds: np.ndarray) -> bool:
+    """A row of `folds` is a repeat."""
+    return folds.shape[1] < LEAST_FOR_POSITIONS * np.unique(folds).size
+
+
 def choose_threshold(labels: np.ndarray, scores: np.ndarray, sensitivity: float | None = None) -> float:
     """Youden's or, with a wanted `sensitivity`, the highest that reaches it. A score at or above it is positive.
 
@@ -99,15 +112,20 @@ def held_out_calls(
     """1 for each patient who is called positive and 0 for the others, by the other folds. A row is a repeat.
 
     The models of different folds differ in scale, so what the other folds choose is a position in the order of a
-    fold's patients. A fold whose model is constant has no order, and its patients get NaN.
+    fold's patients. In tiny folds they choose a value, as for a score that is not fitted. A fold whose model is
+    constant has no order, and its patients get NaN.
     """
     if is_constant(scores):
         return np.full(scores.shape, np.nan)
     if not fitted:
         return (scores >= fold_thresholds(labels, scores, folds, sensitivity)).astype(float)
     positions = np.array([positions_in_folds(*repeat) for repeat in zip(scores, folds, strict=True)])
-    cuts = np.array([_cuts(labels, *repeat, sensitivity) for repeat in zip(positions, folds, strict=True)])
-    return np.where(np.isnan(positions), np.nan, positions >= cuts)
+    if has_tiny_folds(folds):
+        is_positive = scores >= fold_thresholds(labels, scores, folds, sensitivity)
+    else:
+        cuts = [_cuts(labels, *repeat, sensitivity) for repeat in zip(positions, folds, strict=True)]
+        is_positive = positions >= np.array(cuts)
+    return np.where(np.isnan(positions), np.nan, is_positive)
 
 
 def with_guesses(calls: np.ndarray) -> np.ndarray | None:
@@ -132,11 +150,10 @@ def positions_in_folds(scores: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
 def _cuts(labels: np.ndarray, positions: np.ndarray, fold_of: np.ndarray, sensitivity: float | None) -> np.ndarray:
     """In one repeat, the position from which each patient is positive."""
     is_ordered = ~np.isnan(positions)
-    folds = np.unique(fold_of[is_ordered])
     cuts = np.full(positions.shape, MIDDLE)
-    if all(natural_threshold(positions[fold_of == fold]) is not None for fold in folds):
-        return cuts  # A model of one yes-or-no input: the higher of two values lies above the middle.
-    for fold in folds:
+    if is_yes_or_no(positions[is_ordered], fold_of[is_ordered]):
+        return cuts  # The higher of two values lies above the middle.
+    for fold in np.unique(fold_of[is_ordered]):
         others = is_ordered & (fold_of != fold)
         if others.any():
             cuts[fold_of == fold] = choose_threshold(labels[others], positions[others], sensitivity)

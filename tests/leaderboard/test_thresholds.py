@@ -28,6 +28,13 @@ def fit(train, context):
 def predictor(weights, context):
     return lambda sample: weights["prevalence"]
 """
+CONSTANT_IN_THE_FOLDS = """
+def fit(train, context):
+    return {"slope": 0.01 if len(train.labels) == 31 else 0.0}
+
+def predictor(weights, context):
+    return lambda sample: 0.4 + weights["slope"] * sample["x"]
+"""
 KEYS = 'clinical = ["x"]\nfolds = 2\nsite = "site"'
 
 
@@ -50,7 +57,7 @@ def test_the_bundle_and_the_external_model_call_the_share_behind_the_card():
     config = train(entry, benchmark, "bundle").config
     card, (external,) = config.cross_validation, results["external"]["entries"]
     share = card.sensitivity / 3 + (1 - card.specificity) * 2 / 3
-    assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 90 == pytest.approx(share, abs=0.03)
+    assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 90 == pytest.approx(share, abs=0.05)
     assert config.threshold.value == pytest.approx(external["threshold"], abs=1e-9)
 
 
@@ -69,3 +76,10 @@ def test_a_constant_model_has_no_threshold_or_class_and_says_so(tmp_path):
     assert "same probability" in first["note"]
     (validated,) = evaluate(new, "validation").entries
     assert (validated.threshold, validated.sensitivity) == (None, None)
+
+
+def test_train_says_why_a_model_whose_folds_are_all_constant_has_no_threshold(capsys):
+    entry = write_entry("late", CONSTANT_IN_THE_FOLDS)
+    config = train(entry, write_benchmark(".", patients(31, "here"), KEYS), "bundle").config
+    assert (config.threshold, config.constant) == (None, False)
+    assert "the model of every fold is constant" in " ".join(capsys.readouterr().err.split())

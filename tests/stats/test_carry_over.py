@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from harness.stats.carry_over import Scale, TrainingScores, carried_threshold
 from harness.stats.thresholds import Counts, held_out_calls, with_guesses
@@ -70,6 +70,33 @@ def test_a_model_that_knows_its_patients_by_heart_gets_its_threshold_from_held_o
     by_heart, held_out = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200), rng.uniform(0.4, 0.6, 200)
     training = TrainingScores([Scale.of(by_heart)] * 5, by_heart)
     assert carried_threshold(held_out, FOLDS[0], training, 0.75) == pytest.approx(0.45, abs=0.02)
+
+
+def test_a_model_that_gives_its_own_patients_only_0_and_1_does_so_too():
+    held_out = np.linspace(0.1, 0.5, 200)
+    training = TrainingScores([Scale.of(LABELS.astype(float))] * 5, LABELS.astype(float))
+    assert carried_threshold(held_out, FOLDS[0], training, 0.5) == pytest.approx(0.3, abs=0.001)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.98])
+def test_the_threshold_of_a_model_with_two_values_lies_between_them(share):
+    two_values, many_values = 0.2 + 0.2 * LABELS, np.linspace(0.05, 0.6, 200)
+    training = TrainingScores([Scale.of(two_values)] * 5, two_values)
+    assert carried_threshold(two_values, FOLDS[0], training, share) == pytest.approx(0.3)
+    assert 0.2 < carried_threshold(many_values, FOLDS[0], training, share) < 0.4
+
+
+def test_tiny_folds_do_not_flatter_the_rates():
+    shift, pairs = 1.2, np.arange(200)[None] % 100
+    cohorts = (np.random.default_rng(seed).normal(size=pairs.shape) + shift * LABELS for seed in range(10))
+    found = np.mean([youden(held_out_calls(LABELS, scores, pairs)) for scores in cohorts])
+    assert found == pytest.approx(2 * ndtr(shift / 2) - 1, abs=0.06)
+
+
+def test_a_wanted_sensitivity_is_about_reached_in_tiny_folds():
+    pairs = np.arange(200)[None] % 100
+    scores = np.random.default_rng(0).normal(size=pairs.shape) + LABELS
+    assert held_out_calls(LABELS, scores, pairs, 0.9)[0, LABELS == 1].mean() == pytest.approx(0.9, abs=0.02)
 
 
 def test_a_constant_model_has_no_threshold():
