@@ -44,6 +44,7 @@ def _of_lesion_count(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
         definition=digest(LESION_COUNT),
         fitted=False,
         is_probability=False,
+        method="This row shows what merely counting the lesions achieves.",
         inputs="the patient's rows in the table, with nothing fitted",
     )
     values = {lesion: float(len(cohort.patients[lesion.patient])) for lesion in cohort.lesions}

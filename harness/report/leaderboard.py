@@ -144,7 +144,7 @@ def notes(row: Scored | Unscored) -> str:
         return f"{row.status}: {row.reason}"
     found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
     found += [*choosing(row), *["ComBat"] * row.harmonised]
-    found += _constancy(row)
+    found += constancy(row)
     if row.versus_size and row.versus_size.note:
         found.append(f"its difference from size is {row.versus_size.note}")
     if row.search:
@@ -163,7 +163,7 @@ def notes(row: Scored | Unscored) -> str:
     return "; ".join([*found, *_flags(row.flags)])
 
 
-def _constancy(row: Scored) -> Iterator[str]:
+def constancy(row: Scored) -> Iterator[str]:
     if row.constant_folds == len(row.fold_aucs):
         yield "constant in every fold" if row.confusion else "constant in every fold, so it has no threshold or classes"
     elif row.constant_folds and row.fitted:

@@ -120,7 +120,7 @@ def _cross_validation(
                 **dict(rows[name]) | figures,
                 chance=own.chance,
                 threshold=records[name].threshold(own, sensitivity),
-                constant_folds=own.constant_folds,
+                constant_folds=int(own.is_constant_fold.sum()),
                 constant_model=training is not None and training.is_constant,
                 se=estimate.se,
                 repeats=own.repeats,

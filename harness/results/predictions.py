@@ -60,10 +60,12 @@ class Scores:
         return chance_level(self.labels, self.lesions) if has_both_classes else COIN_TOSS
 
     @property
-    def constant_folds(self) -> int:
-        """Of all the repeats, the folds in which every patient has the same score."""
-        repeats = zip(self.probabilities, self.folds, strict=True)
-        return sum(is_constant(scores[fold_of == fold]) for scores, fold_of in repeats for fold in np.unique(fold_of))
+    def is_constant_fold(self) -> np.ndarray:
+        """By repeat and fold, whether every patient has the same score."""
+        by_repeat = []
+        for scores, fold_of in zip(self.probabilities, self.folds, strict=True):
+            by_repeat.append([is_constant(scores[fold_of == fold]) for fold in np.unique(fold_of)])
+        return np.array(by_repeat)
 
     def placed(self, *, fitted: bool = True) -> Placements:
         return placements(self.labels, self.probabilities, self.folds, fitted=fitted, chance=self.chance)

@@ -11,6 +11,7 @@ from harness.privacy import shared_texts
 from harness.results.predictions import EXTERNAL, PredictionRow, Scores, scores_by_entry
 from harness.results.schema import Finished, Heading, Looks, Record, Unscored
 from harness.stats.carry_over import TrainingScores
+from harness.stats.thresholds import ROUNDING
 
 FORMAT = 3
 FORMAT_WITH_TRAINING_SCORES = 3
@@ -102,6 +103,11 @@ class EntryRecord(Record):
     """Of a record of format 1 or 2: the one at which its external patients have already been classified."""
     folder: str | None = None
     """Of its code, to notice a later edit there."""
+
+    @property
+    def inputs_that_mattered(self) -> list[Importance]:
+        """Without those that changed no probability, as all do in a constant model."""
+        return [tested for tested in self.importance if tested.change > ROUNDING]
 
     def threshold(self, held_out: Scores, sensitivity: float | None) -> float | None:
         """For new patients, given its cross-validated scores. A constant model has none."""

@@ -27,6 +27,8 @@ DASHES = ("-", "--", "-.", ":")
 DPI, PRINT_DPI = 300, 600
 WIDTH, COLUMN = 7.0, 3.35
 """Those of a journal's page and of one of its columns: 178 and 85 mm. All sizes here are in inches."""
+PANEL_TITLE_LETTERS = 23
+"""On one line, which then holds `score:number_of_lesions`."""
 CJK_FONTS = ["Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"]
 CJK_FONTS += ["PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS"]  # macOS and Windows
 NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -134,7 +136,7 @@ def panels(titles: Sequence[str], x: str, y: str, height: float = 2.05) -> tuple
 
 
 def panel_title(name: str, detail: str = "") -> str:
-    return f"{label(name, 22)}\n{detail}".strip()
+    return f"{label(name, PANEL_TITLE_LETTERS)}\n{detail}".strip()
 
 
 def unit_square(panel: Axes) -> None:

@@ -36,6 +36,11 @@ class Manuscript:
         self.numbers: Counter[str] = Counter()
         self.cited: list[tuple[str, Table | Chart, bytes]] = []
 
+    @property
+    def best(self) -> Scored:
+        """The row that the text is about: the best model, even where a score is ahead of it."""
+        return next((row for row in self.run.rows if row.fitted), self.run.rows[0])
+
     def write(self) -> bytes:
         self.word.for_the_author(
             "title, abstract and introduction. Replace every yellow note, and check every sentence"
@@ -99,7 +104,7 @@ class Manuscript:
 
     def _performance(self) -> None:
         run = self.run
-        best = next((row for row in run.rows if row.fitted), run.rows[0])
+        best = self.best
         self.word.heading("Performance on held-out patients")
         table = _performance_table("Cross-validated performance", run.rows)
         tied = [row.name for row in run.rows if row.tied_with_best and row is not best]
@@ -119,7 +124,7 @@ class Manuscript:
         if cited := self.cite("auc_by_site.png", "auc_by_size.png"):
             self.say(f"Performance in subgroups was explored, and not tested{cited}.")
         if cited := self.cite("importance.png"):
-            shown, inputs = privacy.name_filter(run), run.entries[best.name].importance[:3]
+            shown, inputs = privacy.name_filter(run), run.entries[best.name].inputs_that_mattered[:3]
             most = f" For {best.name}, the first were {', '.join(shown(own.name) for own in inputs)}." * bool(inputs)
             self.say(f"The inputs were ranked by their effect on held-out patients{cited}.{most}")
 
@@ -127,7 +132,8 @@ class Manuscript:
         if not ((external := self.results.external) and external.entries):
             return
         self.word.heading("External validation")
-        table, first = _performance_table("Performance on the external patients", external.entries), external.entries[0]
+        table = _performance_table("Performance on the external patients", external.entries)
+        first = next((row for row in external.entries if row.name == self.best.name), external.entries[0])
         self.say(
             f"The external cohort had {count(external.patients, 'patient')}, of whom {external.positives} were "
             f"positive{self.cite('external_by_label.csv')}. There, {first.name} had {_figures(first)}"
@@ -172,7 +178,7 @@ class Manuscript:
                 followed = (
                     f"Of {len(groups[0].times)} patients with follow-up, {groups[0].events.sum()} had the event{cited}."
                 )
-                self.say(followed, *_hazards(groups[:2]))
+                self.say(followed, *_hazards(groups[:2]), *survival.without_classes(self.run, external))
         if self.run.cohort.endpoints:
             self.word.for_the_author(
                 "how each endpoint was defined, from when its time counts, and how long follow-up was"
@@ -181,14 +187,15 @@ class Manuscript:
 
 def _figures(row: Performance) -> str:
     if not row.confusion:
-        return f"an AUC of {row}, and no threshold, since it was constant"
+        reason = ", since it was constant in every fold" if isinstance(row, Scored) else ""
+        return f"an AUC of {row}, and no threshold{reason}"
     sensitivity, specificity = leaderboard.rates(row)
     return f"an AUC of {row}, a sensitivity of {sensitivity} and a specificity of {specificity}"
 
 
 def _performance_table(caption: str, rows: Sequence[Performance]) -> Table:
     header, caption = ["Model", "AUC", "Sensitivity", "Specificity", "Brier"], f"{caption}, with 95% intervals."
-    caption = " ".join([caption, *leaderboard.chance_of_noise(rows)])
+    caption = " ".join([caption, *leaderboard.chance_of_noise(rows), *_constant_models(rows)])
     cells = [[row.name, str(row), *leaderboard.rates(row), row.brier] for row in rows]
     if any(versus := [row.versus_size if isinstance(row, Scored) else None for row in rows]):
         header, caption = [*header, "AUC minus that of size", "p"], f"{caption} The p-values have Holm's correction."
@@ -196,6 +203,12 @@ def _performance_table(caption: str, rows: Sequence[Performance]) -> Table:
         for own, pair in zip(cells, versus, strict=True):
             own += [difference_text(pair), p_text(pair.p_holm)] if pair else [None, None]
     return Table("", caption, header, cells)
+
+
+def _constant_models(rows: Sequence[Performance]) -> Iterator[str]:
+    for row in rows:
+        if isinstance(row, Scored) and (notes := "; ".join(leaderboard.constancy(row))):
+            yield f"{row.name}: {notes}."
 
 
 def _hazards(groups: list[survival.Grouping]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import Run
 from harness.results.schema import Evaluation, Search, entry_of
 from harness.stats.chance import COIN_TOSS
+from harness.stats.thresholds import has_tiny_folds
 from harness.version import cited
 
 ENGINES = {
@@ -270,18 +271,32 @@ def _statistics(run: Run) -> Iterator[str]:
             "come from Hsu's multiple comparisons with the best, and p-values have Holm's correction over "
             f"{count(pairs, 'pair')}."
         )
+    yield from _thresholds(run)
     yield (
-        "Each fold's threshold was a percentile of its predictions. It was chosen on the held-out predictions of the "
-        f"other folds, as {threshold_rule(run.results.target_sensitivity)}. Rates, calibration and net benefit "
-        "(Vickers and Elkin 2006) pool the folds of a repeat, and are averaged over the repeats."
+        "Rates, calibration and net benefit (Vickers and Elkin 2006) pool the folds of a repeat, and are averaged over "
+        "the repeats."
     )
-    if any(run.entries[row.name].training_scores for row in run.rows):
-        yield (
-            "The threshold of a model for new patients was set to call the same share of patients positive. It was "
-            "carried over from the folds, in units of the spread of each model's log odds on its training "
-            "patients."
-        )
     if external := run.results.external:
         yield _external(external.looks)
     if failed := [row.name for row in run.results.entries if row.status == "failed"]:
         yield f"These entries failed, and have no result: {', '.join(failed)}."
+
+
+def _thresholds(run: Run) -> Iterator[str]:
+    yield (
+        "Each fold's threshold was chosen on the held-out predictions of the other folds, as "
+        f"{threshold_rule(run.results.target_sensitivity)}."
+    )
+    models = [row for row in run.rows if row.fitted]
+    if models and not has_tiny_folds(run.cohort.folds):
+        yield "For a fitted model, it was a percentile of the fold's predictions."
+    if any(row.constant_folds and row.confusion for row in models):
+        yield (
+            "Where a fold's model gave every patient the same probability, its patients counted as guesses, which "
+            "were positive as often as the other patients' classes."
+        )
+    if any(row.threshold is not None and run.entries[row.name].training_scores for row in models):
+        yield (
+            "The threshold of a model for new patients was set to call the same share of patients positive. It was "
+            "carried over from the folds, in units of the spread of each model's log odds on its training patients."
+        )

@@ -43,7 +43,9 @@ def _importance(run: Run, shown: Callable[[str], str]) -> Iterator[Block]:
     on_columns = (row.name for row in run.rows if {"radiomics", "clinical"} & set(row.given))
     if lacking := [name for name in on_columns if not found[name]]:
         yield f"Not tested for the inputs that mattered, as after a run without a report: {', '.join(lacking)}."
-    if not (found := {name: own for name, own in found.items() if own}):
+    if unmoved := [name for name in found if found[name] and not run.entries[name].inputs_that_mattered]:
+        yield f"No input that was tested changed a probability of: {', '.join(unmoved)}."
+    if not (found := {name: own for name, own in found.items() if own and name not in unmoved}):
         return
     heights = [min(len(own), DRAWN) + 1 for own in found.values()]
     figure = charts.blank(0.7 + 0.3 * len(heights) + 0.125 * sum(heights))

@@ -13,7 +13,7 @@ from harness.results.folder import Run
 from harness.results.predictions import Scores
 from harness.results.schema import Performance
 from harness.stats import calibration
-from harness.stats.auc import mean_estimate
+from harness.stats.auc import Estimate, mean_estimate
 from harness.stats.curves import net_benefit
 
 Probabilities = Mapping[str, np.ndarray]
@@ -26,8 +26,8 @@ RATES = {"Sens.": "sensitivity", "Spec.": "specificity", "PPV": "ppv", "NPV": "n
 def blocks(run: Run) -> Iterator[Block]:
     if run.rows:
         yield (
-            "Each patient's probability comes from the model that did not train on them, and the share of their fold "
-            "that is called positive from the other folds' held-out patients: "
+            "Each patient's probability comes from the model that did not train on them, and their fold's threshold "
+            "from the other folds' held-out patients: "
             f"{threshold_rule(run.results.target_sensitivity)}. Counts and figures are "
             "means over the repeats. The intervals of the calibration take the probabilities as given, so they are too "
             "narrow. An entry that balances its classes in training overstates a rare outcome by design."
@@ -46,7 +46,7 @@ def decisions(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix:
         yield f"Not probabilities, and so without calibration or a decision curve: {', '.join(others)}."
     if probabilities := {name: scores[name].probabilities for name in briers}:
         labels = scores[rows[0].name].labels
-        yield from _calibration(labels, probabilities, briers, prefix)
+        yield from _calibration(labels, {name: scores[name] for name in briers}, briers, prefix)
         yield _decision_curves(labels, probabilities, prefix)
 
 
@@ -65,21 +65,28 @@ def _threshold_tables(rows: Sequence[Performance], prefix: str) -> Iterator[Tabl
     yield Table(f"{prefix}rates", "The same rates with their 95% intervals.", ["Entry", *RATES], texts)
 
 
+def calibration_slope(scores: Scores) -> Estimate | None:
+    """The mean over the repeats, if each has one. Constant models differ between folds, but that is no slope."""
+    if scores.is_constant_fold.all(axis=1).any():
+        return None
+    slopes = [slope for repeat in scores.probabilities if (slope := calibration.slope(scores.labels, repeat))]
+    return mean_estimate(slopes) if len(slopes) == scores.repeats else None
+
+
 def _calibration(
-    labels: np.ndarray, scores: Probabilities, briers: Mapping[str, float], prefix: str
+    labels: np.ndarray, scores: Mapping[str, Scores], briers: Mapping[str, float], prefix: str
 ) -> Iterator[Block]:
     titles, rows = [], []
-    for name, repeats in scores.items():
-        slopes = [slope for own in repeats if (slope := calibration.slope(labels, own))]
-        slope = mean_estimate(slopes) if len(slopes) == len(repeats) else None
-        intercept = mean_estimate([calibration.intercept(labels, own) for own in repeats])
+    for name, entry in scores.items():
+        slope = calibration_slope(entry)
+        intercept = mean_estimate([calibration.intercept(labels, repeat) for repeat in entry.probabilities])
         detail = f"slope {f'{slope.value:z.2f}' if slope else NOTHING}, intercept {intercept.value:z.2f}"
         titles.append(charts.panel_title(name, detail))
         rows.append([name, *(astuple(slope)[:3] if slope else [None] * 3), *astuple(intercept)[:3], briers[name]])
     figure, panels = charts.panels(titles, "Predicted probability", "Observed share positive")
     points: list[Sequence[object]] = []
-    for panel, (name, own) in zip(panels, scores.items(), strict=True):
-        bins = [astuple(found) for found in calibration.bins(labels, own)]
+    for panel, (name, entry) in zip(panels, scores.items(), strict=True):
+        bins = [astuple(found) for found in calibration.bins(labels, entry.probabilities)]
         _, predicted, observed, low, high = zip(*bins, strict=True)
         charts.unit_square(panel)
         panel.vlines(predicted, low, high, color=charts.BLUE, linewidth=0.7, alpha=0.6)

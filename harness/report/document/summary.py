@@ -83,6 +83,8 @@ def _doubts(run: Run, best: Scored) -> Iterator[str]:
         yield f"The best of {run.scored} is partly lucky."
     if best.tried > 1:
         yield f"It is {', and '.join(leaderboard.choosing(best))}."
+    if best.constant_model:
+        yield "Fitted on all patients, it is constant: it gives every new patient the same probability."
     if (fewer := min(results.positives, results.patients - results.positives)) < FEW_OF_A_CLASS:
         yield f"The smaller class has only {count(fewer, 'patient')}."
     if not results.external:

@@ -79,7 +79,7 @@ def _ratio_figure(ratio: float) -> str:
 
 
 def groupings(run: Run, *, external: bool = False) -> dict[str, list[Grouping]]:
-    """By endpoint: by the label first, then by each entry, the best first."""
+    """By endpoint: by the label, then by each model and then by each score, the best first."""
     patients = run.cohort.group(external=external)
     found: dict[str, list[Grouping]] = {}
     calls = _calls(run, patients, external) if run.cohort.endpoints and patients else {}
@@ -100,8 +100,10 @@ def _calls(run: Run, patients: Sequence[Patient], external: bool) -> Calls:
     labels = np.array([patient.label for patient in patients], float)
     calls = {LABEL: (labels, labels)}
     rows = {row.name: row for row in run.rows}
-    for name, scores in run.scores(external=external).items():
-        row, first_repeat = rows[name], scores.probabilities[0]
+    by_entry = run.scores(external=external)
+    for name in sorted(by_entry, key=lambda name: not rows[name].fitted):
+        row, scores = rows[name], by_entry[name]
+        first_repeat = scores.probabilities[0]
         if not external:
             classes = scores.calls(run.results.target_sensitivity, fitted=row.fitted)[0]
         elif row.threshold is None:
@@ -112,13 +114,13 @@ def _calls(run: Run, patients: Sequence[Patient], external: bool) -> Calls:
     return calls
 
 
-def _without_classes(run: Run, external: bool) -> Iterator[str]:
+def without_classes(run: Run, external: bool) -> Iterator[str]:
     patients = run.cohort.group(external=external)
     who = "external patients" if external else "patients"
     for name, (classes, _) in _calls(run, patients, external).items() if patients else ():
         lacking = int(np.isnan(classes).sum())
         if lacking == len(classes):
-            yield f"{name} does not divide the {who}, since its model gives them all the same probability."
+            yield f"{name} does not divide the {who}, since it has no threshold for them."
         elif lacking:
             yield f"{name} leaves out {lacking} of the {who}, since the model of their fold is constant."
 
@@ -135,7 +137,7 @@ def blocks(run: Run) -> Iterator[Block]:
     if lacking := [name for name in run.cohort.endpoints if name not in groupings(run)]:
         yield f"Too few patients have both a time and an event for: {', '.join(lacking)}."
     for prefix, external in (("", False), ("external_", True)):
-        yield from _without_classes(run, external)
+        yield from without_classes(run, external)
         rows: list[list[Any]] = []
         for number, (endpoint, own) in enumerate(groupings(run, external=external).items(), 1):
             title, ending = run.titles.get(endpoint, endpoint), f"_{number}" * (number > 1)
