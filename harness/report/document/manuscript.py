@@ -124,9 +124,11 @@ class Manuscript:
         if cited := self.cite("auc_by_site.png", "auc_by_size.png"):
             self.say(f"Performance in subgroups was explored, and not tested{cited}.")
         if cited := self.cite("importance.png"):
-            shown, inputs = privacy.name_filter(run), run.entries[best.name].inputs_that_mattered[:3]
-            most = f" For {best.name}, the first were {', '.join(shown(own.name) for own in inputs)}." * bool(inputs)
-            self.say(f"The inputs were ranked by their effect on held-out patients{cited}.{most}")
+            shown = privacy.name_filter(run)
+            sentences = [f"The inputs were ranked by their effect on held-out patients{cited}."]
+            if leading := [shown(tested.name) for tested in run.entries[best.name].inputs_that_mattered[:3]]:
+                sentences.append(f"For {best.name}, the first were {', '.join(leading)}.")
+            self.say(*sentences)
 
     def _external(self) -> None:
         if not ((external := self.results.external) and external.entries):

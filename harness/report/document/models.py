@@ -45,7 +45,8 @@ def _importance(run: Run, shown: Callable[[str], str]) -> Iterator[Block]:
         yield f"Not tested for the inputs that mattered, as after a run without a report: {', '.join(lacking)}."
     if unmoved := [name for name in found if found[name] and not run.entries[name].inputs_that_mattered]:
         yield f"No input that was tested changed a probability of: {', '.join(unmoved)}."
-    if not (found := {name: own for name, own in found.items() if own and name not in unmoved}):
+    found = {name: tested for name, tested in found.items() if run.entries[name].inputs_that_mattered}
+    if not found:
         return
     heights = [min(len(own), DRAWN) + 1 for own in found.values()]
     figure = charts.blank(0.7 + 0.3 * len(heights) + 0.125 * sum(heights))
