@@ -102,4 +102,5 @@ class Model:
 
 
 def _frame(found: Predictions) -> pd.DataFrame:
-    return pd.DataFrame({**found.columns, "note": found.columns.get("note", "")})
+    frame = pd.DataFrame({**found.columns, "note": found.columns.get("note", "")})
+    return frame.astype({"probability": float})  # Also where no row has one.

@@ -29,7 +29,7 @@ def titles_of(cohort: Cohort, columns: Collection[str], *, with_images: bool) ->
     benchmark = cohort.benchmark
     keys = {"patient", "lesion", "site"}
     if with_images:
-        keys |= {"mask", "segment", "reference", "images"}
+        keys |= {"mask", "masks", "segment", "reference", "images"}
     kept = benchmark.without_second_masks().model_dump(include=keys, exclude_none=True)
     used = set(map(plain, columns))
     codes = {

@@ -67,9 +67,6 @@ def _read(
     ids = [(reader.patient(row), reader.cell(row, benchmark.lesion)) for row in reader.table.rows]
     problems = list(identity.id_problems(reader.table, ids, names_lesions=bool(benchmark.lesion)))
     problems += [*reader.problems, *identity.patient_problems(cohort)]
-    if not cohort.lesions:
-        reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
-        problems.append(f"{cohort.table}: no patient is left ({reasons})")
     return cohort, problems
 
 

@@ -49,7 +49,10 @@ class Request:
         return [*self.file.inputs, *(self.model.bundle.folder / name for name in FILES)]
 
     def stage(self, purpose: Purpose) -> Staged:
-        spec = self.model.fit_benchmark(self.file.spec, allow_synthetic=self.allow_synthetic)
+        spec = self.file.spec
+        if purpose == "predict" and self.model.config.inputs.needs_mask:
+            spec = spec.model_copy(update={"masks": "all"})  # A row without its mask is then left out, with the reason.
+        spec = self.model.fit_benchmark(spec, allow_synthetic=self.allow_synthetic)
         accepted = [f"{kind.name}: {name}" for name in self.accept for kind in (OTHER_UNITS, UNKNOWN_UNIT)]
         spec, inputs = spec.model_copy(update={"accept": [*spec.accept, *accepted]}), self.model.config.inputs
         if (inputs.numbers or inputs.features) and not inputs.column_ranges:

@@ -11,7 +11,7 @@ from harness.bundles.code import source_files
 from harness.bundles.config import CONSTANT, FORMAT, Config, CrossValidation, ModelInputs, Threshold, Training
 from harness.bundles.frozen import FrozenModel
 from harness.bundles.titles import titles_of
-from harness.cohort.identifiers import identifying_columns
+from harness.cohort.identifiers import IF_MEASURED, identifying_columns
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
 from harness.console import say, some_of, working
@@ -149,7 +149,7 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
     if personal := list(identifying_columns(lesions, list(listed_under))):
         raise InputError(
             f"the column {name!r} has values that patients do not share, as names or hospital numbers do; "
-            f"weights must hold no identifier, so take it out of `{listed_under[name]}`"
+            f"weights must hold no identifier, so take it out of `{listed_under[name]}`. {IF_MEASURED}"
             for name in personal
         )
     cells = {name: {(o.patient, o.value(name)) for o in lesions if not o.lacks(name)} for name in used}

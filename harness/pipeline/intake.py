@@ -49,6 +49,10 @@ def examine(
     as_trained, units = (dict.fromkeys(inputs.columns) | inputs.clinical, inputs.units) if inputs else ({}, {})
     labelled = purpose != "predict"
     cohort, problems = load_cohort(benchmark, folder, labelled=labelled, as_trained=as_trained, trained_units=units)
+    answers_each_row = model is not None and purpose == "predict"  # Even if each answer is only a reason.
+    if not (cohort.lesions or answers_each_row):
+        reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
+        problems.append(f"{cohort.table}: no patient is left ({reasons})")
     if model:
         cohort, misfits = model.fit_cohort(cohort)
         problems += misfits

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 from packaging.version import InvalidVersion, Version
 
 from harness.bundles.config import Config, MadeUp
@@ -17,19 +18,21 @@ TOLERANCE = 1e-4
 """Of a probability. Processors differ in the last digits, also in a library that has only single precision."""
 NETWORK_TOLERANCE = 0.01
 """In a network or an image filter, such differences add up, and can move a voxel into or out of a mask."""
+REPEAT_TOLERANCE = 1e-6
+"""Within one job. A model that passed only narrowly would fail the later checks now and then."""
 
 
 def first_answers(model: FrozenModel, plan: Plan, training: Collection[str], weights: File) -> MadeUp | None:
     """For a model that `plan` has just trained on these patients. None if its answers cannot be checked."""
     made_up = invent(plan, training, model.config.inputs)
-    run = made_up_run(model, made_up, plan.workspace, weights, [*range(made_up.lesions), 0])
+    run = made_up_run(model, made_up, plan.workspace, weights, [*range(made_up.lesions), *range(made_up.lesions)])
     carry_out([run], plan.workspace)
     if run.failure:
         cause = f"The model cannot predict for made-up patients (log: {run.failure_log})"
     else:
-        *probabilities, first_again = _probabilities(run)
-        if abs(probabilities[0] - first_again) <= TOLERANCE:
-            return made_up.model_copy(update={"probabilities": probabilities})
+        first_time, second_time = np.reshape(_probabilities(run), (2, made_up.lesions))
+        if np.abs(first_time - second_time).max() <= REPEAT_TOLERANCE:
+            return made_up.model_copy(update={"probabilities": first_time.tolist()})
         cause = "The model gives one made-up patient two different answers"
     say(f"{cause}, so the bundle cannot check whether another version of a library changes its answers.", "yellow")
     return None

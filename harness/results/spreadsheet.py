@@ -24,7 +24,7 @@ def claim_table(path: Path, header: re.Pattern[str], inputs: Collection[Path]) -
 
         try:
             book = load_workbook(path)
-            first = book.get_sheet_by_index(0).to_python(nrows=1)[0]
+            first = book.get_sheet_by_index(0, load_merged_cells=False).to_python(nrows=1)[0]
         except CalamineError:
             return False
         return len(book.sheet_names) == 1 and bool(header.fullmatch(",".join(map(str, first))))

@@ -86,6 +86,43 @@ def test_a_row_without_its_mask_says_so_and_no_lesion_stands_in_for_it():
     assert [row["value"] for row in explained] == [said[0]["probability"], *reasons, said[4]["probability"]]
 
 
+@pytest.mark.thorough
+def test_with_partial_masks_only_a_model_that_needs_one_leaves_a_row_out():
+    rows = image_rows(".", patients=6)
+    images = '[images]\nct_arterial = "ct"'
+    file = BenchmarkFile.open(write_benchmark(".", rows, 'mask = "mask"', images))
+    train("tumour_size", file, Path("bundle"), LOCAL, threshold=0.5)
+    rows[1]["mask"] = ""
+    partial = write_benchmark(".", rows, 'mask = "mask"\nmasks = "partial"', images)
+    predict(request(partial), Path("size.csv"))
+    notes = [row["note"] for row in read_rows("size.csv") if not row["probability"]]
+    assert notes == ["left out: no image or mask under 'mask'"]
+
+    code = "def prepare(case, c): return {}\ndef fit(t, c): return {}\ndef predictor(w, c): return lambda s: 0.25"
+    entry = write_entry("zoo/whole_scan", code, 'needs = ["images"]')
+    file = BenchmarkFile.open(partial)
+    train(str(entry), file, Path("whole_scan"), LOCAL, threshold=0.5)
+    said = harness.load_model("whole_scan", backend="local", jobs=1).predict(file.spec.table)
+    assert said.probability.tolist() == [0.25] * 6
+
+
+@pytest.mark.thorough
+def test_a_table_in_which_every_row_lacks_its_mask_is_answered_with_the_reason():
+    rows = image_rows(".", patients=8)
+    keys, images = 'mask = "mask"\nbudget = "quick"', '[images]\nct_arterial = "ct"'
+    file = BenchmarkFile.open(write_benchmark(".", rows, keys, images))
+    train("radiomics_logistic", file, Path("bundle"), LOCAL, threshold=0.5)
+    benchmark = write_benchmark(".", [rows[0] | {"mask": ""}], keys, images)
+    predict(request(benchmark), Path("out.csv"), Path("why"))
+    reason = "left out: no image or mask under 'mask'"
+    assert read_rows("out.csv") == [{"patient": rows[0]["id"], "probability": "", "class": "", "note": reason}]
+    assert [row["value"] for row in read_rows("why/explanations.csv")] == [reason]
+    said = harness.load_model("bundle", backend="local", jobs=1).predict(benchmark)
+    assert said.probability.dtype == float and said.probability.isna().all()
+    with pytest.raises(InputError, match=r"no patient is left \(1 without an image or mask\)"):
+        request(benchmark).stage("evaluate")
+
+
 def test_a_frame_with_two_header_rows_or_a_header_among_its_rows_keeps_its_rows(bundle):
     model = harness.load_model(**bundle, backend="local", jobs=1)
     text = "Patient,Before surgery,Before surgery\nid,afp,age\nN2,8,60\n,,\nN1,12,61\n,,\n"

@@ -85,7 +85,15 @@ def test_a_library_that_changes_the_answers_stops_predict_and_is_named(install):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("answer", ["random.random()", "0.5 if sample['afp'] == round(sample['afp'], 2) else 1 / 0"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "random.random()",
+        "0.5 + random.random() / 20_000",
+        "0.5 if w.setdefault('first', sample['afp']) == sample['afp'] else random.random()",
+        "0.5 if sample['afp'] == round(sample['afp'], 2) else 1 / 0",
+    ],
+)
 def test_a_model_whose_answers_cannot_be_checked_is_still_trained(answer, capsys):
     code = f"import random\ndef fit(t, c): return {{}}\ndef predictor(w, c): return lambda sample: {answer}"
     assert trained(write_entry("zoo/own", code), clinical_cohort(".")).made_up is None
