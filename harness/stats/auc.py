@@ -13,6 +13,8 @@ from harness.stats.delong import Z95, Placements, placements, two_sided_p
 NO_VARIANCE = 1e-15
 POWER = 0.8
 LEAST_OF_A_CLASS = 5
+LEAST_FOR_DELONG_ALONE = 10
+"""Patients of each class. With fewer, DeLong's interval of a score that is not fitted covers too seldom."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class SubgroupAuc:
 def cross_validated_auc(placed: Placements) -> Headline:
     """The headline: the mean of the fold AUCs, or a score's ordinary AUC. Its interval is on the logit scale."""
     placed = placed.reported
-    if not _has_variance(placed):
+    is_small_score = not placed.refitted and _class_sizes(placed).min() < LEAST_FOR_DELONG_ALONE
+    if is_small_score or not _has_variance(placed):
         return _score_interval(placed)
     auc, se = placed.auc, sqrt(placed.variance)
     centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))

@@ -113,8 +113,9 @@ def test_a_patient_is_in_one_fold_and_scores_as_their_highest_lesion():
     for fold, record in enumerate(fold_records("run", "afp")):
         assert {f"p{age:.0f}" for age, _ in record["groups"]} == {r["patient"] for r in folds if int(r["fold"]) != fold}
         assert len(set(map(tuple, record["groups"]))) == len({group for _, group in record["groups"]}) == 8
-    for (_, patient), row in predictions("run").items():
-        assert float(row["probability"]) == max(r["afp"] for r in rows if r["id"] == patient)
+    for (entry, patient), row in predictions("run").items():
+        values = [r["afp"] for r in rows if r["id"] == patient]
+        assert float(row["probability"]) == {"afp": max(values), "score:number_of_lesions": len(values)}[entry]
         assert int(row["label"]) == int(patient[1:]) % 2
 
 

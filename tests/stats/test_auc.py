@@ -155,3 +155,9 @@ def test_segmentation_metrics_agree_with_scikit_learn():
             "kappa": reference.cohen_kappa_score(truth, predicted),
         }
     )
+
+
+def test_a_score_with_few_positives_is_covered_nineteen_times_in_twenty():
+    rng, labels = np.random.default_rng(0), (np.arange(50) < 7).astype(int)
+    intervals = [auc.cross_validated_auc(placements(labels, rng.normal(size=50))) for _ in range(2000)]
+    assert np.mean([interval.low <= 0.5 <= interval.high for interval in intervals]) > 0.945
