@@ -21,7 +21,7 @@ speed: $(READY)
 
 # The GPU's tests, and the networks beside release 0.1.0. OPTIONS are those of the script.
 speed-networks: $(READY)
-	$(BIN)/python -m pytest tests/deep -k cuda
+	$(BIN)/python -m pytest tests/zoo -k cuda
 	mkdir -p runs/release && git archive 7f3a067 | tar -x -C runs/release
 	$(BIN)/python scripts/measure_networks.py runs/release $(OPTIONS)
 

@@ -17,10 +17,10 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-Model = TypeVar("Model", bound=Strict)
+StrictModel = TypeVar("Model", bound=Strict)
 
 
-def load_toml(path: Path, model: type[Model]) -> Model:
+def load_toml(path: Path, model: type[StrictModel]) -> StrictModel:
     try:
         return validated(tomllib.loads(path.read_text(encoding="utf-8-sig")), model, path)
     except OSError as error:
@@ -32,7 +32,7 @@ def load_toml(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
-def validated(values: dict[str, Any], model: type[Model], source: Path | str) -> Model:
+def validated(values: dict[str, Any], model: type[StrictModel], source: Path | str) -> StrictModel:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -12,7 +12,7 @@ from harness.console import count, some_of
 
 
 @dataclass(frozen=True)
-class Kind:
+class DoubtKind:
     name: str
     """A word or two, as written in `accept` and in `results.json`."""
     summary: str
@@ -27,7 +27,7 @@ class Kind:
 class Doubt:
     """About a patient, a column, a patient's value in a column or, with neither, the whole cohort."""
 
-    kind: Kind
+    kind: DoubtKind
     message: str
     """For the terminal alone: the file, the row, the cause and how to mend it. How to accept it is added later."""
     patient: str | None = None

@@ -14,7 +14,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 """The folder that holds the `harness` and `zoo` packages."""
 
-Content = str | bytes | Path
+FileContent = str | bytes | Path
 """What a file is to hold. A path stands for that file's content."""
 
 
@@ -23,7 +23,7 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
-def file_digest(content: Content) -> str:
+def file_digest(content: FileContent) -> str:
     with _opened(content) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -32,7 +32,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_file(path: Path, content: Content, *, private: bool = True) -> None:
+def write_file(path: Path, content: FileContent, *, private: bool = True) -> None:
     with _opened(content) as file, NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
         shutil.copyfileobj(file, draft)
     Path(draft.name).chmod(0o600 if private else 0o644)
@@ -63,7 +63,7 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def _opened(content: Content) -> io.BufferedReader | io.BytesIO:
+def _opened(content: FileContent) -> io.BufferedReader | io.BytesIO:
     if isinstance(content, Path):
         return content.open("rb")
     return io.BytesIO(content.encode(errors="surrogateescape") if isinstance(content, str) else content)

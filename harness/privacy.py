@@ -40,7 +40,7 @@ RAISED = re.compile(r"([A-Za-z_]\w*):(?: |$)")
 OUT_OF_MEMORY = "out of memory; try fewer --jobs or --budget quick"
 
 Cell = float | str | None
-Cells = Collection[tuple[str, Cell]]
+PatientCells = Collection[tuple[str, Cell]]
 """A column's pairs of a patient and a value."""
 Span = tuple[int, int]
 
@@ -92,7 +92,7 @@ class PrivateValues:
 
     def __init__(
         self,
-        columns: Mapping[str, Cells],
+        columns: Mapping[str, PatientCells],
         identifiers: Collection[str] = (),
         ids: Iterable[str] = (),
         titles: Iterable[str] = (),
@@ -113,7 +113,7 @@ class PrivateValues:
             if title in identifiers:
                 self._rare_texts |= rare_words
 
-    def _add_column(self, title: str, cells: Cells, *, is_identifier: bool) -> None:
+    def _add_column(self, title: str, cells: PatientCells, *, is_identifier: bool) -> None:
         filled = {(patient, value) for patient, value in cells if value is not None and value == value}
         rare_values = self._rare_by_title.setdefault(_letters(title), set())
         for value, patients in Counter(value for _, value in filled).items():
@@ -196,7 +196,7 @@ class PrivateValues:
                     yield from (found.span(1) for found in re.finditer(pattern, folded))
 
 
-def _rare_words(cells: Cells) -> set[str]:
+def _rare_words(cells: PatientCells) -> set[str]:
     texts = [(patient, value) for patient, value in cells if isinstance(value, str)]
     uses = {(patient, word) for patient, text in texts for word in WORD.findall(_folded(text))}
     words = [word for _, word in uses]

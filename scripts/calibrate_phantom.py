@@ -20,7 +20,7 @@ def expected_auc(score: np.ndarray, risk: np.ndarray) -> float:
     return float(positive @ (np.cumsum(negative) - negative) / (positive.sum() * negative.sum()))
 
 
-def solve(drawn: list[patients.Patient]) -> np.ndarray:
+def solve(drawn: list[patients.LatentPatient]) -> np.ndarray:
     size, others = np.transpose(
         [patients.risk_terms(p.diameter, p.irregularity, p.peritumoral_enhancement, p.afp) for p in drawn]
     )
@@ -36,7 +36,7 @@ def solve(drawn: list[patients.Patient]) -> np.ndarray:
     return least_squares(misses, [-1.0, 1.0, 1.0]).x
 
 
-def measure(drawn: list[patients.Patient]) -> dict[str, float]:
+def measure(drawn: list[patients.LatentPatient]) -> dict[str, float]:
     mvi = [p.mvi for p in drawn]
     null = [p.null_label for p in drawn]
     factors = ("diameter", "irregularity", "peritumoral_enhancement", "afp", "true_risk")

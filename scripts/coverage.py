@@ -16,7 +16,7 @@ from simulation import LINEAR, REPEATS, Cohort, Lines, cross_validate, forest, t
 from harness.report.markdown import table
 from harness.stats import auc, ranking
 from harness.stats.delong import Z95, placements
-from harness.stats.thresholds import Counts, choose_threshold, design_effect, held_out_calls
+from harness.stats.thresholds import ConfusionCounts, choose_threshold, design_effect, held_out_calls
 
 LINEAR_COHORTS, OTHER_COHORTS = 2000, 300
 SIZES = ((50, 7), (50, 20), (100, 40), (250, 100), (500, 150))
@@ -136,7 +136,7 @@ def thresholds(cohort, lines):
     by_same_patients = np.array([repeat >= choose_threshold(labels, repeat) for repeat in scores])
     bias = {}
     for name, called in {"Other folds": by_other_folds, "The same patients": by_same_patients}.items():
-        rates = Counts.of(labels, called).rates()
+        rates = ConfusionCounts.of(labels, called).rates()
         bias[name] = rates["sensitivity"].value + rates["specificity"].value - sum(lines.true_rates(called.mean()))
     coverage = rates_hold(labels, by_other_folds, *lines.true_rates(by_other_folds.mean()))
     first_lines, first_calls = Lines(lines.intercepts[:1], lines.slopes[:1], cohort), by_other_folds[:1]
@@ -146,8 +146,8 @@ def thresholds(cohort, lines):
 
 def rates_hold(labels, called, sensitivity, specificity):
     shares = np.array([sensitivity, 1 - specificity, 1 - sensitivity, specificity])
-    truths = Counts(*shares * np.tile([labels.sum(), labels.size - labels.sum()], 2)).rates()
-    rates = Counts.of(labels, called).rates(design_effect(len(called)))
+    truths = ConfusionCounts(*shares * np.tile([labels.sum(), labels.size - labels.sum()], 2)).rates()
+    rates = ConfusionCounts.of(labels, called).rates(design_effect(len(called)))
     return {name: holds(rate, truths[name].value) for name, rate in rates.items()}
 
 

@@ -14,9 +14,9 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from harness.cohort.phantom import patients, render
+from harness.imaging.formats.volumes import read_image, read_mask
 from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid
 from harness.imaging.registration import register
-from harness.imaging.volumes import read_image, read_mask
 
 # Where each phase shows what the arterial phase shows, around the whole tumour: an earlier result, not ground truth.
 OFFSETS = {"arterial": np.zeros(3), "portal": np.array([-0.3, -1.2, -3.8]), "plain": np.array([-0.9, -3.5, -7.8])}

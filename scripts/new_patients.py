@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from harness.report.markdown import table
 from harness.results.predictions import Scores
-from harness.stats.carry_over import Scale, TrainingScores
+from harness.stats.carry_over import ScoreScale, TrainingScores
 
 COHORTS, NEW_PATIENTS = 100, 2000
 FOLDS, INNER_FOLDS = 5, 3
@@ -78,7 +78,7 @@ def gap(learn, rng, patients, positives, features, best_auc):
         is_training = fold_of != fold
         predict = learn(x[is_training], labels[is_training])
         held_out[~is_training] = predict(x[~is_training])
-        fold_scales.append(Scale.of(predict(x[is_training])))
+        fold_scales.append(ScoreScale.of(predict(x[is_training])))
     saved_model = learn(x, labels)
     scores = Scores(list(map(str, range(patients))), labels, fold_of[None], held_out[None], np.ones(patients, int))
     share = scores.share_called_positive(None)

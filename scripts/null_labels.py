@@ -13,7 +13,7 @@ import tomlkit
 import harness
 from harness.cohort.load import load_cohort
 from harness.files import csv_text
-from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.stats.thresholds import wilson
 
 

@@ -10,12 +10,12 @@ from textwrap import dedent
 import numpy as np
 import SimpleITK as sitk
 
-from harness.bundles.frozen import FrozenModel
+from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate as evaluate_command
 from harness.commands.predict import Request
 from harness.commands.train import train as train_command
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 
 LOCAL = RunOptions("local", 1)
 COMMAND = [sys.executable, "-m", "harness"]
@@ -46,7 +46,7 @@ def train(entry, benchmark, out):
 
 
 def request(benchmark, bundle="bundle", entry=None, **options):
-    return Request(FrozenModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
+    return Request(SavedModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
 
 
 def evaluate(one, out, **options):

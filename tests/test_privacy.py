@@ -9,19 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.cohort.identifiers import are_serial, identifiers
+from harness.cohort.checks.identifiers import are_serial, identifiers
 from harness.cohort.load import load_cohort
 from harness.commands.cache import cache
 from harness.execution.store import Store
 from harness.files import digest, read_json
 from harness.formula import FinalModel, Formula, Term
 from harness.privacy import PrivateValues, as_quotation, public_reason
-from harness.report.document import cohort as cohort_tables
-from harness.report.document import final_models, models
-from harness.report.document.blocks import Table
-from harness.results.compute import frozen_entries
-from harness.results.folder import Run
-from harness.results.looks import History
+from harness.report.document.blocks import TableBlock
+from harness.report.document.sections import cohort as cohort_tables
+from harness.report.document.sections import final_models, models
+from harness.results.compute import external_scores_by_entry
+from harness.results.evaluation_history import EvaluationHistory
+from harness.results.folder import StoredRun
 from tests.helpers import clinical_rows, read_benchmark, write_benchmark, write_entry
 from tests.report import folders
 
@@ -141,7 +141,7 @@ def run_with_hospital_numbers(records=({}, {}, {})):
 
 def test_an_identifier_has_no_median_or_threshold_and_a_stored_error_no_message():
     run = run_with_hospital_numbers()
-    table = next(block for block in cohort_tables.blocks(run.cohort, {}) if isinstance(block, Table))
+    table = next(block for block in cohort_tables.blocks(run.cohort, {}) if isinstance(block, TableBlock))
     assert table.rows[-1][:3] == ["MRN", "(other values)", "31 (100%)"]
     rows = {row["name"]: row for row in read_json(run.path / "results.json")["entries"]}
     assert (rows["score:mrn"]["threshold"], rows["broken"]["reason"]) == (None, "ValueError")
@@ -155,15 +155,15 @@ def test_a_model_that_uses_an_identifier_has_no_formula(column, typical, is_show
     run = run_with_hospital_numbers()
     model = FinalModel(formula=Formula(intercept=0, terms=[Term(column=column, coefficient=1, typical=typical)]))
     entries = {"a": run.entries["a"].model_copy(update={"final_model": model})}
-    assert bool(final_models.final_models(Run(run.path, run.cohort, entries))) == is_shown
+    assert bool(final_models.final_models(StoredRun(run.path, run.cohort, entries))) == is_shown
 
 
 def test_the_report_hides_a_rare_category_behind_a_prefix():
     recorded = {"selected_features": ["clinical/cause=ERDHEIM_CHESTER", "clinical/cause=hbv", "x_adenoma"]}
     run = run_with_hospital_numbers([recorded])
     of_a_second_lesion = {"cause": {"adenoma": "Adenoma", "hbv": "hbv"}}
-    run = Run(run.path, run.cohort.model_copy(update={"spellings": of_a_second_lesion}), run.entries)
-    tables = [block for block in models.blocks(run) if isinstance(block, Table)]
+    run = StoredRun(run.path, run.cohort.model_copy(update={"spellings": of_a_second_lesion}), run.entries)
+    tables = [block for block in models.blocks(run) if isinstance(block, TableBlock)]
     (top,) = (table for table in tables if table.name == "top_selected_features")
     assert [row[1] for row in top.rows] == ["clinical/cause=(a rare value)", "clinical/cause=hbv", "x_(a rare value)"]
 
@@ -212,7 +212,7 @@ def test_a_run_publishes_no_value_that_an_entry_quotes_and_leaves_no_id_in_a_cle
 
 
 def test_a_releases_counts_lose_their_ids_and_go_on_counting():
-    run, store = Run.read(RELEASE / "run-table"), Store.beside(Path("runs/any"))
+    run, store = StoredRun.read(RELEASE / "run-table"), Store.beside(Path("runs/any"))
     for kind in ("trials", "looks"):
         (store.root / kind).mkdir(parents=True)
         shutil.copy(run.path / f".{kind}.json", store.root / kind / f"{digest('table')}.json")
@@ -220,8 +220,8 @@ def test_a_releases_counts_lose_their_ids_and_go_on_counting():
     stored = "".join(path.read_text() for path in store.root.glob("*/*.json"))
     assert not any(patient.patient in stored for patient in run.cohort.patients)
 
-    history, scores = History(Path(), store.root, "table"), run.scores()["lasso_logistic"]
+    history, scores = EvaluationHistory(Path(), store.root, "table"), run.scores()["lasso_logistic"]
     assert history.note_trials({"lasso_logistic": scores}) == run.cohort.tried
     assert history.note_trials({"lasso_logistic:other": scores}) == run.cohort.tried | {"lasso_logistic": 2}
-    frozen = frozen_entries(run.cohort, run.entries.values())["lasso_logistic"]
+    frozen = external_scores_by_entry(run.cohort, run.entries.values())["lasso_logistic"]
     assert history.note_look({"another": frozen}).looks == run.cohort.external_looks.looks + 1

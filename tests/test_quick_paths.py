@@ -12,14 +12,15 @@ from hypothesis.extra import numpy as arrays
 from scipy.stats import fisher_exact
 
 from harness import console
-from harness.cohort import label_leaks, numbers
-from harness.cohort.cells import Cells
-from harness.cohort.column import Column
-from harness.cohort.rows import Row
-from harness.cohort.table import Table
+from harness.cohort.checks import label_leaks
+from harness.cohort.columns.cells import ColumnReader
+from harness.cohort.columns.column import Column
+from harness.cohort.spreadsheet import numbers
+from harness.cohort.spreadsheet.rows import SheetRow
+from harness.cohort.spreadsheet.table import Spreadsheet
 from harness.contract.storage import load_sample, save_sample
+from harness.imaging.cached_volumes import grid_of, load_volume, save_volume
 from harness.imaging.geometry import mask_on_grid
-from harness.imaging.staged import grid_of, load_volume, save_volume
 from tests.helpers import volume
 from zoo.common.linear import best_penalty
 from zoo.common.splits import patient_splits
@@ -34,9 +35,9 @@ CELLS |= st.text("0123456789.-e", max_size=7) | st.floats().map(repr)
 @given(st.lists(CELLS, min_size=1, max_size=6), st.sampled_from([",", ";", "\t"]))
 def test_a_plain_column_has_the_values_of_its_cells_read_one_by_one(cells, separator):
     if (quick := numbers.plain_column(cells)) is not None:
-        rows = [Row(number, [cell]) for number, cell in enumerate(cells)]
-        column = Column(Table("t.csv", ["x"], [""], rows, separator), rows, 0, "x", ["-98765.4321"])
-        reader = Cells([column], [], {})
+        rows = [SheetRow(number, [cell]) for number, cell in enumerate(cells)]
+        column = Column(Spreadsheet("t.csv", ["x"], [""], rows, separator), rows, 0, "x", ["-98765.4321"])
+        reader = ColumnReader([column], [], {})
         np.testing.assert_array_equal(quick, reader.numbers(column))
         assert not reader.problems
 

@@ -13,24 +13,24 @@ from harness.contract.manifest import Budget
 from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.intake import take_in
-from harness.pipeline.plan import Plan, whole_case
-from harness.pipeline.recipe import CannotRun, Recipe
-from harness.pipeline.staging import Staged
+from harness.pipeline.planning.plan import Plan, whole_case
+from harness.pipeline.planning.recipe import CannotRun, Recipe
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.entry_run import EntryRun
 
 
 def load_cohort(benchmark: str | Path = "phantom", *, data: str | Path | None = None) -> "Cohort":
     """Opens a benchmark file, or `phantom`, with all the checks of a run. It shares the run's cache."""
     file = BenchmarkFile.open(benchmark, data)
-    return Cohort(take_in(file, file.workspace(RunOptions("local")), "cross-validate"))
+    return Cohort(load_checked_cohort(file, file.workspace(RunOptions("local")), "cross-validate"))
 
 
 class Cohort:
     """The included patients and their splits. What you learn from held-out labels here can bias your method."""
 
-    def __init__(self, staged: Staged) -> None:
+    def __init__(self, staged: StagedCohort) -> None:
         self._staged, self._cohort = staged, staged.cohort
 
     def table(self) -> pd.DataFrame:

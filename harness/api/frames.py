@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from harness.bundles.config import ModelInputs
-from harness.cohort.rows import plain
+from harness.cohort.spreadsheet.rows import normalised_text
 
 NO_TITLE = re.compile(r"Unnamed: \d+_level_\d+|nan|")
 """What pandas makes of an empty cell in a header of several rows."""
@@ -20,19 +20,23 @@ def write_frame(frame: pd.DataFrame, inputs: ModelInputs, path: Path) -> range:
     lesion_title = inputs.titles.get("lesion", id_title)
     images = inputs.titles.get("images", {}).values()
     file_titles = [inputs.titles.get("mask"), *(image.get(key) for image in images for key in ("image", "mask"))]
-    files = {plain(title) for title in file_titles if title}
-    wanted = files | set(map(plain, (id_title, lesion_title, *inputs.columns)))
+    files = {normalised_text(title) for title in file_titles if title}
+    wanted = files | set(map(normalised_text, (id_title, lesion_title, *inputs.columns)))
 
     headings = [_heading(label, wanted) for label in frame.columns]
     body = frame.set_axis(range(len(headings)), axis="columns").reset_index(drop=True)
     for level, name in enumerate(frame.index.names):
         group, title = _heading(name, wanted)
-        if plain(title) in wanted and plain(title) not in [plain(known) for _, known in headings]:
+        if normalised_text(title) in wanted and normalised_text(title) not in [
+            normalised_text(known) for _, known in headings
+        ]:
             body[len(headings)] = frame.index.get_level_values(level).to_numpy()
             headings.append((group, title))
-    titles = [plain(title) for _, title in headings]
-    if plain(id_title) not in titles:  # Each row is a patient.
-        body = body.drop(columns=[position for position, title in enumerate(titles) if title == plain(lesion_title)])
+    titles = [normalised_text(title) for _, title in headings]
+    if normalised_text(id_title) not in titles:  # Each row is a patient.
+        body = body.drop(
+            columns=[position for position, title in enumerate(titles) if title == normalised_text(lesion_title)]
+        )
         body.insert(0, len(headings), [f"row {position}" for position in range(len(body))])
         headings.append(("", id_title))
     for position in (position for position, title in enumerate(titles) if title in files):
@@ -54,7 +58,7 @@ def _heading(label: Hashable, wanted: Collection[str]) -> tuple[str, str]:
     if not isinstance(label, tuple):
         return "", "" if label is None else str(label)
     levels = [text for text in map(str, label) if not NO_TITLE.fullmatch(text)]
-    fitting = [text for text in levels if plain(text) in wanted]
+    fitting = [text for text in levels if normalised_text(text) in wanted]
     title = (fitting or levels or [""])[-1]
     return " ".join(text for text in levels if text != title), title
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from harness.api.frames import write_frame
-from harness.bundles.frozen import FrozenModel
+from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate
 from harness.commands.predict import LEFT_OUT, Predictions, Request, predictions
 from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.new_table import benchmark_for
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.new_table import benchmark_for
 
 NO_PATIENT = f"{LEFT_OUT}: the row is empty, or a part of the header"
 
@@ -29,7 +29,7 @@ def load_model(
     jobs: int | None = None,
 ) -> "Model":
     """Opens a bundle's folder, `zoo/ENTRY` or `hf://ORG/REPO[@REVISION]`. The options are those of `predict`."""
-    frozen = FrozenModel.open(str(bundle), Path(entry) if entry else None, trust_code=trust_code)
+    frozen = SavedModel.open(str(bundle), Path(entry) if entry else None, trust_code=trust_code)
     return Model(frozen, RunOptions(backend, jobs), allow_synthetic)
 
 
@@ -37,7 +37,7 @@ def load_model(
 class Model:
     """Trained weights with their entry. They predict in a job, with the same checks as on the command line."""
 
-    _frozen: FrozenModel
+    _frozen: SavedModel
     _options: RunOptions
     _allow_synthetic: bool
 

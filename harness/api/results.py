@@ -11,7 +11,7 @@ import pandas as pd
 from harness.commands.run import is_folder, run_benchmarks
 from harness.errors import InputError
 from harness.report import leaderboard
-from harness.results.folder import COHORT, Run
+from harness.results.folder import COHORT, StoredRun
 from harness.results.schema import Difference, Results
 
 FIGURES = ["rank", "auc", "ci_low", "ci_high", "tied_with_best", "rank_low", "rank_high", "above_chance", "repeats"]
@@ -36,13 +36,13 @@ def load_results(folder: str | Path) -> "RunResults":
     """Opens a run's folder, such as `runs/my-hospital`. Nothing is trained or written."""
     if not Path(folder, COHORT).is_file():
         raise InputError(f"{folder}: not a run's folder, for it has no {COHORT}")
-    return RunResults(Run.read(Path(folder)))
+    return RunResults(StoredRun.read(Path(folder)))
 
 
 class RunResults:
     """A run's results. Every data frame has a column `synthetic`, which is true for simulated patients."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: StoredRun) -> None:
         self._run = run
 
     def leaderboard(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from harness.bundles.config import FORMAT, Config
 from harness.entries import row_name
 from harness.errors import InputError
-from harness.files import Content, digest, file_digest, json_text, read_json
+from harness.files import FileContent, digest, file_digest, json_text, read_json
 from harness.results.output import Output
 
 WEIGHTS, CONFIG, CARD = FILES = ("weights.safetensors", "config.json", "README.md")
@@ -56,10 +56,10 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
     return Output(folder, (*FILES, *earlier_code), is_own, inputs)
 
 
-def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, Content]) -> Bundle:
+def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
     from harness.bundles.card import model_card  # It brings the statistics, which `predict` does without.
 
-    described: dict[str, Content] = {CONFIG: config_text(config), CARD: model_card(config), **code}
+    described: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}
     output.write({WEIGHTS: weights, **described}, public=[*described, *[WEIGHTS] * (not config.holds_patient_rows)])
     return Bundle(output.folder, config)
 

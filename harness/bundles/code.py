@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.bundles.config import CODE, SOURCE_FILE, Config
 from harness.console import some_of
-from harness.entries import MANIFEST, Entry, Source
+from harness.entries import MANIFEST, Entry, EntrySource
 from harness.entries.requirements import REQUIREMENTS
 from harness.errors import InputError
 
@@ -24,7 +24,7 @@ def source_files(entry: Entry) -> dict[str, bytes]:
 
 def bundled_entry(folder: Path, config: Config) -> Entry:
     """The bundle's files have been checked. This also finds one that was added beside them."""
-    entry = Entry.load(Source(config.entry, (folder / CODE).resolve(), "from a bundle"))
+    entry = Entry.load(EntrySource(config.entry, (folder / CODE).resolve(), "from a bundle"))
     if entry.code_digest != config.entry_code:
         raise InputError(f"{folder / CODE} holds other files than those that trained these weights; fetch it again")
     return entry

@@ -23,15 +23,15 @@ SOURCE_FILE = rf"^{CODE}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requireme
 
 CONSTANT = "the model gives every patient the same probability, so it has no threshold and gives no class"
 
-Interval = tuple[float, float]
+ConfidenceInterval = tuple[float, float]
 
 
 class ColumnRange(Strict):
     """Of a column of numbers in the training cohort."""
 
-    possible: Interval
+    possible: ConfidenceInterval
     """Well beyond its lowest and highest value."""
-    usual: Interval
+    usual: ConfidenceInterval
     """Well beyond its quartiles."""
 
 
@@ -56,7 +56,7 @@ class ModelInputs(Strict):
     units: dict[str, str] = {}
     """By column, where its cells had one."""
     column_ranges: dict[str, ColumnRange] = {}
-    scan_ranges: dict[str, dict[str, Interval]] = {}
+    scan_ranges: dict[str, dict[str, ConfidenceInterval]] = {}
     """By image and measure, such as the pixel size."""
     regions: list[Region]
     radiomics_params: dict[str, dict[str, Any]]

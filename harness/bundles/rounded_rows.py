@@ -35,7 +35,7 @@ ROUNDINGS: dict[str, Rounding] = {
 
 Columns = Mapping[str, np.ndarray]
 """The rows' numbers by column, with NaN for an empty cell."""
-Box = tuple[range | None, ...]
+CellRanges = tuple[range | None, ...]
 """On each axis, the cells that a row may lie in. None stands for an empty value."""
 
 
@@ -92,7 +92,7 @@ class NewRows:
     def _last_digits(self) -> dict[str, list[float]]:
         return {axis.column: _last_digits(self.columns[axis.column].tolist()) for axis in self.stored.axes}
 
-    def _box(self, row: int, rounding: Rounding | None) -> Box:
+    def _box(self, row: int, rounding: Rounding | None) -> CellRanges:
         box = []
         for axis in self.stored.axes:
             value, digit = float(self.columns[axis.column][row]), self._last_digits[axis.column][row]
@@ -101,7 +101,7 @@ class NewRows:
             box.append(_cells(axis, value, below * digit + slack, above * digit + slack))
         return tuple(box)
 
-    def _chance(self, box: Box, bits: float) -> float:
+    def _chance(self, box: CellRanges, bits: float) -> float:
         """That another person's row is found: by an equal hash, or by lying in a training row's cell."""
         cells = math.prod(on_axis.stop - on_axis.start for on_axis in box if on_axis is not None)
         if cells > MOST_CELLS:
@@ -109,7 +109,7 @@ class NewRows:
         for_one_cell = len(self.stored.hashes) * (2.0**-self.stored.hash_bits + CROWDING * 2.0**-bits)
         return 1 - max(1 - for_one_cell, 0) ** cells
 
-    def _is_found(self, box: Box) -> bool:
+    def _is_found(self, box: CellRanges) -> bool:
         hashes = _hashes(box, self.stored.hash_bits, self.salt)
         nearest = np.searchsorted(self._stored_hashes, hashes)
         return bool((self._stored_hashes.take(nearest, mode="clip") == hashes).any())
@@ -153,7 +153,7 @@ def _cells(axis: Axis, value: float, below: float, above: float) -> range | None
     return range(cell_of(value - below, axis.step), cell_of(value + above, axis.step) + 1)
 
 
-def _hashes(box: Box, bits: int, salt: str) -> np.ndarray:
+def _hashes(box: CellRanges, bits: int, salt: str) -> np.ndarray:
     """Of every cell in the box. It is tabulation hashing, which makes a million of them at once."""
     hashes = np.zeros(1, np.uint64)
     for axis, cells in enumerate(box):

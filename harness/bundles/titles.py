@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from harness.cohort.benchmark import EVERY_COLUMN
-from harness.cohort.categories import canonical
-from harness.cohort.missing_codes import USUAL_CODE
+from harness.cohort.columns.categories import canonical
+from harness.cohort.columns.missing_codes import USUAL_CODE
+from harness.cohort.columns.roles import named_columns
 from harness.cohort.model import Cohort
-from harness.cohort.roles import named_columns
-from harness.cohort.rows import plain
-from harness.cohort.table import read_table
+from harness.cohort.spreadsheet.rows import normalised_text
+from harness.cohort.spreadsheet.table import read_table
 from harness.console import say, some_of
 from harness.privacy import LEAST_PATIENTS, shared_texts
 
@@ -31,7 +31,7 @@ def titles_of(cohort: Cohort, columns: Collection[str], *, with_images: bool) ->
     if with_images:
         keys |= {"mask", "masks", "segment", "reference", "images"}
     kept = benchmark.without_second_masks().model_dump(include=keys, exclude_none=True)
-    used = set(map(plain, columns))
+    used = set(map(normalised_text, columns))
     codes = {
         pattern: listed
         for pattern, listed in benchmark.missing_codes.items()
@@ -44,7 +44,7 @@ def titles_of(cohort: Cohort, columns: Collection[str], *, with_images: bool) ->
             "have that text. Leave such cells empty in a table of new patients.",
             "yellow",
         )
-    return kept | {"missing": shareable, "accept": [item for item in benchmark.accept if plain(item) in used]}
+    return kept | {"missing": shareable, "accept": [item for item in benchmark.accept if normalised_text(item) in used]}
 
 
 def with_stock_codes_only(titles: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +54,9 @@ def with_stock_codes_only(titles: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_meant(title: str, pattern: str) -> bool:
-    return plain(title) == plain(pattern) or fnmatchcase(plain(title), plain(pattern))
+    return normalised_text(title) == normalised_text(pattern) or fnmatchcase(
+        normalised_text(title), normalised_text(pattern)
+    )
 
 
 def _is_stock_code(code: str) -> bool:

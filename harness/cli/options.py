@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from harness.pipeline.benchmark_file import BenchmarkFile
+    from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 
 Entry = Annotated[str, Argument(metavar="ENTRY", help="A name or folder; ENTRY:VARIANT too.")]
 Set = Annotated[
@@ -34,6 +34,6 @@ TimeLimit = Annotated[float | None, Option(min=0.001, metavar="MINUTES", help="F
 
 
 def opened(benchmark: str, data: Path | None) -> "BenchmarkFile":
-    from harness.pipeline.benchmark_file import BenchmarkFile
+    from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 
     return BenchmarkFile.open(benchmark, data)

@@ -75,10 +75,10 @@ def predict(
     jobs: options.Jobs = None,
 ) -> None:
     """Score new patients with trained weights. Needs no labels."""
-    from harness.bundles.frozen import FrozenModel
+    from harness.bundles.saved_model import SavedModel
     from harness.commands.predict import SYNTHETIC_NOTE, Request, predict
     from harness.console import count
-    from harness.pipeline.new_table import benchmark_for
+    from harness.pipeline.preparing.new_table import benchmark_for
 
     if table and (benchmark or data):
         raise InputError("give either a table or --benchmark, and not both")
@@ -86,7 +86,7 @@ def predict(
         out = table.with_name(f"{table.stem}-predictions{'.xlsx' if table.suffix.lower() == '.xlsx' else '.csv'}")
     if not out:
         raise InputError("name the file to write with --out")
-    model = FrozenModel.open(bundle, entry, trust_code=trust_code)
+    model = SavedModel.open(bundle, entry, trust_code=trust_code)
     file = benchmark_for(table, model.config) if table else options.opened(benchmark or "phantom", data)
     cohort = predict(Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()), out, explain)
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {model.config.training.outcome}")
@@ -117,12 +117,12 @@ def evaluate(
     report: options.Report = None,
 ) -> None:
     """Validate trained weights on an external cohort."""
-    from harness.bundles.frozen import FrozenModel
+    from harness.bundles.saved_model import SavedModel
     from harness.commands.evaluate import evaluate
     from harness.commands.predict import Request
     from harness.report.terminal import show_evaluation
 
-    models = [FrozenModel.open(bundle, entry, trust_code=trust_code) for bundle in bundles]
+    models = [SavedModel.open(bundle, entry, trust_code=trust_code) for bundle in bundles]
     file = options.opened(benchmark, data)
     requests = [Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()) for model in models]
     show_evaluation(evaluate(requests, out, allow_equal_rows=allow_equal_rows, report=report))
@@ -147,7 +147,7 @@ def push(
 ) -> None:
     """Upload a bundle to a private repository on the Hugging Face hub."""
     from harness.bundles import hub
-    from harness.bundles.frozen import open_bundle
+    from harness.bundles.saved_model import open_bundle
 
     address = hub.Address.parse(repo)
     print(hub.push(open_bundle(bundle), address, public=public, allow_patient_rows=allow_patient_rows))

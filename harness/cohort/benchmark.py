@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import tomlkit
 from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag, field_validator, model_validator
 
-from harness.cohort.rows import plain
+from harness.cohort.spreadsheet.rows import normalised_text
 from harness.config import ImageName, Strict
 from harness.contract.manifest import ENTRY_NAME, Budget
 
@@ -45,7 +45,7 @@ class Label(Strict):
     exclude: Texts = []
 
 
-class Choice(Strict):
+class ValueOrColumn(Strict):
     """One value for all rows, written as it is, or `{ column = "…" }` for one in each row."""
 
     value: str | None = Field(None, min_length=1)
@@ -67,15 +67,15 @@ class ImageColumns(Strict):
     image: str
     mask: str | None = None
     second_mask: str | None = None
-    series: Choice | None = None
-    phase: Choice | None = None
-    echo: Choice | None = None
-    segment: Choice | None = None
+    series: ValueOrColumn | None = None
+    phase: ValueOrColumn | None = None
+    echo: ValueOrColumn | None = None
+    segment: ValueOrColumn | None = None
     """Of its own mask; the benchmark's by default."""
 
     @field_validator("phase", "echo")
     @classmethod
-    def _counts(cls, choice: Choice | None) -> Choice | None:
+    def _counts(cls, choice: ValueOrColumn | None) -> ValueOrColumn | None:
         if choice and choice.value and not is_count(choice.value):
             raise ValueError("it is a number, counted from 1")
         return choice
@@ -113,7 +113,7 @@ class Benchmark(Strict):
     second_mask: str | None = None
     perturb_masks: bool = False
     harmonise: Literal["combat"] | None = None
-    segment: Choice | None = None
+    segment: ValueOrColumn | None = None
     reference: str | None = None
     clinical: Texts = []
     categories: Texts = []
@@ -167,7 +167,7 @@ class Benchmark(Strict):
             problems.append("set `second_mask` beside each `mask`: above [label], or beside an image's own")
         if seconds and self.perturb_masks:
             problems.append("`perturb_masks` is for a cohort without `second_mask`; remove one of them")
-        if set(map(plain, seconds)) & set(map(plain, self.mask_columns)):
+        if set(map(normalised_text, seconds)) & set(map(normalised_text, self.mask_columns)):
             problems.append("`second_mask` names the column of the first mask")
         if self.harmonise and not self.site:
             problems.append("`harmonise` needs a `site` column")
@@ -201,12 +201,15 @@ class Benchmark(Strict):
     @property
     def clinical_columns(self) -> list[str]:
         """Those of `clinical`, and those that only a clinical set has."""
-        others = {plain(name): name for names in self.clinical_sets.values() for name in names}
-        return [*self.clinical, *(name for key, name in others.items() if key not in map(plain, self.clinical))]
+        others = {normalised_text(name): name for names in self.clinical_sets.values() for name in names}
+        return [
+            *self.clinical,
+            *(name for key, name in others.items() if key not in map(normalised_text, self.clinical)),
+        ]
 
     def clinical_of(self, clinical_set: str | None) -> list[str]:
-        wanted = set(map(plain, self.clinical_sets[clinical_set] if clinical_set else self.clinical))
-        return sorted({name for name in self.clinical_columns if plain(name) in wanted})
+        wanted = set(map(normalised_text, self.clinical_sets[clinical_set] if clinical_set else self.clinical))
+        return sorted({name for name in self.clinical_columns if normalised_text(name) in wanted})
 
     @property
     def score_columns(self) -> list[str]:

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 import tomlkit
 from tomlkit import TOMLDocument, comment, items, nl
 
-from harness.cohort import coding, numbers, paths, titles, units
 from harness.cohort.benchmark import as_toml
-from harness.cohort.categories import canonical
-from harness.cohort.column import NA_SPELLINGS, NO_NUMBER
-from harness.cohort.identifiers import FEW_VALUES, are_serial
-from harness.cohort.rows import plain
-from harness.cohort.table import Table
+from harness.cohort.checks.identifiers import FEW_VALUES, are_serial
+from harness.cohort.columns import coding, paths, titles, units
+from harness.cohort.columns.categories import canonical
+from harness.cohort.columns.column import NA_SPELLINGS, NO_NUMBER
+from harness.cohort.spreadsheet import numbers
+from harness.cohort.spreadsheet.rows import normalised_text
+from harness.cohort.spreadsheet.table import Spreadsheet
 
 HEADING = "A draft, guessed from the table's columns. Read every line, correct it, then run `mvi-zoo check`."
 UNKNOWN = "CHOOSE A COLUMN"
@@ -32,13 +33,13 @@ MAX_CLINICAL_NUMBERS = 60
 
 
 class Draft:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Spreadsheet) -> None:
         self.table = table
         self.left_out: dict[str, str] = {}
         """Why, by column."""
         self.open_questions = [doubt.message for doubt in table.doubts]
         every = {cell for row in table.rows for cell in row.cells if not cell[:1].isdigit()}
-        self.missing = {cell for cell in every if re.fullmatch(LOOKS_MISSING, plain(cell))}
+        self.missing = {cell for cell in every if re.fullmatch(LOOKS_MISSING, normalised_text(cell))}
         self.cells = {title: self._filled(i) for i, title in enumerate(table.header) if title}
         self.free = list(self.cells)
         for title, times in Counter(table.header).items():
@@ -51,7 +52,9 @@ class Draft:
         self.lesion = self._take(self.free, titles.LESION)
         named_id = self._take(self.free, titles.PATIENT, prefer=titles.PERSON)
         self.patient = named_id or self._take(self.free, titles.ANY_ID)
-        few_values = [title for title in self.free if len(set(map(plain, self.cells[title]))) <= MAX_LABEL_VALUES]
+        few_values = [
+            title for title in self.free if len(set(map(normalised_text, self.cells[title]))) <= MAX_LABEL_VALUES
+        ]
         self.label = self._take(few_values, *titles.LABELS, prefer=titles.PATHOLOGY)
         self.site = self._take(self.free, titles.SITE)
         self.survival = [pair for patterns in titles.SURVIVAL if (pair := self._endpoint(*patterns))]
@@ -236,10 +239,12 @@ class Draft:
         groups: dict[str, list[str]] = {}
         for title in self.features:
             groups.setdefault(glob.escape(re.split(r"(?<=[_-])", title)[0]) + "*", []).append(title)
-        others = [plain(title) for title in self.cells if title not in self.features]
+        others = [normalised_text(title) for title in self.cells if title not in self.features]
         patterns: list[str] = []
         for pattern, own in groups.items():
-            is_exact = len(own) > 1 and not any(fnmatch.fnmatchcase(title, plain(pattern)) for title in others)
+            is_exact = len(own) > 1 and not any(
+                fnmatch.fnmatchcase(title, normalised_text(pattern)) for title in others
+            )
             patterns += [pattern] if is_exact else map(glob.escape, own)
         return patterns
 

@@ -8,21 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cohort import coding, comparators, identity, survival, titles
-from harness.cohort.benchmark import Benchmark, Choice, Label, is_count
-from harness.cohort.categories import canonical, usual_spellings
-from harness.cohort.cells import Cells
-from harness.cohort.column import NA_SPELLINGS, Column, empty_texts
-from harness.cohort.label_leaks import timing_doubts
-from harness.cohort.missing_codes import Content, missing_code_doubts
+from harness.cohort.benchmark import Benchmark, Label, ValueOrColumn, is_count
+from harness.cohort.checks import identity
+from harness.cohort.checks.label_leaks import timing_doubts
+from harness.cohort.columns import coding, comparators, survival, titles
+from harness.cohort.columns.categories import canonical, usual_spellings
+from harness.cohort.columns.cells import ColumnReader
+from harness.cohort.columns.column import NA_SPELLINGS, Column, empty_texts
+from harness.cohort.columns.missing_codes import ColumnContent, missing_code_doubts
+from harness.cohort.columns.paths import locate
+from harness.cohort.columns.roles import Roles, named_columns
 from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource, TableRow
-from harness.cohort.paths import locate
-from harness.cohort.roles import Roles, named_columns
-from harness.cohort.rows import Row, plain
-from harness.cohort.table import Table, read_table
+from harness.cohort.spreadsheet.rows import SheetRow, normalised_text
+from harness.cohort.spreadsheet.table import Spreadsheet, read_table
 from harness.config import did_you_mean
 from harness.errors import InputError
-from harness.imaging.sources import Pick
+from harness.imaging.formats.sources import VolumeSelector
 
 TICKS_SHOW_FROM = 10
 """Fewer new patients of a frozen model may all have 1 or no value by chance."""
@@ -70,11 +71,14 @@ def _read(
     return cohort, problems
 
 
-def _without_totals(table: Table, patient: int) -> Table:
+def _without_totals(table: Spreadsheet, patient: int) -> Spreadsheet:
     """A row of sums or means under the patients is not one of them. A row with an id of its own always is."""
     rows = list(table.rows)
     while len(rows) > 1:
-        if plain(rows[-1].cells[patient] or next(filter(None, rows[-1].cells))).rstrip(":") not in SUMMARY_ROWS:
+        if (
+            normalised_text(rows[-1].cells[patient] or next(filter(None, rows[-1].cells))).rstrip(":")
+            not in SUMMARY_ROWS
+        ):
             break
         rows.pop()
     return replace(table, rows=rows)
@@ -98,35 +102,37 @@ def _label_meanings(label: Label, missing: Sequence[str]) -> dict[str, int | str
 
 
 class _Reader:
-    def __init__(self, benchmark: Benchmark, table: Table, roles: Roles) -> None:
+    def __init__(self, benchmark: Benchmark, table: Spreadsheet, roles: Roles) -> None:
         self.benchmark, self.roles, self.columns = benchmark, roles, roles.positions
         self.table = _without_totals(table, self.columns[benchmark.patient])
         self.problems: list[str] = []
         self._empty_texts = cache(lambda name: empty_texts(roles.missing(name)))
 
-    def cell(self, row: Row, column: str | None) -> str:
+    def cell(self, row: SheetRow, column: str | None) -> str:
         return str(row.cells[self.columns[column]]) if column in self.columns else ""
 
-    def filled(self, row: Row, column: str | None) -> str:
+    def filled(self, row: SheetRow, column: str | None) -> str:
         """The cell, unless it counts as empty."""
         cell = self.cell(row, column)
         return "" if not cell or canonical(cell) in self._empty_texts(column) else cell
 
-    def patient(self, row: Row) -> str:
+    def patient(self, row: SheetRow) -> str:
         cell = self.cell(row, self.benchmark.patient)
-        return "" if plain(cell) in NA_SPELLINGS else cell
+        return "" if normalised_text(cell) in NA_SPELLINGS else cell
 
     def leave_out(self, ids: Sequence[str]) -> set[str]:
         """Drops these patients' rows before any other cell of theirs is read, and returns those that it found."""
-        present = {plain(patient): patient for patient in map(self.patient, self.table.rows) if patient}
+        present = {normalised_text(patient): patient for patient in map(self.patient, self.table.rows) if patient}
         self.problems += [
             f"{self.table.path}: `exclude_patients` lists {patient!r}, but the table has no such patient"
             + did_you_mean(patient, present.values())
             for patient in ids
-            if plain(patient) not in present
+            if normalised_text(patient) not in present
         ]
-        found = present.keys() & set(map(plain, ids))
-        self.table = replace(self.table, rows=[row for row in self.table.rows if plain(self.patient(row)) not in found])
+        found = present.keys() & set(map(normalised_text, ids))
+        self.table = replace(
+            self.table, rows=[row for row in self.table.rows if normalised_text(self.patient(row)) not in found]
+        )
         return {present[patient] for patient in found}
 
     def labels(self, label: Label) -> dict[int, int | str]:
@@ -161,19 +167,19 @@ class _Reader:
                 reasons.setdefault(self.patient(row), []).append(WITHOUT_FILES)
         return {patient: min(found) for patient, found in reasons.items()}
 
-    def _lacking_files(self, row: Row) -> list[str]:
+    def _lacking_files(self, row: SheetRow) -> list[str]:
         """The columns in which the row needs an image or a mask, and has none."""
         columns = [image_columns.image for image_columns in self.benchmark.images.values()]
         columns += self.benchmark.mask_columns if self.benchmark.has_masks else []
         return [column for column in dict.fromkeys(columns) if not self.filled(row, column)]
 
-    def table_rows(self, whole: Table, excluded: Mapping[str, str]) -> list[TableRow]:
+    def table_rows(self, whole: Spreadsheet, excluded: Mapping[str, str]) -> list[TableRow]:
         """`whole` is the table before any row was dropped."""
-        reasons = {plain(patient): reason for patient, reason in excluded.items()}
+        reasons = {normalised_text(patient): reason for patient, reason in excluded.items()}
         last_patient_row = _without_totals(whole, self.columns[self.benchmark.patient]).rows[-1].number
         filled_rows = {}
         for row in whole.rows:
-            reason = reasons.get(plain(self.patient(row)))
+            reason = reasons.get(normalised_text(self.patient(row)))
             if row.number > last_patient_row:
                 reason = "the row holds totals"
             elif reason == WITHOUT_FILES and (lacking := self._lacking_files(row)):
@@ -194,12 +200,12 @@ class _Reader:
         measured = [name for name in listed if name not in benchmark.categories]
         sizes, parts = [benchmark.size] if benchmark.size else [], benchmark.score_columns if labels else []
         in_numbers = [columns[name] for name in (*measured, *self.roles.features, *sizes, *parts)]
-        cells = Cells(in_numbers, self.roles.general_codes, units)
+        cells = ColumnReader(in_numbers, self.roles.general_codes, units)
         signs = [name for name in parts if not titles.is_rating(name)]  # "MVI, reader 1" is no pathology finding.
         timed = dict.fromkeys((*listed, *self.roles.features, *sizes, *signs))
         cells.doubts += timing_doubts(columns[name] for name in timed)
 
-        contents: dict[str, Content] = dict.fromkeys(self.roles.features, "feature")
+        contents: dict[str, ColumnContent] = dict.fromkeys(self.roles.features, "feature")
         contents |= dict.fromkeys((*listed, *sizes, *parts), "measurement")
         contents |= dict.fromkeys((endpoint.time for endpoint in benchmark.survival), "time")
 
@@ -260,35 +266,35 @@ class _Reader:
                 compared={name: values[index] for name, values in compared.items()},
             )
             lesions.append(lesion)
-        lesions.sort(key=lambda lesion: (plain(lesion.patient), lesion.name))
+        lesions.sort(key=lambda lesion: (normalised_text(lesion.patient), lesion.name))
         spellings = {own: usual_spellings(columns[own].cells) for own in (benchmark.site, *listed) if own}
         exclusions = dict(sorted(Counter(excluded.values()).items()))
         return Cohort(benchmark, self.table.path, lesions, exclusions, spellings, cells.doubts, cells.units)
 
-    def _image(self, row: Row, name: str) -> ImageSource:
+    def _image(self, row: SheetRow, name: str) -> ImageSource:
         columns = self.benchmark.images[name]
         phase, echo = self._count(row, columns.phase), self._count(row, columns.echo)
-        pick = Pick(name.partition("_")[0], self._chosen(row, columns.series), phase, echo)
+        pick = VolumeSelector(name.partition("_")[0], self._chosen(row, columns.series), phase, echo)
         return ImageSource(self._path(row, columns.image), pick)
 
-    def _mask(self, row: Row, name: str, images: dict[str, ImageSource]) -> MaskSource:
+    def _mask(self, row: SheetRow, name: str, images: dict[str, ImageSource]) -> MaskSource:
         benchmark, columns = self.benchmark, self.benchmark.images[name]
         path = self._path(row, columns.mask or benchmark.mask)
         segment = self._chosen(row, columns.segment or benchmark.segment)
         return MaskSource(path, segment, images[name if columns.mask else str(benchmark.drawn_on)])
 
-    def _chosen(self, row: Row, choice: Choice | None) -> str | None:
+    def _chosen(self, row: SheetRow, choice: ValueOrColumn | None) -> str | None:
         if not choice or not choice.column:
             return choice.value if choice else None
         cell = self.filled(row, choice.column)
         return canonical(cell) if canonical(cell).isdecimal() else cell or None
 
-    def _count(self, row: Row, choice: Choice | None) -> int | None:
+    def _count(self, row: SheetRow, choice: ValueOrColumn | None) -> int | None:
         text = self._chosen(row, choice)
         if choice and choice.column and text and not is_count(text):
             where = self.table.where(row, self.columns[choice.column])
             self.problems.append(f"{where}: {text!r} is not a number counted from 1")
         return int(text) if text and is_count(text) else None
 
-    def _path(self, row: Row, column: str | None) -> Path:
+    def _path(self, row: SheetRow, column: str | None) -> Path:
         return locate(self.cell(row, column), self.table.path.parent)

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from harness.cohort.benchmark import Benchmark
-from harness.doubts import Doubt, Kind
-from harness.imaging.sources import Pick
+from harness.doubts import Doubt, DoubtKind
+from harness.imaging.formats.sources import VolumeSelector
 
 Value = TypeVar("Value")
 
@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 @dataclass(frozen=True)
 class ImageSource:
     path: Path
-    pick: Pick
+    pick: VolumeSelector
 
     def __str__(self) -> str:
         chosen = [f"{key} {value}" for key in ("series", "phase", "echo") if (value := getattr(self.pick, key))]
@@ -134,7 +134,7 @@ class Cohort:
     def spelled(self, column: str | None, value: Value) -> Value | str:
         return self.spellings.get(column or "", {}).get(value, value) if isinstance(value, str) else value
 
-    def doubt(self, kind: Kind, lesion: Lesion, cause: str, column: str | None = None) -> Doubt:
+    def doubt(self, kind: DoubtKind, lesion: Lesion, cause: str, column: str | None = None) -> Doubt:
         return Doubt(kind, f"{self.where(lesion)}: {cause}", lesion.patient, column, lesion.row)
 
     def where(self, lesion: Lesion) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.cohort.categories import canonical
+from harness.cohort.columns.categories import canonical
 from harness.cohort.model import Cohort
-from harness.cohort.rows import plain
+from harness.cohort.spreadsheet.rows import normalised_text
 from harness.errors import EntryUnavailable
 from harness.files import digest
 
@@ -66,7 +66,7 @@ def assign_folds(cohort: Cohort, repeat: int = 0) -> dict[str, int]:
         return {patient: names.index(name) for patient, name in pinned.items()}
     # Dealing a sorted deck balances the labels exactly, and the sites within each label.
     seed = [benchmark.seed, repeat] if repeat else benchmark.seed  # Stored runs know the first repeat by its folds.
-    deck = sorted(first, key=lambda p: (cohort.labels[p], first[p].site, digest(seed, plain(p))))
+    deck = sorted(first, key=lambda p: (cohort.labels[p], first[p].site, digest(seed, normalised_text(p))))
     dealt = {patient: position % benchmark.folds for position, patient in enumerate(deck)}
     return {patient: dealt[patient] for patient in first}
 

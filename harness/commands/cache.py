@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.store import Store
-from harness.results.looks import remove_ids
+from harness.results.evaluation_history import remove_ids
 
 
 def cache(run: Path | None = None, *, clear: bool = False) -> Iterator[str]:

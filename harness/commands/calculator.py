@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from harness.bundles.bundle import FILES
-from harness.bundles.frozen import open_bundle
+from harness.bundles.saved_model import open_bundle
 from harness.contract.storage import load_values
 from harness.errors import InputError
 from harness.formula import Formula

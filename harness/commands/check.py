@@ -11,9 +11,9 @@ from harness.console import count, some_of, working
 from harness.contract import modality
 from harness.doubts import count_doubts
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.intake import examine
-from harness.pipeline.staging import Staged
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import examine_cohort
 from harness.report.contact_sheet import SIGNATURE, Strip, contact_sheet
 from harness.results.output import Output
 from harness.steps.draw import THUMBNAIL, Thumbnail, draw_outline
@@ -32,7 +32,7 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     spec, sheet = file.spec, out or file.run_folder / "contact-sheet.html"
     output = Output.file(sheet, re.compile(f"{re.escape(SIGNATURE)}.*"), file.inputs)
     workspace = file.workspace(RunOptions("local", jobs))
-    staged, problems = examine(file, workspace, "cross-validate" if spec.label else "predict")
+    staged, problems = examine_cohort(file, workspace, "cross-validate" if spec.label else "predict")
     notes = [f"{doubt.message}." for doubt in staged.cohort.doubts if not (doubt.stops or doubt.accepted)]
     notes += [counted.sentence() for counted in count_doubts(staged.cohort.doubts) if counted.accepted]
     if not spec.label:
@@ -44,7 +44,7 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     return Findings(list(_summary(staged.cohort)), notes, problems, sheet if strips else None)
 
 
-def _draw_strips(staged: Staged) -> list[Strip]:
+def _draw_strips(staged: StagedCohort) -> list[Strip]:
     """For the lesions whose files could all be read."""
     names, lesions, pictures = staged.cohort.benchmark.image_names, staged.align(staged.cohort.lesions), {}
     for lesion, name in product(lesions, names):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.console import working
 from harness.errors import InputError
-from harness.files import Content, json_text, read_json
+from harness.files import FileContent, json_text, read_json
 from harness.report.document.comparison import pictures
 from harness.report.markdown import comparison_section
 from harness.results.comparison import Comparison, StoredResults, compare_runs
@@ -29,7 +29,7 @@ def compare(runs: Sequence[Path], out: Path) -> Comparison:
         raise InputError(problems)
     output = Output(out, FILES, lambda: read_json(out / FILES[0])["kind"] == NAME, files)
     results = compare_runs(found)
-    written: dict[str, Content] = {f"{NAME}.{ending}": picture for ending, picture in pictures(results).items()}
+    written: dict[str, FileContent] = {f"{NAME}.{ending}": picture for ending, picture in pictures(results).items()}
     written[f"{NAME}.json"] = json_text(results.model_dump())
     written[f"{NAME}.md"] = f"{comparison_section(results)}\n![Each entry against the best]({NAME}.png)\n"
     output.write(written, public=FILES)

@@ -13,18 +13,18 @@ from harness.console import working
 from harness.doubts import count_doubts
 from harness.errors import InputError
 from harness.files import csv_text, json_text, read_json
-from harness.pipeline import records
-from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.overlap import refuse_training_cases
-from harness.pipeline.scores import score_records
-from harness.pipeline.staging import Staged
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.running import records
+from harness.pipeline.running.entry_run import EntryRun
+from harness.pipeline.running.scores import score_records
+from harness.pipeline.saved_models.overlap import refuse_training_cases
 from harness.report import files as report_files
 from harness.report.markdown import evaluation_section
 from harness.results.compute import external_results
+from harness.results.evaluation_history import EvaluationHistory
 from harness.results.folder import EXPORTS, PAGE, RESULTS
-from harness.results.looks import History
 from harness.results.output import Output
-from harness.results.predictions import Frozen, Scores
+from harness.results.predictions import ExternalScores, Scores
 from harness.results.schema import Evaluated, Evaluation, Finished
 from harness.stats.metrics import THRESHOLD
 from harness.stats.thresholds import natural_threshold
@@ -51,10 +51,10 @@ def evaluate(
     for record in score_records(first.cohort, [external_split((), first.cohort.patients)]):
         is_probability = isinstance(record.row, Finished) and record.row.is_probability
         own = Scores.of(record.predictions)  # There are no other patients on whom to choose its threshold.
-        entries[record.row.name] = Frozen(own, natural_threshold(own.probabilities), is_probability)
+        entries[record.row.name] = ExternalScores(own, natural_threshold(own.probabilities), is_probability)
     scores, store = {name: own.scores for name, own in entries.items()}, first.workspace.store
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    looks = History(out, store.root, first.cohort.benchmark.name).note_look(entries)
+    looks = EvaluationHistory(out, store.root, first.cohort.benchmark.name).note_look(entries)
     doubts = list(dict.fromkeys(doubt for own in (first, *others) for doubt in own.cohort.doubts))
     cohort = records.cohort_record(first, all_external=True)
     cohort = cohort.model_copy(update={"external_looks": looks, "doubts": count_doubts(doubts)})
@@ -89,7 +89,7 @@ def _is_earlier(stored: Any, requests: Sequence[Request]) -> bool:
     return is_alike and earlier <= {(own.model.config.name, own.model.config.checksums[WEIGHTS]) for own in requests}
 
 
-def _notes(request: Request, staged: Staged, allow_equal_rows: bool) -> list[str]:
+def _notes(request: Request, staged: StagedCohort, allow_equal_rows: bool) -> list[str]:
     config = request.model.config
     notes = [*request.standing_notes(), *refuse_training_cases(staged, config, allow_equal_rows)]
     if config.training.outcome != request.file.spec.outcome:
@@ -99,11 +99,11 @@ def _notes(request: Request, staged: Staged, allow_equal_rows: bool) -> list[str
     return notes if config.threshold or config.constant else [*notes, NO_THRESHOLD]
 
 
-def _frozen(request: Request, run: EntryRun) -> Frozen:
+def _frozen(request: Request, run: EntryRun) -> ExternalScores:
     config, scores = request.model.config, Scores.of(run.predictions())
     if config.constant:
-        return Frozen(scores, None)
-    return Frozen(scores, config.threshold.value if config.threshold else THRESHOLD)
+        return ExternalScores(scores, None)
+    return ExternalScores(scores, config.threshold.value if config.threshold else THRESHOLD)
 
 
 def _provenance(request: Request, run: EntryRun) -> dict[str, Any]:

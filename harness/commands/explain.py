@@ -9,9 +9,9 @@ from harness.contract import modality
 from harness.errors import InputError
 from harness.execution.step import Values
 from harness.execution.store import Task
-from harness.files import Content, csv_text
-from harness.pipeline.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
-from harness.pipeline.importance import contributions
+from harness.files import FileContent, csv_text
+from harness.pipeline.running.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
+from harness.pipeline.running.importance import contributions
 from harness.results.digests import OwnFiles
 from harness.results.output import Output
 from harness.steps.draw import PICTURE, Explanation, draw_explanation
@@ -38,7 +38,7 @@ def write(output: Output, run: EntryRun, notes: list[str], config: Config) -> No
     pictures = {index: _picture(run, index, notes) for index, _ in said if run.plan.inputs.images}
     run.plan.workspace.require("Drawing explanations", pictures.values())
     by_row: dict[int, list[tuple[str, str, str, Any]]] = {}
-    files: dict[str, Content] = {}
+    files: dict[str, FileContent] = {}
     for row in run.plan.staged.cohort.rows:
         if row.left_out and row.patient:
             by_row[row.number] = [(row.patient, row.lesion, "flag", f"left out: {row.left_out}")]

@@ -11,10 +11,10 @@ from harness.entries import read_params
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.files import csv_text
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.extraction import SPACING_MM, Extraction
-from harness.pipeline.intake import take_in
-from harness.pipeline.orientation import check_only_turned, orientation_note
+from harness.pipeline.planning.extraction import SPACING_MM, ExtractionPlan
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.orientation import check_only_turned, orientation_note
+from harness.pipeline.preparing.validation import load_checked_cohort
 from harness.results.output import Output
 
 HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
@@ -37,12 +37,12 @@ def write_features(
     if not spec.has_masks:
         raise InputError(f"{file.path}: radiomics need [images], and a mask of every lesion")
     output = Output.file(out, HEADER, file.inputs)
-    staged = take_in(file, file.workspace(options), "predict")
+    staged = load_checked_cohort(file, file.workspace(options), "predict")
     cohort, spacing = staged.cohort, None if params else SPACING_MM[budget or spec.budget]
     if as_stored:
         check_only_turned(staged)
     extractions = [
-        Extraction(staged, name, region, settings, spacing, engine, as_stored=as_stored)
+        ExtractionPlan(staged, name, region, settings, spacing, engine, as_stored=as_stored)
         for name in spec.image_names
         for region in regions
     ]

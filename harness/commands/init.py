@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness.cohort.draft import Draft
-from harness.cohort.table import read_table
+from harness.cohort.spreadsheet.table import read_table
 from harness.console import working
 from harness.results.output import Output
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from harness.bundles.bundle import FILES, WEIGHTS
 from harness.bundles.config import CONSTANT
-from harness.bundles.frozen import FrozenModel
-from harness.cohort.cells import UNKNOWN_UNIT
+from harness.bundles.saved_model import SavedModel
+from harness.cohort.columns.cells import UNKNOWN_UNIT
 from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
 from harness.commands import explain
@@ -18,14 +18,14 @@ from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
 from harness.execution.containers.choice import most_isolated
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.doubts.training_ranges import OTHER_UNITS
-from harness.pipeline.entry_run import EntryRun, answers
-from harness.pipeline.intake import Purpose, take_in
-from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import Recipe
-from harness.pipeline.staging import Staged
-from harness.pipeline.stored_answers import finish_checked
+from harness.pipeline.planning.plan import Plan
+from harness.pipeline.planning.recipe import Recipe
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.doubts.training_ranges import OTHER_UNITS
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import Purpose, load_checked_cohort
+from harness.pipeline.running.entry_run import EntryRun, answers
+from harness.pipeline.saved_models.stored_answers import finish_checked
 from harness.results.spreadsheet import claim_table, table_content
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
@@ -37,7 +37,7 @@ HEADER = re.compile("patient,probability(,class)?(,note)?(,lesion,lesion_probabi
 
 @dataclass(frozen=True)
 class Request:
-    model: FrozenModel
+    model: SavedModel
     file: BenchmarkFile
     options: RunOptions
     allow_synthetic: bool = False
@@ -48,7 +48,7 @@ class Request:
     def inputs(self) -> list[Path]:
         return [*self.file.inputs, *(self.model.bundle.folder / name for name in FILES)]
 
-    def stage(self, purpose: Purpose) -> Staged:
+    def stage(self, purpose: Purpose) -> StagedCohort:
         spec = self.file.spec
         if purpose == "predict" and self.model.config.inputs.needs_mask:
             spec = spec.model_copy(update={"masks": "all"})  # A row without its mask is then left out, with the reason.
@@ -58,7 +58,7 @@ class Request:
         if (inputs.numbers or inputs.features) and not inputs.column_ranges:
             say("This bundle has no ranges of its training values, so check the units yourself.", "yellow")
         file = replace(self.file, spec=self.model.narrowed(spec) if purpose == "predict" else spec)
-        return take_in(file, file.workspace(self._where()), purpose, self.model)
+        return load_checked_cohort(file, file.workspace(self._where()), purpose, self.model)
 
     def _where(self) -> RunOptions:
         if not (self.model.runs_bundled_code and self.options.backend == "auto"):
@@ -67,7 +67,7 @@ class Request:
             say("There is no container engine here, so the bundle's code runs with all your rights.", "bold yellow")
         return replace(self.options, backend=backend)
 
-    def score(self, staged: Staged) -> EntryRun:
+    def score(self, staged: StagedCohort) -> EntryRun:
         model, checksums = self.model, self.model.config.checksums
         say(staged.workspace.describe())
         weights = staged.workspace.store.keep_file("weights", model.bundle.weights)

@@ -10,7 +10,7 @@ from harness.console import working
 from harness.errors import InputError
 from harness.files import read_json
 from harness.report import files
-from harness.results.folder import COHORT, EXPORTS, PAGE, Run, RunFolder
+from harness.results.folder import COHORT, EXPORTS, PAGE, RunFolder, StoredRun
 from harness.results.output import Output
 from harness.results.view import View
 
@@ -30,7 +30,7 @@ def report(
         Output(out, (PAGE, EXPORTS), lambda: _is_a_report(out))
         out.mkdir(parents=True, exist_ok=True)
     with RunFolder(folder).lock():
-        run = Run.read(folder)
+        run = StoredRun.read(folder)
         problems = [
             f"the run has no entry {own!r}{did_you_mean(own, run.entries)}" for own in entries if own not in run.entries
         ]
@@ -47,7 +47,7 @@ def _is_a_report(folder: Path) -> bool:
     return (folder / EXPORTS / files.STAMP).is_file() and not any(folder.glob("*.json"))
 
 
-def _nameable(run: Run) -> set[str]:
+def _nameable(run: StoredRun) -> set[str]:
     known = {*run.entries, *run.cohort.patients[0].clinical, *run.cohort.endpoints}
     for entry in run.entries.values():
         known |= {own.name for own in entry.importance}

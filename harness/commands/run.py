@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.identifiers import IF_MEASURED, identifiers
+from harness.cohort.checks.identifiers import IF_MEASURED, identifiers
 from harness.config import did_you_mean
 from harness.console import count, say, some_of, working
 from harness.contract.manifest import Budget
@@ -17,13 +17,13 @@ from harness.errors import InputError, noting
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
-from harness.pipeline import importance, records, thresholds
-from harness.pipeline.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
-from harness.pipeline.cross_validation import CohortRun
-from harness.pipeline.entry_run import carry_out
-from harness.pipeline.forecast import announce
-from harness.pipeline.intake import take_in
-from harness.pipeline.staging import Staged
+from harness.pipeline.preparing.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running import importance, records, thresholds
+from harness.pipeline.running.cross_validation import CohortRun
+from harness.pipeline.running.entry_run import run_entries
+from harness.pipeline.running.forecast import announce
 from harness.report import files as report_files
 from harness.report.markdown import section
 from harness.report.shared_board import replace_section
@@ -87,7 +87,7 @@ def run_benchmarks(
             folder = RunFolder(path, file.inputs)
             if not out:
                 check_writable(Path())
-            staged = take_in(file, workspace_at(Store.beside(path)), "cross-validate")
+            staged = load_checked_cohort(file, workspace_at(Store.beside(path)), "cross-validate")
         with noting(problems):
             chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets, sets=sweeps)
             named = [entry.folder for entry in (select_entries(names, clinical_sets=sets) if all else chosen)]
@@ -103,7 +103,7 @@ def run_benchmarks(
     planned = {folder: CohortRun(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
     runs = [own for plan in planned.values() for own in plan.runs]
     announce(runs, workspace)
-    carry_out(runs, workspace)
+    run_entries(runs, workspace)
     for run in runs:
         if run.failure:  # The results will give only the kind of failure.
             say(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}", "red")
@@ -113,7 +113,7 @@ def run_benchmarks(
     return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]
 
 
-def _introduce(staged: Staged) -> None:
+def _introduce(staged: StagedCohort) -> None:
     cohort, benchmark = staged.cohort, staged.cohort.benchmark
     say(
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "

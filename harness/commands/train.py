@@ -9,9 +9,9 @@ from harness import version
 from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
 from harness.bundles.code import source_files
 from harness.bundles.config import CONSTANT, FORMAT, Config, CrossValidation, ModelInputs, Threshold, Training
-from harness.bundles.frozen import FrozenModel
+from harness.bundles.saved_model import SavedModel
 from harness.bundles.titles import titles_of
-from harness.cohort.identifiers import IF_MEASURED, identifying_columns
+from harness.cohort.checks.identifiers import IF_MEASURED, identifying_columns
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
 from harness.console import say, some_of, working
@@ -21,21 +21,21 @@ from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.files import file_digest
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.bundle_threshold import BundleThreshold, choose_bundle_threshold
-from harness.pipeline.definitions import Definitions
-from harness.pipeline.doubts.training_ranges import column_ranges, scan_ranges
-from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.forecast import announce
-from harness.pipeline.intake import take_in
-from harness.pipeline.overlap import fingerprint_cases
-from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import CannotRun, Recipe
-from harness.pipeline.records import fingerprint
-from harness.pipeline.staging import Staged
-from harness.pipeline.stored_answers import first_answers
+from harness.pipeline.planning.definitions import Definitions
+from harness.pipeline.planning.plan import Plan
+from harness.pipeline.planning.recipe import CannotRun, Recipe
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.doubts.training_ranges import column_ranges, scan_ranges
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.entry_run import EntryRun
+from harness.pipeline.running.forecast import announce
+from harness.pipeline.running.records import fingerprint
+from harness.pipeline.saved_models.bundle_threshold import BundleThreshold, choose_bundle_threshold
+from harness.pipeline.saved_models.overlap import fingerprint_cases
+from harness.pipeline.saved_models.stored_answers import first_answers
 from harness.privacy import LEAST_PATIENTS, shared_texts
-from harness.results.folder import Run
+from harness.results.folder import StoredRun
 
 
 @working("Making the bundle")
@@ -65,7 +65,7 @@ def train(
         Recipe.of(chosen, budget, spec)  # Before the scans are read.
     except CannotRun as reason:
         raise InputError(f"{chosen.name} cannot be trained on {spec.name}: {reason}") from None
-    staged = take_in(file, file.workspace(options, run), "train")
+    staged = load_checked_cohort(file, file.workspace(options, run), "train")
     recipe, split = Recipe.of(chosen, budget, staged.cohort.benchmark), whole_split(staged.cohort)
     lesions = [lesion for lesion in staged.cohort.lesions if lesion.patient in split.train]
     inputs = _describe_inputs(recipe, staged, lesions)
@@ -119,13 +119,13 @@ def train(
         | {name: file_digest(own) for name, own in code.items()},
         cases=fingerprint_cases(staged, lesions, inputs, salt=checksum),
     )
-    model = FrozenModel(Bundle(task.folder, config), chosen)
+    model = SavedModel(Bundle(task.folder, config), chosen)
     made_up = first_answers(model, trained.plan, split.train, task.file(WEIGHTS))
     config = config.model_copy(update={"made_up": made_up})
     return write_bundle(output, config, task.folder / WEIGHTS, code)
 
 
-def _folds_for_threshold(staged: Staged) -> list[Split]:
+def _folds_for_threshold(staged: StagedCohort) -> list[Split]:
     if problem := next(fold_problems(staged.cohort), None):
         say(f"No threshold can be chosen, so `predict` will give no class; --threshold sets one. {problem}.", "yellow")
     return [] if problem else fold_splits(assign_folds(staged.cohort))
@@ -137,7 +137,7 @@ def _threshold(trained: EntryRun, by_hand: float | None, figures: CrossValidatio
     return choose_bundle_threshold(trained, figures)
 
 
-def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) -> ModelInputs:
+def _describe_inputs(recipe: Recipe, staged: StagedCohort, lesions: Sequence[Lesion]) -> ModelInputs:
     first, inputs = lesions[0], recipe.inputs
     columns = {name: first.clinical[name] for name in inputs.clinical}
     features = first.features if inputs.precomputed else {}
@@ -181,7 +181,7 @@ def _describe_inputs(recipe: Recipe, staged: Staged, lesions: Sequence[Lesion]) 
     return described.model_copy(update={"scan_ranges": ranges})
 
 
-def _without_rare_text(staged: Staged, inputs: ModelInputs) -> Staged:
+def _without_rare_text(staged: StagedCohort, inputs: ModelInputs) -> StagedCohort:
     """Weights name the categories that they met, so the entry never meets one that could point to a patient."""
     if inputs.rare_share:
         columns = some_of(list(inputs.rare_share))
@@ -194,14 +194,14 @@ def _without_rare_text(staged: Staged, inputs: ModelInputs) -> Staged:
 
 
 def _cross_validation(
-    trained: EntryRun, staged: Staged, folder: Path, *, has_own_threshold: bool
+    trained: EntryRun, staged: StagedCohort, folder: Path, *, has_own_threshold: bool
 ) -> CrossValidation | None:
     """Only from a run of the same code, settings and columns on the same data. The rates also need the same rule."""
     recipe, sensitivity = trained.plan.recipe, staged.cohort.benchmark.target_sensitivity
     definition = Definitions(staged, [recipe.entry]).row(recipe.entry, recipe.budget).definition
     wanted = (trained.name, trained.plan.code_digest(), definition, recipe.budget, fingerprint(staged))
     with suppress(InputError, FileNotFoundError):
-        for row in (run := Run.read(folder)).rows:
+        for row in (run := StoredRun.read(folder)).rows:
             if (row.name, row.code, row.definition, row.budget, run.cohort.fingerprint) == wanted:
                 is_other_rule = has_own_threshold or run.cohort.target_sensitivity != sensitivity
                 unknown = dict.fromkeys(("sensitivity", "specificity") if is_other_rule else ())

@@ -18,12 +18,12 @@ from harness.execution.step import File, Values
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
 from harness.files import csv_text, write_file
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
-from harness.pipeline.intake import take_in
-from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import Recipe
-from harness.pipeline.staging import Staged
+from harness.pipeline.planning.plan import Plan
+from harness.pipeline.planning.recipe import Recipe
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.staging import StagedCohort
+from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.entry_run import EntryRun
 from harness.results.predictions import Scores
 from harness.steps.fit import WEIGHTS
 from harness.steps.synthetic import TOY_PATIENTS, toy_scans
@@ -66,7 +66,7 @@ def _card(entry: Entry) -> Check:
     return Check("model card", words >= MIN_CARD_WORDS, f"README.md has {words} words ({MIN_CARD_WORDS} are needed)")
 
 
-def _toy_cohort(entry: Entry, workspace: Workspace) -> Staged:
+def _toy_cohort(entry: Entry, workspace: Workspace) -> StagedCohort:
     """One image, and labels shuffled so that nothing predicts them."""
     scans = workspace.task(toy_scans, Values())
     workspace.require("Generating a synthetic cohort", [scans])
@@ -82,10 +82,10 @@ def _toy_cohort(entry: Entry, workspace: Workspace) -> Staged:
         {"name": "verify", "table": "cohort.csv", "patient": "patient", "mask": "mask", "folds": 2, "synthetic": True}
         | {"clinical": ["age", "sex", "afp"], "label": {"column": "label"}, "images": {image: "scan"}}
     )
-    return take_in(BenchmarkFile(Path(), benchmark, scans.folder), workspace, "cross-validate")
+    return load_checked_cohort(BenchmarkFile(Path(), benchmark, scans.folder), workspace, "cross-validate")
 
 
-def _plan(recipe: Recipe, staged: Staged, weights: File | None = None) -> Plan:
+def _plan(recipe: Recipe, staged: StagedCohort, weights: File | None = None) -> Plan:
     plan = Plan(recipe, staged, weights)
     if staged.workspace.options.in_process:  # Breakpoints are set in the user's files, not in the store's copy.
         folder = File(path=recipe.entry.folder, identity=recipe.entry.code_digest, outside_store=True)
@@ -93,7 +93,7 @@ def _plan(recipe: Recipe, staged: Staged, weights: File | None = None) -> Plan:
     return plan
 
 
-def _behaviour(recipe: Recipe, staged: Staged) -> Iterator[Check]:
+def _behaviour(recipe: Recipe, staged: StagedCohort) -> Iterator[Check]:
     """Predictions are compared on the processor alone.
 
     On a GPU, the gradients of pooling and interpolation are summed in any order, and training magnifies the last
@@ -107,7 +107,7 @@ def _behaviour(recipe: Recipe, staged: Staged) -> Iterator[Check]:
         yield _at_chance("chance on the GPU", scores)
 
 
-def _on_the_processor(recipe: Recipe, staged: Staged) -> Iterator[Check]:
+def _on_the_processor(recipe: Recipe, staged: StagedCohort) -> Iterator[Check]:
     splits, plan = benchmark_splits(staged.cohort), _plan(recipe, staged)
     scores = _scores(run := EntryRun(plan, splits))
     yield Check("runs", True, f"gave a probability for each of {TOY_PATIENTS} synthetic patients")

@@ -12,7 +12,7 @@ from harness.config import ImageName, Strict, did_you_mean
 
 ENTRY_NAME = r"^\w[\w. -]*$"
 Budget = Literal["paper", "quick"]
-Scale = Literal["paper", "quick", "verify"]
+RunSize = Literal["paper", "quick", "verify"]
 """`verify` shrinks `quick` further, for the conformance checks alone."""
 Need = Literal["images", "mask", "training_mask", "mask_slices", "clinical", "radiomics", "size"]
 """`size` is the benchmark's column of that key or, without one, the mask."""
@@ -66,7 +66,7 @@ class Override(Strict):
 class Variant(Override):
     """A `[variants.NAME]` table: another version of the entry, which runs as `entry:NAME`."""
 
-    budget: dict[Scale, Override] = {}
+    budget: dict[RunSize, Override] = {}
 
 
 class Manifest(Strict):
@@ -108,7 +108,7 @@ class Manifest(Strict):
     """The values to try for some settings. Each fold chooses among all their combinations, on its training patients."""
     search_folds: int = Field(5, ge=2, le=20)
     """The inner folds of patients in which it does so."""
-    budget: dict[Scale, Override] = {}
+    budget: dict[RunSize, Override] = {}
     variants: dict[str, Variant] = {}
 
     @model_validator(mode="after")
@@ -168,9 +168,9 @@ class Manifest(Strict):
         """The values that can change a result."""
         return self.model_dump(mode="json", exclude={"title", "citation", "method", "method_with", *COSTS})
 
-    def resolve(self, budget: Scale, variant: str | None = None) -> Self:
+    def resolve(self, budget: RunSize, variant: str | None = None) -> Self:
         """As it runs: the budget's changes, then each variant's and its budget's. `a+b` is two variants."""
-        scales: list[Scale] = ["quick", "verify"] if budget == "verify" else [budget]
+        scales: list[RunSize] = ["quick", "verify"] if budget == "verify" else [budget]
         layers = [self.budget.get(scale) for scale in scales]
         for own in (self.variants[name] for name in (variant.split("+") if variant else ())):
             layers += [own, *(own.budget.get(scale) for scale in scales)]

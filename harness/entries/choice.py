@@ -9,7 +9,7 @@ from typing import Any
 from harness.config import did_you_mean
 from harness.entries.entry import Entry
 from harness.entries.settings import read_values
-from harness.entries.sources import MANIFEST, Source, entry_sources
+from harness.entries.sources import MANIFEST, EntrySource, entry_sources
 from harness.errors import InputError, noting
 
 CLINICAL_MODEL = "clinical_logistic"
@@ -18,7 +18,7 @@ MOST_ROWS_OF_A_SWEEP = 100
 LONGEST_NAME = 200
 """In bytes, since it also names a folder."""
 
-Sweep = dict[str, list[Any]]
+SettingSweep = dict[str, list[Any]]
 """The values of each setting."""
 
 
@@ -34,9 +34,9 @@ def select_entries(
     sources, problems, entries = entry_sources(), list[str](), list[Entry]()
     for wanted in [*(sources if everything else ()), *names]:
         with noting(problems):
-            source, suffix = (wanted, "") if isinstance(wanted, Source) else _find(wanted, sources)
+            source, suffix = (wanted, "") if isinstance(wanted, EntrySource) else _find(wanted, sources)
             entries += _with_siblings(Entry.load(source).with_suffix(suffix, clinical_sets), variants, clinical_sets)
-    sweeps: dict[str, Sweep] = {}
+    sweeps: dict[str, SettingSweep] = {}
     for text in sets if not problems else ():
         with noting(problems):
             _add_to_sweep(sweeps, text, {entry.source.name: entry for entry in entries})
@@ -51,7 +51,7 @@ def select_entries(
     return list(chosen.values())
 
 
-def _find(name: str, sources: Sequence[Source]) -> tuple[Source, str]:
+def _find(name: str, sources: Sequence[EntrySource]) -> tuple[EntrySource, str]:
     """With the suffix. A path may hold a colon of its own."""
     for base, suffix in ((name, ""), name.rpartition(":")[::2]):
         matches = [source for source in sources if source.name == base]
@@ -62,7 +62,7 @@ def _find(name: str, sources: Sequence[Source]) -> tuple[Source, str]:
             return matches[0], suffix
         if base and (Path(base) / MANIFEST).is_file():
             folder = Path(base).resolve()
-            return next((own for own in sources if own.folder == folder), Source(folder.name, folder)), suffix
+            return next((own for own in sources if own.folder == folder), EntrySource(folder.name, folder)), suffix
     hint = did_you_mean(base or name, [source.name for source in sources])
     raise InputError(f"no entry {base or name!r}{hint}; `python -m harness list` shows them")
 
@@ -77,7 +77,7 @@ def _with_siblings(entry: Entry, variants: bool, clinical_sets: Collection[str])
     return [entry, *others, *(entry.but(clinical_set=own) for own in sets)]
 
 
-def _add_to_sweep(sweeps: dict[str, Sweep], text: str, entries: Mapping[str, Entry]) -> None:
+def _add_to_sweep(sweeps: dict[str, SettingSweep], text: str, entries: Mapping[str, Entry]) -> None:
     """A key without an entry's name is for the one entry that has it."""
     target, equals, values = (part.strip() for part in text.partition("="))
     if not equals:
@@ -103,6 +103,6 @@ def _add_to_sweep(sweeps: dict[str, Sweep], text: str, entries: Mapping[str, Ent
     sweep |= added
 
 
-def _swept(entry: Entry, sweep: Sweep) -> Iterator[Entry]:
+def _swept(entry: Entry, sweep: SettingSweep) -> Iterator[Entry]:
     for values in product(*sweep.values()):
         yield entry.but(changes={**entry.changes, **dict(zip(sweep, values, strict=True))})

@@ -11,9 +11,9 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from harness.config import load_toml
-from harness.contract.manifest import ENTRY_NAME, Manifest, Scale
+from harness.contract.manifest import ENTRY_NAME, Manifest, RunSize
 from harness.entries.settings import read_values, spelled
-from harness.entries.sources import MANIFEST, Source
+from harness.entries.sources import MANIFEST, EntrySource
 from harness.errors import InputError
 from harness.files import digest, file_digest
 
@@ -24,7 +24,7 @@ NOT_RUN = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weig
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    source: Source
+    source: EntrySource
     published: Manifest
     variant: str | None = None
     clinical_set: str | None = None
@@ -33,7 +33,7 @@ class Entry:
     """The settings that the user gave with `--set`."""
 
     @classmethod
-    def load(cls, source: Source) -> "Entry":
+    def load(cls, source: EntrySource) -> "Entry":
         entry, folder = cls(source, load_toml(source.folder / MANIFEST, Manifest)), source.folder
         if not re.fullmatch(ENTRY_NAME, source.name):
             raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
@@ -76,7 +76,7 @@ class Entry:
             raise InputError(f"{name}:{suffix} names two clinical sets; add one with the columns of both")
         return self.but(variant="+".join(variants) or None, clinical_set=next(iter(sets), None), changes=changes)
 
-    def manifest(self, budget: Scale) -> Manifest:
+    def manifest(self, budget: RunSize) -> Manifest:
         return self.published.resolve(budget, self.variant).with_settings(self.changes)
 
     @property

@@ -20,7 +20,7 @@ _warned: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Source:
+class EntrySource:
     name: str
     folder: Path
     origin: str = "given by its folder"
@@ -28,27 +28,27 @@ class Source:
     """With its version."""
 
 
-def entry_sources() -> list[Source]:
+def entry_sources() -> list[EntrySource]:
     """A folder that is reached in two ways counts once."""
     zoos = {"built in": BUILT_IN, "under ./zoo": Path("zoo")}
     found = [
-        Source(folder.name, folder, origin)
+        EntrySource(folder.name, folder, origin)
         for origin, zoo in zoos.items()
         for folder in (path.parent.resolve() for path in sorted(zoo.glob(f"*/{MANIFEST}")))
     ]
-    by_folder: dict[Path, Source] = {}
+    by_folder: dict[Path, EntrySource] = {}
     for source in (*found, *_installed()):
         by_folder.setdefault(source.folder, source)
     return list(by_folder.values())
 
 
-def _installed() -> Iterator[Source]:
+def _installed() -> Iterator[EntrySource]:
     """A broken package must not stop the commands that do not need it."""
     for point in sorted(entry_points(group=GROUP), key=lambda point: point.name):
         package = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
         folder = next((own for own in _folders(point.value) if (own / MANIFEST).is_file()), None)
         if folder and re.fullmatch(ENTRY_NAME, point.name):
-            yield Source(point.name, folder.resolve(), f"the package {package}{_installed_from(point)}", package)
+            yield EntrySource(point.name, folder.resolve(), f"the package {package}{_installed_from(point)}", package)
         elif point.name not in _warned:
             _warned.add(point.name)
             say(

@@ -52,8 +52,8 @@ class Work:
     ends_the_job: bool = True
 
 
-In = TypeVar("In", bound=Values)
-Out = TypeVar("Out", bound=Values)
+StepInput = TypeVar("In", bound=Values)
+StepOutput = TypeVar("Out", bound=Values)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Needs:
     compiled: tuple[str, ...] = ()
     """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 
-    def __call__(self, function: Callable[[In, Work], Out]) -> "Step[In, Out]":
+    def __call__(self, function: Callable[[StepInput, Work], StepOutput]) -> "Step[In, Out]":
         hints = get_type_hints(function)
         if ("labels" in hints["given"].model_fields) != self.labels:
             raise TypeError(f"the step {function.__name__} must declare whether it is given labels")
@@ -85,11 +85,11 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Step(Generic[In, Out]):
-    function: Callable[[In, Work], Out]
+class Step(Generic[StepInput, StepOutput]):
+    function: Callable[[StepInput, Work], StepOutput]
     needs: Needs
-    input_type: type[In]
-    output_type: type[Out]
+    input_type: type[StepInput]
+    output_type: type[StepOutput]
 
     @property
     def address(self) -> str:

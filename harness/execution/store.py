@@ -15,8 +15,8 @@ from pydantic import Field
 
 from harness.errors import InputError
 from harness.execution import untrusted
-from harness.execution.step import File, In, Out, Step, Values
-from harness.files import Content, digest, file_digest, read_json, write_file
+from harness.execution.step import File, Step, StepInput, StepOutput, Values
+from harness.files import FileContent, digest, file_digest, read_json, write_file
 
 NAME = ".mvi-zoo-cache"
 RESULT = "result.json"
@@ -44,9 +44,9 @@ class Receipt(Values):
 
 
 @dataclass(eq=False)
-class Task(Generic[In, Out]):
-    step: Step[In, Out]
-    given: In = field(repr=False)
+class Task(Generic[StepInput, StepOutput]):
+    step: Step[StepInput, StepOutput]
+    given: StepInput = field(repr=False)
     key: str
     folder: Path
     _contents: dict[str, Any] | None = None
@@ -61,7 +61,7 @@ class Task(Generic[In, Out]):
         return Receipt(**(self._contents or read_json(self.folder / CONTENTS))["receipt"])
 
     @cached_property
-    def result(self) -> Out:
+    def result(self) -> StepOutput:
         return self.step.output_type(**self.receipt.output)
 
     @property
@@ -108,12 +108,12 @@ class Store:
         areas.update(AREAS)
         return sorted(path for path in named if path.parent.name in areas or path.name.startswith(".draft-"))
 
-    def task(self, step: Step[In, Out], given: In, code: str) -> Task[In, Out]:
+    def task(self, step: Step[StepInput, StepOutput], given: StepInput, code: str) -> Task[StepInput, StepOutput]:
         """`code` stands for the code and libraries that the step runs."""
         key = digest(step.address, code, given.model_dump(context=lambda file: file.identity))
         return Task(step, given, key, self.root / step.function.__name__ / key)
 
-    def keep(self, area: str, files: Mapping[str, Content]) -> File:
+    def keep(self, area: str, files: Mapping[str, FileContent]) -> File:
         """A folder in the store with a copy of `files`, so that a later edit cannot reach a job."""
         folder = self.root / area / digest({name: file_digest(content) for name, content in files.items()})
         if not whole_contents(folder):

@@ -21,7 +21,7 @@ from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.options import RunOptions
 from harness.execution.scheduler import Scheduler
-from harness.execution.step import File, In, Out, Step
+from harness.execution.step import File, Step, StepInput, StepOutput
 from harness.execution.store import Store, Task
 from harness.files import digest
 
@@ -46,7 +46,9 @@ class Workspace:
         self._servers = forking.ForkServers()
         weakref.finalize(self, self._servers.close)
 
-    def task(self, step: Step[In, Out], given: In, entry: File | None = None) -> Task[In, Out]:
+    def task(
+        self, step: Step[StepInput, StepOutput], given: StepInput, entry: File | None = None
+    ) -> Task[StepInput, StepOutput]:
         code, image = self.code(step, entry), self._image(step, entry)
         task = self.store.task(step, given, digest(code.source, image.id if image else code.libraries))
         return self._tasks.setdefault(task.key, task)

@@ -14,7 +14,7 @@ from harness.imaging.radiomics_engine import masks, names, reference
 from harness.imaging.radiomics_engine.limits import TooManyLevels
 from harness.imaging.radiomics_engine.normalising import normalised
 from harness.imaging.radiomics_engine.parameters import CLASSES as CLASSES
-from harness.imaging.radiomics_engine.parameters import Parameters, Settings
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings, Parameters
 from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline_samples, uses_a_spline
 from harness.imaging.regions import region_mask
 
@@ -130,7 +130,7 @@ def _standard_features(extractor: Extractor, image: sitk.Image, mask: sitk.Image
 
 def describe(extractor: Extractor, normalised_around: bool) -> dict[str, Any]:
     """How it measures, for a report. `other` has the settings that are neither named here nor PyRadiomics' default."""
-    parameters, settings, usual = extractor.parameters, extractor.parameters.setting, dict(Settings())
+    parameters, settings, usual = extractor.parameters, extractor.parameters.setting, dict(ExtractionSettings())
     named = ("resampledPixelSpacing", "interpolator", "binWidth", "binCount", "normalizeScale", "additionalInfo")
     return {
         "engine": extractor.engine,

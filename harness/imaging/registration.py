@@ -7,10 +7,10 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from harness.imaging import affines
-from harness.imaging.edges import Patch, edges_of, smooth_patch
 from harness.imaging.geometry import foreground_points, index_to_physical
-from harness.imaging.liver_region import WITH_OUTLINE, WITHOUT_RIBS, liver_region
-from harness.imaging.matching import Match, Motion, fit, score_shifts
+from harness.imaging.motion.edges import Patch, edges_of, smooth_patch
+from harness.imaging.motion.liver_region import WITH_OUTLINE, WITHOUT_RIBS, liver_region
+from harness.imaging.motion.matching import Match, Motion, fit, score_shifts
 
 MAX_SHIFT_MM = 45.0
 TOLERANCE_MM = 2.0

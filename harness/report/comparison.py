@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.console import count
-from harness.report.leaderboard import NOTHING, Table
+from harness.report.leaderboard import NOTHING, TextTable
 from harness.results.comparison import Compared, Comparison
 from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL
 
@@ -31,7 +31,7 @@ def title(results: Comparison) -> str:
     return f"Ranking over {len(results.cohorts)} cohorts" + " (with synthetic data)" * results.synthetic
 
 
-def parts(results: Comparison) -> Iterator[str | Table]:
+def parts(results: Comparison) -> Iterator[str | TextTable]:
     ranked = [entry for entry in results.entries if entry.mean_rank is not None]
     if any(entry.bound is not None for entry in ranked):
         rows = [[*_ranked_cells(entry, results), *_verdict_cells(entry, results)] for entry in ranked]
@@ -71,7 +71,7 @@ def _verdict_cells(entry: Compared, results: Comparison) -> list[str]:
     return [f"{entry.bound:+.3f} ({entry.bound_against})", "best" if entry.name == results.best else verdict]
 
 
-def _cohort_table(results: Comparison, names: Sequence[str]) -> Table:
+def _cohort_table(results: Comparison, names: Sequence[str]) -> TextTable:
     rows = []
     for cohort in results.cohorts:
         cohort_name = f"{cohort.name} (synthetic)" if cohort.synthetic else cohort.name

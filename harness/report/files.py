@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.console import say, working
-from harness.files import ROOT, Content, digest, file_digest, json_text, write_file
+from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
 from harness.results.digests import OwnFiles
-from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, Run
+from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
@@ -23,7 +23,7 @@ def is_wanted(asked: bool | None) -> bool:
 
 
 def of_run(
-    run: Run,
+    run: StoredRun,
     features: Mapping[str, Callable[[], Any]],
     wanted: bool | None,
     log: Path,
@@ -48,7 +48,7 @@ def of_run(
     return _refresh(folder, sources(), draw, wanted, log)
 
 
-def of_view(view: Run, folder: Path, formats: Collection[str]) -> Path:
+def of_view(view: StoredRun, folder: Path, formats: Collection[str]) -> Path:
     """Draws it in any case. Since its stamp is no run's, a later run into this folder draws the whole report again."""
     from harness.report.document.page import run_page
 
@@ -122,7 +122,7 @@ def _remove(own_files: OwnFiles) -> None:
 @working("Drawing the report")
 def _draw(own_files: OwnFiles, stamp: str, draw: Callable[[Path], str]) -> None:
     with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft:
-        files: dict[str, Content] = {PAGE: draw(Path(draft))}
+        files: dict[str, FileContent] = {PAGE: draw(Path(draft))}
         files |= {f"{EXPORTS}/{path.name}": path for path in sorted(Path(draft).iterdir())}
         files[f"{EXPORTS}/{STAMP}"] = stamp
         own_files.update(files, remove=_drawn(own_files), public=files)

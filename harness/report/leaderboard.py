@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.console import count, duration
 from harness.results import schema
-from harness.results.schema import BASELINE, Evaluation, Heading, Results, Scored, Unscored
+from harness.results.schema import BASELINE, Evaluation, Heading, Results, ScoredRow, UnscoredRow
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 
@@ -25,7 +25,7 @@ LEGEND = (
     "Sensitivity and specificity are at thresholds that were chosen on other patients. "
     "Quick rows use reduced settings, not the published ones."
 )
-Table = tuple[Sequence[str], list[list[str]]]
+TextTable = tuple[Sequence[str], list[list[str]]]
 """A header and its rows."""
 
 
@@ -85,7 +85,7 @@ def exclusions(results: Heading) -> str:
     return f"Excluded: {reasons or 'none'}."
 
 
-def cells(row: Scored | Unscored) -> list[str]:
+def cells(row: ScoredRow | UnscoredRow) -> list[str]:
     if row.status != "ok":
         return [NOTHING, row.name, row.status, *[NOTHING] * (len(COLUMNS) - 3)]
     times = (row.prepare_seconds_per_patient, row.train_seconds_per_fold, row.predict_seconds_per_patient)
@@ -112,7 +112,7 @@ def external_heading(external: schema.External) -> str:
     return text + " Report that number: a model chosen after a look is no longer validated." * (external.looks > 1)
 
 
-def external_parts(external: schema.External) -> Iterator[str | Table]:
+def external_parts(external: schema.External) -> Iterator[str | TextTable]:
     """Paragraphs and tables. Each site's own tests are in the report."""
     yield external_heading(external)
     yield from chance_of_noise(external.entries)
@@ -139,7 +139,7 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.4f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
 
 
-def notes(row: Scored | Unscored) -> str:
+def notes(row: ScoredRow | UnscoredRow) -> str:
     if row.status != "ok":
         return f"{row.status}: {row.reason}"
     found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
@@ -163,7 +163,7 @@ def notes(row: Scored | Unscored) -> str:
     return "; ".join([*found, *_flags(row.flags)])
 
 
-def constancy(row: Scored) -> Iterator[str]:
+def constancy(row: ScoredRow) -> Iterator[str]:
     if row.constant_folds == len(row.fold_aucs):
         yield "constant in every fold" if row.confusion else "constant in every fold, so it has no threshold or classes"
     elif row.constant_folds and row.fitted:
@@ -172,7 +172,7 @@ def constancy(row: Scored) -> Iterator[str]:
         yield "its model for new patients is constant, and has no threshold"
 
 
-def choosing(row: Scored) -> Iterator[str]:
+def choosing(row: ScoredRow) -> Iterator[str]:
     if row.tried > 1:
         yield f"one of {row.tried} versions and settings scored on these patients"
     if sweep := row.best_of:
@@ -209,7 +209,7 @@ def difference_text(pair: schema.Difference, mark: str = "") -> str:
     return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 
-def _hardware(row: Scored) -> str:
+def _hardware(row: ScoredRow) -> str:
     if row.device == "cuda":
         return f"{row.processor} (GPU), {row.backend} backend"
     return f"{row.processor} (CPU, threads a job: {row.threads}), {row.backend} backend"

@@ -38,7 +38,7 @@ def _opening(results: Heading, lines: Iterable[str]) -> str:
     return f"## {escape(leaderboard.title(results))}\n\n" + "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _parts(parts: Iterable[str | leaderboard.Table]) -> list[str]:
+def _parts(parts: Iterable[str | leaderboard.TextTable]) -> list[str]:
     return [escape(part) if isinstance(part, str) else table(*part) for part in parts]
 
 

@@ -43,7 +43,7 @@ def show_comparison(results: Comparison) -> None:
     _print(_opened(comparison.title(results), []), comparison.parts(results))
 
 
-def _print(console: Console, parts: Iterable[str | leaderboard.Table]) -> None:
+def _print(console: Console, parts: Iterable[str | leaderboard.TextTable]) -> None:
     for part in parts:
         console.print(part if isinstance(part, str) else _table(part[0], *part[1]))
 

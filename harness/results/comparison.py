@@ -13,7 +13,7 @@ from harness.console import count, some_of
 from harness.doubts import DoubtCount
 from harness.errors import InputError
 from harness.results.schema import Record
-from harness.stats.over_cohorts import ALPHA, COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, Pair, Place, places
+from harness.stats.over_cohorts import ALPHA, COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, PairedAucs, Place, places
 
 LEAST_COHORTS = 2
 
@@ -142,13 +142,13 @@ def _most_shared_cohorts(aucs: Aucs) -> dict[str, int]:
     """By entry, the most cohorts that it shares with any other."""
     most = dict.fromkeys(aucs, 0)
     for name, rival in permutations(aucs, 2):
-        most[name] = max(most[name], Pair.of(aucs[name], aucs[rival]).cohorts)
+        most[name] = max(most[name], PairedAucs.of(aucs[name], aucs[rival]).cohorts)
     return most
 
 
 def _against(name: str, first: str, aucs: Aucs) -> Compared:
     scored = aucs[name][~np.isnan(aucs[name])]
-    pair = Pair.of(aucs[name], aucs[first])
+    pair = PairedAucs.of(aucs[name], aucs[first])
     low, high = pair.bounds(ALPHA / 2) if pair.has_interval else (None, None)
     return Compared(
         name=name,
@@ -183,7 +183,7 @@ def _beaten_from_below(entries: Sequence[Compared], aucs: Aucs) -> dict[str, str
     notes = {}
     for position, entry in enumerate(entries):
         for rival in entries[position + 1 :] if entry.tied_with_best else ():
-            pair = Pair.of(aucs[entry.name], aucs[rival.name])
+            pair = PairedAucs.of(aucs[entry.name], aucs[rival.name])
             if 2 * pair.cohorts > entry.cohorts and pair.losses >= NEARLY_ALL * pair.cohorts:
                 notes[entry.name] = (
                     f"No verdict on {entry.name}: {rival.name} has a higher AUC on {pair.losses} of the "

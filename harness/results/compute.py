@@ -9,8 +9,8 @@ import numpy as np
 from harness import version
 from harness.console import count
 from harness.privacy import LEAST_PATIENTS
-from harness.results.predictions import EXTERNAL, Frozen, Scores, scores_by_entry
-from harness.results.records import CohortRecord, EntryRecord, Patient, by_site
+from harness.results.predictions import EXTERNAL, ExternalScores, Scores, scores_by_entry
+from harness.results.records import CohortRecord, EntryRecord, PatientRecord, by_site
 from harness.results.schema import (
     BASELINE,
     Auc,
@@ -19,16 +19,16 @@ from harness.results.schema import (
     Finished,
     Performance,
     Results,
-    Scored,
-    Site,
+    ScoredRow,
+    SiteResults,
     Sweep,
-    Unscored,
+    UnscoredRow,
     Validation,
     entry_of,
 )
 from harness.stats import auc, metrics, ranking
 from harness.stats.delong import Placements, placements
-from harness.stats.thresholds import Counts, design_effect
+from harness.stats.thresholds import ConfusionCounts, design_effect
 
 
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:
@@ -44,7 +44,7 @@ def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Res
     folds, ceiling = cohort.folds, None
     if not np.isnan(risks).any():
         ceiling = auc.cross_validated_auc(placements(labels, risks))
-    frozen = frozen_entries(cohort, entries)
+    frozen = external_scores_by_entry(cohort, entries)
     frozen = {row.name: frozen[row.name] for row in scored if frozen}
     return Results(
         **cohort.model_dump(exclude={"patients"}),
@@ -55,13 +55,13 @@ def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Res
         lesions=sum(patient.lesions for patient in patients),
         folds=len(set(folds[0])),
         true_risk=interval(ceiling) if ceiling else None,
-        entries=[*scored, *(row for row in rows if isinstance(row, Unscored))],
+        entries=[*scored, *(row for row in rows if isinstance(row, UnscoredRow))],
         comparisons=comparisons,
         external=external_results(cohort, frozen) if cohort.group(external=True) else None,
     )
 
 
-def frozen_entries(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> dict[str, Frozen]:
+def external_scores_by_entry(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> dict[str, ExternalScores]:
     """Those with predictions of the external sites."""
     found = {}
     for entry in entries:
@@ -70,11 +70,11 @@ def frozen_entries(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> dict
         )
         if inside and outside and isinstance(entry.row, Finished):
             threshold = entry.threshold(inside, cohort.target_sensitivity)
-            found[entry.row.name] = Frozen(outside, threshold, entry.row.is_probability)
+            found[entry.row.name] = ExternalScores(outside, threshold, entry.row.is_probability)
     return found
 
 
-def external_results(cohort: CohortRecord, entries: Mapping[str, Frozen]) -> External:
+def external_results(cohort: CohortRecord, entries: Mapping[str, ExternalScores]) -> External:
     """For `external_sites` and `evaluate` alike. The entries keep their order: a ranking would spend the patients."""
     patients = cohort.group(external=True)
     labels = np.array([patient.label for patient in patients])
@@ -85,7 +85,7 @@ def external_results(cohort: CohortRecord, entries: Mapping[str, Frozen]) -> Ext
         return dict(_validation(labels[who], own))
 
     sites = by_site(patients) if any(patient.site for patient in patients) else {}
-    apart = [Site(site=site, **among(who)) for site, who in sites.items() if len(who) >= LEAST_PATIENTS]
+    apart = [SiteResults(site=site, **among(who)) for site, who in sites.items() if len(who) >= LEAST_PATIENTS]
     return External(**dict(_validation(labels, entries)), **dict(cohort.external_looks), sites=apart)
 
 
@@ -95,7 +95,7 @@ def interval(estimate: auc.Estimate) -> Auc:
 
 def _cross_validation(
     rows: Mapping[str, Finished], records: Mapping[str, EntryRecord], scores: Mapping[str, Scores], cohort: CohortRecord
-) -> tuple[list[Scored], list[Difference]]:
+) -> tuple[list[ScoredRow], list[Difference]]:
     """The rows, best first, and every pair of them."""
     placed = {name: scores[name].placed(fitted=row.fitted) for name, row in rows.items()}
     standings = dict(zip(placed, ranking.standings_in_cohort(list(placed.values())), strict=True))
@@ -116,7 +116,7 @@ def _cross_validation(
         figures = dict(interval(estimate)) | rates | _as_probabilities(own, rows[name].is_probability)
         corrected = auc.corrected_t_auc(fold_aucs, 1 / (fold_aucs.shape[1] - 1))
         scored.append(
-            Scored(
+            ScoredRow(
                 **dict(rows[name]) | figures,
                 chance=own.chance,
                 threshold=records[name].threshold(own, sensitivity),
@@ -143,7 +143,7 @@ def _cross_validation(
     return scored, comparisons
 
 
-def _with_unstored_lesions(scores: Scores, patients: Sequence[Patient], record: EntryRecord) -> Scores:
+def _with_unstored_lesions(scores: Scores, patients: Sequence[PatientRecord], record: EntryRecord) -> Scores:
     """The first release kept only each patient's highest score, so the lesions' scores are taken to have differed."""
     lesions = np.array([patient.lesions for patient in patients])
     stored_lesions = sum(row.repeat == 0 and row.split != EXTERNAL for row in record.predictions)
@@ -156,19 +156,19 @@ def _sweep(name: str, family: Sequence[str], placed: Mapping[str, Placements]) -
     return Sweep(rows=len(family), optimism=ranking.optimism_of_best([placed[own] for own in family]))
 
 
-def _validation(labels: np.ndarray, entries: Mapping[str, Frozen]) -> Validation:
+def _validation(labels: np.ndarray, entries: Mapping[str, ExternalScores]) -> Validation:
     """No model saw these patients, so DeLong's own interval and test are right."""
     rows = []
     for name, (scores, threshold, is_probability) in entries.items():
         figures = dict(interval(auc.delong_auc(labels, scores.probabilities)))
         figures |= _as_probabilities(scores, is_probability)
-        figures |= _rates(None if threshold is None else Counts.of(labels, scores.probabilities >= threshold))
+        figures |= _rates(None if threshold is None else ConfusionCounts.of(labels, scores.probabilities >= threshold))
         rows.append(Performance(name=name, chance=scores.chance, threshold=threshold, **figures))
     pairs = _comparisons({name: placements(labels, own.scores.probabilities) for name, own in entries.items()})
     return Validation(patients=labels.size, positives=int(labels.sum()), entries=rows, comparisons=pairs)
 
 
-def _rates(counts: Counts | None, effect: float = 1) -> dict[str, Any]:
+def _rates(counts: ConfusionCounts | None, effect: float = 1) -> dict[str, Any]:
     rates = {name: rate for name, rate in counts.rates(effect).items() if rate} if counts else {}
     intervals, confusion = {name: rate[1:] for name, rate in rates.items()}, counts._asdict() if counts else None
     return {name: rate.value for name, rate in rates.items()} | {"intervals": intervals, "confusion": confusion}

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from harness.console import say, some_of
-from harness.files import Content, file_digest, json_text, read_json, write_file
+from harness.files import FileContent, file_digest, json_text, read_json, write_file
 
 LIST = ".mvi-zoo-digests"
 EARLIER = "earlier"
@@ -31,7 +31,7 @@ class OwnFiles:
         return {}
 
     def update(
-        self, files: Mapping[str, Content], *, remove: Collection[str] = (), public: Collection[str] = ()
+        self, files: Mapping[str, FileContent], *, remove: Collection[str] = (), public: Collection[str] = ()
     ) -> None:
         """Writes `files`, and removes the others of `remove`. All but the `public` ones are for their owner only."""
         digests = {name: file_digest(content) for name, content in files.items()}

@@ -11,14 +11,14 @@ import numpy as np
 from filelock import FileLock
 
 from harness.errors import InputError
-from harness.files import Content, csv_text, json_text, read_json
-from harness.results.compute import compute_results, frozen_entries
+from harness.files import FileContent, csv_text, json_text, read_json
+from harness.results.compute import compute_results, external_scores_by_entry
 from harness.results.digests import OwnFiles
-from harness.results.looks import History
+from harness.results.evaluation_history import EvaluationHistory
 from harness.results.output import Output
 from harness.results.predictions import EXTERNAL, Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
-from harness.results.schema import BASELINE, Record, Results, Scored
+from harness.results.schema import BASELINE, Record, Results, ScoredRow
 from harness.results.withheld import without_error_text, without_private_thresholds
 
 COHORT, RESULTS, LEADERBOARD, REGISTRATION = "cohort.json", "results.json", "leaderboard.md", "registration.csv"
@@ -29,12 +29,12 @@ CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, "entries", "fol
 LOG = "log.txt"
 OPTIONAL_FILES = (LOG, "explanations.csv")
 """Those of an entry's folder that a new run may not have."""
-Recorded = tuple[EntryRecord, Mapping[str, Content]]
+EntryRecordWithFiles = tuple[EntryRecord, Mapping[str, FileContent]]
 """With the files of the entry's folder."""
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     """What a folder holds."""
 
     path: Path
@@ -44,7 +44,7 @@ class Run:
     """The user's own names, for a report."""
 
     @classmethod
-    def read(cls, path: Path) -> "Run":
+    def read(cls, path: Path) -> "StoredRun":
         """Without the entries whose record is damaged."""
         cohort, entries = _read_cohort(path), []
         for file in sorted(path.glob("entries/*/entry.json")):
@@ -59,7 +59,7 @@ class Run:
         return without_private_thresholds(results, self.cohort)
 
     @cached_property
-    def rows(self) -> list[Scored]:
+    def rows(self) -> list[ScoredRow]:
         return self.results.scored
 
     @property
@@ -107,12 +107,16 @@ class RunFolder:
         return FileLock(self.path / ".lock")
 
     def add(
-        self, cohort: CohortRecord, entries: Sequence[Recorded], is_stale: Callable[[EntryRecord], bool], cache: Path
-    ) -> Run:
+        self,
+        cohort: CohortRecord,
+        entries: Sequence[EntryRecordWithFiles],
+        is_stale: Callable[[EntryRecord], bool],
+        cache: Path,
+    ) -> StoredRun:
         """Adds or replaces entries, each with its files, and returns all that the folder then holds."""
-        records, history = {}, History(self.path, cache, cohort.benchmark)
+        records, history = {}, EvaluationHistory(self.path, cache, cohort.benchmark)
         if (self.path / COHORT).exists():
-            earlier = Run.read(self.path)
+            earlier = StoredRun.read(self.path)
             _counted(earlier.cohort, earlier.entries.values(), history)  # An earlier release did not count.
             if earlier.cohort.fingerprint == cohort.fingerprint:
                 records = dict(earlier.entries)
@@ -124,7 +128,7 @@ class RunFolder:
         entries = [(new, files) for new, files in entries if new.row.status != "skipped" or new.row.name not in scored]
         shown = records | {new.row.name: new for new, _ in entries}
         self._move_aside_what_would_be_lost(records, [new for new, _ in entries])
-        written: dict[str, Content] = {COHORT: _record_text(_counted(cohort, shown.values(), history))}
+        written: dict[str, FileContent] = {COHORT: _record_text(_counted(cohort, shown.values(), history))}
         outdated = []
         for entry, files in entries:
             folder = entry_folder(entry.row.name)
@@ -136,7 +140,7 @@ class RunFolder:
         (self.path / "entries").mkdir(exist_ok=True)
         (self.path / "entries").chmod(0o700)
         self.files.update(written, remove=outdated)
-        run = Run.read(self.path)
+        run = StoredRun.read(self.path)
         self.files.update(_tables(run), public=[RESULTS])
         return run
 
@@ -157,11 +161,11 @@ def entry_folder(entry: str) -> str:
     return f"entries/{entry.replace(':', '@')}"  # Windows drives refuse a colon.
 
 
-def _counted(cohort: CohortRecord, entries: Collection[EntryRecord], history: History) -> CohortRecord:
+def _counted(cohort: CohortRecord, entries: Collection[EntryRecord], history: EvaluationHistory) -> CohortRecord:
     """With the counts of all that has been scored on its patients, these entries included."""
     fitted = (entry for entry in entries if entry.row.status == "ok" and entry.row.fitted)
     tried = history.note_trials(scores_by_entry(row for entry in fitted for row in entry.predictions))
-    looks = history.note_look(frozen_entries(cohort, entries))
+    looks = history.note_look(external_scores_by_entry(cohort, entries))
     return cohort.model_copy(update={"external_looks": looks, "tried": tried})
 
 
@@ -190,14 +194,14 @@ def _record_text(record: Record, **more: Any) -> str:
     return json_text({"format": FORMAT, **more, **record.model_dump()})
 
 
-def _folds(run: Run) -> Iterator[tuple[str, object, int]]:
+def _folds(run: StoredRun) -> Iterator[tuple[str, object, int]]:
     """The benchmark's repeats, or an earlier run's where that had more."""
     patients, dealt = run.cohort.group(external=False), [run.cohort.folds, *(s.folds for s in run.scores().values())]
     for repeat, folds in enumerate(max(dealt, key=len).tolist()):
         yield from ((p.patient, fold, repeat) for p, fold in zip(patients, folds, strict=True))
 
 
-def _tables(run: Run) -> dict[str, str]:
+def _tables(run: StoredRun) -> dict[str, str]:
     patients, described = run.cohort.patients, ["patient", "site", "lesions", "volume_ml"]
     titles = [*described, *(f"clinical_{name}" if name in described else name for name in patients[0].clinical)]
     values = ([*map(dict(p).get, described), *p.clinical.values()] for p in patients)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.console import some_of
 from harness.errors import InputError
-from harness.files import Content, file_digest
+from harness.files import FileContent, file_digest
 from harness.results.digests import OwnFiles
 
 
@@ -45,7 +45,7 @@ class Output:
 
         return cls(path.parent, [path.name], has_own_header, inputs)
 
-    def write(self, files: Mapping[str, Content], *, public: Collection[str] = (), keep: bool = True) -> None:
+    def write(self, files: Mapping[str, FileContent], *, public: Collection[str] = (), keep: bool = True) -> None:
         """With `keep`, an earlier output that differs in any file is moved aside whole. Edits always are."""
         self._check(files)  # Again: the work may have taken hours.
         own_files = OwnFiles(self.folder)

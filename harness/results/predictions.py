@@ -11,7 +11,7 @@ from harness.stats.carry_over import TrainingScores, carried_threshold
 from harness.stats.chance import COIN_TOSS, chance_level
 from harness.stats.delong import Placements, placements
 from harness.stats.metrics import highest_by_patient
-from harness.stats.thresholds import Counts, choose_threshold, held_out_calls, is_constant, with_guesses
+from harness.stats.thresholds import ConfusionCounts, choose_threshold, held_out_calls, is_constant, with_guesses
 
 EXTERNAL = "external"
 """The name of the split that holds out other hospitals' patients. The folds are `fold-0` and so on."""
@@ -78,10 +78,10 @@ class Scores:
         """Each patient's class in each repeat, at a threshold that the other folds chose. NaN where there is none."""
         return held_out_calls(self.labels, self.probabilities, self.folds, sensitivity, fitted=fitted)
 
-    def counts(self, sensitivity: float | None, *, fitted: bool = True) -> Counts | None:
+    def counts(self, sensitivity: float | None, *, fitted: bool = True) -> ConfusionCounts | None:
         """None if the model of every fold is constant."""
         calls = with_guesses(self.calls(sensitivity, fitted=fitted))
-        return None if calls is None else Counts.of(self.labels, calls)
+        return None if calls is None else ConfusionCounts.of(self.labels, calls)
 
     def pooled_threshold(self, sensitivity: float | None) -> float | None:
         """Chosen on all patients at once, which suits a score that has one scale in every fold."""
@@ -118,7 +118,7 @@ def _competing_lesions(rows: Sequence[PredictionRow], lesion_counts: Mapping[str
     return np.array(list(lesion_counts.values()))
 
 
-class Frozen(NamedTuple):
+class ExternalScores(NamedTuple):
     """An entry on the external patients, with the threshold that it brought along."""
 
     scores: Scores

@@ -9,7 +9,7 @@ from pydantic import Field
 from harness.formula import FinalModel
 from harness.privacy import shared_texts
 from harness.results.predictions import EXTERNAL, PredictionRow, Scores, scores_by_entry
-from harness.results.schema import Finished, Heading, Looks, Record, Unscored
+from harness.results.schema import EvaluationCounts, Finished, Heading, Record, UnscoredRow
 from harness.stats.carry_over import TrainingScores
 from harness.stats.thresholds import ROUNDING
 
@@ -17,7 +17,7 @@ FORMAT = 3
 FORMAT_WITH_TRAINING_SCORES = 3
 
 
-class Patient(Record):
+class PatientRecord(Record):
     """With the values of their largest lesion."""
 
     patient: str
@@ -37,7 +37,7 @@ class Patient(Record):
     """By endpoint: the time, and whether the event happened."""
 
 
-def by_site(patients: Sequence[Patient]) -> dict[str, list[int]]:
+def by_site(patients: Sequence[PatientRecord]) -> dict[str, list[int]]:
     """The positions of each site's patients, with the small sites as one."""
     names = [patient.site or "(no site)" for patient in patients]
     groups = {site: [i for i, name in enumerate(names) if name == site] for site in sorted(shared_texts(names))}
@@ -53,9 +53,9 @@ class CohortRecord(Heading):
     pinned_folds: bool
     feature_sets: list[str]
     spellings: Mapping[str, Mapping[str, str]]
-    patients: list[Patient]
+    patients: list[PatientRecord]
     target_sensitivity: float | None = None
-    external_looks: Looks = Looks()
+    external_looks: EvaluationCounts = EvaluationCounts()
     tried: dict[str, int] = {}
     """By entry, the versions and settings that have been cross-validated on these patients."""
     second_masks: Literal["second reader", "perturbed masks"] | None = None
@@ -69,7 +69,7 @@ class CohortRecord(Heading):
         """Of the cross-validated patients, with a row for each repeat."""
         return np.array([[patient.fold, *patient.later_folds] for patient in self.group(external=False)]).T
 
-    def group(self, *, external: bool) -> list[Patient]:
+    def group(self, *, external: bool) -> list[PatientRecord]:
         return [patient for patient in self.patients if (patient.fold == EXTERNAL) == external]
 
 
@@ -84,7 +84,7 @@ class Importance(NamedTuple):
 
 
 class EntryRecord(Record):
-    row: Annotated[Finished | Unscored, Field(discriminator="status")]
+    row: Annotated[Finished | UnscoredRow, Field(discriminator="status")]
     """What may be published."""
     predictions: list[PredictionRow] = []
     """In the order of the cohort's patients."""

@@ -85,7 +85,7 @@ class Difference(Record):
         return self.model_copy(update=names | signs)
 
 
-class Row(Record):
+class LeaderboardRow(Record):
     """What every entry's row has."""
 
     name: str
@@ -97,7 +97,7 @@ class Row(Record):
     stale: bool = False
 
 
-class Unscored(Row):
+class UnscoredRow(LeaderboardRow):
     status: Literal["failed", "skipped"]
     reason: str
     auc: None = None
@@ -129,7 +129,7 @@ class Sweep(Record):
     """What choosing it is likely to have added to its AUC."""
 
 
-class Finished(Row):
+class Finished(LeaderboardRow):
     """How an entry ran, and at what cost. A score did not run, and keeps the defaults."""
 
     status: Literal["ok"] = "ok"
@@ -176,7 +176,7 @@ class Finished(Row):
     versions: dict[str, str] = {}
 
 
-class Scored(Performance, Finished):
+class ScoredRow(Performance, Finished):
     """With the statistics of its cross-validation."""
 
     constant_folds: int = 0
@@ -222,21 +222,21 @@ class Validation(Record):
     comparisons: list[Difference]
 
 
-class Site(Validation):
+class SiteResults(Validation):
     """Without entries where it lacks a class."""
 
     site: str
 
 
-class Looks(Record):
+class EvaluationCounts(Record):
     """How often some patients have served for validation. Each look makes them a little less external."""
 
     looks: int = 0
     models_scored: int = 0
 
 
-class External(Looks, Validation):
-    sites: list[Site]
+class External(EvaluationCounts, Validation):
+    sites: list[SiteResults]
 
 
 class Results(Heading):
@@ -251,14 +251,14 @@ class Results(Heading):
     folds: int
     target_sensitivity: float | None
     true_risk: Auc | None
-    entries: list[Annotated[Scored | Unscored, Field(discriminator="status")]]
+    entries: list[Annotated[ScoredRow | UnscoredRow, Field(discriminator="status")]]
     comparisons: list[Difference]
     external: External | None
 
     @property
-    def scored(self) -> list[Scored]:
+    def scored(self) -> list[ScoredRow]:
         """Best first."""
-        return [row for row in self.entries if isinstance(row, Scored)]
+        return [row for row in self.entries if isinstance(row, ScoredRow)]
 
 
 class Evaluated(Performance):

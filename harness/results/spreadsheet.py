@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.files import Content, csv_text
+from harness.files import FileContent, csv_text
 from harness.results.output import Output
 
 
@@ -32,7 +32,7 @@ def claim_table(path: Path, header: re.Pattern[str], inputs: Collection[Path]) -
     return Output(path.parent, [path.name], has_own_header, inputs)
 
 
-def table_content(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Content:
+def table_content(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> FileContent:
     if not _is_workbook(path):
         return csv_text(header, rows)
     import xlsxwriter

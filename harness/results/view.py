@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from harness.results.folder import Run
+from harness.results.folder import StoredRun
 from harness.results.schema import Results
 
 NAMING = ("name", "first", "second")
@@ -13,11 +13,11 @@ NAMING = ("name", "first", "second")
 
 
 @dataclass(frozen=True)
-class View(Run):
-    whole: Run = field(kw_only=True)
+class View(StoredRun):
+    whole: StoredRun = field(kw_only=True)
 
     @classmethod
-    def of(cls, run: Run, chosen: Collection[str], titles: Mapping[str, str]) -> "View":
+    def of(cls, run: StoredRun, chosen: Collection[str], titles: Mapping[str, str]) -> "View":
         entries = {}
         for name in chosen:
             record, title = run.entries[name], titles.get(name, name)

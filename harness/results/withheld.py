@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from harness.privacy import look_serial, public_reason
 from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import External, Performance, Results, Site, Unscored
+from harness.results.schema import External, Performance, Results, SiteResults, UnscoredRow
 
-Rows = TypeVar("Rows", Results, External, Site)
+Rows = TypeVar("Rows", Results, External, SiteResults)
 
 
 def identifiers(cohort: CohortRecord) -> list[str]:
@@ -24,7 +24,7 @@ def identifiers(cohort: CohortRecord) -> list[str]:
 
 def without_error_text(entry: EntryRecord) -> EntryRecord:
     """Earlier releases stored an exception's message in the row, from where it would be published again."""
-    if not (isinstance(entry.row, Unscored) and entry.row.status == "failed"):
+    if not (isinstance(entry.row, UnscoredRow) and entry.row.status == "failed"):
         return entry
     row = entry.row.model_copy(update={"reason": public_reason(entry.row.reason)})
     return entry.model_copy(update={"row": row})

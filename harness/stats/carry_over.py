@@ -16,7 +16,7 @@ from harness.stats.metrics import log_odds
 from harness.stats.thresholds import is_constant, is_yes_or_no, natural_threshold
 
 
-class Scale(NamedTuple):
+class ScoreScale(NamedTuple):
     """Where one model's log odds for its own training patients lie."""
 
     centre: float
@@ -35,7 +35,7 @@ class Scale(NamedTuple):
 class TrainingScores(NamedTuple):
     """What the models say about their own training patients. No figure of performance comes from these."""
 
-    fold_scales: Sequence[Scale]
+    fold_scales: Sequence[ScoreScale]
     """Of the first repeat's models, in the order of their folds."""
     saved_model: Sequence[float]
 
@@ -71,6 +71,6 @@ def _by_scale(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores,
     ]
     if not new_patients:  # Every fold's model was constant, so this one can have learned little by heart.
         return float(np.quantile(training_patients, 1 - share))
-    saved = Scale.of(training_patients)
+    saved = ScoreScale.of(training_patients)
     spreads_from_centre = np.quantile(np.concatenate(new_patients), 1 - share)
     return float(expit(saved.centre + saved.spread * spreads_from_centre))

@@ -10,24 +10,24 @@ LEAST_EXPECTED = 5
 PERMUTATIONS = 9999
 
 
-class Verdict(NamedTuple):
+class GroupTest(NamedTuple):
     test: str
     p: float
 
 
-def compare_numbers(groups: Sequence[np.ndarray]) -> Verdict | None:
+def compare_numbers(groups: Sequence[np.ndarray]) -> GroupTest | None:
     """Welch's t where two groups both pass Shapiro and Wilk's test of normality; otherwise by ranks."""
     groups = [group for group in groups if group.size]
     if len(groups) < 2 or np.ptp(np.concatenate(groups)) == 0:
         return None
     if len(groups) > 2:
-        return Verdict("Kruskal–Wallis", float(stats.kruskal(*groups).pvalue))
+        return GroupTest("Kruskal–Wallis", float(stats.kruskal(*groups).pvalue))
     if all(group.size >= 8 and np.ptp(group) > 0 and stats.shapiro(group).pvalue > 0.05 for group in groups):
-        return Verdict("Welch's t", float(stats.ttest_ind(*groups, equal_var=False).pvalue))
-    return Verdict("Mann–Whitney", float(stats.mannwhitneyu(*groups).pvalue))
+        return GroupTest("Welch's t", float(stats.ttest_ind(*groups, equal_var=False).pvalue))
+    return GroupTest("Mann–Whitney", float(stats.mannwhitneyu(*groups).pvalue))
 
 
-def compare_counts(counts: np.ndarray) -> Verdict | None:
+def compare_counts(counts: np.ndarray) -> GroupTest | None:
     """Pearson's chi-square, unless an expected count is too small for it."""
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     if min(counts.shape) < 2:
@@ -35,12 +35,12 @@ def compare_counts(counts: np.ndarray) -> Verdict | None:
     found = stats.chi2_contingency(counts, correction=False)
     expected = found.expected_freq
     if expected.min() >= LEAST_EXPECTED:
-        return Verdict("chi-square", float(found.pvalue))
+        return GroupTest("chi-square", float(found.pvalue))
     if counts.shape == (2, 2):
-        return Verdict("Fisher's exact", float(stats.fisher_exact(counts).pvalue))
+        return GroupTest("Fisher's exact", float(stats.fisher_exact(counts).pvalue))
     drawn = stats.random_table(counts.sum(axis=1), counts.sum(axis=0), seed=0).rvs(PERMUTATIONS)
     as_extreme = ((drawn - expected) ** 2 / expected).sum(axis=(1, 2)) >= found.statistic - 1e-9
-    return Verdict("chi-square, permuted", (1 + int(as_extreme.sum())) / (1 + PERMUTATIONS))
+    return GroupTest("chi-square, permuted", (1 + int(as_extreme.sum())) / (1 + PERMUTATIONS))
 
 
 def associations(labels: np.ndarray, values: np.ndarray) -> dict[int, tuple[float, float, int]]:

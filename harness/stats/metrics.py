@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from harness.stats.thresholds import Counts
+from harness.stats.thresholds import ConfusionCounts
 
 THRESHOLD = 0.5
 UNANIMOUS = 0.001
@@ -36,7 +36,10 @@ def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
 
 def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
     """A probability of 0.5 or more counts as positive. Both classes must be present."""
-    rates, brier = Counts.of(labels, probabilities >= THRESHOLD).rates(), float(np.mean((probabilities - labels) ** 2))
+    rates, brier = (
+        ConfusionCounts.of(labels, probabilities >= THRESHOLD).rates(),
+        float(np.mean((probabilities - labels) ** 2)),
+    )
     return {name: rate.value if rate else None for name, rate in rates.items()} | {"brier": brier}
 
 

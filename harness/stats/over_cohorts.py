@@ -17,14 +17,14 @@ NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairedAucs:
     """One entry against a rival."""
 
     differences: np.ndarray
     """The entry's AUC minus the rival's, on each cohort that both have."""
 
     @classmethod
-    def of(cls, entry_aucs: np.ndarray, rival_aucs: np.ndarray) -> "Pair":
+    def of(cls, entry_aucs: np.ndarray, rival_aucs: np.ndarray) -> "PairedAucs":
         differences = entry_aucs - rival_aucs
         return cls(differences[~np.isnan(differences)])
 
@@ -68,7 +68,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RankingVerdict:
     """From one-sided tests against each rival, with Bonferroni's correction."""
 
     bound: float
@@ -90,16 +90,16 @@ class Place:
     wins: float
     is_ahead_of_all: bool
     """No rival is ahead of it, and it shares enough cohorts with each to tell."""
-    verdict: Verdict | None
+    verdict: RankingVerdict | None
     """None where it shares too few cohorts with every rival."""
 
 
 def places(aucs: np.ndarray, least_shared: int) -> list[Place]:
     """Best first. Two entries that share fewer than `least_shared` cohorts do not decide each other's place."""
     rows = range(len(aucs))
-    pairs: list[dict[int, Pair]] = [{} for _ in rows]
+    pairs: list[dict[int, PairedAucs]] = [{} for _ in rows]
     for row, rival in permutations(rows, 2):
-        pairs[row][rival] = Pair.of(aucs[row], aucs[rival])
+        pairs[row][rival] = PairedAucs.of(aucs[row], aucs[rival])
     telling = [[pair for pair in pairs[row].values() if pair.cohorts >= least_shared] for row in rows]
     defeats = [sum(pair.is_behind for pair in telling[row]) for row in rows]
     leads = [round(sum(pair.mean for pair in telling[row]), 12) for row in rows]
@@ -124,7 +124,7 @@ def _wins(aucs: np.ndarray) -> np.ndarray:
     return (is_highest / is_highest.sum(axis=0)).sum(axis=1)
 
 
-def _verdict(pairs: dict[int, Pair]) -> Verdict | None:
+def _verdict(pairs: dict[int, PairedAucs]) -> RankingVerdict | None:
     tested = {rival: pair for rival, pair in pairs.items() if pair.has_interval}
     if not tested:
         return None
@@ -132,4 +132,6 @@ def _verdict(pairs: dict[int, Pair]) -> Verdict | None:
     strongest = min(bounds, key=lambda rival: bounds[rival][1])
     shown_better = sum(high < -EQUAL for _, high in bounds.values())
     shown_worse = sum(low > EQUAL for low, _ in bounds.values())
-    return Verdict(bounds[strongest][1], strongest, rank_low=1 + shown_better, rank_high=1 + len(pairs) - shown_worse)
+    return RankingVerdict(
+        bounds[strongest][1], strongest, rank_low=1 + shown_better, rank_high=1 + len(pairs) - shown_worse
+    )

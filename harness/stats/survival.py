@@ -12,7 +12,7 @@ LARGEST_LOG_RATIO = 30.0
 """A hazard ratio that exists is at most about the square of the number of patients, and so far below this."""
 
 
-class Contrast(NamedTuple):
+class SurvivalComparison(NamedTuple):
     """Of the positive group against the negative one. None for what does not exist, as when a group has no event."""
 
     hazard_ratio: float | None = None
@@ -21,23 +21,23 @@ class Contrast(NamedTuple):
     logrank_p: float | None = None
 
 
-def contrast(times: np.ndarray, events: np.ndarray, is_positive: np.ndarray) -> Contrast:
+def compare_survival(times: np.ndarray, events: np.ndarray, is_positive: np.ndarray) -> SurvivalComparison:
     """The log-rank test, and Cox's model with Efron's rule for ties and a Wald interval."""
     # Only an event while both groups are at risk says anything.
     both_until = min(times[is_positive].max(initial=-1), times[~is_positive].max(initial=-1))
     telling = events & (times <= both_until)
     if not (telling & (times < times.max())).any():
-        return Contrast()
+        return SurvivalComparison()
     p = float(survdiff(times, events, is_positive)[1])
     if len(set(is_positive[telling])) < 2:  # The likelihood rises for ever, toward a ratio of 0 or of infinity.
-        return Contrast(logrank_p=p)
+        return SurvivalComparison(logrank_p=p)
     cox = PHReg(times, is_positive[:, None].astype(float), events.astype(int), ties="efron")
     # The Newton steps of `cox.fit` overshoot on a strong effect. The score only falls, so its root can be bracketed.
     log_ratio = brentq(lambda value: cox.score(np.array([value]))[0], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     information = -cox.hessian(np.array([log_ratio]))[0, 0]
     margin = ndtri(0.975) / np.sqrt(information)
     ratio, low, high = np.exp([log_ratio, log_ratio - margin, log_ratio + margin]).tolist()
-    return Contrast(ratio, low, high, p)
+    return SurvivalComparison(ratio, low, high, p)
 
 
 def kaplan_meier(times: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

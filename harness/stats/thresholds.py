@@ -21,7 +21,7 @@ class Rate(NamedTuple):
     high: float
 
 
-class Counts(NamedTuple):
+class ConfusionCounts(NamedTuple):
     """Of patients. They are means over the repeats, so each patient counts once."""
 
     tp: float
@@ -30,7 +30,7 @@ class Counts(NamedTuple):
     tn: float
 
     @classmethod
-    def of(cls, labels: np.ndarray, called_positive: np.ndarray) -> "Counts":
+    def of(cls, labels: np.ndarray, called_positive: np.ndarray) -> "ConfusionCounts":
         """`called_positive` may have a row for each repeat, and fractions for patients who were only guessed at."""
         called, truth = np.atleast_2d(called_positive).mean(axis=0), labels == 1
         return cls(*(float(share[who].sum()) for share in (called, 1 - called) for who in (truth, ~truth)))

@@ -13,17 +13,17 @@ if TYPE_CHECKING:
 MASK = "mask.npz"
 BLANK_FROM_VOXELS = 10
 """Fewer can have one value by chance."""
-Grid = dict[str, list[float]]
+GridDescription = dict[str, list[float]]
 
 
-class Pair(Values):
+class ImageAndMask(Values):
     image: File
     mask: File
     reference: File | None = None
     """The image that the mask was drawn on, where that is another one."""
 
 
-class Motion(Values):
+class MeasuredMotion(Values):
     improved: bool
     shift_mm: float
     rotation_degrees: float
@@ -34,49 +34,49 @@ class Motion(Values):
 class Alignment(Values):
     """It also writes the lesion on the image's voxels (`MASK`)."""
 
-    grid: Grid
+    grid: GridDescription
     """Where the image lies."""
-    motion: Motion | None
+    motion: MeasuredMotion | None
     median: float
     """Of the image inside the mask."""
     is_blank: bool
     touches_edge: bool
 
 
-class Placed(Values):
+class RegisteredImage(Values):
     """An image as later steps get it: where `align` put it or, without a grid, where its header does."""
 
     image: File
-    grid: Grid | None = None
+    grid: GridDescription | None = None
 
     def load(self, *, as_stored: bool = False, slices: slice = slice(None)) -> "sitk.Image":
         """Entries get floats, since the type that a file was stored in must not change a result."""
         import SimpleITK as sitk
 
-        from harness.imaging.staged import load_volume
+        from harness.imaging.cached_volumes import load_volume
 
         image = load_volume(self.image.path, self.grid, slices)
         return image if as_stored else sitk.Cast(image, sitk.sitkFloat32)
 
 
-class Outline(Values):
+class LesionMask(Values):
     """A lesion on the voxels of an aligned image."""
 
     mask: File
-    grid: Grid
+    grid: GridDescription
 
     def load(self) -> "sitk.Image":
-        from harness.imaging.staged import load_lesion
+        from harness.imaging.cached_volumes import load_lesion
 
         return load_lesion(self.mask.path, self.grid)
 
 
-@Needs(loads=("harness.imaging.staged",))
-def align(given: Pair, work: Work) -> Alignment:
+@Needs(loads=("harness.imaging.cached_volumes",))
+def align(given: ImageAndMask, work: Work) -> Alignment:
     import SimpleITK as sitk
 
+    from harness.imaging.cached_volumes import grid_of, load_volume
     from harness.imaging.geometry import box_around, mask_on_grid
-    from harness.imaging.staged import grid_of, load_volume
 
     image, mask, motion = load_volume(given.image.path), load_volume(given.mask.path), None
     if given.reference:
@@ -84,7 +84,7 @@ def align(given: Pair, work: Work) -> Alignment:
 
         reference = load_volume(given.reference.path)
         found = register(reference, mask_on_grid(mask, reference), image)
-        image, motion = found.apply(image), Motion.model_validate(found, from_attributes=True)
+        image, motion = found.apply(image), MeasuredMotion.model_validate(found, from_attributes=True)
     mask = mask_on_grid(mask, image)
     inside, box = sitk.GetArrayViewFromImage(mask).view(bool), box_around(mask, 0)[::-1]
     save_mask(inside, work.out / MASK)

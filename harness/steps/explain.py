@@ -7,7 +7,7 @@ from typing import Any
 from harness.contract import Prediction
 from harness.execution.step import File, Needs, Values, Work
 from harness.steps.fit import open_model
-from harness.steps.split_data import FrozenData, SplitData
+from harness.steps.split_data import SavedModelData, SplitData
 from harness.steps.typical import MOST_INPUTS, Typical, input_of, typical_inputs
 
 
@@ -16,7 +16,7 @@ class Replaced(Values):
     """By input, for each held-out sample."""
 
 
-class StoredModel(FrozenData):
+class StoredModel(SavedModelData):
     clinical: list[str]
     typical: Typical | None
     """Without it, as in a bundle of the first release, a value is replaced by an empty cell."""

@@ -8,7 +8,7 @@ from harness.contract.manifest import RadiomicsEngine, Region
 from harness.errors import InputError
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import write_file
-from harness.steps.align import Outline, Placed
+from harness.steps.align import LesionMask, RegisteredImage
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -30,8 +30,8 @@ class StoredFiles(Values):
 
 
 class Measurement(Values):
-    image: Placed
-    lesion: Outline
+    image: RegisteredImage
+    lesion: LesionMask
     region: Region
     modality: str
     params: dict[str, Any]
@@ -72,9 +72,9 @@ def extract(given: Measurement, work: Work) -> Extracted:
     return Extracted(refined=found.refined, settings=settings | {"features": len(found.features)})
 
 
-def _as_stored(stored: StoredFiles, lesion: Outline, on_masks_grid: bool) -> tuple["sitk.Image", "sitk.Image"]:
-    from harness.imaging.staged import grid_of, load_lesion, load_volume
-    from harness.imaging.straighten import turned_back
+def _as_stored(stored: StoredFiles, lesion: LesionMask, on_masks_grid: bool) -> tuple["sitk.Image", "sitk.Image"]:
+    from harness.imaging.cached_volumes import grid_of, load_lesion, load_volume
+    from harness.imaging.formats.straighten import turned_back
 
     image = load_volume(stored.image.volume.path)
     if on_masks_grid and stored.mask:

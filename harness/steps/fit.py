@@ -18,8 +18,8 @@ from harness.execution.hardware import processor_name
 from harness.execution.step import File, Needs, Values, Work
 from harness.steps.inputs import COMBAT, UNKNOWN_SITE, Harmoniser
 from harness.steps.method import gpu_used, refuse_outside_code
-from harness.steps.search import Choice, choose
-from harness.steps.split_data import FrozenData, SplitData
+from harness.steps.search import SearchResult, choose
+from harness.steps.split_data import SavedModelData, SplitData
 from harness.steps.typical import Typical, typical_inputs
 
 WEIGHTS, PREDICTED_MASK = "weights.safetensors", "mask-{}.npz"
@@ -42,7 +42,7 @@ class Predicted(Values):
     gpu_memory_mb: float | None = Field(ge=0, allow_inf_nan=False)
     threads: int
 
-    def is_complete(self, given: SplitData | FrozenData, folder: Path) -> bool:
+    def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
         files = [PREDICTED_MASK.format(i) for i, answer in enumerate(self.answers) if answer.has_mask]
         files += [WEIGHTS] * isinstance(given, SplitData)
         return len(self.answers) == len(given.test) and all((folder / name).is_file() for name in files)
@@ -57,9 +57,9 @@ class Fitted(Predicted):
     holds_patient_rows: bool
     typical: Typical
     """Only of a final fit."""
-    choice: Choice | None = None
+    choice: SearchResult | None = None
 
-    def is_complete(self, given: SplitData | FrozenData, folder: Path) -> bool:
+    def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
         indices = range(len(given.candidates)) if isinstance(given, SplitData) else ()
         return super().is_complete(given, folder) and (self.choice.index in indices if self.choice else not indices)
 
@@ -108,7 +108,7 @@ def _trial(given: SplitData, work: Work) -> list[float]:
 
 
 @Needs(isolation=True, gpu=True, tasks_a_job=1)
-def predict(given: FrozenData, work: Work) -> Predicted:
+def predict(given: SavedModelData, work: Work) -> Predicted:
     """With a fresh context, so that nothing but the saved weights passes from `fit` to the predictor."""
     given.method.load()  # First, so that the context seeds the libraries that it imports.
     context = given.method.context(work)
@@ -129,7 +129,7 @@ def predict(given: FrozenData, work: Work) -> Predicted:
     return Predicted(answers=answers, predict_seconds=seconds, **hardware)
 
 
-def open_model(given: FrozenData, context: Context) -> tuple[Predictor, Iterator[tuple[Sample, list[str]]]]:
+def open_model(given: SavedModelData, context: Context) -> tuple[Predictor, Iterator[tuple[Sample, list[str]]]]:
     """The predictor, and each held-out sample as it gets it, with the harness's own flags."""
     weights = load_values(given.weights.path)
     harmoniser, samples = Harmoniser.load(weights), (load_sample(file.path) for file in given.test)

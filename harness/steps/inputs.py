@@ -18,7 +18,7 @@ COMBAT = "mvi-zoo.combat."
 UNKNOWN_SITE = "features not harmonised, since training had too few patients of this site"
 
 
-class Features(Values):
+class FeatureFiles(Values):
     """Tells a sample's radiomics from its other values."""
 
     columns: list[str] = []
@@ -52,7 +52,9 @@ class Harmoniser:
     combat: Combat
 
     @classmethod
-    def fit(cls, samples: Sequence[Sample], sites: Sequence[str], patients: Sequence[int], features: Features) -> Self:
+    def fit(
+        cls, samples: Sequence[Sample], sites: Sequence[str], patients: Sequence[int], features: FeatureFiles
+    ) -> Self:
         if not (names := [name for name in samples[0] if features.has(name)]):
             raise ValueError("`harmonise` finds no feature in its samples; `prepare` must keep the features' names")
         values = np.array([[sample[name] for name in names] for sample in samples], float)

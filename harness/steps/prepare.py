@@ -16,14 +16,14 @@ from harness.contract.lazy import LazyMapping
 from harness.contract.storage import load_mask, save_sample
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import read_json
-from harness.steps.align import Outline, Placed
+from harness.steps.align import LesionMask, RegisteredImage
 from harness.steps.method import Method, refuse_outside_code
 from harness.steps.stateless import StateCheck
 
 SAMPLE = "sample.safetensors"
 
 
-class TableRow(Values):
+class TableValues(Values):
     """A lesion's values in the table's feature columns. As JSON, a wide table's would take longer than its fits."""
 
     names: File
@@ -44,10 +44,10 @@ _read_names = lru_cache(maxsize=1)(read_json)
 class CaseFiles(Values):
     method: Method | None
     """None for an entry without a `prepare`."""
-    images: dict[str, Placed]
-    masks: dict[str, Outline]
+    images: dict[str, RegisteredImage]
+    masks: dict[str, LesionMask]
     clinical: dict[str, float | str | None]
-    features: TableRow | None
+    features: TableValues | None
     size: float | None
     size_column: str
     extracted: dict[str, File]

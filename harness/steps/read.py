@@ -9,14 +9,14 @@ import numpy as np
 
 from harness.execution.step import File, Needs, Values, Work
 from harness.files import digest, link_or_copy
-from harness.imaging.hounsfield import hounsfield_problem, shows_air
-from harness.imaging.sources import Pick
+from harness.imaging.formats.sources import VolumeSelector
+from harness.imaging.inspection.hounsfield import hounsfield_problem, shows_air
 
 if TYPE_CHECKING:
-    from harness.imaging.volumes import Reading
+    from harness.imaging.formats.volumes import LoadedVolume
 
 VOLUME, MISSING = "scan.volume", "missing.volume"
-READERS = ("harness.imaging.volumes", "harness.imaging.nifti")
+READERS = ("harness.imaging.formats.volumes", "harness.imaging.formats.nifti")
 POINTS_TO_CHECK = 400
 
 Matrix = list[list[float]]
@@ -24,7 +24,7 @@ Matrix = list[list[float]]
 
 class ImageFile(Values):
     source: File
-    pick: Pick
+    pick: VolumeSelector
 
 
 class MaskFile(Values):
@@ -34,7 +34,7 @@ class MaskFile(Values):
     """A DICOM mask is laid on its image's voxels."""
 
 
-class Facts(Values):
+class VolumeSummary(Values):
     """What the coordinator needs to know of a volume. The step also writes `VOLUME`."""
 
     content: str
@@ -52,7 +52,7 @@ class Facts(Values):
     """Digests, like the frame of reference: a UID leads back to the patient."""
 
 
-class ImageFacts(Facts):
+class ImageSummary(VolumeSummary):
     phases: int
     b_value: float | None
     not_hounsfield: str | None
@@ -63,7 +63,7 @@ class ImageFacts(Facts):
     """That were NaN. `MISSING` marks them."""
 
 
-class MaskFacts(Facts):
+class MaskSummary(VolumeSummary):
     points: Matrix
     volume_ml: float
     diameter_mm: float
@@ -87,16 +87,16 @@ class Nearest(Values):
 
 
 @Needs(checks_input=True, loads=READERS)
-def read_image(given: ImageFile, work: Work) -> ImageFacts:
+def read_image(given: ImageFile, work: Work) -> ImageSummary:
     from SimpleITK import GetArrayViewFromImage as voxels
 
-    from harness.imaging.volumes import open_image, open_staged
+    from harness.imaging.formats.volumes import open_image, open_staged
 
     if (source := _users_path(given.source)).suffix == Path(VOLUME).suffix:  # The phantom's, which is kept only once.
         link_or_copy(source, work.out / VOLUME)
     reading = open_staged(source) if (work.out / VOLUME).exists() else open_image(source, given.pick, work.out)
     missing = None if reading.missing is None else voxels(reading.missing)
-    return ImageFacts(
+    return ImageSummary(
         **dict(_stage(reading, work.out)),
         phases=reading.lineage.phases,
         b_value=reading.b_value,
@@ -106,18 +106,18 @@ def read_image(given: ImageFile, work: Work) -> ImageFacts:
     )
 
 
-@Needs(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.parts"))
-def read_mask(given: MaskFile, work: Work) -> MaskFacts:
+@Needs(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.inspection.parts"))
+def read_mask(given: MaskFile, work: Work) -> MaskSummary:
+    from harness.imaging.cached_volumes import load_volume
     from harness.imaging.diameter import diameter_mm
+    from harness.imaging.formats.volumes import open_mask, slice_steps
     from harness.imaging.geometry import foreground_points, volume_ml
-    from harness.imaging.parts import separate_parts
-    from harness.imaging.staged import load_volume
-    from harness.imaging.volumes import open_mask, slice_steps
+    from harness.imaging.inspection.parts import separate_parts
 
     grid = load_volume(given.grid.path, slices=slice(0)) if given.grid else None
     reading = open_mask(_users_path(given.source), given.segment, grid, work.out)
     mask, steps = reading.volume, slice_steps(reading.volume)
-    return MaskFacts(
+    return MaskSummary(
         **dict(_stage(reading, work.out)),
         **asdict(separate_parts(mask)),
         points=foreground_points(mask, POINTS_TO_CHECK).round(3).tolist(),
@@ -134,9 +134,9 @@ def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
     """How close an image's NaN voxels come to a lesion."""
     import SimpleITK as sitk
 
+    from harness.imaging.cached_volumes import load_volume
     from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
-    from harness.imaging.parts import distances_mm
-    from harness.imaging.staged import load_volume
+    from harness.imaging.inspection.parts import distances_mm
 
     missing = load_volume(given.missing.path)
     mask = mask_on_grid(load_volume(given.mask.path), missing)
@@ -152,12 +152,12 @@ def _users_path(source: File) -> Path:
     return source.path.readlink()
 
 
-def _stage(reading: "Reading", out: Path) -> Facts:
+def _stage(reading: "LoadedVolume", out: Path) -> VolumeSummary:
     """Writes the volume, and returns the facts that images and masks share."""
     import SimpleITK as sitk
 
+    from harness.imaging.cached_volumes import save_volume
     from harness.imaging.geometry import index_to_physical
-    from harness.imaging.staged import save_volume
 
     volume, lineage, layout = reading.volume, reading.lineage, reading.layout
     for name, image in ((VOLUME, volume), (MISSING, reading.missing)):
@@ -166,7 +166,7 @@ def _stage(reading: "Reading", out: Path) -> Facts:
     content = hashlib.sha256(repr(volume.GetSize()).encode())
     for plane in sitk.GetArrayViewFromImage(volume):
         content.update(plane.astype(np.float32) + 0.0)  # + 0.0 turns -0 into 0
-    return Facts(
+    return VolumeSummary(
         content=content.hexdigest()[:32],
         size=list(volume.GetSize()),
         affine=index_to_physical(volume).tolist(),

@@ -19,13 +19,13 @@ Trial = Callable[[SplitData, Work], list[float]]
 """Fits on a split, and gives the probabilities of its held-out samples."""
 
 
-class Choice(Values):
+class SearchResult(Values):
     index: int
     aucs: list[float]
     """Of each candidate, as the mean over the inner folds."""
 
 
-def choose(given: SplitData, work: Work, trial: Trial) -> tuple[Choice, Work]:
+def choose(given: SplitData, work: Work, trial: Trial) -> tuple[SearchResult, Work]:
     """The highest AUC wins, and among equals the lowest Brier score. Also returns the `Work` for the last fit."""
     folds, path = np.array(given.inner_folds), work.checkpoint_dir / DONE
     trials = [(index, fold) for index in range(len(given.candidates)) for fold in range(folds.max() + 1)]
@@ -48,4 +48,4 @@ def choose(given: SplitData, work: Work, trial: Trial) -> tuple[Choice, Work]:
     labels, fold_of, *scores = highest_by_patient(given.patients, np.vstack([given.labels, folds, held_out]))
     aucs = [placements(labels, own, fold_of).auc for own in scores]
     best = min(range(len(aucs)), key=lambda i: (-round(aucs[i], 12), np.square(scores[i] - labels).mean()))
-    return Choice(index=best, aucs=aucs), part(len(trials))
+    return SearchResult(index=best, aucs=aucs), part(len(trials))

@@ -2,11 +2,11 @@
 
 from harness.contract.storage import save_mask
 from harness.execution.step import File, Needs, Values, Work
-from harness.steps.align import MASK, Outline
+from harness.steps.align import MASK, LesionMask
 
 
 class SecondMask(Values):
-    first: Outline
+    first: LesionMask
     drawn: File | None
     """By a second reader. Without it, the first mask is perturbed."""
     seed: int
@@ -22,9 +22,9 @@ class Agreement(Values):
 def second_mask(given: SecondMask, work: Work) -> Agreement:
     import SimpleITK as sitk
 
+    from harness.imaging.cached_volumes import load_volume
     from harness.imaging.geometry import mask_on_grid
     from harness.imaging.perturbation import perturbed
-    from harness.imaging.staged import load_volume
 
     first = given.first.load()
     second = mask_on_grid(load_volume(given.drawn.path), first) if given.drawn else perturbed(first, given.seed)

@@ -5,13 +5,13 @@ import numpy as np
 from harness.contract.storage import load_mask, save_mask
 from harness.execution.step import File, Needs, Values, Work
 from harness.stats.metrics import confusion
-from harness.steps.align import MASK, Outline
+from harness.steps.align import MASK, LesionMask
 
 
 class Lesions(Values):
     """Of one scan."""
 
-    outlines: list[Outline]
+    outlines: list[LesionMask]
     margin_mm: float
 
 

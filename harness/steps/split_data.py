@@ -11,11 +11,11 @@ from harness.contract.lazy import LazySequence
 from harness.contract.storage import load_mask, load_sample
 from harness.execution.step import File, Values
 from harness.privacy import shared_texts
-from harness.steps.inputs import Features, Harmoniser, stability
+from harness.steps.inputs import FeatureFiles, Harmoniser, stability
 from harness.steps.method import Method
 
 
-class FrozenData(Values):
+class SavedModelData(Values):
     method: Method
     weights: File
     test: list[File]
@@ -40,7 +40,7 @@ class SplitData(Values):
     test: list[File] = []
     repeat: int = 0
     """Another one is fitted again, even on the same patients."""
-    features: Features = Features()
+    features: FeatureFiles = FeatureFiles()
     clinical: list[str] = []
     readings: dict[str, list[tuple[File, File] | None]] = {}
     """By the prefix of their names, the radiomics of each training lesion that has two masks."""
@@ -68,8 +68,8 @@ class SplitData(Values):
         harmoniser = Harmoniser.fit(samples := list(train.samples), sites, self.patients, self.features)
         return replace(train, samples=[*map(harmoniser, samples, sites)]), harmoniser.weights()
 
-    def frozen(self, weights: File) -> FrozenData:
-        return FrozenData(method=self.method, weights=weights, test=self.test, test_sites=self.test_sites)
+    def frozen(self, weights: File) -> SavedModelData:
+        return SavedModelData(method=self.method, weights=weights, test=self.test, test_sites=self.test_sites)
 
     def choosing(self, index: int | None) -> Self:
         """With that candidate's settings and samples, and nothing left to search."""

@@ -20,8 +20,8 @@ def phantom(given: PhantomPatient, work: Work) -> Values:
 
     from harness.cohort.phantom.patients import draw
     from harness.cohort.phantom.render import scans
-    from harness.imaging.staged import save_volume
-    from harness.imaging.volumes import read_image
+    from harness.imaging.cached_volumes import save_volume
+    from harness.imaging.formats.volumes import read_image
 
     for name, image in scans(draw(given.seed, given.index)):
         sitk.WriteImage(image, path := work.out / (MASK_FILE if name == "mask" else "scan.nii"))

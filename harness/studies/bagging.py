@@ -13,17 +13,17 @@ from harness.console import working
 from harness.contract.manifest import Budget
 from harness.contract.storage import load_sample
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.running.entry_run import EntryRun
 from harness.privacy import shared_texts
 from harness.report.document.charts import overlaid_roc
 from harness.report.leaderboard import p_text
 from harness.report.markdown import escape, table
 from harness.stats.delong import placements
 from harness.steps.fit import WEIGHTS
-from harness.steps.split_data import FrozenData
+from harness.steps.split_data import SavedModelData
 from harness.studies.cohort import StudyCohort, run_or_fail
-from harness.studies.folder import Row, StudyFolder
+from harness.studies.folder import CsvRow, StudyFolder
 from harness.studies.steps.bagging import single_networks
 
 ENTRY = "bagged_ann"
@@ -67,7 +67,9 @@ def _held_out(cohort: StudyCohort) -> dict[str, list[tuple[np.ndarray, np.ndarra
     """By model, each fold's labels and scores. The fits are those of a run."""
     plan, run = cohort.plan, EntryRun(cohort.plan, fold_splits(cohort.fold_of))
     run.finish_alone()
-    frozen = (FrozenData(method=plan.method, weights=j.task.file(WEIGHTS), test=j.task.given.test) for j in run.jobs)
+    frozen = (
+        SavedModelData(method=plan.method, weights=j.task.file(WEIGHTS), test=j.task.given.test) for j in run.jobs
+    )
     tasks = [plan.workspace.task(single_networks, given, plan.code) for given in frozen]
     run_or_fail(plan.workspace, "bagging", run.group("Single networks", tasks))
     folds: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
@@ -79,7 +81,7 @@ def _held_out(cohort: StudyCohort) -> dict[str, list[tuple[np.ndarray, np.ndarra
     return folds
 
 
-def _correlations(cohort: StudyCohort) -> Iterator[Row]:
+def _correlations(cohort: StudyCohort) -> Iterator[CsvRow]:
     """Of clinical values and the tumour's shape, on each patient's largest lesion."""
     staged, samples = cohort.plan.staged, {unit.lesions[0]: unit.file.path for unit in cohort.plan.units}
     lesions = [staged.largest(patient)[0] for patient in cohort.fold_of]

@@ -15,11 +15,11 @@ from harness.errors import EntryFailed, InputError
 from harness.execution.code import Code
 from harness.execution.group import Group
 from harness.execution.workspace import Workspace
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.intake import take_in
-from harness.pipeline.plan import Plan
-from harness.pipeline.recipe import CannotRun, Recipe
-from harness.pipeline.records import heading
+from harness.pipeline.planning.plan import Plan
+from harness.pipeline.planning.recipe import CannotRun, Recipe
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.records import heading
 from harness.report import leaderboard
 from harness.stats.metrics import highest_by_patient
 
@@ -49,7 +49,7 @@ class StudyCohort:
             recipe = Recipe.of(built_in_entry(entry), budget or file.spec.budget, file.spec)
         except CannotRun as reason:
             raise InputError(f"{file.path}: the study needs radiomics, but {reason}") from None
-        staged = take_in(file, workspace, "cross-validate")
+        staged = load_checked_cohort(file, workspace, "cross-validate")
         say(workspace.describe())
         return cls(Plan(recipe, staged), assign_folds(staged.cohort))
 

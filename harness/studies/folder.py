@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.files import Content, csv_text, json_text, read_json
+from harness.files import FileContent, csv_text, json_text, read_json
 from harness.results.output import Output
 
 RECORD = "study.json"
-Row = Mapping[str, Any]
-Tables = Mapping[str, Sequence[Row]]
+CsvRow = Mapping[str, Any]
+Tables = Mapping[str, Sequence[CsvRow]]
 
 
 class StudyFolder:
@@ -21,7 +21,7 @@ class StudyFolder:
         self.path, self.name = path, {"format": 1, "study": study, "benchmark": benchmark}
         self.output = Output(path, (RECORD, *contents), self._is_own, inputs, exclusive=True)
 
-    def write(self, marks: Mapping[str, str], facts: Row, tables: Tables, others: Mapping[str, Content]) -> None:
+    def write(self, marks: Mapping[str, str], facts: CsvRow, tables: Tables, others: Mapping[str, FileContent]) -> None:
         """`marks` go on every row, since a table travels without its page."""
         files = {RECORD: json_text({**self.name, **marks, **facts}), **others}
         for name, rows in tables.items():

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.cohort.rows import plain
 from harness.cohort.splits import Split, fold_splits
+from harness.cohort.spreadsheet.rows import normalised_text
 from harness.console import working
 from harness.contract.manifest import Budget
 from harness.contract.storage import load_values
@@ -18,17 +18,17 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.execution.store import Task
 from harness.files import digest
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.running.entry_run import EntryRun
 from harness.report.document.charts import overlaid_roc
 from harness.studies import grid_page
 from harness.studies.cohort import StudyCohort, run_or_fail
 from harness.studies.folder import StudyFolder
 from harness.studies.grid_design import FUSIONS, PREDICTORS, QUICK, Design, Sizes
-from harness.studies.grid_scores import COMPARED, Findings, HeldOut, analyse
+from harness.studies.grid_scores import COMPARED, GridFindings, HeldOut, analyse
 from harness.studies.heat_map import heat_map_files
 from harness.studies.steps import blocks
-from harness.studies.steps.grid_predict import FILE, Grid, grid_predict
+from harness.studies.steps.grid_predict import FILE, GridInput, grid_predict
 from harness.studies.steps.grid_reduce import Reduction, grid_reduce
 from harness.studies.steps.grid_umap import Embedding, grid_umap
 
@@ -89,7 +89,7 @@ def inner_folds(cohort: StudyCohort, outer: int, wanted: int) -> dict[str, int]:
             f"fold {outer} trains on {fewest} patients of one class, where the grid's inner cross-validation "
             f"needs at least {MIN_TRAINING_PATIENTS_OF_A_CLASS}"
         )
-    deck = sorted(labels, key=lambda p: (labels[p], digest(cohort.benchmark.seed, outer, plain(p))))
+    deck = sorted(labels, key=lambda p: (labels[p], digest(cohort.benchmark.seed, outer, normalised_text(p))))
     return {patient: position % min(wanted, fewest) for position, patient in enumerate(deck)}
 
 
@@ -104,7 +104,7 @@ class SplitTasks:
         self.reduce = plan.workspace.task(grid_reduce, reduction, plan.code)
         embedding = Embedding(blocks=self.reduce.file(blocks.FILE), dimensions=dimensions, epochs=sizes.umap_epochs)
         self.umap = [plan.workspace.task(grid_umap, embedding)] if "UMAP" in design.fusions else []
-        grid = Grid(
+        grid = GridInput(
             **dict(data),
             blocks=[self.reduce.file(blocks.FILE), *(task.file(blocks.FILE) for task in self.umap)],
             sizes=asdict(sizes),
@@ -127,7 +127,7 @@ class SplitTasks:
 def _write(
     cohort: StudyCohort,
     design: Design,
-    found: Findings,
+    found: GridFindings,
     narrowed: Sequence[str],
     folder: StudyFolder,
     roc: Mapping[str, bytes],

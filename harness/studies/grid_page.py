@@ -6,9 +6,9 @@ from statistics import median
 from harness.report.leaderboard import p_text
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
-from harness.studies.folder import Row
+from harness.studies.folder import CsvRow
 from harness.studies.grid_design import PAPER_BEST, QUICK, Design
-from harness.studies.grid_scores import Findings
+from harness.studies.grid_scores import GridFindings
 
 SHOWN = 10
 PAIR_COLUMNS = ("Model", "Versus", "AUC difference (95% CI)", "p", "p (Holm)")
@@ -28,7 +28,7 @@ COMPARISONS = (
 )
 
 
-def page(title: str, facts: Sequence[str], design: Design, findings: Findings, narrowed: Sequence[str]) -> str:
+def page(title: str, facts: Sequence[str], design: Design, findings: GridFindings, narrowed: Sequence[str]) -> str:
     selection = (
         [RULE_NAMES[row["rule"]], row["estimate"], str(Auc(**row)), f"{row['mean_of_five']:.3f}", row["model"]]
         for row in findings.selection
@@ -56,7 +56,7 @@ def page(title: str, facts: Sequence[str], design: Design, findings: Findings, n
     return "\n\n".join(parts) + "\n"
 
 
-def _about(design: Design, findings: Findings, narrowed: Sequence[str]) -> list[str]:
+def _about(design: Design, findings: GridFindings, narrowed: Sequence[str]) -> list[str]:
     aucs = [row["auc"] for row in findings.models]
     paper = next(row for row in findings.models if row["model"] == PAPER_BEST)
     lines = [
@@ -73,7 +73,7 @@ def _about(design: Design, findings: Findings, narrowed: Sequence[str]) -> list[
     return lines
 
 
-def _leaders(models: Sequence[Row], rule: str) -> str:
+def _leaders(models: Sequence[CsvRow], rule: str) -> str:
     rank, numbers = f"rank_by_{rule}", ("mean_of_five", "accuracy", "precision", "recall", "f1")
     rows = (
         [str(row[rank]), row["model"], str(Auc(**row)), *(f"{row[name]:.3f}" for name in numbers)]
@@ -82,10 +82,10 @@ def _leaders(models: Sequence[Row], rule: str) -> str:
     return table(["Rank", "Model", "AUC (95% CI)", "Mean of five", "Accuracy", "Precision", "Recall", "F1"], rows)
 
 
-def _comparison(row: Row) -> list[str]:
+def _comparison(row: CsvRow) -> list[str]:
     difference = f"{row['auc_difference']:+.3f} ({row['ci_low']:+.2f} to {row['ci_high']:+.2f})"
     return [row["model"], row["versus"], difference, p_text(row["p"]), p_text(row["p_holm"])]
 
 
-def _paper_pair(row: Row) -> list[str]:
+def _paper_pair(row: CsvRow) -> list[str]:
     return [*_comparison(row), f"{row['paper_difference']:+.3f}", p_text(row["paper_p"])]

@@ -37,7 +37,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Findings:
+class GridFindings:
     models: list[dict[str, Any]]
     """In the paper's ranking."""
     selection: list[dict[str, Any]]
@@ -45,7 +45,7 @@ class Findings:
     paper_pairs: list[dict[str, Any]]
 
 
-def analyse(names: Sequence[str], outer: Sequence[HeldOut], inner: Sequence[Sequence[HeldOut]]) -> Findings:
+def analyse(names: Sequence[str], outer: Sequence[HeldOut], inner: Sequence[Sequence[HeldOut]]) -> GridFindings:
     """`inner[k]` holds the splits of the patients that `outer[k]` was trained on."""
     rankings = _rankings(outer)
     inner_rankings = [_rankings(splits) for splits in inner]
@@ -63,7 +63,7 @@ def analyse(names: Sequence[str], outer: Sequence[HeldOut], inner: Sequence[Sequ
         row | dict(zip(("paper_difference", "paper_p"), PAPER_PAIRS[row["model"]], strict=True))
         for row in _differences(names, outer, pairs)
     ]
-    return Findings(models, selection, _comparisons(names, outer, rankings), paper_pairs)
+    return GridFindings(models, selection, _comparisons(names, outer, rankings), paper_pairs)
 
 
 def _rankings(splits: Sequence[HeldOut]) -> Rankings:

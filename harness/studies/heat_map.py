@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from harness.studies.grid_design import PREDICTORS, Design
-from harness.studies.grid_scores import BEST, NESTED, Findings
+from harness.studies.grid_scores import BEST, NESTED, GridFindings
 from harness.studies.steps.blocks import LASSO
 
 
-def heat_map_files(title: str, design: Design, findings: Findings) -> dict[str, bytes]:
+def heat_map_files(title: str, design: Design, findings: GridFindings) -> dict[str, bytes]:
     svg, png = BytesIO(), BytesIO()
     # A benchmark's name is text, not mathematics; and equal results give equal files.
     with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "grid", "font.size": 8}):
@@ -23,7 +23,7 @@ def heat_map_files(title: str, design: Design, findings: Findings) -> dict[str, 
     return {"grid.svg": svg.getvalue(), "grid.png": png.getvalue()}
 
 
-def _draw(title: str, design: Design, findings: Findings) -> Figure:
+def _draw(title: str, design: Design, findings: GridFindings) -> Figure:
     auc = {row["model"]: row["auc"] for row in findings.models}
     by_auc = {row["estimate"]: row for row in findings.selection if row["rule"] == "auc"}
     panels = {

@@ -15,12 +15,12 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.running.entry_run import EntryRun
 from harness.steps.method import Method
 from harness.studies import leakage_page
 from harness.studies.cohort import StudyCohort, built_in_entry, run_or_fail
-from harness.studies.folder import Row, StudyFolder
+from harness.studies.folder import CsvRow, StudyFolder
 from harness.studies.leakage_scores import FOLDS, PIPELINES, across_seeds, score
 from harness.studies.steps.leakage import LeaveOneOut, leakage, leakage_fold
 
@@ -72,7 +72,7 @@ def _on_cohort(cohort: StudyCohort, folder: StudyFolder) -> None:
     for key in dict.fromkeys(task.given.pipeline for task in left_out):
         selections = [own for task in left_out if task.given.pipeline == key for own in task.result.selections]
         chosen[PIPELINES[key]] = leakage_features.most_chosen(PIPELINES[key], selections)
-    tables: dict[str, Sequence[Row]] = {"leakage.csv": rows, "selected.csv": [*chain(*chosen.values())]}
+    tables: dict[str, Sequence[CsvRow]] = {"leakage.csv": rows, "selected.csv": [*chain(*chosen.values())]}
     if plan.extractions:
         tables["regions.csv"] = leakage_features.by_region(chosen, [own.prefix for own in plan.extractions])
     page = leakage_page.of_cohort(cohort.title(), cohort.describe(), rows, tables.get("regions.csv", []))

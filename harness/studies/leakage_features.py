@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from harness.report.document import charts
-from harness.studies.folder import Row
+from harness.studies.folder import CsvRow
 
 
-def most_chosen(pipeline: str, selections: Sequence[Mapping[str, float]]) -> list[Row]:
+def most_chosen(pipeline: str, selections: Sequence[Mapping[str, float]]) -> list[CsvRow]:
     """As many as one split chooses. A coefficient's mean is over the splits that chose its feature."""
     sizes: dict[str, list[float]] = {}
     for selection in selections:
@@ -23,7 +23,7 @@ def most_chosen(pipeline: str, selections: Sequence[Mapping[str, float]]) -> lis
     ]
 
 
-def by_region(chosen: Mapping[str, Sequence[Row]], regions: Sequence[str]) -> list[Row]:
+def by_region(chosen: Mapping[str, Sequence[CsvRow]], regions: Sequence[str]) -> list[CsvRow]:
     """`regions` are the beginnings of the features' names, such as `ct_portal_zot`."""
     return [
         {"pipeline": pipeline} | {own: sum(row["feature"].startswith(f"{own}_") for row in rows) for own in regions}
@@ -31,7 +31,7 @@ def by_region(chosen: Mapping[str, Sequence[Row]], regions: Sequence[str]) -> li
     ]
 
 
-def figure(chosen: Mapping[str, Sequence[Row]]) -> Figure:
+def figure(chosen: Mapping[str, Sequence[CsvRow]]) -> Figure:
     drawn = charts.blank(0.6 + sum(0.6 + 0.15 * len(rows) for rows in chosen.values()))
     for panel, (pipeline, rows) in zip(drawn.subplots(len(chosen), sharex=True), chosen.items(), strict=True):
         panel.barh(range(len(rows)), [r["coefficient"] for r in rows], xerr=[r["sd"] for r in rows], color=charts.BLUE)

@@ -6,7 +6,7 @@ from harness.console import count
 from harness.report.leaderboard import NOTHING, SYNTHETIC
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
-from harness.studies.folder import Row
+from harness.studies.folder import CsvRow
 from harness.studies.leakage_scores import METRICS, PAPER_PATIENTS, PAPER_SYNTHETIC, PIPELINES
 
 COLUMNS = ("Sensitivity", "Specificity", "Precision", "Balanced accuracy", "AUC")
@@ -24,7 +24,7 @@ NOTES = (
 SOURCE = "Biondi et al. 2023, doi:10.3390/app13031371"
 
 
-def of_cohort(title: str, facts: Sequence[str], rows: Sequence[Row], regions: Sequence[Row]) -> str:
+def of_cohort(title: str, facts: Sequence[str], rows: Sequence[CsvRow], regions: Sequence[CsvRow]) -> str:
     cells = (
         [row["pipeline"], str(row["scored"]), *(_number(row[metric]) for metric in METRICS[:-1]), _auc(row)]
         for row in rows
@@ -38,7 +38,7 @@ def of_cohort(title: str, facts: Sequence[str], rows: Sequence[Row], regions: Se
     return "\n".join([_page(title, facts, results, "its own 55 nodules", PAPER_PATIENTS), "\n\n".join(parts)])
 
 
-def of_synthetic_design(seeds: int, summary: Sequence[Row]) -> str:
+def of_synthetic_design(seeds: int, summary: Sequence[CsvRow]) -> str:
     facts = [
         SYNTHETIC,
         "100 samples (about 80 negative, 20 positive) and 2,000 features, 20 of them informative. The paper gives no "
@@ -68,11 +68,11 @@ def _page(title: str, facts: Sequence[str], results: str, paper_data: str, paper
     return "\n\n".join(parts) + "\n"
 
 
-def _auc(row: Row) -> str:
+def _auc(row: CsvRow) -> str:
     return f"{row['auc']:.3f}" if row["ci_low"] is None else str(Auc(**row))
 
 
-def _spread(row: Row, seeds: int) -> str:
+def _spread(row: CsvRow, seeds: int) -> str:
     text = _number(row["mean"]) + ("" if row["sd"] is None else f" ± {row['sd']:.2f}")
     return text if row["seeds"] == seeds else f"{text} ({count(row['seeds'], 'seed')})"
 

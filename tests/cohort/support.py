@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from harness.cohort.load import load_cohort
 from harness.errors import InputError
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.intake import take_in
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.validation import load_checked_cohort
 from tests.helpers import LOCAL, read_benchmark
 
 voxels = sitk.GetArrayFromImage
@@ -21,7 +21,7 @@ def load(benchmark):
 
 def intake(benchmark, purpose="cross-validate"):
     file = BenchmarkFile.open(benchmark)
-    return take_in(file, file.workspace(LOCAL), purpose)
+    return load_checked_cohort(file, file.workspace(LOCAL), purpose)
 
 
 def refusal(function, *arguments, **options):

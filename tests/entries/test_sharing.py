@@ -12,11 +12,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import harness
-from harness.bundles.frozen import FrozenModel
+from harness.bundles.saved_model import SavedModel
 from harness.errors import InputError
 from harness.files import digest
+from tests.bundles.conftest import hub  # noqa: F401
 from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, read_rows, write_entry
-from tests.weights.conftest import hub  # noqa: F401
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -60,15 +60,15 @@ def test_a_bundles_code_runs_only_when_it_is_trusted_and_whole(bundle):
 
     (bundle / "entry-code/numpy.py").write_text("")
     with pytest.raises(InputError, match="other files"):
-        FrozenModel.open("b", trust_code=True)
+        SavedModel.open("b", trust_code=True)
     (bundle / "entry-code/method.py").write_text("")
     with pytest.raises(InputError, match=r"method\.py: damaged"):
-        FrozenModel.open("b", trust_code=True)
+        SavedModel.open("b", trust_code=True)
     config = json.loads((bundle / "config.json").read_text()) | {"code": ["entry-code/../../cohort.py"]}
     del config["config_checksum"]
     (bundle / "config.json").write_text(json.dumps(config | {"config_checksum": digest(config)}))
     with pytest.raises(InputError, match=r"code\.0"):
-        FrozenModel.open("b")
+        SavedModel.open("b")
 
 
 def test_no_table_travels_with_the_code_and_no_code_stays_in_a_later_bundle(bundle):

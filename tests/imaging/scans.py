@@ -14,10 +14,10 @@ from harness.execution.options import RunOptions
 from harness.execution.step import File, Work
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
+from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.geometry import foreground_points, index_to_physical, mask_on_grid, volume_ml
-from harness.imaging.sources import Pick
-from harness.pipeline.doubts.scans import scan_doubts
-from harness.pipeline.staging import stage
+from harness.pipeline.preparing.doubts.scans import scan_doubts
+from harness.pipeline.preparing.staging import stage_cohort
 from harness.steps.read import ImageFile, read_image
 from tests.cohort.support import load, voxels
 from tests.helpers import write_benchmark
@@ -123,7 +123,7 @@ def in_process():
 def facts(path, **pick):
     (out := new_name()).mkdir()
     (link := new_name()).symlink_to(path.absolute())
-    return read_image.function(ImageFile(source=File(path=link), pick=Pick(**pick)), Work(out, out, 1, print))
+    return read_image.function(ImageFile(source=File(path=link), pick=VolumeSelector(**pick)), Work(out, out, 1, print))
 
 
 def cohort(*pairs, name="ct", pick=""):
@@ -134,7 +134,7 @@ def cohort(*pairs, name="ct", pick=""):
 
 def doubts(*pairs, **options):
     """Those of such a cohort, whose files are read in this process."""
-    staged, problems = stage(load(cohort(*pairs, **options))[0], in_process())
+    staged, problems = stage_cohort(load(cohort(*pairs, **options))[0], in_process())
     assert not problems
     return list(scan_doubts(staged))
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from harness.cohort.phantom import patients, render
 from harness.cohort.phantom.lesion import LIVER_CENTRE, LIVER_RADII
+from harness.imaging.formats.volumes import read_image, read_mask
 from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid, volume_ml
 from harness.imaging.registration import MAX_SHIFT_MM, register
-from harness.imaging.volumes import read_image, read_mask
 from tests.helpers import lesion, volume
 
 SHIFT = np.array([2.0, -4.0, 4.0])  # 6 mm

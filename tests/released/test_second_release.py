@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.bundles.frozen import FrozenModel
+from harness.bundles.saved_model import SavedModel
 from harness.commands.predict import Request, predict
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.results.folder import Run
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.results.folder import StoredRun
 from tests.helpers import LOCAL, evaluate, read_rows, request
 from tests.released.scans import write_scans
 
@@ -39,14 +39,14 @@ def stored_results(folder):
 @pytest.mark.parametrize("name", sorted(path.name for path in (RELEASE / "bundles").iterdir()))
 def test_a_bundle_gives_its_stored_probabilities_and_classes(name):
     new_patients = BenchmarkFile.open(f"new-{name.partition('-')[0]}.toml")
-    predict(Request(FrozenModel.open(f"bundles/{name}"), new_patients, LOCAL), Path("new.csv"))
+    predict(Request(SavedModel.open(f"bundles/{name}"), new_patients, LOCAL), Path("new.csv"))
     found = {row["patient"]: (float(row["probability"]), row["class"]) for row in read_rows("new.csv")}
     assert found == answers(f"answers/{name}.csv")
 
 
 @pytest.mark.parametrize("folder", ["run-table", "run-images"])
 def test_a_run_opens_with_its_fitted_rows_aucs_and_final_models(folder):
-    run = Run.read(Path(folder))
+    run = StoredRun.read(Path(folder))
     before = {row["name"]: row["fold_aucs"] for row in stored_results(folder)["entries"]}
     assert {row.name: row.fold_aucs for row in run.rows} == before
     with_formula = {name for name, record in run.entries.items() if record.final_model}

@@ -13,9 +13,10 @@ from harness.commands import explain
 from harness.commands.predict import predict
 from harness.errors import InputError
 from harness.files import read_json
-from harness.imaging.pictures import _choose_slice, save_explanation
-from harness.report.document import features, page
-from harness.results.folder import Run
+from harness.imaging.inspection.pictures import _choose_slice, save_explanation
+from harness.report.document import page
+from harness.report.document.sections import features
+from harness.results.folder import StoredRun
 from tests.helpers import (
     cli,
     clinical_cohort,
@@ -86,7 +87,7 @@ def test_an_image_run_records_diameters_and_tests_the_extracted_features():
     (entry / "entry.toml").write_text('title = "a"\nneeds = ["radiomics"]\n[radiomics]\nparams = "p.yaml"')
     (entry / "p.yaml").write_text("imageType:\n  Original: {}\nfeatureClass:\n  shape: [MeshVolume]\n")
     harness.run(entry, benchmark=image_cohort("."), out="run")
-    run = Run.read(Path("run"))
+    run = StoredRun.read(Path("run"))
     assert [patient.diameter_mm for patient in run.cohort.patients] == pytest.approx(
         [2 * (6.7 + 4 * (i % 2) + i / 8) for i in range(8)], abs=2
     )

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import harness
-from harness.report.document import charts, models
-from harness.report.document.blocks import Chart, Table
+from harness.report.document import charts
+from harness.report.document.blocks import Chart, TableBlock
 from harness.report.document.manuscript import Manuscript
-from harness.report.document.probabilities import calibration_slope
-from harness.results.folder import Run
+from harness.report.document.sections import models
+from harness.report.document.sections.probabilities import calibration_slope
+from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import Importance
 from harness.results.schema import LESION_COUNT
@@ -42,7 +43,7 @@ def run():
     tables = '[scores]\nreader = "reader"\n[survival]\ntime = "months"\nevent = "dead"'
     entry = write_entry("model", CONSTANT_WITH_FEW_PATIENTS)
     harness.run(entry, benchmark=write_benchmark(".", rows, keys, tables), out="run", jobs=1)
-    return Run.read(Path("run"))
+    return StoredRun.read(Path("run"))
 
 
 def manuscript_text(run, drawn):
@@ -57,7 +58,7 @@ def with_importance(run, changes):
 
 
 def test_an_input_that_changed_nothing_is_not_called_important(run):
-    drawn = {"importance.png": (Table("importance", "", ["Input"], [["afp"]]), b"")}
+    drawn = {"importance.png": (TableBlock("importance", "", ["Input"], [["afp"]]), b"")}
     assert "the first were afp." in manuscript_text(with_importance(run, {"afp": 0.1, "age": 0.0}), drawn)
     blocks = list(models.blocks(with_importance(run, {"afp": 0.0, "age": 0.0})))
     assert "No input that was tested changed a probability of: model." in blocks

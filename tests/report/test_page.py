@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from harness.files import read_json
 from harness.privacy import without_paths
-from harness.report.document import charts, differences, discrimination, summary
+from harness.report.document import charts
+from harness.report.document.sections import differences, discrimination, summary
 from tests.helpers import read_rows
 from tests.report.browser import CHROMIUM, chromium
 from tests.report.folders import CHINESE, HOSTILE, drawn, entry, patients, unscored, write_run

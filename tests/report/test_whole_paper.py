@@ -17,10 +17,10 @@ from harness.commands.init import write_draft
 from harness.commands.report import report
 from harness.errors import InputError
 from harness.files import read_json
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.report.document.final_models import ratio
-from harness.report.document.survival import groupings
-from harness.results.folder import Run
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.report.document.sections.final_models import ratio
+from harness.report.document.sections.survival import groupings
+from harness.results.folder import StoredRun
 from tests.helpers import cli, read_rows, train, write_benchmark, write_rows
 from tests.report.browser import CHROMIUM, chromium
 
@@ -217,7 +217,7 @@ def test_the_odds_ratios_and_survival_of_a_real_cohort_are_the_published_referen
     four = 'clinical = ["Age", "AFP", "Tumorsize", "Tumormultiplicity"]\nfolds = 2\nrepeats = 1'
     path.write_text(re.sub(r"(?s)clinical = \[.*?\]", four, path.read_text()).replace("CHOOSE A COLUMN", "Number"))
     harness.run("combined_logistic", benchmark=path, out="run", jobs=1)
-    run = Run.read(Path("run"))
+    run = StoredRun.read(Path("run"))
     found = {
         own.term.label(): ratio(own.adjusted)[:3] for own in run.entries["combined_logistic"].final_model.variables
     }

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 
-from harness.stats.carry_over import Scale, TrainingScores, carried_threshold
-from harness.stats.thresholds import Counts, held_out_calls, with_guesses
+from harness.stats.carry_over import ScoreScale, TrainingScores, carried_threshold
+from harness.stats.thresholds import ConfusionCounts, held_out_calls, with_guesses
 from scripts import new_patients
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -16,7 +16,7 @@ FOLDS = np.arange(200)[None] % 5
 
 
 def youden(calls):
-    rates = Counts.of(LABELS, calls).rates()
+    rates = ConfusionCounts.of(LABELS, calls).rates()
     return rates["sensitivity"].value + rates["specificity"].value - 1
 
 
@@ -59,7 +59,7 @@ def test_constant_folds_have_no_class_and_count_as_guesses():
 def test_a_saved_model_with_a_stronger_penalty_calls_the_same_share_positive():
     values = np.random.default_rng(0).permutation(np.linspace(-1, 1, 200))
     of_folds = 0.4 + 0.3 * values
-    scales = [Scale.of(of_folds[FOLDS[0] != fold]) for fold in range(5)]
+    scales = [ScoreScale.of(of_folds[FOLDS[0] != fold]) for fold in range(5)]
     saved_model = 0.2 + 0.001 * values
     threshold = carried_threshold(of_folds, FOLDS[0], TrainingScores(scales, saved_model), 0.25)
     assert np.mean(saved_model >= threshold) == pytest.approx(0.25, abs=0.02)
@@ -68,20 +68,20 @@ def test_a_saved_model_with_a_stronger_penalty_calls_the_same_share_positive():
 def test_a_model_that_knows_its_patients_by_heart_gets_its_threshold_from_held_out_ones():
     rng = np.random.default_rng(0)
     by_heart, held_out = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200), rng.uniform(0.4, 0.6, 200)
-    training = TrainingScores([Scale.of(by_heart)] * 5, by_heart)
+    training = TrainingScores([ScoreScale.of(by_heart)] * 5, by_heart)
     assert carried_threshold(held_out, FOLDS[0], training, 0.75) == pytest.approx(0.45, abs=0.02)
 
 
 def test_a_model_that_gives_its_own_patients_only_0_and_1_does_so_too():
     held_out = np.linspace(0.1, 0.5, 200)
-    training = TrainingScores([Scale.of(LABELS.astype(float))] * 5, LABELS.astype(float))
+    training = TrainingScores([ScoreScale.of(LABELS.astype(float))] * 5, LABELS.astype(float))
     assert carried_threshold(held_out, FOLDS[0], training, 0.5) == pytest.approx(0.3, abs=0.001)
 
 
 @pytest.mark.parametrize("share", [0.02, 0.3, 0.98])
 def test_the_threshold_of_a_model_with_two_values_lies_between_them(share):
     two_values, many_values = 0.2 + 0.2 * LABELS, np.linspace(0.05, 0.6, 200)
-    training = TrainingScores([Scale.of(two_values)] * 5, two_values)
+    training = TrainingScores([ScoreScale.of(two_values)] * 5, two_values)
     assert carried_threshold(two_values, FOLDS[0], training, share) == pytest.approx(0.3)
     assert 0.2 < carried_threshold(many_values, FOLDS[0], training, share) < 0.4
 
@@ -100,7 +100,7 @@ def test_a_wanted_sensitivity_is_about_reached_in_tiny_folds():
 
 
 def test_a_constant_model_has_no_threshold():
-    training = TrainingScores([Scale(0.4, 0.1)] * 5, [0.4] * 200)
+    training = TrainingScores([ScoreScale(0.4, 0.1)] * 5, [0.4] * 200)
     assert carried_threshold(np.linspace(0, 1, 200), FOLDS[0], training, 0.5) is None
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
-from harness.report.document.survival import Grouping
-from harness.stats.survival import contrast
+from harness.report.document.sections.survival import Grouping
+from harness.stats.survival import compare_survival
 
 
 def efron_peak(times, events, is_positive):
@@ -28,9 +28,9 @@ def test_a_strong_effect_in_a_small_group_has_its_ratio(seed):
     months = np.ceil(random.exponential(np.where(is_positive, 4, 40)))
     followed = random.uniform(12, 80, 100).round()
     times, events = np.minimum(months, followed), months <= followed
-    found = contrast(times, events, is_positive)
+    found = compare_survival(times, events, is_positive)
     assert found.hazard_ratio == pytest.approx(efron_peak(times, events, is_positive), rel=1e-5)
-    assert contrast(times, events, ~is_positive)[:3] == pytest.approx(
+    assert compare_survival(times, events, ~is_positive)[:3] == pytest.approx(
         [1 / found.hazard_ratio, 1 / found.ci_high, 1 / found.ci_low]
     )
 

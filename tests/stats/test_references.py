@@ -31,7 +31,7 @@ def test_survival_figures_are_those_of_r(data):
     rows = read_rows(data / "hcc_recurrence/cohort.csv")
     times, events, label, age = columns(rows, "RFS", "Recurrence", "Vascularinvasion", "Age")
     events, label = events > 0, label > 0
-    assert survival.contrast(times, events, label) == pytest.approx(
+    assert survival.compare_survival(times, events, label) == pytest.approx(
         [1.619445983, 1.076440321, 2.436368502, 0.020865898]
     )
     assert [survival.c_index(times, events, risk) for risk in (label, age)] == pytest.approx([0.55092593, 0.46021339])
@@ -43,7 +43,7 @@ def test_survival_figures_are_those_of_r(data):
 @given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.booleans()), min_size=2, max_size=12))
 def test_any_follow_up_gives_finite_figures_or_none(patients):
     times, events, groups = map(np.array, zip(*patients, strict=True))
-    assert all(np.isfinite(own) for own in survival.contrast(times * 1.0, events, groups) if own is not None)
+    assert all(np.isfinite(own) for own in survival.compare_survival(times * 1.0, events, groups) if own is not None)
 
 
 def test_separated_classes_get_the_coefficients_of_logistf():

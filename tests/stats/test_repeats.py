@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from harness.stats import auc, calibration, ranking
 from harness.stats.delong import placements
-from harness.stats.thresholds import Counts, choose_threshold, design_effect, fold_thresholds, wilson
+from harness.stats.thresholds import ConfusionCounts, choose_threshold, design_effect, fold_thresholds, wilson
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -52,7 +52,7 @@ def test_copies_of_one_repeat_add_no_patients(seed, times):
     delong = placements(labels, scores, folds, fitted=False).variance
     assert once.variance == pytest.approx(2 * delong)
     assert often.variance == pytest.approx((1 + often.nearness_to_chance) * delong)
-    assert Counts.of(labels, copies[0] > 0.5) == Counts.of(labels, scores > 0.5)
+    assert ConfusionCounts.of(labels, copies[0] > 0.5) == ConfusionCounts.of(labels, scores > 0.5)
     for one, many in zip(calibration.bins(labels, scores), calibration.bins(labels, copies[0]), strict=True):
         assert vars(many) == pytest.approx(vars(one))
 
@@ -109,9 +109,9 @@ def test_a_threshold_is_the_best_point_of_the_roc_curve(seed, wanted):
     rng, labels, _ = cohort(seed, 31)
     scores = rng.integers(8, size=31) + 2 * labels
     false, true, _ = roc_curve(labels, scores, drop_intermediate=False)
-    rates = Counts.of(labels, scores >= choose_threshold(labels, scores)).rates()
+    rates = ConfusionCounts.of(labels, scores >= choose_threshold(labels, scores)).rates()
     assert rates["sensitivity"].value + rates["specificity"].value - 1 == pytest.approx((true - false).max())
-    rates = Counts.of(labels, scores >= choose_threshold(labels, scores, wanted)).rates()
+    rates = ConfusionCounts.of(labels, scores >= choose_threshold(labels, scores, wanted)).rates()
     assert rates["sensitivity"].value >= wanted - 1e-9
     assert 1 - rates["specificity"].value == pytest.approx(false[true >= wanted - 1e-12].min())
 
@@ -132,4 +132,4 @@ def test_wilsons_interval_is_scipys(hits, misses):
 
 
 def test_one_repeat_halves_the_patients_behind_a_rates_interval():
-    assert Counts(16, 10, 4, 30).rates(design_effect(1))["sensitivity"] == wilson(8, 10)
+    assert ConfusionCounts(16, 10, 4, 30).rates(design_effect(1))["sensitivity"] == wilson(8, 10)

@@ -5,7 +5,7 @@ from scipy.stats import spearmanr
 
 import harness
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.studies.bagging import study_bagging
 from tests.helpers import read_rows
 

@@ -9,8 +9,8 @@ from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_sc
 from harness.cohort.splits import fold_splits
 from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
-from harness.pipeline.entry_run import EntryRun
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.running.entry_run import EntryRun
 from harness.studies import grid
 from harness.studies.cohort import StudyCohort
 from harness.studies.folder import StudyFolder

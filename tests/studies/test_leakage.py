@@ -14,7 +14,7 @@ from harness.contract import Context
 from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.options import RunOptions
-from harness.pipeline.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.studies import leakage, leakage_features
 from harness.studies.leakage_scores import across_seeds, score
 from harness.studies.steps import leakage as pipelines

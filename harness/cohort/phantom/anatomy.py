@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from harness.cohort.phantom.fields import Field, Grid, directions, ellipsoid, inside, offsets, smooth_noise
-from harness.cohort.phantom.lesion import LIVER_CENTRE, LIVER_RADII, Lesion
-from harness.cohort.phantom.patients import Patient, Stream
+from harness.cohort.phantom.fields import Field, PhantomGrid, directions, ellipsoid, inside, offsets, smooth_noise
+from harness.cohort.phantom.lesion import LIVER_CENTRE, LIVER_RADII, LesionShape
+from harness.cohort.phantom.patients import LatentPatient, Stream
 
-SCENE = Grid((96, 96, 52), (1.6, 1.6, 2.5))
+SCENE = PhantomGrid((96, 96, 52), (1.6, 1.6, 2.5))
 
 # Columns follow IMAGES. CT is in HU; MR is in arbitrary units, fat-suppressed; ADC is in 1e-6 mm²/s.
 # fmt: off
@@ -34,7 +34,7 @@ TISSUES = {name: np.array(values, float)[:, None, None, None] for name, values i
 _CORONA_WIDTH = 6.0  # mm
 
 
-def paint_scene(patient: Patient, lesion: Lesion) -> Field:
+def paint_scene(patient: LatentPatient, lesion: LesionShape) -> Field:
     """The array [image, z, y, x] on SCENE."""
     random = patient.random(Stream.ANATOMY)
     scene = _body(random)
@@ -97,7 +97,7 @@ def _veins(random: np.random.Generator) -> Field:
     return veins
 
 
-def _add_lesion(scene: Field, patient: Patient, lesion: Lesion) -> None:
+def _add_lesion(scene: Field, patient: LatentPatient, lesion: LesionShape) -> None:
     """Only the margin and the corona carry risk: contrast, mosaic and capsule are distractors."""
     random = patient.random(Stream.CONTRAST)
     box = lesion.box(SCENE, margin=2 * _CORONA_WIDTH)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 # a hash of the voxels, so one such voxel gives other inner folds and other AUCs.
 Field = NDArray[np.float64]
 Points = tuple[Field, Field, Field]  # x, y and z, shaped to broadcast against each other
-Box = tuple[slice, ...]
+IndexBox = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
-class Grid:
+class PhantomGrid:
     """An axial grid centred on the origin."""
 
     size: tuple[int, int, int]
@@ -27,14 +27,14 @@ class Grid:
     def origin(self) -> list[float]:
         return [-(n - 1) * step / 2 for n, step in zip(self.size, self.spacing, strict=True)]
 
-    def points(self, box: Box = (slice(None),) * 3) -> Points:
+    def points(self, box: IndexBox = (slice(None),) * 3) -> Points:
         x, y, z = (
             start + step * np.arange(n, dtype=float)
             for start, step, n in zip(self.origin, self.spacing, self.size, strict=True)
         )
         return x[None, None, box[2]], y[None, box[1], None], z[box[0], None, None]
 
-    def box(self, low: ArrayLike, high: ArrayLike) -> Box:
+    def box(self, low: ArrayLike, high: ArrayLike) -> IndexBox:
         """The voxels between two corners, so that small things are drawn at a small cost."""
         first, last = (
             np.ceil((np.asarray(corner) - self.origin) / self.spacing).astype(int).clip(0) for corner in (low, high)

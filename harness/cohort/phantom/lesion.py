@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.cohort.phantom.fields import Box, Field, Grid, Points, directions, offsets
-from harness.cohort.phantom.patients import Patient, Stream
+from harness.cohort.phantom.fields import Field, IndexBox, PhantomGrid, Points, directions, offsets
+from harness.cohort.phantom.patients import LatentPatient, Stream
 
 LIVER_CENTRE = (-3.0, -6.0, 0.0)
 LIVER_RADII = (54.0, 52.0, 66.0)
@@ -18,7 +18,7 @@ _LOBE_HEIGHT = 0.5  # of the radius, at irregularity 1
 
 
 @dataclass(frozen=True)
-class Lesion:
+class LesionShape:
     centre: NDArray[np.float64]
     radius: float  # mm, between the lobes
     oval: tuple[float, float]  # in-plane elongation and its angle, unrelated to MVI
@@ -40,14 +40,14 @@ class Lesion:
         distance = np.sqrt(x * x + y * y + z * z + 1e-6)
         return self.radius_towards(x / distance, y / distance, z / distance) - distance
 
-    def box(self, grid: Grid, margin: float) -> Box:
+    def box(self, grid: PhantomGrid, margin: float) -> IndexBox:
         reach = self.radius * (1 + self.heights.max() + self.oval[0]) + margin
         return grid.box(self.centre - reach, self.centre + reach)
 
 
-def lesion_of(patient: Patient) -> Lesion:
+def lesion_of(patient: LatentPatient) -> LesionShape:
     random = patient.random(Stream.LESION)
-    unit = Lesion(
+    unit = LesionShape(
         centre=np.zeros(3),
         radius=1.0,
         oval=(random.uniform(0, 0.1), random.uniform(0, np.pi)),

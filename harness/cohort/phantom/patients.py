@@ -31,7 +31,7 @@ class Stream(IntEnum):
 
 
 @dataclass(frozen=True)
-class Patient:
+class LatentPatient:
     seed: int
     index: int
     site: str
@@ -51,7 +51,7 @@ class Patient:
         return _generator(self.seed, self.index, stream, part)
 
 
-def draw(seed: int, index: int) -> Patient:
+def draw(seed: int, index: int) -> LatentPatient:
     """Patient `index` of the cohort `seed`, whatever the cohort's size."""
     latent = _generator(seed, index, Stream.LATENT)
     diameter = 15 * 4 ** latent.beta(2, 2)
@@ -62,7 +62,7 @@ def draw(seed: int, index: int) -> Patient:
     risk = 1 / (1 + math.exp(-(INTERCEPT + SIZE_WEIGHT * size + OTHER_WEIGHT * others)))
 
     clinical = _generator(seed, index, Stream.CLINICAL)
-    return Patient(
+    return LatentPatient(
         seed=seed,
         index=index,
         site="A" if clinical.uniform() < 0.6 else "B",
@@ -87,7 +87,7 @@ def risk_terms(diameter: float, irregularity: float, enhancement: float, afp: fl
     return size, others
 
 
-def table_row(patient: Patient) -> dict[str, str]:
+def table_row(patient: LatentPatient) -> dict[str, str]:
     """The patient's cells in the cohort's table. Size, margin and enhancement are in the scans only."""
     return {
         "site": patient.site,

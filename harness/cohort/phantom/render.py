@@ -9,15 +9,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.cohort.phantom.anatomy import SCENE, paint_scene
-from harness.cohort.phantom.fields import Field, Grid, directions
+from harness.cohort.phantom.fields import Field, PhantomGrid, directions
 from harness.cohort.phantom.lesion import lesion_of
-from harness.cohort.phantom.patients import IMAGES, REFERENCE, Patient, Stream
+from harness.cohort.phantom.patients import IMAGES, REFERENCE, LatentPatient, Stream
 
 
 @dataclass(frozen=True)
-class Site:
-    grid: Grid
-    coarse: dict[str, Grid]
+class Scanner:
+    grid: PhantomGrid
+    coarse: dict[str, PhantomGrid]
     ct_noise: float  # HU
     mr_noise: float  # before scaling; unenhanced liver is 300
     mr_scale: float
@@ -25,17 +25,23 @@ class Site:
 
 
 SITES = {
-    "A": Site(
-        grid=Grid((96, 96, 40), (1.5, 1.5, 3.0)),
-        coarse={"mr_t2": Grid((72, 72, 24), (2.0, 2.0, 5.0)), "mr_adc": Grid((56, 56, 24), (2.6, 2.6, 5.0))},
+    "A": Scanner(
+        grid=PhantomGrid((96, 96, 40), (1.5, 1.5, 3.0)),
+        coarse={
+            "mr_t2": PhantomGrid((72, 72, 24), (2.0, 2.0, 5.0)),
+            "mr_adc": PhantomGrid((56, 56, 24), (2.6, 2.6, 5.0)),
+        },
         ct_noise=8,
         mr_noise=12,
         mr_scale=1.0,
         orientation="LPS",
     ),
-    "B": Site(
-        grid=Grid((86, 86, 34), (1.7, 1.7, 3.6)),
-        coarse={"mr_t2": Grid((66, 66, 21), (2.2, 2.2, 6.0)), "mr_adc": Grid((49, 49, 21), (3.0, 3.0, 6.0))},
+    "B": Scanner(
+        grid=PhantomGrid((86, 86, 34), (1.7, 1.7, 3.6)),
+        coarse={
+            "mr_t2": PhantomGrid((66, 66, 21), (2.2, 2.2, 6.0)),
+            "mr_adc": PhantomGrid((49, 49, 21), (3.0, 3.0, 6.0)),
+        },
         ct_noise=12,
         mr_noise=18,
         mr_scale=2.5,
@@ -44,14 +50,14 @@ SITES = {
 }
 
 
-def write_scans(patient: Patient, folder: Path) -> None:
+def write_scans(patient: LatentPatient, folder: Path) -> None:
     """Write `<name>.nii.gz` for each of `scans`."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, image in scans(patient):
         sitk.WriteImage(image, folder / f"{name}.nii.gz", compressionLevel=1)
 
 
-def scans(patient: Patient) -> Iterator[tuple[str, sitk.Image]]:
+def scans(patient: LatentPatient) -> Iterator[tuple[str, sitk.Image]]:
     """Each of IMAGES, and `mask` on the reference's grid."""
     site = SITES[patient.site]
     lesion = lesion_of(patient)
@@ -67,7 +73,7 @@ def scans(patient: Patient) -> Iterator[tuple[str, sitk.Image]]:
     yield "mask", sitk.DICOMOrient(_image(mask, site.grid), site.orientation)
 
 
-def true_motion(patient: Patient, name: str) -> sitk.VersorRigid3DTransform:
+def true_motion(patient: LatentPatient, name: str) -> sitk.VersorRigid3DTransform:
     """Maps a point of the reference to the same tissue in image `name`: what registration should find."""
     motion = sitk.VersorRigid3DTransform()
     if name != REFERENCE:
@@ -79,7 +85,7 @@ def true_motion(patient: Patient, name: str) -> sitk.VersorRigid3DTransform:
     return motion
 
 
-def _resample(contrast: Field, grid: Grid, transform: sitk.Transform) -> Field:
+def _resample(contrast: Field, grid: PhantomGrid, transform: sitk.Transform) -> Field:
     resampler = sitk.ResampleImageFilter()
     resampler.SetNumberOfThreads(1)  # callers run patients in parallel
     resampler.SetSize(grid.size)
@@ -90,7 +96,7 @@ def _resample(contrast: Field, grid: Grid, transform: sitk.Transform) -> Field:
     return sitk.GetArrayFromImage(resampler.Execute(_image(contrast, SCENE)))
 
 
-def _acquire(signal: Field, patient: Patient, name: str, grid: Grid) -> Field:
+def _acquire(signal: Field, patient: LatentPatient, name: str, grid: PhantomGrid) -> Field:
     site = SITES[patient.site]
     random = patient.random(Stream.SCANNER, IMAGES.index(name))
     noise = random.standard_normal(signal.shape, dtype=np.float32).astype(float)
@@ -105,7 +111,7 @@ def _acquire(signal: Field, patient: Patient, name: str, grid: Grid) -> Field:
     return gain * np.abs(signal * (x * y * z) + site.mr_noise * noise)
 
 
-def _image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
+def _image(voxels: np.ndarray, grid: PhantomGrid) -> sitk.Image:
     image = sitk.GetImageFromArray(voxels)
     image.SetSpacing(grid.spacing)
     image.SetOrigin(grid.origin)

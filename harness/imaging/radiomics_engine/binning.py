@@ -7,13 +7,13 @@ import numpy as np
 from harness.imaging.radiomics_engine.compiled import compiled
 from harness.imaging.radiomics_engine.lattice import Lattice
 from harness.imaging.radiomics_engine.limits import MAX_BINS, MAX_LEVELS, TooManyLevels
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 
 class Binned:
     """One image in one region. Matrices have a row for each level that occurs, and row 0 for all that is outside."""
 
-    def __init__(self, values: np.ndarray, lattice: Lattice, settings: Settings) -> None:
+    def __init__(self, values: np.ndarray, lattice: Lattice, settings: ExtractionSettings) -> None:
         self.lattice, self.settings = lattice, settings
         self.values = values.astype(np.float64, copy=False)
         """In the order of the lattice's positions."""
@@ -42,7 +42,7 @@ class Binned:
         return _rows(self.level_grid, self.levels, self.lattice.positions)
 
 
-def _edges(extremes: np.ndarray, settings: Settings) -> np.ndarray:
+def _edges(extremes: np.ndarray, settings: ExtractionSettings) -> np.ndarray:
     """In the precision of the image's own type, since that decides on which side of an edge a voxel falls."""
     lowest, highest = extremes
     if not np.isfinite(extremes).all():

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-Box = tuple[slice, ...]
+VoxelBox = tuple[slice, ...]
 """In (z, y, x) order."""
 
 
-def grown(box: Box, halos: Iterable[float], shape: Sequence[int]) -> Box:
+def grown(box: VoxelBox, halos: Iterable[float], shape: Sequence[int]) -> VoxelBox:
     """With so many more voxels on each side of each axis, as far as the volume goes."""
     return tuple(
         slice(max(span.start - int(halo), 0), min(span.stop + int(halo), size))
@@ -14,6 +14,6 @@ def grown(box: Box, halos: Iterable[float], shape: Sequence[int]) -> Box:
     )
 
 
-def within(box: Box, around: Box) -> Box:
+def within(box: VoxelBox, around: VoxelBox) -> VoxelBox:
     """`box`, counted from the corner of `around`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, around, strict=True))

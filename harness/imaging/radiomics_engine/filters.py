@@ -7,19 +7,19 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.imaging.radiomics_engine import laplacian, names, wavelets
-from harness.imaging.radiomics_engine.boxes import Box, grown, within
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.boxes import VoxelBox, grown, within
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 
 class Filters:
     """An image, and the region in it: the voxels of `box` where `inside` is true."""
 
-    def __init__(self, image: sitk.Image, box: Box, inside: np.ndarray) -> None:
+    def __init__(self, image: sitk.Image, box: VoxelBox, inside: np.ndarray) -> None:
         self.image, self.box, self.inside = image, box, inside
         self.voxels = sitk.GetArrayViewFromImage(image)
         self.original = self.voxels[box][inside]
 
-    def values(self, image_type: str, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
+    def values(self, image_type: str, settings: ExtractionSettings) -> Iterator[tuple[str, np.ndarray]]:
         """The name of each image of that type, and its values in the region. LoG passes over a volume too thin."""
         if image_type == "Original":
             yield "original", self.original

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.radiomics_engine.boxes import Box, grown, within
+from harness.imaging.radiomics_engine.boxes import VoxelBox, grown, within
 from harness.imaging.radiomics_engine.compiled import compiled
 
 # ITK's recursive Gaussian never ends, but this far out it has fallen to 2e-10.
@@ -24,7 +24,7 @@ def fits(image: sitk.Image, sigma: float) -> bool:
     return bool((image.GetSize() >= np.maximum(np.ceil(sigma / np.array(image.GetSpacing())) + 1, 4)).all())
 
 
-def in_region(image: sitk.Image, box: Box, inside: np.ndarray, sigma: float) -> np.ndarray:
+def in_region(image: sitk.Image, box: VoxelBox, inside: np.ndarray, sigma: float) -> np.ndarray:
     """The filtered voxels of `box` where `inside` is true, in single precision."""
     voxels, spacing = sitk.GetArrayViewFromImage(image), np.array(image.GetSpacing()[::-1])
     if spacing.max() <= MAX_SPACING_SIGMAS * sigma:
@@ -38,7 +38,7 @@ def in_region(image: sitk.Image, box: Box, inside: np.ndarray, sigma: float) -> 
     return sitk.GetArrayViewFromImage(whole)[box][inside]
 
 
-def _laplacian(voxels: np.ndarray, box: Box, spacing: np.ndarray, sigma: float) -> np.ndarray:
+def _laplacian(voxels: np.ndarray, box: VoxelBox, spacing: np.ndarray, sigma: float) -> np.ndarray:
     """ITK's passes in ITK's order, each rounded to float32 as it does, but computed for the box alone."""
     total = np.zeros(voxels[box].shape, np.float32)
     for derived in (2, 1, 0):

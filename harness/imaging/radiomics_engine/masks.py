@@ -4,11 +4,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.imaging.geometry import filled_box, same_grid
-from harness.imaging.radiomics_engine.boxes import Box
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.boxes import VoxelBox
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 
-def binary(mask: sitk.Image) -> tuple[sitk.Image, Box]:
+def binary(mask: sitk.Image) -> tuple[sitk.Image, VoxelBox]:
     """The label 1 as a mask of bytes, and its box."""
     if mask.GetPixelID() == sitk.sitkUInt8:
         voxels = sitk.GetArrayViewFromImage(mask)
@@ -20,7 +20,7 @@ def binary(mask: sitk.Image) -> tuple[sitk.Image, Box]:
     raise ValueError("no voxel of the mask is left")
 
 
-def on_grid_of(image: sitk.Image, mask: sitk.Image, settings: Settings) -> sitk.Image:
+def on_grid_of(image: sitk.Image, mask: sitk.Image, settings: ExtractionSettings) -> sitk.Image:
     """The same mask, unless `correctMask` has to move it."""
     if same_grid(image, mask, settings.geometryTolerance or 1e-6):
         return mask
@@ -29,7 +29,7 @@ def on_grid_of(image: sitk.Image, mask: sitk.Image, settings: Settings) -> sitk.
     return sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
 
 
-def check_size(inside: np.ndarray, settings: Settings) -> None:
+def check_size(inside: np.ndarray, settings: ExtractionSettings) -> None:
     """`inside` is cut to its box."""
     dimensions, voxels = sum(size > 1 for size in inside.shape), np.count_nonzero(inside)
     if voxels == 1:
@@ -41,7 +41,7 @@ def check_size(inside: np.ndarray, settings: Settings) -> None:
         raise ValueError(f"the mask has {voxels} voxels, and needs more than minimumROISize, {settings.minimumROISize}")
 
 
-def resegmented(voxels: np.ndarray, inside: np.ndarray, settings: Settings) -> tuple[np.ndarray, Box]:
+def resegmented(voxels: np.ndarray, inside: np.ndarray, settings: ExtractionSettings) -> tuple[np.ndarray, VoxelBox]:
     """The part of `inside` whose values are in `resegmentRange`, and the box of that part."""
     values, limits = voxels[inside], sorted(settings.resegmentRange or ())
     if settings.resegmentMode == "relative":

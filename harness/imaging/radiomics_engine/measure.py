@@ -12,7 +12,7 @@ from harness.imaging.radiomics_engine.binning import Binned
 from harness.imaging.radiomics_engine.filters import Filters
 from harness.imaging.radiomics_engine.lattice import Lattice
 from harness.imaging.radiomics_engine.normalising import normalised
-from harness.imaging.radiomics_engine.parameters import Parameters, Settings
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings, Parameters
 from harness.imaging.radiomics_engine.resampling import resampled
 
 
@@ -61,7 +61,7 @@ def _columns(prefix: str, family: str, wanted: frozenset[str]) -> list[str]:
     return [f"{prefix}_{family}_{name}" if name in wanted else "" for name in names.FEATURES[family]]
 
 
-def _shapes(family: str, outline: np.ndarray, spacing: np.ndarray, settings: Settings) -> dict[str, float]:
+def _shapes(family: str, outline: np.ndarray, spacing: np.ndarray, settings: ExtractionSettings) -> dict[str, float]:
     if family == "shape":
         return shape.of_volume(outline, spacing)
     return shape.of_slice(outline, spacing, settings.force2Ddimension)

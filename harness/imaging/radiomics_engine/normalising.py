@@ -4,10 +4,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from harness.imaging.geometry import image_like
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 
-def normalised(image: sitk.Image, settings: Settings) -> sitk.Image:
+def normalised(image: sitk.Image, settings: ExtractionSettings) -> sitk.Image:
     """A z-score over the whole volume, cut at `removeOutliers`, times `normalizeScale`."""
     scores = sitk.Normalize(image)
     if limit := settings.removeOutliers:

@@ -30,7 +30,7 @@ def _as_written(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0)]
 Whole = Annotated[int, Field(ge=0)]
-Step = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PositiveStep = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Sigma = Annotated[Positive, WrapValidator(_as_written)]  # It is part of the features' names.
 MayBeEmpty = BeforeValidator(lambda table: {} if table is None else table)
 
@@ -39,7 +39,7 @@ class _Table(Strict):
     model_config = ConfigDict(strict=True)
 
 
-class Settings(_Table):
+class ExtractionSettings(_Table):
     """The table `setting`, or an image type's own. The names and defaults are those of PyRadiomics."""
 
     minimumROIDimensions: Annotated[int, Field(ge=1, le=3)] = 2
@@ -52,7 +52,7 @@ class Settings(_Table):
     normalize: bool = False
     normalizeScale: Positive = 1
     removeOutliers: Positive | None = None
-    resampledPixelSpacing: Annotated[list[Step], Field(min_length=3, max_length=3)] | None = None
+    resampledPixelSpacing: Annotated[list[PositiveStep], Field(min_length=3, max_length=3)] | None = None
     interpolator: str | int | None = "sitkBSpline"
     padDistance: Whole = 5
     preCrop: bool = False
@@ -129,8 +129,8 @@ class _VoxelSettings(_Table):
 class Parameters(_Table):
     """A whole parameter file."""
 
-    setting: Annotated[Settings, MayBeEmpty] = Settings()
-    imageType: Annotated[dict[str, Annotated[Settings, MayBeEmpty]], MayBeEmpty] = {}
+    setting: Annotated[ExtractionSettings, MayBeEmpty] = ExtractionSettings()
+    imageType: Annotated[dict[str, Annotated[ExtractionSettings, MayBeEmpty]], MayBeEmpty] = {}
     featureClass: Annotated[dict[str, list[str] | None], MayBeEmpty] = {}
     voxelSetting: Annotated[_VoxelSettings, MayBeEmpty] = _VoxelSettings()
 
@@ -143,13 +143,13 @@ class Parameters(_Table):
     def read(cls, content: Mapping[str, Any]) -> Self:
         """Raises `InputError` with all that is wrong."""
         read = cls.parse(content)
-        usual = {"imageType": {"Original": Settings()}, "featureClass": dict.fromkeys(CLASSES)}
+        usual = {"imageType": {"Original": ExtractionSettings()}, "featureClass": dict.fromkeys(CLASSES)}
         read = read.model_copy(update={key: table for key, table in usual.items() if not getattr(read, key)})
         if problems := [f"{SOURCE}: {problem}" for problem in read._problems()]:
             raise InputError(problems)
         return read
 
-    def settings_of(self, image_type: str) -> Settings:
+    def settings_of(self, image_type: str) -> ExtractionSettings:
         """The general settings, with the image type's own in their place."""
         return self.setting.model_copy(update=self.imageType[image_type].stated)
 

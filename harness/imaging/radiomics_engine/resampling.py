@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from harness.imaging.geometry import box_around, image_like, same_grid
 from harness.imaging.radiomics_engine import spline
-from harness.imaging.radiomics_engine.boxes import Box, grown
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.boxes import VoxelBox, grown
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 BEYOND_THE_VOLUME = 2
 # As shares of the largest voxel: how far our spline can be from ITK's, and how far ITK's on a crop can be.
@@ -39,7 +39,9 @@ class _Grid:
         return [self.first[axis] + steps[axis] * np.arange(self.size[axis]) for axis in (2, 1, 0)]
 
 
-def resampled(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> tuple[sitk.Image, sitk.Image]:
+def resampled(
+    image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings
+) -> tuple[sitk.Image, sitk.Image]:
     """The image and the mask, which lies in `box`, with `padDistance` new voxels around it."""
     grid = _new_grid(image, mask, box, settings)
     if grid is None:
@@ -59,12 +61,12 @@ def resampled(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings)
     return grid.sampled(image, interpolator), marked == 1
 
 
-def uses_a_spline(settings: Settings) -> bool:
+def uses_a_spline(settings: ExtractionSettings) -> bool:
     """Whether an image of another spacing is resampled with a B-spline."""
     return settings.resamples and _interpolator(settings) == sitk.sitkBSpline
 
 
-def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> np.ndarray:
+def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings) -> np.ndarray:
     """Along x, y and z, the highest index at which a B-spline samples the image. It is 0 where none runs."""
     if not uses_a_spline(settings):
         return np.zeros(3)
@@ -78,12 +80,12 @@ def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: Box, settings:
     return np.array([indices[indices < edge + INDEX_NOISE].max(initial=0) for indices, edge in axes])
 
 
-def _interpolator(settings: Settings) -> Any:
+def _interpolator(settings: ExtractionSettings) -> Any:
     name = settings.interpolator
     return getattr(sitk, name) if isinstance(name, str) else name
 
 
-def _new_grid(image: sitk.Image, mask: sitk.Image, box: Box, settings: Settings) -> _Grid | None:
+def _new_grid(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings) -> _Grid | None:
     """None where the image has the wanted spacing already."""
     spacing, wanted = np.array(mask.GetSpacing()), np.array(settings.resampledPixelSpacing)
     start, stop = np.array([(span.start, span.stop) for span in box[::-1]]).T

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from harness.imaging.radiomics_engine.boxes import Box
+from harness.imaging.radiomics_engine.boxes import VoxelBox
 
 POLE = np.sqrt(3) - 2
 HORIZON = 18
 """ITK starts its recursion from so many voxels."""
 
 
-def reach(coordinates: Sequence[np.ndarray], shape: Sequence[int], share: float) -> Box:
+def reach(coordinates: Sequence[np.ndarray], shape: Sequence[int], share: float) -> VoxelBox:
     """The voxels with more than that `share` in the values at these continuous indices, which ascend on each axis."""
     halo = int(np.log(share / 100) / np.log(-POLE))  # A voxel's effect shrinks by 0.27 a step.
     return tuple(

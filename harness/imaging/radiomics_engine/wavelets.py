@@ -6,14 +6,16 @@ from functools import cache
 import numpy as np
 import pywt
 
-from harness.imaging.radiomics_engine.boxes import Box
+from harness.imaging.radiomics_engine.boxes import VoxelBox
 from harness.imaging.radiomics_engine.compiled import compiled
-from harness.imaging.radiomics_engine.parameters import Settings
+from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 BLOCK = 2048
 
 
-def bands(voxels: np.ndarray, box: Box, inside: np.ndarray, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
+def bands(
+    voxels: np.ndarray, box: VoxelBox, inside: np.ndarray, settings: ExtractionSettings
+) -> Iterator[tuple[str, np.ndarray]]:
     """The name of each band, and its values in the region. As in PyRadiomics, each level uses the same filters."""
     precision = np.dtype(np.float32 if voxels.dtype == np.float32 else np.float64)
     taps = _taps(settings.wavelet, precision)
@@ -46,7 +48,7 @@ def bands(voxels: np.ndarray, box: Box, inside: np.ndarray, settings: Settings) 
                 yield f"wavelet{level if level > 1 else ''}-{name}", band[margin_left:].take(corners)
 
 
-def _wrapped(voxels: np.ndarray, box: Box, margins: list[tuple[int, int]]) -> np.ndarray:
+def _wrapped(voxels: np.ndarray, box: VoxelBox, margins: list[tuple[int, int]]) -> np.ndarray:
     """The transform is periodic. An axis of odd length is first made even, with a copy of its first voxel."""
     spans = [(span.start - low, span.stop + high) for span, (low, high) in zip(box, margins, strict=True)]
     fits = [start >= 0 and stop <= size for (start, stop), size in zip(spans, voxels.shape, strict=True)]

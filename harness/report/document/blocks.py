@@ -10,7 +10,7 @@ from harness.report.leaderboard import NOTHING
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """Rows hold unrounded values, which the CSV keeps."""
 
     name: str
@@ -30,7 +30,7 @@ class Chart:
     name: str
     caption: str
     figure: Figure
-    points: Table | None = None
+    points: TableBlock | None = None
     """The plotted values, where no table on the page holds them."""
 
 
@@ -43,9 +43,9 @@ class Attachment:
     content: str | bytes
 
 
-Drawn = Mapping[str, tuple[Table | Chart, bytes]]
+Drawn = Mapping[str, tuple[TableBlock | Chart, bytes]]
 """What the page shows, by the name of its file, such as `roc.png` or `auc.csv`; a chart with its PNG."""
-Block = str | list[str] | Table | Chart | Attachment
+Block = str | list[str] | TableBlock | Chart | Attachment
 """A string is a paragraph, a list a list."""
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.files import csv_text
 from harness.report.document.blocks import Attachment, Drawn
-from harness.results.folder import Run
+from harness.results.folder import StoredRun
 
 LISTS = {
     "clear": "CLEAR (Kocak et al. 2023, doi:10.1186/s13244-023-01415-8)",
@@ -15,7 +15,7 @@ LISTS = {
 }
 
 
-def checklists(run: Run, drawn: Drawn) -> Iterator[Attachment]:
+def checklists(run: StoredRun, drawn: Drawn) -> Iterator[Attachment]:
     """An item is `covered` or `partly` only if all that it `needs` holds, or is a file of this report."""
     with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
         items = list(csv.DictReader(file))
@@ -34,7 +34,7 @@ def _is_met(item: dict[str, str], facts: set[str]) -> bool:
     return bool(item["status"]) and set(item["needs"].split()) <= facts
 
 
-def _facts(run: Run) -> dict[str, bool]:
+def _facts(run: StoredRun) -> dict[str, bool]:
     models = [row for row in run.rows if row.fitted]
     on_features = [row for row in models if "radiomics" in row.given]
     without_images = [row for row in models if "clinical" in row.given and not {"radiomics", "images"} & set(row.given)]

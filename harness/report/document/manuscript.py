@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from harness.console import count
 from harness.report import leaderboard
-from harness.report.document import differences, final_models, methods, privacy, robustness, summary, survival
-from harness.report.document.blocks import Chart, Drawn, Table
+from harness.report.document import privacy
+from harness.report.document.blocks import Chart, Drawn, TableBlock
+from harness.report.document.sections import differences, final_models, methods, robustness, summary, survival
 from harness.report.document.word import Word
 from harness.report.leaderboard import difference_text, p_text
-from harness.results.folder import Run
-from harness.results.schema import Performance, Scored
+from harness.results.folder import StoredRun
+from harness.results.schema import Performance, ScoredRow
 from harness.stats.ranking import ALPHA
 
 QUESTIONS = {
@@ -29,15 +30,15 @@ QUESTIONS = {
 
 
 class Manuscript:
-    def __init__(self, run: Run, drawn: Drawn) -> None:
+    def __init__(self, run: StoredRun, drawn: Drawn) -> None:
         self.run, self.drawn, self.results = run, drawn, run.results
         warning = "SYNTHETIC DATA: these figures say nothing about real patients. " * run.results.synthetic
         self.word = Word(leaderboard.title(run.results), f"{warning}A draft by mvi-zoo, for research only.")
         self.numbers: Counter[str] = Counter()
-        self.cited: list[tuple[str, Table | Chart, bytes]] = []
+        self.cited: list[tuple[str, TableBlock | Chart, bytes]] = []
 
     @property
-    def best(self) -> Scored:
+    def best(self) -> ScoredRow:
         """The row that the text is about: the best model, even where a score is ahead of it."""
         return next((row for row in self.run.rows if row.fitted), self.run.rows[0])
 
@@ -61,12 +62,12 @@ class Manuscript:
         self.word.for_the_author("discussion; funding and conflicts of interest; where data, code and model can be had")
         return self.word.content()
 
-    def cite(self, *items: str | Table) -> str:
+    def cite(self, *items: str | TableBlock) -> str:
         """Such as ` (Table 2, Figure 3)`, for those of the page's files that exist. They follow the paragraph."""
         first = len(self.cited)
         for item in items:
-            if found := (item, b"") if isinstance(item, Table) else self.drawn.get(item):
-                kind = "Table" if isinstance(found[0], Table) else "Figure"
+            if found := (item, b"") if isinstance(item, TableBlock) else self.drawn.get(item):
+                kind = "Table" if isinstance(found[0], TableBlock) else "Figure"
                 self.numbers[kind] += 1
                 self.cited.append((f"{kind} {self.numbers[kind]}", *found))
         return f" ({', '.join(number for number, *_ in self.cited[first:])})" if self.cited[first:] else ""
@@ -74,7 +75,7 @@ class Manuscript:
     def say(self, *sentences: str) -> None:
         self.word.paragraph(*sentences)
         for number, block, png in self.cited:
-            if isinstance(block, Table):
+            if isinstance(block, TableBlock):
                 self.word.table(number, block)
             else:
                 self.word.figure(number, block, png)
@@ -189,27 +190,27 @@ class Manuscript:
 
 def _figures(row: Performance) -> str:
     if not row.confusion:
-        reason = ", since it was constant in every fold" if isinstance(row, Scored) else ""
+        reason = ", since it was constant in every fold" if isinstance(row, ScoredRow) else ""
         return f"an AUC of {row}, and no threshold{reason}"
     sensitivity, specificity = leaderboard.rates(row)
     return f"an AUC of {row}, a sensitivity of {sensitivity} and a specificity of {specificity}"
 
 
-def _performance_table(caption: str, rows: Sequence[Performance]) -> Table:
+def _performance_table(caption: str, rows: Sequence[Performance]) -> TableBlock:
     header, caption = ["Model", "AUC", "Sensitivity", "Specificity", "Brier"], f"{caption}, with 95% intervals."
     caption = " ".join([caption, *leaderboard.chance_of_noise(rows), *_constant_models(rows)])
     cells = [[row.name, str(row), *leaderboard.rates(row), row.brier] for row in rows]
-    if any(versus := [row.versus_size if isinstance(row, Scored) else None for row in rows]):
+    if any(versus := [row.versus_size if isinstance(row, ScoredRow) else None for row in rows]):
         header, caption = [*header, "AUC minus that of size", "p"], f"{caption} The p-values have Holm's correction."
         caption += differences.why_not_plain(filter(None, versus))
         for own, pair in zip(cells, versus, strict=True):
             own += [difference_text(pair), p_text(pair.p_holm)] if pair else [None, None]
-    return Table("", caption, header, cells)
+    return TableBlock("", caption, header, cells)
 
 
 def _constant_models(rows: Sequence[Performance]) -> Iterator[str]:
     for row in rows:
-        if isinstance(row, Scored) and (notes := "; ".join(leaderboard.constancy(row))):
+        if isinstance(row, ScoredRow) and (notes := "; ".join(leaderboard.constancy(row))):
             yield f"{row.name}: {notes}."
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from harness.formula import Formula, Term
 from harness.report.document import charts
-from harness.report.document.blocks import Chart, Table
+from harness.report.document.blocks import Chart, TableBlock
 from harness.report.levels import level
 
 PROBABILITIES = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
@@ -21,7 +21,7 @@ TOTAL, PROBABILITY = "Total points", "Probability"
 Mark = tuple[str | float, float]
 
 
-class Scale(NamedTuple):
+class NomogramAxis(NamedTuple):
     title: str
     marks: list[Mark]
     """Each value with its points."""
@@ -33,16 +33,18 @@ def nomogram(name: str, model: str, formula: Formula, shown: Callable[[str], str
     lowest = {own: min(value for _, value in marks) for own, marks in odds.items()}
     a_point = max(value - lowest[own] for own, marks in odds.items() for _, value in marks) / 100 or 1
     at_zero = formula.intercept + sum(lowest.values())
-    scales = [Scale(shown(own), [(text, (v - lowest[own]) / a_point) for text, v in odds[own]]) for own in columns]
+    scales = [
+        NomogramAxis(shown(own), [(text, (v - lowest[own]) / a_point) for text, v in odds[own]]) for own in columns
+    ]
     most = sum(max(points for _, points in scale.marks) for scale in scales)
     totals = MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, max(most, 1))
     chances: list[Mark] = [(p, float(logit(p) - at_zero) / a_point) for p in PROBABILITIES]
     ends: list[Mark] = [(round(float(expit(at_zero + total * a_point)), 3), float(total)) for total in (0, totals[-1])]
     chances = inside if len(inside := [mark for mark in chances if 0 <= mark[1] <= totals[-1]]) > 1 else ends
 
-    lines = [Scale("Points", [(points, points) for points in range(0, 101, 10)]), *scales]
-    lines.append(Scale(TOTAL, [(total, 100 * total / totals[-1]) for total in totals]))
-    lines.append(Scale(PROBABILITY, [(text, 100 * total / totals[-1]) for text, total in chances]))
+    lines = [NomogramAxis("Points", [(points, points) for points in range(0, 101, 10)]), *scales]
+    lines.append(NomogramAxis(TOTAL, [(total, 100 * total / totals[-1]) for total in totals]))
+    lines.append(NomogramAxis(PROBABILITY, [(text, 100 * total / totals[-1]) for text, total in chances]))
     figure = charts.blank(0.5 + 0.46 * len(lines))
     panel = figure.add_subplot(xlim=(-6, 106), ylim=(len(lines) - 0.5, -0.6), frame_on=False, xticks=[])
     panel.set_yticks(range(len(lines)), [charts.label(line.title, 28, 3) for line in lines], size=7)
@@ -53,8 +55,8 @@ def nomogram(name: str, model: str, formula: Formula, shown: Callable[[str], str
         f"Nomogram of {model}. Read each value's points on the top scale, add them, and read the probability under "
         f"the total. Exactly, the log odds are {at_zero:.5g} + {a_point:.5g} × total points. For research only."
     )
-    rows = [(own.title, *mark) for own in (*scales, Scale(PROBABILITY, chances)) for mark in own.marks]
-    return Chart(name, caption, figure, Table(name, "", ["variable", "value", "points"], rows))
+    rows = [(own.title, *mark) for own in (*scales, NomogramAxis(PROBABILITY, chances)) for mark in own.marks]
+    return Chart(name, caption, figure, TableBlock(name, "", ["variable", "value", "points"], rows))
 
 
 def _log_odds(terms: Sequence[Term], shown: Callable[[str], str]) -> list[Mark]:

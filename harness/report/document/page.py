@@ -13,8 +13,11 @@ import jinja2
 from harness.console import say
 from harness.files import csv_text, write_file
 from harness.report import leaderboard
-from harness.report.document import (
-    charts,
+from harness.report.document import charts
+from harness.report.document.blocks import Attachment, Block, Chart, Drawn, TableBlock
+from harness.report.document.checklists import checklists
+from harness.report.document.manuscript import Manuscript
+from harness.report.document.sections import (
     cohort,
     differences,
     discrimination,
@@ -31,10 +34,7 @@ from harness.report.document import (
     survival,
     training,
 )
-from harness.report.document.blocks import Attachment, Block, Chart, Drawn, Table
-from harness.report.document.checklists import checklists
-from harness.report.document.manuscript import Manuscript
-from harness.results.folder import Run
+from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation, Heading
@@ -43,7 +43,7 @@ MOST_ROWS = 500
 """On the page; the CSV has them all."""
 
 
-def run_page(run: Run, exports: Path, formats: Collection[str] = ()) -> str:
+def run_page(run: StoredRun, exports: Path, formats: Collection[str] = ()) -> str:
     """Returns the page, and fills `exports` with its files. Figures are SVG and PNG, and any further `formats`."""
     page = Page(run.results, exports, formats)
     sections = {
@@ -77,7 +77,7 @@ def evaluation_page(results: Evaluation, patients: CohortRecord, scores: Mapping
     return Page(results, exports).render(leaderboard.evaluation_heading(results), {}, sections)
 
 
-def _for_the_paper(run: Run, drawn: Drawn) -> Iterator[Block]:
+def _for_the_paper(run: StoredRun, drawn: Drawn) -> Iterator[Block]:
     """It comes last, when `drawn` holds all that the other sections made."""
     if run.rows:
         caption = "Methods and Results as editable text. Yellow notes mark what only you know."
@@ -90,7 +90,7 @@ class Page:
     results: Heading
     exports: Path
     formats: Collection[str] = ()
-    drawn: dict[str, tuple[Table | Chart, bytes]] = field(default_factory=dict)
+    drawn: dict[str, tuple[TableBlock | Chart, bytes]] = field(default_factory=dict)
 
     def render(
         self, heading: list[str], answers: Mapping[str, list[str]], sections: Mapping[str, Iterable[Block]]
@@ -127,7 +127,7 @@ class Page:
         if isinstance(block, Attachment):
             write_file(self.exports / block.name, block.content)
             return {"kind": "attachment", "file": block}
-        if isinstance(block, Table):
+        if isinstance(block, TableBlock):
             write_file(self.exports / f"{block.name}.csv", csv_text(block.header, block.rows))
             self.drawn[f"{block.name}.csv"] = block, b""
             return {"kind": "table", "table": block}

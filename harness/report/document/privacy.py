@@ -7,7 +7,7 @@ from functools import cache
 from harness.files import read_json
 from harness.formula import Formula
 from harness.privacy import PrivateValues, shared_texts, without_paths
-from harness.results.folder import Run
+from harness.results.folder import StoredRun
 from harness.results.withheld import identifiers
 
 MOST_CATEGORIES = 8
@@ -20,14 +20,14 @@ def pooled(values: Sequence[str | None]) -> list[str | None]:
     return [value if value is None or value in shown else OTHER for value in values]
 
 
-def uses_an_identifier(run: Run, formula: Formula) -> bool:
+def uses_an_identifier(run: StoredRun, formula: Formula) -> bool:
     """Its typical value and its ticks would show in the formula, the nomogram and the calculator."""
     private = _private_values(run)
     numbers = [term for term in formula.inputs() if term.category is None]
     return any(private.names_an_identifier(term.column) or private.is_serial_number(term.typical) for term in numbers)
 
 
-def name_filter(run: Run) -> Callable[[str], str]:
+def name_filter(run: StoredRun) -> Callable[[str], str]:
     """For the names in entries' records, where a category is `column=value` in lower case. It applies `run.titles`."""
     patients, spellings = run.cohort.patients, run.cohort.spellings
     texts = {column: [patient.clinical[column] for patient in patients] for column in patients[0].clinical}
@@ -48,7 +48,7 @@ def name_filter(run: Run) -> Callable[[str], str]:
     return shown
 
 
-def _private_values(run: Run) -> PrivateValues:
+def _private_values(run: StoredRun) -> PrivateValues:
     patients = run.cohort.patients
     columns = {column: [(p.patient, p.clinical[column]) for p in patients] for column in patients[0].clinical}
     for column, cells in columns.items():
@@ -60,7 +60,7 @@ def _private_values(run: Run) -> PrivateValues:
     return PrivateValues(columns, identifiers(run.cohort), ids, titles=_feature_names(run), images=images)
 
 
-def _feature_names(run: Run) -> Iterator[str]:
+def _feature_names(run: StoredRun) -> Iterator[str]:
     keys = {*run.cohort.feature_sets, *(key for entry in run.entries.values() for key in entry.feature_sets)}
     for key in keys:
         with suppress(FileNotFoundError):

@@ -8,7 +8,7 @@ from docx.oxml import OxmlElement
 from docx.shared import Inches, Mm, Pt
 from docx.text.paragraph import Paragraph
 
-from harness.report.document.blocks import Chart, Table
+from harness.report.document.blocks import Chart, TableBlock
 from harness.report.document.charts import NOT_IN_XML
 
 PAGE_MM, MARGIN_MM = (210, 297), 20
@@ -36,7 +36,7 @@ class Word:
     def for_the_author(self, what: str) -> None:
         self._document.add_paragraph().add_run(_text(f"[AUTHOR: {what}]")).font.highlight_color = WD_COLOR_INDEX.YELLOW
 
-    def table(self, number: str, table: Table) -> None:
+    def table(self, number: str, table: TableBlock) -> None:
         self._caption(number, table.caption).paragraph_format.keep_with_next = True
         rows = [list(table.header), *table.cells()]
         drawn = self._document.add_table(len(rows), len(table.header), "Table Grid")

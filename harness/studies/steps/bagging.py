@@ -2,7 +2,7 @@
 
 from harness.contract.storage import load_sample, load_values
 from harness.execution.step import Needs, Values, Work
-from harness.steps.split_data import FrozenData
+from harness.steps.split_data import SavedModelData
 
 
 class Outputs(Values):
@@ -11,6 +11,6 @@ class Outputs(Values):
 
 
 @Needs(isolation=True)
-def single_networks(given: FrozenData, work: Work) -> Outputs:
+def single_networks(given: SavedModelData, work: Work) -> Outputs:
     outputs = given.method.load().network_outputs(load_values(given.weights.path), given.method.context(work))
     return Outputs(lesions=[outputs(load_sample(file.path)).tolist() for file in given.test])

@@ -7,7 +7,7 @@ import numpy as np
 from harness.contract.storage import load_values, save_values
 from harness.execution.step import Values
 
-Block = tuple[np.ndarray, np.ndarray]
+ColumnBlock = tuple[np.ndarray, np.ndarray]
 """(training rows, held-out rows)"""
 
 FILE = "blocks.safetensors"
@@ -21,7 +21,7 @@ class Widths(Values):
     columns: dict[str, int]
 
 
-def save_blocks(blocks: dict[str, Block], folder: Path) -> Widths:
+def save_blocks(blocks: dict[str, ColumnBlock], folder: Path) -> Widths:
     training_rows = len(next(iter(blocks.values()))[0])
     stacked = {name: np.vstack(block) for name, block in blocks.items()}
     if broken := [name for name, values in stacked.items() if not np.isfinite(values).all()]:
@@ -30,7 +30,7 @@ def save_blocks(blocks: dict[str, Block], folder: Path) -> Widths:
     return Widths(columns={name: values.shape[1] for name, values in stacked.items()})
 
 
-def load_blocks(path: Path) -> dict[str, Block]:
+def load_blocks(path: Path) -> dict[str, ColumnBlock]:
     stacked = load_values(path)
     rows = stacked.pop("training_rows")
     return {name: (values[:rows], values[rows:]) for name, values in stacked.items()}

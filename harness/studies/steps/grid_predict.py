@@ -24,7 +24,7 @@ from harness.studies.steps.blocks import load_blocks
 FILE = "probabilities.safetensors"
 
 
-class Grid(Values):
+class GridInput(Values):
     method: Method
     labels: list[int]
     patients: list[int]
@@ -35,7 +35,7 @@ class Grid(Values):
 
 
 @Needs(isolation=True, labels=True)
-def grid_predict(given: Grid, work: Work) -> Values:
+def grid_predict(given: GridInput, work: Work) -> Values:
     labels, patients, sizes = np.array(given.labels), np.array(given.patients), given.sizes
     blocks = {name: block for file in given.blocks for name, block in load_blocks(file.path).items()}
     splits = given.method.load().patient_splits(labels, patients, sizes["sigmoid_folds"], given.method.seed)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import KernelCenterer
 from harness.contract.storage import load_sample
 from harness.execution.step import Needs, Work
 from harness.steps.split_data import SplitData
-from harness.studies.steps.blocks import ALL, LASSO, Block, Widths, save_blocks
+from harness.studies.steps.blocks import ALL, LASSO, ColumnBlock, Widths, save_blocks
 
 PAPER_SEED = 42
 
@@ -27,7 +27,7 @@ def grid_reduce(given: Reduction, work: Work) -> Widths:
     scaler, x = method.Scaler.fit(train.samples)
     held_out = scaler.rows([load_sample(file.path) for file in given.test])
     selected = method.select_by_lasso(x, train, context)
-    blocks: dict[str, Block] = {ALL: (x, held_out), LASSO: (x[:, selected], held_out[:, selected])}
+    blocks: dict[str, ColumnBlock] = {ALL: (x, held_out), LASSO: (x[:, selected], held_out[:, selected])}
 
     neighbours = context.settings["neighbours"]
     isomap_neighbours = min(neighbours, len(x) - 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.execution.step import File, Needs, Values, Work
-from harness.studies.steps.blocks import ALL, Block, Widths, load_blocks, save_blocks
+from harness.studies.steps.blocks import ALL, ColumnBlock, Widths, load_blocks, save_blocks
 
 
 class Embedding(Values):
@@ -19,7 +19,7 @@ def grid_umap(given: Embedding, work: Work) -> Widths:
 
     numba.set_num_threads(1)  # Placing one row is less work than waking threads for it.
     x, held_out = load_blocks(given.blocks.path)[ALL]
-    blocks: dict[str, Block] = {}
+    blocks: dict[str, ColumnBlock] = {}
     for wanted in given.dimensions:
         size, near = min(wanted, len(x) - 2), min(15, len(x) - 1)  # Its spectral start allows no larger size.
         umap = UMAP(n_neighbors=near, n_components=size, min_dist=0.1, n_epochs=given.epochs, random_state=42, n_jobs=1)

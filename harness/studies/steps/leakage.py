@@ -17,7 +17,7 @@ from harness.execution.step import Needs, Values, Work
 from harness.stats.metrics import highest_by_patient
 from harness.steps.split_data import SplitData
 
-Scored = Iterator[tuple[int, int, float]]
+ScoredLesions = Iterator[tuple[int, int, float]]
 """(split, label, score)"""
 
 
@@ -64,7 +64,7 @@ def simulate(design: dict[str, Any], seed: int) -> TrainingSet:
     return TrainingSet([dict(zip(names, row, strict=True)) for row in x.tolist()], labels, np.arange(len(x)))
 
 
-def selection_and_smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> Scored:
+def selection_and_smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
     scaler, x = method.scale(data.samples, context)
     kept, importance = method.select_by_ridge(x, data.labels, context)
     _note(scaler.select(kept).names, importance, context)
@@ -74,7 +74,7 @@ def selection_and_smote_outside(method: ModuleType, data: TrainingSet, context: 
         yield row, int(labels[row]), float(svc.decision_function(x[[row]])[0])
 
 
-def smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> Scored:
+def smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
     scaler, x = method.scale(data.samples, context)
     x, labels = method.oversample(x, data.labels, context)
     for row, others in _each_row(len(x), share):
@@ -85,12 +85,12 @@ def smote_outside(method: ModuleType, data: TrainingSet, context: Context, share
         yield row, int(labels[row]), float(svc.decision_function(kept[[row]])[0])
 
 
-def all_inside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> Scored:
+def all_inside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
     patients = np.unique(data.patients)[share].tolist()
     return _hold_out(method, data, context, ((p, np.flatnonzero(data.patients == p)) for p in patients))
 
 
-def all_inside_on_folds(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> Scored:
+def all_inside_on_folds(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
     """For simulated patients. A cohort has the benchmark's folds, which `leakage_fold` runs."""
     splits = method.patient_splits(data.labels, data.patients, context.settings["study_folds"], context.seed)
     return _hold_out(method, data, context, [(k, held_out) for k, (_, held_out) in enumerate(splits)][share])
@@ -106,7 +106,7 @@ def _each_row(rows: int, share: slice) -> Iterator[tuple[int, np.ndarray]]:
 
 def _hold_out(
     method: ModuleType, data: TrainingSet, context: Context, splits: Iterable[tuple[int, np.ndarray]]
-) -> Scored:
+) -> ScoredLesions:
     for split, held_out in splits:
         others = np.setdiff1d(np.arange(len(data.labels)), held_out)
         pipeline = method.fit_pipeline([data.samples[i] for i in others], data.labels[others], context)
@@ -116,7 +116,7 @@ def _hold_out(
             yield split, int(label), float(score)
 
 
-PIPELINES: dict[str, Callable[[ModuleType, TrainingSet, Context, slice], Scored]] = {
+PIPELINES: dict[str, Callable[[ModuleType, TrainingSet, Context, slice], ScoredLesions]] = {
     "1": selection_and_smote_outside,
     "2": smote_outside,
     "3": all_inside,

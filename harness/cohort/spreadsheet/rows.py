@@ -1,0 +1,23 @@
+"""Rows of text: what every format of table is turned into."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class WorkbookNumber(str):
+    """A cell that a workbook stores as a number, so its point is known to be a decimal point."""
+
+
+@dataclass(frozen=True)
+class SheetRow:
+    number: int
+    """As a spreadsheet or an editor shows it."""
+    cells: Sequence[str]
+    merged: Sequence[range] = ()
+    """The columns of each merged cell that starts in this row, in formats that tell."""
+
+
+def normalised_text(text: str) -> str:
+    """Text without the differences that people do not mean: case, width and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

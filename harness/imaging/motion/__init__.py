@@ -1,0 +1,1 @@
+"""The parts with which `harness.imaging.registration` finds the motion between two images."""

@@ -1,0 +1,1 @@
+"""First stage: from a benchmark file to a checked cohort whose scans are in the cache."""

@@ -1,0 +1,1 @@
+"""What `train` adds to a bundle, and what `predict` and `evaluate` check against it."""

@@ -1,0 +1,51 @@
+"""Lung crops whose offset hides among the values of soft tissue, and cohorts that lost all their geometry."""
+
+import numpy as np
+import pytest
+
+from harness.errors import InputError
+from harness.imaging.inspection.hounsfield import hounsfield_problem
+from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.validation import load_checked_cohort
+from tests.imaging.scans import CT, GRID, MASK, cohort, in_process, saved
+
+
+def crops(around, inside, number=5):
+    images = (np.random.default_rng(seed).normal(np.where(MASK, inside, around), 30) for seed in range(number))
+    return [(saved(image.astype(np.int16), GRID), saved(MASK, GRID)) for image in images]
+
+
+def taken_in(pairs, accept=""):
+    path = cohort(*pairs)
+    path.write_text(f"accept = [{accept}]\n{path.read_text()}")
+    return load_checked_cohort(BenchmarkFile.open(path), in_process(), "predict").cohort
+
+
+def test_the_values_alone_show_an_offset_around_a_ground_glass_nodule():
+    lung = np.random.default_rng(0).normal(np.where(MASK, -550, -850), 40)
+    assert hounsfield_problem(lung) is None
+    assert "offset" in hounsfield_problem(lung + 1024)
+
+
+@pytest.mark.parametrize(("lung", "nodule", "offset", "number"), [(-950, -700, 1024, 1), (-900, -770, 1000, 5)])
+def test_a_faint_nodule_shows_the_offset_by_its_mask(lung, nodule, offset, number):
+    with pytest.raises(InputError) as raised:
+        taken_in(crops(lung + offset, nodule + offset, number))
+    assert ["Hounsfield" in problem for problem in raised.value.problems] == [True] * number
+
+
+def test_a_calcified_nodule_and_one_bright_tumour_pass():
+    assert not any(doubt.kind.stops for doubt in taken_in(crops(-850, 500, 1)).doubts)
+    assert not any(doubt.kind.stops for doubt in taken_in([*crops(70, 130, 4), *crops(70, 230, 1)]).doubts)
+
+
+@pytest.mark.parametrize(
+    "affine", [np.eye(4), np.eye(4)[[1, 0, 2, 3]], np.eye(4) + np.outer([1, 1, 1, 0], [0, 0, 0, 1])]
+)
+def test_a_cohort_without_geometry_stops_until_it_is_accepted(affine):
+    pairs = [(saved(CT + number, affine), saved(MASK, affine)) for number in range(2)]
+    with pytest.raises(InputError, match=r'2 of 2 ct images have voxels of 1 mm.*add "no geometry" to `accept`'):
+        taken_in(pairs)
+    assert [(doubt.kind.name, doubt.accepted) for doubt in taken_in(pairs, '"no geometry"').doubts] == [
+        ("no geometry", True)
+    ]
