@@ -17,7 +17,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-StrictModel = TypeVar("Model", bound=Strict)
+StrictModel = TypeVar("StrictModel", bound=Strict)
 
 
 def load_toml(path: Path, model: type[StrictModel]) -> StrictModel:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.config import Strict
-from harness.console import count, some_of
+from harness.problems import Remedy
+from harness.wording import count, some_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Doubt:
     row: int | None = None
     """Of the table, where the doubt is about one of the patient's lesions."""
     accepted: bool = False
+    remedies: tuple[Remedy, ...] = ()
+    """The ways to mend it. Accepting it is always one more."""
 
     @property
     def stops(self) -> bool:

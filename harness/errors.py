@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.problems import OTHER, Problem
+
 CODE_NOT_KEPT = (
     "Compiled code cannot be kept, so it is compiled again each time. "
     "Set MVI_ZOO_COMPILED to a folder that you may write to, on a disk that has room."
@@ -12,20 +14,38 @@ CODE_NOT_KEPT = (
 
 
 class InputError(Exception):
-    """A user's mistake. It stops the command."""
+    """A user's mistake. It stops the command.
 
-    def __init__(self, problems: str | Iterable[str]) -> None:
-        self.problems = [problems] if isinstance(problems, str) else list(dict.fromkeys(problems))
+    `details` has each problem with its kind and place, and `problems` has their messages.
+    """
+
+    def __init__(self, problems: str | Problem | Iterable[str | Problem]) -> None:
+        if isinstance(problems, str | Problem):
+            problems = [problems]
+        by_message: dict[str, Problem] = {}
+        for problem in problems:
+            by_message.setdefault(str(problem), as_problem(problem))
+        self.details = list(by_message.values())
+        self.problems = list(by_message)
         super().__init__("\n".join(self.problems))
+
+
+def as_problem(problem: str | Problem) -> Problem:
+    if isinstance(problem, Problem):
+        return problem
+    return Problem(OTHER, problem)
 
 
 @contextmanager
 def noting(problems: list[str]) -> Iterator[None]:
-    """Adds those of an `InputError`, so that all can be listed at once."""
     try:
         yield
     except InputError as error:
         problems += error.problems
+
+
+class Cancelled(Exception):
+    """The caller has cancelled the command. What had finished is kept."""
 
 
 class EntryUnavailable(Exception):
@@ -36,5 +56,9 @@ class EntryFailed(Exception):
     """The one entry that a command is about has failed."""
 
     def __init__(self, entry: str, reason: str, log: Path | None = None) -> None:
-        self.reason, self.log = reason, log
-        super().__init__(f"{entry} failed: {reason}" + (f" (log: {log})" if log else ""))
+        self.reason = reason
+        self.log = log
+        message = f"{entry} failed: {reason}"
+        if log:
+            message += f" (log: {log})"
+        super().__init__(message)

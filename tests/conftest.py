@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness import events
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -32,3 +34,16 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine.sock")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
+
+
+@pytest.fixture
+def messages():
+    """The text of each message that the test's commands have emitted so far."""
+    texts = []
+
+    def keep_message(event):
+        if isinstance(event, events.Message):
+            texts.append(event.text)
+
+    with events.listening(keep_message):
+        yield texts

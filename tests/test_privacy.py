@@ -187,7 +187,7 @@ def predictor(weights, context):
 """
 
 
-def test_a_run_publishes_no_value_that_an_entry_quotes_and_leaves_no_id_in_a_cleared_cache(capsys):
+def test_a_run_publishes_no_value_that_an_entry_quotes_and_leaves_no_id_in_a_cleared_cache(messages):
     rows = [
         row | {"age": 40.25 + number, "size": 20.5 + number, "code": 77000123 + number}
         for number, row in enumerate(clinical_rows())
@@ -198,7 +198,7 @@ def test_a_run_publishes_no_value_that_an_entry_quotes_and_leaves_no_id_in_a_cle
     assert (talks["counts"], talks["flags"]) == ({"samples": [12, 12]}, {"aged (withheld)": 24})
     assert fails["reason"] == "ValueError (in the prepare step; the message is in entries/a@fails/log.txt)"
     assert "size=" not in Path("leaderboard.md").read_text()
-    said = capsys.readouterr().err
+    said = " ".join(messages)
     assert "ValueError: size=" in said and "hospital numbers seem to be in: code." in said
     assert read_json(Path("runs/test/cohort.json"))["identifiers"] == ["code"]
 

@@ -1,7 +1,6 @@
 """The quick ways to read, store and check data give what the plain ones do."""
 
 import math
-import time
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from scipy.stats import fisher_exact
 
-from harness import console
 from harness.cohort.checks import label_leaks
 from harness.cohort.columns.cells import ColumnReader
 from harness.cohort.columns.column import Column
@@ -91,17 +89,3 @@ def test_a_large_wide_table_gets_the_penalty_that_all_its_columns_would(monkeypa
     expected = best_penalty(*given)
     monkeypatch.setattr("zoo.common.linear.SLOW_FROM_ROWS", 0)
     assert best_penalty(*given) == expected
-
-
-@pytest.mark.parametrize(("what", "expected"), [("Reading", "Reading .."), ("", "next")])
-def test_slow_work_names_itself_and_adds_dots_unless_a_bar_shows_it(what, expected, monkeypatch, capsys):
-    monkeypatch.setattr(console, "QUIET_S", 0)
-    said = ""
-    with console.working("Outer"), console.working(what):
-        for _ in range(600 if what else 12):
-            time.sleep(0.05)
-            if ".." in (said := said + capsys.readouterr().err):
-                break
-        console.say("next")
-    said += capsys.readouterr().err
-    assert said.startswith(expected) and "next" in said.splitlines()

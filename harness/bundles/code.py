@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from harness.bundles.config import CODE, SOURCE_FILE, Config
-from harness.console import some_of
 from harness.entries import MANIFEST, Entry, EntrySource
 from harness.entries.requirements import REQUIREMENTS
 from harness.errors import InputError
+from harness.wording import some_of
 
 
 def source_files(entry: Entry) -> dict[str, bytes]:

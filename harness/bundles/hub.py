@@ -25,8 +25,8 @@ from harness.bundles.bundle import (
 from harness.bundles.card import model_card
 from harness.bundles.config import Fingerprints
 from harness.bundles.titles import LAST_FORMAT_WITH_EVERY_CODE, with_stock_codes_only
-from harness.console import say
 from harness.errors import InputError
+from harness.events import inform
 from harness.files import write_file
 from harness.results.output import check_writable
 
@@ -69,7 +69,7 @@ def pull(address: Address) -> Bundle:
         way_out = f". The cached copy may be out of date; to use it, ask for {_at(address, folder)}" if folder else ""
         with _explained(address, way_out):
             folder = _download(address.repo, revision)
-    say(f"Using {_at(address, folder)} from {source}.")
+    inform(f"Using {_at(address, folder)} from {source}.")
     return load_bundle(folder)
 
 
@@ -78,9 +78,9 @@ def pull_to(address: Address, out: Path | None) -> Bundle:
         check_writable(out)
     bundle = pull(address)
     config, training = bundle.config, bundle.config.training
-    say(f"{config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
+    inform(f"{config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
     if config.code:
-        say("It brings the code of its entry, which runs only with --trust-code.")
+        inform("It brings the code of its entry, which runs only with --trust-code.")
     if not out:
         return bundle
     return write_bundle(claim_bundle(out, config.name, training.benchmark), config, bundle.weights, bundle.code)
@@ -134,16 +134,16 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
     if config.cases.rows_are_guessable and not allow_patient_rows:
         scans_only = Fingerprints(scans=config.cases.scans, rows=None, rows_are_guessable=True)
         config = config.model_copy(update={"cases": scans_only})
-        say("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
+        inform("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
     titles = with_stock_codes_only(config.inputs.titles)
     if config.format <= LAST_FORMAT_WITH_EVERY_CODE and titles != config.inputs.titles:
         config = config.model_copy(update={"inputs": config.inputs.model_copy(update={"titles": titles})})
-        say("Some texts under `missing` may come from one patient's cell: they stay here.")
+        inform("Some texts under `missing` may come from one patient's cell: they stay here.")
     card = model_card(config)  # Afresh, so that no note added to the local one leaves the machine unseen.
     contents = {WEIGHTS: bundle.weights.read_bytes(), CONFIG: config_text(config).encode(), CARD: card.encode()}
     contents |= {name: path.read_bytes() for name, path in bundle.code.items()}
     with_code = f", with {', '.join(config.code)}" * bool(config.code)
-    say(f"The upload goes to {address.repo} on {_host()}{with_code}.")
+    inform(f"The upload goes to {address.repo} on {_host()}{with_code}.")
     api = hub.HfApi()
     with _explained(address):
         api.create_repo(address.repo, private=not public, exist_ok=True)
@@ -175,7 +175,7 @@ def _check_audience(repo: str, info: "hub.ModelInfo", public: bool) -> None:
         state = f"public and gated: anyone can read its model card, and {who} can download the weights"
     if not public:
         raise InputError(f"{repo} is {state}. Nothing was uploaded; to publish the weights there, add --public")
-    say(f"{repo} is {state}.")
+    inform(f"{repo} is {state}.")
 
 
 def _host() -> str:

@@ -11,9 +11,9 @@ from harness.bundles.config import Config
 from harness.cohort.benchmark import Benchmark, as_toml
 from harness.cohort.model import Cohort, FeatureRow
 from harness.cohort.spreadsheet.rows import normalised_text
-from harness.console import count, some_of
 from harness.entries import MANIFEST, Entry, entry_sources, select_entries
 from harness.errors import InputError
+from harness.wording import count, some_of
 
 GAPS_ARE_NO_CHANCE_FROM = 10
 """Among fewer patients, all may happen to lack one laboratory value."""

@@ -12,8 +12,9 @@ from harness.cohort.columns.roles import named_columns
 from harness.cohort.model import Cohort
 from harness.cohort.spreadsheet.rows import normalised_text
 from harness.cohort.spreadsheet.table import read_table
-from harness.console import say, some_of
+from harness.events import warn
 from harness.privacy import LEAST_PATIENTS, shared_texts
+from harness.wording import some_of
 
 STOCK_PHRASE = re.compile(
     r"[\W_]*((not|no)[ _-]?(done|known|available|applicable|measured|recorded|reported|tested|assessed|data|value)"
@@ -39,10 +40,9 @@ def titles_of(cohort: Cohort, columns: Collection[str], *, with_images: bool) ->
     }
     shareable = {pattern: _shareable_codes(cohort, pattern, listed) for pattern, listed in codes.items()}
     if private := [repr(code) for pattern in codes for code in codes[pattern] if code not in shareable[pattern]]:
-        say(
+        warn(
             f"The bundle does not keep {some_of(private)} from `missing`, since fewer than {LEAST_PATIENTS} patients "
             "have that text. Leave such cells empty in a table of new patients.",
-            "yellow",
         )
     return kept | {"missing": shareable, "accept": [item for item in benchmark.accept if normalised_text(item) in used]}
 

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from harness.cli import authoring, benchmark, cohort, containers, study, weights
+from harness.cli.display import showing_events
 from harness.cli.streams import print_in_any_encoding
 from harness.errors import EntryFailed, EntryUnavailable, InputError
 
@@ -38,7 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop jobs as tidily as on Ctrl-C.
     print_in_any_encoding()
     try:
-        app(arguments)
+        with showing_events():
+            app(arguments)
     except InputError as error:
         number = len(error.problems)
         print(f"Stopped by {number} problem{'s' * (number > 1)}:", file=sys.stderr)

@@ -45,18 +45,18 @@ def run(
     report: options.Report = None,
 ) -> None:
     """Cross-validate entries and write the leaderboard."""
+    from harness.cli.tables import show
     from harness.commands.run import run_benchmarks
-    from harness.console import say
-    from harness.report.terminal import show
+    from harness.events import inform
 
     outcomes = run_benchmarks(**context.params)  # The Python API has the same options.
     for outcome in outcomes:
         show(outcome.results, legend=outcome is outcomes[-1])
-        say(f"Results, weights and logs are in {outcome.folder}")
+        inform(f"Results, weights and logs are in {outcome.folder}")
         if outcome.report:
-            say(f"The report is {outcome.report}")
+            inform(f"The report is {outcome.report}")
     if len(outcomes) > 1:
-        say(f"To rank the entries over all these cohorts, give {outcomes[0].folder.parent} to `mvi-zoo compare`.")
+        inform(f"To rank the entries over all these cohorts, give {outcomes[0].folder.parent} to `mvi-zoo compare`.")
     if any(outcome.failed for outcome in outcomes):
         raise Exit(1)
 
@@ -85,12 +85,12 @@ def compare(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the comparison.")],
 ) -> None:
     """Rank entries over several cohorts. Needs only each run's results.json."""
+    from harness.cli.tables import show_comparison
     from harness.commands.compare import compare
-    from harness.console import say
-    from harness.report.terminal import show_comparison
+    from harness.events import inform
 
     show_comparison(compare(runs, out))
-    say(f"The comparison is in {out}")
+    inform(f"The comparison is in {out}")
 
 
 def list_() -> None:

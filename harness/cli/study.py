@@ -70,7 +70,7 @@ def bagging(
 
 
 def _show(page: Path) -> None:
-    from harness.console import say
+    from harness.events import inform
 
     print(page.read_text(encoding="utf-8"))
-    say(f"The study's files are in {page.parent}")
+    inform(f"The study's files are in {page.parent}")

@@ -77,8 +77,8 @@ def predict(
     """Score new patients with trained weights. Needs no labels."""
     from harness.bundles.saved_model import SavedModel
     from harness.commands.predict import SYNTHETIC_NOTE, Request, predict
-    from harness.console import count
     from harness.pipeline.preparing.new_table import benchmark_for
+    from harness.wording import count
 
     if table and (benchmark or data):
         raise InputError("give either a table or --benchmark, and not both")
@@ -118,9 +118,9 @@ def evaluate(
 ) -> None:
     """Validate trained weights on an external cohort."""
     from harness.bundles.saved_model import SavedModel
+    from harness.cli.tables import show_evaluation
     from harness.commands.evaluate import evaluate
     from harness.commands.predict import Request
-    from harness.report.terminal import show_evaluation
 
     models = [SavedModel.open(bundle, entry, trust_code=trust_code) for bundle in bundles]
     file = options.opened(benchmark, data)

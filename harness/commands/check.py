@@ -7,9 +7,9 @@ from itertools import product
 from pathlib import Path
 
 from harness.cohort.model import Cohort
-from harness.console import count, some_of, working
 from harness.contract import modality
 from harness.doubts import count_doubts
+from harness.events import activity
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.staging import StagedCohort
@@ -17,6 +17,7 @@ from harness.pipeline.preparing.validation import examine_cohort
 from harness.report.contact_sheet import SIGNATURE, Strip, contact_sheet
 from harness.results.output import Output
 from harness.steps.draw import THUMBNAIL, Thumbnail, draw_outline
+from harness.wording import count, some_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Findings:
     sheet: Path | None
 
 
-@working("Checking")
+@activity("Checking")
 def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None = None) -> Findings:
     spec, sheet = file.spec, out or file.run_folder / "contact-sheet.html"
     output = Output.file(sheet, re.compile(f"{re.escape(SIGNATURE)}.*"), file.inputs)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.console import working
 from harness.errors import InputError
+from harness.events import activity
 from harness.files import FileContent, json_text, read_json
 from harness.report.document.comparison import pictures
 from harness.report.markdown import comparison_section
@@ -17,7 +17,7 @@ NAME = "comparison"
 FILES = tuple(f"{NAME}.{ending}" for ending in ("json", "md", "png", "svg"))
 
 
-@working("Comparing")
+@activity("Comparing")
 def compare(runs: Sequence[Path], out: Path) -> Comparison:
     files, found, problems = [file for run in runs for file in _results_files(run, out)], [], []
     for file in files:

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.console import count
 from harness.errors import InputError
 from harness.execution.containers.choice import ENGINES, open_engine
 from harness.execution.containers.recipe import ImageRecipe
@@ -13,6 +12,7 @@ from harness.execution.gpus import Gpu, why_unfit
 from harness.execution.hardware import Capacity, processor_name
 from harness.execution.local import gpu_problem
 from harness.execution.options import missing_slurm_commands
+from harness.wording import count
 
 PATIENCE_S = 5
 # The wheels, the build stage and the image all exist for a moment.

@@ -9,9 +9,9 @@ from harness import version
 from harness.bundles.bundle import WEIGHTS
 from harness.cohort.splits import external_split
 from harness.commands.predict import Request, describe_gaps
-from harness.console import working
 from harness.doubts import count_doubts
 from harness.errors import InputError
+from harness.events import activity
 from harness.files import csv_text, json_text, read_json
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.running import records
@@ -33,7 +33,7 @@ PREDICTIONS, SUMMARY = "predictions.csv", "evaluation.md"
 NO_THRESHOLD = f"the bundle has no threshold, so sensitivity and specificity are at a probability of {THRESHOLD}"
 
 
-@working("Validating")
+@activity("Validating")
 def evaluate(
     requests: Sequence[Request], out: Path, *, allow_equal_rows: bool = False, report: bool | None = None
 ) -> Evaluation:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cohort.model import Lesion
-from harness.console import working
 from harness.contract.manifest import Budget, RadiomicsEngine, Region
 from harness.entries import read_params
 from harness.errors import InputError
+from harness.events import activity
 from harness.execution.options import RunOptions
 from harness.files import csv_text
 from harness.pipeline.planning.extraction import SPACING_MM, ExtractionPlan
@@ -20,7 +20,7 @@ from harness.results.output import Output
 HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
 
 
-@working("Writing the features")
+@activity("Writing the features")
 def write_features(
     file: BenchmarkFile,
     out: Path,

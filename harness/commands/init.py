@@ -5,11 +5,11 @@ from pathlib import Path
 
 from harness.cohort.draft import Draft
 from harness.cohort.spreadsheet.table import read_table
-from harness.console import working
+from harness.events import activity
 from harness.results.output import Output
 
 
-@working("Reading the table")
+@activity("Reading the table")
 def write_draft(
     table: Path, out: Path | None = None, sheet: str | None = None, encoding: str | None = None
 ) -> tuple[Path, Draft]:

@@ -13,9 +13,9 @@ from harness.cohort.columns.cells import UNKNOWN_UNIT
 from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
 from harness.commands import explain
-from harness.console import count, say, some_of, working
 from harness.doubts import Doubt, count_doubts
 from harness.errors import InputError
+from harness.events import activity, inform, warn
 from harness.execution.containers.choice import most_isolated
 from harness.execution.options import RunOptions
 from harness.pipeline.planning.plan import Plan
@@ -27,6 +27,7 @@ from harness.pipeline.preparing.validation import Purpose, load_checked_cohort
 from harness.pipeline.running.entry_run import EntryRun, answers
 from harness.pipeline.saved_models.stored_answers import finish_checked
 from harness.results.spreadsheet import claim_table, table_content
+from harness.wording import count, some_of
 
 SYNTHETIC_NOTE = "synthetic weights: not for real patients"
 NO_VALUE = "empty, or a category that the model never met"
@@ -56,7 +57,7 @@ class Request:
         accepted = [f"{kind.name}: {name}" for name in self.accept for kind in (OTHER_UNITS, UNKNOWN_UNIT)]
         spec, inputs = spec.model_copy(update={"accept": [*spec.accept, *accepted]}), self.model.config.inputs
         if (inputs.numbers or inputs.features) and not inputs.column_ranges:
-            say("This bundle has no ranges of its training values, so check the units yourself.", "yellow")
+            warn("This bundle has no ranges of its training values, so check the units yourself.")
         file = replace(self.file, spec=self.model.narrowed(spec) if purpose == "predict" else spec)
         return load_checked_cohort(file, file.workspace(self._where()), purpose, self.model)
 
@@ -64,12 +65,12 @@ class Request:
         if not (self.model.runs_bundled_code and self.options.backend == "auto"):
             return self.options
         if (backend := most_isolated()) == "local":
-            say("There is no container engine here, so the bundle's code runs with all your rights.", "bold yellow")
+            warn("There is no container engine here, so the bundle's code runs with all your rights.")
         return replace(self.options, backend=backend)
 
     def score(self, staged: StagedCohort) -> EntryRun:
         model, checksums = self.model, self.model.config.checksums
-        say(staged.workspace.describe())
+        inform(staged.workspace.describe())
         weights = staged.workspace.store.keep_file("weights", model.bundle.weights)
         plan = Plan(Recipe.frozen(model, staged.cohort.benchmark), staged, weights)
         for name, checksum in ({WEIGHTS: weights.identity} | plan.pretrained_checksums()).items():
@@ -112,7 +113,7 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Coho
     return found.cohort
 
 
-@working("Predicting")
+@activity("Predicting")
 def predictions(request: Request) -> Predictions:
     """A row has the answer for its patient, whose probability is that of the highest lesion."""
     run = request.score(request.stage("predict"))
@@ -148,7 +149,7 @@ def _notes(request: Request, run: EntryRun) -> dict[str, str]:
     for patient in set().union(*gaps.values()):
         notes[patient].append(f"{NO_VALUE}: {some_of([column for column, who in gaps.items() if patient in who])}")
     if gaps:
-        say(f"Note: {describe_gaps(gaps)}.", "yellow")
+        warn(f"Note: {describe_gaps(gaps)}.")
     return {patient: "; ".join(said) for patient, said in notes.items()}
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.config import did_you_mean
-from harness.console import working
 from harness.errors import InputError
+from harness.events import activity
 from harness.files import read_json
 from harness.report import files
 from harness.results.folder import COHORT, EXPORTS, PAGE, RunFolder, StoredRun
@@ -15,7 +15,7 @@ from harness.results.output import Output
 from harness.results.view import View
 
 
-@working("Reading the run")
+@activity("Reading the run")
 def report(
     folder: Path,
     entries: Sequence[str] = (),

@@ -9,11 +9,11 @@ from typing import Any, get_args
 
 from harness.cohort.checks.identifiers import IF_MEASURED, identifiers
 from harness.config import did_you_mean
-from harness.console import count, say, some_of, working
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
 from harness.entries.settings import spelled
 from harness.errors import InputError, noting
+from harness.events import activity, inform, report_failure, warn
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
@@ -30,6 +30,7 @@ from harness.report.shared_board import replace_section
 from harness.results.folder import LEADERBOARD, REGISTRATION, RunFolder
 from harness.results.output import check_writable
 from harness.results.schema import Results
+from harness.wording import count, some_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def is_folder(benchmark: str | Path) -> bool:
     return str(benchmark) not in BUILT_IN and Path(benchmark).is_dir()
 
 
-@working("Planning the run")
+@activity("Planning the run")
 def run_benchmarks(
     entries: Sequence[str | Path] | str | Path = (),
     *,
@@ -99,14 +100,14 @@ def run_benchmarks(
     workspace = ready[0][1].workspace
     for _, staged, *_ in ready:
         _introduce(staged)
-    say(workspace.describe())
+    inform(workspace.describe())
     planned = {folder: CohortRun(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
     runs = [own for plan in planned.values() for own in plan.runs]
     announce(runs, workspace)
     run_entries(runs, workspace)
     for run in runs:
         if run.failure:  # The results will give only the kind of failure.
-            say(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}", "red")
+            report_failure(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}")
     thresholds.measure(runs, workspace)
     if report_files.is_wanted(report):
         importance.measure(runs, workspace)
@@ -115,23 +116,22 @@ def run_benchmarks(
 
 def _introduce(staged: StagedCohort) -> None:
     cohort, benchmark = staged.cohort, staged.cohort.benchmark
-    say(
+    inform(
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
     )
     if identifying := identifiers(cohort):
-        say(
+        warn(
             f"Names, dates or hospital numbers seem to be in: {some_of(identifying)}. The report withholds their "
             f"values, but the entries learn from them, so take such columns out of the benchmark file. {IF_MEASURED}.",
-            "yellow",
         )
     if benchmark.features and benchmark.has_masks:
-        say("The `features` columns are not used: with images and masks, each entry extracts its own.", "yellow")
+        warn("The `features` columns are not used: with images and masks, each entry extracts its own.")
     if benchmark.fold_column and (benchmark.repeats or 1) > 1:
-        say("`fold_column` fixes the folds, so there is only one repeat.", "yellow")
+        warn("`fold_column` fixes the folds, so there is only one repeat.")
 
 
-@working("Writing the results")
+@activity("Writing the results")
 def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
     staged, store, finished = done.staged, done.staged.workspace.store, done.records()
     with folder.lock():

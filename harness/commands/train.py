@@ -14,11 +14,11 @@ from harness.bundles.titles import titles_of
 from harness.cohort.checks.identifiers import IF_MEASURED, identifying_columns
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
-from harness.console import say, some_of, working
 from harness.contract.manifest import Budget
 from harness.doubts import count_doubts
 from harness.entries import select_entries
 from harness.errors import InputError
+from harness.events import activity, inform, warn
 from harness.execution.options import RunOptions
 from harness.files import file_digest
 from harness.pipeline.planning.definitions import Definitions
@@ -36,9 +36,10 @@ from harness.pipeline.saved_models.overlap import fingerprint_cases
 from harness.pipeline.saved_models.stored_answers import first_answers
 from harness.privacy import LEAST_PATIENTS, shared_texts
 from harness.results.folder import StoredRun
+from harness.wording import some_of
 
 
-@working("Making the bundle")
+@activity("Making the bundle")
 def train(
     entry: str,
     file: BenchmarkFile,
@@ -69,7 +70,7 @@ def train(
     recipe, split = Recipe.of(chosen, budget, staged.cohort.benchmark), whole_split(staged.cohort)
     lesions = [lesion for lesion in staged.cohort.lesions if lesion.patient in split.train]
     inputs = _describe_inputs(recipe, staged, lesions)
-    say(staged.workspace.describe())
+    inform(staged.workspace.describe())
 
     folds = _folds_for_threshold(staged) if threshold is None else []
     trained = EntryRun(Plan(recipe, _without_rare_text(staged, inputs)), [split, *folds])
@@ -82,7 +83,7 @@ def train(
     figures = None if inputs.rare_share else _cross_validation(trained, staged, folder, has_own_threshold=by_hand)
     cut_off = _threshold(trained, threshold, figures)
     if cut_off.is_constant:
-        say(f"Note: {CONSTANT}.", "yellow")
+        warn(f"Note: {CONSTANT}.")
         figures = figures and figures.model_copy(update={"sensitivity": None, "specificity": None})
     config = Config(
         format=FORMAT,
@@ -127,7 +128,7 @@ def train(
 
 def _folds_for_threshold(staged: StagedCohort) -> list[Split]:
     if problem := next(fold_problems(staged.cohort), None):
-        say(f"No threshold can be chosen, so `predict` will give no class; --threshold sets one. {problem}.", "yellow")
+        warn(f"No threshold can be chosen, so `predict` will give no class; --threshold sets one. {problem}.")
     return [] if problem else fold_splits(assign_folds(staged.cohort))
 
 
@@ -185,7 +186,7 @@ def _without_rare_text(staged: StagedCohort, inputs: ModelInputs) -> StagedCohor
     """Weights name the categories that they met, so the entry never meets one that could point to a patient."""
     if inputs.rare_share:
         columns = some_of(list(inputs.rare_share))
-        say(f"Categories that fewer than {LEAST_PATIENTS} patients share are trained as empty, in {columns}.", "yellow")
+        warn(f"Categories that fewer than {LEAST_PATIENTS} patients share are trained as empty, in {columns}.")
     lesions = []
     for lesion in staged.cohort.lesions:
         rare = [name for name, kept in inputs.categories.items() if lesion.clinical[name] not in kept]

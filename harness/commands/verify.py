@@ -1,6 +1,5 @@
 """The `verify` command: the checks that every entry must pass."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,9 +9,9 @@ import numpy as np
 
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.splits import benchmark_splits
-from harness.console import without_live_display
 from harness.entries import Entry, select_entries
 from harness.errors import EntryFailed
+from harness.events import report_failure
 from harness.execution.options import RunOptions
 from harness.execution.step import File, Values
 from harness.execution.store import Store
@@ -48,14 +47,14 @@ def verify(name: str | Path, *, in_process: bool = False, backend: str = "local"
     """
     (entry,) = select_entries([str(name)])
     checks = [Check("manifest", True, "entry.toml is valid"), _card(entry)]
-    with tempfile.TemporaryDirectory() as scratch, without_live_display():
+    with tempfile.TemporaryDirectory() as scratch:
         options = RunOptions("local", jobs=1, in_process=True) if in_process else RunOptions(backend)
         staged = _toy_cohort(entry, Workspace(Store(Path(scratch) / "cache"), options))
         try:
             checks += _behaviour(Recipe.of(entry, "verify", staged.cohort.benchmark), staged)
         except EntryFailed as failure:
             if failure.log:  # It goes with the scratch folder.
-                print(failure.log.read_text(errors="replace"), file=sys.stderr)
+                report_failure(failure.log.read_text(errors="replace"))
             checks.append(Check("runs", False, f"{failure.reason}; --in-process lets a debugger in"))
     return checks
 

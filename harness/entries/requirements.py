@@ -8,9 +8,9 @@ from importlib.util import find_spec
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from harness.console import say
 from harness.entries.entry import Entry
 from harness.errors import InputError
+from harness.events import warn
 
 REQUIREMENTS = "requirements.txt"
 # These say where pip looks, and not what it installs.
@@ -32,7 +32,7 @@ def require_installed(entry: Entry) -> None:
     if unmet:
         raise InputError(f"{entry.source.name} needs {', '.join(unmet)}; run `{command}`, or use --backend docker")
     if unchecked:
-        say(f"{file}: {unchecked[0]!r} names no package, so it is not checked. `{command}` installs it.", "yellow")
+        warn(f"{file}: {unchecked[0]!r} names no package, so it is not checked. `{command}` installs it.")
 
 
 def _lack(wanted: Requirement) -> str | None:

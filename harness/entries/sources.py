@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from json import loads
 from pathlib import Path
 
-from harness.console import say
 from harness.contract.manifest import ENTRY_NAME
+from harness.events import warn
 from harness.files import ROOT
 
 BUILT_IN = ROOT / "zoo"
@@ -51,10 +51,9 @@ def _installed() -> Iterator[EntrySource]:
             yield EntrySource(point.name, folder.resolve(), f"the package {package}{_installed_from(point)}", package)
         elif point.name not in _warned:
             _warned.add(point.name)
-            say(
+            warn(
                 f"The entry {point.name!r} of the package {package} is left out: it needs a plain name, and "
                 f"{point.value!r} must be a package with an {MANIFEST} in its folder.",
-                "yellow",
             )
 
 

@@ -4,8 +4,8 @@ import signal
 from dataclasses import dataclass
 from typing import Protocol
 
-from harness.console import duration
 from harness.execution.job import Job, Resources
+from harness.wording import duration
 
 THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
 THREAD_VARIABLES += ["VECLIB_MAXIMUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "LOKY_MAX_CPU_COUNT"]

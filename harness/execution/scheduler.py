@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from harness.console import say
 from harness.errors import CODE_NOT_KEPT
+from harness.events import warn
 from harness.execution.backend import Exit, Running
 from harness.execution.gpu_pool import GpuPool
 from harness.execution.group import Failure, Group
 from harness.execution.hardware import Capacity
 from harness.execution.interrupts import uninterrupted
 from harness.execution.job import Job, Resources
-from harness.execution.progress import Bars
+from harness.execution.progress import ProgressCounter
 from harness.execution.store import Store
 
 SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.002, 0.03
@@ -31,12 +31,12 @@ class Scheduler:
         self.failures: dict[Group, Failure] = {}
         self.last_end = time.monotonic()
         self.has_warned_of_compiling = False
-        self.bars = Bars(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
+        self.progress = ProgressCounter(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
 
     def run(self) -> dict[Group, Failure]:
         if not self.waiting:
             return {}
-        with self.bars.shown(), ExitStack() as cleanup:
+        with self.progress.reporting(), ExitStack() as cleanup:
             # After Ctrl-C, every job is stopped even if stopping one of them fails.
             for job in self.groups:
                 cleanup.callback(self._end, job)
@@ -59,7 +59,7 @@ class Scheduler:
             self.waiting.remove(job)
             if not job.undone:  # done by another run, meanwhile
                 job.release()
-                self.bars.add(group.title, len(job.tasks))
+                self.progress.add_finished(group.title, len(job.tasks))
                 continue
             if gpu:
                 self.gpus.take(gpu, job, self.gpu_needs[group])
@@ -69,7 +69,7 @@ class Scheduler:
                 self.active[job] = group.backend.start(job, resources)
 
     def _poll(self) -> None:
-        self.bars.show((self.groups[job].title, job.progress()) for job in self.active)
+        self.progress.set_under_way((self.groups[job].title, job.progress()) for job in self.active)
         for job in list(self.active):
             if job in self.active and (ended := self.active[job].poll()):
                 self._finish(job, ended)
@@ -80,7 +80,7 @@ class Scheduler:
         if job.undone and not ended.cause and self.gpus.has_shared(job):
             # A lack of GPU memory shows as many different errors, so any error earns a second try.
             if math.isfinite(self.gpu_needs[group]):
-                say(f"{group.title}: a job failed while it shared its GPU. Each now gets a GPU alone.", "yellow")
+                warn(f"{group.title}: a job failed while it shared its GPU. Each now gets a GPU alone.")
             self.gpu_needs[group] = math.inf
             self.waiting.insert(0, job)
         elif undone := job.undone:
@@ -88,16 +88,16 @@ class Scheduler:
             self.waiting = [other for other in self.waiting if self.groups[other] is not group]
             for other in [other for other in self.active if self.groups[other] is group]:
                 self._end(other)
-            self.bars.finish(group.title, failed=True)
+            self.progress.mark_failed(group.title)
         else:
-            self.bars.add(group.title, len(job.tasks))
+            self.progress.add_finished(group.title, len(job.tasks))
 
     def _warn_of_compiling(self, job: Job) -> None:
         """Nobody reads the log of a job that succeeds."""
         if self.has_warned_of_compiling or not job.tasks[0].step.needs.compiled or not job.log.exists():
             return
         if CODE_NOT_KEPT.encode() in job.log.read_bytes():
-            say(CODE_NOT_KEPT, "yellow")
+            warn(CODE_NOT_KEPT)
             self.has_warned_of_compiling = True
 
     def _end(self, job: Job) -> str:

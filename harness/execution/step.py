@@ -52,13 +52,13 @@ class Work:
     ends_the_job: bool = True
 
 
-StepInput = TypeVar("In", bound=Values)
-StepOutput = TypeVar("Out", bound=Values)
+StepInput = TypeVar("StepInput", bound=Values)
+StepOutput = TypeVar("StepOutput", bound=Values)
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Decorates a function `(given: In, work: Work) -> Out`, which makes it a step."""
+    """Decorates a function `(given: StepInput, work: Work) -> Out`, which makes it a step."""
 
     isolation: bool = False
     """It runs where the user asked entries to run: in a container, or on Slurm. Other steps run on this machine."""
@@ -77,7 +77,7 @@ class Needs:
     compiled: tuple[str, ...] = ()
     """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 
-    def __call__(self, function: Callable[[StepInput, Work], StepOutput]) -> "Step[In, Out]":
+    def __call__(self, function: Callable[[StepInput, Work], StepOutput]) -> "Step[StepInput, StepOutput]":
         hints = get_type_hints(function)
         if ("labels" in hints["given"].model_fields) != self.labels:
             raise TypeError(f"the step {function.__name__} must declare whether it is given labels")

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.console import count, say
 from harness.errors import EntryUnavailable, InputError
+from harness.events import warn
 from harness.execution import forking, local
 from harness.execution.backend import Backend
 from harness.execution.code import Code, Sources, opening_imports, read_sources, step_code, within
@@ -24,6 +24,7 @@ from harness.execution.scheduler import Scheduler
 from harness.execution.step import File, Step, StepInput, StepOutput
 from harness.execution.store import Store, Task
 from harness.files import digest
+from harness.wording import count
 
 DEFAULT_TIME_LIMIT_MINUTES = 240
 
@@ -111,7 +112,7 @@ class Workspace:
         elif problem := self._containers[0].gpu_problem(self._containers[1]):
             problem += ", or use --backend local"
         if problem:
-            say(f"{problem}. Until then, networks train on the processor.", "bold yellow")
+            warn(f"{problem}. Until then, networks train on the processor.")
         return not problem
 
     def describe(self) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.console import count
 from harness.report.leaderboard import NOTHING, TextTable
 from harness.results.comparison import Compared, Comparison
 from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL
+from harness.wording import count
 
 OPENING_COLUMNS = ("Entry", "Cohorts", "Mean AUC")
 RANK_COLUMNS = ("Mean rank", "Wins")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.console import say, working
+from harness.events import activity, report_failure
 from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
 from harness.results.digests import OwnFiles
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, StoredRun
@@ -86,7 +86,7 @@ def _refresh(
     except Exception as error:
         _remove(own_files)
         write_file(log, traceback.format_exc())
-        say(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})", "red")
+        report_failure(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})")
         return None
     return own_files.folder / PAGE if wanted else None
 
@@ -119,7 +119,7 @@ def _remove(own_files: OwnFiles) -> None:
         exports.rmdir()
 
 
-@working("Drawing the report")
+@activity("Drawing the report")
 def _draw(own_files: OwnFiles, stamp: str, draw: Callable[[Path], str]) -> None:
     with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft:
         files: dict[str, FileContent] = {PAGE: draw(Path(draft))}

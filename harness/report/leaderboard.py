@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.console import count, duration
 from harness.results import schema
 from harness.results.schema import BASELINE, Evaluation, Heading, Results, ScoredRow, UnscoredRow
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
+from harness.wording import count, duration
 
 RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
 RATES = ("Sens. (95% CI)", "Spec. (95% CI)")

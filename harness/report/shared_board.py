@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from harness.console import say
+from harness.events import warn
 from harness.files import file_digest, write_file
 from harness.report.markdown import PREAMBLE, marked_section, markers
 from harness.results.digests import OwnFiles
@@ -18,7 +18,7 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
     with FileLock(lock):
         text = _text_of(path)
         if text is None:
-            say(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.", "yellow")
+            warn(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.")
             return
         own_files = OwnFiles(path.parent)
         listed_as = f"{path.name}#{results.benchmark}"
@@ -28,7 +28,7 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         if earlier := _find_section(text, results.benchmark):
             if _digest(earlier[0]) not in (own_files.listed().get(listed_as), _digest(section)):
                 copy = own_files.keep_copy(path.name)
-                say(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}", "yellow")
+                warn(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}")
             text = text[: earlier.start()] + as_written + text[earlier.end() :]
         else:
             text += f"{line_end}{as_written}{line_end}"

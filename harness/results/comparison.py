@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from harness.console import count, some_of
 from harness.doubts import DoubtCount
 from harness.errors import InputError
 from harness.results.schema import Record
 from harness.stats.over_cohorts import ALPHA, COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, PairedAucs, Place, places
+from harness.wording import count, some_of
 
 LEAST_COHORTS = 2
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from harness import version
-from harness.console import count
 from harness.privacy import LEAST_PATIENTS
 from harness.results.predictions import EXTERNAL, ExternalScores, Scores, scores_by_entry
 from harness.results.records import CohortRecord, EntryRecord, PatientRecord, by_site
@@ -29,6 +28,7 @@ from harness.results.schema import (
 from harness.stats import auc, metrics, ranking
 from harness.stats.delong import Placements, placements
 from harness.stats.thresholds import ConfusionCounts, design_effect
+from harness.wording import count
 
 
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:

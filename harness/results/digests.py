@@ -7,8 +7,9 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from harness.console import say, some_of
+from harness.events import warn
 from harness.files import FileContent, file_digest, json_text, read_json, write_file
+from harness.wording import some_of
 
 LIST = ".mvi-zoo-digests"
 EARLIER = "earlier"
@@ -63,7 +64,7 @@ class OwnFiles:
             (self.folder / name).rename(target / name)
         inside = tuple(f"{name}/" for name in present)
         self.note({}, forget=[name for name in self.listed() if name in present or name.startswith(inside)])
-        say(f"{what} moved to {target}", "yellow")
+        warn(f"{what} moved to {target}")
 
     def keep_copy(self, name: str) -> Path:
         """For a file of which only a part is ours."""

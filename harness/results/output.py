@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.console import some_of
 from harness.errors import InputError
 from harness.files import FileContent, file_digest
 from harness.results.digests import OwnFiles
+from harness.wording import some_of
 
 
 @dataclass(frozen=True)

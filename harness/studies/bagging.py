@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from harness.cohort.splits import fold_splits
-from harness.console import working
 from harness.contract.manifest import Budget
 from harness.contract.storage import load_sample
+from harness.events import activity
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.running.entry_run import EntryRun
@@ -32,7 +32,7 @@ SHAPE = re.compile("shape_(MeshVolume|Sphericity|MajorAxisLength)$")
 VOTE = "the vote"
 
 
-@working("Working on the study")
+@activity("Working on the study")
 def study_bagging(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None) -> Path:
     """Returns the page that it wrote."""
     folder = StudyFolder(out, "bagging", file.spec.name, CONTENTS, file.inputs)

@@ -8,10 +8,10 @@ import numpy as np
 
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.splits import Split, assign_folds
-from harness.console import say
 from harness.contract.manifest import Budget
 from harness.entries import BUILT_IN, Entry, select_entries
 from harness.errors import EntryFailed, InputError
+from harness.events import inform, warn
 from harness.execution.code import Code
 from harness.execution.group import Group
 from harness.execution.workspace import Workspace
@@ -43,14 +43,14 @@ class StudyCohort:
     @classmethod
     def open(cls, entry: str, file: BenchmarkFile, budget: Budget | None, workspace: Workspace) -> Self:
         if file.spec.harmonise:
-            say("A study takes the features as they are, as its paper did; `harmonise` is not used.", "yellow")
+            warn("A study takes the features as they are, as its paper did; `harmonise` is not used.")
         file = replace(file, spec=file.spec.without_second_masks().model_copy(update={"harmonise": None}))
         try:
             recipe = Recipe.of(built_in_entry(entry), budget or file.spec.budget, file.spec)
         except CannotRun as reason:
             raise InputError(f"{file.path}: the study needs radiomics, but {reason}") from None
         staged = load_checked_cohort(file, workspace, "cross-validate")
-        say(workspace.describe())
+        inform(workspace.describe())
         return cls(Plan(recipe, staged), assign_folds(staged.cohort))
 
     @property

@@ -11,10 +11,10 @@ import numpy as np
 
 from harness.cohort.splits import Split, fold_splits
 from harness.cohort.spreadsheet.rows import normalised_text
-from harness.console import working
 from harness.contract.manifest import Budget
 from harness.contract.storage import load_values
 from harness.errors import InputError
+from harness.events import activity
 from harness.execution.options import RunOptions
 from harness.execution.store import Task
 from harness.files import digest
@@ -39,7 +39,7 @@ CONTENTS += ("grid.svg", "grid.png", "roc.svg", "roc.png")
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
 
 
-@working("Working on the study")
+@activity("Working on the study")
 def study_grid(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool) -> Path:
     """Returns the page that it wrote."""
     if umap and not importlib.util.find_spec("umap"):

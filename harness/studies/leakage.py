@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from harness.cohort.splits import fold_splits, whole_split
-from harness.console import say, working
 from harness.contract.manifest import Budget
 from harness.errors import InputError
+from harness.events import activity, inform
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
@@ -33,7 +33,7 @@ DESIGN = {"n_samples": 100, "n_features": 2000, "n_informative": 20, "weights": 
 SYNTHETIC_FOLDS = 5
 
 
-@working("Working on the study")
+@activity("Working on the study")
 def study_leakage(
     file: BenchmarkFile | None, out: Path, options: RunOptions, budget: Budget | None = None, seeds: int | None = None
 ) -> Path:
@@ -84,7 +84,7 @@ def _on_synthetic_design(workspace: Workspace, seeds: int, folder: StudyFolder) 
     entry, tasks = built_in_entry(ENTRY), {}
     manifest, code = entry.manifest("paper"), workspace.store.keep("entries", entry.files)
     settings = manifest.settings | {"study_folds": SYNTHETIC_FOLDS}
-    say(workspace.describe())
+    inform(workspace.describe())
     for seed, name in product(range(seeds), PIPELINES):
         method = Method(folder=code, settings=settings, seed=seed)
         given = LeaveOneOut(method=method, train=[], labels=[], patients=[], pipeline=name, design=DESIGN)

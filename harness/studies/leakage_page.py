@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from harness.console import count
 from harness.report.leaderboard import NOTHING, SYNTHETIC
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
 from harness.studies.folder import CsvRow
 from harness.studies.leakage_scores import METRICS, PAPER_PATIENTS, PAPER_SYNTHETIC, PIPELINES
+from harness.wording import count
 
 COLUMNS = ("Sensitivity", "Specificity", "Precision", "Balanced accuracy", "AUC")
 WARNING = (

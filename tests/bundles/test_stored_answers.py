@@ -94,10 +94,10 @@ def test_a_library_that_changes_the_answers_stops_predict_and_is_named(install):
         "0.5 if sample['afp'] == round(sample['afp'], 2) else 1 / 0",
     ],
 )
-def test_a_model_whose_answers_cannot_be_checked_is_still_trained(answer, capsys):
+def test_a_model_whose_answers_cannot_be_checked_is_still_trained(answer, messages):
     code = f"import random\ndef fit(t, c): return {{}}\ndef predictor(w, c): return lambda sample: {answer}"
     assert trained(write_entry("zoo/own", code), clinical_cohort(".")).made_up is None
-    assert "so the bundle cannot check" in " ".join(capsys.readouterr().err.split())
+    assert "so the bundle cannot check" in " ".join(messages)
 
 
 @pytest.mark.thorough

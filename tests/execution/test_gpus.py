@@ -9,7 +9,6 @@ import harness
 from harness.commands.doctor import findings
 from harness.execution.gpu_pool import GpuPool
 from harness.execution.gpus import DriverFailure, Gpu, advice, visible_gpus, why_unfit
-from harness.execution.progress import Bars
 from tests.execution.stand_in_gpu import install_driver, install_nvidia_smi, install_torch
 from tests.helpers import cli, clinical_cohort, write_entry
 
@@ -66,11 +65,11 @@ def test_jobs_share_a_gpu_while_its_free_memory_holds_them(driver, expected, mon
     assert "A stand-in, 300 MB of its memory" in Path("run/leaderboard.md").read_text()
 
 
-def test_a_job_that_runs_out_of_memory_on_a_shared_gpu_is_tried_again_alone(monkeypatch, capsys):
+def test_a_job_that_runs_out_of_memory_on_a_shared_gpu_is_tried_again_alone(monkeypatch, messages):
     install_driver(monkeypatch)
     install_torch(monkeypatch)
     assert run(greedy=True)[1] == [("GPU-a", False)] * 2
-    assert capsys.readouterr().err.count("Each now gets a GPU alone") == 1
+    assert " ".join(messages).count("Each now gets a GPU alone") == 1
 
 
 def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
@@ -84,11 +83,11 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
     assert not list(Path(".mvi-zoo-cache").glob("fit/*/.contents.json"))
 
 
-def test_without_a_usable_gpu_the_paper_budget_says_so_up_front_and_so_does_doctor(monkeypatch, capsys):
+def test_without_a_usable_gpu_the_paper_budget_says_so_up_front_and_so_does_doctor(monkeypatch, messages):
     install_driver(monkeypatch, driver="535.54.03")
     install_torch(monkeypatch, works=False)
     row, folds = run()
-    said, doctor = capsys.readouterr().err, cli("doctor").stdout
+    said, doctor = " ".join(messages), cli("doctor").stdout
     for part in ("torch cannot use this machine's GPU", "driver 580", "likely to take about", "--budget quick"):
         assert said.index(part) < said.index("Preparing samples")
     assert (row["budget"], row["device"], folds) == ("paper", "cpu", [("", True)] * 2)
@@ -173,10 +172,10 @@ def test_a_failing_nvidia_smi_is_not_taken_for_a_machine_without_a_gpu(script, r
     assert visible_gpus() == ()
 
 
-def test_a_run_and_doctor_say_that_nvidia_smi_fails(monkeypatch, capsys):
+def test_a_run_and_doctor_say_that_nvidia_smi_fails(monkeypatch, messages):
     install_nvidia_smi(monkeypatch, MISMATCH)
     row, _ = run()
-    said = " ".join(capsys.readouterr().err.split())
+    said = " ".join(messages)
     assert row["device"] == "cpu"
     assert said.index("version mismatch") < said.index("train on the processor") < said.index("Preparing samples")
     assert "version mismatch" in dict(findings())["GPU"]
@@ -217,11 +216,3 @@ def test_tf32_is_off_in_a_job_whatever_the_users_environment_says(monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
     results = harness.run(write_entry("net", READS_TF32, MANIFEST), benchmark=clinical_cohort("."), out="run")
     assert results["entries"][0]["status"] == "ok"
-
-
-def test_the_time_left_comes_from_the_pace_of_the_first_steps(monkeypatch, capsys):
-    bars = Bars({"net": 5})
-    for now, done in ((0, 0), (100, 0.01), (105, 0.015), (110, 0.02)):  # The job takes 100 s to start.
-        monkeypatch.setattr("harness.execution.progress.time.monotonic", lambda now=now: now)
-        bars.show([("net", done)])
-    assert capsys.readouterr().err == "net: 0%, about 83 min left\n"

@@ -15,13 +15,13 @@ from tests.helpers import image_cohort, image_rows, lesion, write_benchmark, wri
 from tests.imaging.formats.dicom_files import save, slices
 
 
-def test_a_mask_drawn_on_every_other_slice_is_refused_and_one_gap_is_pointed_out(capsys):
+def test_a_mask_drawn_on_every_other_slice_is_refused_and_one_gap_is_pointed_out(messages):
     _, mask = lesion(0, radius_mm=15)
     mask[:, :, 7] = 0
     rows = image_rows(".")
     written(mask, rows[2]["mask"])
     intake(image_cohort(".", rows))
-    assert "row 4: the mask is empty on one slice" in capsys.readouterr().err
+    assert "row 4: the mask is empty on one slice" in " ".join(messages)
     for level in range(1, 14, 2):
         mask[:, :, level] = 0
     with pytest.raises(InputError, match="skips those between"):

@@ -78,8 +78,8 @@ def test_a_constant_model_has_no_threshold_or_class_and_says_so(tmp_path):
     assert (validated.threshold, validated.sensitivity) == (None, None)
 
 
-def test_train_says_why_a_model_whose_folds_are_all_constant_has_no_threshold(capsys):
+def test_train_says_why_a_model_whose_folds_are_all_constant_has_no_threshold(messages):
     entry = write_entry("late", CONSTANT_IN_THE_FOLDS)
     config = train(entry, write_benchmark(".", patients(31, "here"), KEYS), "bundle").config
     assert (config.threshold, config.constant) == (None, False)
-    assert "the model of every fold is constant" in " ".join(capsys.readouterr().err.split())
+    assert "the model of every fold is constant" in " ".join(messages)

@@ -50,7 +50,7 @@ def mode(path):
     return stat.S_IMODE(Path(path).stat().st_mode)
 
 
-def test_the_report_is_drawn_once_and_never_stale(monkeypatch, capsys):
+def test_the_report_is_drawn_once_and_never_stale(monkeypatch, messages):
     rows = [{"id": f"case-{i}", "lesion": 0, "mvi": i % 2, "f_a": i % 2 + i / 7, "f_b": i % 5} for i in range(20)]
     rows += [{**rows[0], "lesion": n, "f_a": 3} for n in (1, 2, 3)]
     options = {
@@ -68,7 +68,7 @@ def test_the_report_is_drawn_once_and_never_stale(monkeypatch, capsys):
     monkeypatch.setattr(page, "run_page", lambda *_: 1 / 0)
     harness.run("a", **options)
     harness.run("a", **options, report=False)
-    assert Path("run/report.html").exists() and "could not be drawn" not in capsys.readouterr().err
+    assert Path("run/report.html").exists() and "could not be drawn" not in " ".join(messages)
 
     Path("run/report_files/mine.txt").write_text("mine")
     Path("run/report_files/manuscript.docx").write_text("edited")
@@ -78,7 +78,7 @@ def test_the_report_is_drawn_once_and_never_stale(monkeypatch, capsys):
     assert [path.name for path in Path("run/report_files").iterdir()] == ["mine.txt"]
 
     assert harness.run("a", **options) == read_json(Path("run/results.json"))
-    assert "could not be drawn: ZeroDivisionError" in capsys.readouterr().err
+    assert "could not be drawn: ZeroDivisionError" in " ".join(messages)
     assert not (Path("run/report.html").exists() or list(Path("run").glob(".draft-*")))
 
 

@@ -155,11 +155,11 @@ def put_on_board(run):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "gbk", "cp1252"])
-def test_a_leaderboard_in_another_encoding_is_left_alone(run, encoding, capsys):
+def test_a_leaderboard_in_another_encoding_is_left_alone(run, encoding, messages):
     text = "# Notes\r\n" if encoding == "utf-16-le" else "# Notes, 37 °C\r\n"
     Path("leaderboard.md").write_bytes(mine := text.encode(encoding))
     assert put_on_board(run) == mine
-    assert "left as it is" in capsys.readouterr().err
+    assert "left as it is" in " ".join(messages)
 
 
 @pytest.mark.parametrize(

@@ -149,14 +149,14 @@ def test_what_the_user_adds_to_an_output_is_never_lost():
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")], ids=["deleted", "emptied"])
-def test_a_damaged_record_is_moved_aside_with_the_predictions_it_gave(damage, capsys):
+def test_a_damaged_record_is_moved_aside_with_the_predictions_it_gave(damage, messages):
     benchmark = clinical_cohort(".")
     harness.run([write_entry("a"), write_entry("b")], benchmark=benchmark)
     before = read_rows("runs/test/predictions.csv")
     damage(Path("runs/test/entries/a/entry.json"))
     assert train("a", benchmark, "bundle").config.cross_validation is None
     assert [row["name"] for row in harness.run("b", benchmark=benchmark)["entries"]] == ["b"]
-    assert "results of a, of which a record is damaged, moved to" in capsys.readouterr().err
+    assert "results of a, of which a record is damaged, moved to" in " ".join(messages)
     assert [read_rows(path) for path in Path("runs/test/earlier").glob("*/predictions.csv")] == [before]
     Path("runs/test/cohort.json").write_text("")
     assert "cohort.json is cut short" in cli("run", "b", "--benchmark", benchmark).stderr

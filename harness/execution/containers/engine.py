@@ -7,8 +7,8 @@ from typing import Protocol
 
 from rich.text import Text
 
-from harness.console import console, say, working
 from harness.errors import EntryUnavailable, InputError
+from harness.events import ActivityOutput, activity, emit, inform
 from harness.execution.backend import Backend
 from harness.execution.containers.inside import CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
@@ -45,7 +45,7 @@ class Engine(Protocol):
 def shared_image(engine: Engine, recipe: ImageRecipe, *, rebuild: bool = False) -> Image:
     if not rebuild and (image := engine.find(recipe)):
         return image
-    say(f"Building the {engine.name} image on {recipe.base}. This happens once, and takes some minutes.")
+    inform(f"Building the {engine.name} image on {recipe.base}. This happens once, and takes some minutes.")
     try:
         return _build(engine, recipe)
     except BuildFailed as error:
@@ -62,7 +62,7 @@ def entry_image(engine: Engine, recipe: ImageRecipe, shared: Image, entry: Path,
     layer = recipe.layer(entry / "requirements.txt", shared)
     if not rebuild and (image := engine.find(layer)):
         return image
-    say("Installing an entry's requirements.txt into a layer of its own.")
+    inform("Installing an entry's requirements.txt into a layer of its own.")
     try:
         return _build(engine, layer)
     except BuildFailed as error:
@@ -72,13 +72,13 @@ def entry_image(engine: Engine, recipe: ImageRecipe, shared: Image, entry: Path,
 def _build(engine: Engine, recipe: ImageRecipe) -> Image:
     tail: deque[str] = deque(maxlen=LINES_SHOWN)
     try:
-        with working("" if console.is_interactive else "Building"), console.status("Building") as status:
+        with activity("Building"):
             for output in engine.build(recipe):
                 for line in filter(None, map(str.strip, Text.from_ansi(output).plain.splitlines())):
                     tail.append(line)
-                    status.update(Text(line[:100]))
+                    emit(ActivityOutput(line))
     except BuildFailed as error:
-        say("\n".join(tail), "dim")
+        inform("\n".join(tail))
         # pip's last word says more than the engine's "non-zero code".
         errors = [line.removeprefix("ERROR: ") for line in tail if line.startswith(("ERROR: ", "FATAL: "))]
         raise BuildFailed(errors[-1] if errors else str(error)) from None

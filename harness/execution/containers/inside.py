@@ -13,7 +13,7 @@ COMPILED = "/job/compiled"
 INIT = "harness/execution/containers/init.py"
 # Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
 JOB_CODE = (
-    *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula", "privacy")),
+    *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula", "privacy", "problems")),
     *(f"harness/{package}/" for package in ("contract", "imaging", "stats", "steps", "studies/steps")),
     *(f"harness/execution/{module}.py" for module in ("__init__", "gpus", "hardware", "step", "worker")),
     *(INIT, "harness/studies/__init__.py", "zoo/__init__.py", "zoo/common/"),

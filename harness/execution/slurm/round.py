@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.console import count, say
 from harness.errors import InputError
+from harness.events import inform, warn
 from harness.execution import untrusted
 from harness.execution.group import Failure, Group
 from harness.execution.interrupts import uninterrupted
 from harness.execution.job import Job
 from harness.execution.options import RunOptions
-from harness.execution.progress import Bars
+from harness.execution.progress import ProgressCounter
 from harness.execution.slurm import cluster
 from harness.execution.slurm.node import NodeJob
 from harness.execution.store import Store, Task
 from harness.files import digest, json_text, write_file
+from harness.wording import count
 
 POLL_S = 0.5
 MAX_ASK_EVERY_S = 30
@@ -66,7 +67,9 @@ class SlurmRound:
         self.silent_since: dict[Submission, float] = {}
         self.limits_said: set[str] = set()
         self.last_own_job = time.monotonic()
-        self.bars = Bars(Counter(submission.group.title for submission in self.open for _ in submission.job.tasks))
+        self.progress = ProgressCounter(
+            Counter(submission.group.title for submission in self.open for _ in submission.job.tasks)
+        )
 
     def run(self) -> dict[Group, Failure]:
         if not self.open:
@@ -75,10 +78,10 @@ class SlurmRound:
         try:
             for group in self.groups:
                 self._submit(group)
-            with self.bars.shown():
+            with self.progress.reporting():
                 self._wait()
         except KeyboardInterrupt:  # After any other end the jobs go on, for the next run to pick up.
-            say("Cancelling the Slurm jobs.")
+            inform("Cancelling the Slurm jobs.")
             self._cancel(self.open)
             raise
         return self.failures
@@ -89,7 +92,7 @@ class SlurmRound:
             if not (state and state.alive) or state.name == "COMPLETING":
                 submission.discard()
         if found := sum(bool(submission.id) for submission in self.open):
-            say(f"Picked up {count(found, 'Slurm job')} from an earlier run.")
+            inform(f"Picked up {count(found, 'Slurm job')} from an earlier run.")
 
     def _submit(self, group: Group) -> None:
         new = [submission for submission in self.open if submission.group is group and not submission.id]
@@ -107,7 +110,7 @@ class SlurmRound:
             untrusted.remove(array)
             self._fail(new[0], f"Slurm refused its jobs: {error}")
         else:
-            say(f"{group.title}: {count(len(new), 'job')} submitted to Slurm as {new[0].id.split('_')[0]}.")
+            inform(f"{group.title}: {count(len(new), 'job')} submitted to Slurm as {new[0].id.split('_')[0]}.")
 
     def _wait(self) -> None:
         started = next_question = time.monotonic()
@@ -123,8 +126,8 @@ class SlurmRound:
         for submission in [submission for submission in self.open if not submission.job.undone]:
             self.open.remove(submission)
             submission.discard()
-            self.bars.add(submission.group.title, len(submission.job.tasks))
-        self.bars.show((own.group.title, done) for own in self.open if (done := own.job.progress()))
+            self.progress.add_finished(submission.group.title, len(submission.job.tasks))
+        self.progress.set_under_way((own.group.title, done) for own in self.open if (done := own.job.progress()))
 
     def _look_for_failures(self) -> None:
         try:
@@ -133,13 +136,13 @@ class SlurmRound:
             if not limits or cluster.user_has_running_jobs():
                 self.last_own_job = time.monotonic()
         except InputError as error:  # The jobs outlive a restart of the controller.
-            say(f"{error}. Still waiting.", "yellow")
+            warn(f"{error}. Still waiting.")
             return
         for submission in list(self.open):
             if submission in self.open and submission.job.undone and (reason := self._reason(submission, states)):
                 self._fail(submission, reason)
         for limit in sorted(limits - self.limits_said) if self.open else ():
-            say(f"Slurm holds jobs back because of the limit {limit}. If they never start, ask for less.", "yellow")
+            warn(f"Slurm holds jobs back because of the limit {limit}. If they never start, ask for less.")
         self.limits_said |= limits
 
     def _reason(self, submission: Submission, states: Mapping[str, cluster.State]) -> str | None:
@@ -163,7 +166,7 @@ class SlurmRound:
         earlier = job.log.read_text(errors="replace") if job.log.is_file() else ""
         write_file(job.log, job.redact(earlier + printed))
         self.failures[group] = Failure(job.redact(reason), job.undone or job.tasks[0], job.log)
-        self.bars.finish(group.title, failed=True)
+        self.progress.mark_failed(group.title)
 
     def _cancel(self, submissions: Sequence[Submission]) -> None:
         with uninterrupted():

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from harness.console import say
 from harness.contract.manifest import Pretrained
 from harness.errors import EntryUnavailable
+from harness.events import inform
 
 
 def download(item: Pretrained) -> Path:
@@ -13,7 +13,7 @@ def download(item: Pretrained) -> Path:
     cached = hub.try_to_load_from_cache(item.repo, item.file, revision=item.revision)
     if isinstance(cached, str):
         return Path(cached)
-    say(f"Downloading pretrained weights: {item.repo}")
+    inform(f"Downloading pretrained weights: {item.repo}")
     try:
         return Path(hub.hf_hub_download(item.repo, item.file, revision=item.revision))
     except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.

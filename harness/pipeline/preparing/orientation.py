@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from harness.cohort.model import ImageSource, Lesion, MaskSource
-from harness.console import count
 from harness.errors import InputError
 from harness.imaging import affines
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.steps.read import VolumeSummary
+from harness.wording import count
 
 
 def orientation_note(staged: StagedCohort, *, as_stored: bool) -> str:

@@ -29,7 +29,7 @@ from harness.steps.read import (
 from harness.steps.second_mask import Agreement, SecondMask
 
 Known = TypeVar("Known", bound=VolumeSummary)
-VolumeSource = TypeVar("Source", ImageSource, MaskSource)
+VolumeSource = TypeVar("VolumeSource", ImageSource, MaskSource)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from harness.cohort.checks.acceptance import mark_accepted, with_remedy
 from harness.cohort.checks.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
-from harness.console import say, working
 from harness.doubts import Doubt, DoubtKind, count_doubts
 from harness.errors import InputError
+from harness.events import activity, warn
 from harness.execution.workspace import Workspace
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile, generate_phantom
 from harness.pipeline.preparing.doubts.outlines import outline_doubts
@@ -40,7 +40,7 @@ def load_checked_cohort(
     return staged
 
 
-@working("Reading and checking the cohort")
+@activity("Reading and checking the cohort")
 def examine_cohort(
     file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: SavedModel | None = None
 ) -> tuple[StagedCohort, list[str]]:
@@ -108,8 +108,8 @@ def _warn(doubts: Sequence[Doubt]) -> None:
             messages.setdefault(doubt.kind.name, {})[doubt.message] = None
     for own in messages.values():
         for message in list(own)[:SHOWN_OF_A_KIND]:
-            say(f"Note: {message}.", "yellow")
+            warn(f"Note: {message}.")
         if len(own) > SHOWN_OF_A_KIND:
-            say(f"There are {len(own) - SHOWN_OF_A_KIND} more notes of this kind.", "yellow")
+            warn(f"There are {len(own) - SHOWN_OF_A_KIND} more notes of this kind.")
     for counted in count_doubts(doubt for doubt in doubts if doubt.accepted):
-        say(counted.sentence(), "yellow")
+        warn(counted.sentence())

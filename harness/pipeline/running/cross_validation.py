@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from harness.cohort.splits import benchmark_splits, whole_split
-from harness.console import say
 from harness.contract.manifest import Budget
 from harness.entries import Entry
 from harness.errors import EntryUnavailable, InputError
+from harness.events import report_failure, warn
 from harness.pipeline.planning.definitions import Definitions
 from harness.pipeline.planning.plan import Plan
 from harness.pipeline.planning.recipe import CannotRun, Recipe
@@ -37,13 +37,13 @@ class CohortRun:
                 recipe, own = Recipe.of(entry, budget, benchmark), [split for split in splits if split.repeat < repeats]
                 own += [whole_split(staged.cohort)] * recipe.manifest.final_model
                 if entry.folder not in named and (why := too_long(recipe, staged, own)):
-                    say(f"{entry.name} is skipped: {why}.", "bold yellow")
+                    warn(f"{entry.name} is skipped: {why}.")
                     raise CannotRun(why)
                 self.runs[EntryRun(Plan(recipe, staged), own)] = row
             except CannotRun as reason:
                 self._without_jobs.append(records.unscored(row, "skipped", str(reason)))
             except EntryUnavailable as reason:
-                say(f"{entry.name} cannot run: {reason}", "red")
+                report_failure(f"{entry.name} cannot run: {reason}")
                 self._without_jobs.append(records.unscored(row, "failed", str(reason)))
             except InputError as error:
                 problems += error.problems

@@ -10,7 +10,6 @@ from typing import Any
 
 from harness.cohort.checks.identifiers import private_values
 from harness.cohort.splits import Split
-from harness.console import count
 from harness.errors import EntryFailed
 from harness.execution.code import distributions
 from harness.execution.group import Failure, Group
@@ -25,6 +24,7 @@ from harness.stats.metrics import mean_of_known, segmentation_metrics
 from harness.steps.align import MASK
 from harness.steps.fit import PREDICTED_MASK, Answer
 from harness.steps.segmentation import MaskPair, Overlap, score_mask
+from harness.wording import count
 
 EXPLANATION_COLUMNS = ("patient", "lesion", "name", "value")
 

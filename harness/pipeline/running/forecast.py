@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from harness.cohort.splits import Split
-from harness.console import duration, say
+from harness.events import inform, warn
 from harness.execution.workspace import Workspace
 from harness.pipeline.planning.recipe import Recipe
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.running.entry_run import EntryRun
+from harness.wording import duration
 
 WORTH_SAYING_S = 60
 LONGEST_UNASKED_S = 24 * 3600
@@ -16,27 +17,28 @@ LONGEST_UNASKED_S = 24 * 3600
 def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     pending = [run for run in runs if _fit_seconds(run)]
     if not pending:
-        say("Nothing to train: every fold is in the cache.")
+        inform("Nothing to train: every fold is in the cache.")
         return
     fits = [seconds for run in pending for seconds in _fit_seconds(run)]
     total = _on_these_cores(fits, workspace)
     if workspace.options.slurm:
         if sum(fits) >= WORTH_SAYING_S:
-            say(f"Training is likely to take about {duration(sum(fits))} of processor time, shared among Slurm jobs.")
+            inform(
+                f"Training is likely to take about {duration(sum(fits))} of processor time, shared among Slurm jobs."
+            )
     elif any(run.plan.uses_gpu for run in pending):
-        say("The time that training takes on this GPU will be estimated from each entry's first steps.")
+        inform("The time that training takes on this GPU will be estimated from each entry's first steps.")
     elif total >= WORTH_SAYING_S:
-        say(
+        inform(
             f"Training is likely to take about {duration(total)} on these processor cores; each entry's first steps "
             "will give a better estimate. Preparing the images comes first, and shows its own time left."
         )
     slow = [run.name for run in pending if run.plan.recipe.budget == "paper" and run.plan.manifest.gpu]
     if slow and not workspace.has_gpu:
         lack = "asked for (--gpus)" if workspace.options.slurm else "found"
-        say(
+        warn(
             f"No GPU was {lack}, and the paper budget trains {', '.join(slow)} at full size on the processor. "
             "For smaller versions, stop with Ctrl-C and add --budget quick.",
-            "bold yellow",
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.console import say
+from harness.events import warn
 from harness.execution.store import Task
 from harness.execution.workspace import Workspace
 from harness.pipeline.planning.plan import SplitJob
@@ -22,7 +22,7 @@ def measure(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     groups = {run: run.group("Testing which inputs matter", _fold_tasks(run).values()) for run in runs}
     failures = workspace.run(list(groups.values()))
     for run in (run for run in runs if groups[run] in failures):
-        say(f"The importance of {run.name}'s inputs could not be measured (log: {failures[groups[run]].log})", "yellow")
+        warn(f"The importance of {run.name}'s inputs could not be measured (log: {failures[groups[run]].log})")
 
 
 def held_out_importance(run: EntryRun) -> list[Importance]:
@@ -48,9 +48,9 @@ def contributions(run: EntryRun, typical: Typical | None) -> list[dict[str, floa
     task = plan.workspace.task(explain_stored, given, plan.code)
     failed = plan.workspace.run([run.group("Explaining", [task])])
     if not (replaced := {} if failed else task.result.probabilities) and typical is None:
-        say("This bundle is too old to give each input's contribution; train it again for that.", "yellow")
+        warn("This bundle is too old to give each input's contribution; train it again for that.")
     for failure in failed.values():
-        say(f"The inputs' contributions could not be computed (log: {failure.log})", "yellow")
+        warn(f"The inputs' contributions could not be computed (log: {failure.log})")
     said = np.array([_probabilities(job), *replaced.values()])
     whole, *others = log_odds(said)
     return [

@@ -14,9 +14,9 @@ from harness.cohort.checks.identifiers import identifiers
 from harness.cohort.model import Cohort
 from harness.cohort.splits import Split, assign_folds
 from harness.cohort.spreadsheet.rows import normalised_text
-from harness.console import say
 from harness.contract.manifest import Manifest
 from harness.doubts import count_doubts
+from harness.events import warn
 from harness.execution.store import Task
 from harness.files import FileContent, csv_text, digest
 from harness.formula import FinalModel
@@ -188,7 +188,7 @@ def _final_model(run: EntryRun) -> FinalModel | None:
         try:
             return FinalModel.model_validate(job.task.result.records.get("final_model"))
         except ValidationError:
-            say(f"{run.name} recorded no valid `final_model`, so the report has no formula for it.", "yellow")
+            warn(f"{run.name} recorded no valid `final_model`, so the report has no formula for it.")
     return None
 
 

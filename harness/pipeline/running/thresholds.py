@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.console import say
+from harness.events import warn
 from harness.execution.store import Task
 from harness.execution.workspace import Workspace
 from harness.pipeline.planning.plan import SplitJob
@@ -37,10 +37,9 @@ def measure(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     failures = workspace.run(list(groups.values()))
     for run, group in groups.items():
         if group in failures:
-            say(
+            warn(
                 f"{run.name} could not score its own training patients, so its threshold is that of the folds' models "
                 f"(log: {failures[group].log})",
-                "yellow",
             )
 
 

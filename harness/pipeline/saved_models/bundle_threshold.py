@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from harness.bundles.config import CrossValidation, Threshold
-from harness.console import say
+from harness.events import warn
 from harness.pipeline.running import thresholds
 from harness.pipeline.running.entry_run import EntryRun
 from harness.report.leaderboard import threshold_rule
@@ -41,6 +41,6 @@ def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> 
         share = held_out.share_called_positive(target)
     value = held_out.model_threshold(share, training)
     if value is None:
-        say(CONSTANT_FOLDS, "yellow")
+        warn(CONSTANT_FOLDS)
         return BundleThreshold(None)
     return BundleThreshold(Threshold(value=value, rule=f"{threshold_rule(target)}, on held-out training patients"))

@@ -11,10 +11,11 @@ from harness.bundles.config import Config, Fingerprints, ModelInputs, RoundedRow
 from harness.bundles.rounded_rows import NewRows, fingerprint_rows
 from harness.cohort.model import Lesion
 from harness.cohort.spreadsheet.rows import normalised_text
-from harness.console import count, say
 from harness.errors import InputError
+from harness.events import warn
 from harness.files import digest
 from harness.pipeline.preparing.staging import StagedCohort
+from harness.wording import count
 
 # Below this, trying every combination of a table's values is feasible.
 GUESSABLE_BITS = 32
@@ -77,7 +78,7 @@ def refuse_training_cases(staged: StagedCohort, config: Config, allow_equal_rows
     if config.cases.rows is None:
         return ["overlap with the training patients was not checked: the bundle has no fingerprints of its rows"]
     if config.cases.rows and config.format < FIRST_FORMAT_WITH_ROUNDED_ROWS:
-        say("A bundle of an earlier release cannot recognise a training row that was rounded.", "yellow")
+        warn("A bundle of an earlier release cannot recognise a training row that was rounded.")
     if accepted := len(same_values) + len(rounded_values):
         notes.append(f"{count(accepted, 'row')} equal to a training row, accepted by the user")
     return notes

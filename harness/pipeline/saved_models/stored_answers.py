@@ -7,8 +7,8 @@ from packaging.version import InvalidVersion, Version
 
 from harness.bundles.config import Config, MadeUp
 from harness.bundles.saved_model import SavedModel
-from harness.console import say
 from harness.errors import EntryFailed, InputError
+from harness.events import warn
 from harness.execution.step import File
 from harness.pipeline.planning.plan import Plan
 from harness.pipeline.running.entry_run import EntryRun, run_entries
@@ -34,7 +34,7 @@ def first_answers(model: SavedModel, plan: Plan, training: Collection[str], weig
         if np.abs(first_time - second_time).max() <= REPEAT_TOLERANCE:
             return made_up.model_copy(update={"probabilities": first_time.tolist()})
         cause = "The model gives one made-up patient two different answers"
-    say(f"{cause}, so the bundle cannot check whether another version of a library changes its answers.", "yellow")
+    warn(f"{cause}, so the bundle cannot check whether another version of a library changes its answers.")
     return None
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from harness.console import count
 from harness.report import leaderboard
 from harness.report.document import privacy
 from harness.report.document.blocks import Chart, Drawn, TableBlock
@@ -13,6 +12,7 @@ from harness.report.leaderboard import difference_text, p_text
 from harness.results.folder import StoredRun
 from harness.results.schema import Performance, ScoredRow
 from harness.stats.ranking import ALPHA
+from harness.wording import count
 
 QUESTIONS = {
     "Design": (

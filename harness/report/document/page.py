@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from harness.console import say
+from harness.events import warn
 from harness.files import csv_text, write_file
 from harness.report import leaderboard
 from harness.report.document import charts
@@ -106,9 +106,8 @@ class Page:
         messages = {str(warning.message) for warning in caught}
         glyphs = {message for message in messages if message.startswith("Glyph")}
         if glyphs:
-            say(
+            warn(
                 "The PNG figures lack some letters; the page and the SVGs do not. See docs/report.md on fonts.",
-                "yellow",
             )
         for message in sorted(messages - glyphs):
             warnings.warn(message, stacklevel=1)

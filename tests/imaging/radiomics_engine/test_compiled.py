@@ -71,12 +71,12 @@ def test_a_full_disk_costs_only_time(largest_file):
 
 
 @pytest.mark.thorough
-def test_the_command_says_once_that_code_cannot_be_kept(monkeypatch, capsys):
+def test_the_command_says_once_that_code_cannot_be_kept(monkeypatch, messages):
     Path("file").touch()
     monkeypatch.setenv("MVI_ZOO_COMPILED", str(Path("file/kept").absolute()))
     benchmark = BenchmarkFile.open(image_cohort(".", image_rows(".", patients=2)))
     assert "107 features of 2" in write_features(benchmark, Path("features.csv"), RunOptions("local", jobs=2))
-    assert capsys.readouterr().err.count("cannot be kept") == 1
+    assert " ".join(messages).count("cannot be kept") == 1
 
 
 DAMAGES = {

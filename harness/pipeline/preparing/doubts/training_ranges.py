@@ -8,11 +8,11 @@ import numpy as np
 
 from harness.bundles.config import ColumnRange, ConfidenceInterval, ModelInputs
 from harness.cohort.model import Cohort, Lesion
-from harness.console import count
 from harness.contract import modality
 from harness.doubts import Doubt, DoubtKind
 from harness.imaging.affines import spacing
 from harness.pipeline.preparing.staging import StagedCohort
+from harness.wording import count
 
 OTHER_UNITS = DoubtKind("other units", "values are far from those of the training cohort", stops=True)
 FAR_VALUE = DoubtKind("far value", "a value is far from those of the training cohort")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, TableBlock
 from harness.report.document.sections.discrimination import TIES
@@ -12,6 +11,7 @@ from harness.report.leaderboard import difference_text, p_text
 from harness.results.folder import StoredRun
 from harness.results.schema import Difference
 from harness.stats.ranking import ALPHA
+from harness.wording import count
 
 HEADER = ("First", "Second", "First − second", "CI low", "CI high", "p", "Holm p")
 P_FORMATS = {"p": p_text, "Holm p": p_text}

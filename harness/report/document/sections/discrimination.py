@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from harness.console import duration
 from harness.privacy import without_paths
 from harness.report import leaderboard
 from harness.report.document import charts
@@ -17,6 +16,7 @@ from harness.results.predictions import Scores
 from harness.results.schema import Performance, ScoredRow
 from harness.stats.chance import COIN_TOSS, chance_roc
 from harness.stats.curves import mean_roc, roc
+from harness.wording import duration
 
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
 FIELDS = ("status", "auc", "ci_low", "ci_high", "rank", "rank_low", "rank_high", "repeats")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from scipy.stats import false_discovery_control
 
-from harness.console import count
 from harness.files import read_json
 from harness.report.document.blocks import Block, TableBlock
 from harness.report.leaderboard import p_text
 from harness.results.folder import StoredRun
 from harness.results.records import CohortRecord, EntryRecord
 from harness.stats.ranking import ALPHA
+from harness.wording import count
 
 SHOWN = 15
 HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from harness.console import count
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, TableBlock
 from harness.results.records import CohortRecord, PatientRecord
+from harness.wording import count
 
 
 def blocks(cohort: CohortRecord) -> Iterator[Block]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from harness.console import count
 from harness.privacy import without_paths
 from harness.report.document.blocks import Block, TableBlock
 from harness.report.document.sections.final_models import final_models, per_lesion, uses_firth
@@ -15,6 +14,7 @@ from harness.results.schema import Evaluation, Search, entry_of
 from harness.stats.chance import COIN_TOSS
 from harness.stats.thresholds import has_tiny_folds
 from harness.version import cited
+from harness.wording import count
 
 ENGINES = {
     "mvi-zoo": "by mvi-zoo's own implementation of PyRadiomics' definitions, which is tested against PyRadiomics 3.1",

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from harness.console import count
 from harness.files import read_json
 from harness.privacy import LEAST_PATIENTS
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, TableBlock
 from harness.results.folder import StoredRun
+from harness.wording import count
 
 GOOD_ICC, TELLING_AUC = 0.75, 0.7
 SITE_REMAINS = (

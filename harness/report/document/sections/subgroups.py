@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from harness.console import count
 from harness.privacy import LEAST_PATIENTS
 from harness.report.document import charts
 from harness.report.document.blocks import Block, Chart, TableBlock
@@ -11,6 +10,7 @@ from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import PatientRecord, by_site
 from harness.stats.auc import LEAST_OF_A_CLASS, Estimate, subgroup_auc
+from harness.wording import count
 
 SMALL_MM = 30
 

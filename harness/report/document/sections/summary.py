@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import median
 
-from harness.console import count
 from harness.report import leaderboard
 from harness.report.document.blocks import Block
 from harness.report.document.sections.differences import against
@@ -14,6 +13,7 @@ from harness.results.schema import LESION_COUNT, ScoredRow
 from harness.stats.auc import POWER, detectable_difference
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
+from harness.wording import count
 
 FEW_OF_A_CLASS = 100
 EXTERNAL_UNHARMONISED = "The features of the external patients were not harmonised, since ComBat never saw their site."
