@@ -1,8 +1,8 @@
-"""An entry: its folder, its manifest, and the changes that make one row of it."""
+"""An entry: its folder, its manifest, and the changes that make one leaderboard row of it."""
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,33 +16,55 @@ from harness.entries.settings import read_values, spelled
 from harness.entries.sources import MANIFEST, EntrySource
 from harness.errors import InputError
 from harness.files import digest, file_digest
+from harness.names import RowName
+from harness.problems import Problem
 
-MAX_ENTRY_BYTES = 50 << 20
-# The manifest counts through its resolved values, so that a new variant reruns no other.
-NOT_RUN = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weights", "runs", "__pycache__"}
+BROKEN_ENTRY = "broken entry"
+UNKNOWN_VARIANT = "unknown variant"
+UNREADABLE_PARAMETERS = "unreadable radiomics parameters"
+
+LARGEST_ENTRY_MB = 50
+"""Every job gets a copy of the entry's folder."""
+_BYTES_IN_MB = 1 << 20
+NOT_CODE = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weights", "runs", "__pycache__"}
+"""Jobs do not get these. The manifest counts through its resolved values, so that a new variant reruns no other."""
+_WAYS_TO_DEFINE_PREPARE = re.compile(rb"prepare|import \*|globals\(|__getattr__")
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """One row of an entry: its code, with the variants, clinical set and settings that the user chose."""
+
     source: EntrySource
     published: Manifest
+    """`entry.toml` as it is written, before a budget, a variant or `--set` changes it."""
     variant: str | None = None
+    """Several variants are joined by `+`."""
     clinical_set: str | None = None
-    """Of the benchmark file. The entry gets these columns in place of `clinical`."""
+    """The name of a set of columns in the benchmark file. The entry gets those in place of `clinical`."""
     changes: Mapping[str, Any] = field(default_factory=dict)
     """The settings that the user gave with `--set`."""
 
     @classmethod
     def load(cls, source: EntrySource) -> "Entry":
-        entry, folder = cls(source, load_toml(source.folder / MANIFEST, Manifest)), source.folder
-        if not re.fullmatch(ENTRY_NAME, source.name):
-            raise InputError(f"{folder}: the folder names the entry, so use only letters, digits, spaces and . _ -")
-        if "method.py" not in entry.paths:
-            raise InputError(f"{folder}: no method.py")
-        if sum(path.stat().st_size for path in entry.paths.values()) > MAX_ENTRY_BYTES:
-            raise InputError(f"{folder}: over {MAX_ENTRY_BYTES >> 20} MB; keep data outside an entry's folder")
-        _ = entry.files, entry.radiomics_params  # Read now: a later edit is not this run's, and a fault is listed.
+        """Reads the entry's folder. Raises `InputError` if that is no usable entry."""
+        entry = cls(source, load_toml(source.folder / MANIFEST, Manifest))
+        if fault := entry._fault_of_folder():
+            raise InputError(Problem(BROKEN_ENTRY, f"{source.folder}: {fault}", file=source.folder))
+        # Both are cached. Read now, a later edit cannot reach this command, and a fault is listed with the others.
+        _ = entry.files
+        _ = entry.radiomics_params
         return entry
+
+    def _fault_of_folder(self) -> str | None:
+        if not re.fullmatch(ENTRY_NAME, self.source.name):
+            return "the folder names the entry, so use only letters, digits, spaces and . _ -"
+        if "method.py" not in self.paths:
+            return "no method.py"
+        size_bytes = sum(path.stat().st_size for path in self.paths.values())
+        if size_bytes > LARGEST_ENTRY_MB * _BYTES_IN_MB:
+            return f"over {LARGEST_ENTRY_MB} MB; keep data outside an entry's folder"
+        return None
 
     @property
     def folder(self) -> Path:
@@ -50,53 +72,77 @@ class Entry:
 
     @property
     def name(self) -> str:
+        """The name of its row, such as `dual_stream_mil:no_attention+epochs=5`."""
         return row_name(self.source.name, self.variant, self.clinical_set, self.changes)
 
     def but(self, **fields: Any) -> "Entry":
-        """Another row of the same code, which is not read again."""
-        other = replace(self, **fields)
-        vars(other).update(vars(self) | fields)
-        return other
+        """Another row of the same code, with these fields changed."""
+        other_row = replace(self, **fields)
+        # `replace` drops the cached properties, and the files must not be read a second time.
+        vars(other_row).update(vars(self) | fields)
+        return other_row
 
     def with_suffix(self, suffix: str, clinical_sets: Collection[str]) -> "Entry":
-        """What stands after the colon: variants, at most one clinical set, and settings, joined by `+`."""
-        manifest, name, changes = self.published, self.source.name, {}
-        for key, _, text in (part.partition("=") for part in suffix.split("+") if "=" in part):
-            changes[key], *more = read_values(name, manifest.settings, key, text)
-            if more:
-                raise InputError(f"{name}:{suffix} has several values; give those with --set {key}={text}")
-        parts = [part for part in suffix.split("+") if suffix and "=" not in part]
-        takes_clinical = "clinical" in (*manifest.needs, *manifest.optional)
-        known = [*manifest.variants, *(clinical_sets if takes_clinical else ())]
-        if unknown := [part for part in parts if part not in known]:
-            hint = " (a clinical set must be in every benchmark file that you run)" * takes_clinical
-            raise InputError(f"{name} has no variant {unknown[0]!r}; it has: {', '.join(known) or 'none'}{hint}")
-        variants, sets = ([part for part in parts if (part in manifest.variants) == own] for own in (True, False))
-        if len(sets) > 1:
-            raise InputError(f"{name}:{suffix} names two clinical sets; add one with the columns of both")
-        return self.but(variant="+".join(variants) or None, clinical_set=next(iter(sets), None), changes=changes)
+        """The row that a name's suffix stands for: variants, at most one clinical set, and settings, joined by `+`."""
+        parts = suffix.split("+") if suffix else []
+        changes = self._read_settings([part for part in parts if "=" in part], suffix)
+        names = [part for part in parts if "=" not in part]
+        self._refuse_unknown_variants(names, clinical_sets)
+
+        variants = [name for name in names if name in self.published.variants]
+        chosen_sets = [name for name in names if name not in self.published.variants]
+        if len(chosen_sets) > 1:
+            raise InputError(f"{self.source.name}:{suffix} names two clinical sets; add one with the columns of both")
+        clinical_set = chosen_sets[0] if chosen_sets else None
+        return self.but(variant="+".join(variants) or None, clinical_set=clinical_set, changes=changes)
+
+    def _read_settings(self, assignments: Sequence[str], suffix: str) -> dict[str, Any]:
+        """Each `KEY=VALUE` of a suffix. One name is one row, so a key has one value."""
+        settings = {}
+        for assignment in assignments:
+            key, _, text = assignment.partition("=")
+            values = read_values(self.source.name, self.published.settings, key, text)
+            if len(values) > 1:
+                raise InputError(f"{self.source.name}:{suffix} has several values; give those with --set {key}={text}")
+            settings[key] = values[0]
+        return settings
+
+    def _refuse_unknown_variants(self, names: Sequence[str], clinical_sets: Collection[str]) -> None:
+        allowed_names = list(self.published.variants)
+        hint = ""
+        if "clinical" in (*self.published.needs, *self.published.optional):
+            allowed_names += clinical_sets
+            hint = " (a clinical set must be in every benchmark file that you run)"
+        for name in names:
+            if name not in allowed_names:
+                listed = ", ".join(allowed_names) or "none"
+                message = f"{self.source.name} has no variant {name!r}; it has: {listed}{hint}"
+                raise InputError(Problem(UNKNOWN_VARIANT, message))
 
     def manifest(self, budget: RunSize) -> Manifest:
+        """The manifest that this row runs with: after the budget, the variants and the user's settings."""
         return self.published.resolve(budget, self.variant).with_settings(self.changes)
 
     @property
     def may_prepare(self) -> bool:
         """False where `method.py` cannot have a `prepare`, so that its samples depend on none of its code."""
-        return bool(re.search(rb"prepare|import \*|globals\(|__getattr__", self.files["method.py"]))
+        return bool(_WAYS_TO_DEFINE_PREPARE.search(self.files["method.py"]))
 
     @cached_property
     def paths(self) -> dict[str, Path]:
-        """Of what a job may need, by their relative path."""
-        found: dict[str, Path] = {}
-        for parent, folders, names in os.walk(self.folder, followlinks=True):
-            folders[:] = sorted(filter(_can_matter, folders))
-            paths = (Path(parent, name) for name in sorted(filter(_can_matter, names)))
-            found |= {path.relative_to(self.folder).as_posix(): path for path in paths if path.is_file()}
-        return found
+        """The files that a job may need, by their path within the entry's folder."""
+        paths = {}
+        for parent, subfolders, file_names in os.walk(self.folder, followlinks=True):
+            subfolders[:] = sorted(filter(_may_be_code, subfolders))  # `os.walk` enters only those that stay.
+            for file_name in sorted(filter(_may_be_code, file_names)):
+                path = Path(parent, file_name)
+                if path.is_file():
+                    paths[path.relative_to(self.folder).as_posix()] = path
+        return paths
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        """Read once, so that what runs is what was hashed."""
+        """The content of each of `paths`. It is read once, so that what runs is what was hashed."""
         return {name: path.read_bytes() for name, path in self.paths.items()}
 
     @cached_property
@@ -105,29 +151,38 @@ class Entry:
 
     @cached_property
     def radiomics_params(self) -> Mapping[str, dict[str, Any]]:
-        """By modality."""
-        named = self.published.radiomics.params
-        files = named if isinstance(named, dict) else dict.fromkeys(("ct", "mr", "pet"), named)
-        return {kind: read_params(self.folder / file) if file else {} for kind, file in files.items()}
+        """The content of the entry's parameter file for each modality. It is empty where the entry names none."""
+        params = self.published.radiomics.params
+        file_by_modality = params if isinstance(params, dict) else dict.fromkeys(("ct", "mr", "pet"), params)
+        return {
+            modality: read_params(self.folder / file) if file else {} for modality, file in file_by_modality.items()
+        }
 
 
 def row_name(entry: str, variant: str | None, clinical_set: str | None, changes: Mapping[str, Any]) -> str:
-    settings = (f"{key}={spelled(changes[key])}" for key in sorted(changes))
-    return f"{entry}:{'+'.join(filter(None, [variant, clinical_set, *settings]))}".removesuffix(":")
+    """The name that `Entry.with_suffix` reads back. The settings are sorted, so that one row has one name."""
+    parts = [name for name in (variant, clinical_set) if name]
+    parts += [f"{key}={spelled(changes[key])}" for key in sorted(changes)]
+    return str(RowName(entry, "+".join(parts)))
 
 
 def read_params(path: Path) -> dict[str, Any]:
-    """A PyRadiomics parameter file, through the YAML library that PyRadiomics itself uses."""
+    """Reads a PyRadiomics parameter file, through the YAML library that PyRadiomics itself uses."""
+
+    def unreadable(cause: str | None) -> InputError:
+        return InputError(Problem(UNREADABLE_PARAMETERS, f"{path}: {cause}", file=path))
+
     try:
         params = YAML(typ="safe").load(path.read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise unreadable(error.strerror) from None
     except YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+        in_one_line = " ".join(str(error).split())
+        raise unreadable(f"not valid YAML: {in_one_line}") from None
     if not isinstance(params, dict):
-        raise InputError(f"{path}: expected the tables imageType, featureClass or setting")
+        raise unreadable("expected the tables imageType, featureClass or setting")
     return params
 
 
-def _can_matter(name: str) -> bool:
-    return name not in NOT_RUN and not name.startswith(".")
+def _may_be_code(name: str) -> bool:
+    return name not in NOT_CODE and not name.startswith(".")

@@ -3,43 +3,73 @@
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from harness.entries.entry import Entry
 from harness.errors import InputError
 from harness.events import warn
+from harness.problems import Problem
+
+LIBRARY_NOT_INSTALLED = "library not installed"
 
 REQUIREMENTS = "requirements.txt"
-# These say where pip looks, and not what it installs.
-FINDS_PACKAGES = re.compile(r"-[if]\b|--(index-url|extra-index-url|no-index|find-links|trusted-host|pre|\w+-binary)\b")
+_LINE_CONTINUATION = re.compile(r"\\\r?\n")
+_COMMENT_OR_HASH = re.compile(r"(^|\s)#.*|\s--hash\b.*")
+_INDEX_OPTION = re.compile(r"-[if]\b|--(index-url|extra-index-url|no-index|find-links|trusted-host|pre|\w+-binary)\b")
+"""These options say where pip looks, and not what it installs."""
 
 
 def require_installed(entry: Entry) -> None:
-    file, unmet, unchecked = entry.folder / REQUIREMENTS, [], []
-    text = entry.files.get(REQUIREMENTS, b"").decode("utf-8-sig", errors="replace")
-    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash\b.*", "", line).strip()
+    """Raises `InputError`, with the command to run, unless every library that the entry asks for is installed."""
+    unmet = []
+    unchecked_lines = []
+    for line in _requirement_lines(entry.files.get(REQUIREMENTS, b"")):
         try:
-            unmet += [lack] if line and not FINDS_PACKAGES.match(line) and (lack := _lack(Requirement(line))) else []
-        except InvalidRequirement:
-            unchecked.append(line)
-    pip = [sys.executable, "-m", "pip", "install"]
-    installer = pip if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
-    command = shlex.join([*installer, "-r", str(file)])
+            requirement = Requirement(line)
+        except InvalidRequirement:  # such as a bare URL or folder
+            unchecked_lines.append(line)
+            continue
+        if description := _describe_if_unmet(requirement):
+            unmet.append(description)
+
+    file = entry.folder / REQUIREMENTS
+    command = _install_command(file)
     if unmet:
-        raise InputError(f"{entry.source.name} needs {', '.join(unmet)}; run `{command}`, or use --backend docker")
-    if unchecked:
-        warn(f"{file}: {unchecked[0]!r} names no package, so it is not checked. `{command}` installs it.")
+        message = f"{entry.source.name} needs {', '.join(unmet)}; run `{command}`, or use --backend docker"
+        raise InputError(Problem(LIBRARY_NOT_INSTALLED, message, file=file))
+    if unchecked_lines:
+        warn(f"{file}: {unchecked_lines[0]!r} names no package, so it is not checked. `{command}` installs it.")
 
 
-def _lack(wanted: Requirement) -> str | None:
-    if wanted.marker and not wanted.marker.evaluate():
+def _requirement_lines(content: bytes) -> Iterator[str]:
+    text = content.decode("utf-8-sig", errors="replace")
+    for whole_line in _LINE_CONTINUATION.sub(" ", text).splitlines():
+        line = _COMMENT_OR_HASH.sub("", whole_line).strip()
+        if line and not _INDEX_OPTION.match(line):
+            yield line
+
+
+def _describe_if_unmet(requirement: Requirement) -> str | None:
+    is_for_another_system = requirement.marker is not None and not requirement.marker.evaluate()
+    if is_for_another_system:
         return None
     try:
-        found = version(wanted.name)
+        installed_version = version(requirement.name)
     except PackageNotFoundError:
-        return f"{wanted} (not installed)"
-    return None if wanted.specifier.contains(found, prereleases=True) else f"{wanted} (installed: {found})"
+        return f"{requirement} (not installed)"
+    if requirement.specifier.contains(installed_version, prereleases=True):
+        return None
+    return f"{requirement} (installed: {installed_version})"
+
+
+def _install_command(requirements_file: Path) -> str:
+    if find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install"]
+    else:  # uv makes environments without pip.
+        installer = ["uv", "pip", "install", "--python", sys.executable]
+    return shlex.join([*installer, "-r", str(requirements_file)])

@@ -10,55 +10,82 @@ from ruamel.yaml import YAML, YAMLError
 from harness.config import did_you_mean
 from harness.errors import InputError
 
-WORD = re.compile(r"[\w.-]+")
+_ONE_WORD = re.compile(r"[\w.-]+")
 """A row's name is published, and names a folder, so it holds no other text."""
 
 
-def read_values(entry: str, settings: Mapping[str, Any], key: str, text: str) -> list[Any]:
-    """Commas part the values, and brackets make one list. Each must be of the kind that the setting has."""
-    if key not in settings:
-        hint = did_you_mean(key, settings) or f"; it has: {', '.join(settings) or 'none'}"
-        raise InputError(f"{entry} has no setting {key!r}{hint}")
-    try:
-        values = YAML(typ="safe").load(f"[{text}]")
-    except (YAMLError, ValueError):
-        values = None
-    if not (isinstance(values, list) and values and all(map(_fits_a_name, values))):
+def read_values(entry_name: str, defaults: Mapping[str, Any], key: str, text: str) -> list[Any]:
+    """The values of one setting in a text such as `0.1,1,10` (three values) or `[8,16]` (one list).
+
+    `defaults` are the entry's settings. Each value must be of the same kind as the default.
+    """
+    if key not in defaults:
+        hint = did_you_mean(key, defaults) or f"; it has: {', '.join(defaults) or 'none'}"
+        raise InputError(f"{entry_name} has no setting {key!r}{hint}")
+    values = _parse_values(text)
+    if not values or not all(_can_stand_in_a_name(value) for value in values):
         raise InputError(
             f"{key}={text}: a value is a number, true, false, one word, or a list of these in [brackets]; "
             "write any other as a variant in entry.toml"
         )
-    usual = settings[key]
-    values = [[value] if isinstance(usual, list) and not isinstance(value, list) else value for value in values]
-    if odd := [value for value in values if not _is_like(value, usual)]:
-        raise InputError(f"{key}={spelled(odd[0])}: in {entry}, this setting takes a value like {spelled(usual)}")
+
+    default = defaults[key]
+    if isinstance(default, list):
+        values = [value if isinstance(value, list) else [value] for value in values]
+    for value in values:
+        if not _is_of_same_kind(value, default):
+            raise InputError(
+                f"{key}={spelled(value)}: in {entry_name}, this setting takes a value like {spelled(default)}"
+            )
     return values
 
 
 def spelled(value: Any) -> str:
-    """`read_values` reads it back. A list of one number needs no brackets."""
-    is_single = isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list)
-    return _in_full(value[0] if is_single else value)
+    """A value as the text that `read_values` reads back. A list of one number needs no brackets."""
+    is_list_of_one = isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list)
+    return _with_all_brackets(value[0] if is_list_of_one else value)
 
 
-def _in_full(value: Any) -> str:
+def _parse_values(text: str) -> list[Any]:
+    """Empty if the text is not values with commas between them."""
+    try:
+        values = YAML(typ="safe").load(f"[{text}]")
+    except (YAMLError, ValueError):
+        return []
+    return values if isinstance(values, list) else []
+
+
+def _with_all_brackets(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{','.join(map(_in_full, value))}]"
-    return value if isinstance(value, str) else str(value).lower().replace("e+", "e")
-
-
-def _fits_a_name(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(map(_fits_a_name, value))
+        items = ",".join(_with_all_brackets(item) for item in value)
+        return f"[{items}]"
     if isinstance(value, str):
-        return bool(WORD.fullmatch(value)) and YAML(typ="safe").load(f"[{value}]") == [value]
+        return value
+    return str(value).lower().replace("e+", "e")  # In a row's name, `+` stands between settings.
+
+
+def _can_stand_in_a_name(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(_can_stand_in_a_name(item) for item in value)
+    if isinstance(value, str):
+        is_read_back_as_text = _parse_values(value) == [value]
+        return bool(_ONE_WORD.fullmatch(value)) and is_read_back_as_text
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def _is_like(value: Any, usual: Any) -> bool:
-    """A word such as `no` would count as true. A number may replace a word, as in `gamma = "scale"`."""
-    if isinstance(usual, list):
-        return isinstance(value, list) and all(not usual or any(_is_like(v, own) for own in usual) for v in value)
-    if isinstance(usual, bool) or isinstance(value, bool):
-        return type(usual) is type(value)
-    return isinstance(usual, str) or (isinstance(usual, int | float) and isinstance(value, int | float))
+def _is_of_same_kind(value: Any, default: Any) -> bool:
+    if isinstance(default, list):
+        return isinstance(value, list) and all(_fits_list(item, default) for item in value)
+    if isinstance(default, bool) or isinstance(value, bool):
+        # An entry would take a word such as `no` for true.
+        return type(default) is type(value)
+    if isinstance(default, str):
+        # A number may replace a word, as in `gamma = "scale"`.
+        return True
+    return isinstance(default, int | float) and isinstance(value, int | float)
+
+
+def _fits_list(item: Any, default_items: list[Any]) -> bool:
+    if not default_items:
+        return True
+    return any(_is_of_same_kind(item, default_item) for default_item in default_items)
