@@ -12,66 +12,113 @@ from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
 from harness.files import csv_text
+from harness.problems import Problem
 from harness.steps.synthetic import IMAGE_FILE, MASK_FILE, PhantomPatient, phantom
 
 BUILT_IN = {path.stem: path for path in sorted(Path(patients.__file__).parent.glob("*.toml"))}
-PHANTOM_PATIENTS, PHANTOM_SEED = 100, 0
+"""The benchmark files of the synthetic phantom, by the name that `--benchmark` takes."""
+PHANTOM_PATIENTS = 100
+PHANTOM_SEED = 0
+
+NO_BENCHMARK_FILE = "no benchmark file"
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".gz")
+_OTHER_TOML_FILES = ("entry.toml", "pyproject.toml")
 
 
 @dataclass(frozen=True)
 class BenchmarkFile:
+    """A benchmark's settings, with the places that it is read from and writes to."""
+
     path: Path
     spec: Benchmark
     folder: Path | None
     """What the table's path is relative to. None for the phantom, which is generated."""
+    working_folder: Path = Path()
+    """The folder that holds `runs/`."""
 
     @classmethod
-    def open(cls, source: str | Path, data: str | Path | None = None) -> Self:
-        path, generated = BUILT_IN.get(str(source), Path(source)), str(source) in BUILT_IN
+    def open(cls, source: str | Path, data: str | Path | None = None, *, working_folder: Path = Path()) -> Self:
+        """Reads the benchmark file at `source`, or the built-in one of that name.
+
+        `data` is the folder of the table, if that is not the file's own. Relative paths start from `working_folder`.
+        """
+        is_phantom = str(source) in BUILT_IN
+        path = BUILT_IN[str(source)] if is_phantom else working_folder / source
         if not path.is_file():
-            raise InputError(f"{source}: no such benchmark file{did_you_mean(str(source), BUILT_IN)}")
-        if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".gz"):
-            raise InputError(f"{source}: --benchmark takes a TOML file that names this table; see docs/cohort.md")
-        if generated and data:
+            message = f"{source}: no such benchmark file{did_you_mean(str(source), BUILT_IN)}"
+            raise InputError(Problem(NO_BENCHMARK_FILE, message, file=path))
+        if path.suffix.lower() in _TABLE_SUFFIXES:
+            message = f"{source}: --benchmark takes a TOML file that names this table; see docs/cohort.md"
+            raise InputError(Problem(NO_BENCHMARK_FILE, message, file=path))
+        if is_phantom and data:
             raise InputError(f"--data has no use with {source}, which is generated; name your file with --benchmark")
-        return cls(path, load_toml(path, Benchmark), None if generated else Path(data or path.parent))
+
+        if is_phantom:
+            table_folder = None
+        elif data:
+            table_folder = working_folder / data
+        else:
+            table_folder = path.parent
+        return cls(path, load_toml(path, Benchmark), table_folder, working_folder)
 
     def asking(self, **keys: int | None) -> Self:
-        """With the keys that were given on the command line."""
-        given = {key: value for key, value in keys.items() if value is not None}
-        return replace(self, spec=validated(dict(self.spec) | given, Benchmark, "the options"))
+        """Gives a copy in which these keys, from the command line, replace the file's. None leaves a key as it is."""
+        overrides = {key: value for key, value in keys.items() if value is not None}
+        return replace(self, spec=validated(dict(self.spec) | overrides, Benchmark, "the options"))
 
     @property
     def inputs(self) -> list[Path]:
-        """Those that could be taken for an earlier output. An image or a mask never is."""
-        return [self.path, *([self.spec.table_path(self.folder)] if self.folder else [])]
+        """The input files that could be mistaken for an earlier output. An image or a mask never is."""
+        if self.folder is None:
+            return [self.path]
+        return [self.path, self.spec.table_path(self.folder)]
 
     @property
     def run_folder(self) -> Path:
-        return Path("runs") / self.spec.name
+        """Where the benchmark's results go, unless the user names another folder."""
+        return self.working_folder / "runs" / self.spec.name
 
     def workspace(self, options: RunOptions, run_folder: Path | None = None) -> Workspace:
-        """All commands use the cache of the benchmark's run, so that none reads and registers the images again."""
+        """Gives a workspace on the cache of the benchmark's run, so that no command reads the images again."""
         return Workspace(Store.beside(run_folder or self.run_folder), options)
 
 
-def benchmarks_in(folder: Path) -> list[Path]:
-    """The TOML files in a folder and in the folders directly under it."""
-    paths = (path for pattern in ("*.toml", "*/*.toml") for path in folder.glob(pattern))
-    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
-    if not (found := sorted(path for path in shown if path.name not in ("entry.toml", "pyproject.toml"))):
-        raise InputError(f"{folder}: no benchmark file (*.toml) in this folder, or in one directly under it")
-    return found
+def benchmarks_in(folder: Path, *, working_folder: Path = Path()) -> list[Path]:
+    """Lists the benchmark files in a folder and in the folders directly under it.
+
+    Each path begins with `folder` as it is given, so `BenchmarkFile.open` takes it with the same `working_folder`.
+    """
+    searched = working_folder / folder
+    benchmarks = []
+    for path in (*searched.glob("*.toml"), *searched.glob("*/*.toml")):
+        relative_path = path.relative_to(searched)
+        is_hidden = any(part.startswith(".") for part in relative_path.parts)
+        if not is_hidden and path.name not in _OTHER_TOML_FILES:
+            benchmarks.append(folder / relative_path)
+    if not benchmarks:
+        message = f"{folder}: no benchmark file (*.toml) in this folder, or in one directly under it"
+        raise InputError(Problem(NO_BENCHMARK_FILE, message, file=searched))
+    return sorted(benchmarks)
 
 
 def generate_phantom(workspace: Workspace) -> Path:
-    """Returns the folder of its table."""
-    tasks = [workspace.task(phantom, PhantomPatient(seed=PHANTOM_SEED, index=i)) for i in range(PHANTOM_PATIENTS)]
-    workspace.require("Generating the synthetic phantom", tasks)
-    rows = [
-        {"patient": f"phantom-{index:03d}", **patients.table_row(patients.draw(PHANTOM_SEED, index))}
-        | {"mask": f"../{task.key}/{MASK_FILE}"}
-        | {name: f"../{task.key}/{IMAGE_FILE.format(name)}" for name in patients.IMAGES}
-        for index, task in enumerate(tasks)
+    """Makes the phantom's scans and table in the cache, and returns the folder of the table."""
+    tasks = [
+        workspace.task(phantom, PhantomPatient(seed=PHANTOM_SEED, index=index)) for index in range(PHANTOM_PATIENTS)
     ]
-    return workspace.store.keep("phantom", {"cohort.csv": csv_text(list(rows[0]), map(dict.values, rows))}).path
+    workspace.require("Generating the synthetic phantom", tasks)
+    rows = [_phantom_row(index, scan_folder=f"../{task.key}") for index, task in enumerate(tasks)]
+    table = csv_text(list(rows[0]), [row.values() for row in rows])
+    return workspace.store.keep("phantom", {"cohort.csv": table}).path
+
+
+def _phantom_row(index: int, scan_folder: str) -> dict[str, object]:
+    patient = patients.draw(PHANTOM_SEED, index)
+    image_paths = {name: f"{scan_folder}/{IMAGE_FILE.format(name)}" for name in patients.IMAGES}
+    return {
+        "patient": f"phantom-{index:03d}",
+        **patients.table_row(patient),
+        "mask": f"{scan_folder}/{MASK_FILE}",
+        **image_paths,
+    }

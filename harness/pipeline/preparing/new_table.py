@@ -11,24 +11,39 @@ from harness.config import validated
 from harness.errors import InputError
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.doubts.images import NO_GEOMETRY
+from harness.problems import Problem
+
+NO_IMAGE_TITLES = "bundle without image titles"
 
 
-def benchmark_for(table: Path, config: Config) -> BenchmarkFile:
-    inputs, keys = config.inputs, dict(config.inputs.titles)
+def benchmark_for(table: Path, config: Config, *, working_folder: Path = Path()) -> BenchmarkFile:
+    """Makes the benchmark that reads `table` with the column titles of a bundle's training cohort."""
+    inputs = config.inputs
+    keys = dict(inputs.titles)
     if inputs.images and "images" not in keys:
-        raise InputError(
-            "this bundle does not know the titles of its image columns; give --benchmark, or train it again"
-        )
-    found = read_table(table, [keys.get("patient", "patient"), *inputs.columns])
-    header = set(map(normalised_text, found.header))
+        message = "this bundle does not know the titles of its image columns; give --benchmark, or train it again"
+        raise InputError(Problem(NO_IMAGE_TITLES, message))
+
+    path = working_folder / table
+    patient_title = keys.get("patient", "patient")
+    new_table = read_table(path, [patient_title, *inputs.columns])
+    header = {normalised_text(title) for title in new_table.header}
     if normalised_text(keys.get("patient", "")) not in header - {""}:
-        keys["patient"] = Draft(found).patient or keys.get("patient", "patient")
+        keys["patient"] = Draft(new_table).patient or patient_title
     if normalised_text(keys.get("lesion", "")) not in header:
         keys.pop("lesion", None)
     if not inputs.harmonised:
         keys.pop("site", None)
-    if any(doubt.kind == NO_GEOMETRY.name for doubt in config.training.doubts):  # It learned from such images.
+
+    was_trained_without_geometry = any(doubt.kind == NO_GEOMETRY.name for doubt in config.training.doubts)
+    if was_trained_without_geometry:
         keys["accept"] = [*keys.get("accept", []), NO_GEOMETRY.name]
-    keys |= {"name": "new-patients", "table": table.name, "sheet": found.sheet, "size": inputs.size}
-    keys |= {"clinical": list(inputs.clinical), "features": inputs.features}
-    return BenchmarkFile(table, validated(keys, Benchmark, "the bundle's titles"), table.parent)
+    keys |= {
+        "name": "new-patients",
+        "table": path.name,
+        "sheet": new_table.sheet,
+        "size": inputs.size,
+        "clinical": list(inputs.clinical),
+        "features": inputs.features,
+    }
+    return BenchmarkFile(path, validated(keys, Benchmark, "the bundle's titles"), path.parent, working_folder)

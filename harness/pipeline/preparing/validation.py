@@ -1,9 +1,10 @@
 """From a benchmark to a staged cohort with its doubts, or to one list of everything that is wrong with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from harness.bundles.config import ModelInputs
 from harness.bundles.saved_model import SavedModel
 from harness.cohort import splits
 from harness.cohort.checks.acceptance import mark_accepted, with_remedy
@@ -11,7 +12,7 @@ from harness.cohort.checks.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
 from harness.doubts import Doubt, DoubtKind, count_doubts
-from harness.errors import InputError
+from harness.errors import InputError, as_problem
 from harness.events import activity, warn
 from harness.execution.workspace import Workspace
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile, generate_phantom
@@ -22,75 +23,99 @@ from harness.pipeline.preparing.scan_problems import scan_problems
 from harness.pipeline.preparing.second_masks import second_mask_doubts, with_second_masks
 from harness.pipeline.preparing.staging import StagedCohort, stage_cohort
 from harness.privacy import LEAST_PATIENTS, shared_texts
+from harness.problems import CORRECT_TABLE, Problem
 
 Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
-"""All but `predict` need labels."""
+"""What a cohort is loaded for. All but `predict` need labels."""
+
 SHOWN_OF_A_KIND = 3
+"""A command warns of so many doubts of each kind, and only counts the rest."""
+
+NO_PATIENTS = "no patient left"
 ONE_SITE = DoubtKind("one site", "ComBat was not used, since it needs two sites among the development patients")
 
 
 def load_checked_cohort(
     file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: SavedModel | None = None
 ) -> StagedCohort:
-    """`model` is the frozen one that will score the cohort, if any."""
+    """Stages a cohort and warns of its doubts, or raises `InputError` with all of its problems.
+
+    `model` is the saved model that will score the cohort, if any.
+    """
     staged, problems = examine_cohort(file, workspace, purpose, model)
     if problems:
         raise InputError(problems)
-    _warn(staged.cohort.doubts)
+    _warn_of_doubts(staged.cohort.doubts)
     return staged
 
 
 @activity("Reading and checking the cohort")
 def examine_cohort(
     file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model: SavedModel | None = None
-) -> tuple[StagedCohort, list[str]]:
-    """The problems, and as much of the cohort as could be staged despite them. Every doubt is found here."""
-    benchmark, folder = file.spec, file.folder or generate_phantom(workspace)
-    benchmark = benchmark if purpose in ("cross-validate", "train") else benchmark.without_second_masks()
-    inputs = model.config.inputs if model else None
-    as_trained, units = (dict.fromkeys(inputs.columns) | inputs.clinical, inputs.units) if inputs else ({}, {})
-    labelled = purpose != "predict"
-    cohort, problems = load_cohort(benchmark, folder, labelled=labelled, as_trained=as_trained, trained_units=units)
-    answers_each_row = model is not None and purpose == "predict"  # Even if each answer is only a reason.
-    if not (cohort.lesions or answers_each_row):
-        reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
-        problems.append(f"{cohort.table}: no patient is left ({reasons})")
+) -> tuple[StagedCohort, list[Problem]]:
+    """Finds all of a cohort's problems and doubts, and stages as much of it as can be read despite them."""
+    model_inputs = model.config.inputs if model else None
+    cohort, problems = _read_table(file, workspace, purpose, model_inputs)
     if model:
-        cohort, misfits = model.fit_cohort(cohort)
-        problems += misfits
+        cohort, mismatches = model.fit_cohort(cohort)
+        problems += _as_problems(mismatches)
     elif purpose != "predict":
-        cohort = _without_idle_combat(cohort)
-    staged, image_problems = stage_cohort(cohort, workspace)
-    problems += [*_class_problems(cohort, purpose), *image_problems, *scan_problems(staged)]
+        cohort = _without_useless_combat(cohort)
 
-    doubts = mark_accepted([*cohort.doubts, *label_doubts(cohort), *scan_doubts(staged)], benchmark.accept)
-    # A scan in the wrong units would only add a failed registration to its own message.
-    refused = {doubt.patient for doubt in doubts if doubt.stops}
-    sound = [lesion for lesion in cohort.lesions if lesion.patient not in refused]
-    aligned = staged.align(sound)
-    staged = with_second_masks(staged, aligned)
-    later = [*outline_doubts(staged, aligned), *second_mask_doubts(staged)]
-    later += range_doubts(staged, sound, inputs) if inputs else ()
-    doubts += mark_accepted(later, benchmark.accept)
-    problems += [with_remedy(doubt) for doubt in doubts if doubt.stops]
-    return replace(staged, cohort=replace(cohort, doubts=doubts)), problems
+    staged, file_problems = stage_cohort(cohort, workspace)
+    problems += _as_problems(_class_problems(cohort, purpose))
+    problems += _as_problems(file_problems)
+    problems += _as_problems(scan_problems(staged))
+
+    staged = _with_all_doubts(staged, file.spec.accept, model_inputs)
+    problems += _as_problems(with_remedy(doubt) for doubt in staged.cohort.doubts if doubt.stops)
+    return staged, problems
 
 
-def _without_idle_combat(cohort: Cohort) -> Cohort:
-    """So that no row, report or bundle claims a harmonisation that changed nothing."""
+def _as_problems(problems: Iterable[str | Problem]) -> list[Problem]:
+    return [as_problem(problem) for problem in problems]
+
+
+def _read_table(
+    file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model_inputs: ModelInputs | None
+) -> tuple[Cohort, list[Problem]]:
+    """Reads the cohort's table. For a saved model, the columns are read as they were in its training."""
+    benchmark = file.spec
+    if purpose not in ("cross-validate", "train"):
+        benchmark = benchmark.without_second_masks()
+    cohort, table_problems = load_cohort(
+        benchmark,
+        file.folder or generate_phantom(workspace),
+        labelled=purpose != "predict",
+        as_trained=dict.fromkeys(model_inputs.columns) | model_inputs.clinical if model_inputs else {},
+        trained_units=model_inputs.units if model_inputs else {},
+    )
+    problems = _as_problems(table_problems)
+
+    # `predict` answers each row, even if each answer is only the reason why the row was left out.
+    may_be_empty = model_inputs is not None and purpose == "predict"
+    if not cohort.lesions and not may_be_empty:
+        reasons = ", ".join(f"{number} {reason}" for reason, number in cohort.exclusions.items())
+        message = f"{cohort.table}: no patient is left ({reasons})"
+        problems.append(Problem(NO_PATIENTS, message, file=cohort.table, remedies=(CORRECT_TABLE,)))
+    return cohort, problems
+
+
+def _without_useless_combat(cohort: Cohort) -> Cohort:
+    """Turns `harmonise` off where there is only one site, so that no row, report or bundle claims it."""
     if not cohort.benchmark.harmonise:
         return cohort
-    sites = shared_texts(cohort.patients[who][0].site or None for who in splits.development_patients(cohort))
-    if len(sites) > 1:
+    patient_sites = [cohort.patients[patient][0].site or None for patient in splits.development_patients(cohort)]
+    large_sites = shared_texts(patient_sites)
+    if len(large_sites) > 1:
         return cohort
-    doubt = Doubt(
-        ONE_SITE, f"`harmonise` does nothing: it needs two sites with {LEAST_PATIENTS} training patients each"
-    )
+    message = f"`harmonise` does nothing: it needs two sites with {LEAST_PATIENTS} training patients each"
     benchmark = cohort.benchmark.model_copy(update={"harmonise": None})
-    return replace(cohort, benchmark=benchmark, doubts=[*cohort.doubts, doubt])
+    return replace(cohort, benchmark=benchmark, doubts=[*cohort.doubts, Doubt(ONE_SITE, message)])
 
 
-def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str]:
+def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str | Problem]:
+    """Checks that there are enough positive and negative patients for the purpose."""
     if purpose == "cross-validate":
         yield from splits.split_problems(cohort)
     elif purpose == "train":
@@ -101,15 +126,38 @@ def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str]:
         yield from splits.class_problems(cohort, list(cohort.patients), 1, "an AUC needs")
 
 
-def _warn(doubts: Sequence[Doubt]) -> None:
-    messages: dict[str, dict[str, None]] = {}
+def _with_all_doubts(staged: StagedCohort, accept: Sequence[str], model_inputs: ModelInputs | None) -> StagedCohort:
+    """Adds the doubts about the labels and the scans to those of the table, and marks the accepted ones.
+
+    Some doubts show only after alignment, so this also aligns the images and places the second masks.
+    """
+    cohort = staged.cohort
+    doubts = mark_accepted([*cohort.doubts, *label_doubts(cohort), *scan_doubts(staged)], accept)
+
+    # A scan in the wrong units would only add a failed registration to its own message.
+    refused_patients = {doubt.patient for doubt in doubts if doubt.stops}
+    usable_lesions = [lesion for lesion in cohort.lesions if lesion.patient not in refused_patients]
+    aligned_lesions = staged.align(usable_lesions)
+    staged = with_second_masks(staged, aligned_lesions)
+
+    later_doubts = [*outline_doubts(staged, aligned_lesions), *second_mask_doubts(staged)]
+    if model_inputs:
+        later_doubts += range_doubts(staged, usable_lesions, model_inputs)
+    doubts += mark_accepted(later_doubts, accept)
+    return replace(staged, cohort=replace(cohort, doubts=doubts))
+
+
+def _warn_of_doubts(doubts: Sequence[Doubt]) -> None:
+    """Warns of the first few open doubts of each kind, and gives the number of the accepted ones."""
+    messages_by_kind: dict[str, list[str]] = {}
     for doubt in doubts:
         if not doubt.accepted:
-            messages.setdefault(doubt.kind.name, {})[doubt.message] = None
-    for own in messages.values():
-        for message in list(own)[:SHOWN_OF_A_KIND]:
+            messages_by_kind.setdefault(doubt.kind.name, []).append(doubt.message)
+    for messages in messages_by_kind.values():
+        distinct_messages = list(dict.fromkeys(messages))
+        for message in distinct_messages[:SHOWN_OF_A_KIND]:
             warn(f"Note: {message}.")
-        if len(own) > SHOWN_OF_A_KIND:
-            warn(f"There are {len(own) - SHOWN_OF_A_KIND} more notes of this kind.")
-    for counted in count_doubts(doubt for doubt in doubts if doubt.accepted):
-        warn(counted.sentence())
+        if len(distinct_messages) > SHOWN_OF_A_KIND:
+            warn(f"There are {len(distinct_messages) - SHOWN_OF_A_KIND} more notes of this kind.")
+    for doubt_count in count_doubts(doubt for doubt in doubts if doubt.accepted):
+        warn(doubt_count.sentence())
