@@ -1,60 +1,100 @@
-"""What today's code, settings and columns would make a row from, to tell the rows that were made from others."""
+"""A row's definition is a digest of the code, settings and columns that make it.
+
+A stored row is stale when today's definition differs from the one that it was stored with.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from harness.contract.manifest import RunSize
+from harness.contract.manifest import Manifest, RunSize
 from harness.entries import Entry, select_entries
 from harness.errors import InputError
 from harness.execution.code import within
 from harness.files import digest, file_digest
+from harness.names import LESION_COUNT_ROW, RowName
 from harness.pipeline.planning.recipe import CannotRun, choose_inputs
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.results.records import EntryRecord
-from harness.results.schema import LESION_COUNT, SCORE, LeaderboardRow
+from harness.results.schema import LeaderboardRow
 
 SHAPES_PREDICTIONS = (
-    "contract/",
-    "imaging/",
-    "steps/",
-    "pipeline/planning/plan.py",
-    "pipeline/planning/recipe.py",
-    "pipeline/planning/extraction.py",
+    "zoo/common/",
+    "harness/contract/",
+    "harness/imaging/",
+    "harness/steps/",
+    "harness/pipeline/planning/plan.py",
+    "harness/pipeline/planning/recipe.py",
+    "harness/pipeline/planning/extraction.py",
 )
+"""The code that all entries share and that can change a prediction. An edit to it makes every row stale."""
 
 
 class Definitions:
-    def __init__(self, staged: StagedCohort, chosen: Sequence[Entry]) -> None:
-        shared = within(staged.workspace.sources, "zoo/common/", *(f"harness/{part}" for part in SHAPES_PREDICTIONS))
-        self.shared_code, self.cohort = digest([file_digest(text) for text in shared.values()]), staged.cohort
-        sites = [lesion.site for lesion in staged.cohort.lesions] if staged.cohort.benchmark.harmonise else []
-        self.robustness = [*sites, *(task.result.dice for task in staged.second_masks.values())]
-        self.entries = {entry.source.name: entry for entry in chosen}
+    """Today's definitions of rows on one cohort.
+
+    `chosen` are the command's own entries. Those of other stored rows are looked for from `working_folder`.
+    """
+
+    def __init__(self, staged: StagedCohort, chosen: Sequence[Entry], *, working_folder: Path = Path()) -> None:
+        shared_sources = within(staged.workspace.sources, *SHAPES_PREDICTIONS)
+        self._shared_code = digest([file_digest(text) for text in shared_sources.values()])
+        self._staged = staged
+        self._entries = {entry.source.name: entry for entry in chosen}
+        self._working_folder = working_folder
 
     def row(self, entry: Entry, budget: RunSize) -> LeaderboardRow:
-        manifest, columns = entry.manifest(budget), list[object]()
-        with suppress(CannotRun):  # The cohort's fingerprint has neither the sizes nor who gets which column.
-            inputs = choose_inputs(manifest, self.cohort.benchmark, entry.clinical_set)
-            columns = [
-                inputs.clinical,
-                inputs.size and [lesion.compared[inputs.size] for lesion in self.cohort.lesions],
-            ]
-            columns += self.robustness if "radiomics" in inputs.given else []
-        definition, title = digest(entry.code_digest, self.shared_code, manifest.effective(), columns), manifest.title
+        """Gives the entry's row with its definition, and without results."""
+        manifest = entry.manifest(budget)
+        cohort_values = self._cohort_values(manifest, entry.clinical_set)
         return LeaderboardRow(
-            name=entry.name, title=title, budget=budget, definition=definition, shared_code=self.shared_code
+            name=entry.name,
+            title=manifest.title,
+            budget=budget,
+            definition=digest(entry.code_digest, self._shared_code, manifest.effective(), cohort_values),
+            shared_code=self._shared_code,
         )
 
     def is_stale(self, record: EntryRecord) -> bool:
-        row, (name, _, suffix), benchmark = record.row, record.row.name.partition(":"), self.cohort.benchmark
-        if row.status == "ok" and not row.fitted:  # Every run makes the file's scores again.
-            return row.name != LESION_COUNT and row.name.removeprefix(SCORE) not in benchmark.scores
-        for source in (name, record.folder or name):
-            with suppress(InputError):
-                self.entries[name] = self.entries.get(name) or select_entries([source])[0]
-        if not (entry := self.entries.get(name)):  # Its own code is out of sight.
-            return row.stale or row.shared_code != self.shared_code
+        """Whether a stored row was made from other code, settings or columns than it would be made from today."""
+        row = record.row
+        row_name = RowName.parse(row.name)
+        benchmark = self._staged.cohort.benchmark
+        if row.status == "ok" and not row.fitted:
+            # Every run makes the scores again, so one is stale only when the benchmark file has dropped it.
+            return row_name != LESION_COUNT_ROW and row_name.base not in benchmark.scores
+
+        entry = None if row_name.is_score else self._find_entry(row_name.base, record.folder)
+        if entry is None:  # Without the entry's own code, only the shared code can be compared.
+            return row.stale or row.shared_code != self._shared_code
         try:
-            return row.definition != self.row(entry.with_suffix(suffix, benchmark.clinical_sets), row.budget).definition
-        except InputError:  # The variant or the set is gone.
+            todays_row = self.row(entry.with_suffix(row_name.suffix, benchmark.clinical_sets), row.budget)
+        except InputError:  # The variant or the clinical set is gone.
             return True
+        return row.definition != todays_row.definition
+
+    def _cohort_values(self, manifest: Manifest, clinical_set: str | None) -> list[object]:
+        """Gives what the entry gets of the cohort and the cohort's fingerprint does not cover.
+
+        That is its choice of clinical columns, the sizes and, for radiomics, the sites and the second masks.
+        """
+        cohort = self._staged.cohort
+        try:
+            inputs = choose_inputs(manifest, cohort.benchmark, clinical_set)
+        except CannotRun:
+            return []
+        sizes = inputs.size and [lesion.compared[inputs.size] for lesion in cohort.lesions]
+        values: list[object] = [inputs.clinical, sizes]
+        if "radiomics" in inputs.given:
+            if cohort.benchmark.harmonise:
+                values += [lesion.site for lesion in cohort.lesions]
+            values += [task.result.dice for task in self._staged.second_masks.values()]
+        return values
+
+    def _find_entry(self, name: str, folder: str | None) -> Entry | None:
+        """Looks for an entry by its name, and then in the folder from which it was run."""
+        for source in (name, folder or name):
+            if name not in self._entries:
+                with suppress(InputError):
+                    self._entries[name] = select_entries([source], working_folder=self._working_folder)[0]
+        return self._entries.get(name)
