@@ -7,6 +7,7 @@ from statistics import NormalDist, fmean
 import numpy as np
 
 from harness.stats.chance import COIN_TOSS
+from harness.stats.concordance import count_lower
 
 Z95 = NormalDist().inv_cdf(0.975)
 NEAR_CHANCE_WITHIN = 2
@@ -170,8 +171,7 @@ def _others_below(scores: np.ndarray, group: np.ndarray) -> np.ndarray:
     distinct, order = np.unique(scores, return_inverse=True)
     order, others = order.reshape(scores.shape), (group ^ 1) * distinct.size
     keys = np.sort(group * distinct.size + order, axis=None)  # One sort serves all the groups.
-    ends = keys.searchsorted(others + order, "left") + keys.searchsorted(others + order, "right")
-    return ends / 2 - keys.searchsorted(others)
+    return count_lower(keys, others + order) - keys.searchsorted(others)
 
 
 def two_sided_p(z: float) -> float:
