@@ -8,6 +8,7 @@ import numpy as np
 
 from harness import version
 from harness.privacy import LEAST_PATIENTS
+from harness.results import metrics
 from harness.results.predictions import EXTERNAL, ExternalScores, Scores, scores_by_entry
 from harness.results.records import CohortRecord, EntryRecord, PatientRecord, by_site
 from harness.results.schema import (
@@ -17,6 +18,7 @@ from harness.results.schema import (
     External,
     Finished,
     Performance,
+    Rates,
     Results,
     ScoredRow,
     SiteResults,
@@ -25,7 +27,7 @@ from harness.results.schema import (
     Validation,
     entry_of,
 )
-from harness.stats import auc, metrics, ranking
+from harness.stats import auc, ranking
 from harness.stats.delong import Placements, placements
 from harness.stats.thresholds import ConfusionCounts, design_effect
 from harness.wording import count
@@ -169,14 +171,18 @@ def _validation(labels: np.ndarray, entries: Mapping[str, ExternalScores]) -> Va
 
 
 def _rates(counts: ConfusionCounts | None, effect: float = 1) -> dict[str, Any]:
-    rates = {name: rate for name, rate in counts.rates(effect).items() if rate} if counts else {}
+    computed = metrics.compute_rates(counts, effect) if counts else {}
+    rates = {name: rate for name in Rates.model_fields if (rate := computed.get(name))}
     intervals, confusion = {name: rate[1:] for name, rate in rates.items()}, counts._asdict() if counts else None
     return {name: rate.value for name, rate in rates.items()} | {"intervals": intervals, "confusion": confusion}
 
 
 def _as_probabilities(scores: Scores, is_probability: bool) -> dict[str, Any]:
-    at_half = metrics.classification_metrics(scores.labels, scores.probabilities) if is_probability else None
-    return {"brier": at_half.pop("brier") if at_half else None, "at_half": at_half}
+    keys = [metric.key for metric in metrics.PROBABILITY_METRICS]
+    if not is_probability:
+        return dict.fromkeys([*keys, "at_half"])
+    at_half = metrics.classification_metrics(scores.labels, scores.probabilities)
+    return {key: at_half.pop(key) for key in keys} | {"at_half": at_half}
 
 
 def _comparisons(placed: Mapping[str, Placements]) -> list[Difference]:

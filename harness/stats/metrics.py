@@ -1,4 +1,4 @@
-"""Metrics at a fixed threshold, and of predicted masks. A ratio with nothing under it is None."""
+"""Metrics of probabilities and of predicted masks. A ratio whose denominator is 0 is None."""
 
 from collections.abc import Hashable, Sequence
 
@@ -7,59 +7,76 @@ import numpy as np
 from harness.stats.thresholds import ConfusionCounts
 
 THRESHOLD = 0.5
-UNANIMOUS = 0.001
-"""Stands for a probability of exactly 0, as of a vote, which has no log odds."""
+"""The probability from which a patient counts as positive, where no other threshold was chosen."""
+NEARLY_ZERO = 0.001
+"""Stands for a probability of exactly 0, such as a unanimous vote gives, which has no log odds."""
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    finite = np.select([probabilities == 0, probabilities == 1], [UNANIMOUS, 1 - UNANIMOUS], probabilities)
-    return np.log(finite / (1 - finite))
+    """The logit of each probability. It is finite even for 0 and 1."""
+    never_certain = np.select([probabilities == 0, probabilities == 1], [NEARLY_ZERO, 1 - NEARLY_ZERO], probabilities)
+    return np.log(never_certain / (1 - never_certain))
+
+
+def brier_score(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean squared error of the probabilities, which may have a row for each repeat."""
+    return float(np.mean((probabilities - labels) ** 2))
 
 
 def highest_by_patient(patients: Sequence[Hashable], values: np.ndarray) -> np.ndarray:
-    """A patient counts as their highest lesion, for the label and the score alike.
+    """Gives each patient the highest value of their lesions. This holds for labels and for scores alike.
 
-    The last axis of `values` has the lesions, and that of the answer the patients, in the order of first appearance.
+    `patients` names the patient of each lesion. The last axis of `values` has the lesions, and that of the result has
+    the patients, in the order in which they first appear.
     """
-    lesions: dict[Hashable, list[int]] = {}
-    for position, patient in enumerate(patients):
-        lesions.setdefault(patient, []).append(position)
-    return np.stack([values[..., own].max(axis=-1) for own in lesions.values()], axis=-1)
+    lesions_by_patient: dict[Hashable, list[int]] = {}
+    for lesion, patient in enumerate(patients):
+        lesions_by_patient.setdefault(patient, []).append(lesion)
+    highest = [values[..., lesions].max(axis=-1) for lesions in lesions_by_patient.values()]
+    return np.stack(highest, axis=-1)
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
-    """Counts from two boolean arrays."""
+    """Counts the true and false positives and negatives of two boolean arrays, such as masks."""
     tp = int(np.count_nonzero(truth & predicted))
-    fp, fn = int(np.count_nonzero(predicted)) - tp, int(np.count_nonzero(truth)) - tp
-    return {"tp": tp, "fp": fp, "fn": fn, "tn": truth.size - tp - fp - fn}
+    fp = int(np.count_nonzero(predicted)) - tp
+    fn = int(np.count_nonzero(truth)) - tp
+    tn = truth.size - tp - fp - fn
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
 def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
     """A probability of 0.5 or more counts as positive. Both classes must be present."""
-    rates, brier = (
-        ConfusionCounts.of(labels, probabilities >= THRESHOLD).rates(),
-        float(np.mean((probabilities - labels) ** 2)),
-    )
-    return {name: rate.value if rate else None for name, rate in rates.items()} | {"brier": brier}
+    rates = ConfusionCounts.of(labels, probabilities >= THRESHOLD).rates()
+    return {name: rate.value if rate else None for name, rate in rates.items()}
 
 
 def segmentation_metrics(tp: int, fp: int, fn: int, tn: int) -> dict[str, float | None]:
-    """`miou` and `dice_mean` average foreground and background, which flatters a small lesion."""
-    total, wrong = tp + fp + fn + tn, fp + fn
-    chance = (tp + fp) * (tp + fn) + (tn + fn) * (tn + fp)
+    """How well a predicted mask agrees with the true one, from the counts of voxels that `confusion` gives.
+
+    `miou` and `dice_mean` average foreground and background, which flatters a small lesion.
+    """
+    total = tp + fp + fn + tn
+    wrong = fp + fn
+    dice_foreground = _ratio(2 * tp, 2 * tp + wrong)
+    dice_background = _ratio(2 * tn, 2 * tn + wrong)
+    iou_foreground = _ratio(tp, tp + wrong)
+    iou_background = _ratio(tn, tn + wrong)
+    agreement_by_chance = (tp + fp) * (tp + fn) + (tn + fn) * (tn + fp)
     return {
-        "dice_foreground": _ratio(2 * tp, 2 * tp + wrong),
-        "dice_mean": mean_of_known([_ratio(2 * right, 2 * right + wrong) for right in (tp, tn)]),
-        "miou": mean_of_known([_ratio(right, right + wrong) for right in (tp, tn)]),
+        "dice_foreground": dice_foreground,
+        "dice_mean": mean_of_known([dice_foreground, dice_background]),
+        "miou": mean_of_known([iou_foreground, iou_background]),
         "accuracy": (tp + tn) / total,
-        "kappa": _ratio(total * (tp + tn) - chance, total**2 - chance),
+        "kappa": _ratio(total * (tp + tn) - agreement_by_chance, total**2 - agreement_by_chance),
     }
 
 
 def mean_of_known(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return _ratio(sum(known), len(known))
+    """The mean of the values that are not None, or None if there are none."""
+    numbers = [value for value in values if value is not None]
+    return _ratio(sum(numbers), len(numbers))
 
 
-def _ratio(above: float, below: float) -> float | None:
-    return above / below if below else None
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return numerator / denominator if denominator else None

@@ -1,14 +1,22 @@
-"""Choosing a threshold, and the sensitivity, specificity and other rates that it gives."""
+"""Choosing a threshold, and the sensitivity, specificity and other rates that it gives.
+
+`scores` and `folds` have a column for each patient. Where a function takes `folds`, both have a row for each repeat.
+Where it takes `fold_of`, they are those of one repeat.
+"""
 
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from harness.stats.concordance import count_lower
 from harness.stats.delong import Z95
 
 ROUNDING = 1e-12
-MIDDLE = 0.5
+"""Numbers that differ by less than this count as equal."""
+YES_OR_NO_VALUES = 2
+"""The number of distinct values in a score that only says yes or no."""
+MIDDLE_POSITION = 0.5
 """The position in a fold that half of its patients are above."""
 LEAST_FOR_POSITIONS = 6
 """Patients in a fold. Folds hold a fixed share of positives, so among fewer a position hints at the label: the higher
@@ -16,13 +24,18 @@ of one positive and one negative patient is positive more often than any thresho
 
 
 class Rate(NamedTuple):
+    """A share of patients, such as the sensitivity, with its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 class ConfusionCounts(NamedTuple):
-    """Of patients. They are means over the repeats, so each patient counts once."""
+    """The numbers of true and false positive and negative patients, and the rates that follow from them.
+
+    The numbers are means over the repeats, so each patient counts once. The rates need patients of both classes.
+    """
 
     tp: float
     fp: float
@@ -31,31 +44,82 @@ class ConfusionCounts(NamedTuple):
 
     @classmethod
     def of(cls, labels: np.ndarray, called_positive: np.ndarray) -> "ConfusionCounts":
-        """`called_positive` may have a row for each repeat, and fractions for patients who were only guessed at."""
-        called, truth = np.atleast_2d(called_positive).mean(axis=0), labels == 1
-        return cls(*(float(share[who].sum()) for share in (called, 1 - called) for who in (truth, ~truth)))
+        """Counts the calls. They may have a row for each repeat, and fractions for patients who were guessed at."""
+        share_positive = np.atleast_2d(called_positive).mean(axis=0)
+        share_negative = 1 - share_positive
+        is_positive = labels == 1
+        return cls(
+            tp=float(share_positive[is_positive].sum()),
+            fp=float(share_positive[~is_positive].sum()),
+            fn=float(share_negative[is_positive].sum()),
+            tn=float(share_negative[~is_positive].sum()),
+        )
 
     @property
     def share_called_positive(self) -> float:
         return (self.tp + self.fp) / sum(self)
 
+    def divided_by(self, effect: float) -> "ConfusionCounts":
+        """The counts of a smaller cohort, whose rates are the same but have `effect` times the variance."""
+        return ConfusionCounts(self.tp / effect, self.fp / effect, self.fn / effect, self.tn / effect)
+
+    def accuracy(self) -> Rate:
+        return wilson(self.tp + self.tn, self.tp + self.fp + self.fn + self.tn)
+
+    def sensitivity(self) -> Rate:
+        return wilson(self.tp, self.tp + self.fn)
+
+    def specificity(self) -> Rate:
+        return wilson(self.tn, self.tn + self.fp)
+
+    def ppv(self) -> Rate | None:
+        """The positive predictive value, or None if no patient is called positive."""
+        called_positive = self.tp + self.fp
+        return wilson(self.tp, called_positive) if called_positive else None
+
+    def npv(self) -> Rate | None:
+        """The negative predictive value, or None if no patient is called negative."""
+        called_negative = self.tn + self.fn
+        return wilson(self.tn, called_negative) if called_negative else None
+
+    def f1(self) -> Rate:
+        """F1 is no share of patients, but it rises with Jaccard's index, which is one and so has an interval."""
+        jaccard = wilson(self.tp, self.tp + self.fp + self.fn)
+        value, low, high = (2 * share / (1 + share) for share in jaccard)
+        return Rate(value, low, high)
+
+    def balanced_accuracy(self) -> Rate:
+        """The mean of sensitivity and specificity, with Newcombe's square-and-add interval."""
+        sensitivity = self.sensitivity()
+        specificity = self.specificity()
+        value = (sensitivity.value + specificity.value) / 2
+        margin_below = np.hypot(sensitivity.low - sensitivity.value, specificity.low - specificity.value) / 2
+        margin_above = np.hypot(sensitivity.high - sensitivity.value, specificity.high - specificity.value) / 2
+        return Rate(value, value - float(margin_below), value + float(margin_above))
+
     def rates(self, effect: float = 1) -> dict[str, Rate | None]:
-        """`effect` multiplies their variance. Both classes must be present; a rate with nothing under it is None."""
-        tp, fp, fn, tn = (count / effect for count in self)
-        sensitivity, specificity, overlap = wilson(tp, tp + fn), wilson(tn, tn + fp), wilson(tp, tp + fp + fn)
-        return {
-            "accuracy": wilson(tp + tn, tp + fp + fn + tn),
-            "sensitivity": sensitivity,
-            "specificity": specificity,
-            "ppv": wilson(tp, tp + fp) if tp + fp else None,
-            "npv": wilson(tn, tn + fn) if tn + fn else None,
-            "f1": Rate(*(2 * share / (1 + share) for share in overlap)),
-            "balanced_accuracy": _mean_of(sensitivity, specificity),
-        }
+        """Every rate, by its name. `effect` multiplies their variance."""
+        counts = self.divided_by(effect)
+        names = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "balanced_accuracy")
+        return {name: getattr(counts, name)() for name in names}
+
+
+def wilson(hits: float, patients: float) -> Rate:
+    """The share `hits / patients` with Wilson's interval. Unlike SciPy's, it takes counts that are not whole."""
+    share = hits / patients
+    centre = hits + Z95**2 / 2
+    margin = Z95 * sqrt(hits * (patients - hits) / patients + Z95**2 / 4)
+    total = patients + Z95**2
+    low = max((centre - margin) / total, 0.0)
+    high = min((centre + margin) / total, 1.0)
+    return Rate(share, min(low, share), max(high, share))
 
 
 def design_effect(repeats: int) -> float:
-    """In cross-validation, models and thresholds vary with the split. More repeats average that away."""
+    """The factor by which cross-validation raises the variance of a rate.
+
+    Models and thresholds vary with the split. More repeats average that away.
+    """
     return 1 + 1 / repeats
 
 
@@ -64,52 +128,65 @@ def is_constant(scores: np.ndarray) -> bool:
 
 
 def natural_threshold(scores: np.ndarray) -> float | None:
-    """A score of two values, such as a reader's yes or no, has its own sensitivity and specificity."""
+    """The middle between the values of a score that has only two, such as a reader's yes or no. Otherwise None."""
     distinct = np.unique(scores)
-    return float(distinct.mean()) if distinct.size == 2 else None
+    return float(distinct.mean()) if distinct.size == YES_OR_NO_VALUES else None
 
 
 def is_yes_or_no(scores: np.ndarray, fold_of: np.ndarray) -> bool:
-    """Whether no fold of a repeat has more than two values, as with a model of one yes-or-no input."""
-    return all(np.unique(scores[fold_of == fold]).size <= 2 for fold in np.unique(fold_of))
+    """Whether no fold has more than two values, as with a model of one yes-or-no input."""
+    return all(np.unique(scores[fold_of == fold]).size <= YES_OR_NO_VALUES for fold in np.unique(fold_of))
 
 
 def has_tiny_folds(folds: np.ndarray) -> bool:
-    """A row of `folds` is a repeat."""
-    return folds.shape[1] < LEAST_FOR_POSITIONS * np.unique(folds).size
+    """Whether the folds have, on average, too few patients to set a threshold on the position in a fold."""
+    patients = folds.shape[1]
+    return patients < LEAST_FOR_POSITIONS * np.unique(folds).size
 
 
 def choose_threshold(labels: np.ndarray, scores: np.ndarray, sensitivity: float | None = None) -> float:
-    """Youden's or, with a wanted `sensitivity`, the highest that reaches it. A score at or above it is positive.
+    """The threshold with the highest Youden index or, given a `sensitivity`, the highest threshold that reaches it.
 
-    It lies halfway between two patients' scores, where it carries over best to other patients.
+    A score at or above it is positive. It lies halfway between two patients' scores, where it carries over best to
+    other patients.
     """
-    if (natural := natural_threshold(scores)) is not None:
+    natural = natural_threshold(scores)
+    if natural is not None:
         return natural
     distinct = np.unique(scores)
-    cuts = np.concatenate([distinct[:1], (distinct[:-1] + distinct[1:]) / 2])
-    missed, cleared = (np.sort(own := scores[labels == label]).searchsorted(distinct) / own.size for label in (1, 0))
+    midpoints = (distinct[:-1] + distinct[1:]) / 2
+    # Each candidate calls the patients positive from one of the distinct scores up.
+    candidates = np.concatenate([distinct[:1], midpoints])
+    miss_rates = _share_below(scores[labels == 1], distinct)
     if sensitivity is not None:
-        return float(cuts[missed <= 1 - sensitivity + 1e-12][-1])
-    best = np.flatnonzero(cleared - missed >= (cleared - missed).max() - 1e-12)
-    return float(cuts[best[best.size // 2]])
+        sensitive_enough = candidates[miss_rates <= 1 - sensitivity + ROUNDING]
+        return float(sensitive_enough[-1])
+    specificities = _share_below(scores[labels == 0], distinct)
+    youden = specificities - miss_rates
+    best = candidates[youden >= youden.max() - ROUNDING]
+    return float(best[best.size // 2])
+
+
+def _share_below(scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    return np.sort(scores).searchsorted(limits) / scores.size
 
 
 def fold_thresholds(
     labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, sensitivity: float | None = None
 ) -> np.ndarray:
-    """Each patient's threshold, chosen on the other folds of the same repeat. A row is a repeat."""
+    """Each patient's threshold in each repeat, chosen on the other folds of that repeat."""
     thresholds = np.empty(scores.shape)
-    for own, fold_of, chosen in zip(scores, folds, thresholds, strict=True):
-        for others in (fold_of != fold for fold in np.unique(fold_of)):
-            chosen[~others] = choose_threshold(labels[others], own[others], sensitivity)
+    for repeat, (repeat_scores, fold_of) in enumerate(zip(scores, folds, strict=True)):
+        for fold in np.unique(fold_of):
+            in_fold = fold_of == fold
+            thresholds[repeat, in_fold] = choose_threshold(labels[~in_fold], repeat_scores[~in_fold], sensitivity)
     return thresholds
 
 
 def held_out_calls(
     labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, sensitivity: float | None = None, *, fitted: bool = True
 ) -> np.ndarray:
-    """1 for each patient who is called positive and 0 for the others, by the other folds. A row is a repeat.
+    """Calls each patient positive (1) or negative (0) in each repeat, at a threshold that the other folds chose.
 
     The models of different folds differ in scale, so what the other folds choose is a position in the order of a
     fold's patients. In tiny folds they choose a value, as for a score that is not fitted. A fold whose model is
@@ -119,58 +196,48 @@ def held_out_calls(
         return np.full(scores.shape, np.nan)
     if not fitted:
         return (scores >= fold_thresholds(labels, scores, folds, sensitivity)).astype(float)
-    positions = np.array([positions_in_folds(*repeat) for repeat in zip(scores, folds, strict=True)])
+    repeats = range(len(folds))
+    positions = np.array([positions_in_folds(scores[repeat], folds[repeat]) for repeat in repeats])
     if has_tiny_folds(folds):
         is_positive = scores >= fold_thresholds(labels, scores, folds, sensitivity)
     else:
-        cuts = [_cuts(labels, *repeat, sensitivity) for repeat in zip(positions, folds, strict=True)]
-        is_positive = positions >= np.array(cuts)
+        thresholds = [_position_thresholds(labels, positions[repeat], folds[repeat], sensitivity) for repeat in repeats]
+        is_positive = positions >= np.array(thresholds)
     return np.where(np.isnan(positions), np.nan, is_positive)
 
 
 def with_guesses(calls: np.ndarray) -> np.ndarray | None:
-    """Patients without a class count as positive as often as the others do, as a coin would. None if none has one."""
-    if np.isnan(calls).all():
+    """Fills each missing call (NaN) with the share of positive calls, as a guess would. None if all are missing."""
+    is_missing = np.isnan(calls)
+    if is_missing.all():
         return None
-    return np.where(np.isnan(calls), np.nanmean(calls), calls)
+    return np.where(is_missing, np.nanmean(calls), calls)
 
 
 def positions_in_folds(scores: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
     """The share of each patient's fold that has a lower score, with ties counting half. NaN in a constant fold."""
     positions = np.full(scores.shape, np.nan)
     for fold in np.unique(fold_of):
-        in_fold = scores[fold_of == fold]
-        if not is_constant(in_fold):
-            ordered = np.sort(in_fold)
-            below, up_to = ordered.searchsorted(in_fold, "left"), ordered.searchsorted(in_fold, "right")
-            positions[fold_of == fold] = (below + up_to) / (2 * in_fold.size)
+        in_fold = fold_of == fold
+        fold_scores = scores[in_fold]
+        if not is_constant(fold_scores):
+            positions[in_fold] = count_lower(np.sort(fold_scores), fold_scores) / fold_scores.size
     return positions
 
 
-def _cuts(labels: np.ndarray, positions: np.ndarray, fold_of: np.ndarray, sensitivity: float | None) -> np.ndarray:
-    """In one repeat, the position from which each patient is positive."""
-    is_ordered = ~np.isnan(positions)
-    cuts = np.full(positions.shape, MIDDLE)
-    if is_yes_or_no(positions[is_ordered], fold_of[is_ordered]):
-        return cuts  # The higher of two values lies above the middle.
-    for fold in np.unique(fold_of[is_ordered]):
-        others = is_ordered & (fold_of != fold)
+def _position_thresholds(
+    labels: np.ndarray, positions: np.ndarray, fold_of: np.ndarray, sensitivity: float | None
+) -> np.ndarray:
+    """The position in their fold from which each patient is positive, chosen on the other folds."""
+    has_position = ~np.isnan(positions)
+    thresholds = np.full(positions.shape, MIDDLE_POSITION)
+    if is_yes_or_no(positions[has_position], fold_of[has_position]):
+        return thresholds  # The higher of two values lies above the middle.
+    for fold in np.unique(fold_of[has_position]):
+        in_fold = fold_of == fold
+        others = has_position & ~in_fold
         if others.any():
-            cuts[fold_of == fold] = choose_threshold(labels[others], positions[others], sensitivity)
+            thresholds[in_fold] = choose_threshold(labels[others], positions[others], sensitivity)
         elif sensitivity:
-            cuts[fold_of == fold] = 1 - sensitivity
-    return cuts
-
-
-def wilson(hits: float, patients: float) -> Rate:
-    """SciPy's takes whole counts only."""
-    centre, total = hits + Z95**2 / 2, patients + Z95**2
-    margin, share = Z95 * sqrt(hits * (patients - hits) / patients + Z95**2 / 4), hits / patients
-    return Rate(share, min(max((centre - margin) / total, 0.0), share), max(min((centre + margin) / total, 1.0), share))
-
-
-def _mean_of(first: Rate, second: Rate) -> Rate:
-    """Of two independent rates, with Newcombe's square-and-add interval."""
-    value = (first.value + second.value) / 2
-    below, above = (np.hypot(first[end] - first.value, second[end] - second.value) / 2 for end in (1, 2))
-    return Rate(value, value - float(below), value + float(above))
+            thresholds[in_fold] = 1 - sensitivity
+    return thresholds

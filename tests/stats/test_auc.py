@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 from sklearn import metrics as reference
 
+from harness.results.metrics import classification_metrics
 from harness.stats import auc
 from harness.stats.delong import placements, two_sided_p
-from harness.stats.metrics import classification_metrics, confusion, segmentation_metrics
+from harness.stats.metrics import confusion, segmentation_metrics
 from tests.helpers import read_rows
 
 
