@@ -1,4 +1,4 @@
-"""Fitted estimators as bytes, through skops. Loading builds only the types allowed here, and runs no pickle."""
+"""Saves fitted estimators as bytes, through skops. Loading builds only the types allowed here, and runs no pickle."""
 
 import importlib
 import io
@@ -15,12 +15,11 @@ import skops.io
 from sklearn._loss._loss import CyLossFunction
 from sklearn.base import BaseEstimator
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.tree._tree import Tree
+from sklearn.tree._tree import TREE_LEAF, Tree
 
 from harness.contract.types import ENTRY_PACKAGE
 
-# Besides what skops trusts itself: scikit-learn's estimators, NumPy's arrays and functions, and plain values.
-ALLOWED = {
+ALLOWED_NAMES = {
     "collections.OrderedDict",
     "collections.defaultdict",
     "lightgbm.basic.Booster",
@@ -49,11 +48,23 @@ ALLOWED = {
     "sklearn.utils._bunch.Bunch",
     "xgboost.core.Booster",
 }
-# Every class of these modules only calculates.
-CALCULATING = {"sklearn.gaussian_process.kernels", "sklearn.metrics._dist_metrics", "sklearn.model_selection._split"}
-CALCULATING |= {"sklearn._loss.loss", "sklearn._loss._loss", "sklearn.linear_model._sgd_fast"}
-WITH_ESTIMATORS = ("sklearn.", "imblearn.", "lightgbm.sklearn", "xgboost.sklearn", f"{ENTRY_PACKAGE}.")
-PREDICTING = {"predict", "predict_proba", "predict_log_proba", "decision_function"}
+"""Allowed besides what skops trusts itself: scikit-learn's estimators, NumPy's arrays and functions, plain values."""
+
+HARMLESS_MODULES = {
+    "sklearn._loss._loss",
+    "sklearn._loss.loss",
+    "sklearn.gaussian_process.kernels",
+    "sklearn.linear_model._sgd_fast",
+    "sklearn.metrics._dist_metrics",
+    "sklearn.model_selection._split",
+}
+"""Every class of these modules only calculates, so all of them are allowed."""
+
+ENTRY_MODULE_PREFIX = f"{ENTRY_PACKAGE}."
+ESTIMATOR_MODULE_PREFIXES = ("sklearn.", "imblearn.", "lightgbm.sklearn", "xgboost.sklearn", ENTRY_MODULE_PREFIX)
+"""The estimator classes of these modules are allowed."""
+
+PREDICTING_METHODS = {"predict", "predict_proba", "predict_log_proba", "decision_function"}
 LOSS_MODULES = ("_loss", "sklearn._loss._loss")
 """The module of the compiled losses, as scikit-learn 1.8 and 1.9 name it. Each version knows only its own name."""
 SCHEMA = "schema.json"
@@ -65,98 +76,149 @@ class RefusedTypeError(TypeError):
 
 
 def dump(estimator: Any) -> bytes:
-    """Whether they can be loaded again shows in `load`."""
+    """Serialises any estimator. Only `load` shows whether all its types are allowed."""
     return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
 
 
 def load(packed: bytes) -> Any:
-    """Raises RefusedTypeError, or ValueError for values that could do harm."""
-    packed = _with_installed_names(packed)  # First, so that the names that are checked are those that are loaded.
-    named = skops.io.get_untrusted_types(data=packed)
-    if refused := [name for name in named if not _is_allowed(name)]:
+    """Rebuilds an estimator from bytes that a stranger may have written.
+
+    Raises RefusedTypeError for a type that is not allowed, and ValueError for values that could do harm.
+    """
+    # Renaming comes first, so that the names that are checked are those that are loaded.
+    packed = _with_installed_loss_module(packed)
+    type_names = skops.io.get_untrusted_types(data=packed)
+    if refused := [name for name in type_names if not _is_allowed(name)]:
         raise RefusedTypeError(f"the pipeline holds {', '.join(refused)}, which cannot be loaded safely")
-    estimator, features = skops.io.loads(packed, trusted=named), 0
-    for part in (every := list(parts(estimator))):
-        values = getattr(part, "__dict__", {})
-        features = values.get("n_features_in_", features)  # A tree follows its owner.
-        if isinstance(part, Tree):
-            left, right = part.children_left, part.children_right
-            _check_tree(left == -1, left, right, part.feature, part.n_features)
-        elif isinstance(part, TreePredictor):
-            nodes = part.nodes
-            _check_tree(nodes["is_leaf"] > 0, nodes["left"], nodes["right"], nodes["feature_idx"], features)
-        if "memory" in values and not is_the_entrys(type(part)):  # A pipeline would keep pickles in that folder.
-            values["memory"] = None
-    _check_method_names(every)
+
+    estimator = skops.io.loads(packed, trusted=type_names)
+    parts = list(walk(estimator))
+    _check_trees(parts)
+    _turn_off_disk_caches(parts)
+    _check_method_names(parts)
     return estimator
 
 
-def _with_installed_names(packed: bytes) -> bytes:
-    """The same file, with each loss in the module where the installed scikit-learn has it."""
-
-    def renamed(node: dict[str, Any]) -> dict[str, Any]:
-        is_loss = node.get("__loader__") == "LossNode" and node.get("__module__") in LOSS_MODULES
-        return node | {"__module__": CyLossFunction.__module__} if is_loss else node
-
-    rewritten = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(packed)) as source, zipfile.ZipFile(rewritten, "w") as target:
-        for name in source.namelist():
-            content = source.read(name)
-            target.writestr(name, json.dumps(json.loads(content, object_hook=renamed)) if name == SCHEMA else content)
-    return rewritten.getvalue()
-
-
-def is_the_entrys(kind: type) -> bool:
-    """Whether the entry's own code defines this class."""
-    return kind.__module__.startswith(f"{ENTRY_PACKAGE}.")
-
-
-def _is_allowed(name: str) -> bool:
-    """An estimator class of these libraries or of the entry. A name that a module only imports does not count."""
-    module, _, own = name.rpartition(".")
-    if name in ALLOWED:
-        return True
-    if not module.startswith(WITH_ESTIMATORS) or module.endswith("__main__") or ".tests" in module:
-        return False
-    if not module.startswith(f"{ENTRY_PACKAGE}."):  # Of the entry's, only those that its own code has imported.
-        with suppress(ModuleNotFoundError):
-            importlib.import_module(module)
-    kind = getattr(sys.modules.get(module), own, None)
-    if not (isinstance(kind, type) and kind.__module__ == module):
-        return False
-    return module in CALCULATING or issubclass(kind, BaseEstimator)
-
-
-def _check_method_names(every: list[Any]) -> None:
-    """Some estimators call the method that a setting names. Others than those that predict could write files."""
-    methods = {name for kind in set(map(type, every)) if kind is not str for name in dir(kind)} - PREDICTING
-    settings = (own for part in every for name, own in getattr(part, "__dict__", {}).items() if "method" in name)
-    if any(isinstance(word, str) and word in methods for own in settings for word in parts(own)):
-        raise ValueError("the weights name a method that does not predict")
-
-
-def _check_tree(is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, feature: np.ndarray, features: int) -> None:
-    """scikit-learn follows these indices in C without looking at them."""
-    inner = np.flatnonzero(~is_leaf)
-    children, feature = np.stack([left[inner], right[inner]]), feature[inner]
-    descends = ((children > inner) & (children < is_leaf.size)).all()
-    if not (is_leaf.size and descends and ((feature >= 0) & (feature < features)).all()):
-        raise ValueError("a tree in the weights is damaged")
-
-
-def parts(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
-    """Every object inside a fitted estimator."""
-    seen = set() if seen is None else seen
-    if id(value) in seen or isinstance(value, ModuleType | type | FunctionType):  # These are no part of it.
+def walk(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Yields a fitted estimator and every object inside it, each once, and an owner before its contents."""
+    if seen is None:
+        seen = set()
+    is_code = isinstance(value, ModuleType | type | FunctionType)
+    if is_code or id(value) in seen:
         return
     seen.add(id(value))
     yield value
-    children: Iterable[Any]
+    for child in _children(value):
+        yield from walk(child, seen)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Like `vars`, but empty for an object that has no attributes."""
+    return getattr(value, "__dict__", {})
+
+
+def is_defined_by_entry(cls: type) -> bool:
+    """Whether the entry's own code defines this class."""
+    return cls.__module__.startswith(ENTRY_MODULE_PREFIX)
+
+
+def _children(value: Any) -> Iterable[Any]:
     if isinstance(value, np.ndarray):
-        children = value.flat if value.dtype == object else ()
-    elif isinstance(value, list | tuple | set):
-        children = value
-    else:
-        children = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    for child in children:
-        yield from parts(child, seen)
+        return value.flat if value.dtype == object else ()
+    if isinstance(value, list | tuple | set):
+        return value
+    if isinstance(value, dict):
+        return value.values()
+    return attributes(value).values()
+
+
+def _with_installed_loss_module(packed: bytes) -> bytes:
+    """Rewrites a skops file, so that each loss is in the module where the installed scikit-learn has it."""
+
+    def rename_loss_module(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("__loader__") == "LossNode" and node.get("__module__") in LOSS_MODULES:
+            return node | {"__module__": CyLossFunction.__module__}
+        return node
+
+    rewritten = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(packed)) as source, zipfile.ZipFile(rewritten, "w") as target:
+        for member in source.namelist():
+            content = source.read(member)
+            if member == SCHEMA:
+                schema = json.loads(content, object_hook=rename_loss_module)
+                content = json.dumps(schema).encode()
+            target.writestr(member, content)
+    return rewritten.getvalue()
+
+
+def _is_allowed(full_name: str) -> bool:
+    """Whether the name is listed, or is that of an estimator class of the known libraries or of the entry.
+
+    A name that a module only imports does not count.
+    """
+    if full_name in ALLOWED_NAMES:
+        return True
+    module, _, class_name = full_name.rpartition(".")
+    if not module.startswith(ESTIMATOR_MODULE_PREFIXES) or module.endswith("__main__") or ".tests" in module:
+        return False
+    # Of the entry's modules, only those count that its own code has imported already.
+    if not module.startswith(ENTRY_MODULE_PREFIX):
+        with suppress(ModuleNotFoundError):
+            importlib.import_module(module)
+    cls = getattr(sys.modules.get(module), class_name, None)
+    if not isinstance(cls, type) or cls.__module__ != module:
+        return False
+    return module in HARMLESS_MODULES or issubclass(cls, BaseEstimator)
+
+
+def _check_trees(parts: list[Any]) -> None:
+    """Refuses a tree with an index out of bounds, since scikit-learn follows these indices in C without a check."""
+    owner_feature_count = 0
+    for part in parts:
+        # A boosted tree does not know its number of features, but comes after the estimator that does.
+        owner_feature_count = attributes(part).get("n_features_in_", owner_feature_count)
+        if isinstance(part, Tree):
+            is_leaf = part.children_left == TREE_LEAF
+            _check_tree(is_leaf, part.children_left, part.children_right, part.feature, part.n_features)
+        elif isinstance(part, TreePredictor):
+            nodes = part.nodes
+            is_leaf = nodes["is_leaf"] > 0
+            _check_tree(is_leaf, nodes["left"], nodes["right"], nodes["feature_idx"], owner_feature_count)
+
+
+def _check_tree(
+    is_leaf: np.ndarray, left: np.ndarray, right: np.ndarray, split_feature: np.ndarray, feature_count: int
+) -> None:
+    """Checks one tree, whose arrays each have a value for every node."""
+    node_count = is_leaf.size
+    inner_nodes = np.flatnonzero(~is_leaf)
+    children = np.stack([left[inner_nodes], right[inner_nodes]])
+    features = split_feature[inner_nodes]
+    children_follow_parents = ((children > inner_nodes) & (children < node_count)).all()
+    features_exist = ((features >= 0) & (features < feature_count)).all()
+    if not (node_count and children_follow_parents and features_exist):
+        raise ValueError("a tree in the weights is damaged")
+
+
+def _turn_off_disk_caches(parts: list[Any]) -> None:
+    """Clears each `memory` setting, since a pipeline would keep pickles in the folder that it names."""
+    for part in parts:
+        if "memory" in attributes(part) and not is_defined_by_entry(type(part)):
+            attributes(part)["memory"] = None
+
+
+def _check_method_names(parts: list[Any]) -> None:
+    """Refuses a setting that names a method, unless that method predicts.
+
+    Some estimators call the method that a setting names, and other methods could write files.
+    """
+    classes = {type(part) for part in parts} - {str}
+    forbidden_methods = {name for cls in classes for name in dir(cls)} - PREDICTING_METHODS
+    for part in parts:
+        for name, setting in attributes(part).items():
+            if "method" in name and _holds_any(setting, forbidden_methods):
+                raise ValueError("the weights name a method that does not predict")
+
+
+def _holds_any(setting: Any, words: set[str]) -> bool:
+    return any(isinstance(value, str) and value in words for value in walk(setting))

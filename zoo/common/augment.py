@@ -1,6 +1,6 @@
-"""Augmentation of batches shaped (item, channel, ..., y, x), on any device.
+"""Random augmentation of batches shaped (item, channel, ..., y, x), on any device.
 
-Each item gets its own draw from a CPU generator, and all its channels and slices move together. To move
+Each item gets its own random draw from a CPU generator, and all its channels and slices move together. To move
 a mask with its image, pass it as a further channel and threshold it at 0.5 afterwards.
 """
 
@@ -12,12 +12,18 @@ from torch import Tensor
 
 from zoo.common.device import send
 
+_FLIP_PROBABILITY = 0.5
+_SIGMA_WITHOUT_BLUR = 1e-3
+"""A Gaussian this narrow leaves an image as it is, and avoids a division by zero."""
+
 
 def flip(batch: Tensor, generator: torch.Generator, axes: tuple[int, ...] = (-2, -1)) -> Tensor:
-    """Mirror along each of `axes` with probability one half."""
+    """Mirrors each item along each of `axes`, with probability one half."""
+    one_value_per_item = [len(batch)] + [1] * (batch.ndim - 1)
     for axis in axes:
-        chosen = torch.rand(len(batch), generator=generator) < 0.5
-        batch = torch.where(_per_item(chosen, batch), batch.flip(axis), batch)
+        is_flipped = torch.rand(len(batch), generator=generator) < _FLIP_PROBABILITY
+        is_flipped = send(is_flipped, batch.device).view(one_value_per_item)
+        batch = torch.where(is_flipped, batch.flip(axis), batch)
     return batch
 
 
@@ -28,36 +34,55 @@ def rotate(
     padding: str = "zeros",
     probability: float = 1,
 ) -> Tensor:
-    """With `probability`, turn in the axial plane by up to `degrees`. `padding` is as in `grid_sample`."""
-    angle = (2 * torch.rand(len(batch), generator=generator) - 1) * math.radians(degrees)
+    """Rotates each item, with `probability`, by up to `degrees` in the axial plane.
+
+    `padding` says what fills the corners. It is the `padding_mode` of torch's `grid_sample`.
+    """
+    angles = (2 * torch.rand(len(batch), generator=generator) - 1) * math.radians(degrees)
     if probability < 1:
-        angle *= torch.rand(len(batch), generator=generator) < probability
+        is_rotated = torch.rand(len(batch), generator=generator) < probability
+        angles *= is_rotated
+
     height, width = batch.shape[-2:]
-    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
-    # The grid runs from -1 to 1 on both axes, so an oblong image needs its aspect undone.
-    matrix = torch.stack([cos, -sin * height / width, zero, sin * width / height, cos, zero], dim=1)
+    matrices = send(_rotation_matrices(angles, height, width), batch.device)
     planes = batch.reshape(len(batch), -1, height, width).float()
-    # In half precision the grid would be out by whole pixels.
+    # In half precision the grid would be wrong by whole pixels.
     with torch.autocast(batch.device.type, enabled=False):
-        grid = F.affine_grid(send(matrix.view(-1, 2, 3), batch.device), list(planes.shape), align_corners=False)
-        return F.grid_sample(planes, grid, padding_mode=padding, align_corners=False).view(batch.shape)
+        grid = F.affine_grid(matrices, list(planes.shape), align_corners=False)
+        rotated = F.grid_sample(planes, grid, padding_mode=padding, align_corners=False)
+    return rotated.view(batch.shape)
 
 
 def blur(batch: Tensor, generator: torch.Generator, sigma: float = 1.0, probability: float = 0.5) -> Tensor:
-    """With `probability`, smooth in the axial plane by a Gaussian of up to `sigma` pixels."""
-    chosen, strength = torch.rand(2, len(batch), generator=generator)
-    sigmas = (sigma * strength * (chosen < probability)).clamp(min=1e-3)
+    """Smooths each item, with `probability`, by a Gaussian of up to `sigma` pixels in the axial plane."""
+    chances, strengths = torch.rand(2, len(batch), generator=generator)
+    sigmas = torch.where(chances < probability, sigma * strengths, 0).clamp(min=_SIGMA_WITHOUT_BLUR)
     radius = math.ceil(2 * sigma)
-    kernels = (-0.5 * (torch.arange(-radius, radius + 1) / sigmas[:, None]) ** 2).softmax(dim=1)
-    kernels = send(kernels, batch.device)
+    kernels = send(_gaussian_kernels(sigmas, radius), batch.device)
+
     # Items become channels, so that one grouped convolution gives each its own kernel.
-    planes = batch.reshape(len(batch), -1, *batch.shape[-2:]).transpose(0, 1).float()
+    height, width = batch.shape[-2:]
+    planes = batch.reshape(len(batch), -1, height, width).transpose(0, 1).float()
     with torch.autocast(batch.device.type, enabled=False):
         planes = F.pad(planes, [radius] * 4, mode="replicate")
-        planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(batch))
-        planes = F.conv2d(planes, kernels[:, None, None, :], groups=len(batch))
+        planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(batch))  # along y
+        planes = F.conv2d(planes, kernels[:, None, None, :], groups=len(batch))  # along x
     return planes.transpose(0, 1).reshape(batch.shape)
 
 
-def _per_item(values: Tensor, batch: Tensor) -> Tensor:
-    return send(values, batch.device).view(-1, *[1] * (batch.ndim - 1))
+def _rotation_matrices(angles: Tensor, height: int, width: int) -> Tensor:
+    """Builds a 2×3 matrix for each angle, as `affine_grid` takes them."""
+    cos = angles.cos()
+    sin = angles.sin()
+    no_shift = torch.zeros_like(angles)
+    # The grid runs from -1 to 1 on both axes, so an oblong image needs its aspect ratio undone.
+    first_row = [cos, -sin * height / width, no_shift]
+    second_row = [sin * width / height, cos, no_shift]
+    return torch.stack(first_row + second_row, dim=1).view(-1, 2, 3)
+
+
+def _gaussian_kernels(sigmas: Tensor, radius: int) -> Tensor:
+    """Builds a one-dimensional kernel for each sigma. Each sums to 1."""
+    offsets = torch.arange(-radius, radius + 1)
+    exponents = -0.5 * (offsets / sigmas[:, None]) ** 2
+    return exponents.softmax(dim=1)

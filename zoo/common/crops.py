@@ -1,7 +1,8 @@
 """Fixed-size crops of a lesion on every image. This needs SimpleITK, so import it inside `prepare`.
 
-A crop is a square of the tumour's longer in-plane extent plus `margin_mm` on each side, scaled to `size`
-pixels. Each function returns a sample that holds a z-scored (z, y, x) array under each image's name.
+A crop is a square of the tumour's longer in-plane extent plus `margin_mm` on each side, scaled to `size` pixels.
+CT is clipped to `ct_window`. All three are settings. Each function returns a sample that holds a z-scored (z, y, x)
+array under each image's name.
 """
 
 import math
@@ -16,6 +17,9 @@ from harness.contract import Case, modality
 
 Settings = Mapping[str, Any]
 
+_BLANK_RELATIVE_SD = 1e-6
+"""Rounding leaves a trace of spread in a blank slice, which z-scoring must not blow up into a pattern."""
+
 
 @dataclass(frozen=True)
 class Box:
@@ -23,14 +27,16 @@ class Box:
 
     centre: np.ndarray
     axes: np.ndarray
+    """The mask's direction matrix, with an axis in each column."""
     extent: np.ndarray
     spacing: np.ndarray
     areas: np.ndarray
-    """Tumour voxels on each slice of the box."""
+    """The number of tumour voxels on each slice of the box."""
 
     def offset(self, slice_index: Any) -> Any:
-        """From the centre to a slice of the box, in mm."""
-        return (slice_index - (len(self.areas) - 1) / 2) * self.spacing[2]
+        """The distance in mm from the centre to a slice of the box, or to each of an array of slices."""
+        middle_slice = (len(self.areas) - 1) / 2
+        return (slice_index - middle_slice) * self.spacing[2]
 
     def point(self, x: float, y: float, z: float) -> np.ndarray:
         """The position in the patient of a point given in mm from the centre, along the box's axes."""
@@ -38,102 +44,126 @@ class Box:
 
 
 def tumour_slices(case: Case, settings: Settings) -> dict[str, np.ndarray]:
-    """The first image's slices through the tumour, or `max_slices` spread evenly over them.
+    """Crops as many slices as the tumour has on the first image, or `max_slices` spread evenly over them.
 
-    `z_mm` holds each slice's position in the patient.
+    Each slice is z-scored by itself. The sample's `z_mm` holds each slice's position in the patient.
     """
-    boxes = _boxes(case)
-    first = next(iter(boxes.values()))
-    count = min(len(first.areas), settings["max_slices"])
+    boxes = _box_of_each_image(case)
+    first_box = next(iter(boxes.values()))
+    slice_count = min(len(first_box.areas), settings["max_slices"])
 
-    def offsets(box: Box) -> np.ndarray:
-        return box.offset(((np.arange(count) + 0.5) * len(box.areas) / count).astype(int))
+    def offsets_mm(box: Box) -> np.ndarray:
+        evenly_spread = (np.arange(slice_count) + 0.5) * len(box.areas) / slice_count
+        return box.offset(evenly_spread.astype(int))
 
-    positions = np.array([first.point(0, 0, offset)[2] for offset in offsets(first)])
-    return _crops(case, boxes, offsets, settings, per_slice=True) | {"z_mm": positions}
+    sample = _crop_images(case, boxes, offsets_mm, settings, z_score_each_slice=True)
+    sample["z_mm"] = np.array([first_box.point(0, 0, offset)[2] for offset in offsets_mm(first_box)])
+    return sample
 
 
 def largest_slice(case: Case, settings: Settings) -> dict[str, np.ndarray]:
-    """The one slice with the most tumour."""
-    return _crops(case, _boxes(case), lambda box: box.offset(box.areas.argmax(0, keepdims=True)), settings)
+    """Crops the one slice with the most tumour."""
+
+    def offsets_mm(box: Box) -> np.ndarray:
+        return box.offset(np.array([box.areas.argmax()]))
+
+    return _crop_images(case, _box_of_each_image(case), offsets_mm, settings)
 
 
 def whole_lesion(case: Case, settings: Settings) -> dict[str, np.ndarray]:
-    """`depth` slices that span the tumour and its margin above and below."""
-    shares = (np.arange(settings["depth"]) + 0.5) / settings["depth"] - 0.5
-    return _crops(case, _boxes(case), lambda box: shares * (box.extent[2] + 2 * settings["margin_mm"]), settings)
+    """Crops `depth` evenly spaced slices that span the tumour and its margin above and below."""
+    depth = settings["depth"]
+    shares_of_height = (np.arange(depth) + 0.5) / depth - 0.5
+
+    def offsets_mm(box: Box) -> np.ndarray:
+        height_mm = box.extent[2] + 2 * settings["margin_mm"]
+        return shares_of_height * height_mm
+
+    return _crop_images(case, _box_of_each_image(case), offsets_mm, settings)
 
 
-def _boxes(case: Case) -> dict[str, Box]:
-    """One box for all images, so that slices correspond, except where an image has its tumour elsewhere."""
-    own = {name: _box(case.masks[name]) for name in case.images}
-    shared = next(filter(None, own.values()), None)
-    if shared is None:
+def _box_of_each_image(case: Case) -> dict[str, Box]:
+    """Gives all images one box, so that their slices correspond, except an image that has its tumour elsewhere."""
+    mask_boxes = {name: _bounding_box(case.masks[name]) for name in case.images}
+    shared_box = next((box for box in mask_boxes.values() if box), None)
+    if shared_box is None:
         raise ValueError("The lesion's mask is empty on every image.")
-    # Moving one mask between two grids shifts its box by less than a voxel.
-    return {
-        name: box if box and math.dist(box.centre, shared.centre) > max(*box.spacing, *shared.spacing) else shared
-        for name, box in own.items()
-    }
+    return {name: box if box and _are_apart(box, shared_box) else shared_box for name, box in mask_boxes.items()}
 
 
-def _box(mask: sitk.Image) -> Box | None:
+def _are_apart(box: Box, other: Box) -> bool:
+    """Whether the centres are over a voxel apart. Moving one mask between two grids shifts its box by less."""
+    return math.dist(box.centre, other.centre) > max(*box.spacing, *other.spacing)
+
+
+def _bounding_box(mask: sitk.Image) -> Box | None:
+    """Finds the box around a mask's voxels. An empty mask has none."""
     voxels = sitk.GetArrayViewFromImage(mask)
     areas = np.count_nonzero(voxels, axis=(1, 2))
     if not areas.any():
         return None
-    shadow = voxels.any(axis=0)
-    low, high = np.array([np.flatnonzero(hit)[[0, -1]] for hit in (shadow.any(0), shadow.any(1), areas)]).T
+    projection = voxels.any(axis=0)
+    x_indices = np.flatnonzero(projection.any(axis=0))
+    y_indices = np.flatnonzero(projection.any(axis=1))
+    z_indices = np.flatnonzero(areas)
+    first = np.array([x_indices[0], y_indices[0], z_indices[0]])
+    last = np.array([x_indices[-1], y_indices[-1], z_indices[-1]])
+    centre_index = (first + last) / 2
     spacing = np.array(mask.GetSpacing())
     return Box(
-        centre=np.array(mask.TransformContinuousIndexToPhysicalPoint(((low + high) / 2).tolist())),
+        centre=np.array(mask.TransformContinuousIndexToPhysicalPoint(centre_index.tolist())),
         axes=np.reshape(mask.GetDirection(), (3, 3)),
-        extent=(high - low + 1) * spacing,
+        extent=(last - first + 1) * spacing,
         spacing=spacing,
-        areas=areas[low[2] : high[2] + 1],
+        areas=areas[z_indices[0] : z_indices[-1] + 1],
     )
 
 
-def _crops(
+def _crop_images(
     case: Case,
     boxes: Mapping[str, Box],
-    offsets: Callable[[Box], np.ndarray],
+    offsets_mm: Callable[[Box], np.ndarray],
     settings: Settings,
-    per_slice: bool = False,
+    *,
+    z_score_each_slice: bool = False,
 ) -> dict[str, np.ndarray]:
+    """Crops each image on the slices that `offsets_mm` gives, as distances from the centre of the image's box."""
+    z_score_axes = (1, 2) if z_score_each_slice else (0, 1, 2)
     crops = {}
     for name, box in boxes.items():
         image = case.images[name]
-        side = box.extent[:2].max() + 2 * settings["margin_mm"]
-        crop = np.stack([_plane(image, box, offset, side, settings["size"]) for offset in offsets(box)])
+        side_mm = box.extent[:2].max() + 2 * settings["margin_mm"]
+        crop = np.stack([_square_slice(image, box, offset, side_mm, settings["size"]) for offset in offsets_mm(box)])
         if modality(name) == "ct":
             crop = crop.clip(*settings["ct_window"])
-        crops[name] = _z_score(crop, (1, 2) if per_slice else (0, 1, 2))
+        crops[name] = _z_score(crop, z_score_axes)
     return crops
 
 
-def _plane(image: sitk.Image, box: Box, offset: float, side: float, size: int) -> np.ndarray:
-    """One square slice. Beyond the image, the nearest voxel repeats."""
-    # Sampled at the image's own resolution and then averaged, or a large lesion would alias.
-    factor = math.ceil(side / size / min(image.GetSpacing()[:2]))
-    step = side / size / factor
-    corner = (step - side) / 2
+def _square_slice(image: sitk.Image, box: Box, offset_mm: float, side_mm: float, size: int) -> np.ndarray:
+    """Resamples one slice to `size` by `size` pixels. Beyond the image, the nearest voxel repeats."""
+    # It is sampled at the image's own resolution and then averaged, since a large lesion would otherwise alias.
+    oversampling = math.ceil(side_mm / size / min(image.GetSpacing()[:2]))
+    step_mm = side_mm / size / oversampling
+    corner_mm = (step_mm - side_mm) / 2
     plane = sitk.Resample(
         image,
-        size=(size * factor, size * factor, 1),
+        size=(size * oversampling, size * oversampling, 1),
         interpolator=sitk.sitkLinear,
-        outputOrigin=box.point(corner, corner, offset).tolist(),
-        outputSpacing=(step, step, 1.0),
+        outputOrigin=box.point(corner_mm, corner_mm, offset_mm).tolist(),
+        outputSpacing=(step_mm, step_mm, 1.0),
         outputDirection=box.axes.ravel().tolist(),
         outputPixelType=sitk.sitkFloat32,
         useNearestNeighborExtrapolator=True,
     )
     pixels = np.nan_to_num(sitk.GetArrayFromImage(plane), posinf=0, neginf=0)
-    return pixels.reshape(size, factor, size, factor).mean(axis=(1, 3), dtype=np.float64)
+    return pixels.reshape(size, oversampling, size, oversampling).mean(axis=(1, 3), dtype=np.float64)
 
 
 def _z_score(crop: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    mean, spread = crop.mean(axes, keepdims=True), crop.std(axes, keepdims=True)
-    # Rounding leaves a trace of spread in a blank slice, which must not be blown up into a pattern.
-    varies = spread > 1e-6 * np.abs(mean)
-    return ((crop - mean) / np.where(varies, spread, np.inf)).astype(np.float16)
+    """Standardises a crop over `axes`, in half precision. A blank crop or slice becomes all zeros."""
+    mean = crop.mean(axes, keepdims=True)
+    sd = crop.std(axes, keepdims=True)
+    varies = sd > _BLANK_RELATIVE_SD * np.abs(mean)
+    z_scores = (crop - mean) / np.where(varies, sd, np.inf)
+    return z_scores.astype(np.float16)

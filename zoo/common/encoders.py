@@ -13,26 +13,30 @@ from zoo.common.crops import tumour_slices
 
 
 def frozen_encoder(architecture: str, file: Path, **options: Any) -> torch.nn.Module:
-    """timm's network of that name without its classifier, with the weights in a file of `context.pretrained`.
+    """Builds timm's network of that name without its classifier, with the weights in a file of `context.pretrained`.
 
-    `options` go to `timm.create_model`, such as `img_size` for a transformer. A job builds it once.
+    `options` go to `timm.create_model`, such as `img_size` for a transformer. A job builds each encoder only once.
     """
-    return _built(architecture, file.resolve(), tuple(options.items()))
+    return _cached_encoder(architecture, file.resolve(), **options)
 
 
 @cache
-def _built(architecture: str, file: Path, options: tuple[tuple[str, Any], ...]) -> torch.nn.Module:
-    source = {"file": str(file), "custom_load": False}
-    return timm.create_model(architecture, True, pretrained_cfg_overlay=source, num_classes=0, **dict(options)).eval()
+def _cached_encoder(architecture: str, file: Path, /, **options: Any) -> torch.nn.Module:
+    weights_source = {"file": str(file), "custom_load": False}
+    encoder = timm.create_model(
+        architecture, pretrained=True, pretrained_cfg_overlay=weights_source, num_classes=0, **options
+    )
+    return encoder.eval()
 
 
 @torch.inference_mode()
 def embed_slices(encoder: torch.nn.Module, case: Case, context: Context) -> dict[str, np.ndarray]:
-    """By image, the mean embedding of the slices of `crops.tumour_slices`, whose settings it reads.
+    """Returns, under each image's name, the mean embedding of its slices through the tumour.
 
-    Each z-scored slice fills all three colour channels.
+    The slices are those of `crops.tumour_slices`, whose settings it reads. Each fills all three colour channels.
     """
     crops = tumour_slices(case, context.settings)
-    slices = torch.from_numpy(np.stack([crops[name] for name in case.images])).float()
-    embeddings = encoder(slices.flatten(0, 1)[:, None].expand(-1, 3, -1, -1)).unflatten(0, slices.shape[:2])
+    slices = torch.from_numpy(np.stack([crops[name] for name in case.images])).float()  # (image, slice, y, x)
+    rgb_batch = slices.flatten(0, 1)[:, None].expand(-1, 3, -1, -1)
+    embeddings = encoder(rgb_batch).unflatten(0, slices.shape[:2])  # (image, slice, feature)
     return dict(zip(case.images, embeddings.mean(dim=1).numpy(), strict=True))

@@ -1,4 +1,4 @@
-"""Fitting and applying a network that classifies the crops of `zoo.common.crops`."""
+"""Trains and applies a network that classifies the crops of `zoo.common.crops`."""
 
 import sys
 from collections.abc import Sequence
@@ -11,97 +11,132 @@ from torch import Tensor, nn
 from harness.contract import Context, Predictor, Sample, TrainingSet
 from zoo.common import augment, training
 from zoo.common.device import Resident, send
-from zoo.common.splits import patient_splits
+from zoo.common.splits import in_batches, patient_splits
+
+_CROP_DIMENSIONS = 3
 
 
 class LesionNetwork(nn.Module):
-    """`forward` maps crops shaped (lesion, image, z, y, x) to one logit a lesion."""
+    """A base class for networks whose `forward` maps crops shaped (lesion, image, z, y, x) to one logit a lesion."""
 
     half_on_cpu = False
-    """See `training.train`."""
+    """Whether a processor may train this network in half precision. `training.train` says when that is safe."""
 
     def loss(self, crops: Tensor, labels: Tensor) -> Tensor:
-        """Binary cross-entropy of one batch. Override it to train with another loss."""
+        """Returns the binary cross-entropy of one batch. Override it to train with another loss."""
         return F.binary_cross_entropy_with_logits(self(crops), labels)
 
     def augment(self, crops: Tensor, generator: torch.Generator) -> Tensor:
-        """Each of two flips and a turn of up to 90°, with probability one half."""
+        """Applies two flips and a rotation of up to 90°, each with probability one half."""
         flipped = augment.flip(crops, generator)
         return augment.rotate(flipped, generator, degrees=90, padding="border", probability=0.5)
 
 
 def image_names(sample: Sample) -> list[str]:
-    """The names of the sample's crops, which are its 3D arrays."""
-    return [name for name, value in sample.items() if np.ndim(value) == 3]
+    """Returns the names of the sample's crops, which are its 3D arrays."""
+    return [name for name, value in sample.items() if np.ndim(value) == _CROP_DIMENSIONS]
 
 
 def stack(samples: Sequence[Sample], names: Sequence[str], context: Context) -> Tensor:
-    """The samples as one batch, with images in the order of `names`, which the network was trained on."""
-    return _stacked(samples, names).to(context.device, torch.float32)
+    """Stacks samples into one batch on the context's device. `names` are the images that the network was trained on."""
+    crops = np.array([_crops_in_training_order(sample, names) for sample in samples])
+    return torch.from_numpy(crops).to(context.device, torch.float32)
 
 
-def _stacked(samples: Sequence[Sample], names: Sequence[str]) -> Tensor:
-    lesions = []
-    for sample in samples:
-        found = image_names(sample)
-        if len(found) != len(names):
-            raise ValueError(
-                f"The network was trained on {', '.join(names)}, but this lesion has {', '.join(found)}. "
-                "Give it as many images, or train it again on these."
-            )
-        # Another cohort may stand in other images: those fill the free branches in order.
-        stand_ins = (name for name in found if name not in names)
-        lesions.append([sample[name if name in found else next(stand_ins)] for name in names])
-    return torch.from_numpy(np.array(lesions))
+def _crops_in_training_order(sample: Sample, trained_names: Sequence[str]) -> list[np.ndarray]:
+    """Gives a crop for each of `trained_names`. Where another cohort has other images, these fill the gaps in order."""
+    sample_names = image_names(sample)
+    if len(sample_names) != len(trained_names):
+        raise ValueError(
+            f"The network was trained on {', '.join(trained_names)}, but this lesion has {', '.join(sample_names)}. "
+            "Give it as many images, or train it again on these."
+        )
+    substitutes = (name for name in sample_names if name not in trained_names)
+    used_names = [name if name in sample_names else next(substitutes) for name in trained_names]
+    return [sample[name] for name in used_names]
 
 
 def fit_network(
     model: LesionNetwork, names: Sequence[str], train: TrainingSet, context: Context, batch_size: int
 ) -> None:
-    """Train with Adam, by the settings `learning_rate`, `weight_decay`, `epochs`, `max_steps` and `augment`.
+    """Trains with Adam, by the settings `learning_rate`, `weight_decay`, `epochs`, `max_steps` and `augment`.
 
-    With `anneal`, the learning rate falls along a cosine. With `validation_one_in = 5`, one training patient in five
-    is set aside, and the epoch with the lowest loss on them is kept.
+    With the setting `anneal`, the learning rate falls along a cosine. With `validation_one_in = 5`, one training
+    patient in five is set aside, and the epoch with the lowest loss on them is kept.
     """
     settings = context.settings
     model.to(context.device)
-    lesions = Resident(lambda index: _stacked([train.samples[index]], names)[0], context.device)
+    lesions = _TrainingLesions(train, names, context.device)
 
-    fitted, set_aside = np.arange(len(train.labels)), None
-    if settings.get("validation_one_in"):
-        fitted, set_aside = patient_splits(train.labels, train.patients, settings["validation_one_in"], context.seed)[0]
+    training_rows = np.arange(len(train.labels))
+    keep_best_epoch = None
+    if folds := settings.get("validation_one_in"):
+        training_rows, validation_rows = patient_splits(train.labels, train.patients, folds, context.seed)[0]
+        keep_best_epoch = training.EarlyStopping(
+            validate=lambda: _mean_loss(model, lesions, validation_rows, batch_size), patience=sys.maxsize
+        )
 
-    def labels(rows: np.ndarray) -> Tensor:
-        return send(torch.tensor(train.labels[rows]).float(), context.device)
-
-    def loss(batch: np.ndarray, generator: torch.Generator) -> Tensor:
-        crops = lesions.batch(fitted[batch])
-        return model.loss(model.augment(crops, generator) if settings["augment"] else crops, labels(fitted[batch]))
-
-    def mean_loss(rows: np.ndarray) -> float:
-        batches = np.split(rows, range(batch_size, len(rows), batch_size))
-        return sum(model.loss(lesions.batch(own), labels(own)).item() * len(own) for own in batches) / len(rows)
+    def batch_loss(batch: np.ndarray, generator: torch.Generator) -> Tensor:
+        rows = training_rows[batch]
+        crops = lesions.crops(rows)
+        if settings["augment"]:
+            crops = model.augment(crops, generator)
+        return model.loss(crops, lesions.labels(rows))
 
     optimiser = torch.optim.Adam(
         model.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
     )
-    reached = training.train(
+    position = training.train(
         model,
         optimiser,
-        loss,
+        batch_loss,
         context,
-        items=len(fitted),
+        items=len(training_rows),
         batch_size=batch_size,
         epochs=settings["epochs"],
         steps=settings["max_steps"],
         schedule=training.cosine if settings.get("anneal") else None,
-        stopping=None if set_aside is None else training.EarlyStopping(lambda: mean_loss(set_aside), sys.maxsize),
+        stopping=keep_best_epoch,
         half_on_cpu=model.half_on_cpu,
     )
-    context.record("steps", reached.step)
+    context.record("steps", position.step)
+
+
+class _TrainingLesions:
+    """Gives the crops and the labels of a training set's rows, as tensors on the device."""
+
+    def __init__(self, train: TrainingSet, names: Sequence[str], device: str) -> None:
+        self._train = train
+        self._names = names
+        self._device = device
+        self._cache = Resident(self._read_crops, device)
+
+    def crops(self, rows: np.ndarray) -> Tensor:
+        return self._cache.batch(rows)
+
+    def labels(self, rows: np.ndarray) -> Tensor:
+        return send(torch.tensor(self._train.labels[rows]).float(), self._device)
+
+    def _read_crops(self, row: int) -> Tensor:
+        crops = _crops_in_training_order(self._train.samples[row], self._names)
+        return torch.from_numpy(np.array(crops))
+
+
+def _mean_loss(model: LesionNetwork, lesions: _TrainingLesions, rows: np.ndarray, batch_size: int) -> float:
+    """Returns the model's mean loss on these rows, without augmentation."""
+    total = sum(
+        model.loss(lesions.crops(batch), lesions.labels(batch)).item() * len(batch)
+        for batch in in_batches(rows, batch_size)
+    )
+    return total / len(rows)
 
 
 def probability_of(model: LesionNetwork, names: Sequence[str], context: Context) -> Predictor:
-    """A predictor that gives the model's probability for one sample."""
-    # In double precision, so that confident predictions keep their order.
-    return lambda sample: model(stack([sample], names, context)).double().sigmoid().item()
+    """Returns a predictor that gives the model's probability for one sample."""
+
+    def predict(sample: Sample) -> float:
+        logit = model(stack([sample], names, context))
+        # In double precision, so that confident predictions keep their order.
+        return logit.double().sigmoid().item()
+
+    return predict

@@ -1,4 +1,10 @@
-"""Logistic models whose weights are plain arrays."""
+"""Logistic models whose weights are plain arrays.
+
+>>> samples = [{"size": size} for size in (1.0, 2.0, 8.0, 9.0)]
+>>> predict = linear_predictor(fit_linear(samples, labels=np.array([0, 0, 1, 1]), c=1.0))
+>>> predict({"size": 1.5}) < 0.5 < predict({"size": 8.5})
+True
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,43 +19,52 @@ from harness.formula import Formula
 from zoo.common.splits import Split, patient_splits
 from zoo.common.tabular import Scaler
 
-SLOW_FROM_ROWS = 500
+SLOW_FROM_ROWS = 500  # With more rows, `best_penalty` saves time by making a wide table square.
 
 
 def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegression:
-    """Logistic regression with an L2 penalty. A smaller `c` is a stronger penalty."""
+    """Fits a logistic regression with an L2 penalty to the rows of `x`. A smaller `c` is a stronger penalty."""
     return LogisticRegression(C=c, max_iter=5000).fit(x, labels)
 
 
 def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[Split], candidates: Sequence[float]) -> float:
-    """By held-out log loss, which is steadier than the AUC on a few patients."""
-    # A ridge model sees only the rows' inner products, and fewer columns give the same ones.
-    if x.shape[1] > len(x) > SLOW_FROM_ROWS:
-        values, vectors = np.linalg.eigh(x @ x.T)
-        x = vectors * np.sqrt(values.clip(0))
+    """Chooses the `c` with the lowest held-out log loss, which is steadier than the AUC on a few patients."""
+    row_count, column_count = x.shape
+    if column_count > row_count > SLOW_FROM_ROWS:
+        x = _square_with_same_inner_products(x)
 
-    def loss(c: float) -> float:
-        held_out = np.empty(len(labels))
-        for train, test in splits:
-            held_out[test] = fit_logistic(x[train], labels[train], c).predict_proba(x[test])[:, 1]
-        return log_loss(labels, held_out)
+    def held_out_loss(c: float) -> float:
+        probabilities = np.empty(len(labels))
+        for training_rows, held_out_rows in splits:
+            model = fit_logistic(x[training_rows], labels[training_rows], c)
+            probabilities[held_out_rows] = model.predict_proba(x[held_out_rows])[:, 1]
+        return log_loss(labels, probabilities)
 
-    return min(candidates, key=loss)
+    return min(candidates, key=held_out_loss)
+
+
+def _square_with_same_inner_products(features: np.ndarray) -> np.ndarray:
+    """Gives a wide table fewer columns. That changes no ridge model, which sees only the rows' inner products."""
+    eigenvalues, eigenvectors = np.linalg.eigh(features @ features.T)
+    return eigenvectors * np.sqrt(eigenvalues.clip(0))
 
 
 def fit_tuned_logistic(samples: Sequence[Sample], train: TrainingSet, context: Context) -> dict[str, Any]:
-    """Weights for `linear_predictor`. Reads the settings `c` (the candidates) and `inner_folds`."""
-    scaler, x = Scaler.fit(samples, context)
+    """Fits weights for `linear_predictor`, with the penalty that does best in inner folds of patients.
+
+    It reads the settings `c` (the candidates) and `inner_folds`.
+    """
+    scaler, features = Scaler.fit(samples, context)
     splits = patient_splits(train.labels, train.patients, context.settings["inner_folds"], context.seed)
-    c = best_penalty(x, train.labels, splits, context.settings["c"])
+    c = best_penalty(features, train.labels, splits, context.settings["c"])
     context.record("c", c)
-    return _linear_weights(scaler, fit_logistic(x, train.labels, c))
+    return _linear_weights(scaler, fit_logistic(features, train.labels, c))
 
 
 def fit_linear(samples: Sequence[Sample], labels: np.ndarray, c: float) -> dict[str, Any]:
-    """Weights for `linear_predictor`, with one penalty. Put `c` under `[search]` to have it chosen."""
-    scaler, x = Scaler.fit(samples)
-    return _linear_weights(scaler, fit_logistic(x, labels, c))
+    """Fits weights for `linear_predictor`, with one given penalty. Put `c` under `[search]` to have it chosen."""
+    scaler, features = Scaler.fit(samples)
+    return _linear_weights(scaler, fit_logistic(features, labels, c))
 
 
 def _linear_weights(scaler: Scaler, model: LogisticRegression) -> dict[str, Any]:
@@ -57,17 +72,26 @@ def _linear_weights(scaler: Scaler, model: LogisticRegression) -> dict[str, Any]
 
 
 def formula_predictor(weights: Weights) -> Predictor:
-    """The predictor for weights that hold a `Formula`'s values under the name `formula`. It explains any score."""
+    """Returns the predictor for weights that hold a `Formula`'s values under the name `formula`.
+
+    If a term of the formula is a score, such as the rad-score, each prediction's explanation gives its value.
+    """
     formula = Formula.model_validate(weights["formula"])
 
     def predict(sample: Sample) -> Prediction:
         scores = {term.column: term.value(sample) for term in formula.terms if term.score}
-        return Prediction(float(expit(formula.log_odds(sample))), explanation=scores)
+        probability = float(expit(formula.log_odds(sample)))
+        return Prediction(probability, explanation=scores)
 
     return predict
 
 
 def linear_predictor(weights: Weights) -> Predictor:
-    """The predictor for weights from `fit_linear` or `fit_tuned_logistic`."""
+    """Returns the predictor for weights from `fit_linear` or `fit_tuned_logistic`."""
     scaler = Scaler.load(weights)
-    return lambda sample: float(expit(scaler(sample) @ weights["coefficients"] + weights["intercept"]))
+
+    def predict(sample: Sample) -> float:
+        log_odds = scaler(sample) @ weights["coefficients"] + weights["intercept"]
+        return float(expit(log_odds))
+
+    return predict

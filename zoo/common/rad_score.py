@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -10,113 +11,203 @@ from sklearn.linear_model import LogisticRegression
 
 from harness.contract import Context, Sample, TrainingSet
 from harness.formula import Formula, LassoPath
-from zoo.common.splits import patient_splits
+from zoo.common.splits import Split, patient_splits
 from zoo.common.tabular import Scaler, matrix, stable
 from zoo.common.terms import plain_term
 
 PAST_THE_BEST = 4
-"""Weaker penalties only fit the noise, and are the slowest."""
-COLUMNS_AT_ONCE = 256
+"""The search ends after so many penalties in a row that are no better. Weaker ones only fit noise, and are slowest."""
+COLUMNS_AT_ONCE = 256  # `not_redundant` correlates blocks of so many columns.
 NO_FEATURE = 1.0
-"""The share of the penalty at which the first feature is about to enter."""
+"""Penalties are given as shares of the one at which the first feature is about to enter. At this share, none has."""
 LEAST_GAIN = 2.0
-"""In deviance, which is Akaike's price of one parameter. The best of several penalties beats no feature in nearly half
-of all cohorts of noise, but by so much in only one of five."""
+"""How much lower its deviance must be for a model with features to be chosen over the model without.
+
+It is Akaike's price of one parameter. In cohorts of pure noise, the best of several penalties beats the model without
+features nearly half of the time, but by this much in only one cohort of five.
+"""
 
 
 @dataclass(frozen=True)
 class RadScore:
-    """What `fit_rad_score` finds."""
+    """The result of `fit_rad_score`."""
 
     formula: Formula
-    """It has no term if the LASSO chose no feature."""
+    """The score, in the features' own units. It has no term if the LASSO chose no feature."""
     cross_fitted: np.ndarray
     """Each training lesion's score from the inner fold that held its patient out."""
     path: LassoPath
+    """The penalties that were tried, if this is the final fit. Otherwise it has only the chosen one."""
+
+
+class _LassoFit(NamedTuple):
+    """A logistic LASSO on standardised features, at one penalty."""
+
+    coefficients: np.ndarray
+    intercept: float
+    penalty: float
+    """As glmnet's λ."""
+
+
+class _Trial(NamedTuple):
+    """How one penalty did in the inner folds."""
+
+    penalty_share: float
+    held_out_scores: np.ndarray
+    """Each lesion's log odds from the fold that held it out, without the intercept."""
+    deviance: float
+    """The mean over the held-out lesions."""
 
 
 def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Context) -> RadScore:
-    """Reads the settings `least_icc`, `most_correlation`, `penalties` and `inner_folds`."""
-    settings = context.settings
-    scaler, x = Scaler.fit(stable(samples, train, settings["least_icc"], context), context)
-    by_icc = np.argsort([-train.icc.get(name, 0) for name in scaler.names], kind="stable")
-    kept = np.sort(by_icc[not_redundant(x[:, by_icc], settings["most_correlation"])])
-    context.record("features_redundant", x.shape[1] - len(kept))
-    # In an order of the features' own, so that every entry with these features has the same inner folds and score.
-    order = np.argsort(x[:, kept] @ np.random.default_rng(context.seed).normal(size=len(kept)), kind="stable")
-    scaler, x, labels = scaler.select(kept), x[np.ix_(order, kept)], train.labels[order]
-    _, first_rows, owners = np.unique(train.patients[order], return_index=True, return_inverse=True)
+    """Drops unstable and redundant features, and fits a LASSO whose penalty is chosen in inner folds of patients.
 
-    shares = [NO_FEATURE, *np.geomspace(*settings["penalties"])]
-    held_out: list[np.ndarray] = []
-    deviance: list[float] = []
-    splits = patient_splits(labels, first_rows[owners], settings["inner_folds"], context.seed)
-    for share in shares:
-        scores, intercepts = np.empty((2, len(x)))
-        for inner, outer in splits:
-            coefficients, intercepts[outer], _ = _lasso(x[inner], labels[inner], share, context)
-            scores[outer] = x[outer] @ coefficients
-        held_out.append(scores)
-        deviance.append(2 * float(np.logaddexp(0, (1 - 2 * labels) * (scores + intercepts)).mean()))
-        if _is_past_the_best(deviance):
-            break
-    best = _chosen_step(deviance, patients=len(first_rows))
-    steps = range(len(deviance)) if context.is_final else [best]
-    fits = {step: _lasso(x, labels, shares[step], context) for step in steps}
+    It reads the settings `least_icc`, `most_correlation`, `penalties` and `inner_folds`.
+    """
+    scaler, features = Scaler.fit(stable(samples, train, context.settings["least_icc"], context), context)
+    kept_columns = _drop_redundant(features, scaler.names, train, context)
+    scaler = scaler.select(kept_columns)
 
-    coefficients, intercept, _ = fits[best]
-    chosen = np.flatnonzero(coefficients)
-    slopes, names = (coefficients / scaler.scale)[chosen], scaler.select(chosen).names
-    terms = [
-        plain_term(name, values[~np.isnan(values)]).model_copy(update={"coefficient": slope})
-        for name, values, slope in zip(names, matrix(samples, names).T, slopes.tolist(), strict=True)
-    ]
-    traces = np.transpose([own for own, _, _ in fits.values()])
+    row_order = _order_by_values(features[:, kept_columns], context.seed)
+    features = features[np.ix_(row_order, kept_columns)]
+    labels = train.labels[row_order]
+    patients = _number_by_first_row(train.patients[row_order])
+
+    splits = patient_splits(labels, patients, context.settings["inner_folds"], context.seed)
+    trials = _try_penalties(features, labels, splits, context)
+    best_step = _chosen_step([trial.deviance for trial in trials], patients=len(set(patients)))
+
+    # Only the final model's path is drawn, so any other fit needs just the chosen penalty.
+    steps = list(range(len(trials))) if context.is_final else [best_step]
+    fits = [_fit_lasso(features, labels, trials[step].penalty_share, context.seed) for step in steps]
     path = LassoPath(
-        penalties=[penalty for _, _, penalty in fits.values()],
-        deviance=[deviance[step] for step in steps],
-        coefficients={name: own.tolist() for name, own in zip(scaler.names, traces, strict=True) if own.any()},
-        chosen=list(steps).index(best),
+        penalties=[fit.penalty for fit in fits],
+        deviance=[trials[step].deviance for step in steps],
+        coefficients=_coefficient_traces(fits, scaler.names),
+        chosen=steps.index(best_step),
     )
-    # With the one intercept: an inner fold's own falls as its held-out patients are more often positive.
-    formula = Formula(intercept=intercept - slopes @ scaler.centre[chosen], terms=terms)
-    return RadScore(formula, held_out[best][np.argsort(order)] + intercept, path)
-
-
-def _is_past_the_best(deviance: Sequence[float]) -> bool:
-    """The first step has no feature. A signal that is spread over many features may take several steps to beat it."""
-    with_features = deviance[1:]
-    return len(with_features) > PAST_THE_BEST and min(with_features[-PAST_THE_BEST:]) >= min(
-        with_features[:-PAST_THE_BEST]
-    )
-
-
-def _chosen_step(deviance: Sequence[float], patients: int) -> int:
-    """That with the lowest mean deviance, if it clearly beats the first step, which has no feature."""
-    best = int(np.argmin(deviance))
-    gain = (deviance[0] - deviance[best]) * patients
-    return best if gain > LEAST_GAIN else 0
+    best_fit = fits[path.chosen]
+    # All scores get this one intercept: an inner fold's own falls as its held-out patients are more often positive.
+    cross_fitted = trials[best_step].held_out_scores[np.argsort(row_order)] + best_fit.intercept
+    return RadScore(_formula_in_original_units(best_fit, scaler, samples), cross_fitted, path)
 
 
 def not_redundant(x: np.ndarray, most: float) -> list[int]:
-    """The columns whose Spearman correlation with each kept column before them is at most `most`."""
-    ranks, kept = (zscore(rankdata(x, axis=0)) / len(x) ** 0.5).astype(np.float32), list[int]()
+    """Goes through the columns of `x`, and keeps each whose Spearman correlation with all kept ones is at most `most`.
+
+    >>> not_redundant(np.array([[1, 10, 2], [2, 20, 3], [3, 90, 1]]), most=0.9)
+    [0, 2]
+    """
+    # Scaled so that the inner product of two columns is their correlation.
+    ranks = (zscore(rankdata(x, axis=0)) / len(x) ** 0.5).astype(np.float32)
+    kept: list[int] = []
     for start in range(0, x.shape[1], COLUMNS_AT_ONCE):
         block = ranks[:, start : start + COLUMNS_AT_ONCE]
-        is_free, alike = (np.abs(block.T @ ranks[:, kept]) <= most).all(axis=1), np.abs(block.T @ block) > most
-        for index in range(block.shape[1]):
-            if is_free[index]:
-                kept.append(start + index)
-                is_free &= ~alike[index]
+        is_unlike_kept = (np.abs(block.T @ ranks[:, kept]) <= most).all(axis=1)
+        are_alike = np.abs(block.T @ block) > most
+        for column in range(block.shape[1]):
+            if is_unlike_kept[column]:
+                kept.append(start + column)
+                is_unlike_kept &= ~are_alike[column]
     return kept
 
 
-def _lasso(x: np.ndarray, labels: np.ndarray, share: float, context: Context) -> tuple[np.ndarray, float, float]:
-    """Coefficients, intercept and penalty (as glmnet's λ), at a `share` of the one where the first feature enters."""
-    penalty = share * max(np.abs(x.T @ (labels - labels.mean())).max(), 1e-9)
-    if share >= NO_FEATURE:
-        return np.zeros(x.shape[1]), float(logit(labels.mean())), penalty / len(x)
+def _drop_redundant(features: np.ndarray, names: Sequence[str], train: TrainingSet, context: Context) -> np.ndarray:
+    """Returns the indices of the columns that stay. Of two correlated features, that with the higher ICC stays."""
+    highest_icc_first = np.argsort([-train.icc.get(name, 0) for name in names], kind="stable")
+    kept = not_redundant(features[:, highest_icc_first], context.settings["most_correlation"])
+    context.record("features_redundant", len(names) - len(kept))
+    return np.sort(highest_icc_first[kept])
+
+
+def _order_by_values(features: np.ndarray, seed: int) -> np.ndarray:
+    """Shuffles the rows in a way that depends on their values, and not on the order in which they came.
+
+    So every entry with these features has the same inner folds, and the same score.
+    """
+    random_direction = np.random.default_rng(seed).normal(size=features.shape[1])
+    return np.argsort(features @ random_direction, kind="stable")
+
+
+def _number_by_first_row(patients: np.ndarray) -> np.ndarray:
+    """Replaces each patient's number by the index of their first row."""
+    _, first_rows, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
+    return first_rows[patient_of_row]
+
+
+def _try_penalties(features: np.ndarray, labels: np.ndarray, splits: Sequence[Split], context: Context) -> list[_Trial]:
+    """Cross-validates ever weaker penalties, until they no longer help. The first lets no feature enter."""
+    strongest, weakest, count = context.settings["penalties"]
+    trials = []
+    for penalty_share in [NO_FEATURE, *np.geomspace(strongest, weakest, count)]:
+        trials.append(_cross_validate(features, labels, splits, penalty_share, context.seed))
+        if _is_past_the_best([trial.deviance for trial in trials]):
+            break
+    return trials
+
+
+def _cross_validate(
+    features: np.ndarray, labels: np.ndarray, splits: Sequence[Split], penalty_share: float, seed: int
+) -> _Trial:
+    scores = np.empty(len(labels))
+    intercepts = np.empty(len(labels))
+    for training_rows, held_out_rows in splits:
+        fit = _fit_lasso(features[training_rows], labels[training_rows], penalty_share, seed)
+        scores[held_out_rows] = features[held_out_rows] @ fit.coefficients
+        intercepts[held_out_rows] = fit.intercept
+    log_odds_of_wrong_label = (1 - 2 * labels) * (scores + intercepts)
+    mean_log_loss = float(np.logaddexp(0, log_odds_of_wrong_label).mean())
+    return _Trial(penalty_share, scores, deviance=2 * mean_log_loss)
+
+
+def _is_past_the_best(deviance: Sequence[float]) -> bool:
+    """Whether none of the last `PAST_THE_BEST` penalties did better than an earlier one.
+
+    The first step, which has no feature, does not count: a signal that is spread over many features may take several
+    steps to beat it.
+    """
+    with_features = deviance[1:]
+    earlier = with_features[:-PAST_THE_BEST]
+    latest = with_features[-PAST_THE_BEST:]
+    return bool(earlier) and min(latest) >= min(earlier)
+
+
+def _chosen_step(deviance: Sequence[float], patients: int) -> int:
+    """Chooses the step with the lowest mean deviance if it clearly beats step 0, which has no feature, or else 0."""
+    best_step = int(np.argmin(deviance))
+    gain = (deviance[0] - deviance[best_step]) * patients
+    return best_step if gain > LEAST_GAIN else 0
+
+
+def _fit_lasso(features: np.ndarray, labels: np.ndarray, penalty_share: float, seed: int) -> _LassoFit:
+    """Fits a logistic LASSO, with a share of the penalty at which the first feature enters."""
+    first_entry_penalty = max(np.abs(features.T @ (labels - labels.mean())).max(), 1e-9)
+    penalty = penalty_share * first_entry_penalty
+    penalty_per_row = penalty / len(features)
+    if penalty_share >= NO_FEATURE:
+        return _LassoFit(np.zeros(features.shape[1]), float(logit(labels.mean())), penalty_per_row)
     # liblinear penalises the intercept too, unless it is scaled up.
-    lasso = LogisticRegression(C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=30, max_iter=500)
-    lasso.set_params(random_state=context.seed).fit(x, labels)
-    return lasso.coef_[0], float(lasso.intercept_[0]), penalty / len(x)
+    lasso = LogisticRegression(
+        C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=30, max_iter=500, random_state=seed
+    )
+    lasso.fit(features, labels)
+    return _LassoFit(lasso.coef_[0], float(lasso.intercept_[0]), penalty_per_row)
+
+
+def _coefficient_traces(fits: Sequence[_LassoFit], names: Sequence[str]) -> dict[str, list[float]]:
+    """Gives, for each feature that ever enters, its coefficient in each fit."""
+    traces = np.transpose([fit.coefficients for fit in fits])
+    return {name: trace.tolist() for name, trace in zip(names, traces, strict=True) if trace.any()}
+
+
+def _formula_in_original_units(fit: _LassoFit, scaler: Scaler, samples: Sequence[Sample]) -> Formula:
+    """Writes a fit on standardised features as a formula of the selected features, as they were measured."""
+    selected = np.flatnonzero(fit.coefficients)
+    scaler = scaler.select(selected)
+    slopes = fit.coefficients[selected] / scaler.scale
+    columns = matrix(samples, scaler.names).T
+    terms = []
+    for name, values, slope in zip(scaler.names, columns, slopes.tolist(), strict=True):
+        term = plain_term(name, values[~np.isnan(values)])
+        terms.append(term.model_copy(update={"coefficient": slope}))
+    return Formula(intercept=fit.intercept - slopes @ scaler.centre, terms=terms)

@@ -6,14 +6,24 @@ from harness.contract import Case
 
 
 def log_volume(case: Case) -> float:
-    """The natural logarithm of millilitres, on the first mask."""
-    from harness.imaging.geometry import volume_ml  # `fit` and `predictor` run without SimpleITK
+    """Returns the natural logarithm of the first mask's volume in millilitres."""
+    from harness.imaging.geometry import volume_ml  # Imported here, so that `fit` and `predictor` need no SimpleITK.
 
-    return math.log(volume_ml(next(iter(case.masks.values()))))
+    first_mask = next(iter(case.masks.values()))
+    return math.log(volume_ml(first_mask))
 
 
 def log_size(case: Case, volume_name: str = "log_volume") -> dict[str, float]:
-    """For an entry that asks for `size`: the column as `log_size`, or else the mask's volume, or else nothing."""
+    """Returns the logarithm of the tumour's size as part of a sample, for an entry that asks for `size`.
+
+    The benchmark's `size` column is named `log_size`. Without that column, the mask's volume is named `volume_name`.
+    Without a mask either, the result is empty.
+
+    >>> log_size(Case(size=1.0))
+    {'log_size': 0.0}
+    """
     if case.size is not None:
         return {"log_size": math.log(case.size)}
-    return {volume_name: log_volume(case)} if case.masks else {}
+    if case.masks:
+        return {volume_name: log_volume(case)}
+    return {}

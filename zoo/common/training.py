@@ -24,17 +24,23 @@ from harness.contract import Context
 from zoo.common.checkpoint import Checkpoint, Position
 from zoo.common.device import computing_in, half_precision
 
-CHECKPOINT_SECONDS = 60.0
-# Reading a loss waits for the GPU, so the loop looks only after so many steps or, where they are slow, so much time.
-LOOK_STEPS, LOOK_SECONDS = 100, 1.0
-LOSS_SPANS = 20
+CHECKPOINT_SECONDS = 60.0  # The least time between two checkpoints.
+# Reading a loss waits for the GPU. So the loop checks the losses and reports its progress only after so many steps or,
+# where steps are slow, after so much time.
+LOOK_STEPS = 100
+LOOK_SECONDS = 1.0
+LOSS_SPANS = 20  # The training loss is recorded as its mean over each of so many spans of steps.
+
+# Each step has two independent streams of random numbers.
+_DROPOUT_STREAM = 1
+_AUGMENTATION_STREAM = 2
 
 Loss = Callable[[np.ndarray, torch.Generator], Tensor]
-"""From a batch's item indices, and a CPU generator for its augmentation, to a scalar."""
+"""A function that takes a batch's item indices and a CPU generator for its augmentation, and returns a scalar loss."""
 
 
 class TrainingError(RuntimeError):
-    """A fit that cannot go on. The message gives the cause and what to change."""
+    """A fit cannot go on. The message gives the cause and what to change."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,11 @@ class EarlyStopping:
     """Ends training when the validation loss no longer improves."""
 
     validate: Callable[[], float]
-    """A validation loss (lower is better), called in evaluation mode, in float32, without gradients."""
+    """Returns a validation loss (lower is better). It is called in evaluation mode, in float32, without gradients."""
     patience: int
-    """Stop after this many validations in a row without a new best."""
+    """Training stops after this many validations in a row without a new best."""
     every: int | None = None
-    """Steps between validations; by default, one epoch. The last step is always validated."""
+    """The number of steps between validations; by default, one epoch. The last step is always validated."""
 
 
 def train(
@@ -66,104 +72,88 @@ def train(
     share: tuple[float, float] = (0.0, 1.0),
     half_on_cpu: bool = False,
 ) -> Position:
-    """Train `model`, which is already on `context.device`, and leave it in evaluation mode.
+    """Trains `model`, which is already on `context.device`, and leaves it in evaluation mode.
 
-    Training ends after `epochs` or `steps`, whichever comes first (None or 0 sets no limit). With
-    `weights`, items are drawn with replacement in proportion to them. `schedule` maps the share of steps
-    taken to a factor on the learning rate. With `stopping`, the best validated state is restored.
-    `stage` names the checkpoint, and `share` is the span of `context.progress` that this call covers.
-    The training loss is recorded as `<stage>_loss`: its mean over each twentieth of the steps. Each validation
-    is recorded in `<stage>_validation_loss`. The report draws both.
+    `items` is the number of training items. Training ends after `epochs` or `steps`, whichever comes first (None or 0
+    sets no limit). With `weights`, items are drawn with replacement in proportion to them. `schedule` maps the share of
+    steps taken to a factor on the learning rate. With `stopping`, the best validated state is restored.
+
+    `stage` names the checkpoint, and `share` is the span of `context.progress` that this call covers. The training loss
+    is recorded as `<stage>_loss`: its mean over each twentieth of the steps. Each validation is recorded in
+    `<stage>_validation_loss`. The report draws both.
 
     A GPU always trains in half precision. With `half_on_cpu`, so does a processor that has bfloat16. Ask for that
     only where every convolution's input is at least 2×2, or 3×3×3: on smaller ones, oneDNN's gradients can be wrong.
     """
     if items < 1:
         raise TrainingError(f"There is nothing to train the {stage} on: the fold has no usable lesion.")
-    if not (epochs or steps):
-        raise ValueError("give epochs or steps")
-    per_epoch = math.ceil(items / batch_size)
-    total = min(limit for limit in ((epochs or 0) * per_epoch, steps) if limit)
-    rates = [group["lr"] for group in optimiser.param_groups]
-    device = context.device
-    precision = half_precision(device) if device == "cuda" or half_on_cpu else None
-    scaler = torch.GradScaler("cuda", enabled=precision == torch.float16)
-    losses = torch.zeros(total, device=device)
-    checkpoint = Checkpoint(context.checkpoint_dir, stage, model, optimiser, scaler, losses)
+    steps_per_epoch = math.ceil(items / batch_size)
+    total_steps = _total_steps(epochs, steps, steps_per_epoch)
+    progress_at_start, progress_at_end = share
+    trainer = _Trainer(model, optimiser, context, stage, total_steps, half_on_cpu)
 
     with explain_out_of_memory(f"training the {stage}", context):
-        at, best = checkpoint.load()
-        batches = _batches(items, batch_size, weights, _derive(context.seed, stage), at.step)
-        saved = looked = time.monotonic()
+        position = trainer.resume()
+        batches = _batches(items, batch_size, weights, _derive_seed(context.seed, stage), position.step)
+        last_check = time.monotonic()
         model.train()
-        while not at.finished:
+        while not position.finished:
             if schedule:
-                for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                    group["lr"] = rate * schedule(at.step / total)
-            _seed_dropout(_derive(context.seed, stage, at.step, 1), device)
-            generator = torch.Generator().manual_seed(_derive(context.seed, stage, at.step, 2))
-            optimiser.zero_grad()
-            with computing_in(precision, device):
-                value = loss(next(batches), generator)
-            scaler.scale(value).backward()
-            scaler.step(optimiser)
-            scaler.update()
-            losses[at.step] = value.detach()
-            at.step += 1
-            at.finished = at.step == total
+                trainer.scale_learning_rates(schedule(position.step / total_steps))
+            trainer.take_step(loss, next(batches))
 
-            validates = stopping and (at.finished or at.step % (stopping.every or per_epoch) == 0)
-            if not (at.finished or validates or at.step % LOOK_STEPS == 0 or time.monotonic() - looked >= LOOK_SECONDS):
-                continue
-            _require_finite_losses(losses, stage)
-            if stopping and validates:
-                best = _validate(model, stopping, at, stage) or best
-            if at.finished and best:
-                model.load_state_dict(best)
-            if at.finished or time.monotonic() - saved >= CHECKPOINT_SECONDS:
-                _require_finite_weights(model, stage, at.step)
-                checkpoint.save(at, best)
-                saved = time.monotonic()
-            context.progress(share[0] + (share[1] - share[0]) * at.step / total)
-            looked = time.monotonic()
+            should_validate = _is_validation_due(stopping, position, steps_per_epoch)
+            if should_validate or _is_check_due(position, last_check):
+                trainer.require_finite_losses()
+                if stopping and should_validate:
+                    trainer.validate(stopping)
+                if position.finished:
+                    trainer.restore_best_state()
+                trainer.save_if_due()
+                progress = (progress_at_end - progress_at_start) * position.step / total_steps
+                context.progress(progress_at_start + progress)
+                last_check = time.monotonic()
 
-    spans = losses[: at.step].tensor_split(min(LOSS_SPANS, at.step))
-    context.record(f"{stage}_loss", [round(span.mean().item(), 4) for span in spans])
-    if at.validations:
-        context.record(f"{stage}_validation_loss", at.validations)
+    trainer.record_losses()
     optimiser.zero_grad()
     model.eval()
-    context.progress(share[1])
-    return at
+    context.progress(progress_at_end)
+    return position
 
 
 def seed_torch(context: Context, stage: str = "network") -> None:
-    """Call before building each stage's model: it fixes the initial weights and the thread count."""
+    """Fixes the initial weights and the number of threads. Call it before you build each stage's model."""
     torch.set_num_threads(context.threads)
     torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.allow_tf32 = False  # Jobs turn TF32 off through their environment; a program may call this.
-    torch.manual_seed(_derive(context.seed, stage))
+    # A job turns TF32 off through its environment, but a user's own program may call this too.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.manual_seed(_derive_seed(context.seed, stage))
 
 
 def balanced(labels: np.ndarray) -> np.ndarray:
-    """Sampling weights under which every class is drawn equally often."""
-    _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return 1.0 / counts[inverse]
+    """Returns sampling weights under which every class is drawn equally often.
+
+    >>> balanced(np.array([0, 0, 1])).tolist()
+    [0.5, 0.5, 1.0]
+    """
+    _, class_of_item, class_sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return 1.0 / class_sizes[class_of_item]
 
 
 def cosine(fraction: float) -> float:
-    """A schedule that falls from the full learning rate to none."""
+    """A schedule for `train` that falls from the full learning rate to zero."""
     return (1 + math.cos(math.pi * fraction)) / 2
 
 
 @contextmanager
 def explain_out_of_memory(doing: str, context: Context) -> Iterator[None]:
-    """Turn running out of memory into a `TrainingError` that says what to change."""
+    """Turns running out of memory into a `TrainingError` that says what to change."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         # torch's CPU allocator raises a plain RuntimeError.
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
+        is_out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "CPUAllocator" in str(error)
+        if not is_out_of_memory:
             raise
         raise TrainingError(
             f"Out of memory on {context.device} while {doing}. Lower the batch or image size in the "
@@ -171,21 +161,176 @@ def explain_out_of_memory(doing: str, context: Context) -> Iterator[None]:
         ) from error
 
 
-def _batches(items: int, batch_size: int, weights: np.ndarray | None, seed: int, start: int) -> Iterator[np.ndarray]:
-    """Batches from step `start` on. Each is full, because batch norm cannot take a leftover of one."""
-    shape = (math.ceil(items / batch_size), batch_size)
-    epoch, skip = divmod(start, shape[0])
-    while True:
-        random = np.random.default_rng([seed, epoch])
-        if weights is None:
-            yield from np.resize(random.permutation(items), shape)[skip:]
+class _Trainer:
+    """Holds the state of one stage's training, and does each thing that the loop in `train` asks for."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        context: Context,
+        stage: str,
+        total_steps: int,
+        half_on_cpu: bool,
+    ) -> None:
+        self.model = model
+        self.optimiser = optimiser
+        self.context = context
+        self.stage = stage
+        self.total_steps = total_steps
+        self.initial_learning_rates = [group["lr"] for group in optimiser.param_groups]
+        self.precision = half_precision(context.device) if context.device == "cuda" or half_on_cpu else None
+        self.scaler = torch.GradScaler("cuda", enabled=self.precision == torch.float16)
+        self.losses = torch.zeros(total_steps, device=context.device)
+        self.checkpoint = Checkpoint(context.checkpoint_dir, stage, model, optimiser, self.scaler, self.losses)
+        self.position = Position()
+        self.best_state: dict[str, Tensor] = {}
+        self.last_save = time.monotonic()
+
+    def resume(self) -> Position:
+        """Loads the checkpoint, if there is one. The other methods keep the returned position up to date."""
+        self.position, self.best_state = self.checkpoint.load()
+        return self.position
+
+    def scale_learning_rates(self, factor: float) -> None:
+        for group, initial_rate in zip(self.optimiser.param_groups, self.initial_learning_rates, strict=True):
+            group["lr"] = initial_rate * factor
+
+    def take_step(self, loss: Loss, batch: np.ndarray) -> None:
+        """Updates the model on one batch."""
+        device = self.context.device
+        _seed_dropout(self._seed_of_step(_DROPOUT_STREAM), device)
+        generator = torch.Generator().manual_seed(self._seed_of_step(_AUGMENTATION_STREAM))
+
+        self.optimiser.zero_grad()
+        with computing_in(self.precision, device):
+            batch_loss = loss(batch, generator)
+        self.scaler.scale(batch_loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+        self.losses[self.position.step] = batch_loss.detach()
+        self.position.step += 1
+        self.position.finished = self.position.step == self.total_steps
+
+    def validate(self, stopping: EarlyStopping) -> None:
+        """Keeps the model's state if its validation loss is the best so far, and finishes when patience runs out."""
+        position = self.position
+        self.model.eval()
+        with torch.no_grad():
+            validation_loss = float(stopping.validate())
+        self.model.train()
+        self._require_finite(validation_loss, "validation loss", position.step)
+        position.validations.append([position.step, round(validation_loss, 4)])
+
+        if position.best_loss is None or validation_loss < position.best_loss:
+            position.best_loss = validation_loss
+            position.best_step = position.step
+            position.stale = 0
+            self.best_state = {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
         else:
-            yield from random.choice(items, shape, p=weights / weights.sum())[skip:]
-        epoch, skip = epoch + 1, 0
+            position.stale += 1
+            if position.stale >= stopping.patience:
+                position.finished = True
+
+    def restore_best_state(self) -> None:
+        """Goes back to the state with the lowest validation loss, if there was any validation."""
+        if self.best_state:
+            self.model.load_state_dict(self.best_state)
+
+    def save_if_due(self) -> None:
+        if self.position.finished or time.monotonic() - self.last_save >= CHECKPOINT_SECONDS:
+            self._require_finite_weights()
+            self.checkpoint.save(self.position, self.best_state)
+            self.last_save = time.monotonic()
+
+    def record_losses(self) -> None:
+        """Records the training and validation losses for the report."""
+        steps_taken = self.position.step
+        spans = self.losses[:steps_taken].tensor_split(min(LOSS_SPANS, steps_taken))
+        self.context.record(f"{self.stage}_loss", [round(span.mean().item(), 4) for span in spans])
+        if self.position.validations:
+            self.context.record(f"{self.stage}_validation_loss", self.position.validations)
+
+    def require_finite_losses(self) -> None:
+        """Raises a TrainingError that names the first step whose loss was NaN or infinite."""
+        bad_indices = (~self.losses.isfinite()).nonzero()
+        if len(bad_indices):
+            first = int(bad_indices[0])
+            self._require_finite(self.losses[first].item(), "loss", step=first + 1)
+
+    def _require_finite_weights(self) -> None:
+        """Checks the weights, since no loss follows the last step.
+
+        A segmenter of NaNs would otherwise pass for one that finds nothing.
+        """
+        # Other buffers are left alone: an attention mask holds -inf on purpose.
+        running_statistics = [(name, buffer) for name, buffer in self.model.named_buffers() if "running_" in name]
+        for name, tensor in [*self.model.named_parameters(), *running_statistics]:
+            if tensor.numel():
+                self._require_finite(tensor.detach().abs().max().item(), name, self.position.step)
+
+    def _require_finite(self, value: float, quantity: str, step: int) -> None:
+        if math.isfinite(value):
+            return
+        fault = "NaN" if math.isnan(value) else "infinite"
+        raise TrainingError(
+            f"The {self.stage}'s {quantity} became {fault} at step {step}. Lower the "
+            "learning rate in the entry's entry.toml, and check the images for NaN or infinite voxels."
+        )
+
+    def _seed_of_step(self, stream: int) -> int:
+        return _derive_seed(self.context.seed, self.stage, self.position.step, stream)
 
 
-def _derive(seed: int, stage: str, *more: int) -> int:
-    return int(np.random.SeedSequence([seed, zlib.crc32(stage.encode()), *more]).generate_state(1)[0])
+def _total_steps(epochs: int | None, steps: int | None, steps_per_epoch: int) -> int:
+    """Returns the lower of the two limits, in steps."""
+    limits = []
+    if epochs:
+        limits.append(epochs * steps_per_epoch)
+    if steps:
+        limits.append(steps)
+    if not limits:
+        raise ValueError("give epochs or steps")
+    return min(limits)
+
+
+def _is_validation_due(stopping: EarlyStopping | None, position: Position, steps_per_epoch: int) -> bool:
+    if stopping is None:
+        return False
+    interval = stopping.every or steps_per_epoch
+    return position.finished or position.step % interval == 0
+
+
+def _is_check_due(position: Position, last_check: float) -> bool:
+    return position.finished or position.step % LOOK_STEPS == 0 or time.monotonic() - last_check >= LOOK_SECONDS
+
+
+def _batches(
+    items: int, batch_size: int, weights: np.ndarray | None, seed: int, first_step: int
+) -> Iterator[np.ndarray]:
+    """Yields batches of item indices without end, from `first_step` on.
+
+    Each batch is full, because batch norm cannot take a leftover of one item.
+    """
+    steps_per_epoch = math.ceil(items / batch_size)
+    shape = (steps_per_epoch, batch_size)
+    epoch, batches_done = divmod(first_step, steps_per_epoch)
+    while True:
+        rng = np.random.default_rng([seed, epoch])
+        if weights is None:
+            epoch_batches = np.resize(rng.permutation(items), shape)  # The first items repeat to fill the last batch.
+        else:
+            epoch_batches = rng.choice(items, shape, p=weights / weights.sum())
+        yield from epoch_batches[batches_done:]
+        epoch += 1
+        batches_done = 0
+
+
+def _derive_seed(seed: int, stage: str, *numbers: int) -> int:
+    """Mixes the run's seed, the stage's name and any further numbers into a new seed."""
+    sequence = np.random.SeedSequence([seed, zlib.crc32(stage.encode()), *numbers])
+    return int(sequence.generate_state(1)[0])
 
 
 def _seed_dropout(seed: int, device: str) -> None:
@@ -193,41 +338,3 @@ def _seed_dropout(seed: int, device: str) -> None:
     torch.default_generator.manual_seed(seed)
     if device == "cuda":
         torch.cuda.manual_seed_all(seed)
-
-
-def _validate(model: nn.Module, stopping: EarlyStopping, at: Position, stage: str) -> dict[str, Tensor] | None:
-    """Notes the outcome in `at`. Returns the model's state if it is the best so far."""
-    model.eval()
-    with torch.no_grad():
-        score = float(stopping.validate())
-    model.train()
-    _require_finite(score, f"The {stage}'s validation loss", at.step)
-    at.validations.append([at.step, round(score, 4)])
-    if at.best_loss is None or score < at.best_loss:
-        at.best_loss, at.best_step, at.stale = score, at.step, 0
-        return {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
-    at.stale += 1
-    at.finished |= at.stale >= stopping.patience
-    return None
-
-
-def _require_finite_losses(losses: Tensor, stage: str) -> None:
-    for step in (~losses.isfinite()).nonzero()[:1, 0].tolist():
-        _require_finite(losses[step].item(), f"The {stage}'s loss", step + 1)
-
-
-def _require_finite_weights(model: nn.Module, stage: str, step: int) -> None:
-    """No loss follows the last step, and a segmenter of NaNs would pass for one that finds nothing."""
-    # Other buffers are left alone: an attention mask holds -inf on purpose.
-    statistics = [(name, buffer) for name, buffer in model.named_buffers() if "running_" in name]
-    for name, tensor in (*model.named_parameters(), *statistics):
-        if tensor.numel():
-            _require_finite(tensor.detach().abs().max().item(), f"The {stage}'s {name}", step)
-
-
-def _require_finite(value: float, what: str, step: int) -> None:
-    if not math.isfinite(value):
-        raise TrainingError(
-            f"{what} became {'NaN' if math.isnan(value) else 'infinite'} at step {step}. Lower the "
-            "learning rate in the entry's entry.toml, and check the images for NaN or infinite voxels."
-        )

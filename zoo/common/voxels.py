@@ -8,9 +8,12 @@ import SimpleITK as sitk
 from harness.contract import Case, modality
 from harness.imaging.geometry import box_around, grow, mask_on_grid, placed
 
+_ROUNDING_TOLERANCE = 1e-4
+"""In voxels. It keeps rounding from adding a voxel to the grid."""
+
 
 def lesion_voxels(case: Case, margin_mm: float, spacing_mm: float) -> dict[str, Any]:
-    """A sample of the tumour plus `margin_mm`, on one grid of cubes for all images.
+    """Returns a sample of the voxels of the tumour plus `margin_mm`, on one grid of cubes for all images.
 
     `values` has a row for each voxel and a column for each of `images`. CT stays in HU; MR and PET are z-scored over
     these voxels. `in_tumour` marks the tumour's rows. `neighbours` has two rows, which give each pair of voxels that
@@ -18,22 +21,49 @@ def lesion_voxels(case: Case, margin_mm: float, spacing_mm: float) -> dict[str, 
     """
     mask = next(iter(case.masks.values()))
     mask = mask[box_around(mask, margin_mm + spacing_mm)]
-    size = np.ceil(np.multiply(mask.GetSize(), mask.GetSpacing()) / spacing_mm - 1e-4).astype(int).tolist()
-    grid = placed(sitk.Image(size, sitk.sitkUInt8), mask.GetOrigin(), [spacing_mm] * 3, mask.GetDirection())
-    tumour, covered = mask_on_grid(mask, grid), sitk.GetArrayFromImage(mask_on_grid(mask >= 0, grid)) > 0
-    in_tumour = sitk.GetArrayFromImage(tumour) > 0
-    inside = in_tumour | (covered & (sitk.GetArrayFromImage(grow(tumour, max(margin_mm, spacing_mm))) > 0))
+    grid = _grid_of_cubes(mask, spacing_mm)
+
+    tumour = mask_on_grid(mask, grid)
+    in_tumour = _as_booleans(tumour)
+    in_margin = _as_booleans(grow(tumour, max(margin_mm, spacing_mm)))
+    all_ones = mask >= 0
+    in_scan = _as_booleans(mask_on_grid(all_ones, grid))
+    is_included = in_tumour | (in_scan & in_margin)
+
     columns = []
     for name, image in case.images.items():
         resampled = sitk.Resample(image, grid, interpolator=sitk.sitkLinear, useNearestNeighborExtrapolator=True)
-        values = sitk.GetArrayFromImage(resampled)[inside].astype(float)
-        columns.append(values if modality(name) == "ct" else (values - values.mean()) / (values.std() or 1))
-    rows = np.where(inside, inside.cumsum().reshape(inside.shape) - 1, -1).astype(np.int32)
-    along = (np.moveaxis(rows, axis, 0) for axis in range(3))
-    pairs = np.concatenate([[own[:-1].ravel(), own[1:].ravel()] for own in along], axis=1)
+        values = sitk.GetArrayFromImage(resampled)[is_included].astype(float)
+        if modality(name) != "ct":
+            values = (values - values.mean()) / (values.std() or 1)
+        columns.append(values)
     return {
         "images": list(case.images),
         "values": np.transpose(columns).astype(np.float32),
-        "in_tumour": in_tumour[inside],
-        "neighbours": pairs[:, (pairs >= 0).all(axis=0)],
+        "in_tumour": in_tumour[is_included],
+        "neighbours": _neighbour_pairs(is_included),
     }
+
+
+def _grid_of_cubes(image: sitk.Image, spacing_mm: float) -> sitk.Image:
+    """Makes an empty image with cubic voxels that covers `image`."""
+    extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
+    size = np.ceil(extent_mm / spacing_mm - _ROUNDING_TOLERANCE).astype(int).tolist()
+    return placed(sitk.Image(size, sitk.sitkUInt8), image.GetOrigin(), [spacing_mm] * 3, image.GetDirection())
+
+
+def _as_booleans(mask: sitk.Image) -> np.ndarray:
+    return sitk.GetArrayFromImage(mask) > 0
+
+
+def _neighbour_pairs(is_included: np.ndarray) -> np.ndarray:
+    """Returns a column for each two included voxels that share a face, with their numbers among the included ones."""
+    voxel_numbers = np.full(is_included.shape, -1, np.int32)
+    voxel_numbers[is_included] = np.arange(is_included.sum())
+    pairs_by_axis = []
+    for axis in range(is_included.ndim):
+        layers = np.moveaxis(voxel_numbers, axis, 0)
+        pairs_by_axis.append([layers[:-1].ravel(), layers[1:].ravel()])
+    pairs = np.concatenate(pairs_by_axis, axis=1)
+    both_are_included = (pairs >= 0).all(axis=0)
+    return pairs[:, both_are_included]
