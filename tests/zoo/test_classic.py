@@ -17,7 +17,7 @@ from harness.contract import Case, Context, TrainingSet
 from harness.entries import select_entries
 from harness.pipeline.planning.recipe import CannotRun, choose_images, choose_inputs
 from zoo.bagged_ann.method import bootstrap_patients, screen
-from zoo.bagged_ann.network import output, train_network
+from zoo.bagged_ann.network import network_output, train_network
 from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler, fit_deciles, to_ranks
@@ -29,13 +29,14 @@ RADIOMICS += ["lasso_logistic", "combined_logistic"]
 SMALLER = {"networks": 5, "iterations": 100, "alphas": 10, "lasso_iterations": 200}
 
 
-def small(name, **changes):
+def method_and_context(name, **changes):
+    """Returns an entry's module, and a context with settings that are smaller still than those of `quick`."""
     settings = select_entries([name])[0].manifest("quick").settings | SMALLER | changes
     return importlib.import_module(f"zoo.{name}.method"), Context(settings)
 
 
 def cross_validate(name, x, labels, folds=3):
-    method, context = small(name)
+    method, context = method_and_context(name)
     samples = [{f"f{i}": value for i, value in enumerate(row)} for row in x.tolist()]
     if hasattr(method, "prepare"):
         samples = [method.prepare(Case(features=sample), context) for sample in samples]
@@ -43,9 +44,9 @@ def cross_validate(name, x, labels, folds=3):
     for train, test in patient_splits(labels, np.arange(len(x)), folds, 0):
         weights = method.fit(TrainingSet([samples[i] for i in train], labels[train], train), context)
         predict = method.predictor(weights, context)
-        aucs.append(
-            roc_auc_score(labels[test], [getattr(said := predict(samples[i]), "probability", said) for i in test])
-        )
+        predictions = [predict(samples[row]) for row in test]
+        probabilities = [getattr(prediction, "probability", prediction) for prediction in predictions]
+        aucs.append(roc_auc_score(labels[test], probabilities))
     return np.mean(aucs)
 
 
@@ -59,7 +60,8 @@ def test_a_thousand_features_of_noise_stay_at_chance(name):
 
 @pytest.mark.parametrize("name", RADIOMICS)
 def test_a_signal_is_found_among_gaps_and_constants(name):
-    rng, labels = np.random.default_rng(0), (np.arange(90) % 3 == 0).astype(int)
+    rng = np.random.default_rng(0)
+    labels = (np.arange(90) % 3 == 0).astype(int)
     x = rng.normal(size=(90, 40))
     x[:, :5] += 1.5 * labels[:, None]
     x[rng.random(x.shape) < 0.03] = np.nan
@@ -74,7 +76,7 @@ def test_the_smallest_cohort_that_the_harness_accepts_gets_predictions(name):
     assert cross_validate(name, x, labels, folds=2) == 1
 
 
-def test_the_scaler_counts_what_it_mends_and_refuses_a_missing_column():
+def test_the_scaler_counts_what_it_imputes_and_drops_and_refuses_a_missing_column():
     context = Context({})
     samples = [{"a": 1.0, "same": 3.0, "sex=f": 1.0}, {"a": np.nan, "same": 3.0}, {"a": 5.0, "same": 3.0}]
     scaler, x = Scaler.fit(samples, context)
@@ -95,7 +97,8 @@ def test_ranks_keep_a_few_quantiles_and_no_extreme_value():
 
 def test_screening_is_spearmans_test():
     rng = np.random.default_rng(0)
-    x, labels = rng.normal(size=(40, 100)).round(1), np.arange(40) % 2
+    x = rng.normal(size=(40, 100)).round(1)
+    labels = np.arange(40) % 2
     p = np.array([spearmanr(column, labels).pvalue for column in x.T])
     assert screen(x, labels, 0.05, 3).tolist() == np.flatnonzero(p < 0.05).tolist()
     assert screen(x, labels, 1e-9, 3).tolist() == sorted(np.argsort(p)[:3])
@@ -113,13 +116,14 @@ def test_the_bootstrap_takes_whole_patients():
 @pytest.mark.parametrize(("steps", "tolerance"), [(200, 1e-9), (1000, 1e-3)])  # Adam amplifies rounding.
 def test_a_bagged_network_is_scikit_learns(features, widths, steps, tolerance):
     rng = np.random.default_rng(0)
-    (x, new), labels = rng.normal(size=(2, 60, features)), rng.integers(2, size=60)
+    x, new = rng.normal(size=(2, 60, features))
+    labels = rng.integers(2, size=60)
     draws = bootstrap_patients(np.arange(60), rng)
     plain = MLPRegressor(
         hidden_layer_sizes=widths, batch_size=60, max_iter=steps, n_iter_no_change=steps, shuffle=False, random_state=7
     ).fit(x.repeat(draws, 0), labels.repeat(draws))
     ours = train_network(x, labels, draws, widths, 7, steps, 0.001)
-    assert output(ours, new) == pytest.approx(plain.predict(new), abs=tolerance)
+    assert network_output(ours, new) == pytest.approx(plain.predict(new), abs=tolerance)
 
 
 def test_the_saved_forest_is_scikit_learns():
@@ -130,16 +134,17 @@ def test_the_saved_forest_is_scikit_learns():
     assert [forest_probability(weights, row) for row in new] == pytest.approx(forest.predict_proba(new)[:, 1])
 
 
-def fitted(name, samples, **changes):
-    method, context = small(name, **changes)
+def predictor_and_records(name, samples, **changes):
+    method, context = method_and_context(name, **changes)
     rows = np.arange(len(samples))
-    return method.predictor(method.fit(TrainingSet(samples, rows % 2, rows), context), context), context.records
+    weights = method.fit(TrainingSet(samples, rows % 2, rows), context)
+    return method.predictor(weights, context), context.records
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("change", [{"clip_sd": 0}, {"learning_rate": 1e100}], ids=str)
 def test_a_diverged_network_casts_no_vote(change):
-    predict, _ = fitted("bagged_ann", [{"a": float(i)} for i in range(20)], **change)
+    predict, _ = predictor_and_records("bagged_ann", [{"a": float(i)} for i in range(20)], **change)
     with pytest.raises(ValueError, match="not finite"):
         predict({"a": 1.0})
 
@@ -152,7 +157,8 @@ def test_nan_takes_no_branch_of_the_forest():
 
 @pytest.mark.parametrize("signal", ["spread", "sparse", "not linear"])
 def test_fusion_finds_each_kind_of_signal_under_long_tails(signal):
-    labels, rng = np.arange(120) % 2, np.random.default_rng(0)
+    labels = np.arange(120) % 2
+    rng = np.random.default_rng(0)
     x = rng.normal(size=(120, 10 if signal == "not linear" else 300))
     if signal == "not linear":
         x[:, :3] *= 0.3 + 2 * labels[:, None]
@@ -163,11 +169,12 @@ def test_fusion_finds_each_kind_of_signal_under_long_tails(signal):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_lasso_that_stops_early_selects_what_the_whole_path_does(seed):
-    rng, labels = np.random.default_rng(seed), np.arange(60) % 2
+    rng = np.random.default_rng(seed)
+    labels = np.arange(60) % 2
     x = rng.normal(size=(60, 30 * (seed + 1)))
     x[:, :3] += 1.2 * labels[:, None]
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    method, context = small("lasso_spectral_rf", alphas=40, lasso_iterations=2000)
+    method, context = method_and_context("lasso_spectral_rf", alphas=40, lasso_iterations=2000)
     splits = patient_splits(labels, np.arange(60), context.settings["lasso_folds"], 0)
     with warnings.catch_warnings(action="ignore"):
         whole = LassoCV(alphas=np.logspace(-12, 1, 40, base=2), cv=splits, max_iter=2000).fit(x, labels)
@@ -176,8 +183,12 @@ def test_the_lasso_that_stops_early_selects_what_the_whole_path_does(seed):
 
 
 def test_fusion_counts_what_it_imputed_in_all_blocks():
-    samples = [{"clinical/a": np.nan if i < 3 else i, "radiomics/b": np.nan if i < 4 else i} for i in range(20)]
-    _, records = fitted("peritumoral_fusion", [sample | {"radiomics/c": 1.0} for sample in samples])
+    samples = [{"clinical/a": row, "radiomics/b": row, "radiomics/c": 1.0} for row in range(20)]
+    for sample in samples[:3]:
+        sample["clinical/a"] = np.nan
+    for sample in samples[:4]:
+        sample["radiomics/b"] = np.nan
+    _, records = predictor_and_records("peritumoral_fusion", samples)
     assert (records["values_imputed"], records["features_dropped"]) == (7, 1)
 
 
@@ -224,26 +235,28 @@ def test_what_runs_on_a_table_of_features():
 
 def test_a_rad_score_of_noise_does_not_drown_a_clinical_value(monkeypatch):
     monkeypatch.setattr("zoo.common.rad_score._chosen_step", lambda deviance, patients: 1)
-    method, context = small("combined_logistic", penalties=[0.3, 0.3, 1])
-    rng, labels = np.random.default_rng(0), np.arange(150) % 2
+    method, context = method_and_context("combined_logistic", penalties=[0.3, 0.3, 1])
+    rng = np.random.default_rng(0)
+    labels = np.arange(150) % 2
     samples = [{"afp": rng.normal(label), **{f"f{i}": rng.normal() for i in range(300)}} for label in labels]
     train = TrainingSet(samples, labels, np.arange(150), is_feature=lambda name: name != "afp")
-    found = {term["column"]: term["coefficient"] for term in method.fit(train, context)["formula"]["terms"]}
-    assert 0 <= found.get("rad-score", 0) < 0.6 < found["afp"]
+    coefficients = {term["column"]: term["coefficient"] for term in method.fit(train, context)["formula"]["terms"]}
+    assert 0 <= coefficients.get("rad-score", 0) < 0.6 < coefficients["afp"]
 
 
 def test_zot_svc_leaves_out_a_nearly_constant_column_that_its_scaler_would_blow_up():
-    method, context = small("zot_svc")
+    method, context = method_and_context("zot_svc")
     x = np.random.default_rng(0).normal(size=(40, 2)) * [1, 1e-3]
     x[:3, 1] = 1
-    scaler, scaled = method.scale([{"sound": a, "two grey levels": b} for a, b in x], context)
-    assert (scaler.names, context.records["features_with_outliers"]) == (["sound"], 1)
+    scaler, scaled = method.scale([{"ordinary": a, "two grey levels": b} for a, b in x], context)
+    assert (scaler.names, context.records["features_with_outliers"]) == (["ordinary"], 1)
     assert np.percentile(scaled, 75) - np.percentile(scaled, 25) == pytest.approx(1)
 
 
 def test_rounding_selects_no_copy_of_a_feature():
-    labels, context = np.arange(40) % 2, Context(select_entries(["lasso_spectral_rf"])[0].manifest("quick").settings)
+    labels = np.arange(40) % 2
+    context = Context(select_entries(["lasso_spectral_rf"])[0].manifest("quick").settings)
     for seed in range(20):
-        own = np.random.default_rng(seed).normal(size=40) + 2 * labels
-        x = np.transpose([(copy - copy.mean()) / copy.std() for copy in (own, 7 * own, own / 3)])
+        feature = np.random.default_rng(seed).normal(size=40) + 2 * labels
+        x = np.transpose([(copy - copy.mean()) / copy.std() for copy in (feature, 7 * feature, feature / 3)])
         assert select_by_lasso(x, TrainingSet([], labels, np.arange(40)), context).tolist() == [0]

@@ -35,20 +35,25 @@ from zoo.common.tabular import column_names, matrix
 
 XGBClassifier = pytest.importorskip("xgboost").XGBClassifier
 
-LABELS, PATIENTS = (np.arange(60) // 2 % 3 == 0).astype(int), np.arange(60) // 2
+LABELS = (np.arange(60) // 2 % 3 == 0).astype(int)
+PATIENTS = np.arange(60) // 2
 X = np.abs(np.random.default_rng(0).normal(size=(60, 3)) + LABELS[:, None])
 TRAIN = TrainingSet([dict(zip("abc", row, strict=True)) for row in X], LABELS, PATIENTS)
 SPLITS = patient_splits(LABELS, PATIENTS, 3, 0)
-FOREST, LINEAR = ensemble.RandomForestClassifier(5), LogisticRegression()
-LIGHT, EXTREME = LGBMClassifier(n_estimators=5, min_child_samples=3, verbose=-1), XGBClassifier(n_estimators=5)
+FOREST = ensemble.RandomForestClassifier(5)
+LINEAR = LogisticRegression()
+LIGHT = LGBMClassifier(n_estimators=5, min_child_samples=3, verbose=-1)
+EXTREME = XGBClassifier(n_estimators=5)
 BOTH = [("light", LIGHT), ("forest", make_pipeline(SMOTE(), FOREST)), ("extreme", EXTREME)]
 
 
 def round_trip(pipeline, **options):
-    weights = fit_pipeline(pipeline := clone(pipeline), TRAIN, **options)
-    said = list(map(pipeline_predictor(weights), TRAIN.samples[::6]))
+    pipeline = clone(pipeline)
+    weights = fit_pipeline(pipeline, TRAIN, **options)
+    predict = pipeline_predictor(weights)
+    probabilities = [predict(sample) for sample in TRAIN.samples[::6]]
     if not options.get("named"):
-        assert said == pytest.approx(pipeline.predict_proba(X[::6])[:, 1], abs=1e-6)
+        assert probabilities == pytest.approx(pipeline.predict_proba(X[::6])[:, 1], abs=1e-6)
     return weights
 
 
@@ -89,7 +94,8 @@ def test_a_pipeline_survives_as_weights_and_declares_its_rows(pipeline, holds_ro
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore")
 def test_every_classifier_and_transformer_of_scikit_learn_that_fits_can_be_stored_but_two():
-    refused, stored = {}, 0
+    refused = {}
+    stored = 0
     for name, kind in all_estimators(["classifier", "transformer"]):
         try:
             step = kind()
@@ -118,7 +124,8 @@ def test_columns_can_be_picked_by_name_and_groups_reach_the_search():
 def test_an_array_in_a_sample_counts_as_its_numbers_in_their_order():
     samples = [{"v": np.tile(row, 4).reshape(2, 6), "age": row[0], "few": [1, 2]} for row in X]
     assert matrix(samples, column_names(samples)) == pytest.approx(np.c_[X[:, 0], [[1, 2]] * 60, np.tile(X, 4)])
-    predict = pipeline_predictor(fit_pipeline(model := clone(LINEAR), TrainingSet(samples, LABELS, PATIENTS)))
+    model = clone(LINEAR)
+    predict = pipeline_predictor(fit_pipeline(model, TrainingSet(samples, LABELS, PATIENTS)))
     assert predict(samples[0]) == pytest.approx(model.predict_proba(matrix(samples, column_names(samples)))[0, 1])
     for size in (11, 13):
         with pytest.raises(ValueError, match="arrays of one size"):
@@ -151,7 +158,8 @@ def test_an_entrys_own_estimator_class_is_stored_too(tmp_path):
 
 def crafted(estimator, old="", new=""):
     """Weights as a stranger could write them."""
-    source, packed = zipfile.ZipFile(io.BytesIO(skops.io.dumps(estimator))), io.BytesIO()
+    source = zipfile.ZipFile(io.BytesIO(skops.io.dumps(estimator)))
+    packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as target:
         for name in source.namelist():
             text = source.read(name)

@@ -9,7 +9,7 @@ from harness.contract import Case, Context, TrainingSet
 from harness.entries import select_entries
 from harness.formula import RAD_SCORE, FinalModel, Term
 from zoo.combined_logistic import method as combined
-from zoo.combined_logistic.choice import Candidate, with_rad_score, without_repeats
+from zoo.combined_logistic.selection import CandidateTerm, add_rad_score, drop_collinear
 from zoo.lasso_logistic import method as lasso
 
 SETTINGS = select_entries(["combined_logistic"])[0].manifest("quick").settings
@@ -71,14 +71,15 @@ def test_a_score_that_is_negative_only_beside_a_clinical_value_is_left_out():
     labels = (rng.random(300) < expit(2 * signal - nuisance)).astype(int)
     score = signal + 1.2 * nuisance
     assert np.corrcoef(score, labels)[0, 1] > 0
-    plain = without_repeats([Candidate(Term(column="afp"), signal)], training_set([], labels))
-    choice = with_rad_score(plain, Candidate(Term(column=RAD_SCORE), score))
-    assert ([term.column for term in choice.terms()], choice.reversed_score) == (["afp"], True)
+    clinical = drop_collinear([CandidateTerm(Term(column="afp"), signal)], training_set([], labels))
+    selection = add_rad_score(clinical, CandidateTerm(Term(column=RAD_SCORE), score))
+    assert ([term.column for term in selection.terms()], selection.reversed_score) == (["afp"], True)
 
 
 def test_a_diameter_beside_the_masks_volume_enters_once_and_a_larger_tumour_has_the_higher_risk():
     rng, diameter, labels = tumours()
-    mask, samples = sitk.GetImageFromArray(np.ones((1, 1, 1), np.uint8)), []
+    mask = sitk.GetImageFromArray(np.ones((1, 1, 1), np.uint8))
+    samples = []
     for centimetres in diameter:
         mask.SetSpacing([8 * centimetres] * 3)
         clinical = {"age": rng.normal(60, 8), "diameter": round(centimetres * rng.lognormal(0, 0.15), 1)}
@@ -106,5 +107,5 @@ def test_of_a_size_and_a_rad_score_that_repeats_it_the_better_one_enters(cause, 
     columns = {"cm": rng.normal(5, 1, 300)}
     columns["f_shape"] = columns["cm"] + rng.normal(0, 0.5, 300)
     labels = (rng.random(300) < expit(2 * (columns[cause] - 5))).astype(int)
-    found = coefficients(final_model(combined, rows(columns), labels))
-    assert list(found) == [kept] and found[kept] > 0
+    by_column = coefficients(final_model(combined, rows(columns), labels))
+    assert list(by_column) == [kept] and by_column[kept] > 0

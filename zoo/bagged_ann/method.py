@@ -1,4 +1,4 @@
-"""Spearman screening, then a vote of small networks, each on its own bootstrap sample of patients."""
+"""Spearman screening, then a vote of small networks, each trained on its own bootstrap sample of patients."""
 
 from collections.abc import Callable
 
@@ -9,43 +9,35 @@ from scipy.stats import pearsonr, rankdata
 from harness.contract import Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.tabular import Scaler
 
-from .network import output, train_network
+from .network import Layers, network_output, train_network
+
+VOTE_THRESHOLD = 0.5
+"""A network whose output is higher votes for MVI."""
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
     settings = context.settings
-    scaler, x = Scaler.fit(train.samples, context)
-    x = x.clip(-settings["clip_sd"], settings["clip_sd"])
-    kept = screen(x, train.labels, settings["p_value"], settings["min_features"])
-    scaler, x = scaler.select(kept), x[:, kept]
+    scaler, features = Scaler.fit(train.samples, context)
+    features = features.clip(-settings["clip_sd"], settings["clip_sd"])
+
+    selected = screen(features, train.labels, settings["p_value"], settings["min_features"])
+    scaler = scaler.select(selected)
+    features = features[:, selected]
     context.record("selected_features", scaler.names)
+
     # Clipping shrinks a column with outliers, so it is standardised again.
-    weights = {**scaler.weights(), "clipped_mean": x.mean(axis=0), "clipped_sd": x.std(axis=0)}
-    x = (x - weights["clipped_mean"]) / weights["clipped_sd"]
+    clipped_mean = features.mean(axis=0)
+    clipped_sd = features.std(axis=0)
+    features = (features - clipped_mean) / clipped_sd
+
+    weights = {**scaler.weights(), "clipped_mean": clipped_mean, "clipped_sd": clipped_sd}
     rng = np.random.default_rng(context.seed)
-    narrowest, widest = settings["width"]
-    for index in range(settings["networks"]):
-        draws = bootstrap_patients(train.patients, rng) if settings["networks"] > 1 else np.ones(len(x), int)
-        widths = rng.integers(narrowest, widest, size=settings["hidden_layers"], endpoint=True).tolist()
-        seed = int(rng.integers(2**31))
-        layers = train_network(x, train.labels, draws, widths, seed, settings["iterations"], settings["learning_rate"])
-        weights |= {f"{index}.{depth}": layer for depth, layer in enumerate(layers)}
-        context.progress((index + 1) / settings["networks"])
+    for network in range(settings["networks"]):
+        layers = _train_random_network(features, train, context, rng)
+        for depth, layer in enumerate(layers):
+            weights[f"{network}.{depth}"] = layer
+        context.progress((network + 1) / settings["networks"])
     return weights
-
-
-def network_outputs(weights: Weights, context: Context) -> Callable[[Sample], np.ndarray]:
-    """Of each network, before the vote."""
-    settings, scaler = context.settings, Scaler.load(weights)
-    depths = range(settings["hidden_layers"] + 1)
-    networks = [[weights[f"{index}.{depth}"] for depth in depths] for index in range(settings["networks"])]
-
-    def outputs(sample: Sample) -> np.ndarray:
-        clipped = scaler(sample).clip(-settings["clip_sd"], settings["clip_sd"])
-        x = (clipped - weights["clipped_mean"]) / weights["clipped_sd"]
-        return np.array([output(layers, x) for layers in networks])
-
-    return outputs
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
@@ -56,21 +48,59 @@ def predictor(weights: Weights, context: Context) -> Predictor:
         if not np.isfinite(outputs).all():  # NaN would count as a vote against.
             raise ValueError("a network's output is not finite; check learning_rate and clip_sd in entry.toml")
         if len(outputs) == 1:
-            # Squeezed into 0 to 1 without the ties that clipping would make; slope 1 at the threshold.
-            return float(expit(4 * (outputs[0] - 0.5)))
-        return float((outputs > 0.5).mean())
+            # A sigmoid squeezes the output into 0 to 1 without the ties that clipping would make. The factor 4 gives it
+            # a slope of 1 at the threshold.
+            return float(expit(4 * (outputs[0] - VOTE_THRESHOLD)))
+        votes = outputs > VOTE_THRESHOLD
+        return float(votes.mean())
 
     return predict
 
 
-def screen(x: np.ndarray, labels: np.ndarray, p_value: float, min_features: int) -> np.ndarray:
-    """Spearman's test is Pearson's on ranks; `spearmanr` would also correlate every pair of features."""
-    p = pearsonr(rankdata(x, axis=0), labels[:, None].astype(float), axis=0).pvalue
-    passed = np.flatnonzero(p < p_value)
-    return passed if passed.size else np.sort(np.argsort(p, kind="stable")[:min_features])
+def network_outputs(weights: Weights, context: Context) -> Callable[[Sample], np.ndarray]:
+    """Returns a function that gives each network's output for a sample, before the vote."""
+    settings = context.settings
+    scaler = Scaler.load(weights)
+    depths = range(settings["hidden_layers"] + 1)
+    networks = [[weights[f"{network}.{depth}"] for depth in depths] for network in range(settings["networks"])]
+
+    def outputs_of(sample: Sample) -> np.ndarray:
+        clipped = scaler(sample).clip(-settings["clip_sd"], settings["clip_sd"])
+        features = (clipped - weights["clipped_mean"]) / weights["clipped_sd"]
+        return np.array([network_output(layers, features) for layers in networks])
+
+    return outputs_of
+
+
+def screen(features: np.ndarray, labels: np.ndarray, p_value: float, min_features: int) -> np.ndarray:
+    """Selects the columns that correlate with the label by Spearman's test or, if none does, the best few."""
+    # Spearman's test is Pearson's on ranks. SciPy's `spearmanr` would also correlate every pair of features.
+    p_values = pearsonr(rankdata(features, axis=0), labels[:, None].astype(float), axis=0).pvalue
+    significant = np.flatnonzero(p_values < p_value)
+    if significant.size:
+        return significant
+    best_first = np.argsort(p_values, kind="stable")
+    return np.sort(best_first[:min_features])
 
 
 def bootstrap_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """How often each row is drawn."""
-    ids, patient_of_row = np.unique(patients, return_inverse=True)
-    return np.bincount(rng.integers(len(ids), size=len(ids)), minlength=len(ids))[patient_of_row]
+    """Draws as many patients as there are, with replacement, and returns how often each row was drawn."""
+    distinct_patients, patient_of_row = np.unique(patients, return_inverse=True)
+    patient_count = len(distinct_patients)
+    drawn_patients = rng.integers(patient_count, size=patient_count)
+    times_drawn = np.bincount(drawn_patients, minlength=patient_count)
+    return times_drawn[patient_of_row]
+
+
+def _train_random_network(
+    features: np.ndarray, train: TrainingSet, context: Context, rng: np.random.Generator
+) -> Layers:
+    """Trains a network with layers of random widths on a bootstrap sample. A single network gets every row once."""
+    settings = context.settings
+    times_drawn = bootstrap_patients(train.patients, rng) if settings["networks"] > 1 else np.ones(len(features), int)
+    narrowest, widest = settings["width"]
+    widths = rng.integers(narrowest, widest, size=settings["hidden_layers"], endpoint=True).tolist()
+    seed = int(rng.integers(2**31))
+    return train_network(
+        features, train.labels, times_drawn, widths, seed, settings["iterations"], settings["learning_rate"]
+    )

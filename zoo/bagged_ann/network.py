@@ -1,56 +1,104 @@
-"""A small network, trained to the weights that scikit-learn's `MLPRegressor` reaches with full batches."""
+"""A small ReLU network, trained to the weights that scikit-learn's `MLPRegressor` reaches with full batches."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-L2_PENALTY, BETA_1, BETA_2, EPSILON = 1e-4, 0.9, 0.999, 1e-8  # scikit-learn's defaults
+# These are scikit-learn's defaults.
+L2_PENALTY = 1e-4
+ADAM_BETA_1 = 0.9
+ADAM_BETA_2 = 0.999
+ADAM_EPSILON = 1e-8
 
 Layers = list[np.ndarray]
-"""A matrix a layer, (inputs + 1, outputs), whose last row is the bias."""
+"""A matrix for each layer, shaped (inputs + 1, outputs). Its last row is the bias."""
 
 
 def train_network(
-    x: np.ndarray, y: np.ndarray, draws: np.ndarray, widths: Sequence[int], seed: int, iterations: int, rate: float
+    features: np.ndarray,
+    labels: np.ndarray,
+    times_drawn: np.ndarray,
+    widths: Sequence[int],
+    seed: int,
+    iterations: int,
+    learning_rate: float,
 ) -> Layers:
-    """`draws` counts each row's copies in the sample. A row is computed once, however often it was drawn."""
-    random = np.random.RandomState(seed)
-    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise([x.shape[1], *widths, 1])]
-    values, gradient, penalty, mean, square = np.zeros((5, sum(n * m for n, m in shapes)))
-    layers, gradients = _views(values, shapes), _views(gradient, shapes)
-    for layer, penalties in zip(layers, _views(penalty, shapes), strict=True):
-        bound = (6 / (sum(layer.shape) - 1)) ** 0.5
-        layer[:] = random.uniform(-bound, bound, layer.shape)
-        penalties[:-1] = L2_PENALTY / draws.sum()
+    """Minimises the squared error with Adam. `widths` are those of the hidden layers.
 
-    drawn = draws > 0
-    share, target = draws[drawn] / draws.sum(), y[drawn]
-    inputs = [np.ones((len(layer), len(target))) for layer in layers]  # The last row feeds the bias.
-    inputs[0][:-1] = x[drawn].T
+    `times_drawn` counts each row's copies in the bootstrap sample. A row is computed once, and weighted by that count.
+    """
+    # All parameters lie in one vector, so that Adam updates them at once. Each layer is a view of a part of it.
+    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise([features.shape[1], *widths, 1])]
+    parameters, layers = _vector_with_layer_views(shapes)
+    gradient, layer_gradients = _vector_with_layer_views(shapes)
+    penalties, layer_penalties = _vector_with_layer_views(shapes)
+    _initialise(layers, seed)
+    for layer_penalty in layer_penalties:
+        layer_penalty[:-1] = L2_PENALTY / times_drawn.sum()  # The bias is not penalised.
+
+    is_drawn = times_drawn > 0
+    row_weights = times_drawn[is_drawn] / times_drawn.sum()
+    targets = labels[is_drawn]
+    # The input of each layer has a column for each lesion. Its last row stays 1, and multiplies the bias.
+    layer_inputs = [np.ones((len(layer), len(targets))) for layer in layers]
+    layer_inputs[0][:-1] = features[is_drawn].T
+
+    gradient_mean = np.zeros_like(parameters)
+    gradient_mean_square = np.zeros_like(parameters)
     for step in range(1, iterations + 1):
-        for layer, (given, made) in zip(layers, pairwise(inputs), strict=False):
-            np.dot(layer.T, given, out=made[:-1])
-            np.maximum(made, 0, out=made)
-        error = (layers[-1].T @ inputs[-1] - target) * share
-        for depth in reversed(range(len(layers))):
-            np.dot(inputs[depth], error.T, out=gradients[depth])
-            if depth:
-                error = np.dot(layers[depth][:-1], error)
-                error *= inputs[depth][:-1] > 0
-        gradient += penalty * values
-        mean += (1 - BETA_1) * (gradient - mean)
-        square += (1 - BETA_2) * (gradient**2 - square)
-        values -= rate * (1 - BETA_2**step) ** 0.5 / (1 - BETA_1**step) * mean / (np.sqrt(square) + EPSILON)
+        outputs = _forward(layers, layer_inputs)
+        _backward((outputs - targets) * row_weights, layers, layer_inputs, layer_gradients)
+        gradient += penalties * parameters
+
+        gradient_mean += (1 - ADAM_BETA_1) * (gradient - gradient_mean)
+        gradient_mean_square += (1 - ADAM_BETA_2) * (gradient**2 - gradient_mean_square)
+        step_size = learning_rate * (1 - ADAM_BETA_2**step) ** 0.5 / (1 - ADAM_BETA_1**step)
+        parameters -= step_size * gradient_mean / (np.sqrt(gradient_mean_square) + ADAM_EPSILON)
     return layers
 
 
-def output(layers: Layers, x: np.ndarray) -> np.ndarray:
-    for depth, layer in enumerate(layers):
-        x = (np.maximum(x, 0) if depth else x) @ layer[:-1] + layer[-1]
-    return x[..., 0]
+def network_output(layers: Layers, features: np.ndarray) -> np.ndarray:
+    """Applies a trained network to one row of features, or to each row of a matrix."""
+    *hidden_layers, output_layer = layers
+    activations = features
+    for layer in hidden_layers:
+        activations = np.maximum(activations @ layer[:-1] + layer[-1], 0)
+    outputs = activations @ output_layer[:-1] + output_layer[-1]
+    return outputs[..., 0]
 
 
-def _views(flat: np.ndarray, shapes: Sequence[tuple[int, int]]) -> Layers:
-    parts = np.split(flat, np.cumsum([n * m for n, m in shapes])[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+def _vector_with_layer_views(shapes: Sequence[tuple[int, int]]) -> tuple[np.ndarray, Layers]:
+    """Returns a vector of zeros, and matrices of these shapes that share its memory."""
+    sizes = [rows * columns for rows, columns in shapes]
+    vector = np.zeros(sum(sizes))
+    parts = np.split(vector, np.cumsum(sizes)[:-1])
+    return vector, [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _initialise(layers: Layers, seed: int) -> None:
+    """Draws the first weights as scikit-learn does, by Glorot's uniform rule."""
+    rng = np.random.RandomState(seed)
+    for layer in layers:
+        inputs, outputs = layer[:-1].shape
+        bound = (6 / (inputs + outputs)) ** 0.5
+        layer[:] = rng.uniform(-bound, bound, layer.shape)
+
+
+def _forward(layers: Layers, layer_inputs: list[np.ndarray]) -> np.ndarray:
+    """Overwrites the inputs of all layers after the first, and returns the network's output for each lesion."""
+    for depth, layer in enumerate(layers[:-1]):
+        activations = layer_inputs[depth + 1][:-1]
+        np.dot(layer.T, layer_inputs[depth], out=activations)
+        np.maximum(activations, 0, out=activations)
+    return layers[-1].T @ layer_inputs[-1]
+
+
+def _backward(error: np.ndarray, layers: Layers, layer_inputs: list[np.ndarray], layer_gradients: Layers) -> None:
+    """Propagates the output's error back through the layers, and overwrites `layer_gradients`."""
+    for depth in reversed(range(len(layers))):
+        np.dot(layer_inputs[depth], error.T, out=layer_gradients[depth])
+        if depth > 0:
+            error = np.dot(layers[depth][:-1], error)
+            was_active = layer_inputs[depth][:-1] > 0
+            error *= was_active

@@ -1,4 +1,4 @@
-"""L2 logistic regression on rank-transformed clinical values, with size where it is given one."""
+"""L2 logistic regression on the ranks of the clinical values, and of the size where it is given one."""
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_tuned_logistic, linear_predictor
@@ -7,16 +7,16 @@ from zoo.common.tabular import fit_deciles, to_ranks
 
 
 def prepare(case: Case, context: Context) -> Sample:
-    return case.clinical_numbers() | log_size(case, "mask_log_volume")
+    return case.clinical_numbers() | log_size(case, volume_name="mask_log_volume")
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
     samples = list(train.samples)
     deciles = fit_deciles(samples)
-    ranked = [to_ranks(sample, deciles) for sample in samples]
-    return {"deciles": deciles, **fit_tuned_logistic(ranked, train, context)}
+    ranked_samples = [to_ranks(sample, deciles) for sample in samples]
+    return {"deciles": deciles, **fit_tuned_logistic(ranked_samples, train, context)}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    predict = linear_predictor(weights)
-    return lambda sample: predict(to_ranks(sample, weights["deciles"]))
+    predict_from_ranks = linear_predictor(weights)
+    return lambda sample: predict_from_ranks(to_ranks(sample, weights["deciles"]))

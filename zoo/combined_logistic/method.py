@@ -14,7 +14,7 @@ from zoo.common.size import log_volume
 from zoo.common.tabular import NothingVaries
 from zoo.common.terms import column_terms, plain_term
 
-from .choice import Candidate, with_rad_score, without_repeats
+from .selection import CandidateTerm, TermSelection, add_rad_score, drop_collinear
 
 
 def prepare(case: Case, context: Context) -> Sample:
@@ -30,48 +30,71 @@ def prepare(case: Case, context: Context) -> Sample:
 
 def fit(train: TrainingSet, context: Context) -> Weights:
     samples = list(train.samples)
-    columns = [name for name in samples[0] if not train.is_feature(name)]
-    terms = [term for column in columns for term in column_terms(column, samples, train.patients)]
-    candidates = [Candidate(term, np.array([term.value(sample) for sample in samples])) for term in terms]
-    score = _rad_score(samples, train, context)
-    if not candidates and not score:
+    candidates = _clinical_candidates(samples, train)
+    rad_score = _rad_score_if_any(samples, train, context)
+    if not candidates and not rad_score:
         raise NothingVaries
 
-    choice = without_repeats(candidates, train)
-    if score and score.formula.terms and np.ptp(score.cross_fitted):
-        choice = with_rad_score(choice, _as_candidate(score, samples))
-    found = choice.regression()
-    effects = zip(choice.terms(), found.effects, strict=True)
-    weighted = [term.model_copy(update={"coefficient": effect.log_odds}) for term, effect in effects if effect]
-    formula = Formula(intercept=found.intercept, terms=weighted)
-    context.record("selected_features", list(dict.fromkeys(term.column for term in formula.inputs())))
+    selection = drop_collinear(candidates, train)
+    if rad_score and rad_score.formula.terms and np.ptp(rad_score.cross_fitted) > 0:
+        selection = add_rad_score(selection, _rad_score_candidate(rad_score, samples))
+    formula = _fit_formula(selection)
+
+    used_columns = [term.column for term in formula.inputs()]
+    context.record("selected_features", list(dict.fromkeys(used_columns)))
     if context.is_final:
-        final = FinalModel(
+        final_model = FinalModel(
             formula=formula,
-            variables=odds_ratios(choice.terms(), choice.values(), train),
-            path=score.path if score else None,
-            repeats=choice.repeats,
-            reversed_score=choice.reversed_score,
+            variables=odds_ratios(selection.terms(), selection.values(), train),
+            path=rad_score.path if rad_score else None,
+            repeats=selection.repeats,
+            reversed_score=selection.reversed_score,
         )
-        context.record("final_model", final.model_dump())
+        context.record("final_model", final_model.model_dump())
     return {"formula": formula.model_dump()}
-
-
-def _rad_score(samples: Sequence[Sample], train: TrainingSet, context: Context) -> RadScore | None:
-    """None without radiomics, which leaves the plain clinical model."""
-    features = [name for name in samples[0] if train.is_feature(name)]
-    try:
-        return fit_rad_score([{name: sample[name] for name in features} for sample in samples], train, context)
-    except NothingVaries:
-        return None
-
-
-def _as_candidate(score: RadScore, samples: Sequence[Sample]) -> Candidate:
-    """With its cross-fitted values: a score that has seen these labels would drown the clinical values."""
-    fitted = [score.formula.log_odds(sample) for sample in samples]
-    span = plain_term(RAD_SCORE, np.append(score.cross_fitted, fitted))
-    return Candidate(span.model_copy(update={"score": score.formula}), score.cross_fitted)
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
     return formula_predictor(weights)
+
+
+def _clinical_candidates(samples: Sequence[Sample], train: TrainingSet) -> list[CandidateTerm]:
+    """Makes the terms of the size and of the clinical columns."""
+    columns = [name for name in samples[0] if not train.is_feature(name)]
+    candidates = []
+    for column in columns:
+        for term in column_terms(column, samples, train.patients):
+            values = np.array([term.value(sample) for sample in samples])
+            candidates.append(CandidateTerm(term, values))
+    return candidates
+
+
+def _rad_score_if_any(samples: Sequence[Sample], train: TrainingSet, context: Context) -> RadScore | None:
+    """Fits the rad-score. Without a radiomics feature that varies there is none, which leaves the clinical model."""
+    feature_names = [name for name in samples[0] if train.is_feature(name)]
+    radiomics = [{name: sample[name] for name in feature_names} for sample in samples]
+    try:
+        return fit_rad_score(radiomics, train, context)
+    except NothingVaries:
+        return None
+
+
+def _rad_score_candidate(rad_score: RadScore, samples: Sequence[Sample]) -> CandidateTerm:
+    """Makes the rad-score's term, with its cross-fitted values.
+
+    A score that has seen these lesions' labels would drown the clinical values.
+    """
+    # The term's axis in the report spans both kinds of score.
+    fitted_scores = [rad_score.formula.log_odds(sample) for sample in samples]
+    term = plain_term(RAD_SCORE, np.append(rad_score.cross_fitted, fitted_scores))
+    return CandidateTerm(term.model_copy(update={"score": rad_score.formula}), rad_score.cross_fitted)
+
+
+def _fit_formula(selection: TermSelection) -> Formula:
+    """Fits a coefficient for each selected term, and leaves out a term whose effect cannot be estimated."""
+    regression = selection.fit_regression()
+    terms = []
+    for term, effect in zip(selection.terms(), regression.effects, strict=True):
+        if effect:
+            terms.append(term.model_copy(update={"coefficient": effect.log_odds}))
+    return Formula(intercept=regression.intercept, terms=terms)

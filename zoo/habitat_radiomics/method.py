@@ -1,14 +1,12 @@
-"""Habitats: clusters of voxels that look alike in all phases, learned from the training patients alone."""
-
-from itertools import combinations
+"""Habitats are clusters of voxels that look alike in all phases. They are learned from the training patients alone."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_tuned_logistic, linear_predictor
+
+from .features import habitat_features
 
 
 def prepare(case: Case, context: Context) -> Sample:
@@ -18,39 +16,28 @@ def prepare(case: Case, context: Context) -> Sample:
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    settings, random = context.settings, np.random.default_rng(context.seed)
-    # As many voxels from each lesion, or the largest tumours would define the habitats.
-    drawn = np.concatenate([random.choice(own["values"], settings["voxels_a_lesion"]) for own in train.samples])
-    low, high = np.percentile(drawn.astype(float), [1, 99], axis=0)
-    drawn = drawn.clip(low, high)
-    spread = np.where(high > low, drawn.std(axis=0), 1)
-    centres = KMeans(settings["habitats"], n_init=3, random_state=context.seed).fit(drawn / spread).cluster_centers_
-    centres = centres[np.argsort(centres[:, 0])]  # Habitat 1 is the darkest on the first image, in every fold.
-    habitats = {"low": low, "high": high, "spread": spread, "centres": centres}
-    return habitats | fit_tuned_logistic([describe(sample, habitats) for sample in train.samples], train, context)
+    habitats = _fit_habitats(train, context)
+    features = [habitat_features(sample, habitats) for sample in train.samples]
+    return habitats | fit_tuned_logistic(features, train, context)
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    probability = linear_predictor(weights)
-    return lambda sample: probability(describe(sample, weights))
+    predict_from_features = linear_predictor(weights)
+    return lambda sample: predict_from_features(habitat_features(sample, weights))
 
 
-def describe(sample: Sample, habitats: Weights) -> dict[str, float]:
-    """A habitat that the lesion lacks has a share of 0, and its statistics are missing."""
-    values, images, number = sample["values"].astype(float), sample["images"], len(habitats["centres"])
-    habitat = cdist(values.clip(habitats["low"], habitats["high"]) / habitats["spread"], habitats["centres"]).argmin(1)
-    features: dict[str, float] = {}
-    for region, inside in (("tumour", sample["in_tumour"]), ("rim", ~sample["in_tumour"])):
-        counts = np.bincount(habitat[inside], minlength=number)
-        features |= {f"{region}_share_{k + 1}": own / max(counts.sum(), 1) for k, own in enumerate(counts)}
-        features[f"{region}_entropy"] = entropy(counts) if counts.any() else np.nan
-    first, second = habitat[sample["neighbours"]]
-    features["mixing"] = np.mean(first != second) if first.size else np.nan
-    for k in range(number):
-        own = values[habitat == k] if (habitat == k).any() else np.full((1, len(images)), np.nan)
-        means = dict(zip(images, own.mean(axis=0), strict=True))
-        statistics = {f"mean_{name}": mean for name, mean in means.items()}
-        statistics |= {f"sd_{name}": sd for name, sd in zip(images, own.std(axis=0), strict=True)}
-        statistics |= {f"{a}_minus_{b}": means[a] - means[b] for a, b in combinations(images, 2)}
-        features |= {f"habitat_{k + 1}_{name}": value for name, value in statistics.items()}
-    return features
+def _fit_habitats(train: TrainingSet, context: Context) -> dict[str, np.ndarray]:
+    """Clusters voxels by k-means. Their values are first clipped to `low` and `high`, and divided by `spread`."""
+    settings = context.settings
+    rng = np.random.default_rng(context.seed)
+    # Each lesion gives the same number of voxels, or the largest tumours would define the habitats.
+    voxels = np.concatenate([rng.choice(sample["values"], settings["voxels_a_lesion"]) for sample in train.samples])
+
+    low, high = np.percentile(voxels.astype(float), [1, 99], axis=0)
+    voxels = voxels.clip(low, high)
+    spread = np.where(high > low, voxels.std(axis=0), 1)
+
+    k_means = KMeans(settings["habitats"], n_init=3, random_state=context.seed)
+    centres = k_means.fit(voxels / spread).cluster_centers_
+    darkest_first = np.argsort(centres[:, 0])  # So habitat 1 is the darkest on the first image, in every fold.
+    return {"low": low, "high": high, "spread": spread, "centres": centres[darkest_first]}

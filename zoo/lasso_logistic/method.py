@@ -1,4 +1,4 @@
-"""The rad-score alone."""
+"""The rad-score alone: a logistic LASSO on the radiomics features that are stable and not redundant."""
 
 from harness.contract import Context, Predictor, TrainingSet, Weights
 from harness.formula import FinalModel
@@ -9,16 +9,18 @@ from zoo.common.tabular import matrix
 
 def fit(train: TrainingSet, context: Context) -> Weights:
     samples = list(train.samples)
-    score = fit_rad_score(samples, train, context)
-    names = [term.column for term in score.formula.terms]
-    context.record("selected_features", names)
-    if context.is_final:
-        from zoo.common.regression import odds_ratios  # statsmodels is slow to import
+    rad_score = fit_rad_score(samples, train, context)
+    formula = rad_score.formula
+    selected_features = [term.column for term in formula.terms]
+    context.record("selected_features", selected_features)
 
-        variables = odds_ratios(score.formula.terms, matrix(samples, names), train)
-        final = FinalModel(formula=score.formula, variables=variables, path=score.path)
-        context.record("final_model", final.model_dump())
-    return {"formula": score.formula.model_dump()}
+    if context.is_final:
+        from zoo.common.regression import odds_ratios  # statsmodels is slow to import.
+
+        variables = odds_ratios(formula.terms, matrix(samples, selected_features), train)
+        final_model = FinalModel(formula=formula, variables=variables, path=rad_score.path)
+        context.record("final_model", final_model.model_dump())
+    return {"formula": formula.model_dump()}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:

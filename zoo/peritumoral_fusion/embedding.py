@@ -1,4 +1,4 @@
-"""A frozen ImageNet network's view of the tumour and of its rim."""
+"""Features of the tumour and of its rim, from a frozen ImageNet network."""
 
 from functools import cache
 from pathlib import Path
@@ -14,47 +14,73 @@ from harness.contract import Case, Context
 from harness.imaging.geometry import box_around
 from harness.imaging.regions import region_mask
 
-# Later stages describe objects, and their cells are wider than a rim.
 STAGES = (1, 2)
+"""The stages of ResNet-18 that are used. Later ones describe objects, and their cells are wider than a rim."""
+CLIP_Z_SCORE = 4
+
+# The channels of a stack of slices.
+IMAGE = 0
+TUMOUR = 1
+RIM = 2
 
 
 @torch.inference_mode()
-def embed(case: Case, context: Context) -> dict[str, dict[str, float]]:
-    """Feature maps of a few slices of each image, averaged over each region."""
-    network = _network(context.pretrained["resnet18"])
-    blocks: dict[str, dict[str, float]] = {"embedding_tumour": {}, "embedding_rim": {}}
+def embedding_blocks(case: Case, context: Context) -> dict[str, dict[str, float]]:
+    """Averages the network's feature maps of a few slices of each image, over the tumour and over its rim."""
+    network = _frozen_resnet(context.pretrained["resnet18"])
+    tumour_block: dict[str, float] = {}
+    rim_block: dict[str, float] = {}
     for name, image in case.images.items():
-        pixels, *regions = _slices(image, case.masks[name], context).split(1, dim=1)
-        maps = network(pixels.expand(-1, 3, -1, -1))
-        for block, region in zip(blocks.values(), regions, strict=True):
-            pooled = torch.cat([_mean_over(feature_map, region) for feature_map in maps])
-            block |= {f"{name}_{channel}": value for channel, value in enumerate(pooled.tolist())}
-    return blocks
+        pixels, tumour, rim = _slices_through_tumour(image, case.masks[name], context).split(1, dim=1)
+        stage_maps = network(pixels.expand(-1, 3, -1, -1))
+        tumour_block |= _region_features(name, stage_maps, tumour)
+        rim_block |= _region_features(name, stage_maps, rim)
+    return {"embedding_tumour": tumour_block, "embedding_rim": rim_block}
 
 
 @cache
-def _network(pretrained: Path) -> torch.nn.Module:
+def _frozen_resnet(pretrained: Path) -> torch.nn.Module:
     network = timm.create_model("resnet18", features_only=True, out_indices=STAGES)
     imagenet = load_file(pretrained)
     network.load_state_dict({name: imagenet[name] for name in network.state_dict()})
     return network.eval()
 
 
-def _slices(image: sitk.Image, mask: sitk.Image, context: Context) -> torch.Tensor:
-    """(slice, channel, y, x) through the tumour; the channels are the z-scored image, the tumour and the rim."""
+def _slices_through_tumour(image: sitk.Image, mask: sitk.Image, context: Context) -> torch.Tensor:
+    """Crops a few slices, shaped (slice, channel, y, x). The channels are the image, the tumour and the rim.
+
+    The image is z-scored by its values in the tumour and the rim.
+    """
     settings = context.settings
     box = box_around(mask, settings["margin_mm"])
-    volumes = np.stack([sitk.GetArrayFromImage(v) for v in (image[box], mask[box], region_mask(mask[box], "rim"))], 1)
-    # At even shares of the tumour's volume, which keeps away from its thin ends.
-    filled = np.cumsum(volumes[:, 1].sum(axis=(1, 2)))
-    chosen = np.searchsorted(filled, filled[-1] * (np.arange(settings["slices"]) + 0.5) / settings["slices"])
-    slices = torch.from_numpy(volumes[chosen]).float()
-    near = slices[:, 0][slices[:, 1] + slices[:, 2] > 0]
-    slices[:, 0] = ((slices[:, 0] - near.mean()) / near.std(correction=0).clamp(min=1e-12)).clamp(-4, 4)
+    channels = (image[box], mask[box], region_mask(mask[box], "rim"))
+    volume = np.stack([sitk.GetArrayFromImage(channel) for channel in channels], axis=1)
+    chosen = _at_even_shares_of_volume(volume[:, TUMOUR], settings["slices"])
+    slices = torch.from_numpy(volume[chosen]).float()
+
+    in_tumour_or_rim = slices[:, TUMOUR] + slices[:, RIM] > 0
+    values = slices[:, IMAGE][in_tumour_or_rim]
+    sd = values.std(correction=0).clamp(min=1e-12)
+    z_scores = (slices[:, IMAGE] - values.mean()) / sd
+    slices[:, IMAGE] = z_scores.clamp(-CLIP_Z_SCORE, CLIP_Z_SCORE)
     return F.interpolate(slices, settings["size"], mode="bilinear", antialias=True)
 
 
-def _mean_over(feature_map: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
-    """NaN for a region that misses every slice; `fit` imputes it."""
-    share = F.adaptive_avg_pool2d(region, (feature_map.shape[2], feature_map.shape[3]))
-    return (feature_map * share).sum(dim=(0, 2, 3)) / share.sum()
+def _at_even_shares_of_volume(tumour: np.ndarray, count: int) -> np.ndarray:
+    """Chooses `count` slices at even shares of the tumour's volume, which keeps them away from its thin ends."""
+    voxels_up_to_slice = np.cumsum(tumour.sum(axis=(1, 2)))
+    targets = voxels_up_to_slice[-1] * (np.arange(count) + 0.5) / count
+    return np.searchsorted(voxels_up_to_slice, targets)
+
+
+def _region_features(image_name: str, stage_maps: list[torch.Tensor], region: torch.Tensor) -> dict[str, float]:
+    """Gives the mean over a region of every channel of every stage."""
+    means = torch.cat([_mean_over(maps, region) for maps in stage_maps])
+    return {f"{image_name}_{channel}": mean for channel, mean in enumerate(means.tolist())}
+
+
+def _mean_over(maps: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
+    """Averages maps (slice, channel, y, x) over a region. If it misses every slice, `fit` imputes the NaN."""
+    height, width = maps.shape[2:]
+    share_in_region = F.adaptive_avg_pool2d(region, (height, width))
+    return (maps * share_in_region).sum(dim=(0, 2, 3)) / share_in_region.sum()
