@@ -13,7 +13,7 @@ def tells_bags_apart(settings):
     model = DualStreamMIL(1, settings).double().eval()
     slices = torch.randn(2, 1, 1, settings["size"], settings["size"], dtype=torch.float64)
     with torch.no_grad():
-        first, second = (model.extractor(one.repeat(4, 1, 1, 1)) for one in slices)
+        first, second = (model.extractor(plane.repeat(4, 1, 1, 1)) for plane in slices)
     return not torch.allclose(first, second, atol=1e-6)
 
 

@@ -23,7 +23,7 @@ from harness.contract.manifest import Manifest
 from zoo.common import crops, device, training
 from zoo.common.lesion_network import stack
 from zoo.dual_stream_mil.network import DualStream, DualStreamMIL, ModalityAttention
-from zoo.multibranch_3dcnn.network import build
+from zoo.multibranch_3dcnn.network import build_network
 from zoo.slice_resnet.network import SliceResNet
 
 ENTRIES = ["dual_stream_mil", "slice_resnet", "multibranch_3dcnn"]
@@ -118,15 +118,18 @@ def test_modality_attention_squeezes_and_excites():
 def test_slice_order_moves_the_critical_slice_and_nothing_else():
     torch.manual_seed(0)
     model = DualStreamMIL(2, settings("dual_stream_mil", size=32)).eval()
-    bag, order = torch.randn(2, 5, 32, 32), [3, 0, 4, 2, 1]
-    plain, shuffled = model.read(bag), model.read(bag[:, order])
+    bag = torch.randn(2, 5, 32, 32)
+    order = [3, 0, 4, 2, 1]
+    plain = model.score_bag(bag)
+    shuffled = model.score_bag(bag[:, order])
     torch.testing.assert_close(shuffled.logit, plain.logit)
     torch.testing.assert_close(shuffled.modality_weights, plain.modality_weights)
     assert order[shuffled.critical_slice] == plain.critical_slice
 
 
 def test_a_bag_scores_the_same_in_training_and_prediction():
-    model, bag = DualStreamMIL(2, settings("dual_stream_mil", size=32)), torch.randn(1, 2, 5, 32, 32)
+    model = DualStreamMIL(2, settings("dual_stream_mil", size=32))
+    bag = torch.randn(1, 2, 5, 32, 32)
     torch.testing.assert_close(model.train()(bag), model.eval()(bag))
 
 
@@ -147,7 +150,7 @@ def test_the_extractor_has_the_published_shape(variant, widths, flattened):
 def test_each_resnet_branch_is_a_whole_pretrained_resnet18(pretrained):
     imagenet = safetensors.torch.load_file(pretrained["resnet18"])
     model = SliceResNet(2, settings("slice_resnet", "paper")["stages"])
-    model.start_from(imagenet)
+    model.load_imagenet(imagenet)
     for branch in model.branches:
         state = branch.state_dict()
         assert set(imagenet) - set(state) == {"fc.weight", "fc.bias"}
@@ -158,14 +161,15 @@ def test_each_resnet_branch_is_a_whole_pretrained_resnet18(pretrained):
 @pytest.mark.parametrize("size", [64, 40])
 def test_a_resnet_branch_computes_what_timm_does(size):
     plain = timm.create_model("resnet18", in_chans=1, features_only=True, out_indices=[4], zero_init_last=False)
-    (ours,), slices = SliceResNet(1, 4).branches, torch.randn(2, 1, size, size)
+    (ours,) = SliceResNet(1, 4).branches
+    slices = torch.randn(2, 1, size, size)
     ours.load_state_dict(plain.state_dict())
     torch.testing.assert_close(ours.eval()(slices), plain.eval()(slices), atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("variant", "terms"), [(None, 1), ("late_fusion", 3), ("deep_supervision", 4)])
 def test_each_fusion_supervises_its_own_classifiers(variant, terms):
-    model = build(3, settings("multibranch_3dcnn", variant=variant))
+    model = build_network(3, settings("multibranch_3dcnn", variant=variant))
     for parameter in model.parameters():
         torch.nn.init.zeros_(parameter)
     loss = model.loss(torch.randn(2, 3, 8, 8, 8), torch.tensor([0.0, 1.0]))
@@ -240,19 +244,19 @@ def test_each_convolution_that_trains_in_half_precision_gets_the_right_gradient(
     """oneDNN's are wrong on the smallest inputs, which the last two cases have."""
     seen = {}
 
-    def note(layer, given):
+    def note_input(layer, arguments):
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d) and torch.is_autocast_enabled("cpu"):
-            seen[layer] = given[0].detach().float()
+            seen[layer] = arguments[0].detach().float()
 
     context = Context(settings(entry, "paper", max_steps=1, batch_size=2, **changes), pretrained=pretrained)
-    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+    with torch.nn.modules.module.register_module_forward_pre_hook(note_input):
         fit(entry, [lesion(seed=seed) for seed in range(2)], context)
     assert bool(seen) == bool(device.half_precision("cpu") and changes in ({}, {"layers": 6}))
-    for layer, given in seen.items():
+    for layer, layer_input in seen.items():
         gradients = []
         for precision in (None, torch.bfloat16):
             with device.computing_in(precision, "cpu"):
-                gradients += torch.autograd.grad(layer(given).float().square().sum(), layer.weight)
+                gradients += torch.autograd.grad(layer(layer_input).float().square().sum(), layer.weight)
         assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()
 
 
@@ -262,16 +266,17 @@ def test_cuda_learns_and_predicts_as_the_processor_does(entry, pretrained):
     cases = [lesion(noise=10 + 90 * (seed % 2), seed=seed) for seed in range(8)]
     context = Context(settings(entry), device="cuda", pretrained=pretrained)
     weights, samples = fit(entry, cases, context)
-    found = probabilities(map(method(entry).predictor(weights, context), samples))
-    assert min(found[1::2]) > max(found[::2])
-    assert found == pytest.approx(probabilities(predict(entry, weights, samples, context)), abs=0.02)
+    on_gpu = probabilities(map(method(entry).predictor(weights, context), samples))
+    assert min(on_gpu[1::2]) > max(on_gpu[::2])
+    assert on_gpu == pytest.approx(probabilities(predict(entry, weights, samples, context)), abs=0.02)
 
 
 def test_the_explanation_names_the_images_and_places_the_critical_slice():
     context = Context(settings("dual_stream_mil", epochs=1))
     cases = [lesion(names=("pet", "mr_t1"), seed=seed) for seed in range(2)]
     weights, samples = fit("dual_stream_mil", cases, context)
-    first, second = (one.explanation for one in predict("dual_stream_mil", weights, samples, context))
+    predictions = predict("dual_stream_mil", weights, samples, context)
+    first, second = (prediction.explanation for prediction in predictions)
     assert first["slices"] == 3
     assert first["critical_slice_z_mm"] == [12, 15, 18][first["critical_slice"]]
     means = {

@@ -40,8 +40,8 @@ def cohort(patients=60):
     labels = np.arange(patients) % 2
     corners = np.random.default_rng(0).integers(0, 21, (patients, 2))
     samples, masks = zip(*map(scan, labels, corners), strict=True)
-    most = [mask if index < 50 else None for index, mask in enumerate(masks)]
-    return TrainingSet(samples, labels, np.arange(patients), most)
+    partial_masks = [mask if index < 50 else None for index, mask in enumerate(masks)]
+    return TrainingSet(samples, labels, np.arange(patients), partial_masks)
 
 
 def dice(a, b):
@@ -60,7 +60,8 @@ def predict(weights):
 
 
 def test_it_segments_and_classifies_new_scans(predict):
-    (negative, _), (positive, mask) = scan(0, (5, 13)), scan(1, (5, 13))
+    negative, _ = scan(0, (5, 13))
+    positive, mask = scan(1, (5, 13))
     prediction = predict(positive)
     assert dice(prediction.mask, mask) > 0.8
     assert prediction.probability > 0.5 > predict(negative).probability
@@ -80,27 +81,32 @@ def test_a_trimmed_scan_is_segmented_only_on_its_slices(predict):
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 )
 def test_half_precision_finds_the_same_lesion(device, weights, predict):
-    sample, context = scan(1)[0], replace(context_for("quick", **TINY), device=device)
-    half, exact = method.predictor(weights | {"half_precision": True}, context)(sample), predict(sample)
+    sample = scan(1)[0]
+    context = replace(context_for("quick", **TINY), device=device)
+    half = method.predictor(weights | {"half_precision": True}, context)(sample)
+    exact = predict(sample)
     assert dice(half.mask, exact.mask) > 0.98
     assert half.probability == pytest.approx(exact.probability, abs=0.02)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_both_stages_train_on_cuda(predict):
-    context, (sample, mask) = replace(context_for("quick", **TINY), device="cuda"), scan(1, (5, 13))
+    context = replace(context_for("quick", **TINY), device="cuda")
+    sample, mask = scan(1, (5, 13))
     prediction = method.predictor(method.fit(cohort(), context), context)(sample)
     assert dice(prediction.mask, mask) > 0.8 and prediction.probability > 0.5
 
 
 def test_the_segmenter_learns_from_every_phase_with_its_own_mask(tmp_path):
-    (first, mask), (second, moved) = scan(0), scan(1, (15, 20), depth=7)
+    first, mask = scan(0)
+    second, moved = scan(1, (15, 20), depth=7)
     train = TrainingSet(
         [first | {"ct_portal": second["volume"]}], np.zeros(1), np.zeros(1), [mask], {"ct_portal": [moved]}
     )
     with (tmp_path / "slices").open("w+b") as file:
-        store_training_slices(train, slices := SliceFile(file, (2, 32, 32)), 32, 0)
-        pairs = torch.stack([slices.item(row) for row in range(len(slices))])
+        slices = SliceFile(file, (2, 32, 32))
+        store_training_slices(train, slices, size=32, limit=0)
+        pairs = torch.stack([slices.read(row) for row in range(len(slices))])
     inside = [pair[0][pair[1] == 1].mean().item() for pair in pairs if pair[1].any()]
     assert inside == pytest.approx([0.6] * 3 + [0.8] * 3, abs=0.01)
 

@@ -23,7 +23,7 @@ class Interrupted(Exception):
 
 @pytest.fixture
 def every_step(monkeypatch):
-    """The loop looks at the loss, and saves, after each one."""
+    """Makes the loop check the loss, and save, after each step."""
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(training, "LOOK_STEPS", 1)
 
@@ -35,7 +35,8 @@ def network():
 def fit(context, optimiser=torch.optim.Adam, interrupt_after=None, **options):
     """A fit with every source of randomness. Returns its weights and the number of steps it took."""
     seed_torch(context)
-    model, batches = network(), []
+    model = network()
+    batches = []
 
     def loss(batch, generator):
         if len(batches) == interrupt_after:
@@ -51,7 +52,8 @@ def fit(context, optimiser=torch.optim.Adam, interrupt_after=None, **options):
 
 def descend(context=PLAIN, loss=None, **options):
     """Plain SGD on a weight that starts at 0 and gains the learning rate, 1, at each step."""
-    model, batches = nn.Linear(1, 1, bias=False), []
+    model = nn.Linear(1, 1, bias=False)
+    batches = []
     nn.init.zeros_(model.weight)
 
     def slope(batch, generator):
@@ -78,8 +80,9 @@ def test_a_resumed_fit_equals_an_uninterrupted_one(options, tmp_path, every_step
         fit(context, interrupt_after=7, **options)
     resumed, steps = fit(context, **options)
     assert steps == 12 - 7
-    np.testing.assert_equal(resumed, fit(whole := Context({}), **options)[0])
-    assert context.records == whole.records
+    uninterrupted = Context({})
+    np.testing.assert_equal(resumed, fit(uninterrupted, **options)[0])
+    assert context.records == uninterrupted.records
 
 
 def test_a_finished_stage_is_not_trained_again(tmp_path):
@@ -130,14 +133,15 @@ def test_progress_covers_the_stages_share(every_step):
     assert seen == pytest.approx([0.6, 0.7, 0.8, 0.9, 0.9])
 
 
-def test_a_nan_loss_is_found_at_the_next_look_and_names_its_own_step():
+def test_a_nan_loss_is_found_at_the_next_check_and_names_its_own_step():
     values = iter([1.0, 1.0, float("nan"), *[1.0] * training.LOOK_STEPS])
     with pytest.raises(TrainingError, match=r"segmenter's loss became NaN at step 3\. Lower the learning rate"):
         descend(loss=lambda *_: torch.tensor(next(values), requires_grad=True), steps=10**4, stage="segmenter")
 
 
 def test_the_training_loss_is_recorded_by_twentieths():
-    descend(context := Context({}), steps=40)
+    context = Context({})
+    descend(context, steps=40)
     assert context.records["network_loss"] == [-0.5 - step for step in range(0, 40, 2)]
 
 
@@ -160,7 +164,8 @@ def test_ruined_weights_behind_a_finite_loss_are_neither_returned_nor_saved(ruin
         model.running_var.fill_(float("nan"))
         return model.weight.sum()
 
-    optimiser, context = torch.optim.SGD(model.parameters(), 1.0), replace(PLAIN, checkpoint_dir=tmp_path)
+    optimiser = torch.optim.SGD(model.parameters(), 1.0)
+    context = replace(PLAIN, checkpoint_dir=tmp_path)
     with pytest.raises(TrainingError, match=rf"network's {ruined} became (NaN|infinite) at step 1\. Lower"):
         train(model, optimiser, loss, context, items=2, batch_size=2, steps=steps)
     assert not list(tmp_path.iterdir())

@@ -3,15 +3,18 @@
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_linear, linear_predictor
 
-ARCHITECTURE, PATCH = "vit_small_patch14_dinov2", 14
+ARCHITECTURE = "vit_small_patch14_dinov2"
+PATCH_SIZE = 14
 
 
 def prepare(case: Case, context: Context) -> Sample:
     from zoo.common.encoders import embed_slices, frozen_encoder  # Only this step needs torch.
 
-    if (size := context.settings["size"]) % PATCH:
-        raise ValueError(f"size is {size}, but must be a multiple of the patch size, {PATCH}")
-    return embed_slices(frozen_encoder(ARCHITECTURE, context.pretrained["dinov2"], img_size=size), case, context)
+    size = context.settings["size"]
+    if size % PATCH_SIZE != 0:
+        raise ValueError(f"size is {size}, but must be a multiple of the patch size, {PATCH_SIZE}")
+    encoder = frozen_encoder(ARCHITECTURE, context.pretrained["dinov2"], img_size=size)
+    return embed_slices(encoder, case, context)
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:

@@ -1,4 +1,4 @@
-"""A tumour is a bag of slices, each seen on several MR sequences."""
+"""Multiple instance learning: a tumour is a bag of slices, each seen on several MR sequences."""
 
 from collections.abc import Sequence
 
@@ -10,52 +10,63 @@ from zoo.common.lesion_network import fit_network, image_names, stack
 from zoo.common.networks import from_weights, to_weights
 from zoo.common.training import seed_torch
 
-from .network import DualStreamMIL, Reading
+from .network import BagOutput, DualStreamMIL
 
 LESIONS_FOR_MEAN_WEIGHTS = 100
+"""The recorded modality weights are the mean over at most so many training lesions."""
 
 
 def prepare(case: Case, context: Context) -> Sample:
-    from zoo.common.crops import tumour_slices
+    from zoo.common.crops import tumour_slices  # Only this step needs SimpleITK.
 
     return tumour_slices(case, context.settings)
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    names = image_names(train.samples[0])
+    images = image_names(train.samples[0])
     seed_torch(context)
-    model = DualStreamMIL(len(names), context.settings)
-    # Bags differ in their number of slices, so a step takes one.
-    fit_network(model, names, train, context, batch_size=1)
-
-    lesions = range(min(len(train.samples), LESIONS_FOR_MEAN_WEIGHTS))
-    weights = [_read(model, train.samples[index], names, context).modality_weights.tolist() for index in lesions]
-    context.record("modality_weights", _by_name(names, np.mean(weights, axis=0).tolist()))
-    return {"images": names, **to_weights(model)}
+    model = DualStreamMIL(len(images), context.settings)
+    # Bags differ in their number of slices, so each step takes only one.
+    fit_network(model, images, train, context, batch_size=1)
+    context.record("modality_weights", _mean_modality_weights(model, images, train, context))
+    return {"images": images, **to_weights(model)}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    names = weights["images"]
-    model = from_weights(DualStreamMIL(len(names), context.settings), weights, context)
+    images = weights["images"]
+    model = from_weights(DualStreamMIL(len(images), context.settings), weights, context)
 
     def predict(sample: Sample) -> Prediction:
-        reading = _read(model, sample, names, context)
-        critical = int(reading.critical_slice)
+        output = _score_sample(model, sample, images, context)
+        critical_slice = int(output.critical_slice)
         explanation = {
-            "modality_weights": _by_name(names, reading.modality_weights.tolist()),
-            "critical_slice": critical,
-            "critical_slice_z_mm": round(float(sample["z_mm"][critical]), 2),
+            "modality_weights": _rounded_by_image(images, output.modality_weights.tolist()),
+            "critical_slice": critical_slice,
+            "critical_slice_z_mm": round(float(sample["z_mm"][critical_slice]), 2),
             "slices": len(sample["z_mm"]),
         }
-        return Prediction(reading.logit.double().sigmoid().item(), explanation=explanation)
+        probability = output.logit.double().sigmoid().item()
+        return Prediction(probability, explanation=explanation)
 
     return predict
 
 
+def _mean_modality_weights(
+    model: DualStreamMIL, images: Sequence[str], train: TrainingSet, context: Context
+) -> dict[str, float]:
+    """Says how much attention the trained model gives to each image, on average."""
+    weights_by_lesion = []
+    for row in range(min(len(train.samples), LESIONS_FOR_MEAN_WEIGHTS)):
+        output = _score_sample(model, train.samples[row], images, context)
+        weights_by_lesion.append(output.modality_weights.tolist())
+    return _rounded_by_image(images, np.mean(weights_by_lesion, axis=0).tolist())
+
+
 @torch.no_grad()
-def _read(model: DualStreamMIL, sample: Sample, names: Sequence[str], context: Context) -> Reading:
-    return model.read(stack([sample], names, context)[0])
+def _score_sample(model: DualStreamMIL, sample: Sample, images: Sequence[str], context: Context) -> BagOutput:
+    (bag,) = stack([sample], images, context)
+    return model.score_bag(bag)
 
 
-def _by_name(names: Sequence[str], weights: Sequence[float]) -> dict[str, float]:
-    return {name: round(weight, 4) for name, weight in zip(names, weights, strict=True)}
+def _rounded_by_image(images: Sequence[str], modality_weights: Sequence[float]) -> dict[str, float]:
+    return {image: round(weight, 4) for image, weight in zip(images, modality_weights, strict=True)}

@@ -1,4 +1,4 @@
-"""The network: a slice extractor, modality attention and the dual-stream aggregator."""
+"""The network: a feature extractor for slices, modality attention and the dual-stream aggregator."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,41 +9,52 @@ from torch import Tensor, nn
 from zoo.common.lesion_network import LesionNetwork
 
 
-class Reading(NamedTuple):
+class BagOutput(NamedTuple):
+    """What the network says of one bag of slices."""
+
     logit: Tensor
     modality_weights: Tensor
+    """The attention that each image got."""
     critical_slice: Tensor
+    """The index of the slice with the highest score."""
 
 
-def extractor(size: int, layers: int, width: int, embedding: int) -> nn.Sequential:
-    """From slices (n, 1, size, size) to (n, embedding). Each layer doubles the channels."""
-    blocks: list[nn.Module] = []
+def build_extractor(size: int, layers: int, width: int, embedding: int) -> nn.Sequential:
+    """Builds a CNN from slices (slice, 1, size, size) to features (slice, embedding).
+
+    The first layer has `width` channels, and each further one twice as many as the one before.
+    """
+    modules: list[nn.Module] = []
     channels = 1
     for layer in range(layers):
-        wider = width * 2**layer
+        out_channels = width * 2**layer
+        modules.append(nn.Conv2d(channels, out_channels, kernel_size=3, padding=1, bias=False))
         # Training takes one bag a step, so the network only ever meets slices normalised within their
         # bag. Running averages at prediction can turn its ranking upside down.
-        norm = nn.BatchNorm2d(wider, track_running_stats=False)
-        blocks += [nn.Conv2d(channels, wider, 3, padding=1, bias=False), norm]
-        # Pooling before the ReLU gives the same values, and leaves it a quarter of the work.
-        blocks += [nn.MaxPool2d(2), nn.ReLU()] if size > 1 else [nn.ReLU()]
-        channels, size = wider, max(size // 2, 1)
-    return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(channels * size**2, embedding), nn.ReLU())
+        modules.append(nn.BatchNorm2d(out_channels, track_running_stats=False))
+        if size > 1:
+            # Pooling before the ReLU gives the same values, and leaves it a quarter of the work.
+            modules.append(nn.MaxPool2d(2))
+            size //= 2
+        modules.append(nn.ReLU())
+        channels = out_channels
+    return nn.Sequential(*modules, nn.Flatten(), nn.Linear(channels * size**2, embedding), nn.ReLU())
 
 
 class ModalityAttention(nn.Module):
-    """Squeeze and excitation over images: from features (image, slice, embedding) to a weight an image."""
+    """Squeeze and excitation over images: from features (image, slice, embedding) to a weight for each image."""
 
-    def __init__(self, images: int) -> None:
+    def __init__(self, image_count: int) -> None:
         super().__init__()
-        self.excite = nn.Sequential(nn.Linear(images, images), nn.ReLU(), nn.Linear(images, images))
+        self.excite = nn.Sequential(nn.Linear(image_count, image_count), nn.ReLU(), nn.Linear(image_count, image_count))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.excite(features.mean(dim=(1, 2))).sigmoid()
+        squeezed = features.mean(dim=(1, 2))
+        return self.excite(squeezed).sigmoid()
 
 
 class DualStream(nn.Module):
-    """Equations 1 to 6: from instances (slice, embedding) to the bag's score and its critical slice."""
+    """The paper's equations 1 to 6: from instances (slice, embedding) to the bag's score and its critical slice."""
 
     def __init__(self, embedding: int) -> None:
         super().__init__()
@@ -53,16 +64,22 @@ class DualStream(nn.Module):
         self.bag_classifier = nn.Linear(embedding, 1, bias=False)
 
     def forward(self, instances: Tensor) -> tuple[Tensor, Tensor]:
-        highest, critical = self.instance_classifier(instances)[:, 0].max(dim=0)  # (1)
-        queries, information = self.query(instances), self.information(instances)  # (2)
-        similarity = (queries @ queries[critical[None]][0]).softmax(dim=0)  # (3); a scalar index would wait for a GPU
-        bag = similarity @ information  # (4)
-        bag_score = self.bag_classifier(bag)[0]  # (5)
-        return (highest + bag_score) / 2, critical  # (6)
+        # The first stream finds the slice with the highest score.
+        highest_score, critical_slice = self.instance_classifier(instances)[:, 0].max(dim=0)  # (1)
+
+        # The second stream weights all slices by how similar they are to that one.
+        queries = self.query(instances)  # (2)
+        information = self.information(instances)  # (2)
+        critical_query = queries[critical_slice[None]][0]  # A scalar index would wait for the GPU.
+        similarity = (queries @ critical_query).softmax(dim=0)  # (3)
+        bag_embedding = similarity @ information  # (4)
+        bag_score = self.bag_classifier(bag_embedding)[0]  # (5)
+
+        return (highest_score + bag_score) / 2, critical_slice  # (6)
 
 
 class MeanPooling(nn.Module):
-    """The ablation's aggregator. Its critical slice is the one that adds most to the score."""
+    """The ablation's aggregator, which averages the slices' scores. Its critical slice is the one that adds most."""
 
     def __init__(self, embedding: int) -> None:
         super().__init__()
@@ -74,35 +91,47 @@ class MeanPooling(nn.Module):
 
 
 class DualStreamMIL(LesionNetwork):
-    def __init__(self, images: int, settings: Mapping[str, Any]) -> None:
+    """Extracts features from each slice of each image, weights the images, and aggregates the slices."""
+
+    def __init__(self, image_count: int, settings: Mapping[str, Any]) -> None:
         super().__init__()
         embedding = settings["embedding"]
-        self.extractor = extractor(settings["size"], settings["layers"], settings["width"], embedding)
-        self.attention = ModalityAttention(images) if settings["attention"] else None
+        self.extractor = build_extractor(settings["size"], settings["layers"], settings["width"], embedding)
+        self.attention = ModalityAttention(image_count) if settings["attention"] else None
         self.aggregator = DualStream(embedding) if settings["dual_stream"] else MeanPooling(embedding)
+        # On a processor, half precision is safe only if the last convolution still gets 2×2 pixels.
         self.half_on_cpu = settings["size"] >= 2 ** settings["layers"]
         # torch's fast pooling kernels need this layout.
         self.extractor.to(memory_format=torch.channels_last)
 
-    def read(self, bag: Tensor) -> Reading:
-        """Score one bag shaped (image, slice, y, x)."""
-        images, slices = bag.shape[:2]
-        if images * slices == 1:
+    def score_bag(self, bag: Tensor) -> BagOutput:
+        """Scores one bag shaped (image, slice, y, x)."""
+        image_count, slice_count = bag.shape[:2]
+        if image_count == slice_count == 1:
             # Batch norm needs two values a channel. The copy is dropped below.
             bag = bag.repeat(1, 2, 1, 1)
-        # One pass for all images, so that batch norm keeps the differences between them.
-        features = self.extractor(bag.flatten(0, 1)[:, None]).unflatten(0, (images, -1))
-        weights = self.attention(features) if self.attention else features.new_full((images,), 1 / images)
-        instances = (weights[:, None, None] * features).sum(dim=0)[:slices]
+
+        # All images take one pass, so that batch norm keeps the differences between them.
+        all_slices = bag.flatten(0, 1)[:, None]
+        features = self.extractor(all_slices).unflatten(0, (image_count, -1))  # (image, slice, embedding)
+        if self.attention:
+            modality_weights = self.attention(features)
+        else:
+            modality_weights = features.new_full((image_count,), 1 / image_count)
+        weighted_features = modality_weights[:, None, None] * features
+        instances = weighted_features.sum(dim=0)[:slice_count]
+
         # The unscaled inner products of equation 3 can overflow half precision.
         with torch.autocast(bag.device.type, enabled=False):
-            logit, critical = self.aggregator(instances.float())
-        return Reading(logit, weights, critical)
+            logit, critical_slice = self.aggregator(instances.float())
+        return BagOutput(logit, modality_weights, critical_slice)
 
     def forward(self, crops: Tensor) -> Tensor:
-        return torch.stack([self.read(bag).logit for bag in crops])
+        return torch.stack([self.score_bag(bag).logit for bag in crops])
 
     def augment(self, crops: Tensor, generator: torch.Generator) -> Tensor:
-        """Each slice gets its own draw, shared by its images."""
+        """Augments a batch of one bag. Each slice gets its own random draw, which its images share."""
         (bag,) = crops
-        return super().augment(bag.transpose(0, 1), generator).transpose(0, 1)[None]
+        slices_as_items = bag.transpose(0, 1)
+        augmented = super().augment(slices_as_items, generator)
+        return augmented.transpose(0, 1)[None]

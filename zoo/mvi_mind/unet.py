@@ -1,4 +1,4 @@
-"""The plain U-Net: smp's has no skip at full resolution, and cannot match the paper's parameter count."""
+"""The plain U-Net. That of smp has no skip at full resolution, and cannot match the paper's parameter count."""
 
 import torch
 import torch.nn.functional as F
@@ -6,26 +6,49 @@ from torch import Tensor, nn
 
 
 class UNet(nn.Module):
+    """Five levels, from three channels to two logits for each pixel. The first level has `width` channels."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        down = [(3, width), *((a * width, b * width) for a, b in [(1, 2), (2, 4), (4, 8), (8, 8)])]
-        up = [(a * width, b * width) for a, b in [(16, 4), (8, 2), (4, 1), (2, 1)]]
-        self.down = nn.ModuleList(_two_convolutions(*channels) for channels in down)
-        self.up = nn.ModuleList(_two_convolutions(*channels) for channels in up)
-        self.head = nn.Conv2d(width, 2, 3, padding=1)
+        self.down = nn.ModuleList(
+            [
+                _two_convolutions(3, width),
+                _two_convolutions(width, 2 * width),
+                _two_convolutions(2 * width, 4 * width),
+                _two_convolutions(4 * width, 8 * width),
+                _two_convolutions(8 * width, 8 * width),
+            ]
+        )
+        # Half of each block's input channels come from the level below, and half from the skip connection.
+        self.up = nn.ModuleList(
+            [
+                _two_convolutions(16 * width, 4 * width),
+                _two_convolutions(8 * width, 2 * width),
+                _two_convolutions(4 * width, width),
+                _two_convolutions(2 * width, width),
+            ]
+        )
+        self.head = nn.Conv2d(width, 2, kernel_size=3, padding=1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        skips: list[Tensor] = []
-        for block in self.down:
-            x = block(F.max_pool2d(x, 2) if skips else x)
-            skips.append(x)
-        for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):
-            x = block(torch.cat([F.interpolate(x, skip.shape[2:], mode="bilinear"), skip], dim=1))
-        return self.head(x)
+    def forward(self, images: Tensor) -> Tensor:
+        first_block, *deeper_blocks = self.down
+        maps = first_block(images)
+        skips = []
+        for block in deeper_blocks:
+            skips.append(maps)
+            maps = block(F.max_pool2d(maps, 2))
+        for block, skip in zip(self.up, reversed(skips), strict=True):
+            enlarged = F.interpolate(maps, skip.shape[2:], mode="bilinear")
+            maps = block(torch.cat([enlarged, skip], dim=1))
+        return self.head(maps)
 
 
-def _two_convolutions(inputs: int, outputs: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for channels in (inputs, outputs):
-        layers += [nn.Conv2d(channels, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
+def _two_convolutions(in_channels: int, out_channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(in_channels, out_channels, kernel_size=3, padding=1),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(out_channels, out_channels, kernel_size=3, padding=1),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+    )

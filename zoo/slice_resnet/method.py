@@ -1,4 +1,4 @@
-"""Fine-tune ImageNet ResNets on the largest slice of the tumour."""
+"""Fine-tunes an ImageNet ResNet for each image, on the largest slice of the tumour."""
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.lesion_network import fit_network, image_names, probability_of
@@ -9,22 +9,24 @@ from .network import SliceResNet
 
 
 def prepare(case: Case, context: Context) -> Sample:
-    from zoo.common.crops import largest_slice
+    from zoo.common.crops import largest_slice  # Only this step needs SimpleITK.
 
     return largest_slice(case, context.settings)
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    names = image_names(train.samples[0])
+    settings = context.settings
+    images = image_names(train.samples[0])
     seed_torch(context)
-    model = SliceResNet(len(names), context.settings["stages"])
-    model.start_from(read_pretrained(context, "resnet18"))
-    model.half_on_cpu = context.settings["size"] >= 2 ** (context.settings["stages"] + 2)
-    fit_network(model, names, train, context, context.settings["batch_size"])
-    return {"images": names, **to_weights(model)}
+    model = SliceResNet(len(images), settings["stages"])
+    model.load_imagenet(read_pretrained(context, "resnet18"))
+    # On a processor, half precision is safe only if the last stage's maps still have 2×2 pixels.
+    model.half_on_cpu = settings["size"] >= 2 ** (settings["stages"] + 2)
+    fit_network(model, images, train, context, settings["batch_size"])
+    return {"images": images, **to_weights(model)}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    names = weights["images"]
-    model = SliceResNet(len(names), context.settings["stages"])
-    return probability_of(from_weights(model, weights, context), names, context)
+    images = weights["images"]
+    model = from_weights(SliceResNet(len(images), context.settings["stages"]), weights, context)
+    return probability_of(model, images, context)

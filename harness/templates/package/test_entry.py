@@ -1,3 +1,5 @@
+"""Runs the checks of `mvi-zoo verify` on this package's entry."""
+
 from pathlib import Path
 
 import harness
@@ -5,4 +7,5 @@ import harness
 
 def test_the_entry_passes_every_check():
     checks = harness.verify(Path(__file__).parent / "PACKAGE_NAME")
-    assert [check for check in checks if not check.passed] == []
+    failed_checks = [check for check in checks if not check.passed]
+    assert failed_checks == []

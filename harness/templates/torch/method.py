@@ -1,4 +1,4 @@
-"""A small CNN on the tumour's largest slice, with one channel an image."""
+"""A small CNN on the tumour's largest slice, with one channel for each image."""
 
 from torch import Tensor, nn
 
@@ -8,18 +8,20 @@ from zoo.common.networks import from_weights, to_weights
 from zoo.common.training import seed_torch
 
 
-class Network(LesionNetwork):
-    def __init__(self, images: int, width: int) -> None:
+class SmallCNN(LesionNetwork):
+    """Maps crops shaped (lesion, image, z, y, x) to one logit for each lesion."""
+
+    def __init__(self, image_count: int, width: int) -> None:
         super().__init__()
-        self.features = nn.Sequential(
-            *(nn.Conv2d(images, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(), nn.MaxPool2d(2)),
-            *(nn.Conv2d(width, 2 * width, 3, padding=1), nn.BatchNorm2d(2 * width), nn.ReLU()),
-        )
+        first_block = [nn.Conv2d(image_count, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(), nn.MaxPool2d(2)]
+        second_block = [nn.Conv2d(width, 2 * width, 3, padding=1), nn.BatchNorm2d(2 * width), nn.ReLU()]
+        self.features = nn.Sequential(*first_block, *second_block)
         self.classifier = nn.Linear(2 * width, 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        """From (lesion, image, z, y, x) to one logit a lesion."""
-        return self.classifier(self.features(crops[:, :, 0]).mean(dim=(2, 3)))[:, 0]
+        slices = crops[:, :, 0]  # Each crop has only one.
+        pooled_features = self.features(slices).mean(dim=(2, 3))
+        return self.classifier(pooled_features)[:, 0]
 
 
 def prepare(case: Case, context: Context) -> Sample:
@@ -29,13 +31,14 @@ def prepare(case: Case, context: Context) -> Sample:
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    names = image_names(train.samples[0])
+    images = image_names(train.samples[0])
     seed_torch(context)
-    model = Network(len(names), context.settings["width"])
-    fit_network(model, names, train, context, context.settings["batch_size"])
-    return {"images": names, **to_weights(model)}
+    model = SmallCNN(len(images), context.settings["width"])
+    fit_network(model, images, train, context, context.settings["batch_size"])
+    return {"images": images, **to_weights(model)}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    model = Network(len(weights["images"]), context.settings["width"])
-    return probability_of(from_weights(model, weights, context), weights["images"], context)
+    images = weights["images"]
+    model = from_weights(SmallCNN(len(images), context.settings["width"]), weights, context)
+    return probability_of(model, images, context)
