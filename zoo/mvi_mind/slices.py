@@ -79,7 +79,8 @@ def store_training_slices(train: TrainingSet, slices: SliceFile, size: int, limi
         rng = np.random.default_rng(scan)
         for image_name, masks in masks_by_image.items():
             mask = np.asarray(masks[scan])
-            chosen = choose_slices(mask.any(axis=(1, 2)), quota, rng)
+            slice_has_mask = mask.max(axis=(1, 2))
+            chosen = choose_slices(slice_has_mask, quota, rng)
             image_slices = sample[image_name][chosen]
             mask_slices = mask[chosen]
             channels = [resize(torch.from_numpy(planes), (size, size)) for planes in (image_slices, mask_slices)]
