@@ -1,27 +1,34 @@
-"""Entries over many cohorts, from nothing but each run's `results.json`. It is the schema of `comparison.json`."""
+"""Ranks entries over many cohorts, from nothing but each run's `results.json`, and describes `comparison.json`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 from statistics import mean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from harness.doubts import DoubtCount
 from harness.errors import InputError
+from harness.problems import Problem
 from harness.results.schema import Record
-from harness.stats.over_cohorts import ALPHA, COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, PairedAucs, Place, places
+from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, OverallPlace, PairedAucs, places
+from harness.stats.ranking import ALPHA
 from harness.wording import count, some_of
 
 LEAST_COHORTS = 2
+TOO_FEW_COHORTS = "too few cohorts"
+COMMONPLACE_AUCS = (0, 0.5, 1)
+"""Constant and perfect scores have these on any cohort, so they do not show that two cohorts are the same."""
 
-Aucs = Mapping[str, np.ndarray]
-"""By entry, its AUC on each cohort, or NaN."""
+AucsByEntry = Mapping[str, np.ndarray]
+"""By entry, its AUC on each cohort, with NaN where it has none."""
 
 
 class StoredRow(Record):
+    """The fields that a row has in the `results.json` of every release."""
+
     name: str
     status: str
     auc: float | None = Field(None, ge=0, le=1)
@@ -30,7 +37,7 @@ class StoredRow(Record):
 
 
 class StoredResults(Record):
-    """What the `results.json` of every release has."""
+    """The fields that the `results.json` of every release has."""
 
     benchmark: str
     outcome: str
@@ -42,19 +49,28 @@ class StoredResults(Record):
 
     @property
     def aucs(self) -> dict[str, float]:
+        """The AUC of each scored row, by its name."""
         return {row.name: row.auc for row in self.entries if row.status == "ok" and row.auc is not None}
 
     def is_same_cohort(self, other: "StoredResults") -> bool:
-        """The results hold no id, so a renamed cohort shows only by its figures."""
-        own, others = self.aucs, other.aucs
-        equal = [own[name] == others[name] for name in own.keys() & others.keys() if own[name] not in (0, 0.5, 1)]
-        alike = self.benchmark.casefold() == other.benchmark.casefold() or (len(equal) > 0 and all(equal))
-        same_counts = (self.patients, self.positives) == (other.patients, other.positives)
+        """Whether two runs seem to be on the same patients. Results hold no ids, so their names and figures decide."""
+        same_name = self.benchmark.casefold() == other.benchmark.casefold()
+        same_counts = self.patients == other.patients and self.positives == other.positives
         same_outcome = self.outcome.casefold().split() == other.outcome.casefold().split()
-        return alike and same_counts and same_outcome and self.synthetic == other.synthetic
+        same_origin = self.synthetic == other.synthetic
+        return same_counts and same_outcome and same_origin and (same_name or self._has_same_aucs(other))
+
+    def _has_same_aucs(self, other: "StoredResults") -> bool:
+        """Whether the rows that both runs have are equal in their AUCs, which gives a renamed cohort away."""
+        aucs = self.aucs
+        other_aucs = other.aucs
+        telling_rows = [name for name in aucs if name in other_aucs and aucs[name] not in COMMONPLACE_AUCS]
+        return bool(telling_rows) and all(aucs[name] == other_aucs[name] for name in telling_rows)
 
 
 class ComparedCohort(Record):
+    """One cohort of a comparison. It counts once, however many of the runs were made on it."""
+
     name: str
     outcome: str
     synthetic: bool
@@ -62,32 +78,35 @@ class ComparedCohort(Record):
     positives: int
     runs: int
     aucs: dict[str, float]
-    """The mean over its runs."""
+    """By entry, the mean over the cohort's runs."""
 
 
 class Compared(Record):
-    """An entry with too few cohorts is listed apart, and has no `mean_rank`."""
+    """One entry's row in a comparison. An entry with too few cohorts is listed apart, and has no `mean_rank`."""
 
     name: str
     cohorts: int
     mean_auc: float
     difference_from_best: float | None
-    """From the first entry, on the cohorts that both have."""
+    """Its mean AUC minus that of the first entry, on the cohorts that both have."""
     shared_cohorts: int
     ci_low: float | None = None
     ci_high: float | None = None
     mean_rank: float | None = None
     wins: float | None = None
-    """Cohorts with the highest AUC. Equal entries share one."""
+    """The cohorts on which it has the highest AUC. Equal entries share a win."""
     tied_with_best: bool | None = None
     bound: float | None = None
     """The lowest upper bound of its difference from another entry. Below 0, it is not tied with the best."""
     bound_against: str | None = None
+    """The entry that gives this bound."""
     rank_low: int | None = None
     rank_high: int | None = None
 
 
 class Comparison(Record):
+    """What `compare` writes."""
+
     format: Literal[1] = 1
     kind: Literal["comparison"] = "comparison"
     synthetic: bool
@@ -98,93 +117,138 @@ class Comparison(Record):
     notes: list[str]
 
 
+class _CohortRuns(NamedTuple):
+    """A cohort, with the runs that were made on it."""
+
+    cohort: ComparedCohort
+    runs: list[StoredResults]
+
+    @property
+    def compares_entries(self) -> bool:
+        return len(self.cohort.aucs) > 1
+
+
 def compare_runs(runs: Sequence[StoredResults]) -> Comparison:
-    groups: list[list[StoredResults]] = []
-    for run in sorted(runs, key=lambda run: (run.benchmark.casefold(), run.model_dump_json())):
-        if group := next((own for own in groups if any(map(run.is_same_cohort, own))), None):
-            group.append(run)
-        else:
-            groups.append([run])
-    every = [_merged(group) for group in groups]
-    cohorts = [cohort for cohort in every if len(cohort.aucs) > 1]
-    names = sorted({name for cohort in cohorts for name in cohort.aucs})
-    aucs = {name: np.array([cohort.aucs.get(name, np.nan) for cohort in cohorts]) for name in names}
+    """Ranks the entries of these runs. Raises InputError unless some two entries share at least two cohorts."""
+    groups = _group_by_cohort(runs)
+    used_groups = [group for group in groups if group.compares_entries]
+    cohorts = [group.cohort for group in used_groups]
+    aucs = _aucs_by_entry(cohorts)
 
     most_shared = _most_shared_cohorts(aucs)
     least_shared = min(max(most_shared.values(), default=0), COHORTS_FOR_AN_INTERVAL)
     if least_shared < LEAST_COHORTS:
-        listed = some_of([f"{c.name} (given {c.runs} times)" if c.runs > 1 else c.name for c in every])
-        raise InputError(
-            f"a comparison needs two entries that were both scored on two different cohorts; found {listed}"
-        )
-    ranked = [name for name in names if most_shared[name] >= least_shared]
-    ranking = places(np.array([aucs[name] for name in ranked]), least_shared)
-    first = ranked[ranking[0].row]
-    entries = [_with_place(_against(ranked[place.row], first, aucs), place, ranked) for place in ranking]
-    entries += [_against(name, first, aucs) for name in names if name not in ranked]
+        raise InputError(_too_few_cohorts([group.cohort for group in groups]))
+    rankable = [name for name in aucs if most_shared[name] >= least_shared]
+    ranking = places(np.array([aucs[name] for name in rankable]), least_shared)
+    leader = rankable[ranking[0].row]
+    entries = [_ranked_row(place, rankable, leader, aucs) for place in ranking]
+    entries += [_unranked_row(name, leader, aucs) for name in aucs if name not in rankable]
 
-    withheld = _beaten_from_below(entries, aucs)
-    entries = [e.model_copy(update={"tied_with_best": None}) if e.name in withheld else e for e in entries]
-    best = first if ranking[0].is_ahead_of_all and entries[0].tied_with_best else None
-    used = [run for group, cohort in zip(groups, every, strict=True) if cohort in cohorts for run in group]
-    notes = [*withheld.values(), *_cohort_notes(groups, every, cohorts), *_entry_notes(used, entries, cohorts)]
-    synthetic = any(cohort.synthetic for cohort in cohorts)
-    return Comparison(synthetic=synthetic, best=best, cohorts=cohorts, entries=entries, notes=notes)
+    no_verdict_notes = _no_verdict_notes(entries, aucs)
+    entries = [_without_verdict(entry) if entry.name in no_verdict_notes else entry for entry in entries]
+    leader_is_best = ranking[0].is_ahead_of_all and entries[0].tied_with_best
+    used_runs = [run for group in used_groups for run in group.runs]
+    return Comparison(
+        synthetic=any(cohort.synthetic for cohort in cohorts),
+        best=leader if leader_is_best else None,
+        cohorts=cohorts,
+        entries=entries,
+        notes=[
+            *no_verdict_notes.values(),
+            *_cohort_notes(groups),
+            *_missing_result_notes(entries, cohorts),
+            *_run_notes(used_runs, entries),
+        ],
+    )
 
 
-def _merged(runs: Sequence[StoredResults]) -> ComparedCohort:
+def _group_by_cohort(runs: Sequence[StoredResults]) -> list[_CohortRuns]:
+    """Puts the runs on the same cohort together. The order in which the runs are given does not matter."""
+    groups: list[list[StoredResults]] = []
+    for run in sorted(runs, key=lambda run: (run.benchmark.casefold(), run.model_dump_json())):
+        for group in groups:
+            if any(run.is_same_cohort(member) for member in group):
+                group.append(run)
+                break
+        else:
+            groups.append([run])
+    return [_CohortRuns(_mean_of_runs(group), group) for group in groups]
+
+
+def _mean_of_runs(runs: Sequence[StoredResults]) -> ComparedCohort:
     names = sorted({name for run in runs for name in run.aucs})
     aucs = {name: mean(run.aucs[name] for run in runs if name in run.aucs) for name in names}
     return ComparedCohort(**dict(runs[0]), name=runs[0].benchmark, runs=len(runs), aucs=aucs)
 
 
-def _most_shared_cohorts(aucs: Aucs) -> dict[str, int]:
+def _aucs_by_entry(cohorts: Sequence[ComparedCohort]) -> AucsByEntry:
+    names = sorted({name for cohort in cohorts for name in cohort.aucs})
+    return {name: np.array([cohort.aucs.get(name, np.nan) for cohort in cohorts]) for name in names}
+
+
+def _most_shared_cohorts(aucs: AucsByEntry) -> dict[str, int]:
     """By entry, the most cohorts that it shares with any other."""
-    most = dict.fromkeys(aucs, 0)
+    most_shared = dict.fromkeys(aucs, 0)
     for name, rival in permutations(aucs, 2):
-        most[name] = max(most[name], PairedAucs.of(aucs[name], aucs[rival]).cohorts)
-    return most
+        most_shared[name] = max(most_shared[name], PairedAucs.of(aucs[name], aucs[rival]).cohorts)
+    return most_shared
 
 
-def _against(name: str, first: str, aucs: Aucs) -> Compared:
-    scored = aucs[name][~np.isnan(aucs[name])]
-    pair = PairedAucs.of(aucs[name], aucs[first])
-    low, high = pair.bounds(ALPHA / 2) if pair.has_interval else (None, None)
+def _too_few_cohorts(cohorts: Sequence[ComparedCohort]) -> Problem:
+    names = [f"{cohort.name} (given {cohort.runs} times)" if cohort.runs > 1 else cohort.name for cohort in cohorts]
+    message = f"a comparison needs two entries that were both scored on two different cohorts; found {some_of(names)}"
+    return Problem(TOO_FEW_COHORTS, message)
+
+
+def _unranked_row(name: str, leader: str, aucs: AucsByEntry) -> Compared:
+    """An entry's row with its mean AUC and its difference from the leader, but without a rank or a verdict."""
+    entry_aucs = aucs[name][~np.isnan(aucs[name])]
+    pair = PairedAucs.of(aucs[name], aucs[leader])
+    interval = pair.bounds(ALPHA / 2) if pair.has_interval else None
     return Compared(
         name=name,
-        cohorts=scored.size,
-        mean_auc=scored.mean(),
+        cohorts=entry_aucs.size,
+        mean_auc=entry_aucs.mean(),
         difference_from_best=pair.mean if pair.cohorts else None,
         shared_cohorts=pair.cohorts,
-        ci_low=low,
-        ci_high=high,
+        ci_low=interval.low if interval else None,
+        ci_high=interval.high if interval else None,
     )
 
 
-def _with_place(entry: Compared, place: Place, ranked: Sequence[str]) -> Compared:
-    figures: dict[str, object] = {"mean_rank": place.mean_rank, "wins": place.wins}
+def _ranked_row(place: OverallPlace, names: Sequence[str], leader: str, aucs: AucsByEntry) -> Compared:
+    """The whole row of the entry at this place. `place` refers to entries by their positions in `names`."""
+    fields: dict[str, object] = {"mean_rank": place.mean_rank, "wins": place.wins}
     if verdict := place.verdict:
-        figures |= {
+        fields |= {
             "tied_with_best": verdict.could_be_best,
             "bound": verdict.bound,
-            "bound_against": ranked[verdict.rival],
+            "bound_against": names[verdict.rival],
             "rank_low": verdict.rank_low,
             "rank_high": verdict.rank_high,
         }
-    return entry.model_copy(update=figures)
+    return _unranked_row(names[place.row], leader, aucs).model_copy(update=fields)
 
 
-def _beaten_from_below(entries: Sequence[Compared], aucs: Aucs) -> dict[str, str]:
-    """A note for each entry that passes the tests although one further down beats it on nearly all cohorts.
+def _without_verdict(entry: Compared) -> Compared:
+    return entry.model_copy(update={"tied_with_best": None})
 
-    That one may have too few cohorts for a test, or the entries may beat each other in a circle. It must have most of
-    the entry's cohorts, or it could have chosen those that suit it.
+
+def _no_verdict_notes(entries: Sequence[Compared], aucs: AucsByEntry) -> dict[str, str]:
+    """A note for each entry that passes the tests although a rival further down beats it on nearly all cohorts.
+
+    The rival may have too few cohorts for a test, or the entries may beat each other in a circle. The rival must have
+    most of the entry's cohorts, or it could have chosen those that suit it.
     """
     notes = {}
     for position, entry in enumerate(entries):
-        for rival in entries[position + 1 :] if entry.tied_with_best else ():
+        if not entry.tied_with_best:
+            continue
+        for rival in entries[position + 1 :]:
             pair = PairedAucs.of(aucs[entry.name], aucs[rival.name])
-            if 2 * pair.cohorts > entry.cohorts and pair.losses >= NEARLY_ALL * pair.cohorts:
+            shares_most_cohorts = pair.cohorts > entry.cohorts / 2
+            if shares_most_cohorts and pair.losses >= NEARLY_ALL * pair.cohorts:
                 notes[entry.name] = (
                     f"No verdict on {entry.name}: {rival.name} has a higher AUC on {pair.losses} of the "
                     f"{pair.cohorts} cohorts that both have."
@@ -192,42 +256,61 @@ def _beaten_from_below(entries: Sequence[Compared], aucs: Aucs) -> dict[str, str
     return notes
 
 
-def _cohort_notes(
-    groups: Sequence[Sequence[StoredResults]], every: Sequence[ComparedCohort], used: Sequence[ComparedCohort]
-) -> Iterator[str]:
-    for group in (group for group in groups if len(group) > 1):
-        names = " and ".join(dict.fromkeys(run.benchmark for run in group))
-        yield f"{names}: the same cohort appears {len(group)} times. It counts once, with the mean of its runs."
-    for name, times in Counter(cohort.name.casefold() for cohort in used).items():
-        if times > 1:
-            yield (
-                f"{times} cohorts of different sizes or outcomes are called {name}. Each counts; if they share "
-                "patients, the intervals are too narrow, so give only one."
-            )
-    for size, times in Counter((own.patients, own.positives, own.outcome) for own in used).items():
-        if times > 1:
-            names = some_of([own.name for own in used if (own.patients, own.positives, own.outcome) == size])
-            yield f"{names} have the same outcome and size. Each counts; give only one if they are one cohort."
-    if left_out := [cohort.name for cohort in every if cohort not in used]:
+def _cohort_notes(groups: Sequence[_CohortRuns]) -> Iterator[str]:
+    """Notes on the cohorts that were given twice, that may have been, that were left out, or that are synthetic."""
+    for group in groups:
+        if len(group.runs) > 1:
+            names = " and ".join(dict.fromkeys(run.benchmark for run in group.runs))
+            times = len(group.runs)
+            yield f"{names}: the same cohort appears {times} times. It counts once, with the mean of its runs."
+    used = [group.cohort for group in groups if group.compares_entries]
+    yield from _possible_duplicate_notes(used)
+    if left_out := [group.cohort.name for group in groups if not group.compares_entries]:
         yield f"Left out, since fewer than two entries were scored there: {', '.join(left_out)}."
     if synthetic := [cohort.name for cohort in used if cohort.synthetic]:
         yield f"Synthetic, and so no evidence about real patients: {', '.join(synthetic)}."
 
 
-def _entry_notes(
-    runs: Sequence[StoredResults], entries: Sequence[Compared], cohorts: Sequence[ComparedCohort]
-) -> Iterator[str]:
-    lacking: dict[tuple[str, ...], list[str]] = {}
-    for name in (entry.name for entry in entries if entry.cohorts < len(cohorts)):
-        lacking.setdefault(tuple(cohort.name for cohort in cohorts if name not in cohort.aucs), []).append(name)
-    for where, names in lacking.items():
-        yield f"With a mean AUC and wins that do not compare: {', '.join(names)}. No result on {some_of(where)}."
+def _possible_duplicate_notes(cohorts: Sequence[ComparedCohort]) -> Iterator[str]:
+    """Notes on cohorts that count separately although they have the same name, or the same size and outcome."""
+    for name, times in Counter(cohort.name.casefold() for cohort in cohorts).items():
+        if times > 1:
+            yield (
+                f"{times} cohorts of different sizes or outcomes are called {name}. Each counts; if they share "
+                "patients, the intervals are too narrow, so give only one."
+            )
+    names_by_size_and_outcome: dict[tuple[object, ...], list[str]] = {}
+    for cohort in cohorts:
+        size_and_outcome = (cohort.patients, cohort.positives, cohort.outcome)
+        names_by_size_and_outcome.setdefault(size_and_outcome, []).append(cohort.name)
+    for names in names_by_size_and_outcome.values():
+        if len(names) > 1:
+            yield f"{some_of(names)} have the same outcome and size. Each counts; give only one if they are one cohort."
+
+
+def _missing_result_notes(entries: Sequence[Compared], cohorts: Sequence[ComparedCohort]) -> Iterator[str]:
+    """One note for all the entries that lack the same cohorts."""
+    entries_by_gaps: dict[tuple[str, ...], list[str]] = {}
+    for entry in entries:
+        if gaps := tuple(cohort.name for cohort in cohorts if entry.name not in cohort.aucs):
+            entries_by_gaps.setdefault(gaps, []).append(entry.name)
+    for gaps, names in entries_by_gaps.items():
+        yield f"With a mean AUC and wins that do not compare: {', '.join(names)}. No result on {some_of(gaps)}."
+
+
+def _run_notes(runs: Sequence[StoredResults], entries: Sequence[Compared]) -> Iterator[str]:
+    """Notes on the rows that were never scored, are quick or are stale, and on the runs with doubts."""
     rows = [row for run in runs for row in run.entries]
-    if never := sorted({row.name for row in rows}.difference(entry.name for entry in entries)):
-        yield f"Skipped or failed on every cohort: {', '.join(never)}."
-    for mark, words in (("reduced", "With reduced settings"), ("stale", "Made with earlier code or settings")):
-        if times := Counter(row.name for row in rows if getattr(row, mark)):
-            listed = (f"{name} ({count(number, 'run')})" for name, number in sorted(times.items()))
-            yield f"{words}: {', '.join(listed)}."
-    if doubted := [run.benchmark for run in runs if run.doubts]:
-        yield f"With doubts about the data, which their own leaderboards list: {', '.join(dict.fromkeys(doubted))}."
+    if never_scored := sorted({row.name for row in rows} - {entry.name for entry in entries}):
+        yield f"Skipped or failed on every cohort: {', '.join(never_scored)}."
+    if reduced := [row.name for row in rows if row.reduced]:
+        yield f"With reduced settings: {_with_numbers_of_runs(reduced)}."
+    if stale := [row.name for row in rows if row.stale]:
+        yield f"Made with earlier code or settings: {_with_numbers_of_runs(stale)}."
+    if doubted := dict.fromkeys(run.benchmark for run in runs if run.doubts):
+        yield f"With doubts about the data, which their own leaderboards list: {', '.join(doubted)}."
+
+
+def _with_numbers_of_runs(names: Sequence[str]) -> str:
+    """As in "a (2 runs), b (1 run)", from a list that has each name once for each run."""
+    return ", ".join(f"{name} ({count(runs, 'run')})" for name, runs in sorted(Counter(names).items()))

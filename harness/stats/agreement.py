@@ -1,32 +1,59 @@
-"""How well two readings of the same lesions agree."""
+"""How well two readings of the same lesions agree. In each reading, a row is a lesion and a column is a feature."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from harness.stats.delong import UPPER_QUANTILE
+
 LEAST_LESIONS = 5
+"""With fewer lesions that were read twice, no ICC is computed."""
+
+
+class _MeanSquares(NamedTuple):
+    """The parts of a two-way analysis of variance, for each feature."""
+
+    between_lesions: np.ndarray
+    between_readers: np.ndarray
+    residual: np.ndarray
 
 
 def icc(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """ICC(2,1) of Shrout and Fleiss, for each column: absolute agreement of one reading. NaN where nothing varies."""
-    lesions, readers, error = _mean_squares(first, second)
+    """Each feature's intraclass correlation, or NaN where nothing varies.
+
+    It is ICC(2,1) of Shrout and Fleiss: the absolute agreement of a single reading.
+    """
+    between_lesions, between_readers, residual = _mean_squares(first, second)
+    lesions = len(first)
     with np.errstate(all="ignore"):
-        return (lesions - error) / (lesions + error + 2 * (readers - error) / len(first))
+        reader_bias = 2 * (between_readers - residual) / lesions
+        return (between_lesions - residual) / (between_lesions + residual + reader_bias)
 
 
 def icc_interval(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their 95% interval, with Satterthwaite's degrees of freedom."""
-    from scipy.stats import f  # slow to import
+    """The lower and upper ends of each `icc`'s 95% interval, with Satterthwaite's degrees of freedom."""
+    from scipy.stats import f as f_distribution  # slow to import
 
-    (lesions, readers, error), value, n = _mean_squares(first, second), icc(first, second), len(first)
+    between_lesions, between_readers, residual = _mean_squares(first, second)
+    correlation = icc(first, second)
+    lesions = len(first)
     with np.errstate(all="ignore"):
-        a, b = 2 * value * readers, (n * (1 - value) + 2 * value * (n - 1)) * error
-        freedom, rest = (a + b) ** 2 / (a**2 + b**2 / (n - 1)), 2 * readers + (n - 2) * error
-        lower, upper = f.ppf(0.975, n - 1, freedom), f.ppf(0.975, freedom, n - 1)
-        low = n * (lesions - lower * error) / (lower * rest + n * lesions)
-        high = n * (upper * lesions - error) / (rest + n * upper * lesions)
-    return np.where(value == 1, 1, low), np.where(value == 1, 1, high)
+        reader_term = 2 * correlation * between_readers
+        residual_term = (lesions * (1 - correlation) + 2 * correlation * (lesions - 1)) * residual
+        freedom = (reader_term + residual_term) ** 2 / (reader_term**2 + residual_term**2 / (lesions - 1))
+        f_low = f_distribution.ppf(UPPER_QUANTILE, lesions - 1, freedom)
+        f_high = f_distribution.ppf(UPPER_QUANTILE, freedom, lesions - 1)
+        disagreement = 2 * between_readers + (lesions - 2) * residual
+        low = lesions * (between_lesions - f_low * residual) / (f_low * disagreement + lesions * between_lesions)
+        high = lesions * (f_high * between_lesions - residual) / (disagreement + lesions * f_high * between_lesions)
+    is_perfect = correlation == 1
+    return np.where(is_perfect, 1, low), np.where(is_perfect, 1, high)
 
 
-def _mean_squares(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Between lesions, between readers, and the rest."""
-    gap = first - second
-    return (first + second).var(axis=0, ddof=1) / 2, len(gap) * gap.mean(axis=0) ** 2 / 2, gap.var(axis=0, ddof=1) / 2
+def _mean_squares(first: np.ndarray, second: np.ndarray) -> _MeanSquares:
+    difference = first - second
+    return _MeanSquares(
+        between_lesions=(first + second).var(axis=0, ddof=1) / 2,
+        between_readers=len(difference) * difference.mean(axis=0) ** 2 / 2,
+        residual=difference.var(axis=0, ddof=1) / 2,
+    )

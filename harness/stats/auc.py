@@ -1,4 +1,4 @@
-"""AUCs with their intervals, and paired differences between two entries."""
+"""AUCs with their intervals, and paired differences between two entries. docs/statistics.md gives the rules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,158 +8,216 @@ import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
 from harness.stats.chance import COIN_TOSS
-from harness.stats.delong import Z95, Placements, placements, two_sided_p
+from harness.stats.delong import UPPER_QUANTILE, Z95, Placements, placements, two_sided_p
 
 NO_VARIANCE = 1e-15
+"""A smaller variance is only rounding."""
+JUST_INSIDE = 1e-12
+"""How near to 0 or 1 the search for the ends of an interval may start."""
 POWER = 0.8
 LEAST_OF_A_CLASS = 5
+"""A subgroup gets an AUC only with so many patients of each class."""
 LEAST_FOR_DELONG_ALONE = 10
 """Patients of each class. With fewer, DeLong's interval of a score that is not fitted covers too seldom."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% interval and its standard error."""
+
     value: float
     low: float
     high: float
     se: float
 
     def p_against(self, null: float) -> float:
+        """The two-sided p-value of a z test of whether the true value is `null`."""
         return two_sided_p((self.value - null) / self.se)
 
 
 @dataclass(frozen=True)
 class Headline(Estimate):
+    """The AUC that the leaderboard shows for a row."""
+
     p_chance: float
     """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out the level of chance."""
 
 
 @dataclass(frozen=True)
 class SubgroupAuc:
+    """The AUC in a subgroup of patients, and how much of the subgroup it rests on."""
+
     folds: float
+    """How many folds have both classes in the subgroup, as a mean over the repeats."""
     patients: float
-    """Of those folds. Both are means over the repeats."""
+    """How many of its patients are in those folds, as a mean over the repeats."""
     estimate: Estimate | None
+    """None where a class has too few patients."""
 
 
 def cross_validated_auc(placed: Placements) -> Headline:
-    """The headline: the mean of the fold AUCs, or a score's ordinary AUC. Its interval is on the logit scale."""
+    """The mean of the fold AUCs or, for a score that is not fitted, the AUC over all patients.
+
+    The interval is made on the logit scale, so it stays between 0 and 1.
+    """
     placed = placed.reported
-    is_small_score = not placed.refitted and _class_sizes(placed).min() < LEAST_FOR_DELONG_ALONE
-    if is_small_score or not _has_variance(placed):
-        return _score_interval(placed)
-    auc, se = placed.auc, sqrt(placed.variance)
-    centre, spread = log(auc / (1 - auc)), se / (auc * (1 - auc))
-    low, high = expit([centre - Z95 * spread, centre + Z95 * spread]).tolist()
-    lead_over_chance = centre - float(logit(placed.chance))
-    return Headline(auc, low, high, se, two_sided_p(lead_over_chance / spread))
+    is_score_of_few_patients = not placed.refitted and _class_sizes(placed).min() < LEAST_FOR_DELONG_ALONE
+    if is_score_of_few_patients or not _has_delong_variance(placed):
+        return _hanley_mcneil_interval(placed)
+    auc = placed.auc
+    se = sqrt(placed.variance)
+    logit_auc = log(auc / (1 - auc))
+    logit_se = se / (auc * (1 - auc))
+    low, high = expit([logit_auc - Z95 * logit_se, logit_auc + Z95 * logit_se]).tolist()
+    lead_over_chance = logit_auc - float(logit(placed.chance))
+    return Headline(auc, low, high, se, p_chance=two_sided_p(lead_over_chance / logit_se))
 
 
 def subgroup_auc(
     labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, *, fitted: bool = True, chance: float = COIN_TOSS
 ) -> SubgroupAuc:
-    """The headline's rule, over the folds in which these patients are of both classes. A row is a repeat.
+    """The `cross_validated_auc` of some patients, over the folds in which they are of both classes.
 
-    Pooling would use every patient, but would compare the scores of different models. A score that is not fitted has
-    one scale, so its patients count as one fold.
+    `scores` and `folds` may have a row for each repeat. Pooling the folds would use every patient, but would compare
+    the scores of different models. A score that is not fitted has one scale, so its patients count as one fold.
     """
     scores, folds = np.atleast_2d(scores, folds)
     if not fitted:
         folds = np.zeros_like(folds)
-    usable = [np.intersect1d(own[labels == 1], own[labels == 0]).size > 0 for own in folds]
-    if not any(usable):
-        return SubgroupAuc(0, 0, None)
-    placed = placements(labels, scores[usable], folds[usable], fitted=fitted, chance=chance)
-    classes = _class_sizes(placed)
-    estimate = cross_validated_auc(placed) if classes.min() >= LEAST_OF_A_CLASS else None
-    return SubgroupAuc(np.count_nonzero(placed.weights) / placed.repeats, float(classes.sum()), estimate)
+    is_usable_repeat = [_has_fold_with_both_classes(labels, fold_of) for fold_of in folds]
+    if not any(is_usable_repeat):
+        return SubgroupAuc(folds=0, patients=0, estimate=None)
+    placed = placements(labels, scores[is_usable_repeat], folds[is_usable_repeat], fitted=fitted, chance=chance)
+    class_sizes = _class_sizes(placed)
+    return SubgroupAuc(
+        folds=np.count_nonzero(placed.weights) / placed.repeats,
+        patients=float(class_sizes.sum()),
+        estimate=cross_validated_auc(placed) if class_sizes.min() >= LEAST_OF_A_CLASS else None,
+    )
 
 
 def paired_difference(first: Placements, second: Placements) -> Estimate:
-    """`first` minus `second`, on the same patients and on the repeats that both have.
+    """The AUC of `first` minus that of `second`, on the same patients and on the repeats that both have.
 
     Where either is fitted, they are compared within the folds. Two scores are compared by DeLong's ordinary test.
     """
     if first.ordinary and second.ordinary:
-        first, second = first.ordinary, second.ordinary
+        first = first.ordinary
+        second = second.ordinary
     difference = first - second
     variance = difference.variance
-    if not _has_variance(difference):
-        # Where DeLong has nothing to say, the two entries count as independent, which errs on the wide side.
-        both, folds = (own.first(difference.repeats) for own in (first, second)), difference.lone
-        variance += sum(_model_variance(own, _shrunk(own), folds if variance >= NO_VARIANCE else True) for own in both)
-    value, se = difference.auc, sqrt(variance)
-    return Estimate(value, max(value - Z95 * se, -1.0), min(value + Z95 * se, 1.0), se)
+    if not _has_delong_variance(difference):
+        # In the folds where DeLong has nothing to say, the two count as independent, which errs on the wide side.
+        in_folds = difference.has_lone_patient if variance >= NO_VARIANCE else True
+        sides = [side.first_repeats(difference.repeats) for side in (first, second)]
+        variance += sum(_hanley_mcneil_variance(side, _shrunken_auc(side), in_folds) for side in sides)
+    se = sqrt(variance)
+    return _symmetric_interval(difference.auc, se, Z95, lowest=-1.0)
 
 
 def delong_auc(labels: np.ndarray, scores: np.ndarray) -> Estimate:
-    """The ordinary interval, as pROC gives it. Too narrow for pooled cross-validated scores."""
+    """The AUC with DeLong's ordinary interval, as pROC gives it. That is too narrow for cross-validated scores."""
     placed = placements(labels, scores)
-    return _clipped(placed.auc, sqrt(placed.variance), Z95) if _has_variance(placed) else _score_interval(placed)
+    if not _has_delong_variance(placed):
+        return _hanley_mcneil_interval(placed)
+    return _symmetric_interval(placed.auc, sqrt(placed.variance), Z95)
 
 
 def corrected_t_auc(aucs: np.ndarray, test_to_train: float) -> Estimate | None:
-    """Nadeau and Bengio's interval, from each split's AUC and the ratio of its patients. None where all are equal."""
-    if (variance := float(aucs.var(ddof=1))) < NO_VARIANCE:
+    """The mean of the splits' AUCs with Nadeau and Bengio's interval, or None where all the AUCs are equal.
+
+    `test_to_train` is the number of a split's held-out patients divided by that of its training patients.
+    """
+    variance = float(aucs.var(ddof=1))
+    if variance < NO_VARIANCE:
         return None
     se = sqrt(variance * (1 / aucs.size + test_to_train))
-    return _clipped(float(aucs.mean()), se, float(stdtrit(aucs.size - 1, 0.975)))
+    t_quantile = float(stdtrit(aucs.size - 1, UPPER_QUANTILE))
+    return _symmetric_interval(float(aucs.mean()), se, t_quantile)
 
 
 def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
-    """Over repeats. They have the same patients, so the interval must not narrow."""
-    return Estimate(*np.mean([(own.value, own.low, own.high, own.se) for own in estimates], axis=0).tolist())
+    """The mean of the repeats' estimates. Repeats have the same patients, so the interval does not narrow."""
+    table = [(estimate.value, estimate.low, estimate.high, estimate.se) for estimate in estimates]
+    return Estimate(*np.mean(table, axis=0).tolist())
 
 
 def detectable_difference(se: float, alpha: float) -> float:
-    """The true difference that a two-sided z test at `alpha` finds with a chance of `POWER`."""
+    """The true difference that a two-sided z test at `alpha` finds with a probability of `POWER`."""
     return float(ndtri(1 - alpha / 2) + ndtri(POWER)) * se
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values with Holm's correction for multiple tests, in the order in which they were given."""
     order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return [min(float(p), 1.0) for p in adjusted]
+    tests_left = np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * tests_left)
+    return [min(float(p_value), 1.0) for p_value in corrected]
 
 
-def _has_variance(placed: Placements) -> bool:
-    return not placed.lone.any() and np.square(placed.deviations).sum() >= NO_VARIANCE and placed.variance > NO_VARIANCE
+def _has_fold_with_both_classes(labels: np.ndarray, fold_of: np.ndarray) -> bool:
+    return np.intersect1d(fold_of[labels == 1], fold_of[labels == 0]).size > 0
 
 
-def _clipped(auc: float, se: float, quantile: float) -> Estimate:
-    return Estimate(auc, max(auc - quantile * se, 0.0), min(auc + quantile * se, 1.0), se)
+def _has_delong_variance(placed: Placements) -> bool:
+    """Whether DeLong's variance can be used: no fold has only one patient of a class, and the placements vary."""
+    if placed.has_lone_patient.any():
+        return False
+    return np.square(placed.deviations).sum() >= NO_VARIANCE and placed.variance > NO_VARIANCE
+
+
+def _symmetric_interval(value: float, se: float, quantile: float, lowest: float = 0.0) -> Estimate:
+    """The value with `quantile` standard errors on either side, cut off at `lowest` and at 1."""
+    margin = quantile * se
+    return Estimate(value, max(value - margin, lowest), min(value + margin, 1.0), se)
 
 
 def _class_sizes(placed: Placements) -> np.ndarray:
-    """The negative and positive patients that take part in a repeat."""
+    """The numbers of negative and of positive patients that take part in a repeat."""
     return placed.sizes[placed.weights > 0].sum(axis=0) / placed.repeats
 
 
-def _shrunk(placed: Placements) -> float:
-    """The AUC with one more patient of the smaller class at chance, so never 0 or 1."""
-    smaller = float(_class_sizes(placed).min())
-    return (smaller * placed.auc + 0.5) / (smaller + 1)
+def _shrunken_auc(placed: Placements) -> float:
+    """The AUC as if the smaller class had one more patient, who is ordered at random. So it is never 0 or 1."""
+    smaller_class = float(_class_sizes(placed).min())
+    return (smaller_class * placed.auc + COIN_TOSS) / (smaller_class + 1)
 
 
-def _model_variance(placed: Placements, auc: float, folds: np.ndarray | bool = True) -> float:
-    """Hanley and McNeil's variance at a supposed AUC, made symmetric in the two classes. Refitting doubles it."""
-    spread = (1 - auc) / (2 - auc) + auc / (1 + auc)
-    by_fold = auc * (1 - auc) * (1 + (placed.sizes.mean(axis=2) - 1) * spread) / placed.sizes.prod(axis=2).clip(1)
-    return (1 + placed.refitted) * float((by_fold * placed.weights**2 * folds).sum()) / placed.repeats
+def _hanley_mcneil_variance(placed: Placements, auc: float, in_folds: np.ndarray | bool = True) -> float:
+    """Hanley and McNeil's variance if the true AUC were `auc`, made symmetric in the two classes.
+
+    It needs only the sizes of the classes. `in_folds` marks, by repeat and fold, the folds that count. The variance is
+    doubled where each fold had its own model.
+    """
+    shared_patient_term = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    mean_class_size = placed.sizes.mean(axis=2)
+    pairs = placed.sizes.prod(axis=2).clip(1)
+    fold_variances = auc * (1 - auc) * (1 + (mean_class_size - 1) * shared_patient_term) / pairs
+    variance = float((fold_variances * placed.weights**2 * in_folds).sum())
+    if placed.refitted:
+        variance *= 2
+    return variance / placed.repeats
 
 
-def _score_interval(placed: Placements) -> Headline:
-    """Every true AUC that the observed one would not reject, as Wilson's interval does for a proportion."""
+def _hanley_mcneil_interval(placed: Placements) -> Headline:
+    """The AUC with an interval for where DeLong's fails.
+
+    It holds every true AUC that the observed one would not reject, as Wilson's interval does for a proportion.
+    """
     from scipy.optimize import brentq  # slow to import
 
     auc = placed.auc
 
-    def se_at(supposed: float) -> float:
-        return sqrt(_model_variance(placed, supposed))
+    def se_at(true_auc: float) -> float:
+        return sqrt(_hanley_mcneil_variance(placed, true_auc))
+
+    def distance_beyond_margin(true_auc: float) -> float:
+        return abs(true_auc - auc) - Z95 * se_at(true_auc)
 
     # At an AUC of 0 or 1 the standard error is 0, which is a root too. So the search starts just inside.
-    start = min(max(auc, 1e-12), 1 - 1e-12)
-    low, high = (brentq(lambda x: abs(x - auc) - Z95 * se_at(x), start, end) for end in (0.0, 1.0))
+    start = min(max(auc, JUST_INSIDE), 1 - JUST_INSIDE)
+    low = brentq(distance_beyond_margin, start, 0.0)
+    high = brentq(distance_beyond_margin, start, 1.0)
     p_chance = two_sided_p((auc - placed.chance) / se_at(placed.chance))
-    return Headline(auc, low, high, se_at(_shrunk(placed)), p_chance)
+    return Headline(auc, low, high, se_at(_shrunken_auc(placed)), p_chance)

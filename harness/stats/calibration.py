@@ -11,82 +11,122 @@ from harness.stats.delong import Z95
 from harness.stats.thresholds import wilson
 
 CLIP = 1e-4
-"""A probability of exactly 0 or 1 has no logit."""
-MOST_BINS, LEAST_IN_A_BIN = 10, 15
+"""Probabilities are kept so far from 0 and 1, which have no logit."""
+CONSTANT_WITHIN = 1e-9
+"""Logits that differ by less than this count as constant."""
+SLOPE_BOUNDS = 4.0 ** np.arange(1, 8)
+"""Ever wider limits within which the slope of standardised logits is sought."""
+CERTAIN_LOGIT = 30
+"""A logit at which the probability is all but 1."""
+MOST_BINS = 10
+LEAST_IN_A_BIN = 15
 
 
 @dataclass(frozen=True)
 class Bin:
+    """A group of patients with similar probabilities: one point of a calibration curve."""
+
     patients: float
     predicted: float
+    """Their mean probability."""
     observed: float
+    """The share of them who are positive. `low` and `high` are its 95% interval."""
     low: float
     high: float
 
 
 def intercept(labels: np.ndarray, probabilities: np.ndarray) -> Estimate:
-    """Calibration in the large: the slope is held at 1. Below 0, the probabilities are too high."""
-    x = _logits(probabilities)
-    value = _best_intercept(labels, x)
-    return _wald(value, _weights(value + x).sum())
+    """Calibration in the large: the intercept with the slope held at 1. Below 0, the probabilities are too high."""
+    logits = _logits(probabilities)
+    value = _best_intercept(labels, logits)
+    return _wald_interval(value, information=_label_variances(value + logits).sum())
 
 
 def slope(labels: np.ndarray, probabilities: np.ndarray) -> Estimate | None:
-    """Of the label's logistic regression on the logit. None for constant or separating scores, which have none."""
-    x = _logits(probabilities)
-    positives, negatives = x[labels == 1], x[labels == 0]
-    if np.ptp(x) < 1e-9 or positives.min() >= negatives.max() or negatives.min() >= positives.max():
+    """The calibration slope: that of a logistic regression of the label on the logit of the probability.
+
+    Probabilities that are constant, or that separate the classes perfectly, have none.
+    """
+    logits = _logits(probabilities)
+    if np.ptp(logits) < CONSTANT_WITHIN or _separates_classes(labels, logits):
         return None
-    spread = float(x.std())
-    x = (x - x.mean()) / spread
+    spread = float(logits.std())
+    standardised = (logits - logits.mean()) / spread
 
-    def linear(b: float) -> np.ndarray:
-        return _best_intercept(labels, b * x) + b * x
+    def fitted_logits(coefficient: float) -> np.ndarray:
+        return _best_intercept(labels, coefficient * standardised) + coefficient * standardised
 
-    # The profile score falls as the slope grows, so bracketing finds the root where Newton's method may diverge.
-    def score(b: float) -> float:
-        return float(x @ (labels - expit(linear(b))))
+    def likelihood_gradient(coefficient: float) -> float:
+        return float(standardised @ (labels - expit(fitted_logits(coefficient))))
 
-    bound = next((b for b in 4.0 ** np.arange(1, 8) if score(-b) > 0 > score(b)), None)
-    if bound is None:
-        return None
-    value = brentq(score, -bound, bound)
-    weights = _weights(linear(value))
-    return _wald(value / spread, spread**2 * weights @ (x - np.average(x, weights=weights)) ** 2)
+    # The gradient falls as the slope grows, so bracketing finds its root where Newton's method may diverge.
+    for bound in SLOPE_BOUNDS:
+        if likelihood_gradient(-bound) > 0 > likelihood_gradient(bound):
+            coefficient = brentq(likelihood_gradient, -bound, bound)
+            weights = _label_variances(fitted_logits(coefficient))
+            centred = standardised - np.average(standardised, weights=weights)
+            return _wald_interval(coefficient / spread, information=spread**2 * weights @ centred**2)
+    return None
 
 
 def bins(labels: np.ndarray, probabilities: np.ndarray) -> list[Bin]:
-    """About equal groups in order of probability, with Wilson intervals. Tied patients stay together.
+    """Divides the patients into groups of about equal size, in the order of their probabilities.
 
-    Where `probabilities` has a row for each repeat, a patient is shared among the groups into which they fall.
+    Patients with equal probabilities stay together. Where `probabilities` has a row for each repeat, a patient is
+    shared among the groups into which they fall.
     """
-    number, repeats = min(max(labels.size // LEAST_IN_A_BIN, 1), MOST_BINS), probabilities.size // labels.size
+    repeats = probabilities.size // labels.size
+    bin_count = min(max(labels.size // LEAST_IN_A_BIN, 1), MOST_BINS)
     order = np.argsort(probabilities, axis=None)
-    labels, probabilities = np.tile(labels, repeats)[order], probabilities.ravel()[order]
-    cuts = [0]
-    for step in range(1, number):
-        cut = int(probabilities.searchsorted(probabilities[step * labels.size // number - 1], "right"))
-        if min(cut - cuts[-1], labels.size - cut) >= LEAST_IN_A_BIN * repeats:
+    sorted_labels = np.tile(labels, repeats)[order]
+    sorted_probabilities = probabilities.ravel()[order]
+    cuts = _bin_cuts(sorted_probabilities, bin_count, least_size=LEAST_IN_A_BIN * repeats)
+    groups = zip(np.split(sorted_labels, cuts), np.split(sorted_probabilities, cuts), strict=True)
+    return [_summarise_bin(bin_labels, bin_probabilities, repeats) for bin_labels, bin_probabilities in groups]
+
+
+def _bin_cuts(sorted_probabilities: np.ndarray, bin_count: int, least_size: int) -> list[int]:
+    """The positions at which the bins after the first begin. A cut that would leave too small a bin is skipped."""
+    total = sorted_probabilities.size
+    cuts = []
+    previous_cut = 0
+    for bins_before in range(1, bin_count):
+        last_of_bin = sorted_probabilities[bins_before * total // bin_count - 1]
+        cut = int(sorted_probabilities.searchsorted(last_of_bin, "right"))
+        if cut - previous_cut >= least_size and total - cut >= least_size:
             cuts.append(cut)
-    return [
-        Bin(own.size / repeats, float(predicted.mean()), *wilson(int(own.sum()) / repeats, own.size / repeats))
-        for own, predicted in zip(np.split(labels, cuts[1:]), np.split(probabilities, cuts[1:]), strict=True)
-    ]
+            previous_cut = cut
+    return cuts
+
+
+def _summarise_bin(labels: np.ndarray, probabilities: np.ndarray, repeats: int) -> Bin:
+    patients = labels.size / repeats
+    observed = wilson(int(labels.sum()) / repeats, patients)
+    return Bin(patients, float(probabilities.mean()), observed.value, observed.low, observed.high)
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:
     return logit(np.clip(probabilities, CLIP, 1 - CLIP))
 
 
-def _best_intercept(labels: np.ndarray, offset: np.ndarray) -> float:
-    bound = np.abs(offset).max() + 30
-    return brentq(lambda a: (labels - expit(a + offset)).sum(), -bound, bound)
+def _separates_classes(labels: np.ndarray, scores: np.ndarray) -> bool:
+    positives = scores[labels == 1]
+    negatives = scores[labels == 0]
+    return bool(positives.min() >= negatives.max() or negatives.min() >= positives.max())
 
 
-def _weights(linear: np.ndarray) -> np.ndarray:
-    return expit(linear) * expit(-linear)
+def _best_intercept(labels: np.ndarray, logits: np.ndarray) -> float:
+    """What must be added to the logits so that the probabilities add up to the number of positive patients."""
+    bound = np.abs(logits).max() + CERTAIN_LOGIT
+    return brentq(lambda shift: (labels - expit(shift + logits)).sum(), -bound, bound)
 
 
-def _wald(value: float, information: float) -> Estimate:
+def _label_variances(logits: np.ndarray) -> np.ndarray:
+    """The variance of each patient's label, if these logits were true."""
+    return expit(logits) * expit(-logits)
+
+
+def _wald_interval(value: float, information: float) -> Estimate:
+    """The value with its 95% interval, from Fisher's information about it."""
     se = float(information) ** -0.5
     return Estimate(value, value - Z95 * se, value + Z95 * se, se)

@@ -25,52 +25,59 @@ class ScoreScale(NamedTuple):
 
     @classmethod
     def of(cls, probabilities: np.ndarray) -> Self:
-        values = log_odds(probabilities)
-        centre = float(values.mean())
+        """Measures the scale of a model from the probabilities that it gives its training patients."""
+        logits = log_odds(probabilities)
+        centre = float(logits.mean())
         if is_constant(probabilities):
             return cls(centre, 0.0)
-        return cls(centre, float(np.abs(values - centre).mean()))
+        return cls(centre, float(np.abs(logits - centre).mean()))
 
 
 class TrainingScores(NamedTuple):
     """What the models say about their own training patients. No figure of performance comes from these."""
 
     fold_scales: Sequence[ScoreScale]
-    """Of the first repeat's models, in the order of their folds."""
+    """The scales of the first repeat's models, in the order of their folds."""
     saved_model: Sequence[float]
+    """The probability that the saved model gives each of its training patients."""
 
     @property
     def is_constant(self) -> bool:
+        """Whether the saved model gives all its training patients the same probability."""
         return is_constant(np.array(self.saved_model))
 
 
 def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores, share: float) -> float | None:
     """The probability from which the saved model calls this `share` of new patients positive.
 
-    `held_out` and `folds` are of the first repeat. A constant model has no threshold.
+    `held_out` and `folds` are the patients' probabilities and folds in the first repeat. A constant model has no
+    threshold.
     """
     if training.is_constant:
         return None
-    training_patients = np.array(training.saved_model)
-    carried = _by_scale(held_out, folds, training, share)
-    natural = natural_threshold(training_patients)
-    if natural is None:
+    training_probabilities = np.array(training.saved_model)
+    carried = _threshold_on_saved_scale(held_out, folds, training, share)
+    between_two_values = natural_threshold(training_probabilities)
+    if between_two_values is None:
         return carried
     # Two values may be all that the model has. But one that knows its patients by heart, as extremely randomised trees
     # do, also has two for them, and gives new patients the values in between.
-    divides_the_two = training_patients.min() < carried < training_patients.max()
-    return carried if divides_the_two and not is_yes_or_no(held_out, folds) else natural
+    divides_the_two = training_probabilities.min() < carried < training_probabilities.max()
+    if divides_the_two and not is_yes_or_no(held_out, folds):
+        return carried
+    return between_two_values
 
 
-def _by_scale(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores, share: float) -> float:
-    training_patients = np.array(training.saved_model)
-    new_patients = [
+def _threshold_on_saved_scale(held_out: np.ndarray, folds: np.ndarray, training: TrainingScores, share: float) -> float:
+    """Finds the threshold in units of each fold's own scale, and converts it to a probability of the saved model."""
+    training_probabilities = np.array(training.saved_model)
+    standardised_by_fold = [
         (log_odds(held_out[folds == fold]) - scale.centre) / scale.spread
         for fold, scale in enumerate(training.fold_scales)
         if scale.spread
     ]
-    if not new_patients:  # Every fold's model was constant, so this one can have learned little by heart.
-        return float(np.quantile(training_patients, 1 - share))
-    saved = ScoreScale.of(training_patients)
-    spreads_from_centre = np.quantile(np.concatenate(new_patients), 1 - share)
-    return float(expit(saved.centre + saved.spread * spreads_from_centre))
+    if not standardised_by_fold:  # Every fold's model was constant, so this one can have learned little by heart.
+        return float(np.quantile(training_probabilities, 1 - share))
+    saved_scale = ScoreScale.of(training_probabilities)
+    spreads_from_centre = np.quantile(np.concatenate(standardised_by_fold), 1 - share)
+    return float(expit(saved_scale.centre + saved_scale.spread * spreads_from_centre))

@@ -1,4 +1,7 @@
-"""ComBat (Johnson et al. 2007), with parametric priors and no covariate. The label as a covariate would leak."""
+"""ComBat (Johnson et al. 2007), which removes the differences between sites from features.
+
+This version has parametric priors and no covariate. The label as a covariate would leak.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,13 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MOST_ITERATIONS, SETTLED = 1000, 1e-8
+LEAST_SITES = 2
+MOST_ITERATIONS = 1000
+CONVERGED_WITHIN = 1e-8
+"""The iteration stops when no variance changes by more than this share."""
+CONSTANT_WITHIN = 1e-12
+"""A feature is constant at a site if its range there is at most this share of its largest value."""
+EQUAL_VARIANCES_WITHIN = 1e-9
 ONE_VALUE_PATIENTS = 5
-"""With one value, as at a floor. Fewer are common by chance, and give a tree too little to learn from."""
+"""A feature has ties if so many of a site's patients share one value, as at a floor. Fewer are common by chance, and
+give a tree too little to learn from."""
 ONE_VALUE_SHARE = 0.02
-"""Of a site's patients. At a large site, five equal values are chance too."""
+"""They must also be this share of the site's patients. At a large site, five equal values are chance too."""
 TIED_SHARE = 0.5
-"""Of a site's patients, who each have the value of some other patient, as where values are rounded."""
+"""A feature also has ties if this share of a site's patients each have another's value, as where values are rounded."""
 TIED_DIGITS = 12
 """Values that agree to so many digits of the feature's largest differ only by the computer's rounding."""
 
@@ -24,42 +34,87 @@ class Combat:
     sites: list[str]
     slopes: np.ndarray
     shifts: np.ndarray
+    """Like `slopes`, it has a row for each site and a column for each feature."""
 
     def apply(self, values: np.ndarray, site: str) -> np.ndarray:
-        """The values of a site that training did not have stay as they are."""
+        """Harmonises the features of a lesion from this site. If training did not have the site, they stay the same."""
         if site not in self.sites:
             return values
-        return self.slopes[self.sites.index(site)] * values + self.shifts[self.sites.index(site)]
+        row = self.sites.index(site)
+        return self.slopes[row] * values + self.shifts[row]
 
     def unchanged_features(self) -> int:
         """How many features stay as they are at every site."""
-        return int(((self.slopes == 1) & (self.shifts == 0)).all(axis=0).sum())
+        is_unchanged = (self.slopes == 1) & (self.shifts == 0)
+        return int(is_unchanged.all(axis=0).sum())
 
 
 def fit_combat(values: np.ndarray, sites: Sequence[str], patients: Sequence[int] | None = None) -> Combat:
-    """A row of `values` is a lesion, and NaN is missing. Rows whose site is "" take no part.
+    """Learns how to harmonise each site's features.
 
-    A feature stays as it is if it has tied values, or does not vary within every site. Without `patients`, each row is
-    one patient.
+    A row of `values` is a lesion, and NaN is missing. Rows whose site is "" take no part. Without `patients`, each row
+    is one patient. A feature stays as it is if it has tied values, or does not vary within every site.
     """
-    names = sorted(set(sites) - {""})
-    slopes, shifts = np.ones((len(names), values.shape[1])), np.zeros((len(names), values.shape[1]))
-    if len(names) < 2:
-        return Combat(names, slopes, shifts)
-    groups = [np.ma.masked_invalid(values[np.array(sites) == name]) for name in names]
-    usable = np.all([np.ma.filled(own.ptp(axis=0) > 1e-12 * abs(own).max(axis=0), False) for own in groups], axis=0)
-    groups = [own[:, usable] for own in groups]
-    centre = np.ma.vstack(groups).mean(axis=0).data
-    spread = np.sqrt((np.ma.vstack([own - own.mean(axis=0) for own in groups]) ** 2).mean(axis=0).data)
-    for index, own in enumerate(groups if usable.any() else ()):
-        mean, variance = _shrunken((own - centre) / spread)
-        slopes[index, usable] = variance**-0.5
-        shifts[index, usable] = centre - (centre + spread * mean) * variance**-0.5
+    site_names = sorted(set(sites) - {""})
+    slopes = np.ones((len(site_names), values.shape[1]))
+    shifts = np.zeros_like(slopes)
+    if len(site_names) < LEAST_SITES:
+        return Combat(site_names, slopes, shifts)
+    site_of_row = np.array(sites)
+    site_tables = [np.ma.masked_invalid(values[site_of_row == site]) for site in site_names]
+    varies = np.all([_varying_features(table) for table in site_tables], axis=0)
+    if varies.any():
+        slopes[:, varies], shifts[:, varies] = _fit_lines([table[:, varies] for table in site_tables])
     # Tied features still count in the priors, so the others get the values that neuroCombat gives for the same table.
-    tied = _tied_features(values, np.array(sites), np.arange(len(values)) if patients is None else np.array(patients))
-    slopes[:, tied] = 1
-    shifts[:, tied] = 0
-    return Combat(names, slopes, shifts)
+    patient_of_row = np.arange(len(values)) if patients is None else np.array(patients)
+    is_tied = _tied_features(values, site_of_row, patient_of_row)
+    slopes[:, is_tied] = 1
+    shifts[:, is_tied] = 0
+    return Combat(site_names, slopes, shifts)
+
+
+def _varying_features(table: np.ma.MaskedArray) -> np.ndarray:
+    """For each feature, whether it has more than one value in this table."""
+    return np.ma.filled(table.ptp(axis=0) > CONSTANT_WITHIN * abs(table).max(axis=0), False)
+
+
+def _fit_lines(site_tables: Sequence[np.ma.MaskedArray]) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and the shifts that give every site the same mean and variance, with a row for each site."""
+    overall_mean = np.ma.vstack(site_tables).mean(axis=0).data
+    within_sites = np.ma.vstack([table - table.mean(axis=0) for table in site_tables])
+    pooled_deviation = np.sqrt((within_sites**2).mean(axis=0).data)
+    slopes = []
+    shifts = []
+    for table in site_tables:
+        site_mean, site_variance = _shrunken_mean_and_variance((table - overall_mean) / pooled_deviation)
+        slope = site_variance**-0.5
+        slopes.append(slope)
+        shifts.append(overall_mean - (overall_mean + pooled_deviation * site_mean) * slope)
+    return np.array(slopes), np.array(shifts)
+
+
+def _shrunken_mean_and_variance(standardised: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:
+    """A site's mean and variance of each feature, drawn toward those of its other features by empirical Bayes."""
+    lesions = standardised.count(axis=0)
+    sample_mean = standardised.mean(axis=0).data
+    sample_variance = standardised.var(axis=0, ddof=1).data
+    if np.ptp(sample_variance) < EQUAL_VARIANCES_WITHIN:  # One feature, or copies of it, gives no prior.
+        return sample_mean, sample_variance
+    # The means have a normal prior, and the variances an inverse gamma prior.
+    prior_mean = sample_mean.mean()
+    prior_variance = sample_mean.var(ddof=1)
+    prior_shape = 2 + sample_variance.mean() ** 2 / sample_variance.var(ddof=1)
+    prior_scale = sample_variance.mean() * (prior_shape - 1)
+    sample_weight = lesions * prior_variance
+    variance = sample_variance
+    for _ in range(MOST_ITERATIONS):
+        mean = (sample_weight * sample_mean + variance * prior_mean) / (sample_weight + variance)
+        sum_of_squares = (lesions - 1) * sample_variance + lesions * (sample_mean - mean) ** 2
+        previous_variance = variance
+        variance = (sum_of_squares / 2 + prior_scale) / (lesions / 2 + prior_shape - 1)
+        if np.abs(variance / previous_variance - 1).max() < CONVERGED_WITHIN:
+            break
+    return mean, variance
 
 
 def _tied_features(values: np.ndarray, sites: np.ndarray, patients: np.ndarray) -> np.ndarray:
@@ -69,38 +124,21 @@ def _tied_features(values: np.ndarray, sites: np.ndarray, patients: np.ndarray) 
     """
     largest = np.abs(values).max(axis=0, where=np.isfinite(values), initial=np.finfo(float).tiny)
     rounded = np.round(values / largest, TIED_DIGITS)
-    tied = np.zeros(values.shape[1], bool)
+    is_tied = np.zeros(values.shape[1], bool)
     for site in set(sites) - {""}:
         at_site = sites == site
-        tied |= [_has_ties(column, patients[at_site]) for column in rounded[at_site].T]
-    return tied
+        is_tied |= [_has_ties(column, patients[at_site]) for column in rounded[at_site].T]
+    return is_tied
 
 
 def _has_ties(column: np.ndarray, patients: np.ndarray) -> bool:
-    """Of one feature at one site. A value that several lesions of one patient have counts once."""
-    known = np.isfinite(column)
-    patient_values = set(zip(patients[known].tolist(), column[known].tolist(), strict=True))
+    """Whether one feature has ties at one site. A value that several lesions of one patient have counts once."""
+    has_value = np.isfinite(column)
+    patient_values = set(zip(patients[has_value].tolist(), column[has_value].tolist(), strict=True))
     patients_by_value = Counter(value for _, value in patient_values)
-    shared = [number for number in patients_by_value.values() if number > 1]
-    if not shared:
+    tie_sizes = [size for size in patients_by_value.values() if size > 1]
+    if not tie_sizes:
         return False
-    has_common_value = max(shared) >= max(ONE_VALUE_PATIENTS, ONE_VALUE_SHARE * len(patient_values))
-    is_mostly_tied = sum(shared) >= TIED_SHARE * len(patient_values)
+    has_common_value = max(tie_sizes) >= max(ONE_VALUE_PATIENTS, ONE_VALUE_SHARE * len(patient_values))
+    is_mostly_tied = sum(tie_sizes) >= TIED_SHARE * len(patient_values)
     return has_common_value or is_mostly_tied
-
-
-def _shrunken(scaled: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:
-    """A site's mean and variance of each feature, drawn toward those of its other features by empirical Bayes."""
-    n, own_mean, own_variance = scaled.count(axis=0), scaled.mean(axis=0).data, scaled.var(axis=0, ddof=1).data
-    if np.ptp(own_variance) < 1e-9:  # One feature, or copies of it, gives no prior.
-        return own_mean, own_variance
-    prior_mean, prior_spread = own_mean.mean(), own_mean.var(ddof=1)
-    shape = 2 + own_variance.mean() ** 2 / own_variance.var(ddof=1)
-    scale, variance = own_variance.mean() * (shape - 1), own_variance
-    for _ in range(MOST_ITERATIONS):
-        mean = (n * prior_spread * own_mean + variance * prior_mean) / (n * prior_spread + variance)
-        squares = (n - 1) * own_variance + n * (own_mean - mean) ** 2
-        before, variance = variance, (squares / 2 + scale) / (n / 2 + shape - 1)
-        if np.abs(variance / before - 1).max() < SETTLED:
-            break
-    return mean, variance

@@ -9,11 +9,14 @@ import numpy as np
 from harness.stats.chance import COIN_TOSS
 from harness.stats.concordance import count_lower
 
-Z95 = NormalDist().inv_cdf(0.975)
+UPPER_QUANTILE = 0.975
+"""Of a two-sided 95% interval."""
+Z95 = NormalDist().inv_cdf(UPPER_QUANTILE)
 NEAR_CHANCE_WITHIN = 2
 """Standard errors. An AUC so near to chance may come from nothing but the luck of the training patients."""
 INSTABILITY_DIVISOR = 3
 """Chosen by simulation, like the constant above; docs/statistics.md has the rule and how well it holds."""
+CLASSES = 2
 
 
 @dataclass(frozen=True)
@@ -21,16 +24,17 @@ class Placements:
     """How well a score orders the patients of each fold. Every array has a row for each repeat.
 
     A patient's placement is the share of the other class, in the same fold, that the score orders correctly against
-    them. A fold that lacks a class, as in a small subgroup, takes no part.
+    them. The mean placement of either class is the fold's AUC. A fold that lacks a class, as in a small subgroup, takes
+    no part.
     """
 
     sizes: np.ndarray
-    """By fold, its negative and its positive patients."""
+    """By fold, its numbers of negative and of positive patients."""
     weights: np.ndarray
     """By fold, its share in the mean of its repeat."""
     fold_aucs: np.ndarray
     deviations: np.ndarray
-    """By patient, their placement less their fold's AUC, scaled so that the squares add up to DeLong's variance."""
+    """By patient, their placement minus their fold's AUC, scaled so that the squares add up to DeLong's variance."""
     refitted: bool
     """Whether each fold had its own model, which learned from the other folds' patients."""
     chance: float
@@ -42,7 +46,7 @@ class Placements:
 
     @property
     def reported(self) -> "Placements":
-        """Those whose AUC is shown."""
+        """The placements whose AUC is shown: the `ordinary` ones of a score, and otherwise these."""
         return self.ordinary or self
 
     @property
@@ -51,6 +55,7 @@ class Placements:
 
     @cached_property
     def repeat_aucs(self) -> np.ndarray:
+        """Each repeat's mean of its fold AUCs."""
         return (self.weights * self.fold_aucs).sum(axis=1).clip(-1, 1)  # The weights add up to 1 only nearly.
 
     @cached_property
@@ -58,8 +63,8 @@ class Placements:
         return float(self.repeat_aucs.mean())
 
     @cached_property
-    def lone(self) -> np.ndarray:
-        """The folds with one patient of a class. DeLong has no variance for them."""
+    def has_lone_patient(self) -> np.ndarray:
+        """By fold, whether its smaller class has just one patient. DeLong has no variance for such a fold."""
         return self.sizes.min(axis=2) == 1
 
     @cached_property
@@ -70,27 +75,33 @@ class Placements:
         repeats, which one repeat cannot show.
         """
         repeats, folds = self.weights.shape
-        of_mean_placements = float(np.square(self.deviations.mean(axis=0)).sum())
-        if repeats == 1 or of_mean_placements == 0:
+        variance_of_means = float(np.square(self.deviations.mean(axis=0)).sum())
+        if repeats == 1 or variance_of_means == 0:
             return 1.0
-        movement = _delong_variance(self.deviations) - of_mean_placements
-        instability = folds * repeats / (INSTABILITY_DIVISOR * (repeats - 1)) * movement / of_mean_placements
+        movement = _delong_variance(self.deviations) - variance_of_means
+        instability = folds * repeats / (INSTABILITY_DIVISOR * (repeats - 1)) * movement / variance_of_means
         return min(1.0, max(self.nearness_to_chance, instability))
 
     @cached_property
     def errors(self) -> np.ndarray:
-        """Terms whose squares add up to the variance, and whose products with another entry's to the covariance."""
-        within_repeat = self.deviations.ravel() / self.repeats**0.5
-        shared_training = self.deviations.mean(axis=0) * self.training_share**0.5
-        between_repeats = (self.repeat_aucs - self.auc) / (self.repeats * max(self.repeats - 1, 1)) ** 0.5
-        return np.concatenate([within_repeat, self.refitted * shared_training, self.refitted * between_repeats])
+        """Terms whose squares add up to the variance, and whose products with another entry's to the covariance.
+
+        They stand for testing on these patients, for training on them, and for the luck of the splits. Without
+        refitting the last two kinds are 0, but they keep their places, so that any two entries' terms line up.
+        """
+        testing = self.deviations.ravel() / self.repeats**0.5
+        training = self.deviations.mean(axis=0) * self.training_share**0.5
+        splitting = (self.repeat_aucs - self.auc) / (self.repeats * max(self.repeats - 1, 1)) ** 0.5
+        of_refitting = np.concatenate([training, splitting])
+        return np.concatenate([testing, of_refitting if self.refitted else np.zeros_like(of_refitting)])
 
     @cached_property
     def variance(self) -> float:
-        """DeLong's, averaged over the repeats. For a refitted model that is too small: see docs/statistics.md."""
+        """The variance of `auc`: DeLong's as a mean over the repeats, plus what refitting adds. See `errors`."""
         return float(np.square(self.errors).sum())
 
-    def first(self, repeats: int) -> "Placements":
+    def first_repeats(self, repeats: int) -> "Placements":
+        """The placements of only the first so many repeats."""
         return replace(
             self,
             sizes=self.sizes[:repeats],
@@ -100,16 +111,17 @@ class Placements:
         )
 
     def __sub__(self, other: "Placements") -> "Placements":
-        """On the repeats that both have. `auc` and `variance` are then those of the difference."""
+        """The paired difference on the repeats that both have. Its `auc` and `variance` are those of the difference."""
         repeats = min(self.repeats, other.repeats)
-        mine, theirs = self.first(repeats), other.first(repeats)
+        left = self.first_repeats(repeats)
+        right = other.first_repeats(repeats)
         nearness_of_fitted = [side.nearness_to_chance for side in (self, other) if side.refitted]
         return replace(
-            mine,
-            fold_aucs=mine.fold_aucs - theirs.fold_aucs,
-            deviations=mine.deviations - theirs.deviations,
-            refitted=bool(nearness_of_fitted),
-            nearness_to_chance=fmean(nearness_of_fitted or [1.0]),
+            left,
+            fold_aucs=left.fold_aucs - right.fold_aucs,
+            deviations=left.deviations - right.deviations,
+            refitted=self.refitted or other.refitted,
+            nearness_to_chance=fmean(nearness_of_fitted) if nearness_of_fitted else 1.0,
             ordinary=None,
         )
 
@@ -122,26 +134,31 @@ def placements(
     fitted: bool = True,
     chance: float = COIN_TOSS,
 ) -> Placements:
-    """`scores` and `folds` may have a row for each repeat. Without `folds`, one model scored all the patients."""
+    """Computes the placements of a score within its folds.
+
+    `scores` and `folds` may have a row for each repeat. Without `folds`, one model scored all the patients.
+    """
     scores = np.atleast_2d(scores)
-    fold = np.zeros(scores.shape, int) if folds is None else np.atleast_2d(folds).astype(int)
-    repeats, number = len(scores), int(fold.max()) + 1
-    # Each class of each fold gets a number, so that `group ^ 1` is the fold's other class.
-    group = 2 * (number * np.arange(repeats)[:, None] + fold) + labels.astype(int)
-    counts = np.bincount(group.ravel(), minlength=2 * repeats * number)
-    sizes = counts.reshape(repeats, number, 2)
-    usable = sizes.min(axis=2) > 0
-    if not usable.any(axis=1).all():
-        raise ValueError("an AUC needs patients of both classes")
-    below = _others_below(scores, group) / np.maximum(counts[group ^ 1], 1)
-    placed = np.where(labels == 1, below, 1 - below)
-    means = np.bincount(group.ravel(), placed.ravel(), counts.size) / np.maximum(counts, 1)
-    weights = usable / usable.sum(axis=1, keepdims=True)
-    scales = (weights * (sizes.min(axis=2) > 1)).repeat(2) / np.sqrt(np.maximum(counts * (counts - 1), 1))
-    deviations = (placed - means[group]) * scales[group]
-    fold_aucs = means[1::2].reshape(usable.shape)
-    lead_over_chance = float((weights * fold_aucs).sum()) / repeats - chance
     has_folds = folds is not None
+    fold_of = np.zeros(scores.shape, int) if folds is None else np.atleast_2d(folds).astype(int)
+    repeats = len(scores)
+    fold_count = int(fold_of.max()) + 1
+
+    # A group is one class of one fold of one repeat. A fold's negatives get an even number, and its positives the next.
+    fold_among_all_repeats = fold_count * np.arange(repeats)[:, None] + fold_of
+    group_of = CLASSES * fold_among_all_repeats + labels.astype(int)
+    group_sizes = np.bincount(group_of.ravel(), minlength=repeats * fold_count * CLASSES)
+    sizes = group_sizes.reshape(repeats, fold_count, CLASSES)
+    weights = _fold_weights(sizes)
+
+    share_lower = _share_of_other_class_lower(scores, group_of, group_sizes)
+    placement = np.where(labels == 1, share_lower, 1 - share_lower)
+    group_sums = np.bincount(group_of.ravel(), weights=placement.ravel(), minlength=group_sizes.size)
+    group_means = group_sums / np.maximum(group_sizes, 1)
+    fold_aucs = group_means.reshape(sizes.shape)[:, :, 1]
+    deviations = (placement - group_means[group_of]) * _deviation_scales(sizes, weights)[group_of]
+
+    lead_over_chance = float((weights * fold_aucs).sum()) / repeats - chance
     return Placements(
         sizes=sizes,
         weights=weights,
@@ -154,25 +171,49 @@ def placements(
     )
 
 
+def _fold_weights(sizes: np.ndarray) -> np.ndarray:
+    """Shares each repeat equally among those of its folds that have both classes."""
+    has_both_classes = sizes.min(axis=2) > 0
+    if not has_both_classes.any(axis=1).all():
+        raise ValueError("an AUC needs patients of both classes")
+    return has_both_classes / has_both_classes.sum(axis=1, keepdims=True)
+
+
+def _share_of_other_class_lower(scores: np.ndarray, group_of: np.ndarray, group_sizes: np.ndarray) -> np.ndarray:
+    """For each patient, the share of their fold's other class that has a lower score. Ties count half."""
+    other_group_of = group_of ^ 1  # The last bit is the class.
+    distinct, score_ranks = np.unique(scores, return_inverse=True)
+    score_ranks = score_ranks.reshape(scores.shape)
+    # These keys order the patients by group, and within it by score, so one sort serves all the groups.
+    sorted_keys = np.sort(group_of * distinct.size + score_ranks, axis=None)
+    first_key_of_other_group = other_group_of * distinct.size
+    in_earlier_groups = sorted_keys.searchsorted(first_key_of_other_group)
+    lower = count_lower(sorted_keys, first_key_of_other_group + score_ranks) - in_earlier_groups
+    return lower / np.maximum(group_sizes[other_group_of], 1)
+
+
+def _deviation_scales(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """By group, the factor that makes the squares of its patients' deviations add up to its part of the variance.
+
+    It is 0 in a fold that has only one patient of a class.
+    """
+    fold_scales = np.where(sizes.min(axis=2) > 1, weights, 0.0)
+    group_sizes = sizes.ravel()
+    return fold_scales.repeat(CLASSES) / np.sqrt(np.maximum(group_sizes * (group_sizes - 1), 1))
+
+
 def _delong_variance(deviations: np.ndarray) -> float:
-    """As a mean over the repeats."""
+    """DeLong's variance of one repeat, as a mean over the repeats."""
     return float(np.square(deviations).sum()) / len(deviations)
 
 
 def _nearness_to_chance(lead_over_chance: float, variance: float) -> float:
+    """1 for a lead that luck could explain. Beyond that, it falls with the square of the lead."""
     within_luck = NEAR_CHANCE_WITHIN * variance**0.5
     if lead_over_chance <= within_luck:
         return 1.0
     return (within_luck / lead_over_chance) ** 2
 
 
-def _others_below(scores: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """How many patients of the fold's other class have a lower score. Ties count half."""
-    distinct, order = np.unique(scores, return_inverse=True)
-    order, others = order.reshape(scores.shape), (group ^ 1) * distinct.size
-    keys = np.sort(group * distinct.size + order, axis=None)  # One sort serves all the groups.
-    return count_lower(keys, others + order) - keys.searchsorted(others)
-
-
-def two_sided_p(z: float) -> float:
-    return 2 * NormalDist().cdf(-abs(z))
+def two_sided_p(z_score: float) -> float:
+    return 2 * NormalDist().cdf(-abs(z_score))

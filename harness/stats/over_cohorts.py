@@ -4,27 +4,38 @@
 """
 
 from dataclasses import dataclass
-from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-ALPHA = 0.05
-EQUAL = 1e-12
+from harness.stats.ranking import ALPHA, EQUAL
+
 COHORTS_FOR_AN_INTERVAL = 5
 """Fewer cannot show how much a difference varies from cohort to cohort."""
 NEARLY_ALL = 0.8
+"""An entry that wins this share of the cohorts is ahead of its rival, whatever their mean AUCs."""
+DECIMALS = 12
+"""Sums of differences are rounded, so that the computer's rounding decides no order."""
+
+
+class DifferenceBounds(NamedTuple):
+    """Between these lies the true mean difference of two entries."""
+
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class PairedAucs:
-    """One entry against a rival."""
+    """One entry's AUCs against those of a rival."""
 
     differences: np.ndarray
     """The entry's AUC minus the rival's, on each cohort that both have."""
 
     @classmethod
     def of(cls, entry_aucs: np.ndarray, rival_aucs: np.ndarray) -> "PairedAucs":
+        """Pairs two entries' AUCs on all the cohorts, of which some may be NaN."""
         differences = entry_aucs - rival_aucs
         return cls(differences[~np.isnan(differences)])
 
@@ -46,35 +57,38 @@ class PairedAucs:
 
     @property
     def is_behind(self) -> bool:
-        """By the mean, unless one of the two wins nearly every cohort: a single large gap must not outweigh that."""
+        """Whether the rival is ahead of the entry.
+
+        The mean decides, unless one of the two wins nearly every cohort: a single large gap must not outweigh that.
+        """
         if max(self.wins, self.losses) >= NEARLY_ALL * self.cohorts:
             return self.losses > self.wins
         return self.mean < -EQUAL
 
     @property
     def share_lost(self) -> float:
-        """Equal AUCs count half, and so does a pair without a shared cohort."""
+        """The share of the cohorts that the rival wins. A draw counts half, and so does having no shared cohort."""
         return 0.5 + (self.losses - self.wins) / (2 * max(self.cohorts, 1))
 
     @property
     def has_interval(self) -> bool:
         return self.cohorts >= COHORTS_FOR_AN_INTERVAL
 
-    def bounds(self, alpha: float) -> tuple[float, float]:
+    def bounds(self, alpha: float) -> DifferenceBounds:
         """The paired t bounds of the mean. Each of the two fails with the probability `alpha`."""
         standard_error = self.differences.std(ddof=1) / np.sqrt(self.cohorts)
         margin = float(stdtrit(self.cohorts - 1, 1 - alpha) * standard_error)
-        return max(self.mean - margin, -1.0), min(self.mean + margin, 1.0)
+        return DifferenceBounds(max(self.mean - margin, -1.0), min(self.mean + margin, 1.0))
 
 
 @dataclass(frozen=True)
 class RankingVerdict:
-    """From one-sided tests against each rival, with Bonferroni's correction."""
+    """What one-sided tests against each rival, with Bonferroni's correction, say of an entry's rank."""
 
     bound: float
     """The lowest upper bound of the entry's difference from a rival."""
     rival: int
-    """The row that gives this bound."""
+    """The row of `aucs` that gives this bound."""
     rank_low: int
     rank_high: int
 
@@ -84,54 +98,67 @@ class RankingVerdict:
 
 
 @dataclass(frozen=True)
-class Place:
+class OverallPlace:
+    """Where an entry stands over all the cohorts."""
+
     row: int
+    """The entry's row of `aucs`."""
     mean_rank: float
     wins: float
+    """The cohorts on which it has the highest AUC."""
     is_ahead_of_all: bool
     """No rival is ahead of it, and it shares enough cohorts with each to tell."""
     verdict: RankingVerdict | None
     """None where it shares too few cohorts with every rival."""
 
 
-def places(aucs: np.ndarray, least_shared: int) -> list[Place]:
-    """Best first. Two entries that share fewer than `least_shared` cohorts do not decide each other's place."""
+def places(aucs: np.ndarray, least_shared: int) -> list[OverallPlace]:
+    """Orders the entries, best first: by how few rivals are ahead of each, and then by its lead over its rivals.
+
+    Two entries that share fewer than `least_shared` cohorts do not decide each other's place.
+    """
     rows = range(len(aucs))
-    pairs: list[dict[int, PairedAucs]] = [{} for _ in rows]
-    for row, rival in permutations(rows, 2):
-        pairs[row][rival] = PairedAucs.of(aucs[row], aucs[rival])
-    telling = [[pair for pair in pairs[row].values() if pair.cohorts >= least_shared] for row in rows]
-    defeats = [sum(pair.is_behind for pair in telling[row]) for row in rows]
-    leads = [round(sum(pair.mean for pair in telling[row]), 12) for row in rows]
-    order = sorted(rows, key=lambda row: (defeats[row], -leads[row]))
     wins = _wins(aucs)
-    return [
-        Place(
+    all_places = []
+    sort_keys = {}
+    for row in rows:
+        pairs_by_rival = {rival: PairedAucs.of(aucs[row], aucs[rival]) for rival in rows if rival != row}
+        deciding_pairs = [pair for pair in pairs_by_rival.values() if pair.cohorts >= least_shared]
+        rivals_ahead = sum(pair.is_behind for pair in deciding_pairs)
+        total_lead = round(sum(pair.mean for pair in deciding_pairs), DECIMALS)
+        sort_keys[row] = (rivals_ahead, -total_lead)
+        place = OverallPlace(
             row=row,
-            mean_rank=1 + sum(pair.share_lost for pair in pairs[row].values()),
+            mean_rank=1 + sum(pair.share_lost for pair in pairs_by_rival.values()),
             wins=float(wins[row]),
-            is_ahead_of_all=defeats[row] == 0 and len(telling[row]) == len(pairs[row]),
-            verdict=_verdict(pairs[row]),
+            is_ahead_of_all=rivals_ahead == 0 and len(deciding_pairs) == len(pairs_by_rival),
+            verdict=_verdict(pairs_by_rival),
         )
-        for row in order
-    ]
+        all_places.append(place)
+    return sorted(all_places, key=lambda place: sort_keys[place.row])
 
 
 def _wins(aucs: np.ndarray) -> np.ndarray:
-    """Equal entries share a win, and a cohort without a rival gives none."""
-    contested = aucs[:, (~np.isnan(aucs)).sum(axis=0) > 1]
+    """By entry, the cohorts that it wins. Equal entries share a win, and a cohort without a rival gives none."""
+    entries_by_cohort = (~np.isnan(aucs)).sum(axis=0)
+    contested = aucs[:, entries_by_cohort > 1]
     is_highest = contested >= np.nanmax(contested, axis=0) - EQUAL
-    return (is_highest / is_highest.sum(axis=0)).sum(axis=1)
+    share_of_win = is_highest / is_highest.sum(axis=0)
+    return share_of_win.sum(axis=1)
 
 
-def _verdict(pairs: dict[int, PairedAucs]) -> RankingVerdict | None:
-    tested = {rival: pair for rival, pair in pairs.items() if pair.has_interval}
+def _verdict(pairs_by_rival: dict[int, PairedAucs]) -> RankingVerdict | None:
+    """Tests an entry against each rival with which it shares enough cohorts. None if there is no such rival."""
+    tested = {rival: pair for rival, pair in pairs_by_rival.items() if pair.has_interval}
     if not tested:
         return None
-    bounds = {rival: pair.bounds(ALPHA / len(tested)) for rival, pair in tested.items()}
-    strongest = min(bounds, key=lambda rival: bounds[rival][1])
-    shown_better = sum(high < -EQUAL for _, high in bounds.values())
-    shown_worse = sum(low > EQUAL for low, _ in bounds.values())
+    bounds_by_rival = {rival: pair.bounds(ALPHA / len(tested)) for rival, pair in tested.items()}
+    strongest_rival = min(bounds_by_rival, key=lambda rival: bounds_by_rival[rival].high)
+    shown_better = sum(bounds.high < -EQUAL for bounds in bounds_by_rival.values())
+    shown_worse = sum(bounds.low > EQUAL for bounds in bounds_by_rival.values())
     return RankingVerdict(
-        bounds[strongest][1], strongest, rank_low=1 + shown_better, rank_high=1 + len(pairs) - shown_worse
+        bound=bounds_by_rival[strongest_rival].high,
+        rival=strongest_rival,
+        rank_low=1 + shown_better,
+        rank_high=1 + len(pairs_by_rival) - shown_worse,
     )

@@ -1,4 +1,4 @@
-"""Which entries could be the best, and which ranks each could hold, from paired differences."""
+"""Which entries could be the best on one cohort, and which ranks each could hold, from paired differences."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,77 +14,107 @@ ALPHA = 0.05
 DRAWS = 20_000
 """For Hsu's critical value, which is then good to about 0.01."""
 EQUAL = 1e-12
-
-Pairs = Mapping[tuple[int, int], Estimate]
-"""The first minus the second, for each two positions in rising order."""
+"""AUCs that differ by less than this count as equal."""
 
 
 @dataclass(frozen=True)
 class Standing:
+    """An entry's rank by its AUC, and the range of ranks that it could truly hold."""
+
     rank: int
     low: int
-    """One more than the entries that are shown to be better."""
+    """One more than the number of entries that are shown to be better."""
     high: int
+    """The number of entries, without those that are shown to be worse."""
 
     @property
     def could_be_best(self) -> bool:
         return self.low == 1
 
 
-def pair_differences(placed: Sequence[Placements]) -> Pairs:
-    return {(i, j): paired_difference(placed[i], placed[j]) for i, j in combinations(range(len(placed)), 2)}
+def pair_differences(entries: Sequence[Placements]) -> Mapping[tuple[int, int], Estimate]:
+    """Each entry's AUC minus that of each later entry, by the positions of the two."""
+    pairs = combinations(range(len(entries)), 2)
+    return {(first, second): paired_difference(entries[first], entries[second]) for first, second in pairs}
 
 
-def standings_in_cohort(placed: Sequence[Placements]) -> list[Standing]:
-    """By Hsu's multiple comparisons with the best (Annals of Statistics 1984), with each pair's own variance."""
-    deviations = np.array([own.deviations.mean(axis=0) for own in placed])
-    critical = [_largest_of(np.delete(deviations, i, axis=0) - own) for i, own in enumerate(deviations)]
-    return _standings([entry.reported.auc for entry in placed], pair_differences(placed), critical)
+def standings_in_cohort(entries: Sequence[Placements]) -> list[Standing]:
+    """Ranks the entries, and tests which of them are better than others. The standings are in the entries' order.
+
+    The test is Hsu's multiple comparisons with the best (Annals of Statistics 1984), with each pair's own variance.
+    """
+    leads, standard_errors = _pair_matrices(entries)
+    deviations = np.array([entry.deviations.mean(axis=0) for entry in entries])
+    aucs = [entry.reported.auc for entry in entries]
+    standings = []
+    for position, auc in enumerate(aucs):
+        rival_deviations = np.delete(deviations, position, axis=0)
+        critical_value = _critical_value(rival_deviations - deviations[position])
+        margins = critical_value * standard_errors[position] + EQUAL
+        shown_better = int((leads[position] < -margins).sum())
+        shown_worse = int((leads[position] > margins).sum())
+        rank = 1 + sum(rival_auc > auc + EQUAL for rival_auc in aucs)
+        standings.append(Standing(rank, low=min(1 + shown_better, rank), high=max(len(entries) - shown_worse, rank)))
+    return standings
 
 
-def optimism_of_best(placed: Sequence[Placements]) -> float:
+def optimism_of_best(entries: Sequence[Placements]) -> float:
     """How far the highest of these AUCs is likely to lie above the truth, because it is the highest.
 
     The choice is repeated with normal errors of the AUCs' own covariance. The true AUCs are first drawn toward their
     mean, until they spread only as much as those errors leave unexplained.
     """
-    placed = [own.first(min(each.repeats for each in placed)) for own in placed]
-    aucs, errors = np.array([own.auc for own in placed]), np.array([own.errors for own in placed])
-    aucs, errors = aucs - aucs.mean(), errors - errors.mean(axis=0)
-    real_share = max(0.0, 1 - np.square(errors).sum() / max(np.square(aucs).sum(), NO_VARIANCE))
-    luck = _root(errors @ errors.T) @ _normal_draws(len(placed))
-    winners = (real_share**0.5 * aucs[:, None] + luck).argmax(axis=0)
-    return max(0.0, float(luck[winners, np.arange(DRAWS)].mean()))
+    shared_repeats = min(entry.repeats for entry in entries)
+    entries = [entry.first_repeats(shared_repeats) for entry in entries]
+    aucs = np.array([entry.auc for entry in entries])
+    errors = np.array([entry.errors for entry in entries])
+    centred_aucs = aucs - aucs.mean()
+    centred_errors = errors - errors.mean(axis=0)
+    share_from_errors = np.square(centred_errors).sum() / max(np.square(centred_aucs).sum(), NO_VARIANCE)
+    true_aucs = max(0.0, 1 - share_from_errors) ** 0.5 * centred_aucs
+    luck = _correlated_draws(centred_errors @ centred_errors.T)
+    winners = (true_aucs[:, None] + luck).argmax(axis=0)
+    luck_of_winners = luck[winners, np.arange(DRAWS)]
+    return max(0.0, float(luck_of_winners.mean()))
 
 
-def _standings(aucs: Sequence[float], pairs: Pairs, critical: Sequence[float]) -> list[Standing]:
-    number = len(aucs)
-    ahead, errors = np.zeros((2, number, number))
-    for (i, j), own in pairs.items():
-        ahead[i, j], ahead[j, i], errors[i, j], errors[j, i] = own.value, -own.value, own.se, own.se
-    margins = np.array(critical)[:, None] * errors + EQUAL
-    ranks = [1 + sum(other > auc + EQUAL for other in aucs) for auc in aucs]
-    lows, highs = (1 + (ahead < -margins).sum(axis=1)).tolist(), (number - (ahead > margins).sum(axis=1)).tolist()
-    return [Standing(rank, min(low, rank), max(high, rank)) for rank, low, high in zip(ranks, lows, highs, strict=True)]
+def _pair_matrices(entries: Sequence[Placements]) -> tuple[np.ndarray, np.ndarray]:
+    """Two square tables: by how much the row's entry leads the column's, and the standard error of that lead."""
+    leads = np.zeros((len(entries), len(entries)))
+    standard_errors = np.zeros_like(leads)
+    for (first, second), difference in pair_differences(entries).items():
+        leads[first, second] = difference.value
+        leads[second, first] = -difference.value
+        standard_errors[first, second] = standard_errors[second, first] = difference.se
+    return leads, standard_errors
 
 
-def _largest_of(differences: np.ndarray) -> float:
-    """The z that chance exceeds, in any of these differences, once in twenty. Each row has its patients' deviations."""
+def _critical_value(differences: np.ndarray) -> float:
+    """The z score that chance exceeds once in twenty times, in any of one entry's comparisons with its rivals.
+
+    `differences` has a row for each rival, with the patients' deviations in that comparison. They show how the
+    comparisons are correlated.
+    """
     if not len(differences):
         return 0.0
-    lengths = np.square(differences).sum(axis=1)
-    directions = differences / np.sqrt(np.where(lengths < NO_VARIANCE, np.inf, lengths))[:, None]
+    squared_lengths = np.square(differences).sum(axis=1)
+    # A row without variance becomes 0, and so counts as independent of the others.
+    lengths = np.sqrt(np.where(squared_lengths < NO_VARIANCE, np.inf, squared_lengths))
+    directions = differences / lengths[:, None]
     correlation = directions @ directions.T
     np.fill_diagonal(correlation, 1)
-    return float(np.quantile((_root(correlation) @ _normal_draws(len(correlation))).max(axis=0), 1 - ALPHA))
+    largest_z_scores = _correlated_draws(correlation).max(axis=0)
+    return float(np.quantile(largest_z_scores, 1 - ALPHA))
 
 
-def _root(covariance: np.ndarray) -> np.ndarray:
-    """The symmetric one, which is the same on every machine."""
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(values.clip(0)) @ vectors.T
+def _correlated_draws(covariance: np.ndarray) -> np.ndarray:
+    """Normal draws with this covariance: a row for each variable, and a column for each draw."""
+    # Of the matrix's square roots, the symmetric one is the same on every machine.
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
+    square_root = eigenvectors * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
+    return square_root @ _standard_normal_draws(len(covariance))
 
 
 @cache
-def _normal_draws(rows: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((rows, DRAWS))
+def _standard_normal_draws(variables: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((variables, DRAWS))

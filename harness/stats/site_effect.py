@@ -1,6 +1,6 @@
-"""How well features tell the site, before and after ComBat."""
+"""How well features tell at which site a patient was scanned, before and after ComBat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,41 +13,74 @@ from sklearn.preprocessing import StandardScaler
 
 from harness.stats.combat import fit_combat
 from harness.stats.delong import placements
+from harness.stats.ranking import ALPHA
 
 
 class SiteEffect(NamedTuple):
-    """An AUC is that of telling each site from the others, as the mean over sites and folds."""
+    """How much the features reveal the site. An AUC is that of telling a site from the others, as a mean over sites
+    and folds."""
 
     stage: str
+    """Either "before" or "after" ComBat."""
     auc: float | None
     """Of a logistic regression, which sees what ComBat removes."""
     forest_auc: float | None
     """A forest also sees the shape of a distribution, and the features that ComBat leaves as they are."""
     share_differing: float
-    """Of the features, by Kruskal and Wallis at p < 0.05."""
+    """The share of the features that differ between sites, by Kruskal and Wallis's test at p < 0.05."""
+
+
+class _FoldTable(NamedTuple):
+    """The features of all patients as one fold sees them, and who of them it trains on."""
+
+    values: np.ndarray
+    is_training: np.ndarray
 
 
 def site_effects(values: np.ndarray, sites: np.ndarray, folds: np.ndarray) -> Iterator[SiteEffect]:
-    """Each patient is harmonised, and their site predicted, by what was fitted on the other folds."""
-    values = values[:, np.ma.filled(np.ma.masked_invalid(values).ptp(axis=0) > 0, False)]
-    trainings = [folds != fold for fold in np.unique(folds)]
-    combats = (fit_combat(values[train], sites[train].tolist()) for train in trainings)
-    harmonised = [np.array([*map(combat.apply, values, sites)]) for combat in combats]
-    for stage, tables in (("before", [values] * len(trainings)), ("after", harmonised)):
-        splits, held_out = list(zip(tables, trainings, strict=True)), np.empty(values.shape)
-        for x, train in splits:
-            held_out[~train] = x[~train]
-        p = kruskal(*(held_out[sites == site] for site in np.unique(sites)), nan_policy="omit").pvalue
-        linear = _held_out_auc(LogisticRegression(C=0.1, max_iter=1000), splits, sites)
-        forest = _held_out_auc(RandomForestClassifier(random_state=0), splits, sites)
-        yield SiteEffect(stage, linear, forest, float(np.mean(p < 0.05)))
+    """Measures the effect of the site before ComBat, and then after it. A row of `values` is a patient.
+
+    Each patient is harmonised, and their site predicted, by what was fitted on the other folds.
+    """
+    varies = np.ma.filled(np.ma.masked_invalid(values).ptp(axis=0) > 0, False)
+    values = values[:, varies]
+    before = [_FoldTable(values, is_training=folds != fold) for fold in np.unique(folds)]
+    after = [_harmonised(table, sites) for table in before]
+    yield _site_effect("before", before, sites)
+    yield _site_effect("after", after, sites)
 
 
-def _held_out_auc(classifier: Any, splits: list[tuple[np.ndarray, np.ndarray]], sites: np.ndarray) -> float | None:
-    model, aucs = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), classifier), []
-    for x, train in (own for own in splits if len(set(sites[own[1]])) > 1):
-        chances = model.fit(x[train], sites[train]).predict_proba(x[~train])
-        for site, own in zip(model.classes_, chances.T, strict=True):
-            if 0 < (is_own := sites[~train] == site).mean() < 1:
-                aucs.append(placements(is_own.astype(int), own).auc)
+def _harmonised(table: _FoldTable, sites: np.ndarray) -> _FoldTable:
+    combat = fit_combat(table.values[table.is_training], sites[table.is_training].tolist())
+    values = np.array([combat.apply(row, site) for row, site in zip(table.values, sites, strict=True)])
+    return _FoldTable(values, table.is_training)
+
+
+def _site_effect(stage: str, tables: Sequence[_FoldTable], sites: np.ndarray) -> SiteEffect:
+    held_out_values = np.empty(tables[0].values.shape)
+    for values, is_training in tables:
+        held_out_values[~is_training] = values[~is_training]
+    values_by_site = [held_out_values[sites == site] for site in np.unique(sites)]
+    p_values = kruskal(*values_by_site, nan_policy="omit").pvalue
+    return SiteEffect(
+        stage,
+        auc=_held_out_auc(LogisticRegression(C=0.1, max_iter=1000), tables, sites),
+        forest_auc=_held_out_auc(RandomForestClassifier(random_state=0), tables, sites),
+        share_differing=float(np.mean(p_values < ALPHA)),
+    )
+
+
+def _held_out_auc(classifier: Any, tables: Sequence[_FoldTable], sites: np.ndarray) -> float | None:
+    """How well the classifier tells each site from the others among held-out patients. None if no fold can say."""
+    model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), classifier)
+    aucs = []
+    for values, is_training in tables:
+        if len(set(sites[is_training])) <= 1:
+            continue
+        model.fit(values[is_training], sites[is_training])
+        probabilities = model.predict_proba(values[~is_training])
+        for site, site_probabilities in zip(model.classes_, probabilities.T, strict=True):
+            is_from_site = sites[~is_training] == site
+            if is_from_site.any() and not is_from_site.all():
+                aucs.append(placements(is_from_site.astype(int), site_probabilities).auc)
     return float(np.mean(aucs)) if aucs else None

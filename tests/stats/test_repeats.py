@@ -79,12 +79,12 @@ def test_entries_are_compared_on_the_repeats_that_both_have():
 
 @pytest.mark.parametrize(("others", "dunnett"), [(1, 1.645), (2, 1.916), (5, 2.234), (9, 2.417)])
 def test_hsus_critical_value_is_dunnetts_for_independent_entries(others, dunnett):
-    assert ranking._largest_of(np.eye(others + 1)[1:] - np.eye(others + 1)[0]) == pytest.approx(dunnett, abs=0.03)
+    assert ranking._critical_value(np.eye(others + 1)[1:] - np.eye(others + 1)[0]) == pytest.approx(dunnett, abs=0.03)
 
 
 def test_near_copies_of_an_entry_hardly_raise_the_critical_value():
     differences = np.ones((10, 50)) + np.random.default_rng(0).normal(0, 0.01, (10, 50))
-    assert ranking._largest_of(differences) == pytest.approx(1.645, abs=0.04)
+    assert ranking._critical_value(differences) == pytest.approx(1.645, abs=0.04)
 
 
 def test_clear_gaps_give_narrow_ranks():
