@@ -1,4 +1,4 @@
-"""`./leaderboard.md`, in which each benchmark has a section. The rest of that file is the user's."""
+"""Updates `./leaderboard.md`, in which each benchmark has a section. The rest of that file is the user's."""
 
 import re
 import stat
@@ -14,30 +14,34 @@ from harness.results.schema import Results
 
 
 def replace_section(path: Path, results: Results, lock: Path) -> None:
-    """No byte outside this benchmark's two markers changes. If those between them were edited, a copy is kept."""
+    """Replaces this benchmark's section of the file, or appends one.
+
+    No byte outside the section's two markers changes. If the user has edited the section, a copy of the file is kept.
+    """
     with FileLock(lock):
-        text = _text_of(path)
+        text = _read_if_utf8(path)
         if text is None:
             warn(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.")
             return
         own_files = OwnFiles(path.parent)
-        listed_as = f"{path.name}#{results.benchmark}"
+        digest_key = f"{path.name}#{results.benchmark}"
         section = marked_section(results)
         line_end = "\r\n" if "\r\n" in text else "\n"
         as_written = section.replace("\n", line_end)
         if earlier := _find_section(text, results.benchmark):
-            if _digest(earlier[0]) not in (own_files.listed().get(listed_as), _digest(section)):
+            unedited_digests = (own_files.listed().get(digest_key), _digest(section))
+            if _digest(earlier.group()) not in unedited_digests:
                 copy = own_files.keep_copy(path.name)
                 warn(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}")
             text = text[: earlier.start()] + as_written + text[earlier.end() :]
         else:
             text += f"{line_end}{as_written}{line_end}"
         _write_in_place(path, text)
-        own_files.note({listed_as: _digest(section)}, public=True)
+        own_files.update_list({digest_key: _digest(section)}, public=True)
 
 
-def _text_of(path: Path) -> str | None:
-    """None for another encoding, which a section in UTF-8 would damage."""
+def _read_if_utf8(path: Path) -> str | None:
+    """The file's text, or the start of a new file. None for another encoding, which adding UTF-8 would damage."""
     if not path.exists():
         return PREAMBLE
     try:
@@ -48,18 +52,19 @@ def _text_of(path: Path) -> str | None:
 
 
 def _find_section(text: str, benchmark: str) -> re.Match[str] | None:
-    """A marker that has lost its partner is the user's text."""
-    start, end = map(re.escape, markers(benchmark))
-    return re.search(f"{start}(?:(?!{start}).)*?{end}", text, re.DOTALL)
+    """Finds a benchmark's section with its two markers. A marker that has lost its partner is the user's text."""
+    start, end = (re.escape(marker) for marker in markers(benchmark))
+    anything_but_a_start = f"(?:(?!{start}).)*?"
+    return re.search(start + anything_but_a_start + end, text, re.DOTALL)
 
 
 def _digest(section: str) -> str:
-    """Other line endings, as git or an editor may write, are no edit."""
+    """A digest that ignores the kind of line ending, since git or an editor may change that without any edit."""
     return file_digest(section.replace("\r\n", "\n"))
 
 
 def _write_in_place(path: Path, text: str) -> None:
-    """A link stays a link, and the file keeps its permissions."""
+    """Writes the file so that a link stays a link, and the file keeps its permissions."""
     target = path.resolve()
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     write_file(target, text, private=False)

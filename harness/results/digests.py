@@ -1,18 +1,18 @@
-"""One list of digests for each output folder. It tells our own files from those that a user has edited or made."""
+"""Keeps a list of digests in each output folder, which tells our own files from those that a user edited or made."""
 
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from harness.events import warn
 from harness.files import FileContent, file_digest, json_text, read_json, write_file
 from harness.wording import some_of
 
-LIST = ".mvi-zoo-digests"
+DIGEST_LIST = ".mvi-zoo-digests"
 EARLIER = "earlier"
+"""The folder that keeps what would otherwise be overwritten."""
+PRIVATE_FOLDER_MODE = 0o700
 
 
 class OwnFiles:
@@ -23,69 +23,91 @@ class OwnFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._earlier: Path | None = None
+        self._backup_folder: Path | None = None
 
     def listed(self) -> dict[str, str]:
-        """By name, the digest of what we wrote. A lost list loses nothing: every file then counts as edited."""
-        with suppress(OSError, ValueError, TypeError):
-            return dict(read_json(self.folder / LIST))
-        return {}
+        """By name, the digest of each file as we wrote it. If the list is lost, every file counts as edited."""
+        try:
+            return dict(read_json(self.folder / DIGEST_LIST))
+        except (OSError, ValueError, TypeError):
+            return {}
 
     def update(
         self, files: Mapping[str, FileContent], *, remove: Collection[str] = (), public: Collection[str] = ()
     ) -> None:
-        """Writes `files`, and removes the others of `remove`. All but the `public` ones are for their owner only."""
-        digests = {name: file_digest(content) for name, content in files.items()}
-        gone = [name for name in remove if name not in files]
-        listed = self.listed()
-        edited = [name for name in (*files, *gone) if not self._may_be_replaced(name, listed, digests)]
+        """Writes `files`, and removes those of `remove` that are not among them.
+
+        Only their owner can read the files, except the `public` ones.
+        """
+        new_digests = {name: file_digest(content) for name, content in files.items()}
+        removed = [name for name in remove if name not in files]
+        old_digests = self.listed()
+        edited = [name for name in (*files, *removed) if not self._may_be_replaced(name, old_digests, new_digests)]
         if edited:
             self.move_aside(edited, f"{some_of(edited)}, edited or from an earlier release,")
-        for name in gone:
+        for name in removed:
             (self.folder / name).unlink(missing_ok=True)
         for name, content in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_file(self.folder / name, content, private=name not in public)
-        self.note(digests, forget=gone, public=bool(public))
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, content, private=name not in public)
+        self.update_list(new_digests, forget=removed, public=bool(public))
 
-    def note(self, digests: Mapping[str, str], forget: Collection[str] = (), *, public: bool = False) -> None:
-        """The list is `public` beside public files, or a colleague could not copy their folder."""
-        listed = self.listed()
-        kept = {name: digest for name, digest in listed.items() if name not in forget}
-        if (updated := kept | dict(digests)) != listed:
-            write_file(self.folder / LIST, json_text(dict(sorted(updated.items()))), private=not public)
+    def update_list(self, digests: Mapping[str, str], forget: Collection[str] = (), *, public: bool = False) -> None:
+        """Adds `digests` to the folder's list, and takes the names of `forget` off it.
 
-    def move_aside(self, names: Iterable[str], what: str) -> None:
-        """Files or whole folders, whoever wrote them."""
+        Beside public files the list must be `public` too, or a colleague could not copy their folder.
+        """
+        old_list = self.listed()
+        new_list = {name: digest for name, digest in old_list.items() if name not in forget}
+        new_list.update(digests)
+        if new_list != old_list:
+            write_file(self.folder / DIGEST_LIST, json_text(dict(sorted(new_list.items()))), private=not public)
+
+    def move_aside(self, names: Iterable[str], subject: str) -> None:
+        """Moves files or whole folders to `earlier/`, whoever wrote them, and warns: "`subject` moved to ..."."""
         present = [name for name in names if os.path.lexists(self.folder / name)]
-        target = self._place_for(present)
+        backup_folder = self._backup_folder_for(present)
         for name in present:
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).rename(target / name)
-        inside = tuple(f"{name}/" for name in present)
-        self.note({}, forget=[name for name in self.listed() if name in present or name.startswith(inside)])
-        warn(f"{what} moved to {target}")
+            target = backup_folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).rename(target)
+        folder_prefixes = tuple(f"{name}/" for name in present)
+        moved = [name for name in self.listed() if name in present or name.startswith(folder_prefixes)]
+        self.update_list({}, forget=moved)
+        warn(f"{subject} moved to {backup_folder}")
 
     def keep_copy(self, name: str) -> Path:
-        """For a file of which only a part is ours."""
-        copy = self._place_for([name]) / name
+        """Copies a file to `earlier/`, and gives the copy's path. This is for a file of which only a part is ours."""
+        copy = self._backup_folder_for([name]) / name
         write_file(copy, self.folder / name)
         return copy
 
-    def _may_be_replaced(self, name: str, listed: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    def _may_be_replaced(self, name: str, old_digests: Mapping[str, str], new_digests: Mapping[str, str]) -> bool:
+        """Whether nothing would be lost: the file is absent, is as we left it, or is what we are about to write."""
         path = self.folder / name
         if not os.path.lexists(path):
             return True
-        return path.is_file() and not path.is_symlink() and file_digest(path) in (listed.get(name), new.get(name))
+        if path.is_symlink() or not path.is_file():
+            return False
+        return file_digest(path) in (old_digests.get(name), new_digests.get(name))
 
-    def _place_for(self, names: Collection[str]) -> Path:
-        """One command's files stay together, unless a name is taken."""
-        if self._earlier and not any(os.path.lexists(self._earlier / name) for name in names):
-            return self._earlier
-        parent = self.folder / EARLIER
-        parent.mkdir(mode=0o700, exist_ok=True)
-        numbers = count(len(list(parent.iterdir())) + 1)
-        places = (parent / f"{number}-{time.strftime('%Y%m%d-%H%M%S')}" for number in numbers)
-        self._earlier = next(place for place in places if not place.exists())
-        self._earlier.mkdir()
-        return self._earlier
+    def _backup_folder_for(self, names: Collection[str]) -> Path:
+        """A folder in `earlier/` where these names are free. One command's files stay together where they can."""
+        folder = self._backup_folder
+        if folder is None or any(os.path.lexists(folder / name) for name in names):
+            folder = _new_numbered_folder(self.folder / EARLIER)
+        self._backup_folder = folder
+        return folder
+
+
+def _new_numbered_folder(parent: Path) -> Path:
+    """Makes a folder that is named by the next free number and the time, such as `3-20250131-142500`."""
+    parent.mkdir(mode=PRIVATE_FOLDER_MODE, exist_ok=True)
+    now = time.strftime("%Y%m%d-%H%M%S")
+    number = len(list(parent.iterdir())) + 1
+    while (parent / f"{number}-{now}").exists():
+        number += 1
+    folder = parent / f"{number}-{now}"
+    folder.mkdir()
+    return folder

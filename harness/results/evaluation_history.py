@@ -1,95 +1,155 @@
-"""Counts what has been scored on some patients. Trying models until one does well makes them training data."""
+"""Counts what has been scored on some patients. Trying models until one does well makes them training data.
+
+There are two counts. "Looks" are the times that external patients have been scored, and "trials" are the versions and
+settings of an entry that have been cross-validated.
+"""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from harness.files import digest, json_text, read_json, write_file
+from harness.names import RowName
 from harness.privacy import pseudonym
+from harness.results.digests import PRIVATE_FOLDER_MODE
 from harness.results.predictions import ExternalScores, Scores
-from harness.results.schema import EvaluationCounts, entry_of
+from harness.results.schema import EvaluationCounts
 
-LOOKS, TRIALS = "looks", "trials"
-DIGEST_NAMES = "[0-9a-f]" * 32 + ".json"
+LOOKS = "looks"
+TRIALS = "trials"
+DIGEST_LENGTH = 32
+CACHED_FILE_PATTERN = "[0-9a-f]" * DIGEST_LENGTH + ".json"
 FORMAT = 2
-"""Format 1 was a bare list, with the patients' ids."""
-Look = tuple[Sequence[str], Sequence[str]]
-"""The pseudonyms of the patients, and the models that were new."""
+"""A file of format 1 is a bare list, and has the patients' ids in place of pseudonyms."""
+DECIMALS = 6
+"""Predictions that agree to so many decimals come from the same model."""
+
+
+class Scoring(NamedTuple):
+    """One occasion on which new models were scored."""
+
+    pseudonyms: Sequence[str]
+    """Of the patients who were scored."""
+    models: Sequence[str]
+    """A key for each model that had not been scored on any of them before."""
 
 
 @dataclass(frozen=True)
 class EvaluationHistory:
-    """Kept in the output's folder and in the cache, so that another `--out` does not start the count again."""
+    """The counts of one benchmark.
+
+    They are kept both in the output's folder and in the cache, so that another `--out` does not start them again.
+    """
 
     folder: Path
     cache: Path
     benchmark: str
 
     def note_look(self, entries: Mapping[str, ExternalScores]) -> EvaluationCounts:
-        """At external patients. One that shows only what was seen before does not count."""
-        patients = {patient for own in entries.values() for patient in own.scores.patients}
-        looks = self._note(LOOKS, patients, {_model(name, own) for name, own in entries.items()})
-        return EvaluationCounts(looks=len(looks), models_scored=len(set[str]().union(*looks)))
+        """Records that external patients were scored, and gives the counts so far.
+
+        A look that shows only what was seen before does not count.
+        """
+        patients = _patients_of(entry.scores for entry in entries.values())
+        models = {_model_key(name, entry) for name, entry in entries.items()}
+        looks = self._record(LOOKS, patients, models)
+        return EvaluationCounts(looks=len(looks), models_scored=len(_models_of(looks)))
 
     def note_trials(self, rows: Mapping[str, Scores]) -> dict[str, int]:
-        """By entry, its cross-validations that differ in name or in predictions. More repeats make no new one."""
-        patients = {patient for own in rows.values() for patient in own.patients}
-        trials = {f"{entry_of(n)} {digest(n, own.probabilities[0].round(6).tolist())}" for n, own in rows.items()}
-        every = set[str]().union(*self._note(TRIALS, patients, trials))
-        return dict(sorted(Counter(trial.rpartition(" ")[0] for trial in every).items()))
+        """Records these cross-validations, and gives each entry's number of trials so far.
 
-    def _note(self, kind: str, patients: Collection[str], models: set[str]) -> list[Sequence[str]]:
-        """Returns the models that were new each time that any of these patients were scored."""
+        Two trials differ in their row's name or in their predictions. More repeats make no new trial.
+        """
+        trials = {_trial_key(name, scores) for name, scores in rows.items()}
+        all_trials = _models_of(self._record(TRIALS, _patients_of(rows.values()), trials))
+        trials_by_entry = Counter(_entry_of_trial(trial) for trial in all_trials)
+        return dict(sorted(trials_by_entry.items()))
+
+    def _record(self, kind: str, patients: Collection[str], models: set[str]) -> list[Scoring]:
+        """Adds the models that are new to these patients, and gives every occasion on which any of them was scored."""
         if not patients:
             return []
-        (self.cache / kind).mkdir(mode=0o700, exist_ok=True)
-        paths = (self.cache / kind / f"{digest(self.benchmark)}.json", self.folder / f".{kind}.json")
+        (self.cache / kind).mkdir(mode=PRIVATE_FOLDER_MODE, exist_ok=True)
+        cached_file = self.cache / kind / f"{digest(self.benchmark)}.json"
+        files = (cached_file, self.folder / f".{kind}.json")
         pseudonyms = _pseudonyms(patients)
-        with _lock(paths[0]):
-            every = list({digest(look): look for path in paths for look in _read(path)}.values())
-            earlier = [models for who, models in every if not set(who).isdisjoint(pseudonyms)]
-            new = [sorted(unseen)] if (unseen := models.difference(*earlier)) else []
-            for path in paths:
-                _write(path, [*every, *((pseudonyms, models) for models in new)])
-        return [*earlier, *new]
+        with _lock(cached_file):
+            history = _read_together(files)
+            if new_models := models - _models_of(_involving(pseudonyms, history)):
+                history.append(Scoring(pseudonyms, sorted(new_models)))
+            for file in files:
+                _write(file, history)
+        return _involving(pseudonyms, history)
 
 
 def remove_ids(cache: Path) -> None:
-    """From the counts that an earlier release left in a cache. They go on counting."""
+    """Replaces the patients' ids by pseudonyms in the counts that an earlier release left in a cache."""
     for kind in (LOOKS, TRIALS):
-        for path in (cache / kind).glob(DIGEST_NAMES):
-            with _lock(path):
-                _write(path, _read(path))
+        for file in (cache / kind).glob(CACHED_FILE_PATTERN):
+            with _lock(file):
+                _write(file, _read(file))
 
 
-def _model(name: str, entry: ExternalScores) -> str:
-    """Another threshold is another model, where it changes who is called positive."""
+def _model_key(name: str, entry: ExternalScores) -> str:
+    """Identifies a model by its name and results. A threshold that calls other patients positive makes another one."""
     probabilities = entry.scores.probabilities
-    called = None if entry.threshold is None else (probabilities >= entry.threshold).tolist()
-    return digest(name, probabilities.round(6).tolist(), called)
+    calls = None if entry.threshold is None else (probabilities >= entry.threshold).tolist()
+    return digest(name, probabilities.round(DECIMALS).tolist(), calls)
 
 
-def _lock(path: Path) -> FileLock:
-    return FileLock(path.with_suffix(".lock"))
+def _trial_key(name: str, scores: Scores) -> str:
+    """Identifies a trial by its entry and, after a space, a digest of its row's name and its first repeat."""
+    first_repeat = scores.probabilities[0].round(DECIMALS).tolist()
+    return f"{RowName.parse(name).family} {digest(name, first_repeat)}"
+
+
+def _entry_of_trial(trial_key: str) -> str:
+    entry, _, _ = trial_key.rpartition(" ")
+    return entry
+
+
+def _patients_of(all_scores: Iterable[Scores]) -> set[str]:
+    return {patient for scores in all_scores for patient in scores.patients}
+
+
+def _models_of(history: Iterable[Scoring]) -> set[str]:
+    return {model for scoring in history for model in scoring.models}
+
+
+def _involving(pseudonyms: Collection[str], history: Iterable[Scoring]) -> list[Scoring]:
+    """The occasions on which any of these patients was scored."""
+    patients = set(pseudonyms)
+    return [scoring for scoring in history if not patients.isdisjoint(scoring.pseudonyms)]
 
 
 def _pseudonyms(patients: Collection[str]) -> list[str]:
-    return sorted(map(pseudonym, patients))
+    return sorted(pseudonym(patient) for patient in patients)
 
 
-def _read(path: Path) -> list[Look]:
-    """Where one of the two lists is lost, the other still counts."""
-    with suppress(OSError, ValueError, TypeError, LookupError):
-        stored = read_json(path)
+def _lock(file: Path) -> FileLock:
+    return FileLock(file.with_suffix(".lock"))
+
+
+def _read_together(files: Iterable[Path]) -> list[Scoring]:
+    """The occasions that any of the files lists, each once."""
+    by_digest = {digest(scoring): scoring for file in files for scoring in _read(file)}
+    return list(by_digest.values())
+
+
+def _read(file: Path) -> list[Scoring]:
+    """The occasions in one file. A lost or damaged file has none, and the other copy still counts."""
+    try:
+        stored = read_json(file)
         if isinstance(stored, list):
-            return [(_pseudonyms(patients), models) for patients, models in stored]
-        return [(pseudonyms, models) for pseudonyms, models in stored["looks"]]
-    return []
+            return [Scoring(_pseudonyms(patients), models) for patients, models in stored]
+        return [Scoring(pseudonyms, models) for pseudonyms, models in stored["looks"]]
+    except (OSError, ValueError, TypeError, LookupError):
+        return []
 
 
-def _write(path: Path, looks: Sequence[Look]) -> None:
-    write_file(path, json_text({"format": FORMAT, "looks": looks}))
+def _write(file: Path, history: Sequence[Scoring]) -> None:
+    write_file(file, json_text({"format": FORMAT, "looks": history}))

@@ -4,80 +4,124 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import FileContent, file_digest
-from harness.results.digests import OwnFiles
+from harness.problems import Problem
+from harness.results.digests import PRIVATE_FOLDER_MODE, OwnFiles
 from harness.wording import some_of
+
+OUTPUT_IS_INPUT = "output is an input"
+OUTPUT_IS_LINK = "output is a link"
+OUTPUT_TAKEN = "output is taken"
+OUTPUT_UNWRITABLE = "output cannot be written"
+
+LONGEST_HEADER = 2**26
+"""So many characters of a file's first line are read at most."""
+USUAL_FOLDER_MODE = 0o777
+"""What `mkdir` gives by default. The user's umask narrows it."""
 
 
 @dataclass(frozen=True)
 class Output:
-    """Files in one folder. Making it raises InputError unless they may be written."""
+    """A claim on some files in one folder. Creating it raises InputError unless they may be written."""
 
     folder: Path
     names: Sequence[str]
+    """The files and folders that the command may write there."""
     is_own: Callable[[], bool]
-    """Whether what is there is this command's, on the same subject. It may raise where that cannot even be read.
+    """Tells whether what is there is this command's output on the same subject. It may raise if that is unreadable.
 
     It only decides whether the command may go on. What may be overwritten is decided by `OwnFiles`.
     """
     inputs: Collection[Path] = ()
+    """The files that the command reads. No output may take their place."""
     exclusive: bool = False
-    """The folder must be new, empty or the command's own."""
+    """Whether the whole folder must be new, empty or the command's own."""
     derived: Collection[str] = ()
-    """Those of the names that are drawn from the others, apart from `write`."""
+    """Those of the `names` that are made later from the others, and not through `write`."""
 
     def __post_init__(self) -> None:
-        self._check(self.names, [path.name for path in self.folder.glob("[!.]*") if self.exclusive])
+        visible_files = [path.name for path in self.folder.glob("[!.]*")] if self.exclusive else []
+        self._check(self.names, visible_files)
         check_writable(self.folder)
 
     @classmethod
     def file(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "Output":
-        """One file, which is known by its first line."""
+        """Claims one file. A file that is there counts as an earlier output if its first line matches `header`."""
 
         def has_own_header() -> bool:
             with path.open(encoding="utf-8") as file:
-                return bool(header.fullmatch(file.readline(1 << 26).rstrip("\n")))
+                first_line = file.readline(LONGEST_HEADER).rstrip("\n")
+            return bool(header.fullmatch(first_line))
 
         return cls(path.parent, [path.name], has_own_header, inputs)
 
     def write(self, files: Mapping[str, FileContent], *, public: Collection[str] = (), keep: bool = True) -> None:
-        """With `keep`, an earlier output that differs in any file is moved aside whole. Edits always are."""
-        self._check(files)  # Again: the work may have taken hours.
+        """Writes the files. Only their owner can read them, except the `public` ones.
+
+        With `keep`, an earlier output that differs in any file is moved aside whole. A file that the user has edited
+        is always moved aside.
+        """
+        self._check(files)  # Again, since the work may have taken hours.
         own_files = OwnFiles(self.folder)
-        earlier = [name for name in self.names if keep and (self.folder / name).exists() and name not in self.derived]
-        if differing := [n for n in earlier if file_digest(self.folder / n) != file_digest(files.get(n, ""))]:
-            what = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
-            own_files.move_aside(self.names, what)
-        self.folder.mkdir(mode=0o777 if set(files) <= set(public) else 0o700, parents=True, exist_ok=True)
+        if keep and (differing := self._earlier_files_that_differ(files)):
+            subject = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
+            own_files.move_aside(self.names, subject)
+        is_all_public = set(files) <= set(public)
+        self.folder.mkdir(mode=USUAL_FOLDER_MODE if is_all_public else PRIVATE_FOLDER_MODE, parents=True, exist_ok=True)
         own_files.update(files, public=public)
 
-    def _check(self, names: Iterable[str], others: Sequence[str] = ()) -> None:
+    def _earlier_files_that_differ(self, new_files: Mapping[str, FileContent]) -> list[str]:
+        earlier = [name for name in self.names if name not in self.derived and (self.folder / name).exists()]
+        return [name for name in earlier if file_digest(self.folder / name) != file_digest(new_files.get(name, ""))]
+
+    def _check(self, names: Iterable[str], other_files: Sequence[str] = ()) -> None:
+        """Raises InputError unless these names may be written. `other_files` must be the command's own too."""
         taken = [name for name in names if os.path.lexists(self.folder / name)]
-        for path, source in ((self.folder / name, source) for name in taken for source in self.inputs):
-            if source.resolve().is_relative_to(path.resolve()):
-                raise InputError(f"{path} is one of this command's inputs; choose another place for the output")
-        if link := next((p for name in taken if (p := self.folder / name).is_symlink() and not p.is_dir()), None):
-            raise InputError(f"{link} is a link; name the file itself, or choose another place for the output")
-        found = [*taken, *others]
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            if not found or (self.is_own() and set(taken) <= set(self.names)):
-                return
-        raise InputError(
-            f"{self.folder} already holds {some_of(sorted(set(found)))}, which is not this command's earlier output; "
-            "choose another place for the output"
-        )
+        for name in taken:
+            self._refuse_input(self.folder / name)
+        for name in taken:
+            _refuse_link_to_file(self.folder / name)
+        present = sorted({*taken, *other_files})
+        if present and not self._is_earlier_output(taken):
+            message = (
+                f"{self.folder} already holds {some_of(present)}, which is not this command's earlier output; "
+                "choose another place for the output"
+            )
+            raise InputError(Problem(OUTPUT_TAKEN, message, file=self.folder))
+
+    def _refuse_input(self, path: Path) -> None:
+        """Raises InputError if `path` is one of the inputs, or a folder that holds one."""
+        output = path.resolve()
+        if any(source.resolve().is_relative_to(output) for source in self.inputs):
+            message = f"{path} is one of this command's inputs; choose another place for the output"
+            raise InputError(Problem(OUTPUT_IS_INPUT, message, file=path))
+
+    def _is_earlier_output(self, taken: Collection[str]) -> bool:
+        try:
+            return self.is_own() and set(taken) <= set(self.names)
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+
+def _refuse_link_to_file(path: Path) -> None:
+    if path.is_symlink() and not path.is_dir():
+        message = f"{path} is a link; name the file itself, or choose another place for the output"
+        raise InputError(Problem(OUTPUT_IS_LINK, message, file=path))
 
 
 def check_writable(folder: Path) -> None:
-    """By trying: permissions do not show a read-only or full drive."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    """Raises InputError unless files can be written in the folder, which need not exist yet.
+
+    It tries to write one, because permissions do not show a read-only or full drive.
+    """
+    nearest_existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     try:
-        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+        with tempfile.TemporaryFile(dir=nearest_existing, buffering=0) as probe:
             probe.write(b"?")
     except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror}; choose another place for the output") from None
+        message = f"cannot write in {folder}: {error.strerror}; choose another place for the output"
+        raise InputError(Problem(OUTPUT_UNWRITABLE, message, file=folder)) from None

@@ -1,36 +1,57 @@
 """The one long table of predictions, from which every statistic comes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from harness.names import EXTERNAL_SPLIT, SplitName
 from harness.stats.carry_over import TrainingScores, carried_threshold
 from harness.stats.chance import COIN_TOSS, chance_level
 from harness.stats.delong import Placements, placements
 from harness.stats.metrics import highest_by_patient
 from harness.stats.thresholds import ConfusionCounts, choose_threshold, held_out_calls, is_constant, with_guesses
 
-EXTERNAL = "external"
-"""The name of the split that holds out other hospitals' patients. The folds are `fold-0` and so on."""
+EXTERNAL = str(EXTERNAL_SPLIT)
+"""The name of the split that holds out other hospitals' patients."""
 
 
 class PredictionRow(NamedTuple):
+    """One entry's held-out prediction for one lesion in one repeat."""
+
     entry: str
     repeat: int
     split: str
+    """A `SplitName` as text."""
     patient: str
     lesion: str
     label: int
     probability: float
     """For a row of the benchmark's [scores], the score as it is."""
 
+    @property
+    def is_external(self) -> bool:
+        return self.split == EXTERNAL_SPLIT.role
+
+
+class PatientPrediction(NamedTuple):
+    """One patient's held-out prediction in one repeat: that of their highest lesion."""
+
+    patient: str
+    fold: int
+    label: int
+    probability: float
+
 
 @dataclass(frozen=True)
 class Scores:
-    """One entry's predictions, with a column for each patient in the table's order, and a row for each repeat."""
+    """One entry's predictions by patient. The patients are in the table's order.
+
+    `folds` and `probabilities` have a row for each repeat, and a column for each patient. Where a method takes a
+    `sensitivity`, thresholds are chosen to reach it, and with None they are chosen by Youden's index.
+    """
 
     patients: Sequence[str]
     labels: np.ndarray
@@ -41,13 +62,21 @@ class Scores:
 
     @classmethod
     def of(cls, rows: Sequence[PredictionRow]) -> "Scores":
-        """Every repeat has the same lesions, in the same order."""
-        rows, repeats = sorted(rows, key=lambda row: row.repeat), len({row.repeat for row in rows})
-        patients = [row.patient for row in rows[: len(rows) // repeats]]
-        values = np.array([(row.label, row.split.partition("-")[2] or 0, row.probability) for row in rows], object)
-        labels, folds, probabilities = highest_by_patient(patients, values.astype(float).T.reshape(3, repeats, -1))
-        lesions = _competing_lesions(rows, Counter(patients))
-        return cls(list(dict.fromkeys(patients)), labels[0].astype(int), folds.astype(int), probabilities, lesions)
+        """Gives each patient the highest of their lesions' rows. Every repeat must list the same lesions in order."""
+        rows = sorted(rows, key=lambda row: row.repeat)
+        repeats = len({row.repeat for row in rows})
+        first_repeat = rows[: len(rows) // repeats]
+        patient_of_lesion = [row.patient for row in first_repeat]
+        fold_of_split = {split: SplitName.parse(split).fold for split in {row.split for row in rows}}
+        table = np.array([(row.label, fold_of_split[row.split], row.probability) for row in rows], float)
+        by_repeat_and_lesion = table.T.reshape(table.shape[1], repeats, -1)
+        labels, folds, probabilities = highest_by_patient(patient_of_lesion, by_repeat_and_lesion)
+        lesion_counts = Counter(patient_of_lesion)
+        if _lesions_differ_in_score(rows):
+            lesions = np.array(list(lesion_counts.values()))
+        else:
+            lesions = np.ones(len(lesion_counts), int)
+        return cls(list(lesion_counts), labels[0].astype(int), folds.astype(int), probabilities, lesions)
 
     @property
     def repeats(self) -> int:
@@ -55,9 +84,8 @@ class Scores:
 
     @property
     def chance(self) -> float:
-        """The AUC that noise would have in this row's place."""
-        has_both_classes = 0 < self.labels.sum() < self.labels.size
-        return chance_level(self.labels, self.lesions) if has_both_classes else COIN_TOSS
+        """The AUC that random scores would have in this row's place."""
+        return chance_level(self.labels, self.lesions) if has_both_classes(self.labels) else COIN_TOSS
 
     @property
     def is_constant_fold(self) -> np.ndarray:
@@ -68,23 +96,32 @@ class Scores:
         return np.array(by_repeat)
 
     def placed(self, *, fitted: bool = True) -> Placements:
+        """DeLong's placements within the folds, from which the AUC and its variance follow."""
         return placements(self.labels, self.probabilities, self.folds, fitted=fitted, chance=self.chance)
 
-    def among(self, who: Sequence[int]) -> "Scores":
-        patients = [self.patients[i] for i in who]
-        return Scores(patients, self.labels[who], self.folds[:, who], self.probabilities[:, who], self.lesions[who])
+    def among(self, positions: Sequence[int]) -> "Scores":
+        """The scores of only the patients at these positions."""
+        return Scores(
+            patients=[self.patients[position] for position in positions],
+            labels=self.labels[positions],
+            folds=self.folds[:, positions],
+            probabilities=self.probabilities[:, positions],
+            lesions=self.lesions[positions],
+        )
 
     def calls(self, sensitivity: float | None, *, fitted: bool = True) -> np.ndarray:
         """Each patient's class in each repeat, at a threshold that the other folds chose. NaN where there is none."""
         return held_out_calls(self.labels, self.probabilities, self.folds, sensitivity, fitted=fitted)
 
     def counts(self, sensitivity: float | None, *, fitted: bool = True) -> ConfusionCounts | None:
-        """None if the model of every fold is constant."""
+        """How many of the `calls` are right and wrong. None if the model of every fold is constant."""
         calls = with_guesses(self.calls(sensitivity, fitted=fitted))
-        return None if calls is None else ConfusionCounts.of(self.labels, calls)
+        if calls is None:
+            return None
+        return ConfusionCounts.of(self.labels, calls)
 
     def pooled_threshold(self, sensitivity: float | None) -> float | None:
-        """Chosen on all patients at once, which suits a score that has one scale in every fold."""
+        """A threshold chosen on all patients at once, which suits a score that has one scale in every fold."""
         if is_constant(self.probabilities):
             return None
         return choose_threshold(self.labels, self.probabilities[0], sensitivity)
@@ -94,9 +131,9 @@ class Scores:
         return None if counts is None else counts.share_called_positive
 
     def model_threshold(self, share: float | None, training: TrainingScores | None) -> float | None:
-        """The probability that this `share` of new patients reaches.
+        """The threshold at which this `share` of new patients is called positive.
 
-        With `training` it is for the saved model, and without it is typical of the folds' models.
+        With `training` it is for the saved model. Without, it is only typical of the folds' models.
         """
         if share is None:
             return None
@@ -104,32 +141,37 @@ class Scores:
             return float(np.quantile(self.probabilities, 1 - share))
         return carried_threshold(self.probabilities[0], self.folds[0], training, share)
 
-    def rows(self, repeat: int = 0) -> Iterable[tuple[str, int, int, float]]:
-        """Each patient with their fold, label and probability."""
-        columns = (own.tolist() for own in (self.folds[repeat], self.labels, self.probabilities[repeat]))
-        return zip(self.patients, *columns, strict=True)
-
-
-def _competing_lesions(rows: Sequence[PredictionRow], lesion_counts: Mapping[str, int]) -> np.ndarray:
-    distinct_scores = {(row.repeat, row.patient, row.probability) for row in rows}
-    patients_of_repeats = {(row.repeat, row.patient) for row in rows}
-    if len(distinct_scores) == len(patients_of_repeats):
-        return np.ones(len(lesion_counts), int)
-    return np.array(list(lesion_counts.values()))
+    def rows(self, repeat: int = 0) -> Iterable[PatientPrediction]:
+        """The predictions of one repeat, patient by patient."""
+        folds = self.folds[repeat].tolist()
+        probabilities = self.probabilities[repeat].tolist()
+        columns = zip(self.patients, folds, self.labels.tolist(), probabilities, strict=True)
+        return (PatientPrediction(*values) for values in columns)
 
 
 class ExternalScores(NamedTuple):
-    """An entry on the external patients, with the threshold that it brought along."""
+    """An entry's predictions for the external patients, with the threshold that was chosen before it saw them."""
 
     scores: Scores
     threshold: float | None
     is_probability: bool = True
 
 
+def has_both_classes(labels: np.ndarray) -> bool:
+    return bool(0 < labels.sum() < labels.size)
+
+
 def scores_by_entry(table: Iterable[PredictionRow], *, external: bool = False) -> dict[str, Scores]:
-    """Of the folds, or else of the external split."""
-    rows: dict[str, list[PredictionRow]] = {}
+    """Each entry's scores in cross-validation or, with `external`, on the external patients."""
+    rows_by_entry: dict[str, list[PredictionRow]] = {}
     for row in table:
-        if (row.split == EXTERNAL) == external:
-            rows.setdefault(row.entry, []).append(row)
-    return {entry: Scores.of(own) for entry, own in rows.items()}
+        if row.is_external == external:
+            rows_by_entry.setdefault(row.entry, []).append(row)
+    return {entry: Scores.of(rows) for entry, rows in rows_by_entry.items()}
+
+
+def _lesions_differ_in_score(rows: Sequence[PredictionRow]) -> bool:
+    """Whether any patient has two lesions with different scores in the same repeat."""
+    distinct_scores = {(row.repeat, row.patient, row.probability) for row in rows}
+    patients_of_repeats = {(row.repeat, row.patient) for row in rows}
+    return len(distinct_scores) > len(patients_of_repeats)

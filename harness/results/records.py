@@ -7,70 +7,95 @@ import numpy as np
 from pydantic import Field
 
 from harness.formula import FinalModel
+from harness.names import EXTERNAL_SPLIT, SplitName
 from harness.privacy import shared_texts
-from harness.results.predictions import EXTERNAL, PredictionRow, Scores, scores_by_entry
+from harness.results.predictions import PredictionRow, Scores, scores_by_entry
 from harness.results.schema import EvaluationCounts, Finished, Heading, Record, UnscoredRow
 from harness.stats.carry_over import TrainingScores
 from harness.stats.thresholds import ROUNDING
 
 FORMAT = 3
+"""The format in which records are written. All earlier ones can still be read."""
+FORMAT_WITHOUT_LESIONS = 1
 FORMAT_WITH_TRAINING_SCORES = 3
 
 
 class PatientRecord(Record):
-    """With the values of their largest lesion."""
+    """One patient of a run. Sizes and clinical values are those of their largest lesion."""
 
     patient: str
     fold: int | Literal["external"]
+    """The fold that holds the patient out in the first repeat."""
     later_folds: list[int] = []
-    """In the repeats after the first."""
+    """Their folds in the repeats after the first."""
     label: int
     site: str
     lesions: int
     volume_ml: float | None
     diameter_mm: float | None
     true_risk: float | None
+    """Known only in a simulated cohort."""
     clinical: dict[str, float | str | None]
     dice: float | None = None
-    """Between the first and the second mask."""
+    """How well the first and the second mask overlap."""
     survival: dict[str, tuple[float, bool]] = {}
     """By endpoint: the time, and whether the event happened."""
 
+    @property
+    def split(self) -> SplitName:
+        """The split that holds the patient out in the first repeat."""
+        return SplitName("fold", self.fold) if isinstance(self.fold, int) else EXTERNAL_SPLIT
+
+    @property
+    def is_external(self) -> bool:
+        return self.fold == EXTERNAL_SPLIT.role
+
 
 def by_site(patients: Sequence[PatientRecord]) -> dict[str, list[int]]:
-    """The positions of each site's patients, with the small sites as one."""
-    names = [patient.site or "(no site)" for patient in patients]
-    groups = {site: [i for i, name in enumerate(names) if name == site] for site in sorted(shared_texts(names))}
-    others = [i for i, name in enumerate(names) if name not in groups]
-    return groups | ({"(other sites)": others} if others else {})
+    """The positions of each site's patients. Sites that are too small to be named in public come last, as one."""
+    sites = [patient.site or "(no site)" for patient in patients]
+    positions_by_site: dict[str, list[int]] = {site: [] for site in sorted(shared_texts(sites))}
+    at_small_sites: list[int] = []
+    for position, site in enumerate(sites):
+        positions_by_site.get(site, at_small_sites).append(position)
+    if at_small_sites:
+        positions_by_site["(other sites)"] = at_small_sites
+    return positions_by_site
 
 
 class CohortRecord(Heading):
+    """The content of `cohort.json`: the patients of a run, and how they were prepared and split."""
+
     fingerprint: str
     """Equal for two runs exactly when their rows may share a table."""
     seed: int
     accepted: list[str]
+    """What the benchmark file declares to be known before surgery, although it does not look so."""
     pinned_folds: bool
+    """Whether the user gave the folds."""
     feature_sets: list[str]
     spellings: Mapping[str, Mapping[str, str]]
+    """By column, how the table usually spells each of its categories."""
     patients: list[PatientRecord]
     target_sensitivity: float | None = None
     external_looks: EvaluationCounts = EvaluationCounts()
     tried: dict[str, int] = {}
-    """By entry, the versions and settings that have been cross-validated on these patients."""
+    """By entry, how many versions and settings have been cross-validated on these patients."""
     second_masks: Literal["second reader", "perturbed masks"] | None = None
     endpoints: dict[str, str | None] = {}
-    """Of survival, with the unit of their times."""
+    """The endpoints of survival, each with the unit of its times."""
     identifiers: list[str] | None = None
     """The columns that look like names or hospital numbers. Earlier releases did not record them."""
 
     @property
     def folds(self) -> np.ndarray:
-        """Of the cross-validated patients, with a row for each repeat."""
-        return np.array([[patient.fold, *patient.later_folds] for patient in self.group(external=False)]).T
+        """The fold of each cross-validated patient, with a row for each repeat."""
+        folds_by_patient = [[patient.fold, *patient.later_folds] for patient in self.group(external=False)]
+        return np.array(folds_by_patient).T
 
     def group(self, *, external: bool) -> list[PatientRecord]:
-        return [patient for patient in self.patients if (patient.fold == EXTERNAL) == external]
+        """Either the external patients, or those who are cross-validated."""
+        return [patient for patient in self.patients if patient.is_external == external]
 
 
 class Importance(NamedTuple):
@@ -79,38 +104,41 @@ class Importance(NamedTuple):
     name: str
     folds: int
     change: float
-    """Of the probability, without its sign."""
+    """How far the probability moves, up or down."""
     auc_loss: float
 
 
 class EntryRecord(Record):
+    """The content of an `entry.json`: one row of the leaderboard, with its private predictions."""
+
     row: Annotated[Finished | UnscoredRow, Field(discriminator="status")]
-    """What may be published."""
+    """The part that may be published."""
     predictions: list[PredictionRow] = []
     """In the order of the cohort's patients."""
     fold_records: list[dict[str, Any]] = []
-    """Of the first repeat."""
+    """What the entry recorded in each fold of the first repeat."""
     feature_sets: list[str] = []
-    """The keys of its features' associations with the label."""
+    """Names the files in the run's `associations` folder that say how its features go with the label."""
     agreements: list[str] = []
+    """Likewise, the files that say how well its features agree between two masks."""
     site_effects: list[str] = []
-    """These two are such keys as well."""
+    """Likewise, the files that say how well its features tell the site."""
     importance: list[Importance] = []
     final_model: FinalModel | None = None
     training_scores: TrainingScores | None = None
-    """Where it has a model for new patients: one for the external sites, or a final one."""
+    """Only where the entry has a model for new patients: one for the external sites, or a final one."""
     spent_threshold: float | None = None
-    """Of a record of format 1 or 2: the one at which its external patients have already been classified."""
+    """Only in a record of format 1 or 2: the threshold at which its external patients have already been classified."""
     folder: str | None = None
-    """Of its code, to notice a later edit there."""
+    """Where the entry's code lies, so that a later edit there can be noticed."""
 
     @property
     def inputs_that_mattered(self) -> list[Importance]:
-        """Without those that changed no probability, as all do in a constant model."""
+        """The `importance` of the inputs that changed some probability. A constant model has none."""
         return [tested for tested in self.importance if tested.change > ROUNDING]
 
     def threshold(self, held_out: Scores, sensitivity: float | None) -> float | None:
-        """For new patients, given its cross-validated scores. A constant model has none."""
+        """The entry's threshold for new patients, from its cross-validated scores. A constant model has none."""
         if self.spent_threshold is not None:
             return self.spent_threshold
         if isinstance(self.row, Finished) and not self.row.fitted:
@@ -119,13 +147,31 @@ class EntryRecord(Record):
 
 
 def read_entry_record(stored: Mapping[str, Any], cohort: CohortRecord) -> EntryRecord:
-    if stored["format"] == 1:  # It kept one probability a patient, that of their highest lesion.
-        name, probabilities = stored["row"]["name"], stored["probabilities"]
-        splits = ((p, EXTERNAL if p.fold == EXTERNAL else f"fold-{p.fold}") for p in cohort.patients if probabilities)
-        rows = [PredictionRow(name, 0, split, p.patient, "", p.label, probabilities[p.patient]) for p, split in splits]
-        stored = {**stored, "predictions": rows}
+    """Parses the content of an `entry.json` of any release."""
+    if stored["format"] == FORMAT_WITHOUT_LESIONS:
+        predictions = _rows_from_patients(stored["row"]["name"], stored["probabilities"], cohort)
+        stored = {**stored, "predictions": predictions}
     record = EntryRecord.model_validate(stored)
-    if stored["format"] < FORMAT_WITH_TRAINING_SCORES and any(row.split == EXTERNAL for row in record.predictions):
+    if stored["format"] < FORMAT_WITH_TRAINING_SCORES and any(row.is_external for row in record.predictions):
+        # Those releases classified the external patients at the pooled threshold, so their rates must keep it.
         held_out = scores_by_entry(record.predictions)[record.row.name]
         record = record.model_copy(update={"spent_threshold": held_out.pooled_threshold(cohort.target_sensitivity)})
     return record
+
+
+def _rows_from_patients(entry: str, probabilities: Mapping[str, float], cohort: CohortRecord) -> list[PredictionRow]:
+    """The predictions of a record of format 1, which has one probability for each patient: their highest lesion's."""
+    if not probabilities:
+        return []
+    return [
+        PredictionRow(
+            entry=entry,
+            repeat=0,
+            split=str(patient.split),
+            patient=patient.patient,
+            lesion="",
+            label=patient.label,
+            probability=probabilities[patient.patient],
+        )
+        for patient in cohort.patients
+    ]

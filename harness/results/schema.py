@@ -5,28 +5,32 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.doubts import DoubtCount
+from harness.names import LESION_COUNT_ROW, RowName
 from harness.stats.chance import COIN_TOSS
 
 BASELINE = "tumour_size"
+"""The entry with which every other row is compared."""
 RESULTS_FORMAT = 2
 SCORE = "score:"
 """Begins the name of a row that is not fitted."""
-LESION_COUNT = f"{SCORE}number_of_lesions"
+LESION_COUNT = str(LESION_COUNT_ROW)
 """The row that is added wherever patients differ in their number of lesions."""
 
 
 def entry_of(row: str) -> str:
     """The entry of which a row is a variant or a setting. Each score stands for itself."""
-    return row if row.startswith(SCORE) else row.partition(":")[0]
+    return RowName.parse(row).family
 
 
 class Record(BaseModel):
-    """A field that an earlier release did not store needs a default."""
+    """The base of all that is stored as JSON. A field that an earlier release did not store needs a default."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Auc(Record):
+    """An AUC with its 95% interval."""
+
     auc: float
     ci_low: float
     ci_high: float
@@ -36,7 +40,7 @@ class Auc(Record):
 
 
 class Rates(Record):
-    """None where there is no threshold, or nothing under the ratio."""
+    """The metrics that need a threshold. Each is None where there is no threshold, or its denominator is 0."""
 
     accuracy: float | None = None
     sensitivity: float | None = None
@@ -54,12 +58,14 @@ class Performance(Rates, Auc):
     chance: float = COIN_TOSS
     """The AUC that noise would have. It is higher where positive patients have more lesions."""
     threshold: float | None
-    """That of its model for new patients or, if the run made none, typical of the folds' models. None if constant."""
+    """The threshold of the entry's model for new patients or, if the run made none, a typical one of the folds' models.
+    A constant model has none."""
     intervals: dict[str, tuple[float, float]]
-    """Of the rates."""
+    """The 95% interval of each rate, by the rate's name."""
     confusion: dict[str, float] | None
+    """The numbers of true and false positive and negative patients: `tp`, `fp`, `fn` and `tn`."""
     at_half: Rates | None
-    """At a probability of 0.5. This and `brier` are None for a score that is no probability."""
+    """The rates at a probability of 0.5. This and `brier` are None for a score that is not a probability."""
     brier: float | None
 
 
@@ -74,12 +80,14 @@ class Difference(Record):
     se: float
     p: float
     p_holm: float
+    """After Holm's correction over all pairs of rows."""
     repeats: int
-    """Those that both have."""
+    """How many repeats both rows have."""
     note: str | None = None
-    """Why it is not the one row's AUC minus the other's, where it is not."""
+    """Where the difference is not simply one printed AUC minus the other, this says why."""
 
     def reversed(self) -> "Difference":
+        """The same comparison, as `second` minus `first`."""
         names = {"first": self.second, "second": self.first}
         signs = {"difference": -self.difference, "ci_low": -self.ci_high, "ci_high": -self.ci_low}
         return self.model_copy(update=names | signs)
@@ -92,12 +100,16 @@ class LeaderboardRow(Record):
     title: str
     budget: Literal["paper", "quick", "verify"]
     definition: str
-    """A digest of its own code, the shared code and its settings."""
+    """A digest of the entry's code, the shared code and the entry's settings."""
     shared_code: str = ""
+    """A digest of the shared code alone."""
     stale: bool = False
+    """Whether the code or the settings have changed since the row was made."""
 
 
 class UnscoredRow(LeaderboardRow):
+    """The row of an entry that failed or was skipped."""
+
     status: Literal["failed", "skipped"]
     reason: str
     auc: None = None
@@ -107,26 +119,30 @@ class UnscoredRow(LeaderboardRow):
 
 
 class Chosen(Record):
+    """The settings that a search chose in one split."""
+
     settings: dict[str, Any]
     inner_auc: float
-    """The best of several, and so no estimate of performance."""
+    """Their AUC in the inner folds. It is the best of several, and so no estimate of performance."""
 
 
 class Search(Record):
     """How an entry's `[search]` went."""
 
     values: dict[str, list[Any]]
+    """By setting, the values that were tried."""
     folds: int
+    """The number of inner folds."""
     chosen: dict[str, Chosen]
     """By split, in the first repeat."""
 
 
 class Sweep(Record):
-    """For the best of an entry's rows."""
+    """How much luck is in the best of an entry's rows, which are its variants and settings."""
 
     rows: int
     optimism: float
-    """What choosing it is likely to have added to its AUC."""
+    """How much choosing the best row is likely to have added to its AUC."""
 
 
 class Finished(LeaderboardRow):
@@ -148,11 +164,14 @@ class Finished(LeaderboardRow):
     images: list[str] = []
     adapted: str | None = None
     reduced: bool = False
+    """Whether it ran with quick settings in place of the published ones."""
     flags: dict[str, int] = {}
+    """By each remark that the entry made on its predictions, the number of patients who got it."""
     counts: dict[str, list[int | float | None]] = {}
     """The numbers that it recorded in each fold of the first repeat."""
     segmentation: dict[str, float | None] | None = None
     refined_lesions: int = 0
+    """How many lesions were so small that they were measured on a finer grid."""
     registration: dict[str, int | float] | None = None
     prepare_seconds_per_patient: float = 0
     train_seconds_per_fold: float = 0
@@ -167,7 +186,7 @@ class Finished(LeaderboardRow):
     threads: str = ""
     image: str | None = None
     settings: dict[str, Any] = {}
-    """Without those that were searched."""
+    """Without the settings that `search` chose."""
     search: Search | None = None
     pretrained: dict[str, str] = {}
     code: str = ""
@@ -177,44 +196,49 @@ class Finished(LeaderboardRow):
 
 
 class ScoredRow(Performance, Finished):
-    """With the statistics of its cross-validation."""
+    """The row of a finished entry or of a score, with the statistics of its cross-validation."""
 
     constant_folds: int = 0
-    """Of all its repeats, those in which it gave every patient the same score."""
+    """In how many folds, over all repeats, it gave every patient the same score."""
     constant_model: bool = False
     """Whether its model for new patients gives all of them the same probability."""
     se: float
     repeats: int
     repeat_aucs: list[float]
     fold_aucs: list[float]
-    """Of one repeat after another."""
+    """The folds of the first repeat, then those of the second, and so on."""
     pooled_delong: Auc
     nadeau_bengio: Auc | None
+    """This and `pooled_delong` are intervals that reviewers know. Both are too narrow."""
     rank: int
     rank_low: int
     rank_high: int
+    """From `rank_low` to `rank_high` are the ranks that the row could truly hold."""
     tied_with_best: bool
     versus_size: Difference | None
+    """Its AUC minus that of the baseline, tumour size."""
     p_chance: float
     p_chance_holm: float
     above_chance: bool
     tried: int = 1
     """The versions and settings of its entry that have been scored on these patients, the earlier ones included."""
     best_of: Sweep | None = None
+    """Only for the best row of an entry that has several."""
 
 
 class Heading(Record):
-    """What is said of a cohort wherever its numbers stand."""
+    """The facts about a cohort that are shown wherever its results are."""
 
     benchmark: str
     outcome: str
     synthetic: bool
     exclusions: dict[str, int]
+    """How many were left out, by the reason."""
     doubts: list[DoubtCount] = []
 
 
 class Validation(Record):
-    """Frozen models on patients that they never saw. The entries are not ranked."""
+    """The results of finished models on patients that they never saw. The entries are not ranked."""
 
     patients: int
     positives: int
@@ -223,45 +247,54 @@ class Validation(Record):
 
 
 class SiteResults(Validation):
-    """Without entries where it lacks a class."""
+    """The validation at one external site. It has no entries if all the site's patients are of one class."""
 
     site: str
 
 
 class EvaluationCounts(Record):
-    """How often some patients have served for validation. Each look makes them a little less external."""
+    """How often some patients have served for validation. Each time makes them a little less external."""
 
     looks: int = 0
+    """The commands that showed new results on them."""
     models_scored: int = 0
 
 
 class External(EvaluationCounts, Validation):
+    """The validation on all external patients together, and at each of their sites."""
+
     sites: list[SiteResults]
 
 
 class Results(Heading):
+    """What `run` writes."""
+
     format: int = RESULTS_FORMAT
     mvi_zoo: str
     commit: str | None = None
     seed: int
     accepted: list[str]
+    """What the benchmark file declares to be known before surgery, although it does not look so."""
     patients: int
     positives: int
     lesions: int
     folds: int
     target_sensitivity: float | None
     true_risk: Auc | None
+    """The AUC of each patient's true risk, which only a simulated cohort has."""
     entries: list[Annotated[ScoredRow | UnscoredRow, Field(discriminator="status")]]
     comparisons: list[Difference]
     external: External | None
 
     @property
     def scored(self) -> list[ScoredRow]:
-        """Best first."""
+        """The rows that have an AUC, best first."""
         return [row for row in self.entries if isinstance(row, ScoredRow)]
 
 
 class Evaluated(Performance):
+    """A bundle's row in the results of `evaluate`."""
+
     status: Literal["ok"] = "ok"
     backend: str
     trained_on: dict[str, Any]
@@ -283,4 +316,5 @@ class Evaluation(External, Heading):
 
     @property
     def models(self) -> list[Evaluated]:
+        """The bundles' rows, without the scores."""
         return [row for row in self.entries if isinstance(row, Evaluated)]

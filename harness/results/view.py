@@ -8,36 +8,57 @@ from typing import Any
 from harness.results.folder import StoredRun
 from harness.results.schema import Results
 
-NAMING = ("name", "first", "second")
-"""The fields of the results that hold an entry's name."""
+NAME_FIELDS = ("name", "first", "second")
+"""The fields of the results that hold a row's name."""
+NESTED_FIELDS = ("external", "versus_size")
+"""The fields that hold one part of the results with more names in it."""
+LIST_FIELDS = ("entries", "comparisons", "sites")
+"""The fields that hold a list of such parts."""
 
 
 @dataclass(frozen=True)
 class View(StoredRun):
+    """Stands in for a run, with only the chosen rows, and with the user's titles in place of their names."""
+
     whole: StoredRun = field(kw_only=True)
+    """The run with all its rows."""
 
     @classmethod
     def of(cls, run: StoredRun, chosen: Collection[str], titles: Mapping[str, str]) -> "View":
+        """Shows the `chosen` rows of the run. `titles` gives new names to some of them."""
         entries = {}
         for name in chosen:
-            record, title = run.entries[name], titles.get(name, name)
+            record = run.entries[name]
+            title = titles.get(name, name)
             predictions = [row._replace(entry=title) for row in record.predictions]
             entries[title] = record.model_copy(update={"predictions": predictions})
         return cls(run.path, run.cohort, entries, titles, whole=run)
 
     @cached_property
     def results(self) -> Results:
-        """Not computed again: leaving an entry out must not ease the correction for having tried it."""
-        return Results.model_validate(self._shown(self.whole.results.model_dump()))
+        """The chosen part of the whole run's results.
+
+        They are not computed again: leaving an entry out must not ease the correction for having tried it.
+        """
+        return Results.model_validate(self._renamed_and_filtered(self.whole.results.model_dump()))
 
     @property
     def scored(self) -> int:
+        """The number of scored rows in the whole run."""
         return self.whole.scored
 
-    def _shown(self, part: dict[str, Any]) -> dict[str, Any]:
-        part = part | {key: self.titles.get(part[key], part[key]) for key in NAMING if key in part}
-        part |= {key: self._shown(part[key]) for key in ("external", "versus_size") if part.get(key)}
-        for key in part.keys() & {"entries", "comparisons", "sites"}:
-            items = map(self._shown, part[key])
-            part[key] = [own for own in items if all(own[name] in self.entries for name in NAMING if name in own)]
-        return part
+    def _renamed_and_filtered(self, part: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of a part of the results with the user's titles, and without all that names a row that is left out."""
+        shown = dict(part)
+        for key, value in part.items():
+            if key in NAME_FIELDS:
+                shown[key] = self.titles.get(value, value)
+            elif key in NESTED_FIELDS and value:
+                shown[key] = self._renamed_and_filtered(value)
+            elif key in LIST_FIELDS:
+                items = [self._renamed_and_filtered(item) for item in value]
+                shown[key] = [item for item in items if self._names_only_chosen_rows(item)]
+        return shown
+
+    def _names_only_chosen_rows(self, part: Mapping[str, Any]) -> bool:
+        return all(part[key] in self.entries for key in NAME_FIELDS if key in part)

@@ -1,29 +1,37 @@
-"""Applies `harness/privacy.py` to the parts of a run's records from which `results.json` is made."""
+"""Takes out of a run's records and results what could identify a patient, by the rules of `harness/privacy.py`."""
 
 from collections.abc import Collection
+from math import isnan
 from typing import TypeVar
 
 from harness.privacy import look_serial, public_reason
 from harness.results.records import CohortRecord, EntryRecord
 from harness.results.schema import External, Performance, Results, SiteResults, UnscoredRow
 
-Rows = TypeVar("Rows", Results, External, SiteResults)
+TableOfRows = TypeVar("TableOfRows", Results, External, SiteResults)
 
 
 def identifiers(cohort: CohortRecord) -> list[str]:
-    """The columns that look like names or hospital numbers. Earlier releases did not record them."""
+    """The columns that look like names or hospital numbers.
+
+    Earlier releases did not record them, so in their runs they are guessed from the values.
+    """
     if cohort.identifiers is not None:
         return cohort.identifiers
-    found = []
+    serial_columns = []
     for column in cohort.patients[0].clinical:
         values = {patient.clinical[column] for patient in cohort.patients}
-        if look_serial([value for value in values if isinstance(value, float) and value == value]):
-            found.append(column)
-    return found
+        numbers = [value for value in values if isinstance(value, float) and not isnan(value)]
+        if look_serial(numbers):
+            serial_columns.append(column)
+    return serial_columns
 
 
 def without_error_text(entry: EntryRecord) -> EntryRecord:
-    """Earlier releases stored an exception's message in the row, from where it would be published again."""
+    """Removes the message of the exception from a failed row, since it may quote a patient's values.
+
+    Earlier releases stored that message in the row, from where it would be published again.
+    """
     if not (isinstance(entry.row, UnscoredRow) and entry.row.status == "failed"):
         return entry
     row = entry.row.model_copy(update={"reason": public_reason(entry.row.reason)})
@@ -31,22 +39,27 @@ def without_error_text(entry: EntryRecord) -> EntryRecord:
 
 
 def without_private_thresholds(results: Results, cohort: CohortRecord) -> Results:
-    """A score's threshold is in its columns' own unit, so that of a hospital number can be a patient's number."""
-    columns = set(identifiers(cohort))
-    names = [row.name for row in results.scored if not row.fitted and not columns.isdisjoint(row.settings)]
-    if not names:
+    """Removes the threshold of each score that is made from an identifying column.
+
+    A score's threshold is in its columns' own unit, so that of a hospital number can be a patient's number.
+    """
+    private_columns = set(identifiers(cohort))
+    scores = [row for row in results.scored if not row.fitted]
+    # The settings of a score are its columns.
+    private_rows = [row.name for row in scores if private_columns.intersection(row.settings)]
+    if not private_rows:
         return results
-    results = _without_thresholds(results, names)
+    results = _without_thresholds(results, private_rows)
     if not results.external:
         return results
-    sites = [_without_thresholds(site, names) for site in results.external.sites]
-    external = _without_thresholds(results.external, names).model_copy(update={"sites": sites})
+    sites = [_without_thresholds(site, private_rows) for site in results.external.sites]
+    external = _without_thresholds(results.external, private_rows).model_copy(update={"sites": sites})
     return results.model_copy(update={"external": external})
 
 
-def _without_thresholds(table: Rows, names: Collection[str]) -> Rows:
+def _without_thresholds(table: TableOfRows, private_rows: Collection[str]) -> TableOfRows:
     rows = []
     for row in table.entries:
-        is_private = isinstance(row, Performance) and row.name in names
+        is_private = isinstance(row, Performance) and row.name in private_rows
         rows.append(row.model_copy(update={"threshold": None}) if is_private else row)
     return table.model_copy(update={"entries": rows})

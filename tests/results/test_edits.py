@@ -11,7 +11,7 @@ from harness.commands import explain
 from harness.report import files as report_files
 from harness.report.document import page
 from harness.report.shared_board import replace_section
-from harness.results.digests import LIST, OwnFiles
+from harness.results.digests import DIGEST_LIST, OwnFiles
 from harness.results.folder import RunFolder, StoredRun
 from harness.results.output import Output
 from tests.report import folders
@@ -109,7 +109,7 @@ def test_a_releases_folder_loses_nothing_and_is_set_aside_only_once(release):
 def test_a_damaged_list_loses_nothing(damage):
     files = OwnFiles(Path())
     files.update({"a.txt": "first"})
-    Path(LIST).write_text(damage)
+    Path(DIGEST_LIST).write_text(damage)
     files.update({"a.txt": "second"})
     assert (kept("."), Path("a.txt").read_text()) == ({"a.txt": b"first"}, "second")
 
