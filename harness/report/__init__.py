@@ -1,1 +1,1 @@
-"""Statistics and tables, from a run's folder alone."""
+"""Turns results into what people read: the leaderboard, Markdown, the calculator and the report's document."""

@@ -1,6 +1,8 @@
 """A formula as one page that calculates in a browser, with no network."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,38 +12,72 @@ from harness.formula import Formula
 from harness.report.levels import level
 
 FIRST_LINE = "<!doctype html><!-- mvi-zoo calculator -->"
+"""Begins the page, so that an earlier one can be told from a user's file."""
 
 
 class Trained(NamedTuple):
+    """What the page says about the model and its training."""
+
     name: str
     outcome: str
     patients: int
     synthetic: bool
 
 
+@dataclass
+class _FormField:
+    """The place where the user types or chooses the value of one column."""
+
+    title: str
+    ticks: Sequence[float]
+    """For a number, round values from the lowest of the training patients to the highest."""
+    options: list[str] = field(default_factory=list)
+    """For a column of categories: the reference category, and then that of each term."""
+
+
 def calculator_page(
     formula: Formula, trained: Trained, threshold: float | None, shown: Callable[[str], str] = str
 ) -> str:
-    """The script gets numbers alone. Users' text goes into the page, where it is escaped."""
-    fields: dict[str, dict[str, Any]] = {}
-    for term in formula.inputs():
-        field = fields.setdefault(term.column, {"title": shown(term.column), "ticks": term.ticks, "options": []})
-        if term.category is not None:
-            reference, category = (level(term.column, own, shown) for own in (term.reference, term.category))
-            field["options"] = [*(field["options"] or [reference]), category]
+    """The calculator as HTML. `shown` gives the printable form of a column's or a category's name.
 
-    def numbers(own: Formula) -> dict[str, Any]:
-        terms, options = [], dict.fromkeys(fields, 0)
-        for term in own.terms:
-            found = term.model_dump(include={"coefficient", "typical", "floor"})
-            if term.score:
-                found["score"] = numbers(term.score)
-            else:
-                options[term.column] += term.category is not None
-                found |= {"field": list(fields).index(term.column), "option": options[term.column]}
-            terms.append(found)
-        return {"intercept": own.intercept, "terms": terms}
-
+    The page's script gets numbers alone. The user's text goes into the page itself, where it is escaped.
+    """
+    fields = _form_fields(formula, shown)
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return template.render(trained._asdict(), fields=fields.values(), formula=numbers(formula), threshold=threshold)
+    return template.render(
+        trained._asdict(), fields=fields.values(), formula=_for_script(formula, list(fields)), threshold=threshold
+    )
+
+
+def _form_fields(formula: Formula, shown: Callable[[str], str]) -> dict[str, _FormField]:
+    """A field for each column that the formula reads, by the column's name."""
+    fields: dict[str, _FormField] = {}
+    for term in formula.inputs():
+        form_field = fields.setdefault(term.column, _FormField(shown(term.column), term.ticks))
+        if term.category is not None:
+            if not form_field.options:
+                form_field.options.append(level(term.column, term.reference, shown))
+            form_field.options.append(level(term.column, term.category, shown))
+    return fields
+
+
+def _for_script(formula: Formula, columns: Sequence[str]) -> dict[str, Any]:
+    """The formula without any text.
+
+    A term names its column by its position in `columns`, as `field`. It names its category by its position in the
+    field's options, as `option`, which is 0 for a number.
+    """
+    terms = []
+    categories_so_far: Counter[str] = Counter()
+    for term in formula.terms:
+        numbers = term.model_dump(include={"coefficient", "typical", "floor"})
+        if term.score:
+            numbers["score"] = _for_script(term.score, columns)
+        else:
+            if term.category is not None:
+                categories_so_far[term.column] += 1
+            numbers["field"] = columns.index(term.column)
+            numbers["option"] = categories_so_far[term.column]
+        terms.append(numbers)
+    return {"intercept": formula.intercept, "terms": terms}

@@ -23,33 +23,41 @@ TOO_FEW = (
     f"No two entries share {COHORTS_FOR_AN_INTERVAL} cohorts, so there is no interval and no verdict. The order may "
     "well change with more cohorts."
 )
+VERDICT_WORDS = {True: "yes", False: "no", None: "no verdict"}
+"""By whether an entry is tied with the best."""
 NO_BEST = "No entry is called the best, since none is ahead of every other on enough shared cohorts."
-APART = "These entries have too few cohorts for a rank or an interval:"
+UNRANKED = "These entries have too few cohorts for a rank or an interval:"
 
 
 def title(results: Comparison) -> str:
-    return f"Ranking over {len(results.cohorts)} cohorts" + " (with synthetic data)" * results.synthetic
+    text = f"Ranking over {len(results.cohorts)} cohorts"
+    return f"{text} (with synthetic data)" if results.synthetic else text
 
 
 def parts(results: Comparison) -> Iterator[str | TextTable]:
+    """The paragraphs and tables of a comparison, in the order in which they are shown."""
     ranked = [entry for entry in results.entries if entry.mean_rank is not None]
+    unranked = [entry for entry in results.entries if entry.mean_rank is None]
     if any(entry.bound is not None for entry in ranked):
         rows = [[*_ranked_cells(entry, results), *_verdict_cells(entry, results)] for entry in ranked]
-        yield (*OPENING_COLUMNS, *RANK_COLUMNS, *VERDICT_COLUMNS), rows
+        yield TextTable((*OPENING_COLUMNS, *RANK_COLUMNS, *VERDICT_COLUMNS), rows)
         yield f"{ORDER_LEGEND} {VERDICT_LEGEND}"
         if results.best is None:
             yield NO_BEST
     else:
-        yield (*OPENING_COLUMNS, *RANK_COLUMNS, "Δ from first"), [_ranked_cells(entry, results) for entry in ranked]
+        rows = [_ranked_cells(entry, results) for entry in ranked]
+        yield TextTable((*OPENING_COLUMNS, *RANK_COLUMNS, "Δ from first"), rows)
         yield f"{ORDER_LEGEND} {TOO_FEW}"
-    if apart := results.entries[len(ranked) :]:
-        yield APART
-        yield (*OPENING_COLUMNS, "Δ from first"), [[*_opening_cells(e), difference_text(e)] for e in apart]
+    if unranked:
+        yield UNRANKED
+        rows = [[*_opening_cells(entry), difference_text(entry)] for entry in unranked]
+        yield TextTable((*OPENING_COLUMNS, "Δ from first"), rows)
     yield from results.notes
     yield _cohort_table(results, [entry.name for entry in ranked])
 
 
 def difference_text(entry: Compared) -> str:
+    """An entry's difference from the first, with its interval or else with the number of cohorts behind it."""
     if entry.difference_from_best is None:
         return "no shared cohort"
     if entry.ci_low is None:
@@ -62,19 +70,22 @@ def _opening_cells(entry: Compared) -> list[str]:
 
 
 def _ranked_cells(entry: Compared, results: Comparison) -> list[str]:
-    difference = NOTHING if entry is results.entries[0] else difference_text(entry)
+    """A ranked entry's cells, up to its difference from the first."""
+    is_first = entry is results.entries[0]
+    difference = NOTHING if is_first else difference_text(entry)
     return [*_opening_cells(entry), f"{entry.mean_rank:.2f}", f"{entry.wins:.3g}", difference]
 
 
 def _verdict_cells(entry: Compared, results: Comparison) -> list[str]:
-    verdict = {True: "yes", False: "no", None: "no verdict"}[entry.tied_with_best]
-    return [f"{entry.bound:+.3f} ({entry.bound_against})", "best" if entry.name == results.best else verdict]
+    verdict = "best" if entry.name == results.best else VERDICT_WORDS[entry.tied_with_best]
+    return [f"{entry.bound:+.3f} ({entry.bound_against})", verdict]
 
 
-def _cohort_table(results: Comparison, names: Sequence[str]) -> TextTable:
+def _cohort_table(results: Comparison, entries: Sequence[str]) -> TextTable:
+    """The AUC of each of these entries on each cohort."""
     rows = []
     for cohort in results.cohorts:
         cohort_name = f"{cohort.name} (synthetic)" if cohort.synthetic else cohort.name
-        aucs = (f"{cohort.aucs[name]:.3f}" if name in cohort.aucs else NOTHING for name in names)
+        aucs = [f"{cohort.aucs[entry]:.3f}" if entry in cohort.aucs else NOTHING for entry in entries]
         rows.append([cohort_name, cohort.outcome, str(cohort.patients), *aucs])
-    return ("Cohort", "Outcome", "Patients", *names), rows
+    return TextTable(("Cohort", "Outcome", "Patients", *entries), rows)

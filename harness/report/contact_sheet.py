@@ -8,21 +8,31 @@ from pathlib import Path
 import jinja2
 
 SIGNATURE = "<!doctype html><!-- mvi-zoo contact sheet -->"
+"""Begins the page, so that an earlier one can be told from a user's file."""
 
 
 @dataclass(frozen=True)
 class Strip:
-    """One lesion. It has no label: outlines are judged blind."""
+    """One lesion's row of pictures. It has no label, because outlines are judged blind."""
 
     patient: str
     name: str
+    """The lesion's name, which may be empty."""
     row: int
+    """The lesion's row of the table."""
     size: str
     pictures: Mapping[str, Path]
+    """By the image's name, a JPEG file with the outline on it."""
     doubts: Sequence[str]
 
 
 def contact_sheet(name: str, strips: Sequence[Strip]) -> str:
-    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
-    strips = sorted(strips, key=lambda strip: (-len(strip.doubts), strip.row))
-    return SIGNATURE + template.render(name=name, strips=strips, encoded=lambda p: b64encode(p.read_bytes()).decode())
+    """The HTML page for the benchmark of this `name`. The pictures are inside it."""
+    source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True)
+    most_doubts_first = sorted(strips, key=lambda strip: (-len(strip.doubts), strip.row))
+    return SIGNATURE + template.render(name=name, strips=most_doubts_first, as_base64=_as_base64)
+
+
+def _as_base64(picture: Path) -> str:
+    return b64encode(picture.read_bytes()).decode()

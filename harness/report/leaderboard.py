@@ -1,19 +1,26 @@
 """The leaderboard's words and cells as plain text, for the terminal and for Markdown alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from harness.results import schema
+from harness.results import metrics, schema
 from harness.results.schema import BASELINE, Evaluation, Heading, Results, ScoredRow, UnscoredRow
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 from harness.wording import count, duration
 
 RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
-RATES = ("Sens. (95% CI)", "Spec. (95% CI)")
-COLUMNS = (*RANKING, *RATES, "Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
-FROZEN_COLUMNS = ("Entry", "AUC (95% CI)", *RATES, "Brier")
+RATES = tuple(f"{metric.short_title} (95% CI)" for metric in metrics.HEADLINE_RATES)
+COSTS = ("Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
+COLUMNS = (*RANKING, *RATES, *COSTS)
+"""The titles of the leaderboard's columns."""
+EXTERNAL_PROBABILITY_METRICS = tuple(metric for metric in metrics.PROBABILITY_METRICS if metric.is_headline)
+EXTERNAL_COLUMNS = ("Entry", "AUC (95% CI)", *RATES, *(metric.short_title for metric in EXTERNAL_PROBABILITY_METRICS))
 PAIR_COLUMNS = ("First", "Second", "First − second (95% CI)", "DeLong p", "Holm p")
-NOTHING = "–"
+SMALLEST_PRINTED_P = 0.001
+ROUNDS_UP_TO_ALPHA = 0.0495
+"""From here up, a p-value with three decimals would read 0.050, although it is under that limit."""
+NOTHING = metrics.NOTHING
 SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 STALE = "stale: made with earlier code or settings, so run it again"
 LEGEND = (
@@ -25,21 +32,36 @@ LEGEND = (
     "Sensitivity and specificity are at thresholds that were chosen on other patients. "
     "Quick rows use reduced settings, not the published ones."
 )
-TextTable = tuple[Sequence[str], list[list[str]]]
-"""A header and its rows."""
+
+
+class TextTable(NamedTuple):
+    """A table whose cells are ready to print."""
+
+    header: Sequence[str]
+    rows: list[list[str]]
+
+
+# The lines above the table.
 
 
 def title(results: Heading) -> str:
-    return results.benchmark + (" (synthetic data)" if results.synthetic else "")
+    return f"{results.benchmark} (synthetic data)" if results.synthetic else results.benchmark
 
 
 def introduction(cohort: Heading, patients: int, lesions: int, positives: int, folds: int) -> list[str]:
-    size = f"{patients} patients{f' with {lesions} lesions' * (lesions > patients)}, {positives} positive"
-    data = SYNTHETIC if cohort.synthetic else "Data: real."
-    return [f"Outcome: {cohort.outcome}.", f"{size}, in {folds} folds. {exclusions(cohort)}", data]
+    """Three lines on a cohort: its outcome, its size, and whether its data is real."""
+    size = f"{patients} patients"
+    if lesions > patients:
+        size += f" with {lesions} lesions"
+    return [
+        f"Outcome: {cohort.outcome}.",
+        f"{size}, {positives} positive, in {folds} folds. {exclusions(cohort)}",
+        SYNTHETIC if cohort.synthetic else "Data: real.",
+    ]
 
 
 def heading(results: Results) -> list[str]:
+    """The lines that stand above a run's leaderboard."""
     lines = introduction(results, results.patients, results.lesions, results.positives, results.folds)
     lines += chance_of_noise(results.scored)
     lines.append(f"Threshold: {threshold_rule(results.target_sensitivity)}.")
@@ -48,21 +70,27 @@ def heading(results: Results) -> list[str]:
     if results.accepted:
         lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results.accepted)}.")
     lines += doubts(results)
-    if ceiling := results.true_risk:
-        lines.append(f"Ceiling: the true risk scores {ceiling} on these patients; only luck does better.")
+    if results.true_risk:
+        lines.append(f"Ceiling: the true risk scores {results.true_risk} on these patients; only luck does better.")
     return lines
 
 
 def evaluation_heading(results: Evaluation) -> list[str]:
-    lines = [f"Outcome: {results.outcome}.", *[SYNTHETIC] * results.synthetic, exclusions(results), *doubts(results)]
+    """The lines that stand above the table of `evaluate`."""
+    lines = [f"Outcome: {results.outcome}."]
+    if results.synthetic:
+        lines.append(SYNTHETIC)
+    lines.append(exclusions(results))
+    lines += doubts(results)
     for row in results.models:
-        lines.append("{} was trained on {benchmark} ({patients} patients).".format(row.name, **row.trained_on))
-        lines += (f"Note on {row.name}: {note}." for note in (*row.notes, *_flags(row.flags)))
+        training = row.trained_on
+        lines.append(f"{row.name} was trained on {training['benchmark']} ({training['patients']} patients).")
+        lines += [f"Note on {row.name}: {note}." for note in (*row.notes, *_flag_notes(row.flags))]
     return lines
 
 
 def chance_of_noise(rows: Sequence[schema.Performance]) -> list[str]:
-    """Nothing where chance is 0.5 for every row."""
+    """A line that gives the AUC of random scores, or no line where that is 0.5 for every row."""
     level = max((row.chance for row in rows), default=COIN_TOSS)
     if level == COIN_TOSS:
         return []
@@ -73,106 +101,127 @@ def chance_of_noise(rows: Sequence[schema.Performance]) -> list[str]:
 
 
 def threshold_rule(sensitivity: float | None) -> str:
+    """Says how thresholds were chosen, given the benchmark's target sensitivity."""
     return f"the highest with a sensitivity of at least {sensitivity:g}" if sensitivity else "the highest Youden index"
 
 
 def doubts(results: Heading) -> list[str]:
-    return [counted.sentence() for counted in results.doubts]
+    """A sentence for each kind of doubt about the cohort's data."""
+    return [doubt.sentence() for doubt in results.doubts]
 
 
 def exclusions(results: Heading) -> str:
+    """As in "Excluded: 3 no label."."""
     reasons = ", ".join(f"{number} {reason}" for reason, number in results.exclusions.items())
     return f"Excluded: {reasons or 'none'}."
 
 
+def _hardware(row: ScoredRow) -> str:
+    if row.device == "cuda":
+        return f"{row.processor} (GPU), {row.backend} backend"
+    return f"{row.processor} (CPU, threads a job: {row.threads}), {row.backend} backend"
+
+
+# The cells of the table.
+
+
 def cells(row: ScoredRow | UnscoredRow) -> list[str]:
+    """A row's cell in each of the `COLUMNS`."""
     if row.status != "ok":
-        return [NOTHING, row.name, row.status, *[NOTHING] * (len(COLUMNS) - 3)]
-    times = (row.prepare_seconds_per_patient, row.train_seconds_per_fold, row.predict_seconds_per_patient)
-    costs = [*map(duration, times), f"{row.peak_memory_mb:.0f} MB"]
+        first_cells = [NOTHING, row.name, row.status]
+        return first_cells + [NOTHING] * (len(COLUMNS) - len(first_cells))
     return [
         str(row.rank),
         row.name,
         str(row),
-        "best" if row.rank == 1 else "yes" if row.tied_with_best else "no",
-        "–".join(map(str, sorted({row.rank_low, row.rank_high}))),
-        "baseline" if row.name == BASELINE else _versus_size(row.versus_size),
+        _tie_text(row),
+        _possible_ranks_text(row),
+        _versus_size_text(row),
         str(row.repeats),
         *rates(row),
-        *(costs if row.fitted else [NOTHING] * len(costs)),
+        *_cost_cells(row),
     ]
 
 
-def external_heading(external: schema.External) -> str:
-    text = (
-        f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
-        f"never saw them (DeLong intervals). In this folder and those beside it, they have been "
-        f"looked at {how_often(external.looks)}, with {count(external.models_scored, 'model')} in all."
-    )
-    return text + " Report that number: a model chosen after a look is no longer validated." * (external.looks > 1)
+def rates(row: schema.Performance) -> list[str]:
+    """A row's cell in each of the columns `RATES`, such as its sensitivity with the interval."""
+    return [metric.text(row) for metric in metrics.HEADLINE_RATES]
 
 
-def external_parts(external: schema.External) -> Iterator[str | TextTable]:
-    """Paragraphs and tables. Each site's own tests are in the report."""
-    yield external_heading(external)
-    yield from chance_of_noise(external.entries)
-    yield FROZEN_COLUMNS, [*map(_frozen_cells, external.entries)]
-    if pairs := external.comparisons:
-        yield (
-            PAIR_COLUMNS,
-            [[own.first, own.second, difference_text(own), p_text(own.p), p_text(own.p_holm)] for own in pairs],
-        )
-    if len(external.sites) > 1:
-        rows: list[list[str]] = []
-        for site in external.sites:
-            own = [*map(_frozen_cells, site.entries)] or [[NOTHING] * len(FROZEN_COLUMNS)]
-            rows += ([site.site, str(site.patients), str(site.positives), *cells] for cells in own)
-        yield ("Site", "Patients", "Positive", *FROZEN_COLUMNS), rows
+def rate_text(row: schema.Performance, name: str) -> str:
+    """The row's rate of this name, with its interval."""
+    (metric,) = (metric for metric in metrics.THRESHOLD_METRICS if metric.key == name)
+    return metric.text(row)
 
 
-def how_often(times: int) -> str:
-    return "once" if times == 1 else f"{times} times"
+def difference_text(pair: schema.Difference, mark: str = "") -> str:
+    """As in "+0.042 (-0.01 to +0.09)". `mark` stands right after the difference."""
+    return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 
-def p_text(p: float) -> str:
-    # A third decimal would round 0.0496 up to the very limit that it is under.
-    return "<0.001" if p < 0.001 else f"{p:.4f}" if 0.0495 <= p < 0.05 else f"{p:.3f}"
+def p_text(p_value: float) -> str:
+    if p_value < SMALLEST_PRINTED_P:
+        return f"<{SMALLEST_PRINTED_P}"
+    if ROUNDS_UP_TO_ALPHA <= p_value < ALPHA:
+        return f"{p_value:.4f}"
+    return f"{p_value:.3f}"
+
+
+def _tie_text(row: ScoredRow) -> str:
+    if row.rank == 1:
+        return "best"
+    return "yes" if row.tied_with_best else "no"
+
+
+def _possible_ranks_text(row: ScoredRow) -> str:
+    if row.rank_low == row.rank_high:
+        return str(row.rank_low)
+    return f"{row.rank_low}–{row.rank_high}"
+
+
+def _versus_size_text(row: ScoredRow) -> str:
+    if row.name == BASELINE:
+        return "baseline"
+    if row.versus_size is None:
+        return NOTHING
+    is_significant = row.versus_size.p_holm < ALPHA
+    return difference_text(row.versus_size, mark="†" if is_significant else "")
+
+
+def _cost_cells(row: ScoredRow) -> list[str]:
+    if not row.fitted:
+        return [NOTHING] * len(COSTS)
+    return [
+        duration(row.prepare_seconds_per_patient),
+        duration(row.train_seconds_per_fold),
+        duration(row.predict_seconds_per_patient),
+        f"{row.peak_memory_mb:.0f} MB",
+    ]
+
+
+# The notes on a row.
 
 
 def notes(row: ScoredRow | UnscoredRow) -> str:
+    """All that a reader should know about a row beside its figures, on one line. It may be empty."""
     if row.status != "ok":
         return f"{row.status}: {row.reason}"
-    found = [STALE] * row.stale + ["quick"] * row.reduced + ["not fitted"] * (not row.fitted)
-    found += [*choosing(row), *["ComBat"] * row.harmonised]
-    found += constancy(row)
-    if row.versus_size and row.versus_size.note:
-        found.append(f"its difference from size is {row.versus_size.note}")
-    if row.search:
-        found.append(f"{', '.join(row.search.values)} chosen inside each fold")
-    found += ["was told which slices each held-out mask covers"] * ("mask_slices" in row.given)
-    if row.adapted:
-        found.append(f"adapted: {row.adapted}")
-    if row.refined_lesions:
-        found.append(f"finer grid for {count(row.refined_lesions, 'tiny lesion')}")
-    if masks := row.segmentation:
-        found.append(f"Dice {masks['dice_foreground']:.2f} on {segmented_region(masks)}")
-    if row.gpu_memory_mb:
-        found.append(f"{row.processor}, {row.gpu_memory_mb:.0f} MB of its memory")
-    if row.resumed:
-        found.append("resumed, so training took longer than shown")
-    return "; ".join([*found, *_flags(row.flags)])
+    return "; ".join([*_standing_notes(row), *_method_notes(row), *_running_notes(row), *_flag_notes(row.flags)])
 
 
 def constancy(row: ScoredRow) -> Iterator[str]:
-    if row.constant_folds == len(row.fold_aucs):
+    """Notes on the row's models that gave every patient the same score."""
+    folds = len(row.fold_aucs)
+    if row.constant_folds == folds:
         yield "constant in every fold" if row.confusion else "constant in every fold, so it has no threshold or classes"
     elif row.constant_folds and row.fitted:
-        yield f"constant in {row.constant_folds} of {len(row.fold_aucs)} folds, which count as guesses"
+        yield f"constant in {row.constant_folds} of {folds} folds, which count as guesses"
     if row.constant_model:
         yield "its model for new patients is constant, and has no threshold"
 
 
 def choosing(row: ScoredRow) -> Iterator[str]:
+    """Notes on a row that is one of several versions or settings of its entry."""
     if row.tried > 1:
         yield f"one of {row.tried} versions and settings scored on these patients"
     if sweep := row.best_of:
@@ -180,36 +229,96 @@ def choosing(row: ScoredRow) -> Iterator[str]:
 
 
 def segmented_region(segmentation: dict[str, float | None]) -> str:
-    return "the tumour" + (f" plus {segmentation['margin_mm']:g} mm" if segmentation["margin_mm"] else "")
+    """Names the region against which an entry's predicted masks were measured."""
+    if margin_mm := segmentation["margin_mm"]:
+        return f"the tumour plus {margin_mm:g} mm"
+    return "the tumour"
 
 
-def _flags(flags: dict[str, int]) -> list[str]:
-    return [f"{flag} ({count(number, 'patient')})" for flag, number in flags.items()]
+def _standing_notes(row: ScoredRow) -> Iterator[str]:
+    """Notes on how far the row's figures compare with those of other rows."""
+    if row.stale:
+        yield STALE
+    if row.reduced:
+        yield "quick"
+    if not row.fitted:
+        yield "not fitted"
+    yield from choosing(row)
+    if row.harmonised:
+        yield "ComBat"
+    yield from constancy(row)
+    if row.versus_size and row.versus_size.note:
+        yield f"its difference from size is {row.versus_size.note}"
 
 
-def _frozen_cells(row: schema.Performance) -> list[str]:
-    return [row.name, str(row), *rates(row), NOTHING if row.brier is None else f"{row.brier:.2f}"]
+def _method_notes(row: ScoredRow) -> Iterator[str]:
+    if row.search:
+        yield f"{', '.join(row.search.values)} chosen inside each fold"
+    if "mask_slices" in row.given:
+        yield "was told which slices each held-out mask covers"
+    if row.adapted:
+        yield f"adapted: {row.adapted}"
+    if row.refined_lesions:
+        yield f"finer grid for {count(row.refined_lesions, 'tiny lesion')}"
+    if row.segmentation:
+        yield f"Dice {row.segmentation['dice_foreground']:.2f} on {segmented_region(row.segmentation)}"
 
 
-def rates(row: schema.Performance) -> list[str]:
-    return [rate_text(row, name) for name in ("sensitivity", "specificity")]
+def _running_notes(row: ScoredRow) -> Iterator[str]:
+    if row.gpu_memory_mb:
+        yield f"{row.processor}, {row.gpu_memory_mb:.0f} MB of its memory"
+    if row.resumed:
+        yield "resumed, so training took longer than shown"
 
 
-def rate_text(row: schema.Performance, name: str) -> str:
-    return (
-        "{:.2f} ({:.2f}–{:.2f})".format(getattr(row, name), *row.intervals[name]) if name in row.intervals else NOTHING
+def _flag_notes(flags: Mapping[str, int]) -> list[str]:
+    return [f"{flag} ({count(patients, 'patient')})" for flag, patients in flags.items()]
+
+
+# External validation.
+
+
+def external_parts(external: schema.External) -> Iterator[str | TextTable]:
+    """The paragraphs and tables of an external validation. The tests within each site are only in the report."""
+    yield external_heading(external)
+    yield from chance_of_noise(external.entries)
+    yield TextTable(EXTERNAL_COLUMNS, [_external_cells(row) for row in external.entries])
+    if external.comparisons:
+        yield TextTable(PAIR_COLUMNS, [_pair_cells(pair) for pair in external.comparisons])
+    if len(external.sites) > 1:
+        yield _site_table(external.sites)
+
+
+def external_heading(external: schema.External) -> str:
+    """Says who the external patients are, and how often they have been used for validation."""
+    text = (
+        f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
+        f"never saw them (DeLong intervals). In this folder and those beside it, they have been "
+        f"looked at {how_often(external.looks)}, with {count(external.models_scored, 'model')} in all."
     )
+    if external.looks > 1:
+        text += " Report that number: a model chosen after a look is no longer validated."
+    return text
 
 
-def _versus_size(versus: schema.Difference | None) -> str:
-    return difference_text(versus, "†" * (versus.p_holm < ALPHA)) if versus else NOTHING
+def how_often(times: int) -> str:
+    return "once" if times == 1 else f"{times} times"
 
 
-def difference_text(pair: schema.Difference, mark: str = "") -> str:
-    return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
+def _external_cells(row: schema.Performance) -> list[str]:
+    return [row.name, str(row), *rates(row), *(metric.text(row) for metric in EXTERNAL_PROBABILITY_METRICS)]
 
 
-def _hardware(row: ScoredRow) -> str:
-    if row.device == "cuda":
-        return f"{row.processor} (GPU), {row.backend} backend"
-    return f"{row.processor} (CPU, threads a job: {row.threads}), {row.backend} backend"
+def _pair_cells(pair: schema.Difference) -> list[str]:
+    return [pair.first, pair.second, difference_text(pair), p_text(pair.p), p_text(pair.p_holm)]
+
+
+def _site_table(sites: Sequence[schema.SiteResults]) -> TextTable:
+    """Each entry at each site. A site at which nothing could be scored gets one empty row."""
+    rows = []
+    for site in sites:
+        site_cells = [site.site, str(site.patients), str(site.positives)]
+        rows += [site_cells + _external_cells(row) for row in site.entries]
+        if not site.entries:
+            rows.append(site_cells + [NOTHING] * len(EXTERNAL_COLUMNS))
+    return TextTable(("Site", "Patients", "Positive", *EXTERNAL_COLUMNS), rows)
