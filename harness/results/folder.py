@@ -36,8 +36,9 @@ PAGE = "report.html"
 EXPORTS = "report_files"
 ASSOCIATIONS = "associations"
 ENTRIES = "entries"
-RESULT_FILES = (RESULTS, LEADERBOARD, PREDICTIONS, EXTERNAL_PREDICTIONS)
-CONTENTS = (*RESULT_FILES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, ENTRIES, FOLDS, PATIENTS, COHORT)
+FIGURES = (RESULTS, LEADERBOARD, PREDICTIONS, EXTERNAL_PREDICTIONS)
+"""The files that hold the numbers of all the rows together."""
+CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, ENTRIES, FOLDS, PATIENTS, COHORT)
 """All the files and folders that a run may write."""
 
 ENTRY_RECORD = "entry.json"
@@ -204,7 +205,7 @@ class RunFolder:
         subject = f"The earlier results of {', '.join(Path(folder).name for folder in lost)}"
         if damaged:
             subject += ", of which a record is damaged,"
-        self.files.move_aside([*lost, *RESULT_FILES], subject)
+        self.files.move_aside([*lost, *FIGURES], subject)
 
     def _write_records(
         self, cohort: CohortRecord, records: Iterable[EntryRecord], added: Iterable[EntryRecordWithFiles]

@@ -14,9 +14,6 @@ from harness.stats.delong import Placements, placements
 from harness.stats.metrics import highest_by_patient
 from harness.stats.thresholds import ConfusionCounts, choose_threshold, held_out_calls, is_constant, with_guesses
 
-EXTERNAL = str(EXTERNAL_SPLIT)
-"""The name of the split that holds out other hospitals' patients."""
-
 
 class PredictionRow(NamedTuple):
     """One entry's held-out prediction for one lesion in one repeat."""
