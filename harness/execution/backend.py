@@ -1,4 +1,4 @@
-"""What the scheduler asks of a way to run jobs."""
+"""What the scheduler asks of a way to run jobs, and what all these ways share."""
 
 import signal
 from dataclasses import dataclass
@@ -7,36 +7,51 @@ from typing import Protocol
 from harness.execution.job import Job, Resources
 from harness.wording import duration
 
-THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
-THREAD_VARIABLES += ["VECLIB_MAXIMUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "LOKY_MAX_CPU_COUNT"]
-# glibc otherwise returns each step's arrays to the system, and a network spends a third of its time getting them back.
-# Before version 2.35, it ignores a higher first threshold.
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
 REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
-# From Ampere on, NVIDIA's libraries otherwise keep only 10 of single precision's 23 bits in a convolution.
+"""glibc otherwise returns each step's arrays to the system, and a network spends a third of its time getting them back.
+
+Before version 2.35, glibc ignores a higher value of the first threshold.
+"""
 NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
+"""From Ampere on, NVIDIA's libraries otherwise keep only 10 of single precision's 23 bits in a convolution."""
 
 
 @dataclass(frozen=True)
 class Exit:
+    """Says that a job has ended, whether it succeeded or not."""
+
     cause: str | None = None
     """Why the job was cut off, where the backend knows better than the worker."""
 
 
 class Running(Protocol):
+    """The process or container of a job that has started."""
+
     def poll(self) -> Exit | None:
-        """None while the job runs. Enforces the time limit."""
+        """Returns None while the job runs. It also enforces the time limit."""
 
     def stop(self) -> None:
-        """Ends the job and all it started, and returns once they are gone."""
+        """Ends the job and all that it started, and returns once they are gone."""
 
 
 class Backend(Protocol):
+    """A way to run a job: as a local process, or in a container."""
+
     @property
     def name(self) -> str: ...
 
     @property
     def image_id(self) -> str | None:
-        """None where jobs are not contained."""
+        """None where jobs do not run in containers."""
 
     def start(self, job: Job, resources: Resources) -> Running: ...
 
@@ -47,10 +62,16 @@ def worker_command(python: str, inputs: str, outputs: str) -> list[str]:
 
 
 def worker_environment(resources: Resources) -> dict[str, str]:
-    threads = dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
-    own = {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": resources.gpu or ""}
-    log_encoding = {"PYTHONIOENCODING": "utf-8:backslashreplace"}  # A job prints to its log, not to the terminal.
-    return threads | REUSE_MEMORY | NO_TF32 | own | log_encoding
+    """The environment variables that every job gets, whichever backend runs it."""
+    return {
+        **dict.fromkeys(THREAD_VARIABLES, str(resources.threads)),
+        **REUSE_MEMORY,
+        **NO_TF32,
+        "PYTHONHASHSEED": "0",
+        "HF_HUB_OFFLINE": "1",
+        "CUDA_VISIBLE_DEVICES": resources.gpu or "",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",  # A job prints to its log, not to the terminal.
+    }
 
 
 def out_of_time(resources: Resources) -> Exit:
@@ -58,9 +79,10 @@ def out_of_time(resources: Resources) -> Exit:
 
 
 def exit_of(status: int) -> Exit:
-    """From a process's status, negative for a signal."""
-    if status == -signal.SIGKILL:
+    """Explains a process's exit status, which is negative where a signal ended the process."""
+    if status >= 0:
+        return Exit()
+    signal_number = -status
+    if signal_number == signal.SIGKILL:
         return Exit("killed (SIGKILL), most often for lack of memory; try fewer --jobs or --budget quick")
-    if status < 0:
-        return Exit(f"crashed with signal {-status} ({signal.strsignal(-status)})")
-    return Exit()
+    return Exit(f"crashed with signal {signal_number} ({signal.strsignal(signal_number)})")

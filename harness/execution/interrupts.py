@@ -1,24 +1,29 @@
-"""Putting off Ctrl-C while something is started that would otherwise be lost track of."""
+"""Putting off Ctrl-C during work that must not be left half done, such as starting a process."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STOPPING = (signal.SIGINT, signal.SIGTERM)
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
+    """Holds back Ctrl-C and SIGTERM until the block has ended."""
+    if threading.current_thread() is not threading.main_thread():  # Only the main thread gets signals.
         yield
         return
-    caught: list[int] = []
-    handlers = {own: signal.signal(own, lambda number, _: caught.append(number)) for own in STOPPING}
+    held_back: list[int] = []
+
+    def hold_back(signal_number: int, _frame: object) -> None:
+        held_back.append(signal_number)
+
+    usual_handlers = {number: signal.signal(number, hold_back) for number in STOPPING_SIGNALS}
     try:
         yield
     finally:
-        for number, handler in handlers.items():
+        for number, handler in usual_handlers.items():
             signal.signal(number, handler)
-        if caught:
-            signal.raise_signal(caught[0])
+        if held_back:
+            signal.raise_signal(held_back[0])

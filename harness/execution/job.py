@@ -1,4 +1,4 @@
-"""One job's folder: `inputs/` holds all it may read, `outputs/` all it writes."""
+"""One job's folder: `inputs/` holds all that it may read, and `outputs/` all that it writes."""
 
 import json
 import shutil
@@ -6,44 +6,54 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from harness.execution import untrusted
 from harness.execution.step import File
-from harness.execution.store import CONTENTS, RESULT, Receipt, Store, Task, stamp
+from harness.execution.store import CONTENTS, RESULT, AnyTask, Receipt, Store, stamp
 from harness.files import digest, link_or_copy, write_file
 from harness.privacy import as_quotation, relative_paths
 
 MAX_REASON_CHARACTERS = 400
-MALFORMED = "a job's output is incomplete or malformed; an entry must not write there itself"
-MAX_LOG_BYTES = 1 << 24
+MAX_LOG_BYTES = 16 * 2**20
+MALFORMED_OUTPUT = "a job's output is incomplete or malformed; an entry must not write there itself"
+CHECKPOINT_FOLDER = "checkpoint"
 
 
 @dataclass(frozen=True)
 class Resources:
+    """What one job may use."""
+
     threads: int
     time_limit_s: float
     gpu: str | None = None
+    """The value for CUDA_VISIBLE_DEVICES."""
 
 
 class Job:
-    def __init__(self, store: Store, tasks: Sequence[Task[Any, Any]]) -> None:
-        self.store, self.tasks = store, [task for task in tasks if not task.done]
+    """Some tasks that one process does. It leaves out those that are already done.
+
+    The order of use is: `claim`, `write_inputs`, a backend runs it, `collect`, `release`.
+    """
+
+    def __init__(self, store: Store, tasks: Sequence[AnyTask]) -> None:
+        self.store = store
+        self.tasks = [task for task in tasks if not task.done]
         self.key = digest([task.key for task in self.tasks])
         self.folder = store.area("work") / self.key
-        self.inputs, self.outputs = self.folder / "inputs", self.folder / "outputs"
+        self.inputs = self.folder / "inputs"
+        self.outputs = self.folder / "outputs"
         self.log = store.area("logs") / f"{self.key}.txt"
         self._lock = FileLock(store.area("locks") / self.key)
-        self._started = 0.0
+        self._started_at = 0.0
 
     @property
-    def undone(self) -> Task[Any, Any] | None:
+    def first_undone_task(self) -> AnyTask | None:
         return next((task for task in self.tasks if not task.done), None)
 
     def claim(self) -> bool:
-        """False while another run is doing this job. The lock dies with its process."""
+        """Takes the job's lock. Returns False while another run is doing this job. The lock dies with its process."""
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
@@ -53,88 +63,122 @@ class Job:
     def release(self) -> None:
         self._lock.release()
 
-    def lay_out(self, *, self_contained: bool) -> None:
-        """Input files are numbered in order of use, so their names say nothing about a patient."""
+    def write_inputs(self, *, self_contained: bool) -> None:
+        """Fills `inputs/` with the list of tasks and the files that they read.
+
+        The files are numbered in order of use, so their names say nothing about a patient. A `self_contained` folder
+        has no symbolic links, which would lead nowhere in a container.
+        """
         untrusted.make_plain(self.outputs)  # A killed run may have left anything.
-        self._clear()
+        self._remove_all_but_checkpoint()
         self.inputs.mkdir(parents=True)
         self.outputs.mkdir(exist_ok=True)
         names: dict[File, str] = {}
 
-        def provided(file: File) -> dict[str, str]:
-            if not (name := names.get(file)):
-                name = names[file] = f"{len(names)}-{file.path.name}"
-                _provide(file, f"{self.inputs}/{name}", self_contained)
+        def add_to_inputs(file: File) -> dict[str, str]:
+            name = names.get(file)
+            if name is None:
+                name = f"{len(names)}-{file.path.name}"
+                names[file] = name
+                _link_or_copy_input(file, f"{self.inputs}/{name}", self_contained)
             return {"path": name}
 
-        described = [(task.step.address, task.given.model_dump(context=provided)) for task in self.tasks]
-        write_file(self.inputs / "job.json", json.dumps(described))
-        self._started = time.monotonic()
+        # Serialising an input calls the context for each `File` in it.
+        task_list = [(task.step.address, task.given.model_dump(context=add_to_inputs)) for task in self.tasks]
+        write_file(self.inputs / "job.json", json.dumps(task_list))
+        self._started_at = time.monotonic()
 
     def progress(self) -> float:
-        """Tasks done so far, with the share of the one under way."""
-        done = untrusted.read_json(self.outputs / "progress.json")
-        return min(max(done, 0.0), len(self.tasks)) if isinstance(done, int | float) else 0.0
+        """The number of tasks done so far. The one under way counts as a fraction."""
+        tasks_done = untrusted.read_json(self.outputs / "progress.json")
+        if not isinstance(tasks_done, int | float):
+            return 0.0
+        return min(max(tasks_done, 0.0), len(self.tasks))
 
     def redact(self, text: str) -> str:
-        return relative_paths(text, self.inputs, self.outputs, self.store.root, *self.store.root.glob("code/*"))
+        """Shortens the paths in a text, so that they do not show the user's folders."""
+        code_folders = self.store.root.glob("code/*")
+        return relative_paths(text, self.inputs, self.outputs, self.store.root, *code_folders)
 
     def collect(self, **provenance: str | None) -> str:
-        """Moves finished tasks into the store, once the job has stopped. Returns the reason why any is missing."""
-        noted = provenance | {"job_seconds": time.monotonic() - self._started, "log": self.log.name}
-        self._redact_log()
+        """Moves the finished tasks into the store, once the job has stopped. Returns the reason why any is missing.
+
+        `provenance` are the fields of a `Receipt` that say where the job ran.
+        """
+        job_fields = provenance | {"job_seconds": time.monotonic() - self._started_at, "log": self.log.name}
+        self._redact_and_shorten_log()
         untrusted.make_plain(self.outputs)
-        said = untrusted.read_json(self.outputs / "error.json")
-        reason = as_quotation(str(said)) if said else "the job ended without a result"
+        workers_error = untrusted.read_json(self.outputs / "error.json")
+        reason = as_quotation(str(workers_error)) if workers_error else "the job ended without a result"
         for index, task in enumerate(self.tasks):
-            written = self.outputs / str(index)
-            if any(not p.exists() or stamp(p) != was for file in task.users_files for p, was in file.stamps):
-                reason = "it changed while it was being read; run again"
-            elif not written.is_symlink() and (result := untrusted.read_json(written / RESULT)) is not None:
-                try:
-                    self._publish(task, written, Receipt(**result | noted))
-                except (TypeError, ValueError):
-                    reason = MALFORMED
-        self._clear()
-        if not (self.undone and self._has_checkpoint()):
+            if refusal := self._collect_task(task, self.outputs / str(index), job_fields):
+                reason = refusal
+        self._remove_all_but_checkpoint()
+        can_resume = self.first_undone_task is not None and self._has_checkpoint()
+        if not can_resume:
             untrusted.remove(self.folder)
         return self.redact(reason)[:MAX_REASON_CHARACTERS]
 
-    def _publish(self, task: Task[Any, Any], written: Path, receipt: Receipt) -> None:
+    def _collect_task(self, task: AnyTask, task_outputs: Path, job_fields: dict[str, object]) -> str | None:
+        """Stores the task's result, if the job left one. Returns the reason where that result is refused."""
+        if any(_has_changed(file) for file in task.users_files):
+            return "it changed while it was being read; run again"
+        if task_outputs.is_symlink():
+            return None
+        workers_fields = untrusted.read_json(task_outputs / RESULT)
+        if workers_fields is None:
+            return None
+        try:
+            self._publish(task, task_outputs, Receipt(**(workers_fields | job_fields)))
+        except (TypeError, ValueError):
+            return MALFORMED_OUTPUT
+        return None
+
+    def _publish(self, task: AnyTask, task_outputs: Path, receipt: Receipt) -> None:
         """Only plain files are taken, and only an output of the step's type: a job could have written anything."""
         with self.store.publishing(task.folder, receipt) as draft:
-            for path in written.iterdir():
+            for path in task_outputs.iterdir():
                 if path.name != RESULT and not path.is_dir():
                     path.rename(draft / path.name)
             untrusted.make_plain(draft)  # Again, out of reach of a container that outlived its engine.
-            is_refusal = receipt.problem and task.step.needs.checks_input
-            if not (is_refusal or task.step.output_type(**receipt.output).is_complete(task.given, draft)):
-                raise ValueError(MALFORMED)
+            has_refused_input = receipt.problem and task.step.needs.checks_input
+            if has_refused_input:
+                return
+            output = task.step.output_type(**receipt.output)
+            if not output.is_complete(task.given, draft):
+                raise ValueError(MALFORMED_OUTPUT)
 
-    def _redact_log(self) -> None:
-        """Keeps the end of a long one."""
-        if self.log.exists():
-            with self.log.open("rb") as file:
-                file.seek(max(0, self.log.stat().st_size - MAX_LOG_BYTES))
-                write_file(self.log, self.redact(file.read().decode(errors="surrogateescape")))
+    def _redact_and_shorten_log(self) -> None:
+        """Of a long log, only the end is kept."""
+        if not self.log.exists():
+            return
+        with self.log.open("rb") as file:
+            file.seek(max(0, self.log.stat().st_size - MAX_LOG_BYTES))
+            text = file.read().decode(errors="surrogateescape")
+        write_file(self.log, self.redact(text))
 
     def _has_checkpoint(self) -> bool:
-        checkpoint = self.outputs / "checkpoint"
+        checkpoint = self.outputs / CHECKPOINT_FOLDER
         return checkpoint.is_dir() and not checkpoint.is_symlink() and any(checkpoint.iterdir())
 
-    def _clear(self) -> None:
-        """Keeps only the checkpoint, from which an interrupted fit resumes."""
+    def _remove_all_but_checkpoint(self) -> None:
+        """An interrupted fit resumes from its checkpoint."""
         untrusted.remove(self.inputs)
         for path in list(self.outputs.glob("*")):
-            if path.name != "checkpoint" or not self._has_checkpoint():
+            if path.name != CHECKPOINT_FOLDER or not self._has_checkpoint():
                 untrusted.remove(path)
 
 
-def _provide(item: File, target: str, self_contained: bool) -> None:
+def _has_changed(users_file: File) -> bool:
+    """Whether a user's file is no longer as it was when the task's key was made from it."""
+    return any(not path.exists() or stamp(path) != earlier_stamp for path, earlier_stamp in users_file.stamps)
+
+
+def _link_or_copy_input(file: File, target: str, self_contained: bool) -> None:
     """A fold links a file for each patient, so `target` is text: making a `Path` costs as much as the link."""
-    if item.outside_store and not self_contained:  # A link would lead nowhere in a container.
-        Path(target).symlink_to(item.path.absolute())
-    elif item.path.is_dir():
-        shutil.copytree(item.path, target, copy_function=link_or_copy, ignore=shutil.ignore_patterns(CONTENTS))
+    if file.outside_store and not self_contained:
+        Path(target).symlink_to(file.path.absolute())
+    elif file.path.is_dir():
+        shutil.copytree(file.path, target, copy_function=link_or_copy, ignore=shutil.ignore_patterns(CONTENTS))
     else:
-        link_or_copy(item.path, target)
+        link_or_copy(file.path, target)

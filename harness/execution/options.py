@@ -8,17 +8,26 @@ from pathlib import Path
 from harness.errors import InputError
 
 BACKENDS = ("auto", "local", "docker", "apptainer")
+SLURM_COMMANDS = ("sbatch", "squeue", "scancel", "srun")
+PARTITION_NAMES = re.compile(r"[\w.,-]+")
+"""One name, or several with commas between them."""
+UNUSABLE_IN_A_SLURM_PATH = re.compile(r"[%\\\n]")
+"""Slurm reads the path of a log as a pattern."""
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """Where a command's jobs run, and what each of them gets. The fields are named as on the command line."""
+
     backend: str = "auto"
     jobs: int | None = None
+    """How many run at a time. By default, as many as the cores and the memory hold."""
     memory: float | None = None
     """In GB, for each container or Slurm job."""
     slurm: bool = False
     partition: str | None = None
     cpu_partition: str | None = None
+    """For the Slurm jobs that use no GPU, where others do."""
     gpus: int = 0
     """For each Slurm job of an entry that can use one."""
     cpus: int = 1
@@ -29,26 +38,42 @@ class RunOptions:
     """For a debugger: jobs run inside the coordinator, and no limit applies."""
 
     def partition_for(self, *, gpu: bool) -> str | None:
-        """A job without a GPU would block a GPU node, and many clusters refuse it there."""
-        return self.cpu_partition if self.gpus and not gpu else self.partition
+        """The Slurm partition of a job. One without a GPU would block a GPU node, and many clusters refuse it there."""
+        if self.gpus and not gpu:
+            return self.cpu_partition
+        return self.partition
 
     def check(self, cache: Path) -> None:
-        problems = []
-        if self.backend not in BACKENDS:
-            problems.append(f"the backend is one of {', '.join(BACKENDS)}, not {self.backend!r}")
-        if not self.slurm and (self.partition or self.gpus or self.cpus != 1):
-            problems.append("--partition, --gpus and --cpus have no use without --slurm")
-        if self.cpu_partition and not self.gpus:
-            problems.append("--cpu-partition has no use without --gpus; give --partition")
-        odd = (name for name in (self.partition, self.cpu_partition) if name and not re.fullmatch(r"[\w.,-]+", name))
-        problems += [f"{name!r} is not the name of a Slurm partition" for name in odd]
-        if self.slurm and (missing := missing_slurm_commands()):
-            problems.append(f"--slurm needs {', '.join(missing)} on PATH; run this on a cluster's login node")
-        if self.slurm and re.search(r"[%\\\n]", str(cache)):  # Slurm reads log paths as patterns.
-            problems.append(f"{cache}: Slurm cannot use a path with %, \\ or a line break; set MVI_ZOO_CACHE")
+        """Raises InputError with every option that is mistyped or cannot be used here."""
+        problems = self._mistyped_options()
+        if self.slurm:
+            problems += _reasons_against_slurm(cache)
         if problems:
             raise InputError(problems)
 
+    def _mistyped_options(self) -> list[str]:
+        problems = []
+        if self.backend not in BACKENDS:
+            problems.append(f"the backend is one of {', '.join(BACKENDS)}, not {self.backend!r}")
+        has_slurm_options = self.partition or self.gpus or self.cpus != 1
+        if has_slurm_options and not self.slurm:
+            problems.append("--partition, --gpus and --cpus have no use without --slurm")
+        if self.cpu_partition and not self.gpus:
+            problems.append("--cpu-partition has no use without --gpus; give --partition")
+        for name in (self.partition, self.cpu_partition):
+            if name and not PARTITION_NAMES.fullmatch(name):
+                problems.append(f"{name!r} is not the name of a Slurm partition")
+        return problems
+
+
+def _reasons_against_slurm(cache: Path) -> list[str]:
+    problems = []
+    if missing := missing_slurm_commands():
+        problems.append(f"--slurm needs {', '.join(missing)} on PATH; run this on a cluster's login node")
+    if UNUSABLE_IN_A_SLURM_PATH.search(str(cache)):
+        problems.append(f"{cache}: Slurm cannot use a path with %, \\ or a line break; set MVI_ZOO_CACHE")
+    return problems
+
 
 def missing_slurm_commands() -> list[str]:
-    return [command for command in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(command)]
+    return [command for command in SLURM_COMMANDS if not shutil.which(command)]

@@ -1,30 +1,44 @@
 """Counts finished tasks by title, and tells the caller through `Progress` events."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from harness.events import JobState, Progress, ProgressEnded, emit
 
 
 class ProgressCounter:
-    """Use it inside `with counter.reporting()`."""
+    """The finished and the expected tasks of each title. Use it inside `with counter.reporting()`.
 
-    def __init__(self, totals: Mapping[str, int]) -> None:
-        self._totals = totals
+    A title can be done more than once, since a later group may add tasks to it.
+    """
+
+    def __init__(self) -> None:
+        self._totals: Counter[str] = Counter()
         self._finished: Counter[str] = Counter()
         self._last_event: dict[str, Progress] = {}
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
         try:
-            for title in self._totals:
-                self._report(title, 0, JobState.WAITING)
             yield
         finally:
-            emit(ProgressEnded())
+            if self._last_event:
+                emit(ProgressEnded())
+
+    def add_expected(self, title: str, tasks: int) -> None:
+        if not tasks:
+            return
+        self._totals[title] += tasks
+        last_event = self._last_event.get(title)
+        if last_event and last_event.state is JobState.RUNNING:
+            self._report(title, last_event.done, JobState.RUNNING)
+        else:
+            self._report(title, self._finished[title], JobState.WAITING)
 
     def add_finished(self, title: str, tasks: int) -> None:
+        if not tasks:
+            return
         self._finished[title] += tasks
         is_done = self._finished[title] == self._totals[title]
         self._report(title, self._finished[title], JobState.DONE if is_done else JobState.RUNNING)

@@ -1,111 +1,124 @@
-"""Runs the tasks that the store lacks, a few jobs at a time."""
+"""Runs several workflows side by side, each as far as the free cores allow."""
 
-import math
 import time
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Protocol
 
-from harness.errors import CODE_NOT_KEPT
-from harness.events import warn
-from harness.execution.backend import Exit, Running
-from harness.execution.gpu_pool import GpuPool
-from harness.execution.group import Failure, Group
-from harness.execution.hardware import Capacity
-from harness.execution.interrupts import uninterrupted
-from harness.execution.job import Job, Resources
-from harness.execution.progress import ProgressCounter
-from harness.execution.store import Store
+from harness.errors import Cancelled
+from harness.events import stop_if_cancelled
+from harness.execution.group import Group, GroupStatus, Workflow
 
-SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.002, 0.03
+SHORTEST_WAIT_S = 0.002
+LONGEST_WAIT_S = 0.03
+WAIT_AS_SHARE_OF_QUIET_TIME = 1 / 30
+"""The wait grows with the time since a job last ended: short jobs are noticed at once, and long ones cost little."""
+
+
+class JobQueue(Protocol):
+    """A place where jobs run: this machine, or a Slurm cluster."""
+
+    def add(self, group: Group) -> GroupStatus:
+        """Plans the jobs for the tasks that the store lacks. The queue keeps the status up to date."""
+
+    def start_jobs(self, awaited: Sequence[GroupStatus]) -> None:
+        """Starts as many jobs as there is room for. `awaited` are its groups, with the most urgent first."""
+
+    def poll(self) -> bool:
+        """Deals with the jobs that have ended, and says whether there were any."""
+
+    def stop(self, *, is_cancelled: bool) -> None:
+        """Is called when the scheduler ends early: because the user has cancelled, or because of an error."""
+
+
+@dataclass(frozen=True)
+class _WaitingWorkflow:
+    """A workflow, and the groups of the stage that it waits for."""
+
+    workflow: Workflow
+    stage: list[GroupStatus]
 
 
 class Scheduler:
-    def __init__(self, store: Store, capacity: Capacity, groups: Sequence[Group]) -> None:
-        self.gpus, self.gpu_needs = GpuPool(capacity.gpus), {group: group.gpu_memory_gb for group in groups}
-        memory_gb = max((task.step.needs.memory_gb for group in groups for task in group.tasks), default=1)
-        self.at_a_time, self.threads = capacity.share(memory_gb)
-        self.groups = {Job(store, tasks): group for group in groups for tasks in group.batches(self.at_a_time)}
-        self.waiting = list(self.groups)
-        self.active: dict[Job, Running] = {}
-        self.failures: dict[Group, Failure] = {}
-        self.last_end = time.monotonic()
-        self.has_warned_of_compiling = False
-        self.progress = ProgressCounter(Counter(group.title for job, group in self.groups.items() for _ in job.tasks))
+    """Gives each workflow's next stage to the queues as soon as its last stage has ended.
 
-    def run(self) -> dict[Group, Failure]:
-        if not self.waiting:
-            return {}
-        with self.progress.reporting(), ExitStack() as cleanup:
-            # After Ctrl-C, every job is stopped even if stopping one of them fails.
-            for job in self.groups:
-                cleanup.callback(self._end, job)
-            while self.waiting or self.active:
-                self._start_what_fits()
-                # Short jobs are noticed at once, and long ones cost little polling.
-                time.sleep(min(max((time.monotonic() - self.last_end) / 30, SHORTEST_WAIT_S), LONGEST_WAIT_S))
-                self._poll()
-        return self.failures
+    No workflow waits for another, except for free cores. Where these are short, the earlier workflow goes first.
+    A group that several workflows ask for runs once, and they share its failure.
+    """
 
-    def _start_what_fits(self) -> None:
-        for job in list(self.waiting):
-            if len(self.active) >= self.at_a_time:
-                return
-            group = self.groups[job]
-            alone = math.isinf(self.gpu_needs[group])
-            gpu = self.gpus.with_room(group.gpu_memory_gb, alone=alone) if group.gpu_memory_gb else None
-            if (group.gpu_memory_gb and not gpu) or not job.claim():
-                continue
-            self.waiting.remove(job)
-            if not job.undone:  # done by another run, meanwhile
-                job.release()
-                self.progress.add_finished(group.title, len(job.tasks))
-                continue
-            if gpu:
-                self.gpus.take(gpu, job, self.gpu_needs[group])
-            job.lay_out(self_contained=group.backend.image_id is not None)
-            with uninterrupted():
-                resources = Resources(self.threads, group.time_limit_s, gpu.id if gpu else None)
-                self.active[job] = group.backend.start(job, resources)
+    def __init__(self, local_queue: JobQueue, slurm_queue: JobQueue | None) -> None:
+        self._local_queue = local_queue
+        self._slurm_queue = slurm_queue
+        self._queues = [local_queue, slurm_queue] if slurm_queue else [local_queue]
+        self._statuses: dict[Group, GroupStatus] = {}
+        self._last_job_ended_at = time.monotonic()
 
-    def _poll(self) -> None:
-        self.progress.set_under_way((self.groups[job].title, job.progress()) for job in self.active)
-        for job in list(self.active):
-            if job in self.active and (ended := self.active[job].poll()):
-                self._finish(job, ended)
+    def run(self, workflows: Sequence[Workflow], while_jobs_run: Callable[[], object] | None = None) -> None:
+        """Returns when all workflows have ended. `while_jobs_run` is called many times a second until then."""
+        stop_if_cancelled()
+        with self._stopping_jobs_on_any_exception():
+            waiting = self._advance([self._start(workflow) for workflow in workflows])
+            while waiting:
+                stop_if_cancelled()
+                self._start_jobs(waiting)
+                if while_jobs_run:
+                    while_jobs_run()
+                self._wait_and_poll()
+                waiting = self._advance(waiting)
 
-    def _finish(self, job: Job, ended: Exit) -> None:
-        group, reason, self.last_end = self.groups[job], self._end(job), time.monotonic()
-        self._warn_of_compiling(job)
-        if job.undone and not ended.cause and self.gpus.has_shared(job):
-            # A lack of GPU memory shows as many different errors, so any error earns a second try.
-            if math.isfinite(self.gpu_needs[group]):
-                warn(f"{group.title}: a job failed while it shared its GPU. Each now gets a GPU alone.")
-            self.gpu_needs[group] = math.inf
-            self.waiting.insert(0, job)
-        elif undone := job.undone:
-            self.failures[group] = Failure(job.redact(ended.cause or reason), undone, job.log)
-            self.waiting = [other for other in self.waiting if self.groups[other] is not group]
-            for other in [other for other in self.active if self.groups[other] is group]:
-                self._end(other)
-            self.progress.mark_failed(group.title)
-        else:
-            self.progress.add_finished(group.title, len(job.tasks))
+    def _start(self, workflow: Workflow) -> _WaitingWorkflow:
+        first_stage = next(workflow, ())
+        return _WaitingWorkflow(workflow, [self._status_of(group) for group in first_stage])
 
-    def _warn_of_compiling(self, job: Job) -> None:
-        """Nobody reads the log of a job that succeeds."""
-        if self.has_warned_of_compiling or not job.tasks[0].step.needs.compiled or not job.log.exists():
-            return
-        if CODE_NOT_KEPT.encode() in job.log.read_bytes():
-            warn(CODE_NOT_KEPT)
-            self.has_warned_of_compiling = True
+    def _advance(self, waiting: Sequence[_WaitingWorkflow]) -> list[_WaitingWorkflow]:
+        """Takes each workflow past the stages that have ended. Returns those that are not finished, in their order."""
+        advanced = [self._past_ended_stages(waiting_workflow) for waiting_workflow in waiting]
+        return [waiting_workflow for waiting_workflow in advanced if waiting_workflow]
 
-    def _end(self, job: Job) -> str:
-        if job not in self.active:
-            return ""
-        with uninterrupted():
-            self.active.pop(job).stop()
-            self.gpus.release(job)
-            reason = job.collect(backend=self.groups[job].backend.name, image=self.groups[job].backend.image_id)
-            job.release()
-        return reason
+    def _past_ended_stages(self, waiting: _WaitingWorkflow) -> _WaitingWorkflow | None:
+        """Returns None if the workflow has no stage left."""
+        while all(status.has_ended for status in waiting.stage):
+            failures = {status.group: status.failure for status in waiting.stage if status.failure}
+            try:
+                next_stage = waiting.workflow.send(failures)
+            except StopIteration:
+                return None
+            waiting = _WaitingWorkflow(waiting.workflow, [self._status_of(group) for group in next_stage])
+        return waiting
+
+    def _status_of(self, group: Group) -> GroupStatus:
+        """Adds the group to its queue, unless a workflow has asked for it before."""
+        if group not in self._statuses:
+            self._statuses[group] = self._queue_of(group).add(group)
+        return self._statuses[group]
+
+    def _queue_of(self, group: Group) -> JobQueue:
+        if group.on_slurm and self._slurm_queue:
+            return self._slurm_queue
+        return self._local_queue
+
+    def _start_jobs(self, waiting: Sequence[_WaitingWorkflow]) -> None:
+        awaited = dict.fromkeys(status for waiting_workflow in waiting for status in waiting_workflow.stage)
+        for queue in self._queues:
+            queue.start_jobs([status for status in awaited if self._queue_of(status.group) is queue])
+
+    def _wait_and_poll(self) -> None:
+        quiet_s = time.monotonic() - self._last_job_ended_at
+        wait_s = quiet_s * WAIT_AS_SHARE_OF_QUIET_TIME
+        time.sleep(min(max(wait_s, SHORTEST_WAIT_S), LONGEST_WAIT_S))
+        for queue in self._queues:
+            if queue.poll():
+                self._last_job_ended_at = time.monotonic()
+
+    @contextmanager
+    def _stopping_jobs_on_any_exception(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            is_cancelled = isinstance(error, KeyboardInterrupt | Cancelled)
+            # The stack stops every queue, even if stopping one of them fails. It begins with the last one added.
+            with ExitStack() as stack:
+                for queue in reversed(self._queues):
+                    stack.callback(queue.stop, is_cancelled=is_cancelled)
+            raise

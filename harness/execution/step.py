@@ -1,5 +1,6 @@
 """How a step is declared. The coordinator imports a step's module, so slow libraries are imported in its function."""
 
+import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ class Values(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def is_complete(self, given: Any, folder: Path) -> bool:
-        """For an output: whether it answers the input, and the step left its files in the folder."""
+        """For an output: whether it answers the step's input, and the step left its files in the folder."""
         return True
 
 
@@ -28,16 +29,19 @@ class File(Values):
     identity: str = ""
     """Stands for the content in a task's key."""
     outside_store: bool = False
+    """Whether it is one of the user's own files, which a job reads where it lies."""
     stamps: tuple[tuple[Path, tuple[int, ...]], ...] = ()
-    """Of the user's files behind it, from before they were hashed. A job reads them where they are."""
+    """Each of the user's files behind it, with its size and time of change from before it was hashed."""
 
     @model_serializer
-    def _as_the_context_names_it(self, info: SerializationInfo[Callable[["File"], Any]]) -> Any:
+    def _serialise_with_context(self, info: SerializationInfo[Callable[["File"], Any]]) -> Any:
+        """The caller of `model_dump` gives a function as the context, which decides what stands for each file."""
         return info.context(self)
 
     @field_validator("path")
     @classmethod
-    def _under_the_jobs_inputs(cls, path: Path, info: ValidationInfo[Path | None]) -> Path:
+    def _resolve_in_context(cls, path: Path, info: ValidationInfo[Path | None]) -> Path:
+        """Inside a job, the context is the job's folder of inputs, and the path is relative to that."""
         return info.context / path if info.context else path
 
 
@@ -46,10 +50,14 @@ class Work:
     """What a running step has besides its input."""
 
     out: Path
+    """The folder for the files that it writes."""
     checkpoint_dir: Path
+    """It is kept if the job is interrupted, so that the step can resume."""
     threads: int
     progress: Callable[[float], None]
+    """Takes the share of the task that is done, from 0 to 1."""
     ends_the_job: bool = True
+    """Whether this is the last task of its job."""
 
 
 StepInput = TypeVar("StepInput", bound=Values)
@@ -58,12 +66,12 @@ StepOutput = TypeVar("StepOutput", bound=Values)
 
 @dataclass(frozen=True)
 class Needs:
-    """Decorates a function `(given: StepInput, work: Work) -> Out`, which makes it a step."""
+    """What a step needs. As a decorator, it makes a `Step` of a function from an input and a `Work` to an output."""
 
     isolation: bool = False
     """It runs where the user asked entries to run: in a container, or on Slurm. Other steps run on this machine."""
     gpu: bool = False
-    """It can use one, for an entry that asks for it."""
+    """It can use a GPU, for an entry that asks for one."""
     memory_gb: float = USUAL_MEMORY_GB
     """Unless the user says otherwise, only so many jobs run at a time as the memory holds."""
     labels: bool = False
@@ -78,14 +86,19 @@ class Needs:
     """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 
     def __call__(self, function: Callable[[StepInput, Work], StepOutput]) -> "Step[StepInput, StepOutput]":
-        hints = get_type_hints(function)
-        if ("labels" in hints["given"].model_fields) != self.labels:
+        type_hints = get_type_hints(function)
+        first_parameter = next(iter(inspect.signature(function).parameters))
+        input_type = type_hints[first_parameter]
+        is_given_labels = "labels" in input_type.model_fields
+        if is_given_labels != self.labels:
             raise TypeError(f"the step {function.__name__} must declare whether it is given labels")
-        return Step(function, self, hints["given"], hints["return"])
+        return Step(function, self, input_type, type_hints["return"])
 
 
 @dataclass(frozen=True)
 class Step(Generic[StepInput, StepOutput]):
+    """A function that a job can run, with its needs and the types of its input and output."""
+
     function: Callable[[StepInput, Work], StepOutput]
     needs: Needs
     input_type: type[StepInput]
@@ -93,7 +106,9 @@ class Step(Generic[StepInput, StepOutput]):
 
     @property
     def address(self) -> str:
+        """The text by which another process imports it, such as `harness.steps.fit:fit`."""
         return f"{self.function.__module__}:{self.function.__name__}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, (self.address,)  # A Slurm node gets its tasks as a pickle.
+        """Pickles only the address. A Slurm node gets its tasks as a pickle."""
+        return pkgutil.resolve_name, (self.address,)

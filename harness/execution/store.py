@@ -20,11 +20,14 @@ from harness.files import FileContent, digest, file_digest, read_json, write_fil
 
 NAME = ".mvi-zoo-cache"
 RESULT = "result.json"
-"""What a job says of a task."""
+"""The file in which a job leaves a task's receipt."""
 CONTENTS = ".contents.json"
 """The list of a folder's files and, for a task, its receipt. They share a file, since clusters count files."""
-ITEM_NAME = r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}|report\.txt"
+DRAFT_PREFIX = ".draft-"
+ITEM_NAME = re.compile(r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}|report\.txt")
+"""The names of all that is kept in an area: a digest, a draft, a Slurm array's folder, or the report's log."""
 AREAS = ("work", "locks", "logs", "slurm", "code", "compiled", "entries", "pretrained")
+"""The store's folders, besides the one that each step has for its tasks."""
 
 
 class Receipt(Values):
@@ -32,6 +35,7 @@ class Receipt(Values):
 
     output: dict[str, Any] = {}
     problem: str | None = None
+    """What a step that checks its input found wrong with it. There is then no output."""
     seconds: float = Field(ge=0, allow_inf_nan=False)
     peak_memory_mb: float = Field(ge=0, allow_inf_nan=False)
     modules: list[str]
@@ -41,24 +45,32 @@ class Receipt(Values):
     slurm_job: str | None = None
     job_seconds: float = 0
     log: str = ""
+    """The name of the job's file in the area `logs`."""
 
 
 @dataclass(eq=False)
 class Task(Generic[StepInput, StepOutput]):
+    """A step with one input, and the folder that holds its result once it is done."""
+
     step: Step[StepInput, StepOutput]
     given: StepInput = field(repr=False)
+    """The step's input."""
     key: str
+    """A digest of all that the result depends on."""
     folder: Path
     _contents: dict[str, Any] | None = None
 
     @property
     def done(self) -> bool:
-        self._contents = self._contents or whole_contents(self.folder)
+        """Whether the store has the whole result. Once it has, the folder is not checked again."""
+        if self._contents is None:
+            self._contents = verified_contents(self.folder)
         return self._contents is not None
 
     @cached_property
     def receipt(self) -> Receipt:
-        return Receipt(**(self._contents or read_json(self.folder / CONTENTS))["receipt"])
+        contents = self._contents or read_json(self.folder / CONTENTS)
+        return Receipt(**contents["receipt"])
 
     @cached_property
     def result(self) -> StepOutput:
@@ -66,27 +78,38 @@ class Task(Generic[StepInput, StepOutput]):
 
     @property
     def users_files(self) -> list[File]:
-        return [file for _, file in self.given if isinstance(file, File) and file.outside_store]
+        """The files of its input that are the user's own, such as a scan."""
+        return [value for _name, value in self.given if isinstance(value, File) and value.outside_store]
 
     def take_problem(self) -> str | None:
-        """The fault that the task found in its input. The store forgets it: a full disk or a lost drive may pass."""
+        """Returns the fault that the task found in its input, if any.
+
+        The store then forgets the task, so that the next run tries again: a full disk or a lost drive may pass.
+        """
         if self.receipt.problem:
             untrusted.remove(self.folder)
         return self.receipt.problem
 
     def file(self, name: str) -> File:
-        """One that it writes, as another task's input. It need not exist yet."""
+        """A file that the task writes, for use as another task's input. It need not exist yet."""
         return File(path=self.folder / name, identity=f"{self.key}/{name}")
+
+
+AnyTask = Task[Any, Any]
 
 
 @dataclass(frozen=True)
 class Store:
+    """The cache's folder. Its subfolders are called areas."""
+
     root: Path
 
     @classmethod
     def beside(cls, run_folder: Path) -> "Store":
-        moved = os.environ.get("MVI_ZOO_CACHE")
-        return cls(Path(moved).expanduser().absolute() / "mvi-zoo" if moved else run_folder.resolve().parent / NAME)
+        """The store next to a run's folder, unless MVI_ZOO_CACHE names another place."""
+        if chosen_place := os.environ.get("MVI_ZOO_CACHE"):
+            return cls(Path(chosen_place).expanduser().absolute() / "mvi-zoo")
+        return cls(run_folder.resolve().parent / NAME)
 
     def create(self) -> None:
         try:
@@ -97,26 +120,29 @@ class Store:
             raise InputError(f"cannot write the cache {self.root}: {error.strerror}; set MVI_ZOO_CACHE") from None
 
     def area(self, name: str) -> Path:
-        (self.root / name).mkdir(mode=0o700, exist_ok=True)
-        return self.root / name
+        """Returns one of the store's subfolders, and makes it if need be."""
+        folder = self.root / name
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
 
     def items(self) -> Sequence[Path]:
-        """All that it has kept. It takes more than a name to know one, in case the user keeps other things here."""
-        named = [path for path in self.root.glob("*/*") if re.fullmatch(ITEM_NAME, path.name)]
+        """Lists all that the store has kept. A name alone is not enough, in case the user keeps other things here."""
+        candidates = [path for path in self.root.glob("*/*") if ITEM_NAME.fullmatch(path.name)]
         # A task that has lost its list of files still holds patient data, so a step's whole area counts.
-        areas = {path.parent.name for path in named if (path / CONTENTS).exists() or (path / RESULT).exists()}
-        areas.update(AREAS)
-        return sorted(path for path in named if path.parent.name in areas or path.name.startswith(".draft-"))
+        step_areas = {path.parent.name for path in candidates if _is_task_folder(path)}
+        areas = step_areas | set(AREAS)
+        return sorted(path for path in candidates if path.parent.name in areas or path.name.startswith(DRAFT_PREFIX))
 
     def task(self, step: Step[StepInput, StepOutput], given: StepInput, code: str) -> Task[StepInput, StepOutput]:
-        """`code` stands for the code and libraries that the step runs."""
-        key = digest(step.address, code, given.model_dump(context=lambda file: file.identity))
+        """Makes a task, which may or may not be done. `code` is a digest of the code and libraries that it runs."""
+        input_with_file_identities = given.model_dump(context=lambda file: file.identity)
+        key = digest(step.address, code, input_with_file_identities)
         return Task(step, given, key, self.root / step.function.__name__ / key)
 
     def keep(self, area: str, files: Mapping[str, FileContent]) -> File:
-        """A folder in the store with a copy of `files`, so that a later edit cannot reach a job."""
+        """Copies `files` into a folder of the store, so that a later edit cannot reach a job. Returns that folder."""
         folder = self.root / area / digest({name: file_digest(content) for name, content in files.items()})
-        if not whole_contents(folder):
+        if not verified_contents(folder):
             with self.publishing(folder) as draft:
                 for name, content in files.items():
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -124,42 +150,64 @@ class Store:
         return File(path=folder, identity=folder.name)
 
     def keep_file(self, area: str, path: Path) -> File:
-        """Its identity is the SHA-256 of the copy."""
-        copy = self.keep(area, {path.name: path}).path / path.name
-        return File(path=copy, identity=read_json(copy.with_name(CONTENTS))["files"][path.name][-1])
+        """Copies one file into the store. The identity of the copy is its SHA-256."""
+        folder = self.keep(area, {path.name: path}).path
+        _size, _changed_at, sha256 = read_json(folder / CONTENTS)["files"][path.name]
+        return File(path=folder / path.name, identity=sha256)
 
     @contextmanager
     def publishing(self, folder: Path, receipt: Receipt | None = None) -> Iterator[Path]:
         """Yields a draft that then becomes `folder` in one step, unless another run got there first."""
-        draft = Path(tempfile.mkdtemp(dir=self.area(folder.parent.name), prefix=".draft-"))
+        draft = Path(tempfile.mkdtemp(dir=self.area(folder.parent.name), prefix=DRAFT_PREFIX))
         try:
             yield draft
-            files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*") if path.is_file()}
-            listed = {name: [*stamp(path), file_digest(path)] for name, path in files.items() if name != CONTENTS}
-            contents = {"files": listed, "receipt": receipt and receipt.model_dump()}
-            write_file(draft / CONTENTS, json.dumps(contents | {"digest": digest(contents)}))
-            if folder.exists() and not whole_contents(folder):
+            _write_contents(draft, receipt)
+            is_damaged = folder.exists() and not verified_contents(folder)
+            if is_damaged:
                 untrusted.remove(folder)
             draft.rename(folder)
         except OSError:
-            if not whole_contents(folder):
+            if not verified_contents(folder):
                 raise
         finally:
             untrusted.remove(draft)
 
 
-def whole_contents(folder: Path) -> dict[str, Any] | None:
-    """None unless all is there: clusters purge old files, and a full disk cuts them short."""
+def _is_task_folder(path: Path) -> bool:
+    return (path / CONTENTS).exists() or (path / RESULT).exists()
+
+
+def _write_contents(folder: Path, receipt: Receipt | None) -> None:
+    """Lists each file with its size, time of change and SHA-256. A digest of the whole list guards the list itself."""
+    files = {}
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        if path.is_file() and name != CONTENTS:
+            files[name] = [*stamp(path), file_digest(path)]
+    contents = {"files": files, "receipt": receipt.model_dump() if receipt else None}
+    write_file(folder / CONTENTS, json.dumps(contents | {"digest": digest(contents)}))
+
+
+def verified_contents(folder: Path) -> dict[str, Any] | None:
+    """Reads a folder's `CONTENTS`, or returns None unless that list and every file in it are intact.
+
+    Clusters purge old files, and a full disk cuts them short.
+    """
     with suppress(OSError, ValueError, LookupError, AttributeError, TypeError):
         contents = read_json(folder / CONTENTS)
-        listed = ((folder / name, was, sha) for name, (*was, sha) in contents["files"].items())
-        is_intact = contents.pop("digest") == digest(contents)
-        # Only a file that has been touched is read again.
-        if is_intact and all(list(stamp(path)) == was or file_digest(path) == sha for path, was, sha in listed):
-            return contents
+        listed_digest = contents.pop("digest")
+        if listed_digest != digest(contents):
+            return None
+        for name, (size, changed_at, sha256) in contents["files"].items():
+            path = folder / name
+            was_touched = stamp(path) != (size, changed_at)
+            if was_touched and file_digest(path) != sha256:
+                return None
+        return contents
     return None
 
 
 def stamp(path: Path) -> tuple[int, int]:
+    """A file's size and time of change, which show cheaply whether it has been touched."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns

@@ -1,11 +1,11 @@
 """Where one command's work is done: its cache, its copy of the code, and the user's choice of backend."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.errors import EntryUnavailable, InputError
 from harness.events import warn
@@ -17,167 +17,260 @@ from harness.execution.containers.engine import Engine, entry_image, shared_imag
 from harness.execution.containers.inside import JOB_CODE, CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.gpus import why_unfit
-from harness.execution.group import Failure, Group
+from harness.execution.group import Failure, Group, Workflow
 from harness.execution.hardware import Capacity
+from harness.execution.local_queue import LocalQueue
 from harness.execution.options import RunOptions
-from harness.execution.scheduler import Scheduler
+from harness.execution.progress import ProgressCounter
+from harness.execution.scheduler import JobQueue, Scheduler
 from harness.execution.step import File, Step, StepInput, StepOutput
-from harness.execution.store import Store, Task
+from harness.execution.store import AnyTask, Store, Task
 from harness.files import digest
+from harness.problems import Problem
 from harness.wording import count
 
 DEFAULT_TIME_LIMIT_MINUTES = 240
+SHOWN_CHARACTERS_OF_IMAGE_ID = 12
+FAILED_JOB = "failed job"
+
+
+class _ContainerSetup(NamedTuple):
+    """The engine that runs the containers, and the image that all entries share."""
+
+    engine: Engine
+    shared_image: Image
 
 
 class Workspace:
-    """Making one is quick, and reports a missing engine. Images are found or built on first use.
+    """Makes a command's tasks, and runs them.
 
-    Where a method takes an `entry`, that is the store's copy of a folder of outside code, which the step loads.
+    Making a workspace is quick, and reports a missing container engine. Images are found or built on first use.
+    Where a method takes an `entry`, that is the store's copy of the entry's folder, whose code the step loads.
     """
 
     def __init__(self, store: Store, options: RunOptions) -> None:
         options.check(store.root)
         store.create()
-        self.store, self.options, self.capacity = store, options, Capacity(options.jobs)
+        self.store = store
+        self.options = options
+        self.capacity = Capacity(options.jobs)
         self.sources = read_sources()
-        self._chosen = open_engine(options.backend) if options.backend in ENGINES else None
-        self._images: dict[File, Image | EntryUnavailable] = {}
+        self._requested_engine = open_engine(options.backend) if options.backend in ENGINES else None
+        self._entry_images: dict[File, Image | EntryUnavailable] = {}
         self._codes: dict[tuple[str, File | None], Code] = {}
-        self._tasks: dict[str, Task[Any, Any]] = {}
-        self._servers = forking.ForkServers()
-        weakref.finalize(self, self._servers.close)
+        self._tasks: dict[str, AnyTask] = {}
+        self._fork_servers = forking.ForkServers()
+        weakref.finalize(self, self._fork_servers.close)
+
+    def close(self) -> None:
+        """Ends the idle fork servers now, and frees their memory. Otherwise they end when the workspace is dropped."""
+        self._fork_servers.close()
 
     def task(
         self, step: Step[StepInput, StepOutput], given: StepInput, entry: File | None = None
     ) -> Task[StepInput, StepOutput]:
-        code, image = self.code(step, entry), self._image(step, entry)
-        task = self.store.task(step, given, digest(code.source, image.id if image else code.libraries))
+        """Makes the task of a step with this input. Equal tasks are one object."""
+        code = self.code(step, entry)
+        image = self._image(step, entry)
+        environment = image.id if image else code.libraries
+        task = self.store.task(step, given, digest(code.source, environment))
         return self._tasks.setdefault(task.key, task)
 
     def code(self, step: Step[Any, Any], entry: File | None = None) -> Code:
+        """The code that a step reaches, with the versions of the libraries where it will run."""
         if (step.address, entry) not in self._codes:
-            code, image = step_code(self.sources, step.function.__module__, _scripts(entry)), self._image(step, entry)
-            libraries = image.libraries(code.libraries) if image else code.libraries
-            self._codes[step.address, entry] = replace(code, libraries=libraries)
+            code = step_code(self.sources, step.function.__module__, _python_files(entry))
+            if image := self._image(step, entry):
+                code = replace(code, libraries=image.libraries(code.libraries))
+            self._codes[step.address, entry] = code
         return self._codes[step.address, entry]
 
     def group(
         self,
         title: str,
-        tasks: Iterable[Task[Any, Any]],
+        tasks: Iterable[AnyTask],
         entry: File | None = None,
         time_limit_minutes: float = DEFAULT_TIME_LIMIT_MINUTES,
         gpu_memory_gb: float = 0,
     ) -> Group:
-        """The tasks' steps have the same needs."""
-        if not (tasks := tuple(tasks)):
-            return Group(title, (), local.InProcessBackend(), 0, None, gpu_memory_gb=0, on_slurm=False)
-        needs, backend = tasks[0].step.needs, self._backend(tasks[0].step, entry)
-        limit_s = 60 * ((entry and self.options.time_limit) or time_limit_minutes)
-        on_slurm = self.options.slurm and needs.isolation
-        return Group(title, tasks, backend, limit_s, needs.tasks_a_job, gpu_memory_gb * needs.gpu, on_slurm)
+        """Gathers tasks whose steps have the same needs, and chooses where they run."""
+        tasks = tuple(tasks)
+        if not tasks:
+            no_backend = local.InProcessBackend()
+            return Group(title, (), no_backend, time_limit_s=0, tasks_a_job=None, gpu_memory_gb=0, on_slurm=False)
+        step = tasks[0].step
+        if entry and self.options.time_limit:
+            time_limit_minutes = self.options.time_limit
+        return Group(
+            title,
+            tasks,
+            self._backend(step, entry),
+            time_limit_s=60 * time_limit_minutes,
+            tasks_a_job=step.needs.tasks_a_job,
+            gpu_memory_gb=gpu_memory_gb if step.needs.gpu else 0,
+            on_slurm=self.options.slurm and step.needs.isolation,
+        )
+
+    def run_workflows(self, workflows: Sequence[Workflow], while_jobs_run: Callable[[], object] | None = None) -> None:
+        """Runs workflows side by side until all have ended. Where cores are short, the earlier ones go first.
+
+        `while_jobs_run` is called many times a second. No new job starts until it returns.
+        """
+        progress = ProgressCounter()
+        scheduler = Scheduler(LocalQueue(self.store, self.capacity, progress), self._slurm_queue(progress))
+        with progress.reporting():
+            scheduler.run(workflows, while_jobs_run)
 
     def run(self, groups: Sequence[Group]) -> dict[Group, Failure]:
-        groups = list(dict.fromkeys(groups))
-        failures = Scheduler(self.store, self.capacity, [group for group in groups if not group.on_slurm]).run()
-        if queued := [group for group in groups if group.on_slurm]:
-            from harness.execution.slurm.round import SlurmRound  # submitit is slow to import.
+        """Runs the tasks that the store lacks. Returns the groups that failed."""
+        failures: dict[Group, Failure] = {}
 
-            failures |= SlurmRound(self.store, queued, self.options, self._all_code).run()
+        def single_stage() -> Workflow:
+            failures.update((yield groups))
+
+        self.run_workflows([single_stage()])
         return failures
 
-    def require(self, title: str, tasks: Iterable[Task[Any, Any]]) -> None:
-        """Runs tasks without which the command cannot go on."""
-        for failure in self.run([self.group(title, tasks)]).values():
-            subject = next((file.path for file in failure.task.users_files), title)
-            raise InputError(f"{subject}: {failure.reason} (log: {failure.log})")
+    def require(self, title: str, tasks: Iterable[AnyTask]) -> None:
+        """Runs tasks without which the command cannot go on. Raises InputError if one fails."""
+        self.run_workflows([self.required_stage(title, tasks)])
+
+    def required_stage(self, title: str, tasks: Iterable[AnyTask]) -> Workflow:
+        """Does what `require` does, as a part of a workflow."""
+        group = self.group(title, tasks)
+        failures = yield [group]
+        if failure := failures.get(group):
+            users_file = next((file.path for file in failure.task.users_files), None)
+            message = f"{users_file or title}: {failure.reason} (log: {failure.log})"
+            raise InputError(Problem(FAILED_JOB, message, file=users_file))
 
     @property
     def is_contained(self) -> bool:
+        """Whether the entries' jobs run in containers."""
         return self._containers is not None
 
     @cached_property
     def has_gpu(self) -> bool:
-        """Raises EntryUnavailable where the GPU is too old for the image."""
+        """Whether jobs can use a GPU. It warns where there is one that they cannot use."""
         if self.options.slurm:
             return self.options.gpus > 0
-        if self.capacity.driver_failure:
-            problem: str | None = self.capacity.driver_failure
-        elif not self.capacity.gpus:
+        if not (self.capacity.gpus or self.capacity.driver_failure):
             return False
-        elif not self._containers:
-            problem = local.gpu_problem()
-        elif unfit := why_unfit(self.capacity.gpus, self._containers[1].versions):
-            raise EntryUnavailable(f"{unfit}. To train on the processor, set CUDA_VISIBLE_DEVICES=-1")
-        elif problem := self._containers[0].gpu_problem(self._containers[1]):
-            problem += ", or use --backend local"
-        if problem:
+        if problem := self._gpu_problem():
             warn(f"{problem}. Until then, networks train on the processor.")
-        return not problem
+            return False
+        return True
 
     def describe(self) -> str:
-        """Builds the image if need be, so the input should be checked first."""
-        options, where, advice = self.options, "Local processes", ""
-        if self._containers:
-            engine, image = self._containers
-            where = f"{engine.name} containers (image {image.id.rpartition(':')[2][:12]})"
-        elif options.backend == "auto":
-            engine_name = "apptainer" if options.slurm else "docker"
-            advice = f" No container image was found; --backend {engine_name} builds one and isolates each job."
+        """Says where the jobs will run. This builds the image if need be, so the input should be checked first."""
+        options = self.options
         if options.slurm:
-            where = where if self._containers else "Plain processes"
-            return f"{where} on Slurm: {count(options.cpus, 'thread')} a job.{advice}"
-        if options.memory and not self._containers:
-            advice += " --memory limits only containers and Slurm jobs."
-        jobs, threads = self.capacity.share()
-        return f"{where}: {count(jobs, 'job')} at a time, {count(threads, 'thread')} each.{advice}"
+            place = self._containers_in_words() or "Plain processes"
+            sentences = [f"{place} on Slurm: {count(options.cpus, 'thread')} a job."]
+        else:
+            place = self._containers_in_words() or "Local processes"
+            jobs, threads = self.capacity.share()
+            sentences = [f"{place}: {count(jobs, 'job')} at a time, {count(threads, 'thread')} each."]
+        if options.backend == "auto" and not self._containers:
+            engine_name = "apptainer" if options.slurm else "docker"
+            sentences.append(f"No container image was found; --backend {engine_name} builds one and isolates each job.")
+        if options.memory and not (self._containers or options.slurm):
+            sentences.append("--memory limits only containers and Slurm jobs.")
+        return " ".join(sentences)
+
+    def _containers_in_words(self) -> str | None:
+        if not self._containers:
+            return None
+        engine, image = self._containers
+        image_hash = image.id.rpartition(":")[2]
+        return f"{engine.name} containers (image {image_hash[:SHOWN_CHARACTERS_OF_IMAGE_ID]})"
+
+    def _gpu_problem(self) -> str | None:
+        """Why jobs cannot use this machine's GPU. Raises EntryUnavailable where it is too old for the image."""
+        if self.capacity.driver_failure:
+            return self.capacity.driver_failure
+        if not self._containers:
+            return local.gpu_problem()
+        engine, image = self._containers
+        if mismatch := why_unfit(self.capacity.gpus, image.versions):
+            raise EntryUnavailable(f"{mismatch}. To train on the processor, set CUDA_VISIBLE_DEVICES=-1")
+        if problem := engine.gpu_problem(image):
+            return f"{problem}, or use --backend local"
+        return None
+
+    def _slurm_queue(self, progress: ProgressCounter) -> JobQueue | None:
+        if not self.options.slurm:
+            return None
+        from harness.execution.slurm.queue import SlurmQueue  # submitit is slow to import.
+
+        return SlurmQueue(self.store, self.options, self._all_code, progress)
 
     def _image(self, step: Step[Any, Any], entry: File | None) -> Image | None:
-        """None for local processes. Raises EntryUnavailable where the entry's layer cannot be built."""
+        """The image that a step runs in, or None for a local process.
+
+        Raises EntryUnavailable where the entry's own layer cannot be built.
+        """
         if not (step.needs.isolation and self._containers):
             return None
-        engine, shared = self._containers
+        engine, base_image = self._containers
         if not entry:
-            return shared
-        if entry not in self._images:  # Its variants share a failure too.
+            return base_image
+        if entry not in self._entry_images:
             try:
-                self._images[entry] = entry_image(engine, ImageRecipe.shared(), shared, entry.path)
+                self._entry_images[entry] = entry_image(engine, ImageRecipe.shared(), base_image, entry.path)
             except EntryUnavailable as error:
-                self._images[entry] = error
-        if isinstance(found := self._images[entry], EntryUnavailable):
-            raise found
-        return found
+                self._entry_images[entry] = error  # So that each of its variants does not try again.
+        image_or_error = self._entry_images[entry]
+        if isinstance(image_or_error, EntryUnavailable):
+            raise image_or_error
+        return image_or_error
 
     def _backend(self, step: Step[Any, Any], entry: File | None) -> Backend:
         if self.options.in_process:
             return local.InProcessBackend()
-        if (image := self._image(step, entry)) and self._containers:
-            # Later jobs run what is kept there, so no entry's code may reach it.
-            compiled = self.store.area("compiled") if step.needs.compiled and not entry else None
-            return self._containers[0].backend(image, CodeFolders(self._job_code, compiled), self.options.memory)
+        image = self._image(step, entry)
+        if image and self._containers:
+            # Later jobs run the code that is kept there, so no entry's code may reach that folder.
+            may_keep_compiled_code = step.needs.compiled and not entry
+            compiled = self.store.area("compiled") if may_keep_compiled_code else None
+            return self._containers.engine.backend(image, CodeFolders(self._job_code, compiled), self.options.memory)
         if self.options.slurm or not forking.IS_SAFE:
             return local.LocalBackend(self._all_code)
-        libraries = (*step.needs.compiled, *["SimpleITK"] * bool(step.needs.loads), *opening_imports(_scripts(entry)))
-        return forking.ForkingBackend(
-            self._all_code, libraries, (step.function.__module__, *step.needs.loads), self._servers
-        )
+        return self._forking_backend(step, entry)
+
+    def _forking_backend(self, step: Step[Any, Any], entry: File | None) -> Backend:
+        """Jobs with the same libraries share a fork server, which imports those libraries only once."""
+        libraries = list(step.needs.compiled)
+        if step.needs.loads:
+            libraries.append("SimpleITK")
+        libraries += opening_imports(_python_files(entry))
+        modules = (step.function.__module__, *step.needs.loads)
+        return forking.ForkingBackend(self._all_code, tuple(libraries), modules, self._fork_servers)
 
     @cached_property
-    def _containers(self) -> tuple[Engine, Image] | None:
-        if self._chosen:
-            return self._chosen, shared_image(self._chosen, ImageRecipe.shared())
-        return already_built(ImageRecipe.shared(), slurm=self.options.slurm) if self.options.backend == "auto" else None
+    def _containers(self) -> _ContainerSetup | None:
+        """None where jobs run as plain processes. The backend `auto` uses only an image that is already built."""
+        if engine := self._requested_engine:
+            return _ContainerSetup(engine, shared_image(engine, ImageRecipe.shared()))
+        if self.options.backend != "auto":
+            return None
+        engine_and_image = already_built(ImageRecipe.shared(), slurm=self.options.slurm)
+        return _ContainerSetup(*engine_and_image) if engine_and_image else None
 
     @cached_property
     def _all_code(self) -> Path:
+        """The store's copy of the project's code, which plain processes run."""
         # A file of this name keeps Python from adding bytecode, which the store could not check.
         no_bytecode = {str(Path(name).with_name("__pycache__")): b"" for name in self.sources}
         return self.store.keep("code", {**self.sources, **no_bytecode}).path
 
     @cached_property
     def _job_code(self) -> Path:
+        """The store's copy of the part of the code that a container may see."""
         return self.store.keep("code", within(self.sources, *JOB_CODE)).path
 
 
-def _scripts(entry: File | None) -> Sources:
-    return {str(path.relative_to(entry.path)): path.read_bytes() for path in entry.path.rglob("*.py")} if entry else {}
+def _python_files(entry: File | None) -> Sources:
+    if not entry:
+        return {}
+    return {str(path.relative_to(entry.path)): path.read_bytes() for path in entry.path.rglob("*.py")}

@@ -16,6 +16,7 @@ from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.code import read_sources, step_code
 from harness.execution.job import Job
+from harness.execution.workspace import FAILED_JOB
 from harness.files import ROOT
 from tests.helpers import (
     MEAN_DIFFERENCE,
@@ -35,7 +36,8 @@ def finished(step):
 
 
 def test_only_what_changed_is_trained_again():
-    entries, benchmark = [write_entry("a"), write_entry("b", MEAN_DIFFERENCE + "# b")], clinical_cohort(".")
+    entries = [write_entry("a"), write_entry("b", MEAN_DIFFERENCE + "# b")]
+    benchmark = clinical_cohort(".")
 
     def fits():
         before = finished("fit")
@@ -85,7 +87,8 @@ def test_shared_code_counts_for_the_entries_that_reach_it():
             step_code(sources, "harness.steps.fit", e.files) for e in select_entries(["tumour_size", "slice_resnet"])
         ]
 
-    before = codes(sources := read_sources())
+    sources = read_sources()
+    before = codes(sources)
     edited = "zoo/common/checkpoint.py"  # reached only through another module
     after = codes(sources | {edited: sources[edited] + b"# edited\n"})
     assert (before[0] == after[0], before[1] == after[1]) == (True, False)
@@ -101,7 +104,8 @@ def test_the_coordinator_imports_neither_torch_nor_entries():
         "import sys, harness; harness.run('a', benchmark='benchmark.toml', out='run');"
         "print(sorted({'torch', 'zoo', 'sklearn', 'radiomics'} & set(sys.modules)))"
     )
-    write_entry("a"), clinical_cohort(".")
+    write_entry("a")
+    clinical_cohort(".")
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
@@ -143,7 +147,8 @@ def test_variants_share_samples_that_their_settings_cannot_reach():
 @pytest.mark.thorough
 def test_a_damaged_result_is_made_again(damage):
     code = f"{MEAN_DIFFERENCE}\ndef prepare(case, context):\n return {{'mean': np.mean(case.images['ct_arterial'])}}"
-    entry, benchmark = write_entry("a", code, 'needs = ["images"]'), image_cohort(".")
+    entry = write_entry("a", code, 'needs = ["images"]')
+    benchmark = image_cohort(".")
     expected = train(entry, benchmark, "first").weights.read_bytes()
     assert not list(Path("runs/.mvi-zoo-cache").rglob("*.pyc"))  # Nothing would check those.
     for number, pattern in enumerate(["fit/*/weights.safetensors", "*/*/.contents.json", "*/*/**/[!.]*.*"]):
@@ -159,21 +164,23 @@ def test_a_job_runs_the_code_that_its_key_was_made_from(tmp_path):
     for package in ("harness", "zoo/common", "containers"):
         shutil.copytree(ROOT / package, Path("project", package), ignore=shutil.ignore_patterns("__pycache__"))
     Path("project/zoo/__init__.py").touch()
-    shared, own = tmp_path / "project/zoo/common/answer.py", tmp_path / "a/own.py"
+    shared_module = tmp_path / "project/zoo/common/answer.py"
+    entry_module = tmp_path / "a/helper.py"
     code = f"""
     def prepare(case, context):
-        for path in {[str(shared), str(own)]!r}:
+        for path in {[str(shared_module), str(entry_module)]!r}:
             open(path, "w").write("P = 0.5")
         return {{}}
     def fit(train, context):
         from zoo.common import answer
-        from . import own
-        return {{"p": answer.P + own.P}}
+        from . import helper
+        return {{"p": answer.P + helper.P}}
     def predictor(weights, context):
         return lambda sample: weights["p"]
     """
     write_entry("a", code)
-    shared.write_text("P = 0.125"), own.write_text("P = 0.125")
+    shared_module.write_text("P = 0.125")
+    entry_module.write_text("P = 0.125")
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "project")}
     for expected in ("0.25", "1.0"):
         assert cli("run", "a", "--benchmark", clinical_cohort("."), "--out", "run", env=environment).returncode == 0
@@ -181,15 +188,19 @@ def test_a_job_runs_the_code_that_its_key_was_made_from(tmp_path):
 
 
 def test_a_scan_that_is_saved_while_it_is_read_is_not_cached_as_the_old_one(monkeypatch):
-    entry, benchmark, lay_out = write_entry("a", manifest='needs = ["mask"]'), image_cohort("."), Job.lay_out
+    entry = write_entry("a", manifest='needs = ["mask"]')
+    benchmark = image_cohort(".")
+    write_inputs = Job.write_inputs
 
     def overwrite_first(job, **how):
         sitk.WriteImage(lesion(99)[0], "case-000_ct.nii.gz")
-        lay_out(job, **how)
+        write_inputs(job, **how)
 
-    monkeypatch.setattr(Job, "lay_out", overwrite_first)
-    with pytest.raises(InputError, match=r"case-000_ct\.nii\.gz: it changed while it was being read"):
+    monkeypatch.setattr(Job, "write_inputs", overwrite_first)
+    with pytest.raises(InputError, match="it changed while it was being read") as raised:
         harness.run(entry, benchmark=benchmark, out="run", jobs=1)
+    (problem,) = raised.value.details
+    assert (problem.kind, problem.file.name) == (FAILED_JOB, "case-000_ct.nii.gz")
     assert finished("read_image") == 7
 
 

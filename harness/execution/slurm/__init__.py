@@ -1,1 +1,1 @@
-"""Jobs on a Slurm cluster. Each lays out, runs and stores its own tasks, so it needs no living coordinator."""
+"""Jobs on a Slurm cluster. Each runs and stores its own tasks, so it goes on if the coordinator ends."""
