@@ -2,57 +2,97 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
+from contextlib import closing
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
 from harness.cohort.checks.identifiers import IF_MEASURED, identifiers
+from harness.cohort.model import Cohort
 from harness.config import did_you_mean
 from harness.contract.manifest import Budget
-from harness.entries import select_entries
+from harness.entries import Entry, select_entries
 from harness.entries.settings import spelled
-from harness.errors import InputError, noting
-from harness.events import activity, inform, report_failure, warn
+from harness.errors import InputError, as_problem
+from harness.events import activity, inform, stop_if_cancelled, warn
 from harness.execution.options import RunOptions
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
 from harness.pipeline.preparing.benchmark_file import BUILT_IN, BenchmarkFile, benchmarks_in
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import load_checked_cohort
-from harness.pipeline.running import importance, records, thresholds
 from harness.pipeline.running.cross_validation import CohortRun
-from harness.pipeline.running.entry_run import run_entries
-from harness.pipeline.running.forecast import announce
+from harness.pipeline.running.leaderboard_run import run_rows
+from harness.pipeline.running.run_writer import RunWriter
+from harness.problems import Action, Problem, Remedy
 from harness.report import files as report_files
-from harness.report.markdown import section
-from harness.report.shared_board import replace_section
-from harness.results.folder import LEADERBOARD, REGISTRATION, RunFolder
+from harness.results.folder import LEADERBOARD, RunFolder
 from harness.results.output import check_writable
 from harness.results.schema import Results
 from harness.wording import count, some_of
 
+REPEATED_BENCHMARK_NAME = "repeated benchmark name"
+
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a run has left for one benchmark."""
+
     results: Results
     folder: Path
     failed: list[str]
-    """Of the entries just run; the results may hold earlier failures too."""
+    """The rows that failed in this run. The results may hold earlier failures too."""
     report: Path | None
+    """The report's page, if it was wanted and could be drawn."""
 
 
-def is_folder(benchmark: str | Path) -> bool:
-    return str(benchmark) not in BUILT_IN and Path(benchmark).is_dir()
+@dataclass(frozen=True)
+class _RunRequest:
+    """The arguments of `run_benchmarks`, each in one form."""
+
+    entry_names: list[str]
+    all_entries: bool
+    variants: bool
+    sweeps: list[str]
+    """Each is the text of one `--set`, such as `c=0.1,1`."""
+    benchmark: str | Path
+    data: str | Path | None
+    out: str | Path | None
+    budget: Budget | None
+    repeats: int | None
+    seed: int | None
+    wants_report: bool
+    options: RunOptions
+    working_folder: Path
+
+    @property
+    def has_many_benchmarks(self) -> bool:
+        return is_folder(self.benchmark, working_folder=self.working_folder)
+
+
+@dataclass(frozen=True)
+class _CheckedBenchmark:
+    """A benchmark without problems, the folder that it may write to, and the entries to run on it."""
+
+    staged: StagedCohort
+    folder: RunFolder
+    entries: list[Entry]
+    named_folders: list[Path]
+    """Those of the entries that the user named, as opposed to those that only `--all` brings."""
+
+
+def is_folder(benchmark: str | Path, *, working_folder: Path = Path()) -> bool:
+    """Whether `--benchmark` names a folder of benchmark files."""
+    return str(benchmark) not in BUILT_IN and (working_folder / benchmark).is_dir()
 
 
 @activity("Planning the run")
 def run_benchmarks(
     entries: Sequence[str | Path] | str | Path = (),
     *,
-    all: bool = False,
+    all: bool = False,  # noqa: A002 (named as on the command line)
     variants: bool = False,
-    set: Sequence[str] | str | Mapping[str, Any] | None = None,
+    set: Sequence[str] | str | Mapping[str, Any] | None = None,  # noqa: A002 (named as on the command line)
     benchmark: str | Path = "phantom",
     data: str | Path | None = None,
     out: str | Path | None = None,
@@ -60,62 +100,204 @@ def run_benchmarks(
     repeats: int | None = None,
     seed: int | None = None,
     report: bool | None = None,
+    working_folder: Path = Path(),
     **options: Any,
 ) -> list[Outcome]:
-    """`options` are the fields of `RunOptions`. The `report` is drawn by default, unless MVI_ZOO_REPORT is 0."""
-    names = [str(name) for name in ([entries] if isinstance(entries, str | Path) else entries or ())]
-    if not (names or all):
+    """Cross-validates entries on a benchmark, or on each one in a folder, and returns an outcome for each benchmark.
+
+    Each row is stored as soon as its entry has finished, and announced by the event `RowFinished`. A cancelled run
+    keeps those rows. The `report` is drawn at the end, by default unless MVI_ZOO_REPORT is 0.
+
+    Relative paths, `zoo/`, `runs/` and `leaderboard.md` start from `working_folder`. `options` are the fields of
+    `RunOptions`. Bad input raises one InputError with all its problems, before anything is trained.
+    """
+    entry_names = _as_names(entries)
+    if not (entry_names or all):
         raise InputError("name the entries to run, or give --all; `python -m harness list` shows them")
-    if is_folder(benchmark) and data:
+    working_folder = Path(working_folder)
+    if data and is_folder(benchmark, working_folder=working_folder):
         raise InputError("--data has no use with a folder of benchmarks; each file names its own table")
-    known = [*inspect.signature(run_benchmarks).parameters, *RunOptions.__dataclass_fields__]
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(f"there is no option {name!r}{did_you_mean(name, known)}" for name in unknown)
-    sweeps = [set] if isinstance(set, str) else list(set or ())
-    if isinstance(set, Mapping):
-        sweeps = [f"{key}={spelled(value)}" for key, value in set.items()]
-    problems = [] if budget in (None, *get_args(Budget)) else [f"the budget is paper or quick, not {budget!r}"]
-    workspace_at = cache(partial(Workspace, options=RunOptions(**options)))
-    ready, taken = [], dict[str, Path]()
-    for source in benchmarks_in(Path(benchmark)) if is_folder(benchmark) else [benchmark]:
-        sets: dict[str, list[str]] = {}
-        with noting(problems):
-            file = BenchmarkFile.open(source, data).asking(repeats=repeats, seed=seed)
-            sets, name = file.spec.clinical_sets, file.spec.name
-            if (twin := taken.setdefault(name.casefold(), file.path)) != file.path:
-                raise InputError(f"{file.path} and {twin} are both called {name!r}; give each its own `name`")
-            path = Path(out, name) if out and is_folder(benchmark) else Path(out or file.run_folder)
-            folder = RunFolder(path, file.inputs)
-            if not out:
-                check_writable(Path())
-            staged = load_checked_cohort(file, workspace_at(Store.beside(path)), "cross-validate")
-        with noting(problems):
-            chosen = select_entries(names, everything=all, variants=variants, clinical_sets=sets, sets=sweeps)
-            named = [entry.folder for entry in (select_entries(names, clinical_sets=sets) if all else chosen)]
-        if not problems:
-            ready.append((folder, staged, chosen, named))
-    if problems:
-        raise InputError(problems)
+    request = _RunRequest(
+        entry_names=entry_names,
+        all_entries=all,
+        variants=variants,
+        sweeps=_as_sweeps(set),
+        benchmark=benchmark,
+        data=data,
+        out=out,
+        budget=budget,
+        repeats=repeats,
+        seed=seed,
+        wants_report=report_files.is_wanted(report),
+        options=_as_run_options(options),
+        working_folder=working_folder,
+    )
+    with closing(_BenchmarkChecker(request)) as checker:
+        return _run(request, checker.check_all())
 
-    workspace = ready[0][1].workspace
-    for _, staged, *_ in ready:
-        _introduce(staged)
+
+def _as_names(entries: Sequence[str | Path] | str | Path | None) -> list[str]:
+    if isinstance(entries, str | Path):
+        return [str(entries)]
+    return [str(entry) for entry in entries or ()]
+
+
+def _as_sweeps(settings: Sequence[str] | str | Mapping[str, Any] | None) -> list[str]:
+    """Writes the settings as they would stand after `--set`."""
+    if isinstance(settings, str):
+        return [settings]
+    if isinstance(settings, Mapping):
+        return [f"{key}={spelled(value)}" for key, value in settings.items()]
+    return list(settings or ())
+
+
+def _as_run_options(options: Mapping[str, Any]) -> RunOptions:
+    """Raises InputError for a keyword that `run_benchmarks` does not have."""
+    keywords = list(inspect.signature(run_benchmarks).parameters)
+    keywords += [field.name for field in fields(RunOptions)]
+    unknown = [name for name in options if name not in keywords]
+    if unknown:
+        raise InputError(f"there is no option {name!r}{did_you_mean(name, keywords)}" for name in unknown)
+    return RunOptions(**options)
+
+
+class _BenchmarkChecker:
+    """Reads and checks a request's benchmarks and entries. It goes on after a problem, to list them all at once."""
+
+    def __init__(self, request: _RunRequest) -> None:
+        self._request = request
+        self._problems: list[Problem] = []
+        self._paths_by_name: dict[str, Path] = {}
+        self._workspaces: dict[Store, Workspace] = {}
+
+    def check_all(self) -> list[_CheckedBenchmark]:
+        """Raises InputError if there is any problem."""
+        request = self._request
+        if request.budget not in (None, *get_args(Budget)):
+            self._problems.append(as_problem(f"the budget is paper or quick, not {request.budget!r}"))
+        sources: Sequence[str | Path] = [request.benchmark]
+        if request.has_many_benchmarks:
+            sources = benchmarks_in(Path(request.benchmark), working_folder=request.working_folder)
+        checked = [self._check(source) for source in sources]
+        if self._problems:
+            raise InputError(self._problems)
+        return [benchmark for benchmark in checked if benchmark]
+
+    def close(self) -> None:
+        """Closes the workspaces that it has opened for the benchmarks."""
+        for workspace in self._workspaces.values():
+            workspace.close()
+
+    def _check(self, source: str | Path) -> _CheckedBenchmark | None:
+        """Returns None where it has noted a problem. The entries are checked even if the benchmark has one."""
+        file = self._open(source)
+        staged_and_folder = self._stage(file) if file else None
+        clinical_sets = file.spec.clinical_sets if file else {}
+        try:
+            entries, named_entries = self._select_entries(clinical_sets)
+        except InputError as error:
+            self._problems += error.details
+            return None
+        if staged_and_folder is None:
+            return None
+        staged, folder = staged_and_folder
+        return _CheckedBenchmark(staged, folder, entries, [entry.folder for entry in named_entries])
+
+    def _open(self, source: str | Path) -> BenchmarkFile | None:
+        request = self._request
+        try:
+            file = BenchmarkFile.open(source, request.data, working_folder=request.working_folder)
+            return file.asking(repeats=request.repeats, seed=request.seed)
+        except InputError as error:
+            self._problems += error.details
+            return None
+
+    def _stage(self, file: BenchmarkFile) -> tuple[StagedCohort, RunFolder] | None:
+        """Checks that the results may be written, and then reads the cohort into the cache."""
+        try:
+            self._claim_name(file)
+            folder = RunFolder(self._run_folder(file), file.inputs)
+            if not self._request.out:
+                check_writable(self._request.working_folder)  # For the shared leaderboard.
+            staged = load_checked_cohort(file, self._workspace_beside(folder.path), "cross-validate")
+        except InputError as error:
+            self._problems += error.details
+            return None
+        return staged, folder
+
+    def _claim_name(self, file: BenchmarkFile) -> None:
+        """Two benchmarks of one name would share a run's folder, and some drives ignore the case of a name."""
+        name = file.spec.name
+        first_path = self._paths_by_name.setdefault(name.casefold(), file.path)
+        if first_path != file.path:
+            message = f"{file.path} and {first_path} are both called {name!r}; give each its own `name`"
+            remedy = Remedy(Action.SET_KEY, "name")
+            raise InputError(Problem(REPEATED_BENCHMARK_NAME, message, file=file.path, remedies=(remedy,)))
+
+    def _run_folder(self, file: BenchmarkFile) -> Path:
+        request = self._request
+        if not request.out:
+            return file.run_folder
+        out = request.working_folder / request.out
+        return out / file.spec.name if request.has_many_benchmarks else out
+
+    def _workspace_beside(self, run_folder: Path) -> Workspace:
+        store = Store.beside(run_folder)
+        if store not in self._workspaces:
+            self._workspaces[store] = Workspace(store, self._request.options)
+        return self._workspaces[store]
+
+    def _select_entries(self, clinical_sets: Mapping[str, Sequence[str]]) -> tuple[list[Entry], list[Entry]]:
+        """Gives all the entries to run, and then those that the user named."""
+        request = self._request
+        entries = select_entries(
+            request.entry_names,
+            everything=request.all_entries,
+            variants=request.variants,
+            clinical_sets=clinical_sets,
+            sets=request.sweeps,
+            working_folder=request.working_folder,
+        )
+        if not request.all_entries:
+            return entries, entries
+        named = select_entries(request.entry_names, clinical_sets=clinical_sets, working_folder=request.working_folder)
+        return entries, named
+
+
+def _run(request: _RunRequest, benchmarks: Sequence[_CheckedBenchmark]) -> list[Outcome]:
+    workspace = benchmarks[0].staged.workspace
+    for benchmark in benchmarks:
+        _introduce(benchmark.staged.cohort)
     inform(workspace.describe())
-    planned = {folder: CohortRun(staged, chosen, named, budget) for folder, staged, chosen, named in ready}
-    runs = [own for plan in planned.values() for own in plan.runs]
-    announce(runs, workspace)
-    run_entries(runs, workspace)
-    for run in runs:
-        if run.failure:  # The results will give only the kind of failure.
-            report_failure(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}")
-    thresholds.measure(runs, workspace)
-    if report_files.is_wanted(report):
-        importance.measure(runs, workspace)
-    return [_store(plan, folder, report, on_leaderboard=not out) for folder, plan in planned.items()]
+    writers = [_plan(request, benchmark) for benchmark in benchmarks]
+    run_rows(writers, workspace, with_importance=request.wants_report)
+
+    # Every row is stored before any report is drawn, so that cancelling then loses none.
+    all_results = [writer.store_the_rest() for writer in writers]
+    outcomes = []
+    for writer, results in zip(writers, all_results, strict=True):
+        stop_if_cancelled()
+        page = writer.draw_report(is_wanted=request.wants_report)
+        outcomes.append(Outcome(results, writer.folder.path, sorted(writer.failed_rows), page))
+    return outcomes
 
 
-def _introduce(staged: StagedCohort) -> None:
-    cohort, benchmark = staged.cohort, staged.cohort.benchmark
+def _plan(request: _RunRequest, benchmark: _CheckedBenchmark) -> RunWriter:
+    """Plans the entries' tasks on one cohort, and returns the writer for their rows."""
+    cohort_run = CohortRun(
+        benchmark.staged,
+        benchmark.entries,
+        benchmark.named_folders,
+        request.budget,
+        working_folder=request.working_folder,
+    )
+    shared_leaderboard = None if request.out else request.working_folder / LEADERBOARD
+    return RunWriter(cohort_run, benchmark.folder, shared_leaderboard)
+
+
+def _introduce(cohort: Cohort) -> None:
+    """Says how large the cohort is, and warns of columns and keys that may not do what the user expects."""
+    benchmark = cohort.benchmark
     inform(
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
@@ -129,18 +311,3 @@ def _introduce(staged: StagedCohort) -> None:
         warn("The `features` columns are not used: with images and masks, each entry extracts its own.")
     if benchmark.fold_column and (benchmark.repeats or 1) > 1:
         warn("`fold_column` fixes the folds, so there is only one repeat.")
-
-
-@activity("Writing the results")
-def _store(done: CohortRun, folder: RunFolder, report: bool | None, *, on_leaderboard: bool) -> Outcome:
-    staged, store, finished = done.staged, done.staged.workspace.store, done.records()
-    with folder.lock():
-        stored = folder.add(records.cohort_record(staged), finished, done.definitions.is_stale, store.root)
-        if staged.cohort.benchmark.registered:
-            folder.files.update({REGISTRATION: records.registration_table(staged)})
-        folder.files.update({LEADERBOARD: section(stored.results)}, public=[LEADERBOARD])
-        if on_leaderboard:
-            replace_section(Path(LEADERBOARD), stored.results, lock=store.area("locks") / "board")
-        log = store.area("logs") / "report.txt"
-        page = report_files.of_run(stored, done.feature_sets(), report, log, folder.files)
-    return Outcome(stored.results, folder.path, [e.row.name for e, _ in finished if e.row.status == "failed"], page)

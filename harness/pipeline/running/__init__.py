@@ -1,1 +1,1 @@
-"""Third stage: running the entries' tasks, and turning their outputs into a run's records."""
+"""The third stage: running the entries' tasks, and storing their outputs as the records of a run."""

@@ -1,5 +1,6 @@
 """Tests of the features for the report: against the label, the second mask and the site. No entry ever sees them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,81 +15,116 @@ from harness.pipeline.preparing.staging import StagedCohort
 from harness.privacy import shared_texts
 from harness.stats import agreement, combat
 
-FeatureValues = Callable[[Lesion], Mapping[str, float | None]]
-FeatureSets = dict[str, Callable[[], dict[str, Any]]]
-"""By a key that changes with the features, what would test them: a rerun need not read them again."""
+FeatureReader = Callable[[Lesion], Mapping[str, float | None]]
+"""Gives a lesion's features by name."""
+FeatureTests = dict[str, Callable[[], dict[str, Any]]]
+"""Tests that have not been computed yet, each under a key that changes when its features do.
+
+A run's folder stores each result under its key, so a rerun need not read the features again.
+"""
 
 
-def feature_sets(staged: StagedCohort, extractions: Sequence[ExtractionPlan] = ()) -> FeatureSets:
-    """Those of the extractions or, in a cohort without masks, the table's own."""
-    sets: dict[str, FeatureValues] = {key(extraction): extraction.features for extraction in extractions}
-    if staged.cohort.benchmark.features and not staged.cohort.benchmark.has_masks:
-        sets["table"] = lambda lesion: lesion.features.as_dict()
-    return {name: partial(_test, staged, features) for name, features in sets.items()}
+def label_tests(staged: StagedCohort, extractions: Sequence[ExtractionPlan] = ()) -> FeatureTests:
+    """Tests each extraction's features against the label. In a cohort without masks, it tests the table's own."""
+    readers: dict[str, FeatureReader] = {extraction_key(extraction): extraction.features for extraction in extractions}
+    benchmark = staged.cohort.benchmark
+    if benchmark.features and not benchmark.has_masks:
+        readers["table"] = lambda lesion: lesion.features.as_dict()
+    return {key: partial(_test_against_label, staged, read_features) for key, read_features in readers.items()}
 
 
-def key(extraction: ExtractionPlan) -> str:
-    """Labels and folds need no part in it: when they change, the run's folder starts afresh."""
+def agreement_tests(extractions: Sequence[ExtractionPlan]) -> FeatureTests:
+    """Tests how well the features from two masks agree, for each extraction that has enough second masks."""
+    tests: FeatureTests = {}
+    for extraction in extractions:
+        if len(extraction.second) >= agreement.LEAST_LESIONS:
+            key = digest(extraction_key(extraction), [task.key for task in extraction.second.values()])
+            tests[key] = partial(_test_agreement, extraction)
+    return tests
+
+
+def site_effect_tests(staged: StagedCohort, extractions: Sequence[ExtractionPlan]) -> FeatureTests:
+    """Gives one test of how much all of a harmonised entry's features depend on the site.
+
+    Those are the features of its extractions or, where it has none, the table's.
+    """
+
+    def read_features(lesion: Lesion) -> Mapping[str, float]:
+        extracted: dict[str, float] = {}
+        for extraction in extractions:
+            extracted |= extraction.features(lesion)
+        return extracted or lesion.features.as_dict()
+
+    extraction_keys = [extraction_key(extraction) for extraction in extractions]
+    sites = [lesion.site for lesion in staged.cohort.lesions]
+    rule_for_ties = [combat.ONE_VALUE_PATIENTS, combat.ONE_VALUE_SHARE, combat.TIED_SHARE]
+    return {digest(extraction_keys, sites, rule_for_ties): partial(_test_site_effect, staged, read_features)}
+
+
+def extraction_key(extraction: ExtractionPlan) -> str:
+    """Stands for an extraction's features.
+
+    Labels and folds need no part in it: when they change, the run's folder starts afresh.
+    """
     return digest(extraction.prefix, [task.key for task in extraction.tasks.values()])
 
 
-def agreements(extractions: Sequence[ExtractionPlan]) -> FeatureSets:
-    """Those of the extractions that have enough second masks."""
-    twice = (own for own in extractions if len(own.second) >= agreement.LEAST_LESIONS)
-    return {digest(key(own), [task.key for task in own.second.values()]): partial(_agreement, own) for own in twice}
+def _features_by_patient(staged: StagedCohort, read_features: FeatureReader) -> tuple[list[str], np.ndarray]:
+    """Gives the features' names, and their values with a row for each development patient.
 
-
-def site_effect(staged: StagedCohort, extractions: Sequence[ExtractionPlan]) -> FeatureSets:
-    """Of all the features of an entry that is harmonised: those of its extractions, or else the table's."""
-
-    def features(lesion: Lesion) -> Mapping[str, float]:
-        return {name: v for own in extractions for name, v in own.features(lesion).items()} or lesion.features.as_dict()
-
-    sites = [lesion.site for lesion in staged.cohort.lesions]
-    rule_for_ties = [combat.ONE_VALUE_PATIENTS, combat.ONE_VALUE_SHARE, combat.TIED_SHARE]
-    name = digest([*map(key, extractions)], sites, rule_for_ties)
-    return {name: partial(_site_effect, staged, features)}
-
-
-def _by_patient(staged: StagedCohort, features: FeatureValues) -> tuple[list[str], np.ndarray]:
-    """One value a patient, or those with many lesions would count many times. External patients stay unseen."""
-    names, rows = list(features(staged.cohort.lesions[0])), []
+    A patient has the values of their largest lesion, or the mean where several count as the largest. With a row for
+    each lesion, some patients would count many times. External patients stay unseen.
+    """
+    names = list(read_features(staged.cohort.lesions[0]))
+    patient_rows = []
     for patient in development_patients(staged.cohort):
-        values = np.array([[*map(own.get, names)] for own in map(features, staged.largest(patient))], float)
-        known = np.isfinite(values)
+        by_lesion = [read_features(lesion) for lesion in staged.largest(patient)]
+        values = np.array([[features.get(name) for name in names] for features in by_lesion], float)
+        is_known = np.isfinite(values)
         with np.errstate(invalid="ignore"):
-            rows.append(values.sum(axis=0, where=known) / known.sum(axis=0))
-    return names, np.array(rows)
+            patient_rows.append(values.sum(axis=0, where=is_known) / is_known.sum(axis=0))
+    return names, np.array(patient_rows)
 
 
-def _test(staged: StagedCohort, features: FeatureValues) -> dict[str, Any]:
+def _test_against_label(staged: StagedCohort, read_features: FeatureReader) -> dict[str, Any]:
     from harness.stats.groups import associations  # scipy.stats is slow to import
 
-    names, values = _by_patient(staged, features)
+    names, values = _features_by_patient(staged, read_features)
     labels = np.array([staged.cohort.labels[patient] for patient in development_patients(staged.cohort)])
     return {names[column]: test for column, test in associations(labels, values).items()}
 
 
-def _agreement(extraction: ExtractionPlan) -> dict[str, Any]:
-    """By feature: the ICC, its interval, and the number of lesions."""
-    both = [[extraction.features(lesion, second=own) for lesion in extraction.second] for own in (False, True)]
-    names = list(both[0][0])
-    first, second = np.array([[[lesion[name] for name in names] for lesion in own] for own in both])
-    rows = np.transpose([agreement.icc(first, second), *agreement.icc_interval(first, second)]).tolist()
-    return {name: [*(v if v == v else None for v in row), len(first)] for name, row in zip(names, rows, strict=True)}
+def _test_agreement(extraction: ExtractionPlan) -> dict[str, Any]:
+    """Gives for each feature: the ICC, the two ends of its interval, and the number of lesions."""
+    from_first_masks = [extraction.features(lesion) for lesion in extraction.second]
+    from_second_masks = [extraction.features(lesion, second=True) for lesion in extraction.second]
+    names = list(from_first_masks[0])
+    first = np.array([[features[name] for name in names] for features in from_first_masks])
+    second = np.array([[features[name] for name in names] for features in from_second_masks])
+    estimates = np.transpose([agreement.icc(first, second), *agreement.icc_interval(first, second)]).tolist()
+    by_feature = {}
+    for name, icc_and_interval in zip(names, estimates, strict=True):
+        without_nan = [None if math.isnan(value) else value for value in icc_and_interval]
+        by_feature[name] = [*without_nan, len(first)]
+    return by_feature
 
 
-def _site_effect(staged: StagedCohort, features: FeatureValues) -> dict[str, Any]:
+def _test_site_effect(staged: StagedCohort, read_features: FeatureReader) -> dict[str, Any]:
+    """Uses only the patients of sites that are large enough to be named in a report."""
     from harness.stats.site_effect import site_effects  # scikit-learn is slow to import
 
-    (names, values), fold_of = _by_patient(staged, features), assign_folds(staged.cohort)
-    sites, folds = np.array([staged.cohort.patients[p][0].site for p in fold_of]), np.array(list(fold_of.values()))
-    who = np.isin(sites, known := shared_texts(filter(None, sites.tolist())))
-    effects = list(site_effects(values[who], sites[who], folds[who]))
+    names, values = _features_by_patient(staged, read_features)
+    fold_by_patient = assign_folds(staged.cohort)
+    folds = np.array(list(fold_by_patient.values()))
+    sites = np.array([staged.cohort.patients[patient][0].site for patient in fold_by_patient])
+    large_sites = shared_texts(site for site in sites.tolist() if site)
+    is_included = np.isin(sites, large_sites)
+    effects = list(site_effects(values[is_included], sites[is_included], folds[is_included]))
+    harmonisation = combat.fit_combat(values[is_included], sites[is_included].tolist())
     return {
         "features": len(names),
-        "unharmonised": combat.fit_combat(values[who], sites[who].tolist()).unchanged_features(),
-        "sites": len(known),
-        "patients": int(who.sum()),
+        "unharmonised": harmonisation.unchanged_features(),
+        "sites": len(large_sites),
+        "patients": int(is_included.sum()),
         "effects": effects,
     }

@@ -1,9 +1,9 @@
-"""Some entries on one cohort's folds: their runs and, once those are carried out, their records."""
+"""Plans the cross-validation of some entries on one cohort."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from harness.cohort.splits import benchmark_splits, whole_split
+from harness.cohort.splits import Split, benchmark_splits, whole_split
 from harness.contract.manifest import Budget
 from harness.entries import Entry
 from harness.errors import EntryUnavailable, InputError
@@ -12,51 +12,76 @@ from harness.pipeline.planning.definitions import Definitions
 from harness.pipeline.planning.plan import Plan
 from harness.pipeline.planning.recipe import CannotRun, Recipe
 from harness.pipeline.preparing.staging import StagedCohort
-from harness.pipeline.running import associations, records
+from harness.pipeline.running.entry_records import unscored_record
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.running.forecast import too_long
+from harness.pipeline.running.forecast import why_too_long
 from harness.pipeline.running.scores import score_records
-from harness.results.folder import EntryRecordWithFiles
+from harness.problems import Problem
+from harness.results.records import EntryRecord
 from harness.results.schema import LeaderboardRow
 
 
 class CohortRun:
+    """The rows that a command adds to one cohort's leaderboard. Making one plans them, and runs nothing.
+
+    An entry that would take very long is skipped, unless its folder is among the `named_folders`, which are those
+    that the user asked for by name.
+    """
+
     def __init__(
-        self, staged: StagedCohort, entries: Sequence[Entry], named: Collection[Path], budget: Budget | None
+        self,
+        staged: StagedCohort,
+        entries: Sequence[Entry],
+        named_folders: Collection[Path],
+        budget: Budget | None,
+        *,
+        working_folder: Path = Path(),
     ) -> None:
-        """The entries that the user `named`, with all their rows, run however long they take."""
-        benchmark, budget = staged.cohort.benchmark, budget or staged.cohort.benchmark.budget
-        splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
-        self.staged, self.definitions = staged, Definitions(staged, entries)
-        self.runs: dict[EntryRun, LeaderboardRow] = {}
-        self._without_jobs = score_records(staged.cohort, splits)
-        problems: list[str] = []
+        benchmark = staged.cohort.benchmark
+        self.staged = staged
+        self.definitions = Definitions(staged, entries, working_folder=working_folder)
+        self._budget = budget or benchmark.budget
+        self._splits = benchmark_splits(staged.cohort, benchmark.repeats_of())
+
+        self.rows_by_run: dict[EntryRun, LeaderboardRow] = {}
+        """Each entry that runs, with its row as it is before there are results."""
+        self.records_without_jobs: list[EntryRecord] = score_records(staged.cohort, self._splits)
+        """Those of the table's scores, and of the entries that are skipped or cannot run."""
+
+        problems: list[Problem] = []
         for entry in entries:
-            row, repeats = self.definitions.row(entry, budget), benchmark.repeats_of(costly=entry.published.gpu)
             try:
-                recipe, own = Recipe.of(entry, budget, benchmark), [split for split in splits if split.repeat < repeats]
-                own += [whole_split(staged.cohort)] * recipe.manifest.final_model
-                if entry.folder not in named and (why := too_long(recipe, staged, own)):
-                    warn(f"{entry.name} is skipped: {why}.")
-                    raise CannotRun(why)
-                self.runs[EntryRun(Plan(recipe, staged), own)] = row
-            except CannotRun as reason:
-                self._without_jobs.append(records.unscored(row, "skipped", str(reason)))
-            except EntryUnavailable as reason:
-                report_failure(f"{entry.name} cannot run: {reason}")
-                self._without_jobs.append(records.unscored(row, "failed", str(reason)))
+                self._add(entry, is_named=entry.folder in named_folders)
             except InputError as error:
-                problems += error.problems
+                problems += error.details
         if problems:
             raise InputError(problems)
 
-    def records(self) -> list[EntryRecordWithFiles]:
-        return [*((own, {}) for own in self._without_jobs), *(records.entry_record(*own) for own in self.runs.items())]
+    def _add(self, entry: Entry, *, is_named: bool) -> None:
+        row = self.definitions.row(entry, self._budget)
+        try:
+            self.rows_by_run[self._plan(entry, is_named=is_named)] = row
+        except CannotRun as reason:
+            self.records_without_jobs.append(unscored_record(row, "skipped", str(reason)))
+        except EntryUnavailable as reason:
+            report_failure(f"{entry.name} cannot run: {reason}")
+            self.records_without_jobs.append(unscored_record(row, "failed", str(reason)))
 
-    def feature_sets(self) -> associations.FeatureSets:
-        plans = [run.plan for run in self.runs if not run.failure]
-        used = [extraction for plan in plans for extraction in plan.extractions]
-        sets = associations.feature_sets(self.staged, used) | associations.agreements(used)
-        for plan in (plan for plan in plans if plan.recipe.harmonised):
-            sets |= associations.site_effect(self.staged, plan.extractions)
-        return sets
+    def _plan(self, entry: Entry, *, is_named: bool) -> EntryRun:
+        recipe = Recipe.of(entry, self._budget, self.staged.cohort.benchmark)
+        splits = self._splits_for(recipe)
+        if not is_named:
+            reason_to_skip = why_too_long(recipe, self.staged, splits)
+            if reason_to_skip:
+                warn(f"{entry.name} is skipped: {reason_to_skip}.")
+                raise CannotRun(reason_to_skip)
+        return EntryRun(Plan(recipe, self.staged), splits)
+
+    def _splits_for(self, recipe: Recipe) -> list[Split]:
+        """A network may get fewer repeats. An entry with a final model also learns from all development patients."""
+        cohort = self.staged.cohort
+        repeats = cohort.benchmark.repeats_of(costly=recipe.entry.published.gpu)
+        splits = [split for split in self._splits if split.repeat < repeats]
+        if recipe.manifest.final_model:
+            splits.append(whole_split(cohort))
+        return splits

@@ -1,21 +1,21 @@
-"""Carries several entries through their tasks together; one that fails drops out alone."""
+"""Takes entries through their tasks, from the samples to the predictions. An entry that fails does so alone."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.cohort.checks.identifiers import private_values
+from harness.cohort.model import Lesion
 from harness.cohort.splits import Split
 from harness.errors import EntryFailed
 from harness.execution.code import distributions
-from harness.execution.group import Failure, Group
-from harness.execution.store import Task
+from harness.execution.group import Failure, Group, Workflow
+from harness.execution.store import AnyTask, Task
 from harness.execution.workspace import Workspace
-from harness.files import FileContent
 from harness.pipeline.planning.plan import Plan, SplitJob, Unit
 from harness.privacy import PrivateValues, public_reason
 from harness.results.folder import LOG, entry_folder
@@ -27,152 +27,224 @@ from harness.steps.segmentation import MaskPair, Overlap, score_mask
 from harness.wording import count
 
 EXPLANATION_COLUMNS = ("patient", "lesion", "name", "value")
+MOST_TABLE_ROWS_NAMED = 10
+
+
+class CostRank(NamedTuple):
+    """Sorts entries from the cheapest to the most costly.
+
+    Only the fits have an estimate of their time, so the kind of input stands for the time that the samples take.
+    The name keeps an entry's cohorts and settings together, so that they share a fork server.
+    """
+
+    trains_a_network: bool
+    reads_images: bool
+    extracts_radiomics: bool
+    fit_seconds_per_lesion: float
+    name: str
 
 
 class EntryRun:
-    """One entry on some splits. Where a method takes `jobs`, they are some of its own."""
+    """One entry on some splits. Making one plans its tasks, which may show that the entry cannot run.
+
+    The methods that read results are for after its `workflow` has ended. Where one takes `jobs`, they are some of the
+    run's own.
+    """
 
     def __init__(self, plan: Plan, splits: Iterable[Split]) -> None:
-        self.plan, self.name, self.jobs = plan, plan.recipe.entry.name, [plan.job(split) for split in splits]
+        self.plan = plan
+        self.name = plan.recipe.entry.name
+        self.jobs = [plan.job(split) for split in splits]
+        self.units = plan.units
         self.failure: str | None = None
         """The whole reason, which may quote a patient's values. It is for the terminal and the private log."""
+        self.public_failure = ""
+        """The reason for the results, which holds only the harness's own words."""
         self.failure_log: Path | None = None
-        self._public_failure = ""
-        self.units = plan.units  # Planning them may show that the entry cannot run.
+
+    def workflow(self) -> Workflow:
+        """The stages of the entry's work. Where one fails, the rest are left out, and `failure` says why."""
+        workspace = self.plan.workspace
+        training_masks = [task for unit in self.units for task in unit.targets.values()]
+        yield from workspace.required_stage("Joining masks", training_masks)
+        yield from self._stage([extraction.group for extraction in self.plan.extractions])
+        self._fail_if_radiomics_are_missing()
+        if not self.failure:
+            yield from self._stage([self._preparation()])
+        if not self.failure:
+            yield from self._stage([self.group(self.name, [job.task for job in self.jobs])])
+        if not self.failure:
+            yield from self._stage([workspace.group("Scoring predicted masks", self._mask_scores(self.jobs))])
 
     def finish_alone(self) -> None:
-        """For the commands about one entry, which have nothing to report if it fails."""
+        """Runs the entry, and raises EntryFailed if it fails. This suits the commands that are about one entry."""
         run_entries([self], self.plan.workspace)
         if self.failure:
             raise EntryFailed(self.name, self.failure, self.failure_log)
 
-    @property
-    def log_name(self) -> str:
-        """Where a run's folder keeps the log of its failure."""
-        return f"{entry_folder(self.name)}/{LOG}"
+    def cost_rank(self) -> CostRank:
+        manifest = self.plan.manifest
+        return CostRank(
+            trains_a_network=manifest.gpu,
+            reads_images="images" in self.plan.inputs.given,
+            extracts_radiomics=bool(self.plan.extractions),
+            fit_seconds_per_lesion=manifest.cpu_seconds_per_lesion * manifest.fits_a_split,
+            name=self.name,
+        )
 
-    def fail(self, reason: str, public: str, log: Path | None = None) -> None:
-        """`public` holds only the harness's own words."""
-        self.failure = reason
-        self.failure_log = log
-        self._public_failure = public
-
-    def published_failure(self) -> tuple[str, dict[str, FileContent]]:
-        """The reason for the results, and the private files that say more."""
-        log: FileContent = f"{self.failure}\n"
-        if self.failure_log and self.failure_log.exists():
-            log = self.failure_log
-        return self._public_failure, {LOG: log}
-
-    @cached_property
-    def private(self) -> PrivateValues:
-        return private_values(self.plan.staged.cohort)
-
-    def group(self, title: str, tasks: Iterable[Task[Any, Any]]) -> Group:
-        plan, gpu_gb = self.plan, self.plan.manifest.gpu_memory_gb * self.plan.uses_gpu
-        minutes = plan.manifest.time_limit_minutes * plan.manifest.fits_a_split
-        return plan.workspace.group(title, tasks, plan.code, minutes, gpu_gb)
+    def group(self, title: str, tasks: Iterable[AnyTask]) -> Group:
+        """Gathers tasks that run the entry's own code, with its time limit and its need of a GPU."""
+        manifest = self.plan.manifest
+        time_limit_minutes = manifest.time_limit_minutes * manifest.fits_a_split
+        gpu_memory_gb = manifest.gpu_memory_gb if self.plan.uses_gpu else 0
+        return self.plan.workspace.group(title, tasks, self.plan.code, time_limit_minutes, gpu_memory_gb)
 
     @property
-    def samples(self) -> list[Task[Any, Any]]:
+    def samples(self) -> list[AnyTask]:
+        """The tasks that prepare its samples."""
         return [task for unit in self.units for task in unit.samples]
 
-    def preparation(self) -> Group:
-        """Entries without a `prepare` share theirs."""
-        group = self.group if self.plan.preparing_code else self.plan.workspace.group
-        return group("Preparing samples", self.samples)
+    @cached_property
+    def private_values(self) -> PrivateValues:
+        """The cohort's values that must not appear in anything that is published."""
+        return private_values(self.plan.staged.cohort)
 
     def predictions(self) -> list[PredictionRow]:
-        """Its part of the long table, in the cohort's order."""
-        position = {lesion: i for i, lesion in enumerate(self.plan.staged.cohort.lesions)}
-        found = [(o, job.split, a.probability) for job in self.jobs for unit, a in answers([job]) for o in unit.lesions]
-        found.sort(key=lambda item: position[item[0]])
-        return [PredictionRow(self.name, s.repeat, s.name, o.patient, o.name, o.label or 0, p) for o, s, p in found]
+        """Its rows of the table of predictions, in the order of the cohort's lesions."""
+        rows_by_lesion: dict[Lesion, list[PredictionRow]] = {lesion: [] for lesion in self.plan.staged.cohort.lesions}
+        for job in self.jobs:
+            for unit, answer in answers([job]):
+                for lesion in unit.lesions:
+                    rows_by_lesion[lesion].append(prediction_row(self.name, job.split, lesion, answer.probability))
+        return [row for rows in rows_by_lesion.values() for row in rows]
 
     def flag_counts(self, jobs: Sequence[SplitJob]) -> dict[str, int]:
-        """The patients under each flag, in words that may be published: the mean over repeats, rounded up."""
-        said = ((job.split.repeat, unit, answer) for job in jobs for unit, answer in answers([job]))
-        flagged = {(flag, (repeat, unit.patient)) for repeat, unit, answer in said for flag in answer.flags}
-        patients = Counter(flag for flag, _ in {(flag, patient) for flag, (_, patient) in flagged})
-        public = {flag: self.private.hidden_remark(flag, number) for flag, number in patients.items()}
-        times = Counter(flag for flag, _ in sorted({(public[flag], who) for flag, who in flagged}))
-        return {flag: ceil(number / len({job.split.repeat for job in jobs})) for flag, number in times.items()}
+        """Counts the patients under each flag that the entry raised: the mean over the repeats, rounded up.
 
-    def recorded_numbers(self, records: Sequence[Mapping[str, Any]]) -> dict[str, list[int | float | None]]:
-        """Of each fold's records, the numbers that may be published, by name."""
-        numbers: dict[str, list[int | float | None]] = {}
-        for fold, recorded in enumerate(records):
-            for name, value in recorded.items():
-                if isinstance(value, int | float) and self._may_publish(name, value):
-                    numbers.setdefault(name, [None] * len(records))[fold] = value
-        return dict(sorted(numbers.items()))
-
-    def _may_publish(self, name: str, number: float) -> bool:
-        is_private_name = self.private.hidden(name) != name or self.private.names_an_identifier(name)
-        return not (is_private_name or self.private.is_one_patients(number))
-
-    def mask_scores(self, jobs: Iterable[SplitJob]) -> Iterator[Task[MaskPair, Overlap]]:
+        The flags are reworded so that they may be published, which can make several of them one.
+        """
+        repeats_and_patients: dict[str, set[tuple[int, str]]] = {}
         for job in jobs:
-            for index, (unit, answer) in enumerate(answers([job])):
-                if unit.targets and answer.has_mask:
-                    true = unit.targets[self.plan.inputs.images[0]].file(MASK)
-                    pair = MaskPair(true=true, predicted=job.task.file(PREDICTED_MASK.format(index)))
-                    yield self.plan.workspace.task(score_mask, pair)
+            for unit, answer in answers([job]):
+                for flag in answer.flags:
+                    repeats_and_patients.setdefault(flag, set()).add((job.split.repeat, unit.patient))
+
+        publishable = set()
+        for flag, occurrences in repeats_and_patients.items():
+            patients = {patient for _repeat, patient in occurrences}
+            public_flag = self.private_values.hidden_remark(flag, len(patients))
+            publishable |= {(public_flag, occurrence) for occurrence in occurrences}
+        totals = Counter(public_flag for public_flag, _occurrence in publishable)
+        repeats = len({job.split.repeat for job in jobs})
+        return {flag: ceil(totals[flag] / repeats) for flag in sorted(totals)}
 
     def segmentation(self, jobs: Iterable[SplitJob]) -> dict[str, float | None] | None:
-        """Each metric is the mean over held-out scans, against their masks grown by `margin_mm`."""
-        if not (scans := [segmentation_metrics(**task.result.voxels) for task in self.mask_scores(jobs)]):
+        """Scores the predicted masks, or returns None if there are none.
+
+        Each metric is the mean over the held-out scans, against their true masks grown by `margin_mm`.
+        """
+        metrics_by_scan = [segmentation_metrics(**task.result.voxels) for task in self._mask_scores(jobs)]
+        if not metrics_by_scan:
             return None
-        means = {name: mean_of_known([scan[name] for scan in scans]) for name in scans[0]}
+        means = {name: mean_of_known([metrics[name] for metrics in metrics_by_scan]) for name in metrics_by_scan[0]}
         return means | {"margin_mm": self.plan.manifest.training_mask_margin_mm}
 
     def versions(self) -> dict[str, str]:
-        """Of the libraries that its jobs loaded. Its code may name more, for inputs that this cohort lacks."""
-        tasks = [job.task for job in self.jobs] + self.samples
-        tasks += [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
-        loaded, codes = {name for task in tasks for name in task.receipt.modules}, self.plan.step_codes()
-        used = distributions({name for code in codes for name in code.imports & loaded}) | {"python"}
-        return dict(sorted(item for code in codes for item in code.libraries.items() if item[0] in used))
+        """The versions of the libraries that its jobs loaded. Its code may name more, for inputs that it lacked."""
+        extraction_tasks = [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
+        tasks = [job.task for job in self.jobs] + self.samples + extraction_tasks
+        loaded_modules = {module for task in tasks for module in task.receipt.modules}
+        codes = self.plan.step_codes()
+        imported_modules = {module for code in codes for module in code.imports}
+        used_libraries = distributions(imported_modules & loaded_modules) | {"python"}
+        all_versions = sorted(item for code in codes for item in code.libraries.items())
+        return {library: version for library, version in all_versions if library in used_libraries}
 
+    def _stage(self, groups: Sequence[Group]) -> Workflow:
+        """Waits for these groups. The first of them that failed is the entry's failure."""
+        failures = yield groups
+        for group in groups:
+            if failure := failures.get(group):
+                self._fail(failure.reason, self._in_public_words(failure), failure.log)
+                return
 
-def answers(jobs: Iterable[SplitJob]) -> Iterator[tuple[Unit, Answer]]:
-    return (pair for job in jobs for pair in zip(job.held_out, job.result.answers, strict=True))
+    def _preparation(self) -> Group:
+        """The group that makes the samples. Entries without a `prepare` of their own share it."""
+        title = "Preparing samples"
+        if self.plan.preparing_code:
+            return self.group(title, self.samples)
+        return self.plan.workspace.group(title, self.samples)
 
+    def _mask_scores(self, jobs: Iterable[SplitJob]) -> Iterator[Task[MaskPair, Overlap]]:
+        """Gives a task for each held-out scan that has both a true and a predicted mask."""
+        for job in jobs:
+            for index, (unit, answer) in enumerate(answers([job])):
+                if unit.targets and answer.has_mask:
+                    first_image = self.plan.inputs.images[0]
+                    true_mask = unit.targets[first_image].file(MASK)
+                    predicted_mask = job.task.file(PREDICTED_MASK.format(index))
+                    yield self.plan.workspace.task(score_mask, MaskPair(true=true_mask, predicted=predicted_mask))
 
-def explanation_rows(unit: Unit, answer: Answer) -> list[tuple[str, str, str, Any]]:
-    said = [*answer.explanation.items(), *(("flag", flag) for flag in answer.flags)]
-    return [(unit.patient, unit.name, k, v if isinstance(v, str | int | float) else json.dumps(v)) for k, v in said]
+    def _fail_if_radiomics_are_missing(self) -> None:
+        """No patient is dropped for one entry alone: its AUC would no longer compare with the others."""
+        lesions: set[Lesion] = set()
+        causes: list[str] = []
+        for extraction in self.plan.extractions:
+            causes_by_lesion = extraction.take_problems()
+            lesions.update(causes_by_lesion)
+            causes += causes_by_lesion.values()
+        if self.failure or not lesions:
+            return
+        table_rows = sorted({lesion.row for lesion in lesions})
+        named_rows = ", ".join(str(row) for row in table_rows[:MOST_TABLE_ROWS_NAMED])
+        self._fail(
+            reason=f"no radiomics for table row {named_rows} ({causes[0]})",
+            public=f"no radiomics for {count(len(lesions), 'lesion')} (the cause is in {self._stored_log})",
+        )
 
+    def _fail(self, reason: str, public: str, log: Path | None = None) -> None:
+        self.failure = reason
+        self.public_failure = public
+        self.failure_log = log
 
-def _in_public_words(failure: Failure, log: str) -> str:
-    """A cause that the harness found, such as a time limit, stands as it is."""
-    reason = public_reason(failure.reason)
-    if reason == failure.reason:
-        return reason
-    return f"{reason} (in the {failure.task.step.function.__name__} step; the message is in {log})"
+    def _in_public_words(self, failure: Failure) -> str:
+        """Leaves out an error's own message. A cause that the harness found, such as a time limit, stays as it is."""
+        reason = public_reason(failure.reason)
+        if reason == failure.reason:
+            return reason
+        step_name = failure.task.step.function.__name__
+        return f"{reason} (in the {step_name} step; the message is in {self._stored_log})"
+
+    @property
+    def _stored_log(self) -> str:
+        """Where a run's folder keeps the log of the entry's failure."""
+        return f"{entry_folder(self.name)}/{LOG}"
 
 
 def run_entries(runs: Sequence[EntryRun], workspace: Workspace) -> None:
-    def phase(groups_of: Callable[[EntryRun], list[Group]]) -> None:
-        # The longest first, so that short jobs fill the gaps at the end. An entry's cohorts stay together, and so
-        # share a fork server.
-        by_cost = sorted(runs, key=lambda run: (-run.plan.manifest.cpu_seconds_per_lesion, run.name))
-        groups = {run: groups_of(run) for run in by_cost if not run.failure}
-        failures = workspace.run([group for own in groups.values() for group in own])
-        for run, own in groups.items():
-            if failure := next((failures[group] for group in own if group in failures), None):
-                run.fail(failure.reason, _in_public_words(failure, run.log_name), failure.log)
+    """Runs entries side by side, the cheap ones first. Each run's `failure` then says whether it failed."""
+    cheapest_first = sorted(runs, key=EntryRun.cost_rank)
+    workspace.run_workflows([run.workflow() for run in cheapest_first])
 
-    workspace.require("Joining masks", (own for run in runs for unit in run.units for own in unit.targets.values()))
-    phase(lambda run: [extraction.group for extraction in run.plan.extractions])
-    # No patient is dropped for one entry alone: its AUC would no longer compare with the others.
-    for run in runs:
-        found = [item for extraction in run.plan.extractions for item in extraction.take_problems().items()]
-        if found and not run.failure:
-            rows = ", ".join(map(str, sorted({lesion.row for lesion, _ in found})[:10]))
-            lesions = count(len({lesion for lesion, _ in found}), "lesion")
-            public = f"no radiomics for {lesions} (the cause is in {run.log_name})"
-            run.fail(f"no radiomics for table row {rows} ({found[0][1]})", public)
-    phase(lambda run: [run.preparation()])
-    phase(lambda run: [run.group(run.name, (job.task for job in run.jobs))])
-    phase(lambda run: [workspace.group("Scoring predicted masks", run.mask_scores(run.jobs))])
+
+def answers(jobs: Iterable[SplitJob]) -> Iterator[tuple[Unit, Answer]]:
+    """Pairs each held-out unit of these finished jobs with the model's answer for it."""
+    for job in jobs:
+        yield from zip(job.held_out, job.result.answers, strict=True)
+
+
+def prediction_row(row_name: str, split: Split, lesion: Lesion, probability: float) -> PredictionRow:
+    """Makes a row of the table of predictions. A lesion without a label counts as negative there."""
+    label = lesion.label or 0
+    return PredictionRow(row_name, split.repeat, split.name, lesion.patient, lesion.name, label, probability)
+
+
+def explanation_rows(unit: Unit, answer: Answer) -> list[tuple[str, str, str, Any]]:
+    """Gives an answer's explanation and flags as rows with the `EXPLANATION_COLUMNS`."""
+    named_values = list(answer.explanation.items())
+    named_values += [("flag", flag) for flag in answer.flags]
+    rows = []
+    for name, value in named_values:
+        cell = value if isinstance(value, str | int | float) else json.dumps(value)
+        rows.append((unit.patient, unit.name, name, cell))
+    return rows

@@ -1,12 +1,13 @@
 """Which inputs mattered: what a model says when one input at a time is replaced by its typical value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.events import warn
+from harness.execution.group import Workflow
 from harness.execution.store import Task
-from harness.execution.workspace import Workspace
 from harness.pipeline.planning.plan import SplitJob
 from harness.pipeline.running.entry_run import EntryRun
 from harness.results.records import Importance
@@ -17,62 +18,120 @@ from harness.steps.fit import WEIGHTS
 from harness.steps.typical import Typical
 
 
-def measure(runs: Sequence[EntryRun], workspace: Workspace) -> None:
-    """An entry that cannot take a changed sample keeps its row, and is only left out of this table."""
-    groups = {run: run.group("Testing which inputs matter", _fold_tasks(run).values()) for run in runs}
-    failures = workspace.run(list(groups.values()))
-    for run in (run for run in runs if groups[run] in failures):
-        warn(f"The importance of {run.name}'s inputs could not be measured (log: {failures[groups[run]].log})")
+class _FoldTest(NamedTuple):
+    """A fold's fit, and the task that asks its model again with each input replaced."""
+
+    job: SplitJob
+    task: Task[FittedModel, Replaced]
+
+
+class _Effect(NamedTuple):
+    """What replacing one input does to the held-out patients of one fold."""
+
+    probability_change: float
+    """The mean over the patients, without its sign."""
+    auc_loss: float
+
+
+def workflow(run: EntryRun) -> Workflow:
+    """Measures the importance of a fitted entry's inputs.
+
+    An entry that cannot take a changed sample keeps its row, and is only left out of the table of importance.
+    """
+    group = run.group("Testing which inputs matter", [test.task for test in _fold_tests(run)])
+    failures = yield [group]
+    if failure := failures.get(group):
+        warn(f"The importance of {run.name}'s inputs could not be measured (log: {failure.log})")
 
 
 def held_out_importance(run: EntryRun) -> list[Importance]:
-    """Over the folds of the first repeat, the most important first. Empty unless it has been measured."""
-    tasks, found = _fold_tasks(run), dict[str, list[tuple[float, float]]]()
-    for index, task in tasks.items() if all(task.done for task in tasks.values()) else ():
-        job, replaced = run.jobs[index], task.result.probabilities
-        lesions = np.array([[unit.label for unit in job.held_out], _probabilities(job), *replaced.values()])
-        labels, whole, *others = highest_by_patient([unit.patient for unit in job.held_out], lesions)
-        for name, own in zip(replaced, others, strict=True):
-            loss = placements(labels, whole).auc - placements(labels, own).auc
-            found.setdefault(name, []).append((np.abs(own - whole).mean(), loss))
-    ranked = sorted(found, key=lambda name: -sum(change for change, _ in found[name]))
-    return [Importance(name, len(found[name]), *np.mean(found[name], axis=0).tolist()) for name in ranked]
+    """Gives each input's mean effect over the folds of the first repeat, the most important first.
+
+    The list is empty unless the effects have been measured.
+    """
+    tests = _fold_tests(run)
+    if not all(test.task.done for test in tests):
+        return []
+    effects_by_input: dict[str, list[_Effect]] = {}
+    for test in tests:
+        for name, effect in _effects_in_fold(test):
+            effects_by_input.setdefault(name, []).append(effect)
+
+    def total_change(name: str) -> float:
+        return sum(effect.probability_change for effect in effects_by_input[name])
+
+    importances = []
+    for name in sorted(effects_by_input, key=lambda name: -total_change(name)):
+        effects = effects_by_input[name]
+        mean_change, mean_auc_loss = np.mean(effects, axis=0).tolist()
+        importances.append(Importance(name, len(effects), mean_change, mean_auc_loss))
+    return importances
 
 
 def contributions(run: EntryRun, typical: Typical | None) -> list[dict[str, float]]:
-    """For each lesion of a frozen model's run: the log odds that each input adds, against its typical value."""
-    (job,), plan = run.jobs, run.plan
-    if not _has_columns(run):
+    """For each lesion that a saved model has scored: the log odds that each input adds, against its typical value."""
+    (job,) = run.jobs
+    if not _has_replaceable_inputs(run):
         return [{} for _ in job.held_out]
-    given = StoredModel(**dict(job.task.given), clinical=list(plan.inputs.clinical), typical=typical)
-    task = plan.workspace.task(explain_stored, given, plan.code)
-    failed = plan.workspace.run([run.group("Explaining", [task])])
-    if not (replaced := {} if failed else task.result.probabilities) and typical is None:
+    replaced = _probabilities_with_inputs_replaced(run, job, typical)
+    unchanged, *changed = log_odds(np.array([_probabilities(job), *replaced.values()]))
+    added_by_input = {name: unchanged - without_input for name, without_input in zip(replaced, changed, strict=True)}
+    return [{name: float(added[index]) for name, added in added_by_input.items()} for index in range(len(unchanged))]
+
+
+def _probabilities_with_inputs_replaced(
+    run: EntryRun, job: SplitJob, typical: Typical | None
+) -> dict[str, list[float]]:
+    """Runs a saved model once for each input. Where that is not possible, it warns and returns nothing."""
+    plan = run.plan
+    model = StoredModel(**dict(job.task.given), clinical=list(plan.inputs.clinical), typical=typical)
+    task = plan.workspace.task(explain_stored, model, plan.code)
+    failures = plan.workspace.run([run.group("Explaining", [task])])
+    probabilities = {} if failures else task.result.probabilities
+    if not probabilities and typical is None:
         warn("This bundle is too old to give each input's contribution; train it again for that.")
-    for failure in failed.values():
+    for failure in failures.values():
         warn(f"The inputs' contributions could not be computed (log: {failure.log})")
-    said = np.array([_probabilities(job), *replaced.values()])
-    whole, *others = log_odds(said)
-    return [
-        {name: float(whole[i] - own[i]) for name, own in zip(replaced, others, strict=True)} for i in range(len(whole))
-    ]
+    return probabilities
 
 
-def _has_columns(run: EntryRun) -> bool:
-    return bool(run.plan.inputs.given & {"radiomics", "clinical"}) and not run.plan.manifest.gpu
+def _effects_in_fold(test: _FoldTest) -> Iterator[tuple[str, _Effect]]:
+    """Gives each input's name with its effect. A patient scores as their highest lesion."""
+    held_out = test.job.held_out
+    replaced = test.task.result.probabilities
+    by_unit = np.array([[unit.label for unit in held_out], _probabilities(test.job), *replaced.values()])
+    labels, unchanged, *changed = highest_by_patient([unit.patient for unit in held_out], by_unit)
+    for name, without_input in zip(replaced, changed, strict=True):
+        probability_change = np.abs(without_input - unchanged).mean()
+        auc_loss = placements(labels, unchanged).auc - placements(labels, without_input).auc
+        yield name, _Effect(probability_change, auc_loss)
+
+
+def _fold_tests(run: EntryRun) -> list[_FoldTest]:
+    """Plans a test for each fold of the first repeat."""
+    if run.failure or not _has_replaceable_inputs(run):
+        return []
+    first_repeat = [job for job in run.jobs if job.split.role == "fold" and job.split.repeat == 0]
+    tests = []
+    for job in first_repeat:
+        model = FittedModel(**dict(job.as_fitted), weights=job.task.file(WEIGHTS), selected=_selected_features(job))
+        tests.append(_FoldTest(job, run.plan.workspace.task(explain_fold, model, run.plan.code)))
+    return tests
+
+
+def _selected_features(job: SplitJob) -> list[str] | None:
+    """The features that the fit says it uses, if it has recorded a list of them."""
+    recorded = job.task.result.records.get("selected_features")
+    if not isinstance(recorded, list):
+        return None
+    return [str(name) for name in recorded]
+
+
+def _has_replaceable_inputs(run: EntryRun) -> bool:
+    """Only radiomics and clinical columns are replaced, and not those of a network."""
+    has_columns = bool(run.plan.inputs.given & {"radiomics", "clinical"})
+    return has_columns and not run.plan.manifest.gpu
 
 
 def _probabilities(job: SplitJob) -> list[float]:
     return [answer.probability for answer in job.result.answers]
-
-
-def _fold_tasks(run: EntryRun) -> dict[int, Task[FittedModel, Replaced]]:
-    """By the job's position."""
-    tasks = {}
-    for index, job in enumerate(run.jobs if _has_columns(run) and not run.failure else ()):
-        if job.split.role == "fold" and not job.split.repeat:
-            said = job.task.result.records.get("selected_features")
-            selected = [*map(str, said)] if isinstance(said, list) else None
-            given = FittedModel(**dict(job.as_fitted), weights=job.task.file(WEIGHTS), selected=selected)
-            tasks[index] = run.plan.workspace.task(explain_fold, given, run.plan.code)
-    return tasks

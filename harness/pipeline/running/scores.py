@@ -6,24 +6,26 @@ from harness.cohort.columns.comparators import score_of
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.splits import Split
 from harness.files import digest
-from harness.results.predictions import PredictionRow
+from harness.names import LESION_COUNT_ROW, RowName
+from harness.pipeline.running.entry_run import prediction_row
 from harness.results.records import EntryRecord
-from harness.results.schema import LESION_COUNT, SCORE, Finished
+from harness.results.schema import Finished
 
 
 def score_records(cohort: Cohort, splits: Sequence[Split]) -> list[EntryRecord]:
-    records = [_of_columns(name, cohort, splits) for name in cohort.benchmark.scores]
+    """Gives a record for each score, and one for the number of lesions where the patients differ in it."""
+    records = [_table_score_record(name, cohort, splits) for name in cohort.benchmark.scores]
     lesion_counts = {len(lesions) for lesions in cohort.patients.values()}
-    is_named_by_user = any(record.row.name == LESION_COUNT for record in records)
+    is_named_by_user = any(record.row.name == str(LESION_COUNT_ROW) for record in records)
     if len(lesion_counts) > 1 and not is_named_by_user:
-        records.append(_of_lesion_count(cohort, splits))
+        records.append(_lesion_count_record(cohort, splits))
     return records
 
 
-def _of_columns(name: str, cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
+def _table_score_record(name: str, cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
     weights = cohort.benchmark.scores[name]
     row = Finished(
-        name=f"{SCORE}{name}",
+        name=str(RowName.of_score(name)),
         title="A score from the table",
         budget="paper",
         definition=digest(weights),
@@ -33,30 +35,28 @@ def _of_columns(name: str, cohort: Cohort, splits: Sequence[Split]) -> EntryReco
         settings=weights,
     )
     values = {lesion: score_of(weights, lesion.compared) for lesion in cohort.lesions}
-    return _record(row, values, splits)
+    return _record_with_predictions(row, values, splits)
 
 
-def _of_lesion_count(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
+def _lesion_count_record(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
     row = Finished(
-        name=LESION_COUNT,
+        name=str(LESION_COUNT_ROW),
         title="The patient's number of lesions",
         budget="paper",
-        definition=digest(LESION_COUNT),
+        definition=digest(str(LESION_COUNT_ROW)),
         fitted=False,
         is_probability=False,
         method="This row shows what merely counting the lesions achieves.",
         inputs="the patient's rows in the table, with nothing fitted",
     )
     values = {lesion: float(len(cohort.patients[lesion.patient])) for lesion in cohort.lesions}
-    return _record(row, values, splits)
+    return _record_with_predictions(row, values, splits)
 
 
-def _record(row: Finished, values: Mapping[Lesion, float], splits: Sequence[Split]) -> EntryRecord:
+def _record_with_predictions(row: Finished, values: Mapping[Lesion, float], splits: Sequence[Split]) -> EntryRecord:
     """Nothing is fitted, so a lesion has the same value in every split."""
-    predictions = [
-        PredictionRow(row.name, split.repeat, split.name, lesion.patient, lesion.name, lesion.label or 0, value)
-        for lesion, value in values.items()
-        for split in splits
-        if lesion.patient in split.test
-    ]
+    predictions = []
+    for lesion, value in values.items():
+        splits_that_hold_it_out = [split for split in splits if lesion.patient in split.test]
+        predictions += [prediction_row(row.name, split, lesion, value) for split in splits_that_hold_it_out]
     return EntryRecord(row=row, predictions=predictions)

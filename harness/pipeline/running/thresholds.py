@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.events import warn
+from harness.execution.group import Workflow
 from harness.execution.store import Task
 from harness.execution.workspace import Workspace
 from harness.pipeline.planning.plan import SplitJob
@@ -21,30 +22,32 @@ class _Scoring(NamedTuple):
 
     task: Task[SavedModelData, Predicted]
     patients: Sequence[int]
-    """Of each sample."""
+    """The number of each sample's patient."""
 
     def probabilities(self) -> np.ndarray:
+        """One for each patient: that of their highest lesion."""
         by_sample = np.array([answer.probability for answer in self.task.result.answers])
         return highest_by_patient(self.patients, by_sample)
 
 
+def workflow(run: EntryRun) -> Workflow:
+    """Scores the training patients, if the run has a model for new patients. A run that fails here keeps its row."""
+    group = run.group("Setting the threshold", [scoring.task for scoring in _scorings(run)])
+    failures = yield [group]
+    if failure := failures.get(group):
+        warn(
+            f"{run.name} could not score its own training patients, so its threshold is that of the folds' models "
+            f"(log: {failure.log})",
+        )
+
+
 def measure(runs: Sequence[EntryRun], workspace: Workspace) -> None:
-    """For the runs that have a model for new patients. One that fails here keeps its row."""
-    groups = {}
-    for run in runs:
-        tasks = [scoring.task for scoring in _scorings(run)]
-        groups[run] = run.group("Setting the threshold", tasks)
-    failures = workspace.run(list(groups.values()))
-    for run, group in groups.items():
-        if group in failures:
-            warn(
-                f"{run.name} could not score its own training patients, so its threshold is that of the folds' models "
-                f"(log: {failures[group].log})",
-            )
+    """Runs the `workflow` of each of these fitted entries, and waits for them."""
+    workspace.run_workflows([workflow(run) for run in runs])
 
 
 def training_scores(run: EntryRun) -> TrainingScores | None:
-    """None unless they have been measured."""
+    """Gives what the run's models said of their training patients, or None unless that has been measured."""
     scorings = _scorings(run)
     if not scorings or not all(scoring.task.done for scoring in scorings):
         return None
@@ -54,16 +57,16 @@ def training_scores(run: EntryRun) -> TrainingScores | None:
 
 
 def _scorings(run: EntryRun) -> list[_Scoring]:
-    """That of the saved model, and then those of the first repeat's folds."""
+    """Plans the scoring for the model for new patients, and then for each fold of the first repeat."""
     on_all_patients = [job for job in run.jobs if job.split.role != "fold"]
-    first_repeat = [job for job in run.jobs if job.split.role == "fold" and job.split.repeat == 0]
     if run.failure or not on_all_patients:
         return []
+    first_repeat = [job for job in run.jobs if job.split.role == "fold" and job.split.repeat == 0]
     return [_scoring(run, job) for job in (on_all_patients[0], *first_repeat)]
 
 
 def _scoring(run: EntryRun, job: SplitJob) -> _Scoring:
-    fitted = job.as_fitted
-    on_training = fitted.model_copy(update={"test": fitted.train, "test_sites": fitted.sites})
-    frozen = on_training.frozen(job.task.file(WEIGHTS))
-    return _Scoring(run.plan.workspace.task(predict, frozen, run.plan.code), fitted.patients)
+    split_data = job.as_fitted
+    tested_on_training = split_data.model_copy(update={"test": split_data.train, "test_sites": split_data.sites})
+    saved_model_data = tested_on_training.frozen(job.task.file(WEIGHTS))
+    return _Scoring(run.plan.workspace.task(predict, saved_model_data, run.plan.code), split_data.patients)

@@ -1,10 +1,15 @@
 import json
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from harness import events
+from harness.commands.run import run_benchmarks
+from harness.errors import Cancelled
 from tests.execution.containers.runs import WAITS, let_go, predictions, rows, run, started, wait_until, waiting, workers
 from tests.execution.stand_in_gpu import install_driver, install_torch
 from tests.helpers import MEAN_DIFFERENCE, clinical_cohort, write_entry
@@ -71,6 +76,28 @@ def test_ctrl_c_empties_the_queue_and_a_cancelled_job_says_so():
     assert rows("out")["waits"]["resumed"]
 
 
+def test_cancelling_from_another_thread_empties_the_queue_and_keeps_the_finished_row():
+    slow = write_entry("waits", WAITS, 'needs = ["clinical"]\ncpu_seconds_per_lesion = 0.1')
+    entries = [slow, write_entry("quick")]
+    benchmark = clinical_cohort("data")
+    cancel = threading.Event()
+
+    def run_until_cancelled():
+        with events.listening(None, cancel):
+            run_benchmarks(entries, benchmark=benchmark, out="out", backend="local", slurm=True)
+
+    with ThreadPoolExecutor() as pool:
+        command = pool.submit(run_until_cancelled)
+        try:
+            wait_until(lambda: waiting() and Path("out/results.json").exists())
+        finally:
+            cancel.set()
+        with pytest.raises(Cancelled):
+            command.result(90)
+    assert (queue(), workers()) == ([], [])
+    assert list(rows("out")) == ["quick"]
+
+
 def test_only_the_jobs_with_a_gpu_go_to_the_gpu_partition_and_know_it_by_its_uuid(monkeypatch):
     install_driver(monkeypatch, gpus=2)
     install_torch(monkeypatch)
@@ -79,8 +106,8 @@ def test_only_the_jobs_with_a_gpu_go_to_the_gpu_partition_and_know_it_by_its_uui
         def prepare(case, context):
             return {"partition": os.environ["SLURM_JOB_PARTITION"]}
         def fit(train, context):
-            own = (os.environ[name] for name in ("SLURM_JOB_PARTITION", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"))
-            context.record("where", [train.samples[0]["partition"], *own])
+            place = (os.environ[name] for name in ("SLURM_JOB_PARTITION", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"))
+            context.record("where", [train.samples[0]["partition"], *place])
             return {}
         def predictor(weights, context):
             return lambda sample: 0.5
