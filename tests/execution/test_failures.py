@@ -57,8 +57,8 @@ def test_each_broken_entry_fails_alone_with_its_cause(tmp_path):
     rows = {row["name"]: row for row in json.loads(Path("run/results.json").read_text())["entries"]}
     for name, (_, cause) in {**BROKEN, "hangs": ("", "time limit")}.items():
         assert (rows[name]["status"], rows[name]["auc"]) == ("failed", None)
-        (said,) = (line for line in done.stderr.splitlines() if line.startswith(f"{name} failed on test: "))
-        assert cause in said
+        (message,) = (line for line in done.stderr.splitlines() if line.startswith(f"{name} failed on test: "))
+        assert cause in message
         assert str(tmp_path) not in rows[name]["reason"]
     assert {row["entry"] for row in read_rows("run/predictions.csv")} == {"good"}
     assert "Traceback" in Path("run/entries/raises/log.txt").read_text()
@@ -115,12 +115,13 @@ def test_two_runs_at_once_share_the_work_and_the_folder(tmp_path):
     counted = MEAN_DIFFERENCE.replace(
         "    x = ", f"    print(1, file=open({str(tmp_path / 'fits')!r}, 'a'), flush=True)\n    x = "
     )
-    shared, benchmark = write_entry("shared", counted), clinical_cohort(".", keys="folds = 4")
+    shared = write_entry("shared", counted)
+    benchmark = clinical_cohort(".", keys="folds = 4")
     runs = [
         subprocess.Popen(
-            [*COMMAND, "run", str(shared), str(write_entry(own)), "--benchmark", str(benchmark), "--out", "run"]
+            [*COMMAND, "run", str(shared), str(write_entry(name)), "--benchmark", str(benchmark), "--out", "run"]
         )
-        for own in ("first", "second")
+        for name in ("first", "second")
     ]
     assert [run.wait() for run in runs] == [0, 0]
     assert len(Path("fits").read_text().split()) == 4

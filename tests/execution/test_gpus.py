@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness import events
 from harness.commands.doctor import findings
 from harness.execution.gpu_pool import GpuPool
 from harness.execution.gpus import DriverFailure, Gpu, advice, visible_gpus, why_unfit
@@ -18,17 +19,18 @@ MEETS = """
 import os, pathlib, time
 def fit(train, context):
     folder, deadline = pathlib.Path({folder!r}), time.monotonic() + {patience}
-    (own := folder / str(os.getpid())).touch()
+    marker = folder / str(os.getpid())
+    marker.touch()
     while len(list(folder.glob("[0-9]*"))) < 2 and time.monotonic() < deadline and not (folder / "failed").exists():
         time.sleep(0.02)
     company = len(list(folder.glob("[0-9]*"))) > 1
     if company and {greedy}:
         (folder / "failed").touch()
         time.sleep(0.3)
-        own.unlink()
+        marker.unlink()
         raise RuntimeError("CUDA error: out of memory")
     if not company:
-        own.unlink()
+        marker.unlink()
     context.record("gpu", [os.environ["CUDA_VISIBLE_DEVICES"], company])
     return {{}}
 def predictor(weights, context):
@@ -38,11 +40,20 @@ def predictor(weights, context):
 
 def run(patience=60, greedy=False):
     """The entry's row, and for each fold its GPU and whether the other fold ran at the same time."""
-    (folder := Path("met").absolute()).mkdir()
+    folder = Path("met").absolute()
+    folder.mkdir()
     entry = write_entry("net", MEETS.format(folder=str(folder), patience=patience, greedy=greedy), MANIFEST)
     (row,) = harness.run(entry, benchmark=clinical_cohort("."), out="run", jobs=2, time_limit=2)["entries"]
     folds = json.loads(Path("run/entries/net/entry.json").read_text())["fold_records"]
     return row, sorted(tuple(fold["gpu"]) for fold in folds)
+
+
+def run_with_transcript():
+    """As `run`, and then the text of all events, progress included."""
+    received = []
+    with events.listening(received.append):
+        row, folds = run()
+    return row, folds, " ".join(str(event) for event in received)
 
 
 @pytest.mark.parametrize(
@@ -83,13 +94,13 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
     assert not list(Path(".mvi-zoo-cache").glob("fit/*/.contents.json"))
 
 
-def test_without_a_usable_gpu_the_paper_budget_says_so_up_front_and_so_does_doctor(monkeypatch, messages):
+def test_without_a_usable_gpu_the_paper_budget_says_so_up_front_and_so_does_doctor(monkeypatch):
     install_driver(monkeypatch, driver="535.54.03")
     install_torch(monkeypatch, works=False)
-    row, folds = run()
-    said, doctor = " ".join(messages), cli("doctor").stdout
+    row, folds, transcript = run_with_transcript()
+    doctor = cli("doctor").stdout
     for part in ("torch cannot use this machine's GPU", "driver 580", "likely to take about", "--budget quick"):
-        assert said.index(part) < said.index("Preparing samples")
+        assert transcript.index(part) < transcript.index("Preparing samples")
     assert (row["budget"], row["device"], folds) == ("paper", "cpu", [("", True)] * 2)
     assert "A stand-in, driver 535" in doctor and "driver 580 or later" in doctor and "--cuda 12" in doctor
 
@@ -138,7 +149,8 @@ def test_a_blackwell_card_needs_cuda_12_8_or_later(runtime, is_refused):
 
 
 def test_a_job_waits_for_the_card_that_has_room():
-    full, roomy = Gpu("full", free_gb=1.5, is_shareable=True), Gpu("roomy", free_gb=80, is_shareable=True)
+    full = Gpu("full", free_gb=1.5, is_shareable=True)
+    roomy = Gpu("roomy", free_gb=80, is_shareable=True)
     pool = GpuPool([full, roomy])
     assert pool.with_room(100) == roomy
     for job in range(2):
@@ -172,12 +184,12 @@ def test_a_failing_nvidia_smi_is_not_taken_for_a_machine_without_a_gpu(script, r
     assert visible_gpus() == ()
 
 
-def test_a_run_and_doctor_say_that_nvidia_smi_fails(monkeypatch, messages):
+def test_a_run_and_doctor_say_that_nvidia_smi_fails(monkeypatch):
     install_nvidia_smi(monkeypatch, MISMATCH)
-    row, _ = run()
-    said = " ".join(messages)
+    row, _, transcript = run_with_transcript()
     assert row["device"] == "cpu"
-    assert said.index("version mismatch") < said.index("train on the processor") < said.index("Preparing samples")
+    places = [transcript.index(part) for part in ("version mismatch", "train on the processor", "Preparing samples")]
+    assert places == sorted(places)
     assert "version mismatch" in dict(findings())["GPU"]
 
 

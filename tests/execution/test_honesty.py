@@ -54,7 +54,8 @@ def flipped(rows, fold):
 
 
 def test_a_jobs_folder_holds_no_held_out_label_and_no_id():
-    entry, rows = write_entry("inventory", INVENTORY), pinned(clinical_rows())
+    entry = write_entry("inventory", INVENTORY)
+    rows = pinned(clinical_rows())
     seen = []
     for name, table in (("a", rows), ("b", flipped(rows, 0))):
         harness.run(entry, benchmark=clinical_cohort(name, table, 'fold_column = "fold"'), out=f"{name}/run")
@@ -68,10 +69,12 @@ def test_a_jobs_folder_holds_no_held_out_label_and_no_id():
 
 
 def test_flipping_held_out_labels_changes_no_prediction_of_that_fold():
-    entries, rows = [write_entry("mean"), "clinical_logistic"], pinned(clinical_rows())
+    entries = [write_entry("mean"), "clinical_logistic"]
+    rows = pinned(clinical_rows())
     for name, table in (("a", rows), ("b", flipped(rows, 0))):
         harness.run(entries, benchmark=clinical_cohort(name, table, 'fold_column = "fold"'), out=f"{name}/run")
-    before, after = predictions("a/run"), predictions("b/run")
+    before = predictions("a/run")
+    after = predictions("b/run")
     assert len(before) == 48
     for key, row in before.items():
         assert (row["probability"] == after[key]["probability"]) == (row["fold"] == "0")
@@ -82,12 +85,14 @@ def test_ids_row_order_and_the_cache_decide_nothing():
     code = MEAN_DIFFERENCE.replace(
         "    x = ", '    context.record("order", [s["age"] for s in train.samples])\n    x = '
     )
-    entry, rows = write_entry("mean", code), pinned(clinical_rows())
+    entry = write_entry("mean", code)
+    rows = pinned(clinical_rows())
     renamed = [{**row, "id": f"{'neg' if row['mvi'] == 0 else 'pos'}{99 - i}"} for i, row in enumerate(rows)]
     for name, table in (("a", rows), ("b", renamed[::-1])):
         harness.run(entry, benchmark=clinical_cohort(name, table, 'fold_column = "fold"'), out=f"{name}/run")
     assert fold_records("a/run", "mean") == fold_records("b/run", "mean")
-    before, after = predictions("a/run"), predictions("b/run")
+    before = predictions("a/run")
+    after = predictions("b/run")
     for old, new in zip(rows, renamed, strict=True):
         assert before["mean", old["id"]]["probability"] == after["mean", new["id"]]["probability"]
 
@@ -191,7 +196,8 @@ def predictor(weights, context):
 
 @pytest.mark.parametrize("equal_rows", [False, True])
 def test_the_order_of_calls_follows_neither_ids_nor_rows_nor_jobs(equal_rows):
-    entry, same = write_entry("a", COUNTS_ITS_CALLS), {"age": 60, "afp": 9} if equal_rows else {}
+    entry = write_entry("a", COUNTS_ITS_CALLS)
+    same = {"age": 60, "afp": 9} if equal_rows else {}
     benchmark = clinical_cohort(".", [row | same | {"mvi": i // 32} for i, row in enumerate(clinical_rows(64))])
     for jobs in (1, 3):
         results = harness.run(entry, benchmark=benchmark, out=f"{jobs}/run", jobs=jobs)

@@ -70,7 +70,8 @@ def test_size_and_scores_are_rows_and_never_features():
     keys = 'size = "Diameter_CM"\nfeatures = ["*"]\nfolds = 2\nprobabilities = ["model"]'
     entries = ["tumour_size", write_entry("sees", SEES, 'needs = ["radiomics"]')]
     results = harness.run(entries, benchmark=write_benchmark(".", rows, keys, SCORES), out="run", report=True)
-    found, folds = by_name(results), np.array([int(row["fold"]) for row in read_rows("run/folds.csv")])
+    found = by_name(results)
+    folds = np.array([int(row["fold"]) for row in read_rows("run/folds.csv")])
     assert seen() == ["afp", "age", "texture"]
     for name, column in (("tumour_size", "diameter_cm"), ("score:radiologist", "reader")):
         labels, values = np.array([(row["mvi"], row[column]) for row in rows]).T
@@ -91,7 +92,8 @@ def test_size_and_scores_are_rows_and_never_features():
 
 
 def test_a_score_that_leaves_the_file_stays_as_a_stale_row_and_so_does_a_changed_size():
-    rows, keys = table(), 'size = "diameter_cm"\nclinical = ["afp"]\nfolds = 2'
+    rows = table()
+    keys = 'size = "diameter_cm"\nclinical = ["afp"]\nfolds = 2'
     harness.run("tumour_size", benchmark=write_benchmark(".", rows, keys, '[scores]\na = "reader"'), out="run")
     assert not by_name(harness.run(write_entry("own"), benchmark="benchmark.toml", out="run"))["tumour_size"]["stale"]
     rows[0]["diameter_cm"] = 9

@@ -34,14 +34,16 @@ def test_five_repeats_count_each_patient_once_and_the_first_is_the_single_split(
     (row,) = harness.run(write_entry("own", FLAGGING), benchmark=cohort(), out="five")["entries"]
     harness.run("own", benchmark="benchmark.toml", out="one", repeats=1)
     for table in ("folds.csv", "predictions.csv"):
-        assert Counter(own["repeat"] for own in read_rows(f"five/{table}")) == dict.fromkeys("01234", 24)
+        assert Counter(line["repeat"] for line in read_rows(f"five/{table}")) == dict.fromkeys("01234", 24)
         assert of_repeat(f"five/{table}", 0) == read_rows(f"one/{table}")
-    assert len({tuple(own["fold"] for own in of_repeat("five/folds.csv", r)) for r in range(5)}) == 5
+    assert len({tuple(line["fold"] for line in of_repeat("five/folds.csv", r)) for r in range(5)}) == 5
     aucs = []
     for repeat, fold in np.ndindex(5, 2):
-        own = [line for line in of_repeat("five/predictions.csv", repeat) if line["fold"] == str(fold)]
-        assert Counter(line["label"] for line in own) == {"0": 6, "1": 6}
-        aucs.append(roc_auc_score([int(line["label"]) for line in own], [float(line["probability"]) for line in own]))
+        held_out = [line for line in of_repeat("five/predictions.csv", repeat) if line["fold"] == str(fold)]
+        assert Counter(line["label"] for line in held_out) == {"0": 6, "1": 6}
+        aucs.append(
+            roc_auc_score([int(line["label"]) for line in held_out], [float(line["probability"]) for line in held_out])
+        )
     assert (row["fold_aucs"], row["auc"]) == (pytest.approx(aucs), pytest.approx(np.mean(aucs)))
     assert (row["flags"], sum(row["confusion"].values())) == ({"seen": 24}, pytest.approx(24))
     assert len(read_rows("five/entries/own/explanations.csv")) == 2 * 24

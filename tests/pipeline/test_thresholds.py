@@ -55,14 +55,16 @@ def test_the_bundle_and_the_external_model_call_the_share_behind_the_card():
     benchmark = write_benchmark(".", rows, f'{KEYS}\nexternal_sites = ["there"]', repeats=2)
     results = harness.run(entry, benchmark=benchmark, backend="local", jobs=1)
     config = train(entry, benchmark, "bundle").config
-    card, (external,) = config.cross_validation, results["external"]["entries"]
+    card = config.cross_validation
+    (external,) = results["external"]["entries"]
     share = card.sensitivity / 3 + (1 - card.specificity) * 2 / 3
     assert (external["confusion"]["tp"] + external["confusion"]["fp"]) / 90 == pytest.approx(share, abs=0.05)
     assert config.threshold.value == pytest.approx(external["threshold"], abs=1e-9)
 
 
 def test_a_constant_model_has_no_threshold_or_class_and_says_so(tmp_path):
-    entry, benchmark = write_entry("constant", CONSTANT), write_benchmark(".", patients(31, "here"), KEYS)
+    entry = write_entry("constant", CONSTANT)
+    benchmark = write_benchmark(".", patients(31, "here"), KEYS)
     (row,) = Results.model_validate(harness.run(entry, benchmark=benchmark, backend="local", jobs=1)).scored
     assert (row.auc, row.threshold, row.sensitivity, row.confusion) == (0.5, None, None, None)
     assert "no threshold" in leaderboard.notes(row)
