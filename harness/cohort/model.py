@@ -12,24 +12,33 @@ import numpy as np
 from harness.cohort.benchmark import Benchmark
 from harness.doubts import Doubt, DoubtKind
 from harness.imaging.formats.sources import VolumeSelector
+from harness.problems import CORRECT_TABLE, Problem, Remedy
 
-Value = TypeVar("Value")
+CellValue = TypeVar("CellValue")
 
 
 @dataclass(frozen=True)
 class ImageSource:
+    """The file or folder of an image, and which of its volumes is meant."""
+
     path: Path
     pick: VolumeSelector
 
     def __str__(self) -> str:
-        chosen = [f"{key} {value}" for key in ("series", "phase", "echo") if (value := getattr(self.pick, key))]
-        return f"{self.path} ({', '.join(chosen)})" if chosen else str(self.path)
+        choices = {"series": self.pick.series, "phase": self.pick.phase, "echo": self.pick.echo}
+        stated = [f"{name} {choice}" for name, choice in choices.items() if choice]
+        if not stated:
+            return str(self.path)
+        return f"{self.path} ({', '.join(stated)})"
 
 
 @dataclass(frozen=True)
 class MaskSource:
+    """The file of a mask, and the image that it was drawn on."""
+
     path: Path
     segment: str | None
+    """Which structure is the lesion, where the file holds several."""
     drawn_on: ImageSource
 
     def __str__(self) -> str:
@@ -37,6 +46,8 @@ class MaskSource:
 
 
 class FollowUp(NamedTuple):
+    """How long a patient was followed, and whether that time ended with the event or was censored."""
+
     time: float
     event: bool
 
@@ -46,6 +57,7 @@ class FeatureRow(Mapping[str, float]):
     """A lesion's feature columns. All rows share `positions`, since a dict for each would fill the memory."""
 
     positions: Mapping[str, int]
+    """By title, each feature's position in `array`."""
     array: np.ndarray
 
     def __getitem__(self, name: str) -> float:
@@ -63,32 +75,45 @@ class FeatureRow(Mapping[str, float]):
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
+    """One included row of the table."""
+
     row: int
+    """As a spreadsheet program numbers it."""
     patient: str
     name: str
+    """Empty where the table has no column of lesions."""
     label: int | None
+    """1 or 0. None where labels are not read, or this one is unknown."""
     site: str
+    """In lower case. Empty where the table gives none."""
     images: Mapping[str, ImageSource]
     masks: Mapping[str, MaskSource]
     """By image name; the images that share a mask repeat it."""
     clinical: Mapping[str, float | str | None]
+    """By column, a number (NaN if the cell is empty) or a category (None if it is empty)."""
     features: FeatureRow
     pinned_fold: str | None = None
+    """The cell of the benchmark's `fold_column`."""
     true_risk: float | None = None
+    """Known only in a synthetic cohort."""
     compared: Mapping[str, float] = field(default_factory=dict)
     """By column, the size and the parts of the scores: what clinicians compare the entries with."""
     second_masks: Mapping[str, MaskSource] = field(default_factory=dict)
+    """By image name, a second reader's outline."""
     survival: Mapping[str, FollowUp] = field(default_factory=dict)
     """By endpoint."""
 
     def value(self, column: str) -> float | str | None:
+        """The lesion's value in a feature, a clinical column, the size or a part of a score."""
         if column in self.features.positions:
             return self.features[column]
-        return self.clinical[column] if column in self.clinical else self.compared[column]
+        if column in self.clinical:
+            return self.clinical[column]
+        return self.compared[column]
 
     def lacks(self, column: str) -> bool:
-        value = self.value(column)
-        return value is None or (isinstance(value, float) and math.isnan(value))
+        """Whether the lesion's cell in this column is empty."""
+        return is_empty(self.value(column))
 
 
 @dataclass(frozen=True)
@@ -104,16 +129,18 @@ class TableRow:
 
 @dataclass(frozen=True)
 class Cohort:
+    """The lesions of a benchmark's table, and what was noticed while it was read."""
+
     benchmark: Benchmark
     table: Path
     lesions: Sequence[Lesion]
     """Of the included patients, sorted by patient and lesion."""
     exclusions: Mapping[str, int]
-    """Patients left out, by reason."""
+    """The number of patients left out, by reason."""
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
     doubts: Sequence[Doubt] = ()
-    """Those of the table and, once the cohort is taken in, all others."""
+    """Those of the table and, once the scans have been checked, all others."""
     units: Mapping[str, str] = field(default_factory=dict)
     """By column, the unit of its numbers, where its cells name one."""
     rows: Sequence[TableRow] = ()
@@ -121,21 +148,54 @@ class Cohort:
 
     @cached_property
     def patients(self) -> dict[str, list[Lesion]]:
-        grouped: dict[str, list[Lesion]] = {}
+        """Each patient's lesions, by id."""
+        lesions_by_patient: dict[str, list[Lesion]] = {}
         for lesion in self.lesions:
-            grouped.setdefault(lesion.patient, []).append(lesion)
-        return grouped
+            lesions_by_patient.setdefault(lesion.patient, []).append(lesion)
+        return lesions_by_patient
 
     @cached_property
     def labels(self) -> dict[str, int]:
-        """A patient is positive when any lesion is."""
-        return {patient: int(any(lesion.label for lesion in own)) for patient, own in self.patients.items()}
+        """Each patient's label, by id. A patient is positive when any lesion is."""
+        return {patient: int(any(lesion.label for lesion in lesions)) for patient, lesions in self.patients.items()}
 
-    def spelled(self, column: str | None, value: Value) -> Value | str:
-        return self.spellings.get(column or "", {}).get(value, value) if isinstance(value, str) else value
-
-    def doubt(self, kind: DoubtKind, lesion: Lesion, cause: str, column: str | None = None) -> Doubt:
-        return Doubt(kind, f"{self.where(lesion)}: {cause}", lesion.patient, column, lesion.row)
+    def spelled(self, column: str | None, value: CellValue) -> CellValue | str:
+        """A site or a category as the table usually spells it. Any other value is returned as it is."""
+        if column is None or not isinstance(value, str):
+            return value
+        return self.spellings.get(column, {}).get(value, value)
 
     def where(self, lesion: Lesion) -> str:
+        """The place of the lesion's row, as a message begins with it."""
         return f"{self.table}, row {lesion.row}"
+
+    def doubt(
+        self, kind: DoubtKind, lesion: Lesion, cause: str, column: str | None = None, remedies: Sequence[Remedy] = ()
+    ) -> Doubt:
+        """A doubt about one lesion."""
+        message = f"{self.where(lesion)}: {cause}"
+        return Doubt(kind, message, patient=lesion.patient, column=column, row=lesion.row, remedies=tuple(remedies))
+
+    def problem(
+        self,
+        kind: str,
+        lesion: Lesion,
+        cause: str,
+        column: str | None = None,
+        remedies: Sequence[Remedy] = (CORRECT_TABLE,),
+    ) -> Problem:
+        """A problem with one lesion's row of the table."""
+        return Problem(
+            kind,
+            f"{self.where(lesion)}: {cause}",
+            file=self.table,
+            patient=lesion.patient,
+            row=lesion.row,
+            column=column,
+            remedies=tuple(remedies),
+        )
+
+
+def is_empty(value: float | str | None) -> bool:
+    """Whether the value stands for an empty cell: NaN among numbers, or None among categories."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
