@@ -12,7 +12,10 @@ from harness.cohort.splits import assign_folds, split_problems
 def cohort(lesions, **keys):
     """From (patient, label) pairs; the site follows from the patient's number."""
     benchmark = Benchmark(name="x", table="x.csv", patient="id", site="site", **keys)
-    rows = [Lesion(i, f"p{p}", str(i), label, "abc"[p % 3], {}, {}, {}, {}) for i, (p, label) in enumerate(lesions)]
+    rows = [
+        Lesion(row, f"p{number}", str(row), label, "abc"[number % 3], images={}, masks={}, clinical={}, features={})
+        for row, (number, label) in enumerate(lesions)
+    ]
     return Cohort(benchmark, Path("x.csv"), rows, {})
 
 
@@ -42,9 +45,11 @@ def test_external_patients_are_in_no_fold():
 
 def test_a_mistyped_external_site_is_an_error():
     (problem,) = split_problems(cohort([(patient, patient % 2) for patient in range(30)], external_sites=["d"]))
-    assert "'d'" in problem and "a, b, c" in problem
+    assert (problem.kind, problem.column) == ("unknown site", "site")
+    assert "'d'" in problem.message and "a, b, c" in problem.message
 
 
 def test_lesions_do_not_count_as_patients():
     (problem,) = split_problems(cohort([(0, 1)] * 9 + [(patient, 0) for patient in range(1, 9)]))
-    assert "too few positive patients: 1" in problem
+    assert problem.kind == "too few patients"
+    assert "positive patients: 1," in problem.message
