@@ -30,6 +30,16 @@ def refusal(function, *arguments, **options):
     return str(raised.value)
 
 
+def raised_problems(function, *arguments, **options):
+    with pytest.raises(InputError) as raised:
+        function(*arguments, **options)
+    return raised.value.details
+
+
+def raised_kinds(function, *arguments, **options):
+    return [problem.kind for problem in raised_problems(function, *arguments, **options)]
+
+
 def assert_same(image, expected, mm=1e-4):
     np.testing.assert_array_equal(voxels(image), voxels(expected))
     for part in (sitk.Image.GetOrigin, sitk.Image.GetSpacing, sitk.Image.GetDirection):

@@ -40,7 +40,14 @@ def read_column(cells, title="x", **keys):
 
 
 def problems_of(cells, title="x", **keys):
-    return "\n".join(load_columns({title: cells}, **keys)[1])
+    """The kind and the row of each problem that these cells raise."""
+    _, problems = load_columns({title: cells}, **keys)
+    assert all(problem.column == title for problem in problems)
+    return [(problem.kind, problem.row) for problem in problems]
+
+
+def places(problems):
+    return [(problem.kind, problem.row, problem.column) for problem in problems]
 
 
 def stops(cohort):

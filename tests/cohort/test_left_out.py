@@ -12,4 +12,5 @@ def test_nothing_of_a_listed_patient_is_read():
 
 def test_an_id_that_is_not_in_the_table_is_an_error():
     [problem] = load_columns({"id": ["P017", "P018"]}, exclude_patients=["P17"])[1]
-    assert "lists 'P17', but the table has no such patient (did you mean 'P017'?)" in problem
+    assert (problem.kind, problem.patient) == ("unknown patient", "P17")
+    assert "did you mean 'P017'?" in problem.message

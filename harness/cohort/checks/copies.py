@@ -1,6 +1,7 @@
 """Pairs of rows whose values agree, up to rounding, in more columns than chance explains.
 
 Each agreeing value is evidence by how rare it is in its column, in nats: 7 nats is a chance of about 1 in 1,000.
+Throughout, `pairs` is an array with one line for each pair, which holds the positions of its two rows.
 """
 
 import math
@@ -14,168 +15,261 @@ FALSE_ALARM = 0.001
 """The share of tables without a copy in which some pair may agree that well."""
 MIN_AGREEING = 0.6
 """Of the columns that both rows fill. Different lesions can share some features, such as those of their shape."""
+MOST_SUSPECTED_PAIRS = 0.75
+"""If more than this share of the suspected pairs agree in everything, their evidence is added up."""
 MAX_COLUMNS = 200
-FIRST_LOOK_COLUMNS = 24
+"""A wider table is judged by so many evenly spaced columns."""
 MAX_CODES = 10
 """A column with so few values is coded. Codes go together in ways that a correlation misses, as the findings
 of a very ill patient do, so all coded columns together show no more than that a row is rare in its table.
 """
-MIN_OWN_VARIANCE = 0.05
+MIN_CELLS_OF_A_CODE = 3
+"""On average."""
+MIN_UNEXPLAINED_VARIANCE = 0.05
 """A column that the others explain but for this share, as height and weight do BMI, is no further evidence."""
 NEIGHBOURS = 8
+"""The density around a value is estimated from so many values on each side."""
+CELLS_IN_A_BATCH = 2_000_000
+
+# The search for candidate pairs.
+SCREENING_COLUMNS = 24
+MIN_AGREEING_IN_SCREENING = MIN_AGREEING - 0.1
+ROWS_TO_SORT = 1_000_000
+"""In all orders together, which makes fewer orders for a longer table."""
+MIN_ORDERS = 16
+MAX_ORDERS = 64
+KEY_BASE = 4
+MAX_KEY_DIGITS = 30
+"""So many digits of base 4 fit into a 64-bit integer."""
+MAX_USES_OF_A_COLUMN = 6
+COARSEST_BINS = 3
+
+# How exactly a value is written.
+MAX_DECIMALS = 6
+"""After the leading digit. A value with more is compared in single precision."""
+SINGLE_PRECISION = 1e-6
+WHOLE_NUMBER_TOLERANCE = 1e-7
+NEARLY_ZERO = 1e-200
+JUST_UNDER_ONE = 0.999
+ROUNDED_TO_TENS_FROM = 1e3
+"""60 is not taken for a rounded 64, but 1.2e5 is for 123,456."""
 
 
 @dataclass(frozen=True)
-class Copy:
+class CopiedRows:
+    """The positions of two rows, and how well they agree."""
+
     first: int
     second: int
     agreeing: int
+    """The number of columns in which one value can be the other rounded."""
     compared: int
+    """The number of columns that both rows fill."""
 
 
-def find_copies(values: np.ndarray, owners: np.ndarray, suspected: Sequence[tuple[int, int]] = ()) -> list[Copy]:
-    """`values` has NaN for empty cells. Rows of one owner are never copies. `suspected` pairs need less evidence."""
-    varies = np.flatnonzero(np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0))
-    if not len(varies):
+def find_copies(values: np.ndarray, owners: np.ndarray, suspected: Sequence[tuple[int, int]] = ()) -> list[CopiedRows]:
+    """Finds the pairs of rows that are copies of each other. `values` has NaN for empty cells.
+
+    Rows of the same owner are never copies. The `suspected` pairs need less evidence than the others.
+    """
+    varying_columns = np.flatnonzero(np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0))
+    if len(varying_columns) == 0:
         return []
-    chosen = varies[np.unique(np.linspace(0, len(varies) - 1, MAX_COLUMNS).astype(int))]
-    rows = _Rows(values[:, chosen])
-    pairs = rows.neighbours(owners)
-    all_pairs = len(values) * (len(values) - 1) / 2
-    copies = pairs[rows.evidence(pairs) > math.log(all_pairs / FALSE_ALARM)] if len(pairs) else pairs
-    found = np.concatenate([copies, _copied_together(rows, np.array(suspected, int).reshape(-1, 2))])
-    return [_count(values, first, second) for first, second in np.unique(np.sort(found), axis=0).tolist()]
+    evenly_spaced = np.unique(np.linspace(0, len(varying_columns) - 1, MAX_COLUMNS).astype(int))
+    comparer = _RowComparer(values[:, varying_columns[evenly_spaced]])
 
-
-def _copied_together(rows: "_Rows", pairs: np.ndarray) -> np.ndarray:
-    """Few columns prove nothing about one pair, but they do when most of the suspected pairs agree in all."""
-    if not len(pairs):
-        return pairs
-    evidence = rows.evidence(pairs)
-    agreeing, compared = rows.agreement(pairs)
-    alike = (agreeing == compared).all(axis=1) & (evidence > 0)
-    together = evidence[alike].sum() - log_choices(len(pairs), int(alike.sum())) > -math.log(FALSE_ALARM)
-    alone = evidence > math.log(len(pairs) / FALSE_ALARM)
-    return pairs[alone | (alike & together & (alike.mean() > 0.75))]
-
-
-def _count(values: np.ndarray, first: int, second: int) -> Copy:
-    agreeing, compared = _Rows(values[[first, second]]).agreement(np.array([[0, 1]]))
-    return Copy(first, second, int(agreeing.sum()), int(compared.sum()))
+    suspected_pairs = np.array(suspected, int).reshape(-1, 2)
+    copies = np.concatenate([_copies_among_all(comparer, owners), _copies_among_suspected(comparer, suspected_pairs)])
+    distinct_copies = np.unique(np.sort(copies), axis=0).tolist()
+    return [_compare_in_all_columns(values, first, second) for first, second in distinct_copies]
 
 
 def log_choices(among: np.ndarray | int, chosen: np.ndarray | int) -> np.ndarray:
-    log_factorial = np.array([math.lgamma(n + 1) for n in range(np.max(among, initial=0) + 1)])
+    """The natural logarithm of the number of ways to choose `chosen` things from `among`."""
+    largest = np.max(among, initial=0)
+    log_factorial = np.array([math.lgamma(number + 1) for number in range(largest + 1)])
     return log_factorial[among] - log_factorial[chosen] - log_factorial[among - chosen]
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _RowComparer:
+    """Compares the rows of a matrix, and keeps what it has learnt about the columns."""
+
     values: np.ndarray
 
     def agreement(self, pairs: np.ndarray, columns: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """By pair and column: whether one value can be the other rounded, and whether both are there."""
-        values, steps, (first, second) = self.values[:, columns], self._steps[:, columns], pairs.T
+        """Two arrays by pair and column: whether one value can be the other rounded, and whether both are there."""
+        first, second = pairs.T
+        values = self.values[:, columns]
+        tolerances = self._tolerances[:, columns]
         difference = np.abs(values[first] - values[second])
-        return difference < np.maximum(steps[first], steps[second]), ~np.isnan(difference)
+        agreeing = difference < np.maximum(tolerances[first], tolerances[second])
+        return agreeing, ~np.isnan(difference)
 
-    def neighbours(self, owners: np.ndarray) -> np.ndarray:
+    def candidate_pairs(self, owners: np.ndarray) -> np.ndarray:
         """The pairs that agree in most of a few columns, found without comparing every row with every other."""
-        few = slice(None, None, math.ceil(self.values.shape[1] / FIRST_LOOK_COLUMNS))
-        found = []
-        for order in self._orders():
-            pairs = np.column_stack([order[:-1], order[1:]])
-            agreeing, compared = self.agreement(pairs, few)
-            close = agreeing.sum(axis=1) >= (MIN_AGREEING - 0.1) * compared.sum(axis=1)
-            found.append(np.sort(pairs[close & (owners[order[:-1]] != owners[order[1:]])]) @ [len(owners), 1])
-        return np.column_stack(np.divmod(np.unique(np.concatenate(found)), len(owners)))
+        row_count, column_count = self.values.shape
+        few_columns = slice(None, None, math.ceil(column_count / SCREENING_COLUMNS))
+        pair_numbers = []
+        for order in self._random_orders():
+            neighbours = np.column_stack([order[:-1], order[1:]])
+            agreeing, compared = self.agreement(neighbours, few_columns)
+            are_close = agreeing.sum(axis=1) >= MIN_AGREEING_IN_SCREENING * compared.sum(axis=1)
+            have_two_owners = owners[order[:-1]] != owners[order[1:]]
+            # One number stands for each pair, so that repeated pairs are quick to drop.
+            lower, higher = np.sort(neighbours[are_close & have_two_owners]).T
+            pair_numbers.append(lower * row_count + higher)
+        return np.column_stack(np.divmod(np.unique(np.concatenate(pair_numbers)), row_count))
 
     def evidence(self, pairs: np.ndarray) -> np.ndarray:
-        parts = np.array_split(pairs, 1 + len(pairs) * self.values.shape[1] // 2_000_000)
-        return np.concatenate([self._evidence(part) for part in parts])
+        """For each pair, the evidence in nats that it is a copy. Batches keep the memory small."""
+        column_count = self.values.shape[1]
+        batches = np.array_split(pairs, 1 + len(pairs) * column_count // CELLS_IN_A_BATCH)
+        return np.concatenate([self._evidence_of_batch(batch) for batch in batches])
 
-    def _evidence(self, pairs: np.ndarray) -> np.ndarray:
+    def _evidence_of_batch(self, pairs: np.ndarray) -> np.ndarray:
+        first, second = pairs.T
         agreeing, compared = self.agreement(pairs)
-        nats = np.minimum(self._rarity[pairs[:, 0]], self._rarity[pairs[:, 1]]) * agreeing
-        of_codes = nats[:, self._coded].sum(axis=1).clip(max=math.log(len(self.values)))
-        total = nats[:, ~self._coded].sum(axis=1) + of_codes
+        nats = np.minimum(self._rarity[first], self._rarity[second]) * agreeing
+        nats_of_codes = nats[:, self._is_coded].sum(axis=1).clip(max=math.log(len(self.values)))
+        total = nats[:, ~self._is_coded].sum(axis=1) + nats_of_codes
         # Any of the columns could have been the ones that agree.
-        counts = self._own_variance > 0
-        total -= log_choices(compared[:, counts].sum(axis=1), agreeing[:, counts].sum(axis=1))
-        return np.where(agreeing.sum(axis=1) >= MIN_AGREEING * compared.sum(axis=1), total, 0)
+        is_evidence = self._unexplained_variance > 0
+        total -= log_choices(compared[:, is_evidence].sum(axis=1), agreeing[:, is_evidence].sum(axis=1))
+        agrees_enough = agreeing.sum(axis=1) >= MIN_AGREEING * compared.sum(axis=1)
+        return np.where(agrees_enough, total, 0)
 
-    def _orders(self) -> Iterator[np.ndarray]:
-        """The rows, sorted by the coarse ranks of columns drawn at random. Copies come side by side in some orders."""
-        length, width = self.values.shape
-        random, ranks = np.random.default_rng(0), np.ascontiguousarray(self._ranks.T)
-        for _ in range(np.clip(1_000_000 // length, 16, 64)):
-            key = np.zeros(length, np.int64)
-            for place, column in enumerate(np.resize(random.permutation(width), min(30, 6 * width))):
-                bins = 3 * 4 ** (place // width)  # Finer each time that a column comes round again.
-                key = 4 * key + ((ranks[column] * bins + random.random()).astype(np.int64) & 3)
-            yield np.argsort(key, kind="stable")
+    def _random_orders(self) -> Iterator[np.ndarray]:
+        """Orders of the rows, by the coarse ranks of columns drawn at random. Copies come side by side in some."""
+        row_count, column_count = self.values.shape
+        random = np.random.default_rng(0)
+        ranks_by_column = np.ascontiguousarray(self._ranks.T)
+        key_digits = min(MAX_KEY_DIGITS, MAX_USES_OF_A_COLUMN * column_count)
+        for _ in range(np.clip(ROWS_TO_SORT // row_count, MIN_ORDERS, MAX_ORDERS)):
+            sort_key = np.zeros(row_count, np.int64)
+            for place, column in enumerate(np.resize(random.permutation(column_count), key_digits)):
+                earlier_uses = place // column_count
+                bins = COARSEST_BINS * KEY_BASE**earlier_uses  # Finer each time that a column comes round again.
+                shifted_bin = (ranks_by_column[column] * bins + random.random()).astype(np.int64)
+                last_digit = shifted_bin & (KEY_BASE - 1)
+                sort_key = KEY_BASE * sort_key + last_digit
+            yield np.argsort(sort_key, kind="stable")
 
     @cached_property
-    def _steps(self) -> np.ndarray:
+    def _tolerances(self) -> np.ndarray:
         """Just under one unit of each value's last digit, which covers rounding up, down and to single precision."""
-        size = np.where(np.abs(self.values) > 1e-200, np.abs(self.values), 1)
-        leading = 10 ** np.floor(np.log10(size))
-        steps = size * 1e-6
-        for digits in range(6, -1, -1):
-            in_units = size / (leading / 10**digits)
-            steps = np.where(np.abs(in_units - np.round(in_units)) < 1e-7, leading / 10**digits, steps)
-        # 60 is not taken for a rounded 64, but 1.2e5 is for 123,456.
-        return 0.999 * np.minimum(steps, np.where(size < 1e3, 1, leading / 10))
+        size = np.where(np.abs(self.values) > NEARLY_ZERO, np.abs(self.values), 1)
+        leading_unit = 10 ** np.floor(np.log10(size))
+        last_unit = size * SINGLE_PRECISION
+        for decimals in range(MAX_DECIMALS, -1, -1):
+            unit = leading_unit / 10**decimals
+            in_units = size / unit
+            ends_here = np.abs(in_units - np.round(in_units)) < WHOLE_NUMBER_TOLERANCE
+            last_unit = np.where(ends_here, unit, last_unit)
+        largest_unit = np.where(size < ROUNDED_TO_TENS_FROM, 1, leading_unit / 10)
+        return JUST_UNDER_ONE * np.minimum(last_unit, largest_unit)
 
     @cached_property
-    def _coded(self) -> np.ndarray:
+    def _is_coded(self) -> np.ndarray:
+        """For each column, whether it holds a few codes that are each repeated."""
         columns = (cells[~np.isnan(cells)] for cells in self.values.T)
-        return np.array([len(np.unique(cells)) <= min(MAX_CODES, len(cells) / 3) for cells in columns])
+        return np.array(
+            [len(np.unique(cells)) <= min(MAX_CODES, len(cells) / MIN_CELLS_OF_A_CODE) for cells in columns]
+        )
 
     @cached_property
     def _ranks(self) -> np.ndarray:
-        """From 0 to 1, with empty cells in the middle."""
+        """Each cell's rank in its column, from 0 to 1, with empty cells in the middle."""
         ranks = np.full(self.values.shape, 0.5)
         for column, cells in enumerate(self.values.T):
-            filled = ~np.isnan(cells)
-            _, which, times = np.unique(cells[filled], return_inverse=True, return_counts=True)
-            ranks[filled, column] = ((times.cumsum() - times / 2) / filled.sum())[which]
+            is_filled = ~np.isnan(cells)
+            _, value_of_cell, counts = np.unique(cells[is_filled], return_inverse=True, return_counts=True)
+            middle_ranks = (counts.cumsum() - counts / 2) / is_filled.sum()
+            ranks[is_filled, column] = middle_ranks[value_of_cell]
         return ranks
 
     @cached_property
-    def _own_variance(self) -> np.ndarray:
+    def _unexplained_variance(self) -> np.ndarray:
         """The share of each column that the columns before it do not explain; 0 for those that are no evidence."""
-        left = np.atleast_2d(np.corrcoef(self._ranks, rowvar=False))
-        own = np.zeros(len(left))
-        for column in range(len(left)):
-            if left[column, column] > MIN_OWN_VARIANCE:
-                own[column] = left[column, column]
-                left = left - np.outer(left[column], left[column]) / own[column]
-        return own
+        covariance = np.atleast_2d(np.corrcoef(self._ranks, rowvar=False))
+        unexplained = np.zeros(len(covariance))
+        for column in range(len(covariance)):
+            if covariance[column, column] > MIN_UNEXPLAINED_VARIANCE:
+                unexplained[column] = covariance[column, column]
+                explained = np.outer(covariance[column], covariance[column]) / unexplained[column]
+                covariance = covariance - explained
+        return unexplained
 
     @cached_property
     def _rarity(self) -> np.ndarray:
-        """For each cell, the evidence that another row's agreeing with it gives."""
+        """For each cell, the evidence in nats that another row gives by agreeing with it."""
         rarity = np.zeros(self.values.shape)
-        for column in np.flatnonzero(self._own_variance):
-            filled = ~np.isnan(self.values[:, column])
-            cells = self.values[filled, column]
-            nats = -np.log(_chance_to_agree(cells, self._steps[filled, column]))
-            rarity[filled, column] = np.maximum(nats + math.log(self._own_variance[column]) / 2, 0)
+        for column in np.flatnonzero(self._unexplained_variance):
+            is_filled = ~np.isnan(self.values[:, column])
+            nats = -np.log(_chance_to_agree(self.values[is_filled, column], self._tolerances[is_filled, column]))
+            # The better the other columns explain this one, the less its agreeing adds to theirs.
+            nats_explained = -math.log(self._unexplained_variance[column]) / 2
+            rarity[is_filled, column] = np.maximum(nats - nats_explained, 0)
         return rarity
 
 
-def _chance_to_agree(cells: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """For each cell of a column, with another patient's: the highest of three estimates."""
-    ordered, length = np.sort(cells), len(cells)
-    start, stop = np.searchsorted(ordered, cells - steps), np.searchsorted(ordered, cells + steps)
-    counted = (stop - start - 2) / length
-    low, high = np.maximum(start - NEIGHBOURS, 0), np.minimum(stop + NEIGHBOURS, length) - 1
-    by_density = (high - low) / length * steps / np.maximum(ordered[high] - ordered[low], steps)
+def _copies_among_all(comparer: _RowComparer, owners: np.ndarray) -> np.ndarray:
+    """The pairs whose evidence is enough although any two rows could have been the ones that agree."""
+    pairs = comparer.candidate_pairs(owners)
+    if len(pairs) == 0:
+        return pairs
+    possible_pairs = len(owners) * (len(owners) - 1) / 2
+    return pairs[comparer.evidence(pairs) > math.log(possible_pairs / FALSE_ALARM)]
+
+
+def _copies_among_suspected(comparer: _RowComparer, pairs: np.ndarray) -> np.ndarray:
+    """Those of the suspected pairs that are copies, by their own evidence or by that of all together.
+
+    Few columns prove nothing about one pair, but they do when most of the suspected pairs agree in all of them.
+    """
+    if len(pairs) == 0:
+        return pairs
+    evidence = comparer.evidence(pairs)
+    is_copy = evidence > math.log(len(pairs) / FALSE_ALARM)
+
+    agreeing, compared = comparer.agreement(pairs)
+    agrees_in_all = (agreeing == compared).all(axis=1) & (evidence > 0)
+    joint_evidence = evidence[agrees_in_all].sum() - log_choices(len(pairs), int(agrees_in_all.sum()))
+    if joint_evidence > -math.log(FALSE_ALARM) and agrees_in_all.mean() > MOST_SUSPECTED_PAIRS:
+        is_copy |= agrees_in_all
+    return pairs[is_copy]
+
+
+def _compare_in_all_columns(values: np.ndarray, first: int, second: int) -> CopiedRows:
+    agreeing, compared = _RowComparer(values[[first, second]]).agreement(np.array([[0, 1]]))
+    return CopiedRows(first, second, int(agreeing.sum()), int(compared.sum()))
+
+
+def _chance_to_agree(cells: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """For each cell of a column, the chance that another patient's agrees with it: the highest of three estimates."""
+    ordered = np.sort(cells)
+    cell_count = len(cells)
+    start = np.searchsorted(ordered, cells - tolerances)
+    stop = np.searchsorted(ordered, cells + tolerances)
+    by_counting = (stop - start - 2) / cell_count  # Without the cell itself and its supposed copy.
+
+    low = np.maximum(start - NEIGHBOURS, 0)
+    high = np.minimum(stop + NEIGHBOURS, cell_count) - 1
+    by_density = (high - low) / cell_count * tolerances / np.maximum(ordered[high] - ordered[low], tolerances)
+
     # Values such as 1/3 have many digits and still come up again and again.
-    by_repeats = max(float(np.mean(np.unique(cells, return_counts=True)[1] > 1)), 1 / length) / length
-    chance = np.maximum(np.maximum(counted, by_density), by_repeats)
-    # Empty cells are often filled with the column's mean or median, or with 0.
-    to_filler = np.abs(cells[:, None] - [cells.mean(), np.median(cells)]).min(axis=1)
-    fillers = (to_filler < np.maximum(steps / 2, 1e-6 * cells.std())) | (cells == 0)
-    return np.where(fillers & (len(np.unique(cells)) > MAX_CODES), 1, chance)
+    _, counts = np.unique(cells, return_counts=True)
+    share_repeated = float(np.mean(counts > 1))
+    by_repeats = max(share_repeated, 1 / cell_count) / cell_count
+
+    chance = np.maximum(np.maximum(by_counting, by_density), by_repeats)
+    if len(counts) <= MAX_CODES:
+        return chance
+    return np.where(_may_be_imputed(cells, tolerances), 1, chance)
+
+
+def _may_be_imputed(cells: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """For each cell, whether it is the column's mean, its median or 0, with which empty cells are often filled."""
+    distance_to_centre = np.abs(cells[:, None] - [cells.mean(), np.median(cells)]).min(axis=1)
+    is_centre = distance_to_centre < np.maximum(tolerances / 2, SINGLE_PRECISION * cells.std())
+    return is_centre | (cells == 0)

@@ -1,129 +1,175 @@
-"""Whether each patient is in the table once, and under one id."""
+"""Whether each patient is in the table once, and whether a patient's rows agree with each other."""
 
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from harness.cohort.checks.copies import Copy, find_copies
+from harness.cohort.checks.copies import find_copies
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.spreadsheet.rows import SheetRow, normalised_text
-from harness.cohort.spreadsheet.table import Spreadsheet
+from harness.cohort.spreadsheet.rows import normalised_text
 from harness.doubts import Doubt, DoubtKind
+from harness.problems import CORRECT_TABLE, Problem, exclude_patient
+
+TWO_SITES_OR_FOLDS = "two sites or folds"
+TWO_SURVIVALS = "two survivals"
+REPEATED_SCAN = "repeated scan"
 
 COPIED_PATIENT = DoubtKind("copied patient", "two patients have the same values, and may be one patient", stops=True)
 PARTLY_COPIED = DoubtKind("partly copied", "two patients share many of their values, more than chance explains")
 SIMILAR_IDS = DoubtKind("similar ids", "two patients with different values have nearly the same id")
+
 MIN_DIFFERENT_FEATURES = 10
+"""Two rows with fewer different numbers than this may be equal by chance."""
 NEARLY_ALL = 0.8
 """Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""
 
+LesionPair = tuple[Lesion, Lesion]
 
-def id_problems(table: Spreadsheet, ids: Sequence[tuple[str, str]], *, names_lesions: bool) -> Iterator[str]:
-    """`ids` has each row's patient and lesion."""
-    spellings: dict[str, tuple[str, SheetRow]] = {}
-    seen: dict[tuple[str, str], SheetRow] = {}
-    for row, (patient, lesion) in zip(table.rows, ids, strict=True):
-        if not patient:
-            yield f"{table.where(row)}: no patient id; every row needs one, also where cells are merged"
+
+class _SuspectedCopy(NamedTuple):
+    """Two lesions whose values agree too well."""
+
+    lesions: LesionPair
+    kind: DoubtKind
+    reason: str
+
+
+def patient_problems(cohort: Cohort) -> Iterator[Problem]:
+    """Where the rows of one patient differ in what must agree, or agree in what must differ."""
+    for lesions in cohort.patients.values():
+        if len(lesions) == 1:
             continue
-        spelling, first = spellings.setdefault(normalised_text(patient), (patient, row))
-        twin = seen.setdefault((patient, normalised_text(lesion)), row)
-        if spelling != patient:
-            yield (
-                f"{table.where(row)}: the id {patient!r} differs from {spelling!r} in row {first.number} "
-                "only by case or spacing; spell one patient one way"
-            )
-        elif twin is not row:
-            hint = "" if names_lesions else "; if they are two lesions, name a `lesion` column"
-            yield f"{table.where(row)}: duplicate of row {twin.number} (patient {patient!r}){hint}"
-
-
-def patient_problems(cohort: Cohort) -> Iterator[str]:
-    for first, *others in cohort.patients.values():
-        for lesion in others:
-            if (lesion.site, lesion.pinned_fold) != (first.site, first.pinned_fold):
-                yield f"{cohort.where(lesion)}: another site or fold than the same patient's row {first.row}"
-        known = {endpoint: own for lesion in (*others, first) for endpoint, own in lesion.survival.items()}
-        for lesion in (lesion for lesion in others if not lesion.survival.items() <= known.items()):
-            yield f"{cohort.where(lesion)}: another survival than in the same patient's other rows"
-        for twin, lesion in _equal_features([first, *others] if others else []):
-            yield f"{cohort.where(lesion)}: every feature equals row {twin.row}; is one scan listed twice?"
+        yield from _site_and_fold_problems(cohort, lesions)
+        yield from _survival_problems(cohort, lesions)
+        for original, repeated in _equal_features(lesions):
+            cause = f"every feature equals row {original.row}; is one scan listed twice?"
+            yield cohort.problem(REPEATED_SCAN, repeated, cause)
 
 
 def identity_doubts(cohort: Cohort) -> Iterator[Doubt]:
-    """A patient who is there twice lands in two folds, and is then predicted from their own label."""
-    similar = list(_similar_ids(cohort))
-    copied: set[str] = set()
-    for first, second, kind, why in sorted(_copies(cohort.lesions, similar), key=lambda found: not found[2].stops):
-        first, second = sorted((first, second), key=lambda lesion: lesion.row)
-        if first.patient != second.patient and second.patient not in copied:
-            copied.add(second.patient)
-            cause = f"patient {second.patient!r} may be a copy of patient {first.patient!r} in row {first.row}"
-            advice = "if so, delete one of them or list it under `exclude_patients`"
-            yield cohort.doubt(kind, second, f"{cause}, since {why}; {advice}")
-    for first, second in similar:
-        if first.patient not in copied and second.patient not in copied:
-            cause = f"the id {second.patient!r} is much like {first.patient!r} in row {first.row}"
-            advice = "if they are one, spell the id in one way"
-            yield cohort.doubt(SIMILAR_IDS, second, f"{cause}, and they count as two patients; {advice}")
+    """Doubts pairs of patients who may be one, by their values or by their ids.
+
+    A patient who is there twice lands in two folds, and is then predicted from their own label.
+    """
+    similar_ids = list(_similar_ids(cohort))
+    suspected_copies = _suspected_copies(cohort.lesions, similar_ids)
+    copied_patients: set[str] = set()
+    # Each patient gets one doubt, so those that stop a command come first.
+    for suspected in sorted(suspected_copies, key=lambda suspected: not suspected.kind.stops):
+        earlier, later = sorted(suspected.lesions, key=lambda lesion: lesion.row)
+        if earlier.patient == later.patient or later.patient in copied_patients:
+            continue
+        copied_patients.add(later.patient)
+        cause = (
+            f"patient {later.patient!r} may be a copy of patient {earlier.patient!r} in row {earlier.row}, "
+            f"since {suspected.reason}; if so, delete one of them or list it under `exclude_patients`"
+        )
+        remedies = [CORRECT_TABLE, exclude_patient(later.patient), exclude_patient(earlier.patient)]
+        yield cohort.doubt(suspected.kind, later, cause, remedies=remedies)
+
+    for earlier, later in similar_ids:
+        if earlier.patient not in copied_patients and later.patient not in copied_patients:
+            cause = (
+                f"the id {later.patient!r} is much like {earlier.patient!r} in row {earlier.row}, "
+                "and they count as two patients; if they are one, spell the id in one way"
+            )
+            yield cohort.doubt(SIMILAR_IDS, later, cause, remedies=[CORRECT_TABLE])
 
 
-def _similar_ids(cohort: Cohort) -> Iterator[tuple[Lesion, Lesion]]:
-    """Such as `001` and `1.0`, or `P-07` and `p7`."""
-    alike: dict[tuple[str, ...], list[Lesion]] = {}
-    for patient, (lesion, *_) in cohort.patients.items():
-        parts = re.findall(r"\d+|[^\W\d_]+", normalised_text(patient).removesuffix(".0"))
-        alike.setdefault(tuple(part.lstrip("0") for part in parts), []).append(lesion)
-    for lesions in alike.values():
-        yield from pairwise(sorted(lesions, key=lambda lesion: lesion.row))
+def _site_and_fold_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Problem]:
+    first, *others = lesions
+    for lesion in others:
+        if lesion.site != first.site:
+            column = cohort.benchmark.site
+        elif lesion.pinned_fold != first.pinned_fold:
+            column = cohort.benchmark.fold_column
+        else:
+            continue
+        cause = f"another site or fold than the same patient's row {first.row}"
+        yield cohort.problem(TWO_SITES_OR_FOLDS, lesion, cause, column)
 
 
-def _copies(
-    lesions: Sequence[Lesion], similar: Sequence[tuple[Lesion, Lesion]]
-) -> Iterator[tuple[Lesion, Lesion, DoubtKind, str]]:
-    if len(lesions) < 2:
+def _survival_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Problem]:
+    """A row may lack the patient's follow-up, but must not give another."""
+    first, *others = lesions
+    follow_ups = {}
+    for lesion in (*others, first):
+        follow_ups.update(lesion.survival)
+    for lesion in others:
+        if any(follow_up != follow_ups[endpoint] for endpoint, follow_up in lesion.survival.items()):
+            yield cohort.problem(TWO_SURVIVALS, lesion, "another survival than in the same patient's other rows")
+
+
+def _similar_ids(cohort: Cohort) -> Iterator[LesionPair]:
+    """The first lesions of patients with ids such as `001` and `1.0`, or `P-07` and `p7`, in the table's order."""
+    lesions_by_parts: dict[tuple[str, ...], list[Lesion]] = {}
+    for patient, lesions in cohort.patients.items():
+        numbers_and_words = re.findall(r"\d+|[^\W\d_]+", normalised_text(patient).removesuffix(".0"))
+        parts = tuple(part.lstrip("0") for part in numbers_and_words)
+        lesions_by_parts.setdefault(parts, []).append(lesions[0])
+    for alike in lesions_by_parts.values():
+        yield from pairwise(sorted(alike, key=lambda lesion: lesion.row))
+
+
+def _suspected_copies(lesions: Sequence[Lesion], similar_ids: Sequence[LesionPair]) -> Iterator[_SuspectedCopy]:
+    """Pairs that agree in all columns together, in the clinical columns, or in the features."""
+    if len(lesions) <= 1:
         return
     features = np.array([lesion.features.array for lesion in lesions])
-    clinical = np.array([_as_numbers([own.clinical[name] for own in lesions]) for name in lesions[0].clinical])
-    clinical = clinical.reshape(-1, len(lesions)).T
-    # A second scan repeats only the clinical values, and a misfiled scan only the features.
-    groups = {"clinical columns": clinical, "features": features}
+    clinical = _clinical_matrix(lesions)
     if clinical.size and features.size:
-        groups = {"columns": np.hstack([clinical, features])} | groups
-    for what, values in groups.items():
-        for first, second, copy in _copies_in(values, lesions, similar) if values.size else ():
-            kind = COPIED_PATIENT if copy.agreeing >= NEARLY_ALL * copy.compared else PARTLY_COPIED
-            yield first, second, kind, f"they agree in {copy.agreeing} of {copy.compared} {what}, apart from rounding"
-    # Too few rows say nothing about chance.
-    yield from ((*pair, COPIED_PATIENT, "every feature is equal") for pair in _equal_features(lesions))
+        yield from _copies_in(np.hstack([clinical, features]), "columns", lesions, similar_ids)
+    if clinical.size:  # A second scan of a patient repeats only the clinical values.
+        yield from _copies_in(clinical, "clinical columns", lesions, similar_ids)
+    if features.size:  # A misfiled scan repeats only the features.
+        yield from _copies_in(features, "features", lesions, similar_ids)
+    # This also works in a table with too few rows to say anything about chance.
+    for pair in _equal_features(lesions):
+        yield _SuspectedCopy(pair, COPIED_PATIENT, "every feature is equal")
 
 
 def _copies_in(
-    values: np.ndarray, lesions: Sequence[Lesion], similar: Sequence[tuple[Lesion, Lesion]]
-) -> Iterator[tuple[Lesion, Lesion, Copy]]:
+    values: np.ndarray, name_of_columns: str, lesions: Sequence[Lesion], similar_ids: Sequence[LesionPair]
+) -> Iterator[_SuspectedCopy]:
+    """The copies among `values`, which has one row for each lesion. Pairs with similar ids need less evidence."""
     # A patient's clinical values are repeated for each lesion, and must count once.
-    once: dict[tuple[str, int], int] = {}
-    for i, lesion in enumerate(lesions):
-        once.setdefault((lesion.patient, hash(values[i].tobytes())), i)
-    kept = [lesions[i] for i in once.values()]
-    position = {lesion: i for i, lesion in enumerate(kept)}
+    first_position: dict[tuple[str, int], int] = {}
+    for position, lesion in enumerate(lesions):
+        first_position.setdefault((lesion.patient, hash(values[position].tobytes())), position)
+    kept_positions = list(first_position.values())
+    kept = [lesions[position] for position in kept_positions]
+
+    index_of = {lesion: index for index, lesion in enumerate(kept)}
+    suspected_pairs = [(index_of[first], index_of[second]) for first, second in similar_ids]
     owners = _as_numbers([lesion.patient for lesion in kept])
-    for copy in find_copies(values[list(once.values())], owners, [(position[a], position[b]) for a, b in similar]):
-        yield kept[copy.first], kept[copy.second], copy
+    for copy in find_copies(values[kept_positions], owners, suspected_pairs):
+        kind = COPIED_PATIENT if copy.agreeing >= NEARLY_ALL * copy.compared else PARTLY_COPIED
+        reason = f"they agree in {copy.agreeing} of {copy.compared} {name_of_columns}, apart from rounding"
+        yield _SuspectedCopy((kept[copy.first], kept[copy.second]), kind, reason)
+
+
+def _clinical_matrix(lesions: Sequence[Lesion]) -> np.ndarray:
+    """The clinical values as numbers, with one row for each lesion."""
+    columns = [_as_numbers([lesion.clinical[name] for lesion in lesions]) for name in lesions[0].clinical]
+    return np.array(columns).reshape(-1, len(lesions)).T
 
 
 def _as_numbers(values: Sequence[float | str | None]) -> np.ndarray:
-    codes = {text: code for code, text in enumerate(sorted({v for v in values if isinstance(v, str)}), start=1)}
-    return np.array([codes[value] if isinstance(value, str) else value for value in values], float)
+    """The values with a number from 1 for each different text, and NaN for None."""
+    texts = sorted({value for value in values if isinstance(value, str)})
+    code_of = {text: code for code, text in enumerate(texts, start=1)}
+    return np.array([code_of[value] if isinstance(value, str) else value for value in values], float)
 
 
-def _equal_features(lesions: Sequence[Lesion]) -> Iterator[tuple[Lesion, Lesion]]:
-    seen: dict[bytes, Lesion] = {}
+def _equal_features(lesions: Sequence[Lesion]) -> Iterator[LesionPair]:
+    """Each lesion whose features all equal those of an earlier one, after that earlier one."""
+    first_by_digest: dict[bytes, Lesion] = {}
     for lesion in lesions:
         values = lesion.features.array
-        twin = seen.setdefault(hashlib.sha256(values.tobytes()).digest(), lesion)
-        if twin is not lesion and len(np.unique(values)) >= MIN_DIFFERENT_FEATURES:
-            yield twin, lesion
+        original = first_by_digest.setdefault(hashlib.sha256(values.tobytes()).digest(), lesion)
+        if original is not lesion and len(np.unique(values)) >= MIN_DIFFERENT_FEATURES:
+            yield original, lesion

@@ -3,24 +3,21 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
-from harness.cohort.columns import categories, titles, units
-from harness.cohort.columns.column import NO_NUMBER, Column, Parsed
+from harness.cohort.columns import categories, cut_offs, decimal_marks, units
+from harness.cohort.columns.column import Column, ParsedColumn
 from harness.cohort.spreadsheet import numbers
 from harness.doubts import Doubt, DoubtKind
+from harness.problems import CORRECT_TABLE, Action, Problem, Remedy
 
-SAME_UNIT_FACTOR = 3
-"""Medians that differ by more are nearer to being ten times apart than to being equal."""
-TICK_MARKS = {1.0, "x", "×", "*", "v", *categories.YES.split()}
+INCOMPATIBLE_UNIT = "incompatible unit"
+NO_UNIT = "no unit"
+SIDES_OF_A_CUT_OFF = "two sides of a cut-off"
 
-TICKS = DoubtKind(
-    "ticks", "a column holds only ticks and empty cells, and the empty ones count as not known", stops=True
-)
 MIXED_CODES = DoubtKind("mixed codes", "a column may write the same category in several ways", stops=True)
 UNKNOWN_UNIT = DoubtKind(
     "unknown unit", "a column has a unit, and that of the training values is not known", stops=True
@@ -28,145 +25,185 @@ UNKNOWN_UNIT = DoubtKind(
 ASSUMED_UNIT = DoubtKind("assumed unit", "cells without a unit were given the unit of the other cells in their column")
 EMPTIED_VALUES = DoubtKind("emptied values", "a code under `missing` also empties cells that may be true values")
 
+SAME_UNIT_FACTOR = 3
+"""Medians that differ by more are nearer to being ten times apart than to being equal."""
+NEAR_THE_RANGE = 0.25
+"""A code may be a true value if it lies beyond a column's values by less than this share of their range."""
+
 
 @dataclass
 class ColumnReader:
-    """Collects what is wrong or doubtful in the columns that it reads."""
+    """Reads columns as categories or as numbers, and collects what is wrong or doubtful in them.
+
+    Within this class, `values` maps the position of each cell that has a number to that number.
+    """
 
     number_columns: Sequence[Column]
     """Where to look for the table's decimal mark when a column does not show its own."""
     general_codes: Sequence[str]
     """What `missing` empties in every column."""
     trained_units: Mapping[str, str]
-    problems: list[str] = field(default_factory=list)
+    """By column, the unit of the values that a saved model was trained on."""
+    problems: list[Problem] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
-    """Of the columns whose cells name one."""
+    """By column, the unit that its numbers were converted to, where its cells name one."""
+    _cached_marks: set[str] | None = None
 
-    def categories(self, column: Column, known: Sequence[str] | None = None) -> list[str | None]:
-        """`known` holds those that a frozen model met in training."""
+    def categories(self, column: Column, trained_categories: Sequence[str] | None = None) -> list[str | None]:
+        """Each cell's category, or None for an empty cell. A saved model gives those that it met in training."""
         texts = column.texts()
         filled = [text for text in texts if text]
-        names = categories.merged(filled) if known is None else categories.as_known(set(filled), known)
-        if known is None and (pair := categories.maybe_alike(set(names.values()))):
-            position = next(i for i, text in enumerate(texts) if text and names[text] == pair[0])
-            advice = f"{pair[0]!r} may or may not mean the same as {pair[1]!r}; write each category in one way"
-            self.doubts.append(column.doubt(MIXED_CODES, position, advice))
-        return [names[text] if text else None for text in texts]
+        if trained_categories is None:
+            category_of = categories.merge_spellings(filled)
+        else:
+            category_of = categories.match_to_trained(set(filled), trained_categories)
+        cell_categories = [category_of[text] if text else None for text in texts]
+        if trained_categories is None:
+            self._doubt_mixed_codes(column, cell_categories)
+        return cell_categories
 
     def numbers(self, column: Column, *, as_trained: bool = False) -> np.ndarray:
-        """`as_trained` says that a frozen model met numbers here, whatever these cells look like."""
-        if not any(map(numbers.readings, column.missing)) and (plain := numbers.plain_column(column.cells)) is not None:
-            return plain
+        """Each cell's number, or NaN for a cell that is empty or has a problem.
+
+        `as_trained` says that a saved model met numbers here, whatever these cells look like.
+        """
+        a_number_may_be_empty = any(map(numbers.readings, column.missing))
+        plain_values = None if a_number_may_be_empty else numbers.plain_column(column.cells)
+        if plain_values is not None:
+            return plain_values
+
         parsed = column.parse()
-        values = self._settled(column, parsed)
-        if column.codes:  # Only now is `9,999` known to be 9999.
-            values = {i: v for i, v in values.items() if v not in column.codes or numbers.bound(column.cells[i])}
+        values, problems = decimal_marks.resolve_values(column, parsed, self._marks_of_table)
+        self.problems += problems
+        if column.missing_numbers:  # Only now is `9,999` known to be 9999.
+            values = _without_missing_numbers(column, values)
         if parsed.units:
             values = self._in_one_unit(column, parsed, values, as_trained)
-        self._refuse_merged(column, values, column.merged_steps(parsed, as_trained=as_trained))
-        self._doubt_emptied(column, parsed, values)
-        return np.array([values.get(i, math.nan) for i in range(len(column.cells))], float)
+        self._check_cut_offs(column, parsed, values, as_trained)
+        self._doubt_emptied_values(column, parsed, values)
+        return np.array([values.get(position, math.nan) for position in range(len(column.cells))], float)
 
-    def _settled(self, column: Column, parsed: Parsed) -> dict[int, float]:
-        """Each cell's value under the column's decimal mark."""
-        read = parsed.readings
-        values = {i: own for i, cell in read.items() if (own := numbers.settle(cell, ())) is not None}
-        if len(values) == len(read):
-            return values
-        unsettled = [i for i in read if i not in values]
-        typed = {i: units.split(column.cells[i])[0] if i in parsed.units else column.cells[i] for i in read}
-        marks = numbers.proven_marks(read.values())
-        if not marks and any(read[i] for i in unsettled):
-            marks = self._table_marks or _default_marks(column, list(typed.values()), [typed[i] for i in unsettled])
-        if len(marks) == 1 and numbers.may_group_thousands(min(marks), typed, read, column.table.separator):
-            odd = [i for i, cell in read.items() if len(cell) == 1]
-            if odd:
-                other = next(column.cells[i] for i in unsettled if read[i])
-                why = f"has a decimal mark that looks like a thousands mark in {other!r}; write the column in one way"
-                self._refuse(column, odd[0], why)
-                unsettled = [i for i in unsettled if not read[i]]
-            marks = set()
-        for i in unsettled:
-            if (value := numbers.settle(read[i], marks)) is not None:
-                values[i] = value
-            elif read[i]:
-                both = f"could be {read[i]['.']:g} or {read[i][',']:g}"
-                self._refuse(column, i, f"{both}; write it without a thousands mark, or add a decimal")
-            else:
-                why = "is not a number; correct it, add it to `missing`, or list the column under `categories`"
-                self._refuse(column, i, why)
-        return values
+    def _doubt_mixed_codes(self, column: Column, cell_categories: Sequence[str | None]) -> None:
+        distinct_categories = {category for category in cell_categories if category is not None}
+        if pair := categories.code_beside_word(distinct_categories):
+            code, word = pair
+            cause = f"{code!r} may or may not mean the same as {word!r}; write each category in one way"
+            self.doubts.append(column.doubt(MIXED_CODES, cell_categories.index(code), cause))
 
-    @cached_property
-    def _table_marks(self) -> set[str]:
-        return numbers.proven_marks(cell for own in self.number_columns for cell in own.parse().readings.values())
+    def _marks_of_table(self) -> set[str]:
+        """The decimal marks that any column of numbers proves."""
+        if self._cached_marks is None:
+            self._cached_marks = set()
+            for column in self.number_columns:
+                self._cached_marks |= decimal_marks.proven_marks(column.parse().readings.values())
+        return self._cached_marks
 
     def _in_one_unit(
-        self, column: Column, parsed: Parsed, values: dict[int, float], as_trained: bool
+        self, column: Column, parsed: ParsedColumn, values: Mapping[int, float], as_trained: bool
     ) -> dict[int, float]:
-        stated, trained = units.in_title(column.name), self.trained_units.get(column.name)
-        times, first = Counter(parsed.units.values()), min(parsed.units)
-        into = self.units[column.name] = trained or stated or min(times, key=lambda unit: (-times[unit], unit))
-        if as_trained and not (trained or stated):
-            advice = f"the model does not know the unit of its training values; make sure that it was {into}"
-            self.doubts.append(column.doubt(UNKNOWN_UNIT, first, advice))
-        converted = {}
-        for i, value in values.items():
-            if (own := units.convert(value, parsed.units[i], into) if i in parsed.units else value) is None:
-                self._refuse(column, i, f"cannot be converted to {into}; write the whole column in one unit")
+        """Converts the values to the unit of training, or else that of the title, or else the column's commonest."""
+        trained_unit = self.trained_units.get(column.name)
+        title_unit = units.unit_in_title(column.name)
+        unit_counts = Counter(parsed.units.values())
+        commonest_unit = min(unit_counts, key=lambda unit: (-unit_counts[unit], unit))
+        target_unit = trained_unit or title_unit or commonest_unit
+        self.units[column.name] = target_unit
+        if as_trained and not trained_unit and not title_unit:
+            cause = f"the model does not know the unit of its training values; make sure that it was {target_unit}"
+            self.doubts.append(column.doubt(UNKNOWN_UNIT, min(parsed.units), cause))
+
+        converted_values = {}
+        for position, value in values.items():
+            unit = parsed.units.get(position)
+            converted = units.convert(value, unit, target_unit) if unit else value
+            if converted is None:
+                cell = column.cells[position]
+                cause = f"{cell!r} cannot be converted to {target_unit}; write the whole column in one unit"
+                self.problems.append(column.problem(INCOMPATIBLE_UNIT, position, cause))
             else:
-                converted[i] = own
-        bare = [i for i in converted if i not in parsed.units and converted[i]]
-        named = [abs(converted[i]) for i in converted if i in parsed.units and converted[i]]
-        if bare and named and not stated:
-            sizes = statistics.median(abs(converted[i]) for i in bare), statistics.median(named)
-            one_unit = all(units.convert(1.0, unit, into) == 1 for unit in times)
-            if one_unit and max(sizes) < SAME_UNIT_FACTOR * min(sizes):
-                advice = f"{column.cells[min(bare)]!r} has no unit, and is read as {into} like the other cells"
-                self.doubts.append(column.doubt(ASSUMED_UNIT, min(bare), advice))
-            else:
-                why = f"has no unit, unlike {column.cells[first]!r}; give every cell its unit, or end the title with"
-                self._refuse(column, min(bare), f"{why} the unit of those without, such as ({into})")
-        return converted
+                converted_values[position] = converted
+        if not title_unit:
+            self._check_cells_without_unit(column, parsed, converted_values, target_unit)
+        return converted_values
 
-    def _refuse_merged(self, column: Column, values: dict[int, float], steps: tuple[int, int] | None) -> None:
-        """Taking the bound would make `<=400` and `>400` the same number."""
-        sides = {i: numbers.bound(cell)[0] for i, cell in enumerate(column.cells) if cell[:1] in numbers.BOUND_SIGNS}
-        below = {values[i]: i for i, side in sides.items() if side == "<" and i in values}
-        clashes = ((i, below[values[i]]) for i, side in sides.items() if side == ">" and values.get(i) in below)
-        if pair := next(clashes, steps):
-            why = "are two sides of a cut-off; write the true numbers, or train with the column under `categories`"
-            self._refuse(column, pair[0], f"and {column.cells[pair[1]]!r} {why}")
+    def _check_cells_without_unit(
+        self, column: Column, parsed: ParsedColumn, values: Mapping[int, float], target_unit: str
+    ) -> None:
+        """Refuses cells without a unit, or only doubts them if the others have one unit and are of their size."""
+        sizes = {position: abs(value) for position, value in values.items() if value != 0}
+        without_unit = [position for position in sizes if position not in parsed.units]
+        with_unit = [position for position in sizes if position in parsed.units]
+        if not without_unit or not with_unit:
+            return
 
-    def doubt_ticks(self, column: Column, values: Collection[float | str | None]) -> None:
-        """A finding that is marked where it is present, and left blank where it is not."""
-        if all(value in TICK_MARKS or value is None or value != value for value in values):
-            ticks = [cell for cell, value in zip(column.cells, values, strict=True) if value in TICK_MARKS]
-            blank = [i for i, cell in enumerate(column.cells) if not cell or cell in NO_NUMBER]
-            if ticks and blank and not titles.suggests(column.name, titles.FEATURE):
-                advice = f'it holds only {ticks[0]!r} and empty cells, which mean "not known"; write 1 and 0 instead'
-                self.doubts.append(column.doubt(TICKS, blank[0], advice))
+        medians = [
+            statistics.median(sizes[position] for position in without_unit),
+            statistics.median(sizes[position] for position in with_unit),
+        ]
+        are_of_one_size = max(medians) < SAME_UNIT_FACTOR * min(medians)
+        has_one_unit = all(units.convert(1.0, unit, target_unit) == 1 for unit in set(parsed.units.values()))
+        position = min(without_unit)
+        cell = column.cells[position]
+        if has_one_unit and are_of_one_size:
+            cause = f"{cell!r} has no unit, and is read as {target_unit} like the other cells"
+            self.doubts.append(column.doubt(ASSUMED_UNIT, position, cause))
+        else:
+            cause = (
+                f"{cell!r} has no unit, unlike {column.cells[min(parsed.units)]!r}; give every cell its unit, "
+                f"or end the title with the unit of those without, such as ({target_unit})"
+            )
+            self.problems.append(column.problem(NO_UNIT, position, cause))
 
-    def _doubt_emptied(self, column: Column, parsed: Parsed, values: dict[int, float]) -> None:
-        if parsed.emptied and values:
-            general = {numbers.settle(numbers.readings(code), ()) for code in self.general_codes}
-            low, high = min(values.values()), max(values.values())
-            # A column that is never negative has no true -1, however near that is.
-            low, high = max(low - (high - low) / 4, 0 if low >= 0 else -math.inf), high + (high - low) / 4
-            if inside := [i for i, code in parsed.emptied.items() if code in general and low < code < high]:
-                advice = (
-                    f"`missing` empties {column.cells[inside[0]]!r}, which could be a true value here; to give a "
+    def _check_cut_offs(
+        self, column: Column, parsed: ParsedColumn, values: Mapping[int, float], as_trained: bool
+    ) -> None:
+        """Refuses cells such as `<=400` and `>400`, which would become the same number."""
+        positions = cut_offs.opposite_bounds(column, values)
+        if positions is None:
+            positions = cut_offs.steps_with_one_number(column, parsed, as_trained=as_trained)
+        if positions is None:
+            return
+        first, second = positions
+        cause = (
+            f"{column.cells[first]!r} and {column.cells[second]!r} are two sides of a cut-off; "
+            "write the true numbers, or train with the column under `categories`"
+        )
+        remedies = [CORRECT_TABLE, *column.remedies_as_categories()]
+        self.problems.append(column.problem(SIDES_OF_A_CUT_OFF, first, cause, remedies))
+
+    def _doubt_emptied_values(self, column: Column, parsed: ParsedColumn, values: Mapping[int, float]) -> None:
+        """Doubts a code that `missing` gives for every column, where it lies among this column's values."""
+        if not parsed.emptied or not values:
+            return
+        general_values = {numbers.single_value(numbers.readings(code)) for code in self.general_codes}
+        low, high = _plausible_range(values)
+        for position, value in parsed.emptied.items():
+            if value in general_values and low < value < high:
+                cause = (
+                    f"`missing` empties {column.cells[position]!r}, which could be a true value here; to give a "
                     'code for one column only, write `missing = { "its title" = ["the code"] }`'
                 )
-                self.doubts.append(column.doubt(EMPTIED_VALUES, inside[0], advice))
+                # Only the user knows which columns need the code, and there it must not become a value.
+                remedies = [Remedy(Action.SET_KEY, "missing")]
+                self.doubts.append(column.doubt(EMPTIED_VALUES, position, cause, remedies))
+                return
 
-    def _refuse(self, column: Column, position: int, why: str) -> None:
-        self.problems.append(f"{column.where(position)}: {column.cells[position]!r} {why}")
+
+def _without_missing_numbers(column: Column, values: Mapping[int, float]) -> dict[int, float]:
+    """Drops the numbers that `missing` lists. A bound such as `>9999` stays."""
+    return {
+        position: value
+        for position, value in values.items()
+        if value not in column.missing_numbers or numbers.bound_sign(column.cells[position])
+    }
 
 
-def _default_marks(column: Column, typed: Sequence[str], unsettled: Sequence[str]) -> set[str]:
-    # Semicolons come from the locales that write a thousand as 1.000; so may a lone 1.210 among whole numbers.
-    separator, whole = column.table.separator, sum(map(str.isdigit, typed))
-    doubtful = separator == ";" or (separator != "," and 2 * whole > len(typed))
-    return set() if doubtful or any("," in cell and numbers.readings(cell) for cell in unsettled) else {"."}
+def _plausible_range(values: Mapping[int, float]) -> tuple[float, float]:
+    """The limits between which a further true value of a column could lie."""
+    lowest = min(values.values())
+    highest = max(values.values())
+    margin = NEAR_THE_RANGE * (highest - lowest)
+    if lowest >= 0:  # A column that is never negative has no true -1, however near that is.
+        return max(lowest - margin, 0), highest + margin
+    return lowest - margin, highest + margin

@@ -6,8 +6,17 @@ the usual one, as `Status (1=alive)` does, the user is asked for `positive`.
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from harness.cohort.columns.titles import words
+from harness.cohort.columns.yes_no import ANSWER_WORDS, FINDING_WORDS
+
+
+def _any_english_word(choices: Iterable[str]) -> str:
+    """A pattern for any of those choices that are English words, and not digits, signs or Chinese."""
+    return "|".join(sorted(word for word in choices if word.isascii() and word.isalpha()))
+
 
 _NEGATION = (
     r"\b(no|not|non\w*|without|w o|never|absent|absence|negative|false|m0|lack|excluded|ruled out)\b"
@@ -21,9 +30,10 @@ _NOTHING_HAPPENED = (
     r"|生存|存活|尚存|健在|在世|活着|删失|刪失|截尾|失访|失訪|缓解|治愈"
     r"|lebend|\b(lebt|viv[oa]|vivante?|жив\w*)\b|打ち切り|생존"
 )
-_UNHAPPENED = f"{_NEGATION}|{_NOTHING_HAPPENED}"
+"""Words that say without a negation that there was no event."""
+_NO_EVENT = f"{_NEGATION}|{_NOTHING_HAPPENED}"
 _EVENT = r"event|death|dead|\bdied?\b|deceased|recur|relaps|progress|metasta|fail|事件|死|复发|復發|进展|進展|转移"
-_YES = r"\b(yes|y|true|present|positive|pos|occurred|observed|mvi|m[12]|invasion|invaded)\b|[有是阳陽]|发生"
+_YES = rf"\b({_any_english_word(FINDING_WORDS.yes)}|occurred|observed|mvi|m[12]|invasion|invaded)\b|[有是阳陽]|发生"
 
 _OPPOSITES = {
     "yes": "no",
@@ -36,7 +46,7 @@ _OPPOSITES = {
     "with": "without",
     "m1": "m0",
 }
-_QUESTION = "|".join(
+_BOTH_ANSWERS = "|".join(
     [
         *(rf"\b({yes} (or |vs )?{no}|{no} (or |vs )?{yes})\b" for yes, no in _OPPOSITES.items()),
         r"\bmvi (or |vs )?non mvi\b|\bor not\b|是 ?否|否 是|有 ?[无無]|[无無] 有|与否|阳性? ?阴性?|阴性? ?阳性?",
@@ -44,118 +54,159 @@ _QUESTION = "|".join(
 )
 """Such words offer both answers, and negate nothing: `Recurrence (yes/no)`."""
 _STATUS = r"(status|状态|状况|情况|结局)$"
+"""The end of a title such as `Survival status`."""
 _ENDPOINT_NAME = r"(\w+ free )?survival\b|(无(瘤|病|复发|进展|事件))?生存"
+"""Such as `recurrence-free survival`."""
 _ALTERNATIVES = r"/|\bor\b|\bvs\b|或"
 _CODE = re.compile(
     r"(?<![\d.])(?<!\b[a-z])([012])(?!\d|\.\d|[- _]?(?:y\b|yr|year|mo\b|month|day|st\b|nd\b|年|个月|天))"
-    r"|(\b(yes|no|y|n|true|false)|[是否])(?= ?= ?[^\d ])"
+    rf"|(\b({_any_english_word(ANSWER_WORDS.both)})|[是否])(?= ?= ?[^\d ])"
 )
+"""A code that a title may explain: 0, 1 or 2 (but not as in `M1`, `1.5` or `1-year`), or a word before `=`."""
 _MEANS = ("=", ":", "为", "表示")
-_ONE = {"1", "yes", "y", "true", "是"}
-_ZERO = {"0", "no", "n", "false", "否"}
+"""The signs between a code and its meaning."""
+
+
+class _StatedCoding(NamedTuple):
+    """What a title says: for `Status (1=dead, 0=alive)`, the subject is "status". A part that it lacks is empty."""
+
+    subject: str
+    one_means: str = ""
+    zero_means: str = ""
 
 
 def one_is_the_event(title: str) -> bool:
-    """For the `event` of a survival endpoint."""
-    if _turns_the_coding_round(title, _UNHAPPENED):
+    """Whether 1 and yes surely mean that the event happened, under this title of a survival endpoint's `event`."""
+    if _reverses_the_coding(title, denial=_NO_EVENT):
         return False
-    subject, one, zero = _stated_coding(title)
-    if _has(one, _EVENT) or (not one and _has(zero, _NOTHING_HAPPENED)):
+    subject, one_means, zero_means = _stated_coding(title)
+    if _has(one_means, _EVENT) or (not one_means and _has(zero_means, _NOTHING_HAPPENED)):
         return True
-    is_confirmed = _has(one, _YES) if one else _has(zero, _UNHAPPENED)
-    if (one or zero) and not is_confirmed:
+    is_usual_coding = _has(one_means, _YES) if one_means else _has(zero_means, _NO_EVENT)
+    if (one_means or zero_means) and not is_usual_coding:
         return False
     # In `Recurrence-free survival event`, the first words only name the endpoint. In `Survival/death` they do not.
-    rest = re.sub(_ENDPOINT_NAME, " ", _plain_words(subject))
-    if _has(rest, _EVENT) and not re.search(_ALTERNATIVES, subject):
-        subject = rest
-    return not _has(subject, _UNHAPPENED)
+    without_endpoint_name = re.sub(_ENDPOINT_NAME, " ", _telling_words(subject))
+    if _has(without_endpoint_name, _EVENT) and not re.search(_ALTERNATIVES, subject):
+        subject = without_endpoint_name
+    return not _has(subject, _NO_EVENT)
 
 
 def one_is_positive(title: str) -> bool:
-    """For the label. Its title may name any outcome, as in `Grade (1=high)`, so only a negation counts."""
-    subject, _, _ = _stated_coding(title)
-    return not (_turns_the_coding_round(title, _NEGATION) or _has(subject, _NEGATION))
+    """Whether 1 and yes surely mean a positive patient, under this title of the label.
+
+    The title may name any outcome, as in `Grade (1=high)`, so only a negation speaks against it.
+    """
+    if _reverses_the_coding(title, denial=_NEGATION):
+        return False
+    return not _has(_stated_coding(title).subject, _NEGATION)
 
 
-def _turns_the_coding_round(title: str, denial: str) -> bool:
-    """Whether it says that 1 is a denial, or that 0 is the event."""
+def _reverses_the_coding(title: str, denial: str) -> bool:
+    """Whether the title says that 1 is a denial, or that 0 is the event. `denial` is the pattern of a denial."""
     denial = f"{denial}|^n$"
-    _, one, zero = _stated_coding(title)
-    if _has(one, denial) or (_has(zero, f"{_EVENT}|{_YES}") and not _has(zero, denial)):
+    stated = _stated_coding(title)
+    if _has(stated.one_means, denial):
         return True
-    return any(_has(one, denial) and not _has(zero, denial) for one, zero in _listed_meanings(title))
+    if _has(stated.zero_means, f"{_EVENT}|{_YES}") and not _has(stated.zero_means, denial):
+        return True
+    return any(
+        _has(one_means, denial) and not _has(zero_means, denial) for one_means, zero_means in _listed_meanings(title)
+    )
 
 
 def _listed_meanings(title: str) -> list[tuple[str, str]]:
     """What 1 and 0 may mean where codes and words are two lists, as in `Recurrence yes/no (0/1)`."""
-    text = _normalised(title)
-    pairs = re.findall(r"([^\W\d_]+) */ *([^\W\d_]+)", text)
+    text = _with_words_for_signs(title)
+    word_pairs = re.findall(r"([^\W\d_]+) */ *([^\W\d_]+)", text)
     if re.search(r"1 ?/ ?0", text):
-        return pairs
-    return [(second, first) for first, second in pairs] if re.search(r"0 ?/ ?1", text) else []
+        return word_pairs
+    if re.search(r"0 ?/ ?1", text):
+        return [(second, first) for first, second in word_pairs]
+    return []
 
 
-def _normalised(title: str) -> str:
-    """In lower case, and with words for the signs in `MVI(-)` and `+ve`."""
+def _with_words_for_signs(title: str) -> str:
+    """The title in lower case, and with words for the signs in `MVI(-)` and `+ve`."""
     text = unicodedata.normalize("NFKC", title)
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=MVI)(?=[a-z]{3})", " ", text).casefold().replace("−", "-")
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=MVI)(?=[a-z]{3})", " ", text)  # `EventFree` and `MVIneg` are two words.
+    text = text.casefold().replace("−", "-")
     text = re.sub(r"(?:(?<=mvi)|(?<=[(=:/])) ?-(?:ve)?(?!\w)", " negative ", text)
     return re.sub(r"(?:(?<=mvi)|(?<=[(=:/])) ?\+(?:ve)?", " positive ", text)
 
 
-def _stated_coding(title: str) -> tuple[str, str, str]:
-    """What the title is about, and what it says that 1 and 0 mean. A part that it lacks is empty."""
-    text = _normalised(title)
-    found = list(_CODE.finditer(text))
-    if not found or (len(found) == 1 and _is_numbering(text, found[0])):
-        return text, "", ""
+def _stated_coding(title: str) -> _StatedCoding:
+    """Splits a title into what it is about, and what it says that 1 and 0 mean."""
+    text = _with_words_for_signs(title)
+    codes = list(_CODE.finditer(text))
+    if not codes or (len(codes) == 1 and _is_numbering(text, codes[0])):
+        return _StatedCoding(subject=text)
 
-    starts = [match.start() for match in found]
-    ends = [match.end() for match in found]
-    before = [text[start:end] for start, end in zip([0, *ends], starts, strict=False)]
-    after = [text[start:end] for start, end in zip(ends, [*starts[1:], len(text)], strict=True)]
-    if _has_codes_first(before, after):  # `Status (1=dead, 0=alive)`
-        last_meaning, _, ending = after[-1].lstrip(")] ").replace("]", ")").partition(")")
-        subject = f"{before[0]} {ending}"
-        meanings = [*after[:-1], last_meaning]
-    elif _has_meanings_first(before, after):  # `Status (dead=1, alive=0)`, or `Dead (1) or alive (0)`
-        *opening, first_meaning = re.split(r"[(\[:;,](?=.*\w)", before[0])
-        subject = " ".join([*opening, after[-1]])
-        meanings = [first_meaning, *before[1:]]
+    pieces = _texts_around(text, codes)
+    before_codes = pieces[:-1]
+    after_codes = pieces[1:]
+    if _has_codes_first(before_codes, after_codes):  # `Status (1=dead, 0=alive)`
+        last_meaning, _, ending = after_codes[-1].lstrip(")] ").replace("]", ")").partition(")")
+        subject = f"{before_codes[0]} {ending}"
+        meanings = [*after_codes[:-1], last_meaning]
+    elif _has_meanings_first(before_codes, after_codes):  # `Status (dead=1, alive=0)`, or `Dead (1) or alive (0)`
+        *opening, first_meaning = re.split(r"[(\[:;,](?=.*\w)", before_codes[0])
+        subject = " ".join([*opening, after_codes[-1]])
+        meanings = [first_meaning, *before_codes[1:]]
     else:  # `Death (0/1)` only lists its codes.
-        return text, "", ""
+        return _StatedCoding(subject=text)
 
-    stated = list(zip((match[0] for match in found), meanings, strict=True))
-    one = " ".join(meaning for code, meaning in stated if code in _ONE)
-    zero = " ".join(meaning for code, meaning in stated if code in _ZERO)
-    return subject, one, zero
+    explained = [(code.group(), meaning) for code, meaning in zip(codes, meanings, strict=True)]
+    return _StatedCoding(
+        subject,
+        one_means=" ".join(meaning for code, meaning in explained if code in ANSWER_WORDS.yes),
+        zero_means=" ".join(meaning for code, meaning in explained if code in ANSWER_WORDS.no),
+    )
 
 
-def _has_codes_first(before: list[str], after: list[str]) -> bool:
-    """Given the text before and after each code. Without signs, `alive 1 dead 0 status` could be read either way."""
-    if not all(map(words, after)):
+def _texts_around(text: str, codes: Sequence[re.Match[str]]) -> list[str]:
+    """The text before the first code, between each two codes, and after the last."""
+    pieces = []
+    start = 0
+    for code in codes:
+        pieces.append(text[start : code.start()])
+        start = code.end()
+    return [*pieces, text[start:]]
+
+
+def _has_codes_first(before_codes: Sequence[str], after_codes: Sequence[str]) -> bool:
+    """Whether each code stands before its meaning, judged by the text before and after each code."""
+    if not all(map(words, after_codes)):
         return False
-    if all(part.lstrip().startswith(_MEANS) for part in after):
+    if all(piece.lstrip().startswith(_MEANS) for piece in after_codes):
         return True
-    has_signs_before = all(part.rstrip().endswith(_MEANS) for part in before)
-    may_be_a_meaning = _has(before[0], _UNHAPPENED) and not _has(before[0], _STATUS)
-    return not has_signs_before and not may_be_a_meaning
+    # Without signs, `alive 1 dead 0 status` could be read either way.
+    opens_with_a_meaning = _has(before_codes[0], _NO_EVENT) and not _has(before_codes[0], _STATUS)
+    return not all(map(_ends_with_sign, before_codes)) and not opens_with_a_meaning
 
 
-def _has_meanings_first(before: list[str], after: list[str]) -> bool:
-    has_signs = all(part.rstrip().endswith(_MEANS) for part in before)
-    return all(map(words, before)) and (has_signs or not words(after[-1]))
+def _has_meanings_first(before_codes: Sequence[str], after_codes: Sequence[str]) -> bool:
+    """Whether each code stands after its meaning, judged by the text before and after each code."""
+    if not all(map(words, before_codes)):
+        return False
+    ends_with_a_code = not words(after_codes[-1])
+    return ends_with_a_code or all(map(_ends_with_sign, before_codes))
 
 
 def _is_numbering(text: str, code: re.Match[str]) -> bool:
-    """As in `event_1`, where a table has several."""
-    return not words(text[code.end() :]) and not text[: code.start()].rstrip().endswith(_MEANS)
+    """Whether the digit only numbers the column, as in `event_1`, where a table has several."""
+    is_at_the_end = not words(text[code.end() :])
+    return is_at_the_end and not _ends_with_sign(text[: code.start()])
 
 
-def _plain_words(text: str) -> str:
-    return re.sub(_QUESTION, " ", words(text))
+def _ends_with_sign(text: str) -> bool:
+    return text.rstrip().endswith(_MEANS)
+
+
+def _telling_words(text: str) -> str:
+    """The text's words, without those that offer both answers, such as `yes/no`."""
+    return re.sub(_BOTH_ANSWERS, " ", words(text))
 
 
 def _has(text: str, pattern: str) -> bool:
-    return bool(re.search(pattern, _plain_words(text)))
+    return bool(re.search(pattern, _telling_words(text)))

@@ -1,22 +1,21 @@
-"""One column of the included patients' cells, and whether it holds numbers or categories."""
+"""One column of the included patients' cells, and the numbers that they may mean."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.cohort.columns import categories, units
+from harness.cohort.columns import units
 from harness.cohort.columns.categories import canonical
 from harness.cohort.spreadsheet import numbers
 from harness.cohort.spreadsheet.rows import SheetRow
 from harness.cohort.spreadsheet.table import Spreadsheet
 from harness.doubts import Doubt, DoubtKind
+from harness.problems import CORRECT_TABLE, Action, Problem, Remedy
 
 NA_SPELLINGS = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
-# Among categories, "-" often means negative.
+"""These count as an empty cell in every column."""
 NO_NUMBER = ("-", "--", "–", "—", "/", ".", "?")
-MAX_STEPS = 12
-"""With more different numbers than this, a column holds measurements, and `>1210` is a laboratory's limit."""
+"""These count as an empty cell only among numbers. Among categories, "-" often means negative."""
 
 
 def empty_texts(missing: Sequence[str]) -> set[str]:
@@ -25,106 +24,114 @@ def empty_texts(missing: Sequence[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Parsed:
-    """By position among the column's cells."""
+class ParsedColumn:
+    """A column's cells, read one by one as numbers. Every key is a position among the column's cells."""
 
     readings: dict[int, numbers.Readings]
-    """Of the cells that are not empty. A text has no reading."""
+    """For each cell that is not empty, its value under each decimal mark. A text has none."""
     units: dict[int, str]
+    """For each cell that names one."""
     emptied: dict[int, float]
-    """The numbers that `missing` lists."""
+    """The numbers that count as empty, since `missing` lists them."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a table, cut down to the given rows. A position counts among those rows."""
+
     table: Spreadsheet
     rows: Sequence[SheetRow]
     index: int
+    """Among the table's columns."""
     name: str
     """As the benchmark file spells it."""
     missing: Sequence[str]
+    """The further texts that count as empty here, from the benchmark file's `missing`."""
+    patients: Sequence[str] = ()
+    """The id in each row, if problems are to name the patient."""
+    may_be_categories: bool = False
+    """Whether listing the column under `categories` would spare it from being read as numbers."""
 
     @cached_property
     def cells(self) -> list[str]:
         return [row.cells[self.index] for row in self.rows]
 
     def forget_cells(self) -> None:
+        """Frees the memory of the cached `cells`."""
         vars(self).pop("cells", None)
 
     @cached_property
-    def codes(self) -> set[float]:
+    def missing_numbers(self) -> set[float]:
         """The numbers that `missing` lists."""
-        values = (numbers.settle(numbers.readings(code), ()) for code in self.missing if not numbers.bound(code))
+        plain_codes = [code for code in self.missing if not numbers.bound_sign(code)]
+        values = [numbers.single_value(numbers.readings(code)) for code in plain_codes]
         return {value for value in values if value is not None}
 
     @property
-    def whole_title(self) -> str:
-        """As the table spells it, after the title of its group."""
-        return f"{self.table.groups[self.index]} {self.table.header[self.index]}".strip()
+    def title(self) -> str:
+        """As the table spells it."""
+        return self.table.header[self.index]
 
-    def where(self, position: int) -> str:
-        return self.table.where(self.rows[position], self.index)
-
-    def doubt(self, kind: DoubtKind, position: int, cause: str) -> Doubt:
-        return Doubt(kind, f"{self.where(position)}: {cause}", column=self.name)
+    @property
+    def group(self) -> str:
+        """What stands above the title, such as `Postoperative`."""
+        return self.table.groups[self.index]
 
     def texts(self) -> list[str | None]:
-        """The canonical text of each cell that is not empty."""
+        """The canonical text of each cell, or None for a cell that counts as empty."""
         empty = empty_texts(self.missing)
-        texts = {cell: None if canonical(cell) in empty else canonical(cell) for cell in set(self.cells)}
-        return [texts[cell] for cell in self.cells]
+        text_of: dict[str, str | None] = {}
+        for cell in set(self.cells):
+            text = canonical(cell)
+            text_of[cell] = None if text in empty else text
+        return [text_of[cell] for cell in self.cells]
 
-    def parse(self) -> Parsed:
-        parsed = Parsed(dict(enumerate(map(numbers.readings, self.cells))), {}, {})
+    def parse(self) -> ParsedColumn:
+        """Reads each cell by itself as a number, which may have a unit."""
+        parsed = ParsedColumn(readings={}, units={}, emptied={})
         empty = empty_texts(self.missing).union(NO_NUMBER)
-        has_digits = any(map(numbers.readings, self.missing))
-        for i, read in [(i, read) for i, read in parsed.readings.items() if has_digits or not read]:
-            cell = self.cells[i]
-            value = None if numbers.bound(cell) else numbers.settle(read, set())
-            if canonical(cell) in empty or (value in self.codes):
-                del parsed.readings[i]
+        a_number_may_be_empty = any(map(numbers.readings, self.missing))
+        for position, cell in enumerate(self.cells):
+            readings = numbers.readings(cell)
+            if readings and not a_number_may_be_empty:  # Most cells, which need no closer look.
+                parsed.readings[position] = readings
+                continue
+
+            value = None if numbers.bound_sign(cell) else numbers.single_value(readings)
+            if canonical(cell) in empty or value in self.missing_numbers:
                 if value is not None:
-                    parsed.emptied[i] = value
-            elif not read:
-                number, unit = units.split(cell)
-                if unit and (read := numbers.readings(number)):
-                    parsed.readings[i], parsed.units[i] = read, unit
+                    parsed.emptied[position] = value
+                continue
+
+            if not readings:
+                number, unit = units.split_off_unit(cell)
+                readings = numbers.readings(number) if unit else {}
+                if readings:
+                    parsed.units[position] = unit
+            parsed.readings[position] = readings
         return parsed
 
-    def holds_numbers(self) -> bool:
-        """Stray text must not turn a measurement into categories, so the doubtful count as numbers."""
-        parsed = self.parse()
-        filled = {canonical(self.cells[i]) for i in parsed.readings}
-        texts = {self.cells[i] for i, read in parsed.readings.items() if not read}
-        if texts and filled <= categories.meanings(filled).keys():
-            return False  # such as Yes, N and 1
-        with_units = {self.cells[i] for i in parsed.units}
-        ranges = any(map(_starts_with_number, texts))
-        if len(filled) - len(texts) > 2 and not all(map(numbers.bound, with_units)) and not ranges:
-            with_units = set()  # They are measurements, unlike `<3 cm`, `3-5 cm` and `>5 cm`.
-        numeric = [self.cells[i] for i, read in parsed.readings.items() if read and self.cells[i] not in with_units]
-        sides = {numbers.bound(cell)[:1] for cell in numeric}
-        if sides == {"<", ">"} and len(set(numeric)) == 2:
-            return False  # split at a cut-off, such as <=400 and >400
-        if sides != {"<", "", ">"} and self.merged_steps(parsed):
-            return False
-        almost_numbers = sum(map(_starts_with_number, texts | with_units))
-        return len(set(numeric)) > 2 or 2 * len(numeric) > len(parsed.readings) or almost_numbers > 8
+    def problem(self, kind: str, position: int, cause: str, remedies: Sequence[Remedy] = (CORRECT_TABLE,)) -> Problem:
+        """A problem with the cell at this position."""
+        patient = self.patients[position] if self.patients else None
+        row = self.rows[position]
+        return self.table.row_problem(kind, row, cause, column=self.index, patient=patient, remedies=remedies)
 
-    def merged_steps(self, parsed: Parsed, *, as_trained: bool = False) -> tuple[int, int] | None:
-        """In a column of a few steps, two cells that taking the bound would make equal, such as `1` and `>1`."""
-        steps: dict[tuple[float, str], dict[str, int]] = {}
-        for i, read in parsed.readings.items():
-            if read:
-                step = steps.setdefault((min(read.values()), parsed.units.get(i, "")), {})
-                step.setdefault(numbers.bound(self.cells[i]), i)
-                if len(steps) > MAX_STEPS:
-                    return None
-        are_counts = all(value.is_integer() and 0 <= value <= MAX_STEPS for value, _ in steps)
-        if not (are_counts or len(steps) <= max(0 if as_trained else 2, len(parsed.readings) / 3)):
-            return None
-        return next(((min(step.values()), max(step.values())) for step in steps.values() if len(step) > 1), None)
+    def doubt(self, kind: DoubtKind, position: int, cause: str, remedies: Sequence[Remedy] = (CORRECT_TABLE,)) -> Doubt:
+        """A doubt about the whole column, of which the cell at this position is the first example.
 
+        It names no patient, since it would then be counted, and noted in predictions, for that patient alone.
+        """
+        row = self.rows[position]
+        message = f"{self.table.where(row, self.index)}: {cause}"
+        return Doubt(kind, message, column=self.name, row=row.number, remedies=tuple(remedies))
 
-def _starts_with_number(text: str) -> bool:
-    return bool(re.match(r"[<>≤≥=$€£¥ ]*\d", text))
+    def remedy_as_missing(self, text: str) -> Remedy:
+        """The remedy that makes this text count as empty, in this column only."""
+        return Remedy(Action.ADD_TO_KEY, f"missing.{self.name}", text)
+
+    def remedies_as_categories(self) -> list[Remedy]:
+        """The remedy that makes this a column of categories, or none if it must hold numbers."""
+        if not self.may_be_categories:
+            return []
+        return [Remedy(Action.ADD_TO_KEY, "categories", self.name)]

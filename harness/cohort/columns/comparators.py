@@ -6,39 +6,72 @@ from collections.abc import Iterator, Mapping, Sequence
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.columns import categories
 from harness.cohort.columns.column import Column
+from harness.problems import CORRECT_TABLE, Action, Problem, Remedy, exclude_patient
+
+SIZE_NOT_POSITIVE = "size not positive"
+NO_SIZES = "no sizes"
+INCOMPLETE_SCORE = "incomplete score"
+NOT_A_PROBABILITY = "not a probability"
+
+_MIDDLE = 0.5
+"""Of the range of probabilities."""
 
 
 def score_of(weights: Mapping[str, float], values: Mapping[str, float]) -> float:
-    """Rounded, so that 0.1 + 0.2 ties with 0.3."""
-    return float(f"{math.fsum(weight * values[column] for column, weight in weights.items()):.14g}")
+    """The weighted sum of a lesion's values. It is rounded, so that 0.1 + 0.2 ties with 0.3."""
+    total = math.fsum(weight * values[column] for column, weight in weights.items())
+    return float(f"{total:.14g}")
 
 
 def as_ones_and_zeros(column: Column) -> list[float] | None:
-    """A column of words such as `present` and `absent`. None for any other."""
+    """Reads a column of words such as `present` and `absent` as 1 and 0. It gives None for any other column."""
     texts = column.texts()
-    words = categories.meanings(set(filter(None, texts)))
-    if any(words.get(text) not in ("yes", "no") for text in texts if text):
+    distinct_texts = {text for text in texts if text}
+    means_yes = categories.yes_or_no(distinct_texts)
+    if not distinct_texts <= means_yes.keys():
         return None
-    return [float(words[text] == "yes") if text else math.nan for text in texts]
+    return [float(means_yes[text]) if text else math.nan for text in texts]
 
 
-def problems(
-    benchmark: Benchmark, columns: Mapping[str, Column], values: Mapping[str, Sequence[float]], *, with_scores: bool
-) -> Iterator[str]:
-    if size := benchmark.size:
-        wrong = (columns[size].where(i) for i, value in enumerate(values[size]) if value <= 0)
-        yield from (f"{where}: a size must be above 0; correct it, or leave the cell empty" for where in wrong)
-        if values[size] and all(map(math.isnan, values[size])):
-            yield f"{columns[size].table.path}: no patient has a number in {size!r}, which is the `size`"
-    for name, weights in benchmark.scores.items() if with_scores else ():
-        first = columns[next(iter(weights))]
-        for i in range(len(first.rows)):
-            own = {column: values[column][i] for column in weights}
-            # Leaving the patient out of this row alone would end its pairing with the others.
-            for column in (column for column, value in own.items() if math.isnan(value)):
-                yield (
-                    f"{columns[column].where(i)}: the score {name!r} needs a number for every patient; "
-                    "fill it in, or list the patient under `exclude_patients`"
-                )
-            if name in benchmark.probabilities and abs((score := score_of(weights, own)) - 0.5) > 0.5:
-                yield f"{first.where(i)}: {name!r} is under `probabilities`, so it must lie from 0 to 1, not {score:g}"
+def size_problems(column: Column, sizes: Sequence[float]) -> Iterator[Problem]:
+    for position, size in enumerate(sizes):
+        if size <= 0:
+            cause = "a size must be above 0; correct it, or leave the cell empty"
+            yield column.problem(SIZE_NOT_POSITIVE, position, cause)
+    if sizes and all(map(math.isnan, sizes)):
+        cause = f"no patient has a number in {column.name!r}, which is the `size`"
+        remedies = [CORRECT_TABLE, Remedy(Action.SET_KEY, "size")]
+        yield column.table.problem(NO_SIZES, cause, column=column.title, remedies=remedies)
+
+
+def score_problems(
+    benchmark: Benchmark, columns: Mapping[str, Column], values: Mapping[str, Sequence[float]]
+) -> Iterator[Problem]:
+    """Checks that every patient has each score, and that a probability is one. Both mappings are by column name."""
+    for score_name, weights in benchmark.scores.items():
+        first_column = columns[next(iter(weights))]
+        for position in range(len(first_column.rows)):
+            row_values = {name: values[name][position] for name in weights}
+            for name, value in row_values.items():
+                if math.isnan(value):
+                    yield _incomplete_score(score_name, columns[name], position)
+            if score_name in benchmark.probabilities:
+                score = score_of(weights, row_values)
+                if abs(score - _MIDDLE) > _MIDDLE:
+                    yield _not_a_probability(score_name, score, first_column, position)
+
+
+def _incomplete_score(score_name: str, column: Column, position: int) -> Problem:
+    # Leaving the patient out of this score alone would end its pairing with the other rows of the leaderboard.
+    cause = (
+        f"the score {score_name!r} needs a number for every patient; "
+        "fill it in, or list the patient under `exclude_patients`"
+    )
+    remedies = [CORRECT_TABLE, exclude_patient(column.patients[position])]
+    return column.problem(INCOMPLETE_SCORE, position, cause, remedies)
+
+
+def _not_a_probability(score_name: str, score: float, column: Column, position: int) -> Problem:
+    cause = f"{score_name!r} is under `probabilities`, so it must lie from 0 to 1, not {score:g}"
+    remedies = [CORRECT_TABLE, Remedy(Action.REMOVE_FROM_KEY, "probabilities", score_name)]
+    return column.problem(NOT_A_PROBABILITY, position, cause, remedies)

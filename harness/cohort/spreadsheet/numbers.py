@@ -3,119 +3,131 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from harness.cohort.spreadsheet.rows import WorkbookNumber
 
 Readings = dict[str, float]
-"""A cell's value under each decimal mark that makes it a number."""
+"""A cell's value under each decimal mark that makes it a number. It is empty for a cell that is no number."""
 
+OTHER_MARK = {".": ",", ",": "."}
+"""Where one of these is the decimal mark, the other may be the thousands mark."""
 BOUND_SIGNS = frozenset("<>≤≥＜＞﹤﹥≦≧⩽⩾")
-_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("≤≦⩽", "<=") | dict.fromkeys("≥≧⩾", ">="))
-_BOUND = re.compile(r"^([<>]=?)\s*")
-_SPELLINGS = {
-    mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-    )
-    for mark, other in ((".", ","), (",", "."))
-}
-_USUAL = re.compile(r"-?(?:([1-9][0-9]{0,2}\.[0-9]{3})|[0-9]{1,99}(\.[0-9]+)?)")
-"""Most cells, which makes a shortcut worth having."""
-_EMPTY = frozenset(("", "NA", "NaN", "nan"))
-_SHOWS_THE_POINT, _THOUSANDS = re.compile(r"\.\d{4}|\n-?0\.\d{3}"), re.compile(r"\.\d{3}")
+
+_TO_ASCII_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("≤≦⩽", "<=") | dict.fromkeys("≥≧⩾", ">="))
+_LEADING_BOUND = re.compile(r"^([<>]=?)\s*")
+_SUPERSCRIPT_DIGIT = re.compile("[⁰¹²³⁴-⁹]")
+_COMMON_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2}\.[0-9]{3}|[0-9]{1,99}(?P<sure_decimals>\.[0-9]+)?)")
+"""Most cells, which makes a shortcut worth having. The point in `1.250` is not sure: it may be a thousands mark."""
+
+_EMPTY_IN_EXPORTS = frozenset(("", "NA", "NaN", "nan"))
+_PLAIN_CHARACTERS = b"0123456789.+-eE\n"
+_SURE_DECIMAL_POINT = re.compile(r"\.\d{4}|\n-?0\.\d{3}")
+_POSSIBLE_THOUSANDS_POINT = re.compile(r"\.\d{3}")
+
 _FLOAT = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
-_FROM_PYTHON = re.compile(rf"\(?({_FLOAT})(?=[-+])({_FLOAT})[ji]\)?|(?:array|np\.float\d+)\(({_FLOAT})\)")
+_PYTHON_COMPLEX = re.compile(rf"\(?(?P<real>{_FLOAT})(?=[-+])(?P<imaginary>{_FLOAT})[ji]\)?")
+_NUMPY_SCALAR = re.compile(rf"(?:array|np\.float\d+)\((?P<real>{_FLOAT})\)")
+_ROUNDING_ERROR = 1e-6
+
+
+def _number_pattern(decimal_mark: str) -> re.Pattern[str]:
+    with_thousands_marks = rf"[1-9]\d{{0,2}}(?:[{OTHER_MARK[decimal_mark]} '’]\d{{3}})+"
+    with_whole_part = rf"(?:\d+|{with_thousands_marks})(?:[{decimal_mark}]\d*)?"
+    only_decimals = rf"[{decimal_mark}]\d+"
+    exponent = r"[eE][-+]?\d+"
+    return re.compile(rf"[-+]?(?:{with_whole_part}|{only_decimals})(?:{exponent})?")
+
+
+_NUMBER_BY_DECIMAL_MARK = {mark: _number_pattern(mark) for mark in OTHER_MARK}
 
 
 def readings(cell: str) -> Readings:
-    """`>1210` is its bound."""
+    """The numbers that a cell may mean, by decimal mark. A bound such as `>1210` is read as its number.
+
+    >>> readings("1,250")
+    {'.': 1250.0, ',': 1.25}
+    >>> readings("2,5")
+    {',': 2.5}
+    """
     if isinstance(cell, WorkbookNumber):
-        return dict.fromkeys(_SPELLINGS, float(cell))
-    if usual := _USUAL.fullmatch(cell):
-        return {".": float(cell)} if usual[2] else {".": float(cell), ",": float(cell.replace(".", ""))}
-    if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
+        return dict.fromkeys(_NUMBER_BY_DECIMAL_MARK, float(cell))
+    if common := _COMMON_NUMBER.fullmatch(cell):
+        if common["sure_decimals"]:
+            return {".": float(cell)}
+        return {".": float(cell), ",": float(cell.replace(".", ""))}
+    if _SUPERSCRIPT_DIGIT.search(cell):  # Normalising would turn 10³ into 103.
         return {}
-    text = _BOUND.sub("", _normal(cell))
-    values = {
-        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
-        for mark, spelling in _SPELLINGS.items()
-        if spelling.fullmatch(text)
-    }
-    return {mark: value for mark, value in (values or _from_python(text)).items() if math.isfinite(value)}
+
+    text = _LEADING_BOUND.sub("", _with_ascii_signs(cell))
+    values = {}
+    for mark, pattern in _NUMBER_BY_DECIMAL_MARK.items():
+        if pattern.fullmatch(text):
+            without_thousands_marks = re.sub(rf"[^-+\deE{mark}]", "", text)
+            values[mark] = float(without_thousands_marks.replace(mark, "."))
+    if not values:
+        values = _read_python_repr(text)
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def single_value(cell_readings: Readings, decimal_marks: Iterable[str] = ()) -> float | None:
+    """The one value that a cell can have, given the decimal marks that its column uses. None if that leaves it open."""
+    values = set(cell_readings.values())
+    if len(values) > 1:
+        values = {cell_readings[mark] for mark in decimal_marks}
+    return values.pop() if len(values) == 1 else None
+
+
+def bound_sign(cell: str) -> str:
+    """The sign before a bound such as `≥400`, as `<`, `<=`, `>` or `>=`. It is empty for a plain value."""
+    if cell[:1] not in BOUND_SIGNS:
+        return ""
+    sign = _LEADING_BOUND.match(_with_ascii_signs(cell))
+    return sign[1] if sign else ""
 
 
 def plain_column(cells: Sequence[str]) -> np.ndarray | None:
-    """The values of a column as programs write it, with a decimal point that cannot be a thousands mark. Else None.
+    """Reads a whole column at once, if it is written as programs write numbers. It gives None for any other column.
 
-    It gives what `readings` would, for all cells at once. An empty cell is NaN.
+    The values are those that `readings` would give, and an empty cell is NaN. The point must surely be a decimal point.
     """
-    if "N" in (text := "\n".join(["", *cells, ""])) or "n" in text or "\n\n" in text:
-        text = "\n".join(["", *(cell for cell in cells if cell not in _EMPTY)])
-        cells = ["nan" if cell in _EMPTY else cell for cell in cells]
-    if text.encode().translate(None, b"0123456789.+-eE\n"):
+    text = "\n".join(["", *cells, ""])
+    may_have_empty_cells = "N" in text or "n" in text or "\n\n" in text
+    if may_have_empty_cells:
+        text = "\n".join(["", *(cell for cell in cells if cell not in _EMPTY_IN_EXPORTS)])
+        cells = ["nan" if cell in _EMPTY_IN_EXPORTS else cell for cell in cells]
+    other_characters = text.encode().translate(None, delete=_PLAIN_CHARACTERS)
+    if other_characters:
         return None
     try:
         values = np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
         return None
-    return None if np.isinf(values).any() or (not _SHOWS_THE_POINT.search(text) and _THOUSANDS.search(text)) else values
+    if np.isinf(values).any():
+        return None
+    if not _SURE_DECIMAL_POINT.search(text) and _POSSIBLE_THOUSANDS_POINT.search(text):
+        return None
+    return values
 
 
-def bound(cell: str) -> str:
-    """`<`, `<=`, `>` or `>=`, and empty for a plain value."""
-    found = _BOUND.match(_normal(cell)) if cell[:1] in BOUND_SIGNS else None
-    return found[1] if found else ""
+def _with_ascii_signs(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).translate(_TO_ASCII_SIGNS)
 
 
-def proven_marks(cells: Iterable[Readings]) -> set[str]:
-    """The decimal marks of cells that can be read in only one way, such as `2,5` and unlike `1,250`."""
-    return {mark for cell in cells if len(cell) == 1 for mark in cell}
+def _read_python_repr(text: str) -> Readings:
+    """Reads a number as Python prints it, such as `array(2.5)`.
 
-
-def settle(cell: Readings, marks: Iterable[str]) -> float | None:
-    """The cell's one value, given the marks its neighbours use; None if that leaves it open."""
-    values = set(cell.values())
-    if len(values) > 1:
-        values = {cell[mark] for mark in marks}
-    return values.pop() if len(values) == 1 else None
-
-
-def may_group_thousands(
-    mark: str, typed: Mapping[int, str], read: Mapping[int, Readings], separator: str | None
-) -> bool:
-    """Whether cells such as `1,250` look like thousands, although other cells make `mark` the decimal mark.
-
-    True decimals seldom come out whole, and they also come as `0,125`. Thousands stand among whole hundreds.
+    PyRadiomics writes some values as `(0.56+0j)`, with an imaginary part that is only a rounding error.
     """
-    proofs = [typed[i] for i, cell in read.items() if cell.keys() == {mark}]
-    other = "." if mark == "," else ","
-    if any(other in cell or re.search(rf"[{mark}]\d{{3}}", cell) for cell in proofs):
-        return False
-    unsure = [typed[i] for i, cell in read.items() if len(set(cell.values())) > 1 and mark in typed[i]]
-    if not unsure:
-        return False
-    whole = [cell[mark] for cell in read.values() if len(cell) == 2 and cell["."] == cell[","] and cell[mark]]
-    among_whole = len(whole) > len(proofs) and max(whole) >= 100
-    outnumber = len(unsure) > max(len(proofs), 1)
-    if mark == "." and separator != ";":
-        return among_whole and outnumber and max(whole) < 1000
-    # Nobody who shortens 3,500 to 3,5 leaves the zero on 1,250.
-    keep_zeros = bool(proofs) and any(cell.endswith("0") for cell in unsure)
-    is_foreign = mark == "." or separator != ";"
-    return (among_whole and (outnumber or is_foreign)) or (keep_zeros and len(unsure) > 5 * len(proofs))
-
-
-def _normal(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).translate(_SIGNS)
-
-
-def _from_python(text: str) -> Readings:
-    """PyRadiomics writes some values as `(0.56+0j)`, with an imaginary part that is only a rounding error."""
-    found = _FROM_PYTHON.fullmatch(text)
+    match = _PYTHON_COMPLEX.fullmatch(text) or _NUMPY_SCALAR.fullmatch(text)
+    if not match:
+        return {}
     try:
-        value = complex(float(found[1] or found[3]), float(found[2] or 0)) if found else math.nan
+        real = float(match["real"])
+        imaginary = float(match.groupdict().get("imaginary", 0))
     except ValueError:
         return {}
-    return {".": value.real} if abs(value.imag) <= 1e-6 * max(abs(value.real), 1e-6) else {}
+    is_real = abs(imaginary) <= _ROUNDING_ERROR * max(abs(real), _ROUNDING_ERROR)
+    return {".": real} if is_real else {}

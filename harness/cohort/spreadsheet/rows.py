@@ -11,13 +11,15 @@ class WorkbookNumber(str):
 
 @dataclass(frozen=True)
 class SheetRow:
+    """One row of a table that is not empty, with its cells as text."""
+
     number: int
-    """As a spreadsheet or an editor shows it."""
+    """As a spreadsheet program or an editor shows it."""
     cells: Sequence[str]
     merged: Sequence[range] = ()
-    """The columns of each merged cell that starts in this row, in formats that tell."""
+    """The columns of each merged cell that starts in this row, where the file's format records them."""
 
 
 def normalised_text(text: str) -> str:
-    """Text without the differences that people do not mean: case, width and stray spaces."""
+    """The text without the differences that people do not mean: case, the width of letters and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -1,184 +1,194 @@
 """A spreadsheet, as people save it, turned into a header and numbered rows of text."""
 
-import csv
-import gzip
-import re
 import zipfile
 import zlib
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from math import inf
 from pathlib import Path
 
-import charset_normalizer
 from python_calamine import CalamineError
 
-from harness.cohort.spreadsheet import workbook
-from harness.cohort.spreadsheet.header import WITHIN_ROWS, best_row, is_turned, read_header
+from harness.cohort.spreadsheet import limits, workbook
+from harness.cohort.spreadsheet.delimited import read_delimited
+from harness.cohort.spreadsheet.header import ROWS_TO_SEARCH, find_header, is_transposed, read_header
 from harness.cohort.spreadsheet.rows import SheetRow, normalised_text
 from harness.config import did_you_mean
-from harness.doubts import Doubt, DoubtKind
+from harness.doubts import Doubt
 from harness.errors import InputError
+from harness.problems import CORRECT_TABLE, REPLACE_FILE, Action, Problem, Remedy
 
-MAX_ROWS = 100_000
-MAX_BYTES = 1 << 30
-SEPARATORS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
-_ROWS_TO_READ = MAX_ROWS + 2 * WITHIN_ROWS
+UNREADABLE_TABLE = "unreadable table"
+TRANSPOSED_TABLE = "transposed table"
+NO_HEADER = "no header"
+NO_ROWS = "no rows"
+RAGGED_ROW = "ragged row"
+UNKNOWN_COLUMN = "unknown column"
+REPEATED_TITLE = "repeated title"
 
-GUESSED_ENCODING = DoubtKind("guessed encoding", "the table's encoding was guessed, so some letters may be misread")
+_ROWS_TO_READ = limits.MAX_ROWS + 2 * ROWS_TO_SEARCH
+"""Enough to see that a table has too many rows, wherever its header is."""
 
 
 @dataclass(frozen=True)
 class Spreadsheet:
+    """A table whose cells are still text."""
+
     path: Path
     header: Sequence[str]
+    """Each column's title."""
     groups: Sequence[str]
     """For each column, what stands above its title, such as `Postoperative`."""
     rows: Sequence[SheetRow]
+    """Those under the header that are not empty."""
     separator: str | None
+    """None for a workbook."""
     sheet: str | None = None
     doubts: Sequence[Doubt] = ()
     header_end: int = 1
     """The number of the header's last row."""
 
     def column(self, name: str) -> int:
-        alike = self._positions.get(normalised_text(name), [])
-        found = [i for i in alike if self.header[i] == name] or alike
-        if not found:
-            titles = zip(self.header, self.groups, strict=True)
-            grouped = [
-                repr(title) for title, group in titles if normalised_text(title) == normalised_text(f"{group} {name}")
-            ]
-            hint = f" (did you mean {' or '.join(grouped)}?)" if grouped else did_you_mean(name, self.header)
-            raise InputError(f"{self.path}: no column {name!r}{hint}")
-        if len(found) > 1:
-            raise InputError(f"{self.path}: {len(found)} columns are called {name!r}; rename all but one")
-        return found[0]
+        """The position of the column with this title. Case and spacing count only where two titles differ by them."""
+        alike = self._positions_by_title.get(normalised_text(name), [])
+        exact = [position for position in alike if self.header[position] == name]
+        positions = exact or alike
+        if not positions:
+            cause = f"no column {name!r}{self._hint_at_title(name)}"
+            raise InputError(self.problem(UNKNOWN_COLUMN, cause, column=name))
+        if len(positions) > 1:
+            cause = f"{len(positions)} columns are called {name!r}; rename all but one"
+            raise InputError(self.problem(REPEATED_TITLE, cause, column=name))
+        return positions[0]
+
+    def title_with_group(self, column: int) -> str:
+        return f"{self.groups[column]} {self.header[column]}".strip()
 
     def where(self, row: SheetRow, column: int | None = None) -> str:
+        """The place of a row or a cell, as a message begins with it."""
         place = f"{self.path}, row {row.number}"
-        return place if column is None else f"{place}, column {self.header[column]!r}"
+        if column is None:
+            return place
+        return f"{place}, column {self.header[column]!r}"
+
+    def problem(
+        self, kind: str, cause: str, *, column: str | None = None, remedies: Sequence[Remedy] = (CORRECT_TABLE,)
+    ) -> Problem:
+        """A problem with the whole table, or with the whole of the column that has this title."""
+        return Problem(kind, f"{self.path}: {cause}", file=self.path, column=column, remedies=tuple(remedies))
+
+    def row_problem(
+        self,
+        kind: str,
+        row: SheetRow,
+        cause: str,
+        *,
+        column: int | None = None,
+        patient: str | None = None,
+        remedies: Sequence[Remedy] = (CORRECT_TABLE,),
+    ) -> Problem:
+        """A problem with one row or, given the position of a column, with one cell."""
+        return Problem(
+            kind,
+            f"{self.where(row, column)}: {cause}",
+            file=self.path,
+            patient=patient or None,
+            row=row.number,
+            column=None if column is None else self.header[column],
+            remedies=tuple(remedies),
+        )
+
+    def _hint_at_title(self, name: str) -> str:
+        """Suggests the titles that are `name` after the title of their group, or else a similar title."""
+        grouped_titles = [
+            repr(title)
+            for title, group in zip(self.header, self.groups, strict=True)
+            if normalised_text(title) == normalised_text(f"{group} {name}")
+        ]
+        if grouped_titles:
+            return f" (did you mean {' or '.join(grouped_titles)}?)"
+        return did_you_mean(name, self.header)
 
     @cached_property
-    def _positions(self) -> dict[str, list[int]]:
+    def _positions_by_title(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
-        for i, title in enumerate(self.header):
-            positions.setdefault(normalised_text(title), []).append(i)
+        for position, title in enumerate(self.header):
+            positions.setdefault(normalised_text(title), []).append(position)
         return positions
 
 
 def read_table(
     path: Path, expected: Iterable[str], sheet: str | None = None, encoding: str | None = None
 ) -> Spreadsheet:
-    """The header is where most of the `expected` column names are; the first of them is that of the ids."""
+    """Reads a text table or a workbook. Raises InputError unless it has a header with rows of its width under it.
+
+    The header is where most of the `expected` titles are. The first of them is that of the patient ids.
+    """
     wanted = list(dict.fromkeys(map(normalised_text, expected)))
+    separator = None
     doubts: list[Doubt] = []
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB")
+        limits.check_bytes(path, path.stat().st_size)
         if path.suffix.lower() in workbook.SUFFIXES:
-            separator, (sheet, rows) = None, _best_sheet(path, wanted, sheet)
+            sheet, rows = workbook.read_best_sheet(path, wanted, sheet, _ROWS_TO_READ)
         else:
-            (lines, doubts), sheet = _lines(path, encoding), None
-            separator = max(SEPARATORS, key=lambda s: _fit(_split(path, lines, s, False), wanted))
-            taken = (lines.popleft() for _ in range(len(lines)))  # A wide table's text is freed as its cells are made.
-            rows = list(islice(_split(path, taken, separator, True), _ROWS_TO_READ))
+            sheet = None
+            rows, separator, doubts = read_delimited(path, wanted, encoding, _ROWS_TO_READ)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, CalamineError) as error:
-        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-    matches, start = best_row(rows, wanted)
-    if (not wanted or matches < len(wanted)) and is_turned(rows, wanted, matches):
-        raise InputError(
-            f"{path}: the patients are in columns, with a row for each feature; turn the table so that each patient "
-            "has a row (in Excel: copy, Paste Special, Transpose), under one row of titles"
-        )
-    if not matches:
-        columns = f"the columns {', '.join(sorted(wanted))}" if wanted else "column titles"
-        raise InputError([f"{path}: no header row with {columns}", *(doubt.message for doubt in doubts)])
-    header, groups, body = read_header(rows, start, wanted)
-    header_end = rows[-len(body) - 1].number
-    table = Spreadsheet(path, header, groups, body, separator, sheet, doubts, header_end)
+        message = f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}"
+        remedies = (REPLACE_FILE, Remedy(Action.SET_KEY, "table"))
+        raise InputError(Problem(UNREADABLE_TABLE, message, file=path, remedies=remedies)) from None
+
+    header = read_header(rows, _header_position(path, rows, wanted, doubts), wanted)
+    table = Spreadsheet(
+        path,
+        header=header.titles,
+        groups=header.groups,
+        rows=rows[header.last_position + 1 :],
+        separator=separator,
+        sheet=sheet,
+        doubts=doubts,
+        header_end=rows[header.last_position].number,
+    )
     _check_shape(table)
     return table
 
 
-def _fit(rows: Iterable[SheetRow], wanted: Sequence[str]) -> tuple[int, int]:
-    """How well a separator splits the text: by the names it finds, then by how many rows get one width."""
-    first = list(islice(rows, WITHIN_ROWS))
-    widths = Counter(len(row.cells) for row in first if len(row.cells) > 1)
-    names, even = best_row(first, wanted)[0], max(widths.values(), default=0)
-    return (names, even) if wanted else (even, names)
+def _header_position(path: Path, rows: Sequence[SheetRow], wanted: Sequence[str], doubts: Sequence[Doubt]) -> int:
+    """Where among the rows the header is. If there is none, the `doubts` about the encoding may be the reason."""
+    candidate = find_header(rows, wanted)
+    has_every_wanted_title = bool(wanted) and candidate.score == len(wanted)
+    if not has_every_wanted_title and is_transposed(rows, wanted, candidate.score):
+        message = (
+            f"{path}: the patients are in columns, with a row for each feature; turn the table so that each patient "
+            "has a row (in Excel: copy, Paste Special, Transpose), under one row of titles"
+        )
+        raise InputError(Problem(TRANSPOSED_TABLE, message, file=path, remedies=(CORRECT_TABLE,)))
+    if candidate.score == 0:
+        titles = f"the columns {', '.join(sorted(wanted))}" if wanted else "column titles"
+        problems = [Problem(NO_HEADER, f"{path}: no header row with {titles}", file=path, remedies=(CORRECT_TABLE,))]
+        problems += [Problem(doubt.kind.name, doubt.message, file=path, remedies=doubt.remedies) for doubt in doubts]
+        raise InputError(problems)
+    return candidate.position
 
 
 def _check_shape(table: Spreadsheet) -> None:
+    """Raises InputError if the table has no rows, too many, or rows of another width than the header."""
     if not table.rows:
-        raise InputError(f"{table.path}: no rows under the header")
-    if len(table.rows) > MAX_ROWS:
-        raise InputError(f"{table.path}: more than the limit of {MAX_ROWS:,} rows")
+        raise InputError(table.problem(NO_ROWS, "no rows under the header"))
+    if len(table.rows) > limits.MAX_ROWS:
+        raise limits.too_large_error(table.path, f"more than the limit of {limits.MAX_ROWS:,} rows")
+
     # A stray or lost separator would move every later value into the wrong column.
     width = len(table.header)
-    named = max(i for i, title in enumerate(table.header) if title) + 1
-    ragged = [row for row in table.rows if len(row.cells) < named or any(row.cells[width:])]
-    if ragged:
-        raise InputError(
-            f"{table.where(row)}: {len(row.cells)} cells under a header of {width}; "
-            f"look for a stray or missing {table.separator!r}, or a note that is not a patient"
-            for row in ragged
-        )
-
-
-def _lines(path: Path, encoding: str | None) -> tuple[deque[str], list[Doubt]]:
-    text, doubts = _text(path, encoding)
-    return deque(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)), doubts
-
-
-def _text(path: Path, encoding: str | None) -> tuple[str, list[Doubt]]:
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB once unpacked")
-    # The threshold and `best()` judge likeness to prose, and so prefer "â‰¥1210" to the valid UTF-8 "≥1210".
-    matches = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=inf)
-    # UTF-16 can be valid UTF-8 too, but is full of NULs.
-    decoded = max(matches, key=lambda m: m.encoding == "utf_8" and data.count(0) < len(data) / 10, default=None)
-    if decoded is None:
-        raise InputError(
-            f"{path}: not a text table in {encoding or 'a known encoding'}; "
-            "name the right one with `encoding`, or save it as CSV (UTF-8) or xlsx"
-        )
-    text = str(decoded)
-    word = None if encoding or decoded.encoding.startswith("utf") else re.search(r"\w{0,9}[^\x00-\x7f]\w{0,9}", text)
-    if not word:
-        return text, []
-    message = (
-        f"{path}: the encoding was guessed to be {decoded.encoding}, which gives text such as {word[0]!r}; "
-        'name the right one with `encoding` in the benchmark file, for example "gbk", "cp1250" or "cp1252"'
-    )
-    return text, [Doubt(GUESSED_ENCODING, message)]
-
-
-def _split(path: Path, lines: Iterable[str], separator: str, strict: bool) -> Iterator[SheetRow]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, start=1):
-            stripped = list(map(str.strip, cells))
-            if any(stripped):
-                yield SheetRow(number, stripped)
-    except csv.Error as error:
-        if strict:
-            raise InputError(f"{path}, row {number + 1}: a quotation mark is out of place ({error})") from None
-
-
-def _best_sheet(path: Path, wanted: Sequence[str], sheet: str | None) -> tuple[str, list[SheetRow]]:
-    sheets = workbook.read_sheets(path, sheet, _ROWS_TO_READ, MAX_BYTES)
-    scores = {name: best_row(rows, wanted)[0] for name, rows in sheets.items()}
-    best = [name for name in sheets if scores[name] == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
-        raise InputError(
-            f"{path}: the sheets {', '.join(best)} all fit; name one with {'`sheet`' if wanted else '--sheet'}"
-        )
-    return best[0], sheets[best[0]]
+    last_titled_column = max(position for position, title in enumerate(table.header) if title)
+    problems = []
+    for row in table.rows:
+        if len(row.cells) <= last_titled_column or any(row.cells[width:]):
+            cause = (
+                f"{len(row.cells)} cells under a header of {width}; "
+                f"look for a stray or missing {table.separator!r}, or a note that is not a patient"
+            )
+            problems.append(table.row_problem(RAGGED_ROW, row, cause))
+    if problems:
+        raise InputError(problems)

@@ -40,7 +40,8 @@ def test_a_copy_in_any_rounding_is_refused_with_both_ids(rounding, row, changed)
     copy[:changed] = ["", *rows[row - 1]][:changed]
     [doubt] = load_features([*rows, copy])[0].doubts
     assert (doubt.kind.name, doubt.kind.stops, doubt.patient) == ("copied patient", True, "p0040")
-    assert f"row 42: patient 'p0040' may be a copy of patient 'p{row:04d}' in row {row + 2}" in doubt.message
+    assert doubt.row == 42
+    assert f"may be a copy of patient 'p{row:04d}' in row {row + 2}" in doubt.message
 
 
 def test_a_copy_in_the_clinical_columns_is_found_although_its_features_differ():
@@ -55,7 +56,8 @@ def test_leaving_the_copy_out_ends_the_doubt():
 def test_equal_features_are_a_copy_in_the_smallest_table_and_within_a_patient():
     assert stops(load_features([features()[0]] * 2)[0]) == [("copied patient", "p0001")]
     [problem] = load_features([features()[0]] * 2, {"id": "aa", "lesion": "12"}, lesion="lesion")[1]
-    assert "row 3: every feature equals row 2" in problem
+    assert (problem.kind, problem.patient, problem.row) == ("repeated scan", "a", 3)
+    assert "equals row 2" in problem.message
 
 
 def test_two_patients_who_share_some_of_their_scans_are_noted():

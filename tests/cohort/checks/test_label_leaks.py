@@ -6,12 +6,16 @@ from scipy.stats import fisher_exact, mannwhitneyu
 
 from harness.cohort.checks.label_leaks import associate, label_doubts
 from harness.cohort.load import load_cohort
-from tests.cohort.support import intake, load, refusal
+from tests.cohort.support import intake, load, raised_problems
 from tests.helpers import clinical_rows, read_benchmark, write_benchmark
 
 
 def giveaway_problems(cohort):
     return [doubt.message for doubt in label_doubts(cohort) if doubt.stops]
+
+
+def refused_columns(benchmark, purpose="cross-validate"):
+    return [problem.column for problem in raised_problems(intake, benchmark, purpose) if problem.kind == "label leak"]
 
 
 def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
@@ -32,12 +36,12 @@ def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
 )
 def test_a_giveaway_stops_training_until_it_is_accepted(cell):
     for purpose in ("cross-validate", "train", "evaluate"):
-        assert "the column 'leak' alone all but gives the label away" in refusal(intake, cohort_with(cell), purpose)
+        assert refused_columns(cohort_with(cell), purpose) == ["leak"]
     intake(cohort_with(cell, keys='clinical = ["leak"]\naccept = ["Leak"]'))
 
 
 def test_features_are_guarded_too():
-    assert "'leak' alone" in refusal(intake, cohort_with(lambda i, label: label + i / 100, keys='features = ["*"]'))
+    assert refused_columns(cohort_with(lambda i, label: label + i / 100, keys='features = ["*"]')) == ["leak"]
 
 
 @pytest.mark.parametrize(("patients", "stopped"), [(8, False), (12, False), (16, True)])
@@ -52,7 +56,11 @@ def test_a_category_for_each_patient_is_no_giveaway():
 @pytest.mark.parametrize(("patients", "positives"), [(8, 4), (12, 3), (20, 10), (50, 4)])
 def test_a_thousand_noise_features_pass(patients, positives):
     noise = np.random.default_rng(patients).normal(size=(patients, 1000)).round(4)
-    rows = [{"id": i, "mvi": int(i < positives)} | {f"f{j}": x for j, x in enumerate(xs)} for i, xs in enumerate(noise)]
+    titles = [f"f{number}" for number in range(1000)]
+    rows = [
+        {"id": patient, "mvi": int(patient < positives)} | dict(zip(titles, values, strict=True))
+        for patient, values in enumerate(noise)
+    ]
     cohort, problems = load(write_benchmark(".", rows, 'features = ["f*"]'))
     assert [*problems, *giveaway_problems(cohort)] == []
 
@@ -95,4 +103,4 @@ def test_the_external_sites_are_guarded_too():
     rows = [row | {"site": "AB"[i // 40], "x": i // 2 % 2} for i, row in enumerate(clinical_rows(80))]
     rows[40:] = [row | {"x": row["mvi"]} for row in rows[40:]]
     benchmark = write_benchmark(".", rows, 'site = "site"\nexternal_sites = ["B"]\nclinical = ["x"]')
-    assert "'x' alone all but gives the label away" in refusal(intake, benchmark)
+    assert refused_columns(benchmark) == ["x"]

@@ -33,7 +33,7 @@ def test_another_spelling_becomes_the_category_met_in_training(known, cells, exp
 def test_cells_are_converted_to_the_unit_of_the_training_values():
     training, _ = load_columns({"x": ["3.5 cm", "2 cm", "4cm"]})
     assert read_column(["35 mm"], frozen=trained(None, trained_units=training.units)) == [3.5]
-    assert "cannot be converted to cm" in problems_of(["35 ml"], frozen=trained(None, trained_units=training.units))
+    assert problems_of(["35 ml"], frozen=trained(None, trained_units=training.units)) == [("incompatible unit", 2)]
 
 
 def test_a_unit_is_doubted_where_the_training_values_had_none():

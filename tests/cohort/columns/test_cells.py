@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cohort.columns import categories
-from tests.cohort.tables import load_columns, notes, problems_of, read_column, stops, values
+from harness.cohort.columns.yes_no import CATEGORY_WORDS, MVI_WORDS
+from tests.cohort.tables import load_columns, notes, places, problems_of, read_column, stops, values
 
 AFP = [str(3 + i * i) for i in range(30)]
 
@@ -34,7 +35,7 @@ def test_what_only_looks_like_ticks_is_read():
 def test_a_count_and_its_bound_are_two_categories(most, sign):
     cells = [*map(str, range(1, most + 1)), f"{sign}{most}"]
     assert len(set(read_column(cells))) == len(cells)
-    assert "two sides of a cut-off" in problems_of(cells, features=["x"])
+    assert problems_of(cells, features=["x"]) == [("two sides of a cut-off", most + 1)]
 
 
 def test_a_laboratory_limit_stays_a_number_beside_the_same_plain_value():
@@ -79,7 +80,8 @@ def test_codes_beside_words_are_doubted(cells):
 
 
 def test_no_word_has_two_meanings_in_one_vocabulary():
-    assert not set(categories.YES.split()) & set(categories.NO.split())
+    assert not CATEGORY_WORDS.yes & CATEGORY_WORDS.no
+    assert not MVI_WORDS.yes & MVI_WORDS.no
     assert not set(categories.MALE.split()) & set(categories.FEMALE.split())
 
 
@@ -99,7 +101,7 @@ def test_any_unit_is_read_and_converted_exactly(sizes, units, space):
 def test_the_same_number_in_two_units_stays_apart():
     assert read_column(["2 cm", "2 mm", "3,5 CM", ">10cm"]) == [2, 0.2, 3.5, 10]
     assert read_column(["2 cm", "2 mm"]) == ["2 cm", "2 mm"]
-    assert "'17 µmol/L' cannot be converted to mg/dl" in problems_of(["1 mg/dL", "2 mg/dL", "17 µmol/L"])
+    assert problems_of(["1 mg/dL", "2 mg/dL", "17 µmol/L"]) == [("incompatible unit", 4)]
 
 
 def test_ranges_with_units_are_categories():
@@ -110,18 +112,18 @@ def test_a_cell_without_a_unit_takes_that_of_the_title_or_of_cells_like_it():
     assert read_column(["35", "2 cm", "40", "18"], "Size (mm)") == [35, 20, 40, 18]
     cohort, problems = load_columns({"x": ["3.5", "2 cm", "4", "3 cm", "5"]})
     assert (values(cohort, "x"), problems, notes(cohort)) == ([3.5, 2, 4, 3, 5], [], [("assumed unit", "x")])
-    assert "row 2, column 'x': '35' has no unit, unlike '2 cm'" in problems_of(["35", "2 cm", "40", "18"])
+    assert problems_of(["35", "2 cm", "40", "18"]) == [("no unit", 2)]
 
 
 @given(st.lists(st.integers(1000, 99_999), min_size=2, max_size=20), st.sampled_from(",."), st.sampled_from(",;\t"))
 def test_one_decimal_mark_does_not_turn_thousands_into_decimals(large, mark, separator):
     cells = [f"3{mark}5", "850", "12", *(f"{value:,}".replace(",", mark) for value in large)]
-    assert f"row 2, column 'x': '3{mark}5' has a decimal mark" in problems_of(cells, separator=separator)
+    assert problems_of(cells, separator=separator) == [("mixed decimal marks", 2)]
 
 
 def test_a_decimal_comma_in_another_column_does_not_either():
     problems = load_columns({"size": ["3,5", "2", "4", "5"], "afp": ["1,250", "850", "12", "2,400"]})[1]
-    assert ["could be" in problem for problem in problems] == [True, True]
+    assert places(problems) == [("ambiguous number", 2, "afp"), ("ambiguous number", 5, "afp")]
 
 
 def test_true_decimals_with_three_places_are_read():
@@ -134,4 +136,4 @@ def test_true_decimals_with_three_places_are_read():
 def test_numbers_as_python_prints_them():
     cells = ["(0.56+0j)", "(-1.5e-05-1e-19j)", "0.25+0i", "array(2.5)", "np.float64(3.0)"]
     assert read_column(cells, features=["x"]) == [0.56, -1.5e-05, 0.25, 2.5, 3]
-    assert "is not a number" in problems_of(["(0.5+0.5j)"], features=["x"])
+    assert problems_of(["(0.5+0.5j)"], features=["x"]) == [("not a number", 2)]

@@ -16,7 +16,7 @@ def survival(title="dead", events=EVENTS, months=MONTHS, missing=(), **keys):
 
 
 def count_events(cohort):
-    return sum(lesion.survival["end"][1] for lesion in cohort.lesions if lesion.survival)
+    return sum(lesion.survival["end"].event for lesion in cohort.lesions if lesion.survival)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def count_events(cohort):
 )
 def test_a_title_that_leaves_the_event_open_needs_positive(title):
     [problem] = survival(title)[1]
-    assert "`positive` in [survival]" in problem
+    assert (problem.kind, problem.row, problem.column) == ("unclear event", 2, title)
     cohort, problems = survival(title, positive=[0])
     assert (count_events(cohort), problems) == (10, [])
 
@@ -65,7 +65,7 @@ def test_a_group_title_counts_too():
     rows = [["", "", "Follow-up", "Event-free"], ["id", "mvi", "months", "status"]]
     rows += [[f"p{i}", i % 2, MONTHS[i], EVENTS[i]] for i in range(40)]
     [problem] = load_rows(rows, survival=[{"time": "months", "event": "status"}])[1]
-    assert "`positive` in [survival]" in problem
+    assert (problem.kind, problem.row, problem.column) == ("unclear event", 3, "status")
 
 
 def labelled(title, folder, **label):
@@ -87,7 +87,7 @@ def labelled(title, folder, **label):
 )
 def test_a_label_under_such_a_title_needs_its_classes(title, tmp_path):
     [problem] = labelled(title, tmp_path)[1]
-    assert "`positive` and `negative` in [label]" in problem
+    assert (problem.kind, problem.column) == ("unclear label coding", title)
     assert labelled(title, tmp_path, positive=[0], negative=[1]) == (10, [])
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.cohort.support import refusal
+from tests.cohort.support import raised_problems
 from tests.cohort.tables import load_columns, notes, read_column, stops, values
 
 RANDOM = np.random.default_rng(0)
@@ -73,7 +73,8 @@ def test_a_code_for_one_column_leaves_the_others_alone():
     assert (values(cohort, "ecog"), values(cohort, "platelets")) == ([None, 0, 1, None], [99, 150, 80, None])
     assert (problems, cohort.doubts) == ([], [])
     assert notes(load_columns(table, missing=["?!", 99])[0]) == [("emptied values", "platelets")]
-    assert "`missing` names 'ecgo', which is no column" in refusal(load_columns, table, missing={"ecgo": [99]})
+    [problem] = raised_problems(load_columns, table, missing={"ecgo": [99]})
+    assert (problem.kind, problem.column) == ("unknown column", "ecgo")
 
 
 def test_a_code_is_recognised_with_a_thousands_mark_but_not_as_a_bound():

@@ -10,8 +10,8 @@ import openpyxl
 import pytest
 
 from harness.commands.init import write_draft
-from tests.cohort.support import refusal
-from tests.cohort.tables import load_columns, load_file, load_rows, notes, stops, values
+from tests.cohort.support import raised_kinds, refusal
+from tests.cohort.tables import load_columns, load_file, load_rows, notes, places, stops, values
 
 PATIENTS = [[f"p{i}", i % 2, 50 + i, 10 * i, 7 + i, i // 2] for i in range(4)]
 GROUPS, TITLES = ["Preoperative", "", "Postoperative", ""], ["age", "afp", "stay", "drain"]
@@ -86,7 +86,7 @@ def test_neither_a_patient_nor_a_note_is_taken_for_a_row_of_titles():
 
 def test_a_sheet_that_starts_further_in_keeps_its_row_numbers():
     rows = [[], [], ["", "", "id", "mvi", "x"], ["", "", "a", "perhaps", 1]]
-    assert "row 4, column 'mvi'" in load_file(write_xlsx(rows))[1][0]
+    assert places(load_file(write_xlsx(rows))[1]) == [("unknown label", 4, "mvi")]
 
 
 @pytest.mark.parametrize("states_its_range", [True, False])
@@ -124,8 +124,8 @@ def test_a_stray_space_nearer_by_and_far_formatting_are_passed_over():
     ],
 )
 def test_patients_in_columns_are_refused_as_such(rows):
-    assert "the patients are in columns" in refusal(load_rows, rows, features=["original*"])
-    assert "the patients are in columns" in refusal(write_draft, Path("t.csv"))
+    assert raised_kinds(load_rows, rows, features=["original*"]) == ["transposed table"]
+    assert raised_kinds(write_draft, Path("t.csv")) == ["transposed table"]
 
 
 def test_the_diagnostics_of_pyradiomics_are_no_features_unless_asked_for():

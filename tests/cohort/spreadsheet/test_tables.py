@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.columns.paths import locate
 from harness.cohort.load import load_cohort
-from harness.cohort.spreadsheet import numbers, table
+from harness.cohort.spreadsheet import limits, numbers
 from harness.cohort.spreadsheet.table import read_table
-from tests.cohort.support import refusal
+from tests.cohort.support import raised_kinds, raised_problems, refusal
+from tests.cohort.tables import places
 
 ROWS = [["id", "mvi", "afp", "sex"], ["007", "Yes", 1210.5, "F"], ["7", " no ", 3, "M"], ["8", "NO", "", "m"]]
 READ = [("007", 1, "1210.5", "f"), ("7", 0, "3.0", "m"), ("8", 0, "nan", "m")]
@@ -46,7 +47,10 @@ def load(content, name="t.csv", **keys):
 def read(*arguments, **keys):
     cohort, problems = load(*arguments, **keys)
     assert problems == []
-    return [(x.patient, x.label, repr(x.clinical["afp"]), x.clinical["sex"]) for x in cohort.lesions]
+    return [
+        (lesion.patient, lesion.label, repr(lesion.clinical["afp"]), lesion.clinical["sex"])
+        for lesion in cohort.lesions
+    ]
 
 
 def column(cells, separator=",", **keys):
@@ -76,9 +80,11 @@ def test_every_form_of_a_table_reads_alike(name, content):
 def test_workbook_and_its_sheets():
     assert read(None, workbook("t.xlsx", Notes=[["see Data"]], Data=[["Title"], [], *ROWS])) == READ
     two = workbook("two.xlsx", Old=ROWS[:2], Final=ROWS)
-    assert "Old, Final all fit; name one with `sheet`" in refusal(load, None, two)
+    [problem] = raised_problems(load, None, two)
+    assert problem.kind == "ambiguous sheet"
+    assert [(remedy.key, remedy.value) for remedy in problem.remedies] == [("sheet", "Old"), ("sheet", "Final")]
     assert read(None, two, sheet="final") == READ
-    assert "no sheet 'New'" in refusal(load, None, two, sheet="New")
+    assert raised_kinds(load, None, two, sheet="New") == ["unknown sheet"]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +101,7 @@ def test_short_files_in_legacy_encodings(encoding, words):
 @pytest.mark.parametrize(("encoding", "word"), [("gbk", "男"), ("cp1252", "°c"), ("cp1251", "жен")])
 def test_a_stated_encoding_settles_what_detection_cannot(encoding, word):
     assert read(f"id,mvi,afp,sex\n1,0,3,{word}".encode(encoding), encoding=encoding) == [("1", 0, "3.0", word)]
-    assert "not a text table in klingon" in refusal(load, None, encoding="klingon")
+    assert raised_kinds(load, None, encoding="klingon") == ["unknown encoding"]
 
 
 def test_a_row_of_totals_is_no_patient():
@@ -105,7 +111,8 @@ def test_a_row_of_totals_is_no_patient():
 
 def test_a_formula_error_is_not_taken_for_an_empty_cell():
     [problem] = load(None, workbook("t.xlsx", Data=[*ROWS, ["9", "no", "#DIV/0!", "F"]]))[1]
-    assert "row 5, column 'afp': '#DIV/0!' is not a number" in problem
+    assert places([problem]) == [("not a number", 5, "afp")]
+    assert "'#DIV/0!'" in problem.message
 
 
 def test_laboratory_bounds_keep_a_column_numeric():
@@ -114,7 +121,7 @@ def test_laboratory_bounds_keep_a_column_numeric():
 
 def test_stray_text_among_numbers_names_its_cell():
     [problem] = column(["12", "haemolysed", "3.5", "40"])
-    assert problem.startswith("t.csv, row 3, column 'afp': 'haemolysed' is not a number")
+    assert problem.message.startswith("t.csv, row 3, column 'afp': 'haemolysed' is not a number")
     assert math.isnan(column(["12", "haemolysed", "3.5"], missing=["Haemolysed"])[1])
     assert column(["1", "2", "3", "3a"], categories=["afp"]) == ["1", "2", "3", "3a"]
 
@@ -123,11 +130,13 @@ def test_a_thousands_mark_is_settled_by_its_neighbours_or_refused():
     assert column(["1,250", "3.5"]) == [1250, 3.5]
     assert column(["1,250", "3,5"], ";") == [1.25, 3.5]
     assert column(["1.250", "3,5"], ";") == [1250, 3.5]
-    assert "could be 1250 or 1.25" in column(["1,250", "3"])[0]
+    assert "could be 1250 or 1.25" in column(["1,250", "3"])[0].message
 
 
 def test_a_stray_separator_does_not_shift_columns():
-    assert "row 2: 5 cells under a header of 4" in refusal(load, "id,mvi,afp,sex\n1,0,3,5,F\n")
+    [problem] = raised_problems(load, "id,mvi,afp,sex\n1,0,3,5,F\n")
+    assert (problem.kind, problem.row) == ("ragged row", 2)
+    assert "5 cells under a header of 4" in problem.message
 
 
 def test_labels_and_whole_patient_exclusion():
@@ -140,7 +149,7 @@ def test_labels_and_whole_patient_exclusion():
 
 
 def test_no_method_is_given_the_label():
-    assert "no method may see" in refusal(load, text(ROWS), clinical=["MVI"])
+    assert raised_kinds(load, text(ROWS), clinical=["MVI"]) == ["forbidden column"]
     assert list(load(text(ROWS), clinical=["sex"], features=["*"])[0].lesions[0].features) == ["afp"]
 
 
@@ -150,7 +159,7 @@ def test_limits(monkeypatch):
     book.save("far.xlsx")
     assert "reaches to cell XFD1048576" in refusal(load, None, "far.xlsx")
     assert "more than the limit of 100,000 rows" in refusal(load, "id,mvi\n" + "1,0\n" * 100_001)
-    monkeypatch.setattr(table, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     assert "once unpacked" in refusal(load, gzip.compress(b"0" * 5000), "t.csv.gz")
 
 
@@ -170,7 +179,7 @@ def test_paths_from_windows(tmp_path):
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(".,"), st.sampled_from(["", ">", "<= "]))
 def test_a_number_is_read_back_under_its_own_mark(value, mark, bound):
-    assert numbers.settle(numbers.readings(bound + repr(value).replace(".", mark)), {mark}) == value
+    assert numbers.single_value(numbers.readings(bound + repr(value).replace(".", mark)), {mark}) == value
 
 
 @given(
@@ -178,10 +187,11 @@ def test_a_number_is_read_back_under_its_own_mark(value, mark, bound):
     st.sampled_from([",.", ".,", " ,", "'."]),
     st.integers(0, 3),
 )
-def test_a_column_with_thousands_marks_is_right_or_refused(values, marks, places):
-    cells = [f"{value:,.{places}f}".translate(str.maketrans(",.", marks)) for value in values]
+def test_a_column_with_thousands_marks_is_right_or_refused(values, marks, decimals):
+    cells = [f"{value:,.{decimals}f}".translate(str.maketrans(",.", marks)) for value in values]
     found = column(cells, ";")
-    assert found == [float(f"{value:.{places}f}") for value in values] or all("could be" in p for p in found)
+    expected = [float(f"{value:.{decimals}f}") for value in values]
+    assert found == expected or {problem.kind for problem in found} == {"ambiguous number"}
 
 
 @given(st.text(max_size=12))
@@ -211,21 +221,22 @@ def test_a_few_symbols_do_not_change_the_encoding(encoding):
 def afp(cells, separator=",", **keys):
     rows = [["id", "mvi", "afp", "sex"], *([i, i % 2, cell, "f"] for i, cell in enumerate(cells))]
     cohort, problems = load(text(rows, separator), **keys)
-    return [str(lesion.clinical["afp"]) for lesion in cohort.lesions], " ".join(problems)
+    return [str(lesion.clinical["afp"]) for lesion in cohort.lesions], problems
 
 
 def test_the_two_sides_of_a_cut_off_stay_apart():
-    assert afp(["<=400", ">400", ">400"]) == (["<=400", ">400", ">400"], "")
-    assert "two sides of a cut-off" in afp(["<=400", ">400", "≤400", "12"])[1]
+    assert afp(["<=400", ">400", ">400"]) == (["<=400", ">400", ">400"], [])
+    assert places(afp(["<=400", ">400", "≤400", "12"])[1]) == [("two sides of a cut-off", 3, "afp")]
 
 
 def test_a_missing_code_is_recognised_with_decimals():
-    assert afp(["-999.0", "999.000", "5"], missing=["-999", "999"]) == (["nan", "nan", "5.0"], "")
+    assert afp(["-999.0", "999.000", "5"], missing=["-999", "999"]) == (["nan", "nan", "5.0"], [])
 
 
 def test_powers_and_a_lone_thousands_point_are_refused():
-    assert "'10³' is not a number" in afp(["10³", "1", "2", "3"])[1]
-    assert "could be 1.21 or 1210" in afp([">1.210", "12", "850", "3"], "\t")[1]
+    assert places(afp(["10³", "1", "2", "3"])[1]) == [("not a number", 2, "afp")]
+    [problem] = afp([">1.210", "12", "850", "3"], "\t")[1]
+    assert "could be 1.21 or 1210" in problem.message
 
 
 def test_a_patient_is_not_taken_for_a_total_nor_na_for_a_site():

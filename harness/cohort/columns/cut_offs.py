@@ -1,0 +1,57 @@
+"""Bounds such as `>400` that must not be read as their number.
+
+A laboratory's limit such as `>1210` is read as 1210. But `<=400` beside `>400`, or `1` beside `>1`, are the two sides
+of a cut-off, and would become equal.
+"""
+
+from collections.abc import Mapping
+
+from harness.cohort.columns.column import Column, ParsedColumn
+from harness.cohort.spreadsheet import numbers
+
+MAX_STEPS = 12
+"""With more different numbers than this, a column holds measurements, and `>1210` is a laboratory's limit."""
+MIN_CELLS_OF_A_STEP = 3
+"""Where each number comes so often on average, the numbers are the steps of a scale."""
+STEPS_OF_ONE_CUT_OFF = 2
+
+
+def opposite_bounds(column: Column, values: Mapping[int, float]) -> tuple[int, int] | None:
+    """The positions of two cells such as `>400` and `<=400`, given the value at each position. None if none are."""
+    bounds = {
+        position: numbers.bound_sign(cell)
+        for position, cell in enumerate(column.cells)
+        if cell[:1] in numbers.BOUND_SIGNS and position in values
+    }
+    position_below = {values[position]: position for position, sign in bounds.items() if sign.startswith("<")}
+    for position, sign in bounds.items():
+        if sign.startswith(">") and values[position] in position_below:
+            return position, position_below[values[position]]
+    return None
+
+
+def steps_with_one_number(column: Column, parsed: ParsedColumn, *, as_trained: bool = False) -> tuple[int, int] | None:
+    """In a column of a few steps, the positions of two cells such as `1` and `>1`. None if there are none.
+
+    `as_trained` says that a saved model met numbers here. Then two different numbers alone do not show a scale.
+    """
+    positions_by_step: dict[tuple[float, str], dict[str, int]] = {}
+    for position, readings in parsed.readings.items():
+        if not readings:
+            continue
+        step = (min(readings.values()), parsed.units.get(position, ""))
+        first_position_by_sign = positions_by_step.setdefault(step, {})
+        first_position_by_sign.setdefault(numbers.bound_sign(column.cells[position]), position)
+        if len(positions_by_step) > MAX_STEPS:
+            return None
+
+    are_counts = all(value.is_integer() and 0 <= value <= MAX_STEPS for value, _ in positions_by_step)
+    are_repeated = len(positions_by_step) <= len(parsed.readings) / MIN_CELLS_OF_A_STEP
+    are_very_few = len(positions_by_step) <= STEPS_OF_ONE_CUT_OFF and not as_trained
+    if not (are_counts or are_repeated or are_very_few):
+        return None
+    for first_position_by_sign in positions_by_step.values():
+        positions = first_position_by_sign.values()
+        if len(positions) > 1:
+            return min(positions), max(positions)
+    return None

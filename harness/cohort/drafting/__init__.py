@@ -1,0 +1,1 @@
+"""The guesses from which `init` drafts a benchmark file."""

@@ -1,0 +1,1 @@
+"""The steps from a table of text to lesions: labels, exclusions, values and the files of scans."""
