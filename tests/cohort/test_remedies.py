@@ -38,7 +38,7 @@ def what_stops(keys):
 @pytest.mark.parametrize(
     ("columns", "keys", "expected"),
     [
-        ({"mvi": ["M1", *LABELS[1:]]}, {}, ("unknown label", "p0000", 2, "mvi")),
+        ({"mvi": ["M1", ""]}, {}, ("unknown label", "p0000", 2, "mvi")),
         ({"age": [*AGES[1:], "old"]}, {}, ("not a number", "p0023", 25, "age")),
         ({"age": [*AGES[1:], "old"]}, {"features": ["age"]}, ("not a number", "p0023", 25, "age")),
         ({"age": [*AGES[1:], -999]}, {}, ("missing code", None, 25, "age")),

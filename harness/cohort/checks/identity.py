@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.cohort.checks.copies import find_copies
-from harness.cohort.model import Cohort, Lesion
+from harness.cohort.model import Cohort, FollowUp, Lesion
 from harness.cohort.spreadsheet.rows import normalised_text
 from harness.doubts import Doubt, DoubtKind
 from harness.problems import CORRECT_TABLE, Problem, exclude_patient
@@ -96,12 +96,17 @@ def _site_and_fold_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterat
 def _survival_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Problem]:
     """A row may lack the patient's follow-up, but must not give another."""
     first, *others = lesions
-    follow_ups = {}
+    follow_ups: dict[str, FollowUp] = {}
     for lesion in (*others, first):
         follow_ups.update(lesion.survival)
     for lesion in others:
-        if any(follow_up != follow_ups[endpoint] for endpoint, follow_up in lesion.survival.items()):
-            yield cohort.problem(TWO_SURVIVALS, lesion, "another survival than in the same patient's other rows")
+        for endpoint in cohort.benchmark.survival:
+            follow_up = lesion.survival.get(endpoint.title)
+            if follow_up and follow_up != follow_ups[endpoint.title]:
+                column = endpoint.event if follow_up.time == follow_ups[endpoint.title].time else endpoint.time
+                cause = "another survival than in the same patient's other rows"
+                yield cohort.problem(TWO_SURVIVALS, lesion, cause, column)
+                break
 
 
 def _similar_ids(cohort: Cohort) -> Iterator[LesionPair]:

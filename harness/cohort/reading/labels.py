@@ -73,7 +73,7 @@ def read_labels(cells: NamedCells, rows: Sequence[SheetRow], label: Label) -> Ro
 
 def _usual_meanings(label: Label, missing: Sequence[str]) -> dict[str, _LabelMeaning]:
     """By canonical text, what empty cells mean, and the plain words of each class for which the file lists none."""
-    meanings = {}
+    meanings: dict[str, _LabelMeaning] = {}
     if not label.positive:
         meanings |= dict.fromkeys(PLAIN_WORDS.yes, _LabelMeaning.POSITIVE)
     if not label.negative:

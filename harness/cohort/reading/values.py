@@ -158,9 +158,10 @@ class ValueReader:
         return follow_ups, problems
 
     def _true_risks(self) -> list[float] | None:
-        if self._benchmark.true_risk not in self._columns:
+        name = self._benchmark.true_risk
+        if name is None or name not in self._columns:
             return None
-        return self._numbers(self._benchmark.true_risk)
+        return self._numbers(name)
 
     def _numbers(self, name: str) -> list[float]:
         """The numbers of a column that is no feature. It is read once, so that two roles do not double its doubts."""
