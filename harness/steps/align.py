@@ -12,11 +12,15 @@ if TYPE_CHECKING:
 
 MASK = "mask.npz"
 BLANK_FROM_VOXELS = 10
-"""Fewer can have one value by chance."""
+"""A lesion with one single value counts as blank from this size on. Fewer voxels can have one value by chance."""
+
 GridDescription = dict[str, list[float]]
+"""Where a volume's voxels lie, as `harness.imaging.cached_volumes.grid_of` describes it."""
 
 
 class ImageAndMask(Values):
+    """A staged image and a staged mask that are to be aligned."""
+
     image: File
     mask: File
     reference: File | None = None
@@ -24,6 +28,8 @@ class ImageAndMask(Values):
 
 
 class MeasuredMotion(Values):
+    """How far registration moved an image, and how well it went."""
+
     improved: bool
     shift_mm: float
     rotation_degrees: float
@@ -32,14 +38,15 @@ class MeasuredMotion(Values):
 
 
 class Alignment(Values):
-    """It also writes the lesion on the image's voxels (`MASK`)."""
+    """Where an image lies and what it shows inside the mask. The step also writes the `MASK` on the image's voxels."""
 
     grid: GridDescription
-    """Where the image lies."""
     motion: MeasuredMotion | None
+    """None for an image that needed no registration."""
     median: float
     """Of the image inside the mask."""
     is_blank: bool
+    """Whether the image has one single value inside the mask."""
     touches_edge: bool
 
 
@@ -50,7 +57,10 @@ class RegisteredImage(Values):
     grid: GridDescription | None = None
 
     def load(self, *, as_stored: bool = False, slices: slice = slice(None)) -> "sitk.Image":
-        """Entries get floats, since the type that a file was stored in must not change a result."""
+        """Loads the image as floats or, with `as_stored`, with the type of its file.
+
+        Entries get floats, since the type that a file was stored in must not change a result.
+        """
         import SimpleITK as sitk
 
         from harness.imaging.cached_volumes import load_volume
@@ -73,26 +83,39 @@ class LesionMask(Values):
 
 @Needs(loads=("harness.imaging.cached_volumes",))
 def align(given: ImageAndMask, work: Work) -> Alignment:
+    """Registers the image to its reference if it has one, and resamples the mask onto the image's voxels."""
     import SimpleITK as sitk
 
     from harness.imaging.cached_volumes import grid_of, load_volume
     from harness.imaging.geometry import box_around, mask_on_grid
 
-    image, mask, motion = load_volume(given.image.path), load_volume(given.mask.path), None
+    image = load_volume(given.image.path)
+    mask = load_volume(given.mask.path)
+    motion = None
     if given.reference:
-        from harness.imaging.registration import register
-
-        reference = load_volume(given.reference.path)
-        found = register(reference, mask_on_grid(mask, reference), image)
-        image, motion = found.apply(image), MeasuredMotion.model_validate(found, from_attributes=True)
+        image, motion = _registered(image, load_volume(given.reference.path), mask)
     mask = mask_on_grid(mask, image)
-    inside, box = sitk.GetArrayViewFromImage(mask).view(bool), box_around(mask, 0)[::-1]
-    save_mask(inside, work.out / MASK)
-    values = sitk.GetArrayViewFromImage(image)[box][inside[box]]
+    is_inside = sitk.GetArrayViewFromImage(mask).view(bool)
+    save_mask(is_inside, work.out / MASK)
+
+    box = box_around(mask, 0)[::-1]  # NumPy's axes are (z, y, x).
+    lesion_values = sitk.GetArrayViewFromImage(image)[box][is_inside[box]]
+    has_one_value = lesion_values.size >= BLANK_FROM_VOXELS and lesion_values.min() == lesion_values.max()
     return Alignment(
         grid=grid_of(mask),
         motion=motion,
-        median=float(np.median(values)),
-        is_blank=bool(values.size >= BLANK_FROM_VOXELS and values.min() == values.max()),
-        touches_edge=any(own.start == 0 or own.stop == size for own, size in zip(box, inside.shape, strict=True)),
+        median=float(np.median(lesion_values)),
+        is_blank=bool(has_one_value),
+        touches_edge=any(span.start == 0 or span.stop == size for span, size in zip(box, is_inside.shape, strict=True)),
     )
+
+
+def _registered(
+    image: "sitk.Image", reference: "sitk.Image", mask: "sitk.Image"
+) -> tuple["sitk.Image", MeasuredMotion]:
+    """Moves the image so that it matches the reference around the mask."""
+    from harness.imaging.geometry import mask_on_grid
+    from harness.imaging.registration import register
+
+    registration = register(reference, mask_on_grid(mask, reference), image)
+    return registration.apply(image), MeasuredMotion.model_validate(registration, from_attributes=True)

@@ -1,58 +1,92 @@
 """What a saved model says when one input at a time is replaced by its typical value."""
 
 import math
-from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from harness.contract import Prediction
+from harness.contract import Sample
 from harness.execution.step import File, Needs, Values, Work
-from harness.steps.fit import open_model
+from harness.steps.fit import as_prediction, open_model
 from harness.steps.split_data import SavedModelData, SplitData
 from harness.steps.typical import MOST_INPUTS, Typical, input_of, typical_inputs
 
 
 class Replaced(Values):
+    """The model's answers with one input replaced."""
+
     probabilities: dict[str, list[float]]
-    """By input, for each held-out sample."""
+    """By the input that was replaced, a probability for each held-out sample."""
 
 
 class StoredModel(SavedModelData):
+    """A saved model with the typical values of its training."""
+
     clinical: list[str]
+    """The titles of the clinical columns."""
     typical: Typical | None
     """Without it, as in a bundle of the first release, a value is replaced by an empty cell."""
 
 
 class FittedModel(SplitData):
+    """A fold with the weights that were fitted on it."""
+
     weights: File
     selected: list[str] | None
+    """The features that the entry says it has selected."""
 
 
 @Needs(isolation=True, tasks_a_job=1)
 def explain_stored(given: StoredModel, work: Work) -> Replaced:
+    """Predicts all samples once for each input, with that input replaced."""
     predictor, held_out = open_model(given, given.method.context(work))
-    samples, typical = [dict(sample) for sample, _ in held_out], given.typical
-    inputs = {name: input_of(name, given.clinical) for name in set[str]().union(*samples)}
-    names, found = defaultdict[str, set[str]](set), {}
-    for name, own in inputs.items():
-        names[own].add(name)
-    if typical is None:
-        few = sorted(set(inputs.values())) if len(set(inputs.values())) <= MOST_INPUTS else []
-        typical = {own: {own: math.nan} if own in inputs else {} for own in few}
-    for own, values in typical.items():
-        said = (predictor(_without(sample | values, names[own] - values.keys())) for sample in samples)
-        found[own] = [float(answer.probability if isinstance(answer, Prediction) else answer) for answer in said]
-    return Replaced(probabilities=found)
+    samples = [sample for sample, _ in held_out]
+    names_by_input = _names_by_input(samples, given.clinical)
+    typical = _empty_cells(names_by_input) if given.typical is None else given.typical
 
-
-def _without(sample: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    for name in names:
-        sample.pop(name, None)
-    return sample
+    probabilities = {}
+    for input_name, typical_values in typical.items():
+        names = names_by_input.get(input_name, set())
+        predictions = (as_prediction(predictor(_replaced(sample, names, typical_values))) for sample in samples)
+        probabilities[input_name] = [float(prediction.probability) for prediction in predictions]
+    return Replaced(probabilities=probabilities)
 
 
 @Needs(isolation=True, labels=True, tasks_a_job=1)
 def explain_fold(given: FittedModel, work: Work) -> Replaced:
+    """Does the same for a fold's model, with the typical values of that fold's training samples."""
     train, _ = given.harmonised()
     typical = typical_inputs(train.samples, train.labels, given.clinical, given.selected)
-    stored = StoredModel(**dict(given.frozen(given.weights)), clinical=given.clinical, typical=typical)
-    return explain_stored.function(stored, work)
+    model = StoredModel(**dict(given.frozen(given.weights)), clinical=given.clinical, typical=typical)
+    return explain_stored.function(model, work)
+
+
+def _names_by_input(samples: Sequence[Sample], clinical: Sequence[str]) -> dict[str, set[str]]:
+    """Groups the samples' names by input. For example, `sex=f` and `sex=m` both belong to the input `sex`."""
+    all_names = set[str]().union(*samples)
+    names_by_input: dict[str, set[str]] = {}
+    for name in all_names:
+        names_by_input.setdefault(input_of(name, clinical), set()).add(name)
+    return names_by_input
+
+
+def _empty_cells(names_by_input: Mapping[str, set[str]]) -> Typical:
+    """Gives what an empty cell makes of each input: NaN for a number, and no name at all for a category.
+
+    Too many inputs give none, since there are no training samples by which to choose among them.
+    """
+    if len(names_by_input) > MOST_INPUTS:
+        return {}
+    empty_cells: Typical = {}
+    for input_name in sorted(names_by_input):
+        is_number = input_name in names_by_input[input_name]
+        empty_cells[input_name] = {input_name: math.nan} if is_number else {}
+    return empty_cells
+
+
+def _replaced(sample: Sample, names: Collection[str], typical_values: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives a copy of the sample in which the `names` of one input have their typical values, or are left out."""
+    changed = {**sample, **typical_values}
+    for name in names:
+        if name not in typical_values:
+            changed.pop(name, None)
+    return changed

@@ -24,73 +24,89 @@ class StoredVolume(Values):
 
 
 class StoredFiles(Values):
+    """What it takes to turn an image and its mask back to the orientation of the user's files."""
+
     image: StoredVolume
     mask: StoredVolume | None
     """None for a registered image, which the mask's own file does not fit."""
 
 
 class Measurement(Values):
+    """Which region of which image to measure, and how."""
+
     image: RegisteredImage
     lesion: LesionMask
     region: Region
     modality: str
     params: dict[str, Any]
+    """The content of a PyRadiomics parameter file."""
     standard_spacing_mm: float | None
-    """Without it, `params` are followed exactly as PyRadiomics would."""
+    """The voxel size of the harness's standard extraction. Without it, `params` are followed as PyRadiomics would."""
     engine: RadiomicsEngine = "mvi-zoo"
     stored: StoredFiles | None = None
     """With it, the region is measured in the orientation of the user's files, and not in LPS."""
 
 
 class Extracted(Values):
-    """It also writes `FEATURES`."""
+    """How the features were extracted. The step writes the features themselves as `FEATURES`."""
 
     refined: bool
+    """Whether the region was too small for the standard spacing, and was measured on a finer grid."""
     settings: dict[str, Any]
     """Those that a Methods section must state."""
 
 
 @Needs(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
 def extract(given: Measurement, work: Work) -> Extracted:
+    """Measures the region, by the harness's standard extraction or exactly as the parameters say."""
     from harness.imaging.radiomics import Extraction, describe, extract_exactly
     from harness.imaging.regions import region_mask
 
     extractor = _extractor(json.dumps(given.params), given.modality, given.standard_spacing_mm, given.engine)
-    if given.stored:
-        # PyRadiomics lays the new grid along the mask's own file. Other regions need the room of the image's grid.
-        is_plain = given.standard_spacing_mm is None and given.region == "tumour"
-        image, tumour = _as_stored(given.stored, given.lesion, is_plain and extractor.parameters.setting.resamples)
-    else:
-        image, tumour = given.image.load(as_stored=True), given.lesion.load()
     if given.standard_spacing_mm is None:
-        found = Extraction(extract_exactly(extractor, image, region_mask(tumour, given.region)))
+        # PyRadiomics lays the new grid along the mask's own file. Other regions need the room of the image's grid.
+        on_masks_grid = given.region == "tumour" and extractor.parameters.setting.resamples
+        image, tumour = _load_image_and_tumour(given, on_masks_grid=on_masks_grid)
+        extraction = Extraction(extract_exactly(extractor, image, region_mask(tumour, given.region)))
+        settings = describe(extractor, False)
     else:
-        found = extractor.extract(image, tumour, given.region)
-    write_file(work.out / FEATURES, json.dumps(found.features))
-    is_standard = given.standard_spacing_mm is not None
-    settings = describe(extractor.extractor if is_standard else extractor, is_standard and extractor.normalises)
-    return Extracted(refined=found.refined, settings=settings | {"features": len(found.features)})
+        image, tumour = _load_image_and_tumour(given, on_masks_grid=False)
+        extraction = extractor.extract(image, tumour, given.region)
+        settings = describe(extractor.extractor, extractor.normalises)
+    write_file(work.out / FEATURES, json.dumps(extraction.features))
+    return Extracted(refined=extraction.refined, settings=settings | {"features": len(extraction.features)})
 
 
-def _as_stored(stored: StoredFiles, lesion: LesionMask, on_masks_grid: bool) -> tuple["sitk.Image", "sitk.Image"]:
+def _load_image_and_tumour(measurement: Measurement, *, on_masks_grid: bool) -> tuple["sitk.Image", "sitk.Image"]:
+    """Loads both in LPS or, if the measurement asks for it, turned back as their files were.
+
+    A tumour that is turned back lies on the image's grid or, with `on_masks_grid`, on that of the mask's own file.
+    """
     from harness.imaging.cached_volumes import grid_of, load_lesion, load_volume
+
+    stored = measurement.stored
+    if stored is None:
+        return measurement.image.load(as_stored=True), measurement.lesion.load()
+
     from harness.imaging.formats.straighten import turned_back
 
     image = load_volume(stored.image.volume.path)
     if on_masks_grid and stored.mask:
         tumour = turned_back(load_volume(stored.mask.volume.path), stored.mask.affine)
     else:
-        tumour = turned_back(load_lesion(lesion.mask.path, grid_of(image)), stored.image.affine)
+        tumour = turned_back(load_lesion(measurement.lesion.mask.path, grid_of(image)), stored.image.affine)
     return turned_back(image, stored.image.affine), tumour
 
 
 @cache
-def _extractor(params: str, modality: str, standard_spacing_mm: float | None, engine: RadiomicsEngine) -> Any:
+def _extractor(params_json: str, modality: str, standard_spacing_mm: float | None, engine: RadiomicsEngine) -> Any:
+    """Builds an extractor once for all of a job's lesions. The parameters come as text, which can be a cache's key."""
     from harness.imaging.radiomics import StandardExtractor, make_extractor
 
+    params = json.loads(params_json)
     try:
         if standard_spacing_mm is None:
-            return make_extractor(json.loads(params), engine)
-        return StandardExtractor(json.loads(params), modality, standard_spacing_mm, engine)
-    except InputError as error:  # The parameters are at fault, and not this lesion.
+            return make_extractor(params, engine)
+        return StandardExtractor(params, modality, standard_spacing_mm, engine)
+    except InputError as error:  # An `InputError` would blame this lesion, but the parameters are at fault.
         raise ValueError(error) from None

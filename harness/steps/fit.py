@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -16,16 +16,22 @@ from harness.contract import HOLDS_PATIENT_ROWS, Context, Prediction, Predictor,
 from harness.contract.storage import load_sample, load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
 from harness.execution.step import File, Needs, Values, Work
-from harness.steps.inputs import COMBAT, UNKNOWN_SITE, Harmoniser
-from harness.steps.method import gpu_used, refuse_outside_code
-from harness.steps.search import SearchResult, choose
+from harness.steps.harmoniser import COMBAT_PREFIX, UNKNOWN_SITE, Harmoniser
+from harness.steps.method import gpu_name, peak_gpu_memory_mb, refuse_outside_code
+from harness.steps.search import SearchResult, search_settings
 from harness.steps.split_data import SavedModelData, SplitData
 from harness.steps.typical import Typical, typical_inputs
 
-WEIGHTS, PREDICTED_MASK = "weights.safetensors", "mask-{}.npz"
+WEIGHTS = "weights.safetensors"
+PREDICTED_MASK = "mask-{}.npz"
+"""With the position of the held-out sample."""
+
+_AXES_OF_A_MATRIX = 2
 
 
 class Answer(Values):
+    """What the predictor said of one held-out sample."""
+
     probability: float = Field(ge=0, le=1)
     has_mask: bool
     explanation: dict[str, Any]
@@ -33,131 +39,198 @@ class Answer(Values):
 
 
 class Predicted(Values):
-    """An answer for each held-out sample. It also writes their `PREDICTED_MASK`s, by position."""
+    """An answer for each held-out sample. The step also writes a `PREDICTED_MASK` for each answer that has one."""
 
     answers: list[Answer]
     predict_seconds: float = Field(ge=0, allow_inf_nan=False)
     device: str
     processor: str
+    """The name of the GPU if one was used, and else of the processor."""
     gpu_memory_mb: float | None = Field(ge=0, allow_inf_nan=False)
     threads: int
 
     def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
-        files = [PREDICTED_MASK.format(i) for i, answer in enumerate(self.answers) if answer.has_mask]
-        files += [WEIGHTS] * isinstance(given, SplitData)
+        files = [PREDICTED_MASK.format(index) for index, answer in enumerate(self.answers) if answer.has_mask]
+        if isinstance(given, SplitData):
+            files.append(WEIGHTS)
         return len(self.answers) == len(given.test) and all((folder / name).is_file() for name in files)
 
 
 class Fitted(Predicted):
-    """It also writes `WEIGHTS`."""
+    """The answers of a model that was just fitted, with notes on the fit. The step also writes `WEIGHTS`."""
 
     fit_seconds: float = Field(ge=0, allow_inf_nan=False)
     resumed: bool
+    """Whether it went on from the checkpoint of an interrupted job."""
     records: dict[str, Any]
+    """What the entry kept with `context.record`."""
     holds_patient_rows: bool
     typical: Typical
-    """Only of a final fit."""
+    """Empty unless this is the final fit, on all development patients."""
     choice: SearchResult | None = None
 
     def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
-        indices = range(len(given.candidates)) if isinstance(given, SplitData) else ()
-        return super().is_complete(given, folder) and (self.choice.index in indices if self.choice else not indices)
+        candidate_count = len(given.candidates) if isinstance(given, SplitData) else 0
+        is_choice_valid = self.choice.index in range(candidate_count) if self.choice else candidate_count == 0
+        return is_choice_valid and super().is_complete(given, folder)
 
 
-# A job of its own, since two folds together hold each other's held-out labels.
+class HeldOutSample(NamedTuple):
+    """A sample as the predictor gets it, with the harness's own flags about it."""
+
+    sample: Sample
+    flags: list[str]
+
+
+class _FinishedFit(NamedTuple):
+    """What the entry's `fit` was given, and what it returned."""
+
+    train: TrainingSet
+    context: Context
+    weights: Weights
+
+
+# Each fit is a job of its own, since two folds together hold each other's held-out labels.
 @Needs(isolation=True, gpu=True, labels=True, tasks_a_job=1)
 def fit(given: SplitData, work: Work) -> Fitted:
+    """Searches the entry's settings if it asks for that, fits it, and predicts from the saved weights."""
     module = given.method.load()
     for name in ("fit", "predictor"):
         if not hasattr(module, name):
             raise AttributeError(f"method.py defines no `{name}`")
     work.checkpoint_dir.mkdir(exist_ok=True)
     resumed = any(work.checkpoint_dir.iterdir())
+
     started = time.perf_counter()
-    choice, work = choose(given, work, _trial) if given.candidates else (None, work)
-    given = given.choosing(choice.index if choice else None)
+    choice = None
+    if given.candidates:
+        choice, work = search_settings(given, work, _fit_inner_fold)
+        given = given.choosing(choice.index)
     train, context, weights = _fit_and_save(given, work)
     fit_seconds = time.perf_counter() - started
+
     selected = context.records.get("selected_features")
+    predicted = _predict_from_saved_weights(given, work)
     return Fitted(
-        **dict(predict.function(given.frozen(File(path=work.out / WEIGHTS)), work)),
+        **dict(predicted),
         fit_seconds=fit_seconds,
         resumed=resumed,
         records=_json_values(context.records),
-        holds_patient_rows=_holds_patient_rows(weights, len(given.train)),
+        holds_patient_rows=_holds_patient_rows(weights, sample_count=len(given.train)),
         typical=typical_inputs(train.samples, train.labels, given.clinical, selected) if context.is_final else {},
         choice=choice,
     )
 
 
-def _fit_and_save(given: SplitData, work: Work) -> tuple[TrainingSet, Context, Weights]:
-    context = replace(given.method.context(work, work.checkpoint_dir), is_final=not given.test)
-    train, harmonising = given.harmonised()
-    weights = given.method.load().fit(train, context)
-    save_values({**weights, **harmonising} if harmonising else weights, work.out / WEIGHTS)
-    return train, context, weights
+def _fit_and_save(split: SplitData, work: Work) -> _FinishedFit:
+    """Calls the entry's `fit`, and writes its weights, with those of ComBat if that is used."""
+    context = replace(split.method.context(work, work.checkpoint_dir), is_final=not split.test)
+    train, combat_weights = split.harmonised()
+    weights = split.method.load().fit(train, context)
+    save_values({**weights, **combat_weights} if combat_weights else weights, work.out / WEIGHTS)
+    return _FinishedFit(train, context, weights)
 
 
-def _trial(given: SplitData, work: Work) -> list[float]:
-    """An inner fold is fitted, saved and predicted just as an outer one is."""
+def _predict_from_saved_weights(split: SplitData, work: Work) -> Predicted:
+    return predict.function(split.frozen(File(path=work.out / WEIGHTS)), work)
+
+
+def _fit_inner_fold(split: SplitData, work: Work) -> list[float]:
+    """Fits, saves and predicts an inner fold just as an outer one, and gives the held-out probabilities."""
     with TemporaryDirectory(dir=work.out) as scratch:
-        work = replace(work, out=Path(scratch))
-        _fit_and_save(given, work)
-        answers = predict.function(given.frozen(File(path=work.out / WEIGHTS)), work).answers
-    return [answer.probability for answer in answers]
+        scratch_work = replace(work, out=Path(scratch))
+        _fit_and_save(split, scratch_work)
+        predicted = _predict_from_saved_weights(split, scratch_work)
+    return [answer.probability for answer in predicted.answers]
 
 
 @Needs(isolation=True, gpu=True, tasks_a_job=1)
 def predict(given: SavedModelData, work: Work) -> Predicted:
-    """With a fresh context, so that nothing but the saved weights passes from `fit` to the predictor."""
-    given.method.load()  # First, so that the context seeds the libraries that it imports.
+    """Predicts each sample with a fresh context, so that only the saved weights pass from `fit` to the predictor."""
+    given.method.load()  # First, so that the context seeds the libraries that the entry imports.
     context = given.method.context(work)
     predictor, held_out = open_model(given, context)
-    answers, started = [], time.perf_counter()
-    for index, (sample, flags) in enumerate(held_out):
-        prediction = said if isinstance(said := predictor(sample), Prediction) else Prediction(said)
-        answers.append(_answer(replace(prediction, flags=[*prediction.flags, *flags]), work.out, index))
+
+    started = time.perf_counter()
+    answers = []
+    for index, (sample, harness_flags) in enumerate(held_out):
+        prediction = as_prediction(predictor(sample))
+        prediction = replace(prediction, flags=[*prediction.flags, *harness_flags])
+        answers.append(_checked_answer(prediction, mask_path=work.out / PREDICTED_MASK.format(index)))
     seconds = time.perf_counter() - started
+
     refuse_outside_code(given.method.folder.path)
-    processor, held = gpu_used() if given.method.gpu else (processor_name(), None)
-    hardware: dict[str, Any] = {
-        "device": context.device,
-        "processor": processor,
-        "gpu_memory_mb": held,
-        "threads": work.threads,
-    }
-    return Predicted(answers=answers, predict_seconds=seconds, **hardware)
+    return Predicted(
+        answers=answers,
+        predict_seconds=seconds,
+        device=context.device,
+        processor=gpu_name() if given.method.gpu else processor_name(),
+        gpu_memory_mb=peak_gpu_memory_mb() if given.method.gpu else None,
+        threads=work.threads,
+    )
 
 
-def open_model(given: SavedModelData, context: Context) -> tuple[Predictor, Iterator[tuple[Sample, list[str]]]]:
-    """The predictor, and each held-out sample as it gets it, with the harness's own flags."""
-    weights = load_values(given.weights.path)
-    harmoniser, samples = Harmoniser.load(weights), (load_sample(file.path) for file in given.test)
-    predictor = given.method.load().predictor({k: v for k, v in weights.items() if not k.startswith(COMBAT)}, context)
-    if not harmoniser:
-        return predictor, ((sample, []) for sample in samples)
-    pairs, known = zip(samples, given.test_sites, strict=True), harmoniser.combat.sites
-    return predictor, ((harmoniser(sample, site), [UNKNOWN_SITE] * (site not in known)) for sample, site in pairs)
+def open_model(model: SavedModelData, context: Context) -> tuple[Predictor, Iterator[HeldOutSample]]:
+    """Builds the entry's predictor from the saved weights, and gives it with the samples to predict."""
+    weights = load_values(model.weights.path)
+    harmoniser = Harmoniser.from_weights(weights)
+    entry_weights = {name: value for name, value in weights.items() if not name.startswith(COMBAT_PREFIX)}
+    predictor = model.method.load().predictor(entry_weights, context)
+    return predictor, _held_out_samples(model, harmoniser)
 
 
-def _holds_patient_rows(weights: Weights, lesions: int) -> bool:
-    """As the entry declares; failing that, a matrix with a row for each lesion is taken for patient data."""
-    shapes = (v.shape for name, v in weights.items() if isinstance(v, np.ndarray) and not name.endswith("weight"))
-    return bool(weights.get(HOLDS_PATIENT_ROWS, any(len(shape) == 2 and shape[0] == lesions for shape in shapes)))
+def _held_out_samples(model: SavedModelData, harmoniser: Harmoniser | None) -> Iterator[HeldOutSample]:
+    """Reads the samples one at a time, and harmonises them if the training samples were."""
+    if harmoniser is None:
+        for file in model.test:
+            yield HeldOutSample(load_sample(file.path), flags=[])
+        return
+    for file, site in zip(model.test, model.test_sites, strict=True):
+        flags = [] if site in harmoniser.combat.sites else [UNKNOWN_SITE]
+        yield HeldOutSample(harmoniser.apply(load_sample(file.path), site), flags)
 
 
-def _answer(prediction: Prediction, out: Path, index: int) -> Answer:
-    value, mask = prediction.probability, prediction.mask
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and 0 <= value <= 1):
-        shown = value if is_number else f"a {type(value).__name__}"
+def as_prediction(returned: float | Prediction) -> Prediction:
+    """Gives what a predictor returned as a `Prediction`, also where that was a bare probability."""
+    return returned if isinstance(returned, Prediction) else Prediction(returned)
+
+
+def _checked_answer(prediction: Prediction, mask_path: Path) -> Answer:
+    """Checks a prediction's probability, saves its mask if it has one, and turns the rest into JSON values."""
+    probability = prediction.probability
+    is_number = isinstance(probability, numbers.Real) and not isinstance(probability, bool)
+    if not (is_number and 0 <= probability <= 1):
+        shown = probability if is_number else f"a {type(probability).__name__}"
         raise ValueError(f"the predictor returned {shown}, not a probability from 0 to 1")
-    if mask is not None:
-        save_mask(np.asarray(mask, dtype=bool), out / PREDICTED_MASK.format(index))
-    explanation, flags = _json_values(dict(prediction.explanation)), list(map(str, prediction.flags))
-    return Answer(probability=float(value), has_mask=mask is not None, explanation=explanation, flags=flags)
+    if prediction.mask is not None:
+        save_mask(np.asarray(prediction.mask, dtype=bool), mask_path)
+    return Answer(
+        probability=float(probability),
+        has_mask=prediction.mask is not None,
+        explanation=_json_values(dict(prediction.explanation)),
+        flags=[str(flag) for flag in prediction.flags],
+    )
+
+
+def _holds_patient_rows(weights: Weights, sample_count: int) -> bool:
+    """Whether the weights keep single patients' values.
+
+    An entry can declare that. If it does not, a matrix with a row for each training sample is taken for such values,
+    unless it is named like a network's layer.
+    """
+    if HOLDS_PATIENT_ROWS in weights:
+        return bool(weights[HOLDS_PATIENT_ROWS])
+    for name, value in weights.items():
+        is_matrix = isinstance(value, np.ndarray) and value.ndim == _AXES_OF_A_MATRIX
+        if is_matrix and len(value) == sample_count and not name.endswith("weight"):
+            return True
+    return False
 
 
 def _json_values(values: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(values, default=lambda v: v.tolist() if isinstance(v, np.ndarray) else plain_json(v))
-    return json.loads(text, parse_constant=lambda _: None)
+    """Turns NumPy's values into plain ones, and NaN and infinity into None."""
+
+    def to_plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.ndarray) else plain_json(value)
+
+    return json.loads(json.dumps(values, default=to_plain), parse_constant=lambda _: None)

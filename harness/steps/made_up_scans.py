@@ -5,11 +5,15 @@ import numpy as np
 from harness.execution.step import Needs, Values, Work
 from harness.steps.read import READERS
 
-SCAN_FILE, MASK_FILE = "scan-{lesion}-{image}.mha", "mask-{lesion}.mha"
-SHAPE, SPACING_MM = (16, 48, 48), 2.0
+SCAN_FILE = "scan-{lesion}-{image}.mha"
+MASK_FILE = "mask-{lesion}.mha"
+SHAPE = (16, 48, 48)
+SPACING_MM = 2.0
 
 
 class MadeUpScans(Values):
+    """How many scans to make."""
+
     lesions: int
     images: int
     """Of each lesion."""
@@ -17,7 +21,7 @@ class MadeUpScans(Values):
 
 @Needs(memory_gb=1, loads=READERS)
 def made_up_scans(given: MadeUpScans, work: Work) -> Values:
-    """A textured ball in textured tissue.
+    """Writes each lesion's mask and scans, which show a textured ball in textured tissue.
 
     Stored bundles hold their answers to these very voxels, so they may never change. They come from whole numbers
     alone, which no library or processor computes otherwise.

@@ -6,6 +6,7 @@ import importlib.util
 import random
 import sys
 import sysconfig
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +20,10 @@ from harness.execution.gpus import advice
 from harness.execution.step import File, Values, Work
 from harness.files import ROOT
 
-_accounted_for: set[str] = set()
+_BYTES_IN_A_MB = 2**20
+
+_checked_modules: set[str] = set()
+"""The modules that `refuse_outside_code` need not look at: those from before the entry, and those that have passed."""
 
 
 class Method(Values):
@@ -32,27 +36,36 @@ class Method(Values):
     gpu: bool = False
 
     def load(self) -> ModuleType:
+        """Imports the entry's `method.py`, unless it is already imported."""
         return _load_package(self.folder.path)
 
     def context(self, work: Work, checkpoint_dir: Path | None = None) -> Context:
-        """Also seeds the global generators, so an entry that forgets `context.seed` still repeats itself."""
+        """Makes a new context, and seeds the global generators for an entry that forgets to use `context.seed`."""
         random.seed(self.seed)
         np.random.seed(self.seed)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(self.seed)
         if self.gpu:
             _require_gpu()
-        device = "cuda" if self.gpu else "cpu"
-        pretrained = {name: file.path for name, file in self.pretrained.items()}
-        return Context(self.settings, self.seed, device, work.threads, pretrained, checkpoint_dir, work.progress)
+        return Context(
+            settings=self.settings,
+            seed=self.seed,
+            device="cuda" if self.gpu else "cpu",
+            threads=work.threads,
+            pretrained={name: file.path for name, file in self.pretrained.items()},
+            checkpoint_dir=checkpoint_dir,
+            progress=work.progress,
+        )
 
 
 @lru_cache(maxsize=1)
 def _load_package(folder: Path) -> ModuleType:
-    """As a package of its own, so both `from . import helper` and `import helper` work."""
-    for name in [name for name in sys.modules if name.partition(".")[0] == ENTRY_PACKAGE]:
+    """Imports an entry's folder as a package, so that both `from . import helper` and `import helper` work."""
+    earlier_entry_modules = [name for name in sys.modules if name.partition(".")[0] == ENTRY_PACKAGE]
+    for name in earlier_entry_modules:
         del sys.modules[name]  # Only a debugger's process loads one entry after another.
-    _accounted_for.update(sys.modules)
+    _checked_modules.update(sys.modules)
+
     folder = folder.resolve()  # A debugger knows files by their real path.
     spec = importlib.machinery.ModuleSpec(ENTRY_PACKAGE, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
@@ -61,25 +74,47 @@ def _load_package(folder: Path) -> ModuleType:
     return importlib.import_module(f"{ENTRY_PACKAGE}.method")
 
 
-def refuse_outside_code(folder: Path) -> None:
-    """A task's key cannot cover code that lies elsewhere, so editing it would leave a stale result standing."""
-    covered = (folder.resolve(), ROOT / "harness", ROOT / "zoo", Path(sysconfig.get_path("stdlib")).resolve())
-    for name in sorted(sys.modules.keys() - _accounted_for):
-        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-        # torch generates `_remote_module…` in a temporary folder.
-        if isinstance(file, str) and Path(file).is_file() and not name.startswith("_remote_module"):
-            installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-            inside = any(path.is_relative_to(top) for path in (Path(file), Path(file).resolve()) for top in covered)
-            if not (installed or inside):
-                raise ImportError(
-                    f"the module {name!r} is neither installed nor in the entry's folder, so a change to it would go "
-                    "unnoticed; move or link it into the folder"
-                )
-        _accounted_for.add(name)
+def refuse_outside_code(entry_folder: Path) -> None:
+    """Raises `ImportError` if the entry has imported code that is neither installed nor in its own folder.
+
+    A task's key cannot cover such code, so editing it would leave a stale result standing.
+    """
+    standard_library = Path(sysconfig.get_path("stdlib")).resolve()
+    covered_folders = (entry_folder.resolve(), ROOT / "harness", ROOT / "zoo", standard_library)
+    for name in sorted(sys.modules.keys() - _checked_modules):
+        file = _module_file(name)
+        is_generated_by_torch = name.startswith("_remote_module")  # It lies in a temporary folder.
+        if file and not (is_generated_by_torch or _is_installed(file) or _lies_in(file, covered_folders)):
+            raise ImportError(
+                f"the module {name!r} is neither installed nor in the entry's folder, so a change to it would go "
+                "unnoticed; move or link it into the folder"
+            )
+        _checked_modules.add(name)
+
+
+def _module_file(name: str) -> Path | None:
+    """Gives the file of an imported module, if it has one. Reading `__dict__` runs no code of the module."""
+    file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+    if isinstance(file, str) and Path(file).is_file():
+        return Path(file)
+    return None
+
+
+def _is_installed(file: Path) -> bool:
+    return "site-packages" in file.parts or "dist-packages" in file.parts
+
+
+def _lies_in(file: Path, folders: Sequence[Path]) -> bool:
+    """Whether the file, or the one that it links to, is in one of the folders."""
+    real_file = file.resolve()
+    return any(file.is_relative_to(folder) or real_file.is_relative_to(folder) for folder in folders)
 
 
 def _require_gpu() -> None:
-    """A job never falls back on the processor, whose result would be cached as the GPU's."""
+    """Raises unless torch can use the GPU.
+
+    A job never falls back on the processor, since that result would be cached as the GPU's.
+    """
     torch = importlib.import_module("torch")
     try:
         torch.zeros(1, device="cuda").add_(1).item()
@@ -90,7 +125,10 @@ def _require_gpu() -> None:
         ) from error
 
 
-def gpu_used() -> tuple[str, float]:
-    """Its name, and the most of its memory that this job's torch has held, in MB."""
-    cuda = importlib.import_module("torch").cuda
-    return cuda.get_device_name(), cuda.max_memory_reserved() / 2**20
+def gpu_name() -> str:
+    return importlib.import_module("torch").cuda.get_device_name()
+
+
+def peak_gpu_memory_mb() -> float:
+    """Gives the most of the GPU's memory that this job's torch has held."""
+    return importlib.import_module("torch").cuda.max_memory_reserved() / _BYTES_IN_A_MB

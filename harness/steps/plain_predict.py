@@ -9,7 +9,7 @@ from harness.steps.split_data import SavedModelData
 
 @Needs(isolation=True, tasks_a_job=1)
 def predict_plainly(given: SavedModelData, work: Work) -> Predicted:
-    """On the processor, and without the half precision that only newer processors offer."""
+    """Predicts on the processor, and without the half precision that only newer processors offer."""
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # torch's kernels read it at their first use in this job.
     on_processor = given.method.model_copy(update={"gpu": False})
     return predict.function(given.model_copy(update={"method": on_processor}), work)

@@ -24,24 +24,35 @@ SAMPLE = "sample.safetensors"
 
 
 class TableValues(Values):
-    """A lesion's values in the table's feature columns. As JSON, a wide table's would take longer than its fits."""
+    """A lesion's values in the table's feature columns.
+
+    They are packed as bytes, since writing a wide table's values as JSON would take longer than fitting on them.
+    """
 
     names: File
+    """A JSON list of the columns' titles."""
     packed: str
+    """Little-endian doubles, in Base64."""
 
     @classmethod
     def of(cls, names: File, values: np.ndarray) -> Self:
-        return cls(names=names, packed=base64.b64encode(values.astype("<f8").tobytes()).decode())
+        value_bytes = values.astype("<f8").tobytes()
+        return cls(names=names, packed=base64.b64encode(value_bytes).decode())
 
     def load(self) -> dict[str, float]:
         values = np.frombuffer(base64.b64decode(self.packed), "<f8").tolist()
         return dict(zip(_read_names(self.names.path), values, strict=True))
 
 
-_read_names = lru_cache(maxsize=1)(read_json)
+@lru_cache(maxsize=1)
+def _read_names(path: Path) -> list[str]:
+    """Reads the titles once for all of a job's cases."""
+    return read_json(path)
 
 
 class CaseFiles(Values):
+    """A `Case` whose images and features are still in files, with the entry that is to prepare it."""
+
     method: Method | None
     """None for an entry without a `prepare`."""
     images: dict[str, RegisteredImage]
@@ -53,13 +64,13 @@ class CaseFiles(Values):
     extracted: dict[str, File]
     """Radiomics, by the prefix of their names."""
     trimmed_by: File | None = None
-    """The mask of `mask_slices`."""
+    """The mask whose range of slices becomes the case's `mask_slices`."""
 
     def case(self) -> Case:
+        """Gives the case as an entry gets it. Images and masks are read only when they are used."""
         features = self.features.load() if self.features else {}
         for prefix, file in self.extracted.items():
             features |= {f"{prefix}_{name}": value for name, value in read_json(file.path).items()}
-        covered = load_mask(self.trimmed_by.path).max(axis=(1, 2)).nonzero()[0] if self.trimmed_by else None
         return Case(
             images=LazyMapping(list(self.images), lambda name: self.images[name].load()),
             masks=LazyMapping(list(self.masks), lambda name: self.masks[name].load()),
@@ -67,12 +78,18 @@ class CaseFiles(Values):
             features=features,
             size=self.size,
             size_column=self.size_column,
-            mask_slices=None if covered is None else range(covered[0], covered[-1] + 1),
+            mask_slices=_slices_covered_by(self.trimmed_by) if self.trimmed_by else None,
         )
 
 
+def _slices_covered_by(mask_file: File) -> range:
+    is_covered = load_mask(mask_file.path).max(axis=(1, 2))
+    covered = np.flatnonzero(is_covered)
+    return range(covered[0], covered[-1] + 1)
+
+
 class Prepared(Values):
-    """It also writes `SAMPLE`."""
+    """How long a sample took. The step writes the sample itself as `SAMPLE`."""
 
     seconds: float = Field(ge=0, allow_inf_nan=False)
 
@@ -82,18 +99,23 @@ class Prepared(Values):
 
 @Needs(isolation=True, tasks_a_job=50)
 def prepare(given: CaseFiles, work: Work) -> Prepared:
+    """Calls the entry's `prepare`. Without one, the sample is the case's features, clinical numbers and size."""
     if given.method and hasattr(given.method.load(), "prepare"):
-        return _by_the_entry(given, given.method, work)
+        return _prepare_by_the_entry(given, given.method, work)
     started = time.perf_counter()
     case = given.case()
-    sample = {**case.features, **case.clinical_numbers(), **({} if case.size is None else {"size": case.size})}
+    sample = {**case.features, **case.clinical_numbers()}
+    if case.size is not None:
+        sample["size"] = case.size
     save_sample(sample, work.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)
 
 
-def _by_the_entry(given: CaseFiles, method: Method, work: Work) -> Prepared:
+def _prepare_by_the_entry(case_files: CaseFiles, method: Method, work: Work) -> Prepared:
+    """Calls the entry's `prepare`, and checks that the sample depends on nothing but the case and the entry."""
+
     def prepare_with(module: ModuleType) -> Sample:
-        return module.prepare(given.case(), method.context(work))
+        return module.prepare(case_files.case(), method.context(work))
 
     module = method.load()
     had_torch = "torch" in sys.modules
@@ -110,5 +132,5 @@ def _by_the_entry(given: CaseFiles, method: Method, work: Work) -> Prepared:
 
 @lru_cache(maxsize=1)
 def _state_check(module: ModuleType, folder: Path) -> StateCheck:
-    """One for each time that an entry is loaded."""
+    """Gives the same check for as long as the same `module` is loaded, and a new one when it is loaded again."""
     return StateCheck(folder.resolve())

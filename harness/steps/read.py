@@ -13,125 +13,163 @@ from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.inspection.hounsfield import hounsfield_problem, shows_air
 
 if TYPE_CHECKING:
+    import SimpleITK as sitk
+
     from harness.imaging.formats.volumes import LoadedVolume
 
-VOLUME, MISSING = "scan.volume", "missing.volume"
+VOLUME = "scan.volume"
+MISSING = "missing.volume"
+"""A mask of the voxels that were NaN or infinite, for an image that had any."""
 READERS = ("harness.imaging.formats.volumes", "harness.imaging.formats.nifti")
+"""The slow modules that reading a scan imports."""
 POINTS_TO_CHECK = 400
+"""So many of a mask's voxels stand for it, when the coordinator checks that it lies inside its image."""
+
+_STEP_OVER_ONE_SLICE = 2
+_CONTENT_DIGITS = 32
 
 Matrix = list[list[float]]
 
 
 class ImageFile(Values):
+    """A user's image file or DICOM folder, and which of its volumes to read."""
+
     source: File
     pick: VolumeSelector
 
 
 class MaskFile(Values):
+    """A user's mask file, and which of its segments to read."""
+
     source: File
     segment: str | None
     grid: File | None
-    """A DICOM mask is laid on its image's voxels."""
+    """For a DICOM mask, the staged image on whose voxels it is laid."""
 
 
 class VolumeSummary(Values):
     """What the coordinator needs to know of a volume. The step also writes `VOLUME`."""
 
     content: str
-    """The same for the same voxels, whatever the file's format, type, orientation or name."""
+    """A digest that is the same for the same voxels, whatever the file's format, type, orientation or name."""
     size: list[int]
     affine: Matrix
     stored_size: list[int]
     stored_affine: Matrix
-    """As in the file, before it was straightened."""
+    """The size and the affine as they were in the file, before the volume was straightened."""
     geometries: dict[str, Matrix]
-    """By name, where the header has two that differ."""
+    """The qform and the sform of a NIfTI header in which they differ, with the one that is used first. Else empty."""
     is_uneven: bool
+    """Whether the file's slices were unevenly spaced."""
     frame_of_reference: str | None
     series: list[str]
-    """Digests, like the frame of reference: a UID leads back to the patient."""
+    """The series and the frame of reference are digests of DICOM UIDs, since a UID leads back to the patient."""
 
 
 class ImageSummary(VolumeSummary):
+    """What the coordinator needs to know of an image."""
+
     phases: int
+    """How many its file or series has."""
     b_value: float | None
     not_hounsfield: str | None
-    """Why its values could not be those of a CT."""
+    """Why its values could not be those of a CT, or None if they could."""
     shows_air: bool
-    """If it is a CT."""
+    """Whether any part is as dark as air, if it is a CT."""
     missing_voxels: int
-    """That were NaN. `MISSING` marks them."""
+    """How many were NaN or infinite. `MISSING` marks them."""
 
 
 class MaskSummary(VolumeSummary):
+    """What the coordinator needs to know of a mask."""
+
     points: Matrix
+    """The positions of some of its voxels, in millimetres."""
     volume_ml: float
     diameter_mm: float
     parts: int
+    """How many separate parts it has."""
     specks: int
+    """How many of those are tiny."""
     speck_distance_mm: float
     skips_a_slice: bool
+    """Whether exactly one axial slice is empty between two that are not."""
     has_empty_slices: bool
+    """Whether it has a gap of any width, along any axis."""
     is_soft: bool
+    """Whether its file had blurred edges, and not just 0 and one other value."""
 
 
 class MissingVoxels(Values):
+    """An image's `MISSING` voxels, a lesion's mask, and how far around the lesion to look."""
+
     missing: File
     mask: File
     reach_mm: float
 
 
-class Nearest(Values):
+class NearestMissingVoxel(Values):
+    """How close an image's NaN voxels come to a lesion."""
+
     distance_mm: float | None
     """None where none lies within reach."""
 
 
 @Needs(checks_input=True, loads=READERS)
 def read_image(given: ImageFile, work: Work) -> ImageSummary:
-    from SimpleITK import GetArrayViewFromImage as voxels
+    """Stages an image. An `InputError` says why it cannot be used."""
+    import SimpleITK as sitk
 
     from harness.imaging.formats.volumes import open_image, open_staged
 
-    if (source := _users_path(given.source)).suffix == Path(VOLUME).suffix:  # The phantom's, which is kept only once.
+    source = _users_path(given.source)
+    is_already_staged = source.suffix == Path(VOLUME).suffix  # The phantom's images are, so that each is kept once.
+    if is_already_staged:
         link_or_copy(source, work.out / VOLUME)
-    reading = open_staged(source) if (work.out / VOLUME).exists() else open_image(source, given.pick, work.out)
-    missing = None if reading.missing is None else voxels(reading.missing)
+        loaded = open_staged(source)
+    else:
+        loaded = open_image(source, given.pick, work.out)
+
+    voxels = sitk.GetArrayViewFromImage(loaded.volume)
+    is_missing = None if loaded.missing is None else sitk.GetArrayViewFromImage(loaded.missing)
     return ImageSummary(
-        **dict(_stage(reading, work.out)),
-        phases=reading.lineage.phases,
-        b_value=reading.b_value,
-        not_hounsfield=hounsfield_problem(voxels(reading.volume), missing),
-        shows_air=shows_air(voxels(reading.volume), missing),
-        missing_voxels=0 if missing is None else int(np.count_nonzero(missing)),
+        **dict(_save_and_summarise(loaded, work.out)),
+        phases=loaded.lineage.phases,
+        b_value=loaded.b_value,
+        not_hounsfield=hounsfield_problem(voxels, is_missing),
+        shows_air=shows_air(voxels, is_missing),
+        missing_voxels=0 if is_missing is None else int(np.count_nonzero(is_missing)),
     )
 
 
 @Needs(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.inspection.parts"))
 def read_mask(given: MaskFile, work: Work) -> MaskSummary:
+    """Stages a mask, and measures its lesion. An `InputError` says why it cannot be used."""
     from harness.imaging.cached_volumes import load_volume
     from harness.imaging.diameter import diameter_mm
     from harness.imaging.formats.volumes import open_mask, slice_steps
     from harness.imaging.geometry import foreground_points, volume_ml
     from harness.imaging.inspection.parts import separate_parts
 
-    grid = load_volume(given.grid.path, slices=slice(0)) if given.grid else None
-    reading = open_mask(_users_path(given.source), given.segment, grid, work.out)
-    mask, steps = reading.volume, slice_steps(reading.volume)
+    grid = load_volume(given.grid.path, slices=slice(0)) if given.grid else None  # No voxel of it is needed.
+    loaded = open_mask(_users_path(given.source), given.segment, grid, work.out)
+    mask = loaded.volume
+    steps_by_axis = slice_steps(mask)  # From each slice that shows the lesion to the next, along z, y and x.
     return MaskSummary(
-        **dict(_stage(reading, work.out)),
+        **dict(_save_and_summarise(loaded, work.out)),
         **asdict(separate_parts(mask)),
         points=foreground_points(mask, POINTS_TO_CHECK).round(3).tolist(),
         volume_ml=volume_ml(mask),
         diameter_mm=diameter_mm(mask),
-        skips_a_slice=bool((steps[0] == 2).any()),
-        has_empty_slices=any((along > 1).any() for along in steps),
-        is_soft=reading.is_soft,
+        skips_a_slice=bool((steps_by_axis[0] == _STEP_OVER_ONE_SLICE).any()),
+        has_empty_slices=any((steps > 1).any() for steps in steps_by_axis),
+        is_soft=loaded.is_soft,
     )
 
 
 @Needs()
-def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
-    """How close an image's NaN voxels come to a lesion."""
+def locate_missing(given: MissingVoxels, work: Work) -> NearestMissingVoxel:
+    """Measures how close an image's NaN voxels come to a lesion. The distance is 0 if one lies inside it."""
     import SimpleITK as sitk
 
     from harness.imaging.cached_volumes import load_volume
@@ -140,40 +178,50 @@ def locate_missing(given: MissingVoxels, work: Work) -> Nearest:
 
     missing = load_volume(given.missing.path)
     mask = mask_on_grid(load_volume(given.mask.path), missing)
-    missing, mask = (volume[box_around(mask, given.reach_mm)] for volume in (missing, mask))
+    within_reach = box_around(mask, given.reach_mm)
+    missing = missing[within_reach]
+    mask = mask[within_reach]
     if sitk.GetArrayFromImage(missing & mask).any():
-        return Nearest(distance_mm=0)
-    nearest = float(distances_mm(foreground_points(missing), mask).min(initial=np.inf))
-    return Nearest(distance_mm=nearest if nearest <= given.reach_mm else None)
+        return NearestMissingVoxel(distance_mm=0)
+    nearest_mm = float(distances_mm(foreground_points(missing), mask).min(initial=np.inf))
+    return NearestMissingVoxel(distance_mm=nearest_mm if nearest_mm <= given.reach_mm else None)
 
 
 def _users_path(source: File) -> Path:
-    """A header's voxels lie beside the user's file, not beside the job's link to it."""
+    """Follows the job's link to the user's file, since the voxels that belong to a header file lie beside that."""
     return source.path.readlink()
 
 
-def _stage(reading: "LoadedVolume", out: Path) -> VolumeSummary:
-    """Writes the volume, and returns the facts that images and masks share."""
-    import SimpleITK as sitk
-
+def _save_and_summarise(loaded: "LoadedVolume", out: Path) -> VolumeSummary:
+    """Writes `VOLUME` and `MISSING`, and gives the part of the summary that images and masks share."""
     from harness.imaging.cached_volumes import save_volume
     from harness.imaging.geometry import index_to_physical
 
-    volume, lineage, layout = reading.volume, reading.lineage, reading.layout
-    for name, image in ((VOLUME, volume), (MISSING, reading.missing)):
-        if image is not None and not (out / name).exists():
-            save_volume(image, out / name)
-    content = hashlib.sha256(repr(volume.GetSize()).encode())
-    for plane in sitk.GetArrayViewFromImage(volume):
-        content.update(plane.astype(np.float32) + 0.0)  # + 0.0 turns -0 into 0
+    if not (out / VOLUME).exists():
+        save_volume(loaded.volume, out / VOLUME)
+    if loaded.missing is not None:
+        save_volume(loaded.missing, out / MISSING)
+
+    layout = loaded.layout
+    frame_of_reference = loaded.lineage.frame_of_reference
     return VolumeSummary(
-        content=content.hexdigest()[:32],
-        size=list(volume.GetSize()),
-        affine=index_to_physical(volume).tolist(),
+        content=_content_digest(loaded.volume),
+        size=list(loaded.volume.GetSize()),
+        affine=index_to_physical(loaded.volume).tolist(),
         stored_size=list(layout.size),
         stored_affine=layout.affine.tolist(),
         geometries={name: affine.tolist() for name, affine in layout.geometries.items()},
         is_uneven=layout.is_uneven,
-        frame_of_reference=digest(lineage.frame_of_reference) if lineage.frame_of_reference else None,
-        series=[digest(uid) for uid in lineage.series],
+        frame_of_reference=digest(frame_of_reference) if frame_of_reference else None,
+        series=[digest(uid) for uid in loaded.lineage.series],
     )
+
+
+def _content_digest(volume: "sitk.Image") -> str:
+    """Hashes a volume's size and voxel values. Bundles and the order of training patients depend on this digest."""
+    import SimpleITK as sitk
+
+    content = hashlib.sha256(repr(volume.GetSize()).encode())
+    for plane in sitk.GetArrayViewFromImage(volume):
+        content.update(plane.astype(np.float32) + 0.0)  # Adding 0.0 turns -0 into 0.
+    return content.hexdigest()[:_CONTENT_DIGITS]

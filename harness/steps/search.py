@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,39 +14,70 @@ from harness.stats.delong import placements
 from harness.stats.metrics import highest_by_patient
 from harness.steps.split_data import SplitData
 
-DONE = "search.json"
+FINISHED_TRIALS = "search.json"
+"""The checkpoint from which an interrupted search resumes. It holds the probabilities of each finished trial."""
+_AUC_DECIMALS = 12
+"""AUCs that agree to so many decimals count as equal."""
 
-Trial = Callable[[SplitData, Work], list[float]]
+FitAndPredict = Callable[[SplitData, Work], list[float]]
 """Fits on a split, and gives the probabilities of its held-out samples."""
 
 
 class SearchResult(Values):
+    """Which candidate won the search."""
+
     index: int
     aucs: list[float]
     """Of each candidate, as the mean over the inner folds."""
 
 
-def choose(given: SplitData, work: Work, trial: Trial) -> tuple[SearchResult, Work]:
-    """The highest AUC wins, and among equals the lowest Brier score. Also returns the `Work` for the last fit."""
-    folds, path = np.array(given.inner_folds), work.checkpoint_dir / DONE
-    trials = [(index, fold) for index in range(len(given.candidates)) for fold in range(folds.max() + 1)]
-    said: list[list[float]] = read_json(path) if path.exists() else []
+class _Trial(NamedTuple):
+    """One candidate on one inner fold."""
 
-    def part(number: int) -> Work:
-        """Each fit has its own checkpoints, and its share of the progress."""
-        (folder := work.checkpoint_dir / f"fit-{number}").mkdir(exist_ok=True)
-        return replace(work, checkpoint_dir=folder, progress=lambda f: work.progress((number + f) / (len(trials) + 1)))
+    candidate: int
+    fold: int
 
-    for index, fold in trials[len(said) :]:
-        print(f"Trying {json.dumps(given.candidates[index].settings)} in inner fold {fold}")
-        said.append(trial(given.choosing(index).inner_split(fold), own := part(len(said))))
-        write_file(path, json.dumps(said))
-        shutil.rmtree(own.checkpoint_dir)
-        own.progress(1)
-    held_out = np.empty((len(given.candidates), len(folds)))
-    for (index, fold), probabilities in zip(trials, said, strict=True):
-        held_out[index, folds == fold] = probabilities
-    labels, fold_of, *scores = highest_by_patient(given.patients, np.vstack([given.labels, folds, held_out]))
-    aucs = [placements(labels, own, fold_of).auc for own in scores]
-    best = min(range(len(aucs)), key=lambda i: (-round(aucs[i], 12), np.square(scores[i] - labels).mean()))
-    return SearchResult(index=best, aucs=aucs), part(len(trials))
+
+def search_settings(split: SplitData, work: Work, fit_and_predict: FitAndPredict) -> tuple[SearchResult, Work]:
+    """Tries each candidate on each inner fold. Returns the best one, and the `Work` for the fit that follows."""
+    fold_count = max(split.inner_folds) + 1
+    trials = [_Trial(candidate, fold) for candidate in range(len(split.candidates)) for fold in range(fold_count)]
+    fit_count = len(trials) + 1
+
+    checkpoint = work.checkpoint_dir / FINISHED_TRIALS
+    probabilities: list[list[float]] = read_json(checkpoint) if checkpoint.exists() else []
+    for number in range(len(probabilities), len(trials)):
+        candidate, fold = trials[number]
+        print(f"Trying {json.dumps(split.candidates[candidate].settings)} in inner fold {fold}")
+        trial_work = _work_for_fit(work, number, fit_count)
+        probabilities.append(fit_and_predict(split.choosing(candidate).inner_split(fold), trial_work))
+        write_file(checkpoint, json.dumps(probabilities))
+        shutil.rmtree(trial_work.checkpoint_dir)
+        trial_work.progress(1)
+    return _best_candidate(split, trials, probabilities), _work_for_fit(work, len(trials), fit_count)
+
+
+def _work_for_fit(work: Work, number: int, fit_count: int) -> Work:
+    """Gives one of the job's fits its own checkpoint folder, and its share of the job's progress."""
+    checkpoint_dir = work.checkpoint_dir / f"fit-{number}"
+    checkpoint_dir.mkdir(exist_ok=True)
+
+    def report_progress(fraction: float) -> None:
+        work.progress((number + fraction) / fit_count)
+
+    return replace(work, checkpoint_dir=checkpoint_dir, progress=report_progress)
+
+
+def _best_candidate(split: SplitData, trials: Sequence[_Trial], probabilities: Sequence[list[float]]) -> SearchResult:
+    """Scores the candidates by patient. The highest AUC wins, and among equals the lowest Brier score."""
+    sample_folds = np.array(split.inner_folds)
+    sample_scores = np.empty((len(split.candidates), len(sample_folds)))
+    for trial, trial_probabilities in zip(trials, probabilities, strict=True):
+        sample_scores[trial.candidate, sample_folds == trial.fold] = trial_probabilities
+
+    by_sample = np.vstack([split.labels, sample_folds, sample_scores])
+    labels, folds, *scores_by_candidate = highest_by_patient(split.patients, by_sample)
+    aucs = [placements(labels, scores, folds).auc for scores in scores_by_candidate]
+    brier_scores = [np.square(scores - labels).mean() for scores in scores_by_candidate]
+    best = min(range(len(aucs)), key=lambda index: (-round(aucs[index], _AUC_DECIMALS), brier_scores[index]))
+    return SearchResult(index=best, aucs=aucs)

@@ -1,4 +1,4 @@
-"""A second mask of a lesion, on the image as the first mask placed it. So the outline is all that differs."""
+"""A second mask of a lesion. It shares the alignment of the first mask, so that the outline is all that differs."""
 
 from harness.contract.storage import save_mask
 from harness.execution.step import File, Needs, Values, Work
@@ -6,20 +6,24 @@ from harness.steps.align import MASK, LesionMask
 
 
 class SecondMask(Values):
+    """A lesion's first mask, and where its second one comes from."""
+
     first: LesionMask
     drawn: File | None
-    """By a second reader. Without it, the first mask is perturbed."""
+    """A second reader's staged mask. Without it, the first mask is perturbed."""
     seed: int
+    """For the perturbation."""
 
 
 class Agreement(Values):
-    """It also writes `MASK`."""
+    """How well the two masks overlap. The step also writes the second one as `MASK`."""
 
     dice: float
 
 
 @Needs()
 def second_mask(given: SecondMask, work: Work) -> Agreement:
+    """Puts a second reader's mask on the voxels of the first mask, or makes a perturbed copy of the first."""
     import SimpleITK as sitk
 
     from harness.imaging.cached_volumes import load_volume
@@ -28,6 +32,8 @@ def second_mask(given: SecondMask, work: Work) -> Agreement:
 
     first = given.first.load()
     second = mask_on_grid(load_volume(given.drawn.path), first) if given.drawn else perturbed(first, given.seed)
-    one, other = (sitk.GetArrayViewFromImage(mask) > 0 for mask in (first, second))
-    save_mask(other, work.out / MASK)
-    return Agreement(dice=2 * (one & other).sum() / (one.sum() + other.sum()))
+    in_first = sitk.GetArrayViewFromImage(first) > 0
+    in_second = sitk.GetArrayViewFromImage(second) > 0
+    save_mask(in_second, work.out / MASK)
+    shared_voxels = (in_first & in_second).sum()
+    return Agreement(dice=2 * shared_voxels / (in_first.sum() + in_second.sum()))

@@ -8,39 +8,46 @@ from harness.stats.metrics import confusion
 from harness.steps.align import MASK, LesionMask
 
 
-class Lesions(Values):
-    """Of one scan."""
+class MasksToJoin(Values):
+    """The lesions of one scan, and the margin by which to grow them."""
 
     outlines: list[LesionMask]
     margin_mm: float
 
 
 class MaskPair(Values):
+    """A scan's true mask, and the one that a model predicted."""
+
     true: File
     predicted: File
 
 
 class Overlap(Values):
+    """How a predicted mask compares with the true one."""
+
     voxels: dict[str, int]
+    """The numbers of true and false positives and negatives, as `tp`, `fp`, `tn` and `fn`."""
 
 
 @Needs()
-def join_masks(given: Lesions, work: Work) -> Values:
-    """Writes `MASK`: the lesions, joined and grown."""
+def join_masks(given: MasksToJoin, work: Work) -> Values:
+    """Joins a scan's lesions into one mask, grows it by the margin, and writes it as `MASK`."""
     import SimpleITK as sitk
 
     from harness.imaging.geometry import grow, image_like
 
     joined = np.any([load_mask(outline.mask.path) for outline in given.outlines], axis=0)
-    grown = grow(image_like(joined.astype(np.uint8), given.outlines[0].load()), given.margin_mm)
+    joined_mask = image_like(joined.astype(np.uint8), given.outlines[0].load())
+    grown = grow(joined_mask, given.margin_mm)
     save_mask(np.asarray(sitk.GetArrayViewFromImage(grown), dtype=bool), work.out / MASK)
     return Values()
 
 
 @Needs(memory_gb=1)
 def score_mask(given: MaskPair, work: Work) -> Overlap:
-    """A step of its own, since the predicting job never has the true mask."""
-    truth, predicted = load_mask(given.true.path), load_mask(given.predicted.path)
+    """Compares the two masks. This is a step of its own, since the job that predicts never has the true mask."""
+    truth = load_mask(given.true.path)
+    predicted = load_mask(given.predicted.path)
     if truth.shape != predicted.shape:
         raise ValueError(f"a predicted mask has the shape {predicted.shape}, its image {truth.shape}")
     return Overlap(voxels=confusion(truth, predicted))

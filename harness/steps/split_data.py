@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -11,15 +11,22 @@ from harness.contract.lazy import LazySequence
 from harness.contract.storage import load_mask, load_sample
 from harness.execution.step import File, Values
 from harness.privacy import shared_texts
-from harness.steps.inputs import FeatureFiles, Harmoniser, stability
+from harness.steps.harmoniser import Harmoniser
 from harness.steps.method import Method
+from harness.steps.radiomics_names import RadiomicsNames
+from harness.steps.stability import FeatureFilePair, feature_iccs
+
+_Item = TypeVar("_Item")
 
 
 class SavedModelData(Values):
+    """A model's saved weights, and the samples that it is to predict."""
+
     method: Method
     weights: File
     test: list[File]
     test_sites: list[str] = []
+    """For ComBat, a digest of each sample's site."""
 
 
 class Candidate(Values):
@@ -31,19 +38,24 @@ class Candidate(Values):
 
 
 class SplitData(Values):
+    """The samples to fit an entry on, with their labels, and the held-out samples to predict."""
+
     method: Method
     train: list[File]
     labels: list[int]
+    """Of each training sample."""
     patients: list[int]
+    """Of each training sample, a number that is the same for one patient's samples."""
     masks: list[tuple[str, list[File | None]]] = []
-    """On each image, the first one first."""
+    """For an entry that segments: each image's name with each training sample's mask on it, in the entry's order."""
     test: list[File] = []
     repeat: int = 0
-    """Another one is fitted again, even on the same patients."""
-    features: FeatureFiles = FeatureFiles()
+    """No job reads it. It is here so that each repeat is fitted anew, even where two have the same patients."""
+    features: RadiomicsNames = RadiomicsNames()
     clinical: list[str] = []
-    readings: dict[str, list[tuple[File, File] | None]] = {}
-    """By the prefix of their names, the radiomics of each training lesion that has two masks."""
+    """The titles of the clinical columns."""
+    features_of_both_masks: dict[str, list[FeatureFilePair | None]] = {}
+    """For ICCs, by the prefix of the features' names. A training sample with only one mask has None."""
     sites: list[str] = []
     """For ComBat, a digest of each training sample's site; "" where it has none."""
     test_sites: list[str] = []
@@ -52,42 +64,69 @@ class SplitData(Values):
     """Of each training sample, for choosing among the candidates."""
 
     def training_set(self) -> TrainingSet:
-        masks = [(name, LazySequence([f.path if f else None for f in own], load_mask)) for name, own in self.masks]
-        samples, first = LazySequence([file.path for file in self.train], load_sample), masks[0][1] if masks else ()
-        icc = stability({prefix: [*filter(None, pairs)] for prefix, pairs in self.readings.items()})
-        labels, patients = np.array(self.labels), np.array(self.patients)
-        return TrainingSet(samples, labels, patients, first, dict(masks[1:]), self.features.has, icc)
+        """Gives the training samples before any harmonisation. Each is read from disk only when it is used."""
+        masks_by_image = {}
+        for image_name, files in self.masks:
+            paths = [file.path if file else None for file in files]
+            masks_by_image[image_name] = LazySequence(paths, load_mask)
+        first_image = next(iter(masks_by_image), None)
+        masks_on_first_image = masks_by_image.pop(first_image) if first_image else ()
+        return TrainingSet(
+            samples=LazySequence([file.path for file in self.train], load_sample),
+            labels=np.array(self.labels),
+            patients=np.array(self.patients),
+            masks=masks_on_first_image,
+            masks_on=masks_by_image,
+            is_feature=self.features.includes,
+            icc=feature_iccs(self.features_of_both_masks),
+        )
 
     def harmonised(self) -> tuple[TrainingSet, Weights]:
-        """The training set as the entry gets it, and the weights that treat other patients in the same way."""
+        """Gives the training set as the entry gets it, and the weights that treat other patients in the same way."""
         train = self.training_set()
         if not self.sites:
             return train, {}
-        known = shared_texts(dict(zip(self.patients, self.sites, strict=True)).values())
-        sites = [site if site in known else "" for site in self.sites]
-        harmoniser = Harmoniser.fit(samples := list(train.samples), sites, self.patients, self.features)
-        return replace(train, samples=[*map(harmoniser, samples, sites)]), harmoniser.weights()
+        site_by_patient = dict(zip(self.patients, self.sites, strict=True))
+        large_sites = shared_texts(site_by_patient.values())
+        sites = [site if site in large_sites else "" for site in self.sites]
+
+        samples = list(train.samples)
+        harmoniser = Harmoniser.fit(samples, sites, self.patients, self.features)
+        harmonised_samples = [harmoniser.apply(sample, site) for sample, site in zip(samples, sites, strict=True)]
+        return replace(train, samples=harmonised_samples), harmoniser.as_weights()
 
     def frozen(self, weights: File) -> SavedModelData:
+        """Gives what it takes to predict the held-out samples from these weights, without the training data."""
         return SavedModelData(method=self.method, weights=weights, test=self.test, test_sites=self.test_sites)
 
     def choosing(self, index: int | None) -> Self:
-        """With that candidate's settings and samples, and nothing left to search."""
+        """Gives a copy with that candidate's settings and samples, and nothing left to search. None changes nothing."""
         if index is None:
             return self
-        chosen = self.candidates[index]
-        method = self.method.model_copy(update={"settings": self.method.settings | chosen.settings})
-        return self.model_copy(update={"method": method, **chosen.samples, "candidates": []})
+        candidate = self.candidates[index]
+        method = self.method.model_copy(update={"settings": self.method.settings | candidate.settings})
+        return self.model_copy(update={"method": method, **candidate.samples, "candidates": []})
 
     def inner_split(self, fold: int) -> Self:
-        """The training samples alone, with one inner fold held out. ICCs and ComBat are learned again without it."""
+        """Gives the training samples alone, with one inner fold held out. ICCs and ComBat will not see that fold."""
+        is_held_out = [sample_fold == fold for sample_fold in self.inner_folds]
 
-        def rows(values: Sequence[Any], *, held_out: bool = False) -> list[Any]:
-            return [value for value, own in zip(values, self.inner_folds, strict=False) if (own == fold) == held_out]
+        # A list that does not apply to this entry, such as `sites`, is empty and stays so.
+        def kept(items: Sequence[_Item]) -> list[_Item]:
+            return [item for item, is_out in zip(items, is_held_out, strict=False) if not is_out]
 
-        changed: dict[str, Any] = {name: rows(getattr(self, name)) for name in ("train", "labels", "sites")}
-        changed["patients"] = np.unique(rows(self.patients), return_inverse=True)[1].tolist()
-        changed["masks"] = [(name, rows(own)) for name, own in self.masks]
-        changed["readings"] = {prefix: rows(own) for prefix, own in self.readings.items()}
-        changed |= {"test": rows(self.train, held_out=True), "test_sites": rows(self.sites, held_out=True)}
-        return self.model_copy(update=changed)
+        def held_out(items: Sequence[_Item]) -> list[_Item]:
+            return [item for item, is_out in zip(items, is_held_out, strict=False) if is_out]
+
+        _, renumbered_patients = np.unique(kept(self.patients), return_inverse=True)
+        changes = {
+            "train": kept(self.train),
+            "labels": kept(self.labels),
+            "sites": kept(self.sites),
+            "patients": renumbered_patients.tolist(),
+            "masks": [(image_name, kept(files)) for image_name, files in self.masks],
+            "features_of_both_masks": {prefix: kept(pairs) for prefix, pairs in self.features_of_both_masks.items()},
+            "test": held_out(self.train),
+            "test_sites": held_out(self.sites),
+        }
+        return self.model_copy(update=changes)

@@ -25,11 +25,11 @@ from harness.contract.types import ENTRY_PACKAGE
 from harness.execution.step import Work
 
 FREE_SECONDS = 0.5
-"""In each job. It is enough to check every case of a table."""
+"""The time that checks may take in each job. It is enough to check every case of a table."""
 SHARE_OF_THE_WORK = 0.05
 """Beyond that, checks may add this share to the time of `prepare`, since a new copy may have to load a network."""
 ROUNDING = 1e-5
-"""Of an array's largest value. Threads may add up numbers in single precision in another order."""
+"""Two samples may differ by this share of an array's largest value, since threads add up numbers in any order."""
 KEEPS_STATE = (
     "`prepare` gives another sample for a case when it has prepared other cases before, or when it is called again. "
     "It must keep nothing between calls. Learn from several patients in `fit`, and make a random generator inside "
@@ -37,6 +37,9 @@ KEEPS_STATE = (
 )
 
 Preparation = Callable[[ModuleType], Sample]
+"""Prepares one particular case, with the copy of the entry that it is given."""
+
+_SECOND_CASE = 2
 
 
 class PrepareKeepsState(Exception):
@@ -56,33 +59,40 @@ class StateCheck:
     can_import_again: bool = True
 
     def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, work: Work) -> None:
-        """`prepare_with` makes this sample again, with the module that it is given."""
+        """Raises `PrepareKeepsState` if a new copy of the entry gives another sample. Not every case is checked.
+
+        `sample` took `seconds` to prepare, and `prepare_with` prepares the same case again.
+        """
         self.outputs.append(work.out)
         self.preparing_seconds += seconds
-        if self.prepare_first_case is None:  # It has met no other case.
+        if self.prepare_first_case is None:  # The first case has met no other, and so needs no check.
             self.prepare_first_case = prepare_with
             return
         if not self._is_due(work):
             return
         started = time.perf_counter()
-        again = self._by_a_new_copy(prepare_with)
-        if again is None and self._by_a_new_copy(self.prepare_first_case) is None:
+        fresh_sample = self._prepare_by_a_new_copy(prepare_with)
+        if fresh_sample is None and self._prepare_by_a_new_copy(self.prepare_first_case) is None:
             # Some libraries refuse to register a network's name twice.
             print("`prepare` is not checked for state, since a second copy of the entry fails on every case.")
             self.can_import_again = False
-        elif again is None or list(sample) != list(again) or not _is_same(dict(sample), dict(again)):
+        elif fresh_sample is None or not _is_same_sample(sample, fresh_sample):
             self._withdraw_samples()
             raise PrepareKeepsState(KEEPS_STATE)
         self.checking_seconds += time.perf_counter() - started
 
     def _is_due(self, work: Work) -> bool:
-        """The second case fails an entry early, and the last has met all others. The rest depend on the time."""
-        is_always_checked = len(self.outputs) == 2 or work.ends_the_job
+        """Whether to check the present case.
+
+        The second case is always checked, to fail an entry early, and so is the last, which has met all the others.
+        The rest are checked while there is time.
+        """
+        is_always_checked = len(self.outputs) == _SECOND_CASE or work.ends_the_job
         allowed_seconds = FREE_SECONDS + SHARE_OF_THE_WORK * self.preparing_seconds
         return self.can_import_again and (is_always_checked or self.checking_seconds < allowed_seconds)
 
-    def _by_a_new_copy(self, prepare_with: Preparation) -> Sample | None:
-        """None if that copy fails."""
+    def _prepare_by_a_new_copy(self, prepare_with: Preparation) -> Sample | None:
+        """Imports the entry anew and prepares a case with it. Gives None if that fails."""
         with _entry_set_aside(self.folder):
             try:
                 return prepare_with(importlib.import_module(f"{ENTRY_PACKAGE}.method"))
@@ -91,14 +101,14 @@ class StateCheck:
                 return None
 
     def _withdraw_samples(self) -> None:
-        """Left in the cache, they would let the next run pass, with the few cases that remain."""
+        """Deletes the job's samples. If they were cached, the next run would have too few cases left to fail on."""
         for folder in self.outputs:
             shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def _entry_set_aside(folder: Path) -> Iterator[None]:
-    """Meanwhile, the entry's own modules are imported anew. Libraries and `zoo.common` stay, with their caches."""
+    """Hides the entry's modules, so that the block imports them anew. Libraries and `zoo.common` keep their caches."""
     package = sys.modules[ENTRY_PACKAGE]
     in_use = {name: sys.modules.pop(name) for name in _entry_modules(folder)}
     assert package.__spec__
@@ -112,27 +122,34 @@ def _entry_set_aside(folder: Path) -> Iterator[None]:
 
 
 def _entry_modules(folder: Path) -> list[str]:
-    """Those of its package, and helpers that it imported by their bare names."""
+    """Gives the names of the loaded modules of the entry's package, and of helpers imported by their bare names."""
     helpers = [path.stem for path in folder.iterdir() if _comes_from(sys.modules.get(path.stem), path)]
-    tops = {ENTRY_PACKAGE, *helpers}
-    return [name for name in list(sys.modules) if name.partition(".")[0] in tops]
+    top_level_names = {ENTRY_PACKAGE, *helpers}
+    return [name for name in list(sys.modules) if name.partition(".")[0] in top_level_names]
 
 
 def _comes_from(module: ModuleType | None, path: Path) -> bool:
+    """Whether the module was loaded from this file or, if it is a package, from this folder."""
     return str(path) in (getattr(module, "__file__", None), *getattr(module, "__path__", ()))
 
 
+def _is_same_sample(first: Sample, second: Sample) -> bool:
+    """Whether both have the same names, in the same order, with the same values."""
+    return list(first) == list(second) and _is_same(dict(first), dict(second))
+
+
 def _is_same(first: Any, second: Any) -> bool:
+    """Whether two values are equal apart from `ROUNDING`. NaN equals NaN."""
     if isinstance(first, float) and isinstance(second, float):  # A table has thousands, and NumPy is slow on each.
         return math.isclose(first, second, rel_tol=ROUNDING) or (math.isnan(first) and math.isnan(second))
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(_is_same, first, second))
-    if np.array_equal(first, second):
-        return True
-    first = np.asarray(first)
-    second = np.asarray(second)
+    return np.array_equal(first, second) or _are_close_floats(np.asarray(first), np.asarray(second))
+
+
+def _are_close_floats(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape or not first.dtype.kind == second.dtype.kind == "f":
         return False
     largest = np.abs(first[np.isfinite(first)]).max(initial=0)

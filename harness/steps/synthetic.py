@@ -4,18 +4,28 @@ import numpy as np
 
 from harness.execution.step import Needs, Values, Work
 
-MASK_FILE, IMAGE_FILE = "mask.nii.gz", "{}.volume"
-TOY_PATIENTS, TOY_SHAPE, TOY_SPACING_MM = 24, (16, 24, 24), 2.0
+MASK_FILE = "mask.nii.gz"
+IMAGE_FILE = "{}.volume"
+"""With the image's name."""
+
+TOY_PATIENTS = 24
+TOY_SHAPE = (16, 24, 24)
+TOY_SPACING_MM = 2.0
 
 
 class PhantomPatient(Values):
+    """Which of the phantom's patients to render."""
+
     seed: int
     index: int
 
 
 @Needs(memory_gb=1)
 def phantom(given: PhantomPatient, work: Work) -> Values:
-    """Its images pass through NIfTI like a user's, and are then kept only as the cache would keep them."""
+    """Renders one patient's mask and images.
+
+    The images pass through NIfTI files like a user's. They are then kept only in the cache's own format.
+    """
     import SimpleITK as sitk
 
     from harness.cohort.phantom.patients import draw
@@ -23,26 +33,41 @@ def phantom(given: PhantomPatient, work: Work) -> Values:
     from harness.imaging.cached_volumes import save_volume
     from harness.imaging.formats.volumes import read_image
 
-    for name, image in scans(draw(given.seed, given.index)):
-        sitk.WriteImage(image, path := work.out / (MASK_FILE if name == "mask" else "scan.nii"))
-        if name != "mask":
-            save_volume(read_image(path), work.out / IMAGE_FILE.format(name))
-            path.unlink()
+    for name, volume in scans(draw(given.seed, given.index)):
+        if name == "mask":
+            sitk.WriteImage(volume, work.out / MASK_FILE)
+            continue
+        nifti_path = work.out / "scan.nii"
+        sitk.WriteImage(volume, nifti_path)
+        save_volume(read_image(nifti_path), work.out / IMAGE_FILE.format(name))
+        nifti_path.unlink()
     return Values()
 
 
 @Needs(memory_gb=1)
 def toy_scans(given: Values, work: Work) -> Values:
-    """For each patient, a bright ball of random size in noise."""
+    """Writes a scan and a mask for each toy patient."""
     import SimpleITK as sitk
 
     rng = np.random.default_rng(0)
     for patient in range(TOY_PATIENTS):
-        centre = np.reshape(TOY_SHAPE, (3, 1, 1, 1)) / 2 + rng.uniform(-1, 1, (3, 1, 1, 1))
-        ball = np.linalg.norm(np.indices(TOY_SHAPE) - centre, axis=0) * TOY_SPACING_MM < rng.uniform(5, 9)
-        scan = rng.normal(60, rng.uniform(5, 15), TOY_SHAPE) + rng.uniform(30, 80) * ball
-        for name, voxels in (("scan", scan.astype(np.int16)), ("mask", ball.astype(np.uint8))):
-            image = sitk.GetImageFromArray(voxels)
-            image.SetSpacing([TOY_SPACING_MM] * 3)
-            sitk.WriteImage(image, work.out / f"{name}-{patient}.mha")
+        scan, mask = _toy_lesion(rng)
+        for name, voxels in (("scan", scan), ("mask", mask)):
+            volume = sitk.GetImageFromArray(voxels)
+            volume.SetSpacing([TOY_SPACING_MM] * 3)
+            sitk.WriteImage(volume, work.out / f"{name}-{patient}.mha")
     return Values()
+
+
+def _toy_lesion(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Gives a scan with a bright ball of random size in noise, and the ball's mask."""
+    centre = np.reshape(TOY_SHAPE, (3, 1, 1, 1)) / 2 + rng.uniform(-1, 1, (3, 1, 1, 1))
+    radius_mm = rng.uniform(5, 9)
+    noise_hu = rng.uniform(5, 15)
+    tissue = rng.normal(60, noise_hu, TOY_SHAPE)
+    contrast_hu = rng.uniform(30, 80)
+
+    distance_mm = np.linalg.norm(np.indices(TOY_SHAPE) - centre, axis=0) * TOY_SPACING_MM
+    ball = distance_mm < radius_mm
+    scan = tissue + contrast_hu * ball
+    return scan.astype(np.int16), ball.astype(np.uint8)

@@ -1,4 +1,7 @@
-"""The inputs worth explaining a prediction by, each with the value that a typical training lesion has."""
+"""The inputs worth explaining a prediction by, each with the value that a typical training lesion has.
+
+An input is a feature or a clinical column. A sample may have several names for one, such as `sex=f` and `sex=m`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,57 +10,103 @@ from typing import Any
 import numpy as np
 
 from harness.contract import Sample
+from harness.steps.radiomics_names import name_forms
 
 MOST_INPUTS = 30
 """Each costs one more prediction for every patient."""
 NO_NUMBER = -np.finfo(float).max
 """Stands for a name that a sample lacks, or whose value is text."""
+
 Typical = dict[str, dict[str, Any]]
-"""By input, the values that take its place in a sample."""
+"""By input, the names and values that take its place in a sample."""
 
 
 def input_of(name: str, clinical: Sequence[str]) -> str:
-    """A clinical column is one input, although a sample may have it as `column=value`, or after a word and a slash."""
-    for own in (name, name.partition("/")[2]):
-        if found := [title for title in clinical if own == title or own.startswith(f"{title}=")]:
-            return max(found, key=len)
+    """Gives the input to which a sample's name belongs: the title of a clinical column, or else the name itself."""
+    for form in name_forms(name):
+        titles = [title for title in clinical if form == title or form.startswith(f"{title}=")]
+        if titles:
+            return max(titles, key=len)
     return name
 
 
 def typical_inputs(samples: Sequence[Sample], labels: np.ndarray, clinical: Sequence[str], selected: Any) -> Typical:
-    """Those that the entry `selected`, if it says so. Of too many, the clinical ones and then the most telling."""
+    """Gives the typical values of the inputs, or of those in `selected` if the entry has recorded such a list.
+
+    Where there are too many, categories and clinical columns come first, and then the numbers that go most with the
+    label. Samples that hold arrays are not explained.
+    """
     if any(isinstance(value, np.ndarray | list | dict) for value in samples[0].values()):
         return {}
-    names, values = _columns(samples)
-    groups = dict[str, list[int]]()
+    names, table = _as_table(samples)
+    typical: Typical = {}
+    priority = {}
+    for input_name, columns in _columns_by_input(names, clinical, selected).items():
+        cells = table[:, columns[0]]
+        is_category = len(columns) > 1 or (cells == NO_NUMBER).any()
+        if is_category:
+            typical[input_name] = _most_common_values(samples, [names[column] for column in columns])
+            priority[input_name] = np.inf
+            continue
+        is_finite = np.isfinite(cells)
+        numbers = cells[is_finite]
+        if numbers.size and np.ptp(numbers):  # A constant explains nothing.
+            typical[input_name] = {names[columns[0]]: float(np.median(numbers))}
+            priority[input_name] = np.inf if input_name in clinical else _association(labels[is_finite], numbers)
+    ranked = sorted(typical, key=lambda input_name: -priority[input_name])
+    return {input_name: typical[input_name] for input_name in ranked[:MOST_INPUTS]}
+
+
+def _columns_by_input(names: Sequence[str], clinical: Sequence[str], selected: Any) -> dict[str, list[int]]:
+    """Groups the positions of `names` by input. If any input is among the `selected` names, the others are left out."""
+    columns_by_input: dict[str, list[int]] = {}
     for column, name in enumerate(names):
-        groups.setdefault(input_of(name, clinical), []).append(column)
-    chosen = {input_of(str(name), clinical) for name in selected} if isinstance(selected, list) else set()
-    typical, strength = Typical(), {}
-    for own in [own for own in groups if own in chosen] or groups:
-        cells = values[:, groups[own][0]]
-        if len(groups[own]) > 1 or (cells == NO_NUMBER).any():
-            few = [names[column] for column in groups[own]]
-            patterns = Counter(tuple((name, s[name]) for name in few if name in s) for s in samples)
-            typical[own], strength[own] = dict(patterns.most_common(1)[0][0]), np.inf
-        elif (known := np.isfinite(cells)).any() and np.ptp(cells[known]):
-            typical[own] = {names[groups[own][0]]: float(np.median(cells[known]))}
-            with_label = abs((labels[known] - labels[known].mean()) @ cells[known]) / cells[known].std()
-            strength[own] = np.inf if own in clinical else with_label
-    return {own: typical[own] for own in sorted(typical, key=lambda own: -strength[own])[:MOST_INPUTS]}
+        columns_by_input.setdefault(input_of(name, clinical), []).append(column)
+    if not isinstance(selected, list):
+        return columns_by_input
+    selected_inputs = {input_of(str(name), clinical) for name in selected}
+    selected_columns = {name: columns for name, columns in columns_by_input.items() if name in selected_inputs}
+    return selected_columns or columns_by_input
 
 
-def _columns(samples: Sequence[Sample]) -> tuple[list[str], np.ndarray]:
-    """Every name, in the order of first appearance, and the samples as rows. A wide table's are not all kept."""
-    columns, rows = dict[str, int](), []
+def _most_common_values(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, Any]:
+    """Gives the combination of these names and their values that most samples have."""
+    combinations: Counter[tuple[tuple[str, Any], ...]] = Counter()
     for sample in samples:
-        if not sample.keys() <= columns.keys():
-            columns = {name: column for column, name in enumerate({**columns, **sample})}
-        cells: Iterable[Any] = sample.values()
-        if list(sample) != list(columns) or set(map(type, cells)) != {float}:
-            cells = (own if isinstance(own, int | float) else NO_NUMBER for own in map(sample.get, columns))
-        rows.append(np.fromiter(cells, float, len(columns)))
-    values = np.full((len(rows), len(columns)), NO_NUMBER, order="F")
-    for target, row in zip(values, rows, strict=True):
-        target[: len(row)] = row
-    return list(columns), values
+        combination = tuple((name, sample[name]) for name in names if name in sample)
+        combinations[combination] += 1
+    most_common, _ = combinations.most_common(1)[0]
+    return dict(most_common)
+
+
+def _association(labels: np.ndarray, numbers: np.ndarray) -> float:
+    """Measures how strongly the numbers go with the label: the size of the covariance, in the numbers' own spread."""
+    return abs((labels - labels.mean()) @ numbers) / numbers.std()
+
+
+def _as_table(samples: Sequence[Sample]) -> tuple[list[str], np.ndarray]:
+    """Gives every name, in the order of first appearance, and a table with a row for each sample.
+
+    The samples are read one at a time, since those of a wide table would fill the memory.
+    """
+    names: dict[str, None] = {}  # An ordered set.
+    rows = []
+    for sample in samples:
+        if not sample.keys() <= names.keys():
+            names |= dict.fromkeys(sample)
+        rows.append(_as_row(sample, list(names)))
+    table = np.full((len(rows), len(names)), NO_NUMBER, order="F")
+    for table_row, row in zip(table, rows, strict=True):
+        table_row[: len(row)] = row  # An early row lacks the names that appeared later.
+    return list(names), table
+
+
+def _as_row(sample: Sample, names: list[str]) -> np.ndarray:
+    is_already_a_row = list(sample) == names and set(map(type, sample.values())) == {float}
+    cells: Iterable[Any]
+    if is_already_a_row:  # The usual case, and much quicker.
+        cells = sample.values()
+    else:
+        values = (sample.get(name) for name in names)
+        cells = (value if isinstance(value, int | float) else NO_NUMBER for value in values)
+    return np.fromiter(cells, float, len(names))

@@ -23,6 +23,7 @@ SHAPES_PREDICTIONS = (
     "harness/contract/",
     "harness/imaging/",
     "harness/steps/",
+    "harness/pipeline/planning/cases.py",
     "harness/pipeline/planning/plan.py",
     "harness/pipeline/planning/recipe.py",
     "harness/pipeline/planning/extraction.py",

@@ -1,6 +1,5 @@
 """Plans radiomics extraction. A task's key names no entry, so entries with equal settings share it."""
 
-from functools import partial
 from typing import Any
 
 from harness.cohort.model import Lesion
@@ -12,12 +11,24 @@ from harness.files import read_json
 from harness.pipeline.preparing.staging import StagedCohort, StagedVolume
 from harness.steps.align import MASK
 from harness.steps.extract import FEATURES, Extracted, Measurement, StoredFiles, StoredVolume, extract
+from harness.steps.stability import FeatureFilePair
 
 SPACING_MM: dict[RunSize, float] = {"paper": 1.0, "quick": 2.0, "verify": 2.0}
+"""By budget, the voxel size to which images are resampled for radiomics."""
 
 
 class ExtractionPlan:
-    """One region of one image, for every lesion."""
+    """The tasks that measure one region of one image, for every lesion of a cohort.
+
+    Without `spacing_mm`, `params` are followed exactly as PyRadiomics would. With `as_stored`, the region is measured
+    in the orientation of the user's files.
+    """
+
+    prefix: str
+    """What its features' names begin with, such as `ct_arterial_tumour`."""
+    tasks: dict[Lesion, Task[Measurement, Extracted]]
+    second: dict[Lesion, Task[Measurement, Extracted]]
+    """The same measurement with the second mask, for the lesions that have one."""
 
     def __init__(
         self,
@@ -29,45 +40,67 @@ class ExtractionPlan:
         engine: RadiomicsEngine = "mvi-zoo",
         *,
         as_stored: bool = False,
-    ):
-        how = partial(Measurement, region=region, modality=modality(image), params=params, engine=engine)
-        self.prefix, self.tasks = f"{image}_{region}", dict[Lesion, Task[Measurement, Extracted]]()
+    ) -> None:
+        self.prefix = f"{image}_{region}"
+        self.tasks = {}
         for lesion in staged.cohort.lesions:
-            placed, outline = staged.placed(lesion, image), staged.outline(lesion, image)
-            stored = _stored_files(staged, lesion, image) if as_stored else None
-            given = how(image=placed, lesion=outline, standard_spacing_mm=spacing_mm, stored=stored)
-            self.tasks[lesion] = staged.workspace.task(extract, given)
-        self.second: dict[Lesion, Task[Measurement, Extracted]] = {}
-        for lesion in (lesion for lesion, name in staged.second_masks if name == image):
-            first = self.tasks[lesion].given
-            outline = first.lesion.model_copy(update={"mask": staged.second_masks[lesion, image].file(MASK)})
-            self.second[lesion] = staged.workspace.task(
-                extract, first.model_copy(update={"lesion": outline, "stored": None})
+            measurement = Measurement(
+                image=staged.placed(lesion, image),
+                lesion=staged.outline(lesion, image),
+                region=region,
+                modality=modality(image),
+                params=params,
+                standard_spacing_mm=spacing_mm,
+                engine=engine,
+                stored=_stored_files(staged, lesion, image) if as_stored else None,
             )
+            self.tasks[lesion] = staged.workspace.task(extract, measurement)
+
+        self.second = {}
+        for (lesion, name), second_mask in staged.second_masks.items():
+            if name == image:
+                measurement = _with_other_mask(self.tasks[lesion].given, second_mask.file(MASK))
+                self.second[lesion] = staged.workspace.task(extract, measurement)
         self.group = staged.workspace.group("Extracting radiomics", [*self.tasks.values(), *self.second.values()])
 
     def features(self, lesion: Lesion, *, second: bool = False) -> dict[str, float]:
-        found = read_json((self.second if second else self.tasks)[lesion].folder / FEATURES)
-        return {f"{self.prefix}_{name}": value for name, value in found.items()}
+        """Reads the features that were measured with the lesion's mask or, with `second`, with its second mask."""
+        task = self.second[lesion] if second else self.tasks[lesion]
+        features = read_json(task.folder / FEATURES)
+        return {f"{self.prefix}_{name}": value for name, value in features.items()}
 
-    def readings(self, lesion: Lesion) -> tuple[File, File] | None:
-        """The features from each of its two masks, if it has two."""
-        second = self.second.get(lesion)
-        return (self.tasks[lesion].file(FEATURES), second.file(FEATURES)) if second else None
+    def files_of_both_masks(self, lesion: Lesion) -> FeatureFilePair | None:
+        """Gives the files with the features from the lesion's first and second mask, if it has two."""
+        if lesion not in self.second:
+            return None
+        return self.tasks[lesion].file(FEATURES), self.second[lesion].file(FEATURES)
 
     def take_problems(self) -> dict[Lesion, str]:
-        found: dict[Lesion, str] = {}
-        for what, tasks in ((f"{self.prefix}, second mask", self.second), (self.prefix, self.tasks)):
-            found |= {
-                own: f"{what}: {why}" for own, task in tasks.items() if task.done and (why := task.take_problem())
-            }
-        return found
+        """Says why lesions could not be measured, and drops those tasks from the cache so that they are tried again.
+
+        Where both of a lesion's masks failed, the first mask's reason is given.
+        """
+        reasons = {}
+        for subject, tasks in ((f"{self.prefix}, second mask", self.second), (self.prefix, self.tasks)):
+            for lesion, task in tasks.items():
+                reason = task.take_problem() if task.done else None
+                if reason:
+                    reasons[lesion] = f"{subject}: {reason}"
+        return reasons
+
+
+def _with_other_mask(measurement: Measurement, mask: File) -> Measurement:
+    outline = measurement.lesion.model_copy(update={"mask": mask})
+    return measurement.model_copy(update={"lesion": outline, "stored": None})
 
 
 def _stored_files(staged: StagedCohort, lesion: Lesion, image: str) -> StoredFiles:
-    def stored(volume: StagedVolume[Any]) -> StoredVolume:
-        return StoredVolume(volume=volume.file, affine=volume.facts.stored_affine)
-
     is_registered = image in staged.cohort.benchmark.registered
-    mask = None if is_registered else stored(staged.mask(lesion, image))
-    return StoredFiles(image=stored(staged.image(lesion, image)), mask=mask)
+    return StoredFiles(
+        image=_stored_volume(staged.image(lesion, image)),
+        mask=None if is_registered else _stored_volume(staged.mask(lesion, image)),
+    )
+
+
+def _stored_volume(volume: StagedVolume[Any]) -> StoredVolume:
+    return StoredVolume(volume=volume.file, affine=volume.facts.stored_affine)

@@ -7,25 +7,26 @@ from typing import Any
 
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, inner_folds
-from harness.cohort.spreadsheet.rows import normalised_text
 from harness.contract import modality
 from harness.entries.requirements import require_installed
 from harness.execution.code import Code
 from harness.execution.step import File, Values
 from harness.execution.store import Task
-from harness.files import digest, json_text
+from harness.files import digest
 from harness.pipeline.planning import pretrained
+from harness.pipeline.planning.cases import DEFAULT_SIZE_COLUMN, CaseBuilder, keep_feature_names
 from harness.pipeline.planning.extraction import ExtractionPlan
 from harness.pipeline.planning.recipe import Recipe
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.steps.align import MASK, RegisteredImage
-from harness.steps.extract import FEATURES, extract
+from harness.steps.extract import extract
 from harness.steps.fit import Fitted, Predicted, fit, predict
-from harness.steps.inputs import FeatureFiles
 from harness.steps.method import Method
 from harness.steps.prepare import SAMPLE, CaseFiles, Prepared, TableValues, prepare
-from harness.steps.segmentation import Lesions, join_masks
+from harness.steps.radiomics_names import RadiomicsNames
+from harness.steps.segmentation import MasksToJoin, join_masks
 from harness.steps.split_data import Candidate, SplitData
+from harness.steps.stability import FeatureFilePair
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,15 @@ class Unit:
 
     lesions: Sequence[Lesion]
     content: str
-    """A digest of the data the entry is given, free of ids, labels and file formats."""
+    """A digest of the data that the entry is given, free of ids, labels and file formats."""
     samples: Sequence[Task[CaseFiles, Prepared]]
-    """One, unless the entry searches settings that its `prepare` gets."""
-    targets: Mapping[str, Task[Lesions, Values]]
-    """For an entry that segments: its mask on each image, unless a lesion has none."""
+    """The tasks that prepare it. There is one, unless the entry searches settings that its `prepare` gets."""
+    targets: Mapping[str, Task[MasksToJoin, Values]]
+    """For an entry that segments, the mask to learn on each image. Empty if one of the lesions has no mask."""
 
     @cached_property
     def file(self) -> File:
+        """The file of its first sample."""
         return self.samples[0].file(SAMPLE)
 
     @property
@@ -60,14 +62,18 @@ class Unit:
     def label(self) -> int:
         return int(any(lesion.label for lesion in self.lesions))
 
+    def target_file(self, image_name: str) -> File | None:
+        return self.targets[image_name].file(MASK) if self.targets else None
+
 
 @dataclass(frozen=True)
 class SplitJob:
-    """The task that predicts a split's test patients, after a fit or from frozen weights."""
+    """The task that predicts a split's test patients, after a fit or from saved weights."""
 
     split: Split
     task: Task[Any, Any]
     held_out: Sequence[Unit]
+    """In the order of the task's answers."""
 
     @property
     def result(self) -> Predicted:
@@ -75,205 +81,261 @@ class SplitJob:
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """The settings that its search chose."""
-        choice = self.result.choice if isinstance(self.result, Fitted) else None
-        return self.task.given.candidates[choice.index].settings if choice else {}
+        """The settings that its search chose. Empty if nothing was searched."""
+        if not isinstance(self.result, Fitted) or self.result.choice is None:
+            return {}
+        return self.task.given.candidates[self.result.choice.index].settings
 
     @property
     def as_fitted(self) -> SplitData:
+        """The data of its last fit, with the settings and samples that its search chose."""
         choice = self.task.result.choice
         return self.task.given.choosing(choice.index if choice else None)
 
 
-def _feature_names(staged: StagedCohort) -> File:
-    name, names = "features.json", json_text(list(staged.cohort.lesions[0].features))
-    kept = staged.workspace.store.keep("columns", {name: names})
-    return File(path=kept.path / name, identity=kept.identity)
-
-
 def whole_case(staged: StagedCohort, lesion: Lesion) -> CaseFiles:
-    """All that the cohort has of a lesion, apart from its label."""
-    size, names = staged.cohort.benchmark.size, staged.cohort.benchmark.image_names
-    unplaced = {name: RegisteredImage(image=staged.image(lesion, name).file) for name in names}
+    """Gives all that the cohort has of a lesion, apart from its label."""
+    benchmark = staged.cohort.benchmark
+    if lesion.masks:
+        images = {name: staged.placed(lesion, name) for name in benchmark.image_names}
+        masks = {name: staged.outline(lesion, name) for name in benchmark.image_names}
+    else:
+        images = {name: RegisteredImage(image=staged.image(lesion, name).file) for name in benchmark.image_names}
+        masks = {}
     return CaseFiles(
         method=None,
-        images={name: staged.placed(lesion, name) for name in names} if lesion.masks else unplaced,
-        masks={name: staged.outline(lesion, name) for name in names if lesion.masks},
+        images=images,
+        masks=masks,
         clinical=dict(lesion.clinical),
-        size=lesion.compared[size] if size else None,
-        size_column=size or "size",
-        features=TableValues.of(_feature_names(staged), lesion.features.array),
+        size=lesion.compared[benchmark.size] if benchmark.size else None,
+        size_column=benchmark.size or DEFAULT_SIZE_COLUMN,
+        features=TableValues.of(keep_feature_names(staged), lesion.features.array),
         extracted={},
     )
 
 
 class Plan:
-    """Raises EntryUnavailable where there can be none. With `weights`, nothing is fitted."""
+    """Makes the tasks of one entry on one cohort, without running them. With `weights`, nothing is fitted.
+
+    It raises `EntryUnavailable` where a library or a pretrained file that the entry needs cannot be had.
+    """
+
+    code: File
+    """The cache's copy of the entry's folder."""
+    preparing_code: File | None
+    """The same, or None if the entry has no `prepare`. Such entries share their samples."""
 
     def __init__(self, recipe: Recipe, staged: StagedCohort, weights: File | None = None) -> None:
-        self.recipe, self.manifest, self.inputs, self.weights = recipe, recipe.manifest, recipe.inputs, weights
-        self.staged, self.workspace = staged, staged.workspace
+        self.recipe = recipe
+        self.manifest = recipe.manifest
+        self.inputs = recipe.inputs
+        self.weights = weights
+        self.staged = staged
+        self.workspace = staged.workspace
         if not self.workspace.is_contained:
             require_installed(recipe.entry)
-        self.extractions = [
-            ExtractionPlan(staged, name, region, recipe.radiomics_params[modality(name)], recipe.spacing_mm)
-            for name in (self.inputs.images if recipe.radiomics_params else ())
-            for region in self.manifest.radiomics.regions
-        ]
+
+        self.extractions = self._plan_extractions()
         self.uses_gpu = self.manifest.gpu and self.workspace.has_gpu
         self.code = self.workspace.store.keep("entries", recipe.entry.files)
-        files = {
-            name: self.workspace.store.keep_file("pretrained", pretrained.download(item))
-            for name, item in self.manifest.pretrained.items()
-            if item.only_with in (None, *self.inputs.given) and not (weights and item.fit_only)
-        }
         self.preparing_code = self.code if recipe.entry.may_prepare else None
-        self.method = Method(folder=self.code, settings=self.manifest.settings, seed=recipe.seed, pretrained=files)
+        self.method = Method(
+            folder=self.code, settings=self.manifest.settings, seed=recipe.seed, pretrained=self._fetch_pretrained()
+        )
+        self._cases = CaseBuilder(staged, self.inputs, self.extractions)
+        self._segments = "training_mask" in self.inputs.given
 
     @cached_property
     def units(self) -> list[Unit]:
+        """One for each lesion or, if the entry segments, for each scan."""
         lesions = self.staged.cohort.lesions
-        if "training_mask" not in self.inputs.given:
+        if not self._segments:
             return [self._unit([lesion]) for lesion in lesions]
-        scans: dict[tuple[str, ...], list[Lesion]] = {}
+        lesions_by_scan: dict[tuple[str, ...], list[Lesion]] = {}
         for lesion in lesions:
-            scans.setdefault(tuple(self.staged.image(lesion, n).content for n in self.inputs.images), []).append(lesion)
-        return [self._unit(scan) for scan in scans.values()]
-
-    def pretrained_checksums(self) -> dict[str, str]:
-        """Of the files that predictions still depend on once the weights are saved."""
-        kept = (name for name in self.method.pretrained if not self.manifest.pretrained[name].fit_only)
-        return {f"pretrained/{name}": self.method.pretrained[name].identity for name in kept}
-
-    def step_codes(self) -> list[Code]:
-        codes = [self.workspace.code(prepare, self.preparing_code), self.workspace.code(fit, self.code)]
-        return codes + ([self.workspace.code(extract)] if self.extractions else [])
-
-    def code_digest(self) -> str:
-        sources = [code.source for code in self.step_codes()]
-        return digest(self.code.identity, self.manifest.effective(), self.pretrained_checksums(), sources)
+            image_contents = tuple(self.staged.image(lesion, name).content for name in self.inputs.images)
+            lesions_by_scan.setdefault(image_contents, []).append(lesion)
+        return [self._unit(scan_lesions) for scan_lesions in lesions_by_scan.values()]
 
     def job(self, split: Split) -> SplitJob:
-        if not self.weights:
-            return SplitJob(split, self.workspace.task(fit, self.split_data(split), self.code), self.held_out(split))
-        given = self.split_data(split).frozen(self.weights)
-        return SplitJob(split, self.workspace.task(predict, given, self.code), self.held_out(split))
+        """Gives the job that fits on the split's training patients, or takes the saved weights, and then predicts."""
+        split_data = self.split_data(split)
+        task: Task[Any, Any]
+        if self.weights:
+            task = self.workspace.task(predict, split_data.frozen(self.weights), self.code)
+        else:
+            task = self.workspace.task(fit, split_data, self.code)
+        return SplitJob(split, task, self.held_out(split))
 
     def split_data(self, split: Split) -> SplitData:
-        patients = [own for own in self._training_order if own[0].patient in split.train]
-        train = [unit for own in patients for unit in own]
-        test, sites = self.held_out(split), self.recipe.harmonised
-        segmented = self.inputs.images if "training_mask" in self.inputs.given else ()
+        """Gives all that a split's job may see. It has no id, and no label or mask of a held-out patient."""
+        training_patients = [units for units in self._shuffled_patients if units[0].patient in split.train]
+        train = [unit for units in training_patients for unit in units]
+        patient_numbers = [number for number, units in enumerate(training_patients) for _ in units]
+        test = self.held_out(split)
+
+        sites = []
+        test_sites = []
+        if self.recipe.harmonised:  # As digests, since a site's name must reach neither a job nor a bundle.
+            sites = [digest(unit.site) if unit.site else "" for unit in train]
+            test_sites = [digest(unit.site) for unit in test]
+
+        candidates = []
+        search_folds = []
+        if self.manifest.search:
+            patient_labels = [max(unit.label for unit in units) for units in training_patients]
+            patient_folds = inner_folds(patient_labels, self.manifest.search_folds)
+            search_folds = [patient_folds[number] for number in patient_numbers]
+            candidates = [self._candidate(settings, train, test) for settings in self.manifest.candidates()]
+
         return SplitData(
             method=self.method.model_copy(update={"gpu": self.uses_gpu}),
             train=[unit.file for unit in train],
             labels=[unit.label for unit in train],
-            patients=[number for number, own in enumerate(patients) for _ in own],
-            masks=[(name, [u.targets[name].file(MASK) if u.targets else None for u in train]) for name in segmented],
+            patients=patient_numbers,
+            masks=self._training_masks(train),
             test=[unit.file for unit in test],
             repeat=split.repeat,
-            features=self._features,
+            features=self._radiomics_names,
             clinical=list(self.inputs.clinical),
-            readings={e.prefix: [e.readings(unit.lesions[0]) for unit in train] for e in self.extractions if e.second},
-            # A digest, since a site's name is nothing for a job or a bundle.
-            sites=[unit.site and digest(unit.site) for unit in train if sites],
-            test_sites=[digest(unit.site) for unit in test if sites],
-            **self._search(patients, train, test),
+            features_of_both_masks=self._features_of_both_masks(train),
+            sites=sites,
+            test_sites=test_sites,
+            candidates=candidates,
+            inner_folds=search_folds,
         )
 
-    def _search(self, patients: Sequence[Sequence[Unit]], train: list[Unit], test: list[Unit]) -> dict[str, Any]:
-        if not self.manifest.search:
-            return {}
-        folds = inner_folds([max(unit.label for unit in own) for own in patients], self.manifest.search_folds)
-        candidates = []
-        for settings in self.manifest.candidates():
-            index = self._preparations.index(self._preparation(settings))
-            sides = {"train": train, "test": test} if index else {}
-            samples = {side: [unit.samples[index].file(SAMPLE) for unit in units] for side, units in sides.items()}
-            candidates.append(Candidate(settings=settings, samples=samples))
-        return {
-            "candidates": candidates,
-            "inner_folds": [k for k, own in zip(folds, patients, strict=True) for _ in own],
-        }
-
-    @cached_property
-    def _preparations(self) -> list[Method | None]:
-        found = [self._preparation(settings) for settings in self.manifest.candidates()]
-        return [own for index, own in enumerate(found) if found.index(own) == index]
-
-    def _preparation(self, searched: Mapping[str, Any]) -> Method | None:
-        """The entry as `prepare` gets it."""
-        settings, few = {**self.method.settings, **searched}, self.manifest.prepare_settings
-        kept = settings if few is None else {name: settings[name] for name in few}
-        return self.method.model_copy(update={"settings": kept}) if self.preparing_code else None
-
     def held_out(self, split: Split) -> list[Unit]:
+        """Gives the units of the split's test patients, in the order in which they are predicted."""
         return [unit for unit in self._testing_order if unit.patient in split.test]
 
-    @cached_property
-    def _feature_names(self) -> File:
-        return _feature_names(self.staged)
+    def placed(self, lesion: Lesion, name: str) -> RegisteredImage:
+        """Gives one of the lesion's images as the entry gets it."""
+        return self._cases.image(lesion, name)
+
+    def pretrained_checksums(self) -> dict[str, str]:
+        """Gives the SHA-256 of each pretrained file that predictions still depend on once the weights are saved."""
+        return {
+            f"pretrained/{name}": file.identity
+            for name, file in self.method.pretrained.items()
+            if not self.manifest.pretrained[name].fit_only
+        }
+
+    def step_codes(self) -> list[Code]:
+        """Gives the source and the libraries of each step that the entry goes through."""
+        codes = [self.workspace.code(prepare, self.preparing_code), self.workspace.code(fit, self.code)]
+        if self.extractions:
+            codes.append(self.workspace.code(extract))
+        return codes
+
+    def code_digest(self) -> str:
+        """Gives a digest of the entry's files, its settings, its pretrained files and the source of its steps."""
+        sources = [code.source for code in self.step_codes()]
+        return digest(self.code.identity, self.manifest.effective(), self.pretrained_checksums(), sources)
+
+    def _plan_extractions(self) -> list[ExtractionPlan]:
+        params = self.recipe.radiomics_params
+        if not params:
+            return []
+        return [
+            ExtractionPlan(self.staged, name, region, params[modality(name)], self.recipe.spacing_mm)
+            for name in self.inputs.images
+            for region in self.manifest.radiomics.regions
+        ]
+
+    def _fetch_pretrained(self) -> dict[str, File]:
+        """Copies into the cache the pretrained files that this plan's jobs will read."""
+        files = {}
+        for name, item in self.manifest.pretrained.items():
+            has_its_input = item.only_with is None or item.only_with in self.inputs.given
+            is_unread = self.weights is not None and item.fit_only
+            if has_its_input and not is_unread:
+                files[name] = self.workspace.store.keep_file("pretrained", pretrained.download(item))
+        return files
+
+    def _unit(self, lesions: Sequence[Lesion]) -> Unit:
+        """Plans the samples of a lesion, or of a scan. A scan's case is that of its first lesion."""
+        targets = self._target_masks(lesions)
+        trimmed_by = targets[self.inputs.images[0]].file(MASK) if "mask_slices" in self.inputs.given else None
+        case = self._cases.case(lesions[0], trimmed_by)
+        samples = [
+            self.workspace.task(prepare, case.model_copy(update={"method": method}), self.preparing_code)
+            for method in self._preparing_methods
+        ]
+        return Unit(lesions, self._cases.content_digest(lesions[0], case), samples, targets)
+
+    def _target_masks(self, lesions: Sequence[Lesion]) -> dict[str, Task[MasksToJoin, Values]]:
+        """For an entry that segments, plans to join the masks of a scan's lesions on each of its images."""
+        if not (self._segments and all(lesion.masks for lesion in lesions)):
+            return {}
+        targets = {}
+        for name in self.inputs.images:
+            outlines = [self.staged.outline(lesion, name) for lesion in lesions]
+            to_join = MasksToJoin(outlines=outlines, margin_mm=self.manifest.training_mask_margin_mm)
+            targets[name] = self.workspace.task(join_masks, to_join)
+        return targets
+
+    def _training_masks(self, train: Sequence[Unit]) -> list[tuple[str, list[File | None]]]:
+        if not self._segments:
+            return []
+        return [(name, [unit.target_file(name) for unit in train]) for name in self.inputs.images]
+
+    def _features_of_both_masks(self, train: Sequence[Unit]) -> dict[str, list[FeatureFilePair | None]]:
+        return {
+            extraction.prefix: [extraction.files_of_both_masks(unit.lesions[0]) for unit in train]
+            for extraction in self.extractions
+            if extraction.second
+        }
+
+    def _candidate(self, settings: dict[str, Any], train: Sequence[Unit], test: Sequence[Unit]) -> Candidate:
+        """Gives one combination of searched settings, with its samples if they are not the units' first ones."""
+        sample_index = self._preparing_methods.index(self._preparing_method(settings))
+        if sample_index == 0:
+            return Candidate(settings=settings)
+        samples = {
+            "train": [unit.samples[sample_index].file(SAMPLE) for unit in train],
+            "test": [unit.samples[sample_index].file(SAMPLE) for unit in test],
+        }
+        return Candidate(settings=settings, samples=samples)
 
     @cached_property
-    def _plain_features(self) -> list[str]:
-        return list(map(normalised_text, self.staged.cohort.lesions[0].features))
+    def _preparing_methods(self) -> list[Method | None]:
+        """The different forms in which `prepare` gets the entry during a search. A unit has a sample for each."""
+        methods = []
+        for settings in self.manifest.candidates():
+            method = self._preparing_method(settings)
+            if method not in methods:
+                methods.append(method)
+        return methods
+
+    def _preparing_method(self, searched_settings: Mapping[str, Any]) -> Method | None:
+        """Gives the entry with only the settings that its `prepare` gets, or None if it has no `prepare`."""
+        if not self.preparing_code:
+            return None
+        settings = {**self.method.settings, **searched_settings}
+        if self.manifest.prepare_settings is not None:
+            settings = {name: settings[name] for name in self.manifest.prepare_settings}
+        return self.method.model_copy(update={"settings": settings})
 
     @cached_property
-    def _features(self) -> FeatureFiles:
+    def _radiomics_names(self) -> RadiomicsNames:
         columns = list(self.staged.cohort.lesions[0].features) if self.inputs.precomputed else []
-        return FeatureFiles(columns=columns, prefixes=[extraction.prefix for extraction in self.extractions])
+        return RadiomicsNames(columns=columns, prefixes=[extraction.prefix for extraction in self.extractions])
 
     @cached_property
-    def _training_order(self) -> list[list[Unit]]:
+    def _shuffled_patients(self) -> list[list[Unit]]:
         """Each patient's units. Ids and row order often encode the label, so the patients are shuffled by content."""
-        by_patient: dict[str, list[Unit]] = {}
+        units_by_patient: dict[str, list[Unit]] = {}
         for unit in sorted(self.units, key=lambda unit: (unit.content, unit.label)):
-            by_patient.setdefault(unit.patient, []).append(unit)
-        shuffled = {patient: digest(self.recipe.seed, [u.content for u in own]) for patient, own in by_patient.items()}
-        return sorted(by_patient.values(), key=lambda own: (shuffled[own[0].patient], [u.label for u in own]))
+            units_by_patient.setdefault(unit.patient, []).append(unit)
+
+        def shuffling_key(units: list[Unit]) -> tuple[str, list[int]]:
+            contents = [unit.content for unit in units]
+            return digest(self.recipe.seed, contents), [unit.label for unit in units]
+
+        return sorted(units_by_patient.values(), key=shuffling_key)
 
     @cached_property
     def _testing_order(self) -> list[Unit]:
-        """By content too. Many rows of coded values are equal, and a hash keeps even those out of the ids' order."""
+        """All units, sorted by content. Equal ones are sorted by a hash, so that the order of the ids never shows."""
         return sorted(self.units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))
-
-    def placed(self, lesion: Lesion, name: str) -> RegisteredImage:
-        """Registration follows the mask, so an entry that segments goes without, as all do where masks are partial."""
-        if self.staged.cohort.benchmark.has_masks and "training_mask" not in self.inputs.given:
-            return self.staged.placed(lesion, name)
-        return RegisteredImage(image=self.staged.image(lesion, name).file)
-
-    def _unit(self, lesions: Sequence[Lesion]) -> Unit:
-        lesion, given, names, staged = lesions[0], self.inputs.given, self.inputs.images, self.staged
-        size = self.inputs.size or "size"
-        targets = {}
-        if "training_mask" in given and all(own.masks for own in lesions):
-            margin = self.manifest.training_mask_margin_mm
-            joined = {
-                name: Lesions(outlines=[staged.outline(own, name) for own in lesions], margin_mm=margin)
-                for name in names
-            }
-            targets = {name: self.workspace.task(join_masks, own) for name, own in joined.items()}
-        case = CaseFiles(
-            method=None,
-            images={name: self.placed(lesion, name) for name in names if "images" in given},
-            masks={name: staged.outline(lesion, name) for name in names if "mask" in given},
-            clinical={name: lesion.clinical[name] for name in self.inputs.clinical},
-            size=lesion.compared[self.inputs.size] if self.inputs.size else None,
-            size_column=next(
-                (own for own in self.inputs.clinical if normalised_text(own) == normalised_text(size)), size
-            ),
-            features=TableValues.of(self._feature_names, lesion.features.array) if self.inputs.precomputed else None,
-            extracted={e.prefix: e.tasks[lesion].file(FEATURES) for e in self.extractions},
-            trimmed_by=targets[names[0]].file(MASK) if "mask_slices" in given else None,
-        )
-        content = [staged.image(lesion, name).content for name in names]
-        if lesion.masks and "training_mask" not in given:
-            content += [staged.mask(lesion, name).content for name in names]
-        features = zip(self._plain_features, map(repr, lesion.features.array.tolist()), strict=True)
-        clinical = ((normalised_text(name), repr(value)) for name, value in case.clinical.items())
-        values = sorted([*clinical, *(features if case.features else ())])
-        content += [repr(case.size)] if self.inputs.size else []
-        cases = (case.model_copy(update={"method": method}) for method in self._preparations)
-        samples = [self.workspace.task(prepare, own, self.preparing_code) for own in cases]
-        return Unit(lesions, digest(content, values), samples, targets)

@@ -1,4 +1,4 @@
-"""Pretrained weights: fetched once by the coordinator, so that jobs can run offline."""
+"""Pretrained weights are downloaded before any job starts, so that jobs can run offline."""
 
 from pathlib import Path
 
@@ -8,17 +8,20 @@ from harness.events import inform
 
 
 def download(item: Pretrained) -> Path:
+    """Gives the file's path in the Hugging Face cache, and downloads it first if it is not there."""
     import huggingface_hub as hub  # slow to import, and most entries need none of it
 
-    cached = hub.try_to_load_from_cache(item.repo, item.file, revision=item.revision)
-    if isinstance(cached, str):
-        return Path(cached)
+    cached_path = hub.try_to_load_from_cache(item.repo, item.file, revision=item.revision)
+    if isinstance(cached_path, str):
+        return Path(cached_path)
     inform(f"Downloading pretrained weights: {item.repo}")
     try:
         return Path(hub.hf_hub_download(item.repo, item.file, revision=item.revision))
     except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        command = f"hf download {item.repo} {item.file}"
+        if item.revision:
+            command += f" --revision {item.revision}"
         raise EntryUnavailable(
             f"its pretrained weights could not be downloaded from the Hugging Face hub ({type(error).__name__}). "
-            f"Check the connection, or run `hf download {item.repo} {item.file}"
-            f"{f' --revision {item.revision}' if item.revision else ''}` elsewhere and copy the cache (HF_HOME) here"
+            f"Check the connection, or run `{command}` elsewhere and copy the cache (HF_HOME) here"
         ) from None

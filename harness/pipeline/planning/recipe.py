@@ -11,8 +11,14 @@ from harness.contract.manifest import Manifest, Need, Radiomics, RunSize
 from harness.entries import Entry
 from harness.pipeline.planning.extraction import SPACING_MM
 
-OTHER_MODALITY = {"ct_plain": "mr_t1", **{f"ct_{p}": f"mr_{p}" for p in ("arterial", "portal", "delayed")}}
-OTHER_MODALITY |= {mr: ct for ct, mr in OTHER_MODALITY.items()}
+_MR_FOR_CT = {
+    "ct_plain": "mr_t1",
+    "ct_arterial": "mr_arterial",
+    "ct_portal": "mr_portal",
+    "ct_delayed": "mr_delayed",
+}
+OTHER_MODALITY = _MR_FOR_CT | {mr: ct for ct, mr in _MR_FOR_CT.items()}
+"""For a CT phase, the MR sequence that can stand in for it, and the other way round."""
 
 
 class CannotRun(Exception):
@@ -21,85 +27,141 @@ class CannotRun(Exception):
 
 @dataclass(frozen=True)
 class Inputs:
+    """What an entry gets of one cohort."""
+
     given: frozenset[Need]
+    """The kinds of input: all that the entry needs, and those optional ones that the cohort has."""
     images: Sequence[str]
     """The cohort's names, in the entry's order."""
     precomputed: bool
-    """Radiomics come from the table's columns."""
+    """Whether radiomics come from the table's columns, and not from the images."""
     adaptation: str | None
+    """How these inputs differ from the published ones, in words."""
     clinical: Sequence[str]
+    """The titles of the clinical columns."""
     size: str | None
     """The column that stands in for a mask's volume."""
 
     def describe(self, regions: Sequence[str]) -> str:
-        """What the entry was given, for a methods paragraph."""
+        """Says what the entry was given, for a methods paragraph."""
         images = ", ".join(self.images)
-        radiomics = f"radiomics of the {' and '.join(regions)} on {images}"
-        words: dict[Need, str] = {
+        extracted = f"radiomics of the {' and '.join(regions)} on {images}"
+        phrase_by_need: dict[Need, str] = {
             "images": f"the images {images}",
             "mask": "the lesion's mask",
             "training_mask": "the training patients' masks",
             "mask_slices": "the range of slices that each patient's mask covers",
-            "radiomics": "the table's feature columns" if self.precomputed else radiomics,
+            "radiomics": "the table's feature columns" if self.precomputed else extracted,
             "clinical": "the clinical columns",
             "size": f"the size in the column {self.size}",
         }
-        given = [text for need, text in words.items() if need in self.given]
-        return " and ".join(given) + " alone" * (len(given) == 1)
+        phrases = [phrase for need, phrase in phrase_by_need.items() if need in self.given]
+        if len(phrases) == 1:
+            return f"{phrases[0]} alone"
+        return " and ".join(phrases)
 
 
 def choose_inputs(manifest: Manifest, benchmark: Benchmark, clinical_set: str | None = None) -> Inputs:
-    has_masks, clinical = benchmark.has_masks, benchmark.clinical_of(clinical_set)
-    no_masks = "masks for only some patients" if benchmark.mask_columns else "no masks"
-    lacks: dict[Need, str] = {
-        "images": "" if benchmark.images else "no images",
-        "mask": "" if has_masks else no_masks,
-        "mask_slices": "" if has_masks else no_masks,
-        "training_mask": "" if benchmark.mask_columns else no_masks,
-        "clinical": "" if clinical else "no clinical columns",
-        "size": "" if has_masks or benchmark.size else f"{no_masks} and no `size` column",
-        "radiomics": "" if has_masks or benchmark.features else f"{no_masks} and no feature columns",
-    }
-    if lacking := [lacks[need] for need in manifest.needs if lacks[need]]:
-        raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(lacking))}")
-    given = frozenset(need for need in (*manifest.needs, *manifest.optional) if not lacks[need])
-    if "mask" in manifest.optional and "mask" not in given and "images" not in manifest.needs:
-        given -= {"images"}  # It could not find the lesion in them.
-    if manifest.optional and not given:
-        raise CannotRun("the cohort has none of its inputs")
-    absent = [need for need in manifest.optional if need not in given]
+    """Decides what an entry gets of a cohort. Raises `CannotRun` if the cohort lacks something that it needs."""
+    clinical_columns = benchmark.clinical_of(clinical_set)
+    given = _needs_that_are_met(manifest, _unmet_needs(benchmark, clinical_columns))
+    omitted = [need for need in manifest.optional if need not in given]
     if "size" in given and not benchmark.size:
-        given = given - {"size"} | {"mask"}
-    precomputed, size = "radiomics" in given and not has_masks, benchmark.size if "size" in given else None
-    images: Sequence[str] = []
-    adaptations = ["the table's own features"] * precomputed + ["the table's own size"] * bool(size)
-    if "images" in given or ("radiomics" in given and not precomputed):
-        images, adaptation = choose_images(manifest.images, benchmark.image_names)
-        adaptations += [adaptation] if adaptation else []
-    elif given & {"mask", "training_mask"}:
-        images = [name for name in manifest.images if name in benchmark.images] or benchmark.image_names[:1]
-    if absent:
-        adaptations.append(f"without {', '.join(absent)}")
-    return Inputs(given, images, precomputed, ", ".join(adaptations) or None, clinical * ("clinical" in given), size)
+        given = (given - {"size"}) | {"mask"}  # The entry measures the size itself.
+
+    is_precomputed = "radiomics" in given and not benchmark.has_masks
+    size_column = benchmark.size if "size" in given else None
+    images, image_adaptation = _images_for(given, manifest, benchmark)
+
+    adaptations = []
+    if is_precomputed:
+        adaptations.append("the table's own features")
+    if size_column:
+        adaptations.append("the table's own size")
+    if image_adaptation:
+        adaptations.append(image_adaptation)
+    if omitted:
+        adaptations.append(f"without {', '.join(omitted)}")
+    return Inputs(
+        given=given,
+        images=images,
+        precomputed=is_precomputed,
+        adaptation=", ".join(adaptations) or None,
+        clinical=clinical_columns if "clinical" in given else [],
+        size=size_column,
+    )
+
+
+def _unmet_needs(benchmark: Benchmark, clinical_columns: Sequence[str]) -> dict[Need, str]:
+    """Gives the kinds of input that the cohort cannot provide, each with the words that follow "the cohort has"."""
+    no_masks = "masks for only some patients" if benchmark.mask_columns else "no masks"
+    unmet: dict[Need, str] = {}
+    if not benchmark.images:
+        unmet["images"] = "no images"
+    if not clinical_columns:
+        unmet["clinical"] = "no clinical columns"
+    if not benchmark.mask_columns:
+        unmet["training_mask"] = no_masks
+    if not benchmark.has_masks:
+        unmet["mask"] = no_masks
+        unmet["mask_slices"] = no_masks
+        if not benchmark.size:
+            unmet["size"] = f"{no_masks} and no `size` column"
+        if not benchmark.features:
+            unmet["radiomics"] = f"{no_masks} and no feature columns"
+    return unmet
+
+
+def _needs_that_are_met(manifest: Manifest, unmet: Mapping[Need, str]) -> frozenset[Need]:
+    """Gives the entry's required inputs and its usable optional ones, or raises `CannotRun`."""
+    if reasons := [unmet[need] for need in manifest.needs if need in unmet]:
+        raise CannotRun(f"the cohort has {' and '.join(dict.fromkeys(reasons))}")
+    met = frozenset(need for need in (*manifest.needs, *manifest.optional) if need not in unmet)
+    lacks_optional_mask = "mask" in manifest.optional and "mask" not in met
+    if lacks_optional_mask and "images" not in manifest.needs:
+        met -= {"images"}  # It could not find the lesion in them.
+    if manifest.optional and not met:
+        raise CannotRun("the cohort has none of its inputs")
+    return met
+
+
+def _images_for(given: frozenset[Need], manifest: Manifest, benchmark: Benchmark) -> tuple[Sequence[str], str | None]:
+    """Gives the images that these inputs come from, and how they differ from the published ones."""
+    extracts_radiomics = "radiomics" in given and benchmark.has_masks
+    if "images" in given or extracts_radiomics:
+        return choose_images(manifest.images, benchmark.image_names)
+    if given & {"mask", "training_mask"}:
+        # The entry sees no voxel of an image, but each mask lies on the grid of one.
+        published_images = [name for name in manifest.images if name in benchmark.images]
+        return published_images or benchmark.image_names[:1], None
+    return [], None
 
 
 def choose_images(published: Sequence[str], available: Sequence[str]) -> tuple[Sequence[str], str | None]:
-    """The images to use, and what to say where they are not the published ones."""
+    """Gives the images to use, and what to say where they are not the published ones.
+
+    The choice is the published images that the cohort has. If it has none, it is their like in the other modality.
+    If it has none of those either, it is the cohort's first images in alphabetical order.
+    """
     if not published:
         return available, None
-    stand_ins = (
-        {name: name for name in published if name in available}
-        or {name: OTHER_MODALITY[name] for name in published if OTHER_MODALITY.get(name) in available}
-        or dict(zip(published, sorted(available), strict=False))
-    )
-    changes = [f"{used} for {name}" for name, used in stand_ins.items() if used != name]
-    if absent := [name for name in published if name not in stand_ins]:
-        changes.append(f"without {', '.join(absent)}")
-    return list(dict.fromkeys(stand_ins.values())), ", ".join(changes) or None
+    used_for = {name: name for name in published if name in available}
+    if not used_for:
+        used_for = {name: OTHER_MODALITY[name] for name in published if OTHER_MODALITY.get(name) in available}
+    if not used_for:
+        used_for = dict(zip(published, sorted(available), strict=False))
+
+    changes = [f"{used} for {name}" for name, used in used_for.items() if used != name]
+    if omitted := [name for name in published if name not in used_for]:
+        changes.append(f"without {', '.join(omitted)}")
+    images = list(dict.fromkeys(used_for.values()))
+    return images, ", ".join(changes) or None
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that has been decided about how one entry runs on one cohort."""
+
     entry: Entry
     budget: RunSize
     manifest: Manifest
@@ -107,36 +169,59 @@ class Recipe:
     radiomics_params: Mapping[str, dict[str, Any]]
     """By modality; empty where nothing is extracted."""
     spacing_mm: float
+    """The voxel size for radiomics."""
     seed: int
     harmonised: bool
+    """Whether ComBat removes the sites' differences from its radiomics."""
 
     @classmethod
     def of(cls, entry: Entry, budget: RunSize, benchmark: Benchmark) -> Self:
-        """Raises CannotRun."""
+        """Makes the recipe for training the entry on the benchmark's cohort, or raises `CannotRun`."""
         manifest = entry.manifest(budget)
         inputs = choose_inputs(manifest, benchmark, entry.clinical_set)
-        extracts = "radiomics" in inputs.given and not inputs.precomputed
-        modalities = sorted({modality(name) for name in inputs.images}) if extracts else []
-        if unknown := [kind for kind in modalities if kind not in entry.radiomics_params]:
-            raise CannotRun(f"it has no radiomics parameters for {', '.join(unknown)}")
-        params = {kind: entry.radiomics_params[kind] for kind in modalities}
-        harmonised = bool(benchmark.harmonise) and "radiomics" in inputs.given
-        return cls(entry, budget, manifest, inputs, params, SPACING_MM[budget], benchmark.seed, harmonised)
+        has_radiomics = "radiomics" in inputs.given
+        measured_images = inputs.images if has_radiomics and not inputs.precomputed else []
+        modalities = sorted({modality(name) for name in measured_images})
+        if unsupported := [name for name in modalities if name not in entry.radiomics_params]:
+            raise CannotRun(f"it has no radiomics parameters for {', '.join(unsupported)}")
+        return cls(
+            entry=entry,
+            budget=budget,
+            manifest=manifest,
+            inputs=inputs,
+            radiomics_params={name: entry.radiomics_params[name] for name in modalities},
+            spacing_mm=SPACING_MM[budget],
+            seed=benchmark.seed,
+            harmonised=has_radiomics and bool(benchmark.harmonise),
+        )
 
     @classmethod
     def frozen(cls, model: SavedModel, benchmark: Benchmark) -> Self:
-        """As it was in training, whatever the entry's manifest says now."""
-        config, stored = model.config, model.config.inputs
+        """Makes the recipe of a saved model as it was in training, whatever the entry's manifest says now."""
+        config = model.config
+        trained_inputs = config.inputs
         manifest = model.entry.manifest(config.budget)
         as_trained = {
             "settings": manifest.settings | config.settings,
             "search": {},
-            "radiomics": Radiomics(regions=stored.regions),
-            "training_mask_margin_mm": stored.mask_margin_mm,
+            "radiomics": Radiomics(regions=trained_inputs.regions),
+            "training_mask_margin_mm": trained_inputs.mask_margin_mm,
         }
-        given, images, columns = frozenset(stored.given), model.images(benchmark), sorted(stored.clinical)
-        inputs = Inputs(given, images, bool(stored.features), stored.adaptation, columns, stored.size)
-        manifest, params = manifest.model_copy(update=as_trained), stored.radiomics_params
+        inputs = Inputs(
+            given=frozenset(trained_inputs.given),
+            images=model.images(benchmark),
+            precomputed=bool(trained_inputs.features),
+            adaptation=trained_inputs.adaptation,
+            clinical=sorted(trained_inputs.clinical),
+            size=trained_inputs.size,
+        )
         return cls(
-            model.entry, config.budget, manifest, inputs, params, stored.spacing_mm, config.seed, stored.harmonised
+            entry=model.entry,
+            budget=config.budget,
+            manifest=manifest.model_copy(update=as_trained),
+            inputs=inputs,
+            radiomics_params=trained_inputs.radiomics_params,
+            spacing_mm=trained_inputs.spacing_mm,
+            seed=config.seed,
+            harmonised=trained_inputs.harmonised,
         )
