@@ -64,11 +64,11 @@ def examine_cohort(
 
     staged, file_problems = stage_cohort(cohort, workspace)
     problems += _as_problems(_class_problems(cohort, purpose))
-    problems += _as_problems(file_problems)
-    problems += _as_problems(scan_problems(staged))
+    problems += file_problems
+    problems += scan_problems(staged)
 
     staged = _with_all_doubts(staged, file.spec.accept, model_inputs)
-    problems += _as_problems(with_remedy(doubt) for doubt in staged.cohort.doubts if doubt.stops)
+    problems += [with_remedy(doubt, cohort.table) for doubt in staged.cohort.doubts if doubt.stops]
     return staged, problems
 
 

@@ -1,1 +1,1 @@
-"""The doubts that need a cohort's images, or a frozen model. Those of the table alone are in `cohort`."""
+"""The doubts that need a cohort's images, or a saved model. Those of the table alone are in `harness.cohort`."""

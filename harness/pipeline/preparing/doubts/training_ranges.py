@@ -1,144 +1,241 @@
-"""The values that a model was trained on, and the new patients who lie far from them."""
+"""The ranges of the values that a model was trained on, and the doubts about new patients who lie far from them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import NamedTuple
 
 import numpy as np
 
-from harness.bundles.config import ColumnRange, ConfidenceInterval, ModelInputs
+from harness.bundles.config import ColumnRange, ModelInputs
 from harness.cohort.model import Cohort, Lesion
 from harness.contract import modality
 from harness.doubts import Doubt, DoubtKind
 from harness.imaging.affines import spacing
+from harness.pipeline.preparing.doubts.images import B_VALUE_RELATIVE_TOLERANCE, B_VALUE_TOLERANCE, has_one_b_value
 from harness.pipeline.preparing.staging import StagedCohort
+from harness.problems import CORRECT_TABLE, REPLACE_FILE
 from harness.wording import count
 
 OTHER_UNITS = DoubtKind("other units", "values are far from those of the training cohort", stops=True)
 FAR_VALUE = DoubtKind("far value", "a value is far from those of the training cohort")
 
-REFUSED_FROM_PATIENTS = 10
 MAX_CODES = 6
 """Which of so few codes is the usual one differs between hospitals, and says nothing about units."""
-STOP_CHANCE, NOTE_CHANCE = 0.001, 0.1
-"""How often chance may shift some column, among many patients and among a few."""
+SMALLEST_WIDENING = 1.5
+LARGEST_WIDENING = 5
+"""The range of a column without negative values is widened at each end by a factor between these two."""
 MANY_COLUMNS = 50
-PIXEL_FACTOR, DENSITY_MARGIN_HU = 4.0, 300.0
-PIXEL, DENSITY, B_VALUE = "pixel size in mm", "lesion density in HU", "b-value"
+LONG_TAIL_SPANS = 10
+"""With over `MANY_COLUMNS`, a range is widened by this many times its span, as texture features have long tails."""
+
+REFUSED_FROM_PATIENTS = 10
+"""Far values in so many patients stop the command. In fewer, they are only noted."""
+STOP_CHANCE = 0.001
+"""How often chance alone may shift some column in enough patients to stop the command."""
+NOTE_CHANCE = 0.1
+"""The same, for a shift in fewer patients."""
+SHARE_BEYOND_A_QUARTILE = 0.25
+SHARE_BEYOND_DOUBT = 0.75
+"""Another hospital's patients may shift half of a column, but hardly three quarters."""
+
+# The measures of a scan. Bundles store their ranges under these names.
+PIXEL = "pixel size in mm"
+DENSITY = "lesion density in HU"
+B_VALUE = "b-value"
 HOUNSFIELD = "in Hounsfield units"
 """1 or 0, since a user may have accepted training scans that are not."""
 
+PIXEL_FACTOR = 4.0
+"""A new scan's pixels may be this many times smaller or larger than any in training."""
+DENSITY_MARGIN_HU = 300.0
+"""A new lesion may be this much darker or brighter than any in training."""
+
+_LowAndHigh = tuple[float, float]
+
+
+class _ScanMeasure(NamedTuple):
+    """One number about one of a lesion's images."""
+
+    lesion: Lesion
+    image_name: str
+    measure: str
+    value: float
+
 
 def column_ranges(lesions: Sequence[Lesion], columns: Sequence[str]) -> dict[str, ColumnRange]:
-    """The limits are widened and rounded, so that none is a patient's own value."""
+    """Gives the range of each column of numbers among the training lesions, for a bundle.
+
+    The limits are widened and rounded, so that none is a patient's own value.
+    """
+    margin_in_spans = LONG_TAIL_SPANS if len(columns) > MANY_COLUMNS else 1
     ranges = {}
     for column in columns:
-        values = _numbers(lesions, column)
-        values = values[~np.isnan(values)]
-        low, first, third, high = np.quantile(values, [0, 0.25, 0.75, 1])
-        if low >= 0:  # A change of unit multiplies, and laboratory values span orders of magnitude.
-            factor = np.clip((high / values[values > 0].min()) ** 0.25, 1.5, 5)
-            possible, usual = _rounded(low / factor, high * factor), _rounded(first / 2, third * 2)
-        else:
-            margin = (high - low) * (10 if len(columns) > MANY_COLUMNS else 1)  # Texture features have long tails.
-            possible, usual = _rounded(low - margin, high + margin), _rounded(2 * first - third, 2 * third - first)
-        ranges[column] = ColumnRange(possible=possible, usual=usual if len(set(values)) > MAX_CODES else possible)
+        values = _column_numbers(lesions, column)
+        ranges[column] = _column_range(values[~np.isnan(values)], margin_in_spans)
     return ranges
+
+
+def _column_range(values: np.ndarray, margin_in_spans: int) -> ColumnRange:
+    lowest, first_quartile, third_quartile, highest = np.quantile(values, [0, 0.25, 0.75, 1])
+    if lowest >= 0:
+        # A change of unit multiplies, and laboratory values span orders of magnitude. So these widen by a factor.
+        spread = highest / values[values > 0].min()
+        factor = np.clip(spread**0.25, SMALLEST_WIDENING, LARGEST_WIDENING)
+        possible = _rounded_outward(lowest / factor, highest * factor)
+        usual = _rounded_outward(first_quartile / 2, third_quartile * 2)
+    else:
+        margin = (highest - lowest) * margin_in_spans
+        possible = _rounded_outward(lowest - margin, highest + margin)
+        usual = _rounded_outward(2 * first_quartile - third_quartile, 2 * third_quartile - first_quartile)
+    holds_codes = len(set(values)) <= MAX_CODES
+    return ColumnRange(possible=possible, usual=possible if holds_codes else usual)
 
 
 def scan_ranges(
     staged: StagedCohort, lesions: Sequence[Lesion], images: Sequence[str]
-) -> dict[str, dict[str, ConfidenceInterval]]:
-    """By image and measure. MR and PET have no scale that scanners share, so theirs is not kept."""
-    found: dict[str, dict[str, list[float]]] = {name: {} for name in images}
-    for _, name, measure, value in _scan_measures(staged, lesions, images):
-        found[name].setdefault(measure, []).append(value)
-    return {
-        name: {measure: _scan_limits(measure, min(values), max(values)) for measure, values in own.items()}
-        for name, own in found.items()
+) -> dict[str, dict[str, _LowAndHigh]]:
+    """Gives the range of each measure of the training scans, by image name, for a bundle.
+
+    MR and PET have no scale that scanners share, so their brightness is not among the measures.
+    """
+    values_by_image: dict[str, dict[str, list[float]]] = {name: {} for name in images}
+    for measured in _scan_measures(staged, lesions, images):
+        values_by_image[measured.image_name].setdefault(measured.measure, []).append(measured.value)
+    ranges = {}
+    for name, values_by_measure in values_by_image.items():
+        ranges[name] = {measure: _scan_range(measure, values) for measure, values in values_by_measure.items()}
+    return ranges
+
+
+def _scan_range(measure: str, values: Sequence[float]) -> _LowAndHigh:
+    lowest = min(values)
+    highest = max(values)
+    if measure == PIXEL:
+        return _rounded_outward(lowest / PIXEL_FACTOR, highest * PIXEL_FACTOR)
+    margins = {
+        DENSITY: DENSITY_MARGIN_HU,
+        B_VALUE: max(B_VALUE_TOLERANCE, B_VALUE_RELATIVE_TOLERANCE * highest),
+        HOUNSFIELD: 0,
     }
+    return _rounded_outward(lowest - margins[measure], highest + margins[measure])
+
+
+def _rounded_outward(low: float, high: float) -> _LowAndHigh:
+    """Rounds the lower limit down and the upper one up, to two significant digits."""
+    rounded_low = Context(prec=2, rounding=ROUND_FLOOR).create_decimal(f"{low:.9g}")
+    rounded_high = Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{high:.9g}")
+    return float(rounded_low), float(rounded_high)
 
 
 def range_doubts(staged: StagedCohort, lesions: Sequence[Lesion], inputs: ModelInputs) -> Iterator[Doubt]:
-    """`lesions` are those whose scans can be measured. A bundle of the first release has no ranges."""
-    yield from _column_doubts(staged.cohort, inputs.column_ranges)
-    for lesion, name, measure, value in _scan_measures(staged, lesions, list(inputs.scan_ranges)):
-        low, high = inputs.scan_ranges[name].get(measure, (value, value))
-        if not low <= value <= high:
-            cause = f"its {measure} is {value:.3g}, where the model expects {low:g} to {high:g}"
-            if measure == HOUNSFIELD:
-                cause = f"it is {'' if value else 'not '}{HOUNSFIELD}, unlike the model's training scans"
-            remedy = f"give the model scans in the units of its training, or add --accept {name}"
-            yield staged.cohort.doubt(OTHER_UNITS, lesion, f"{lesion.images[name]}: {cause}; {remedy}", name)
+    """Doubts the new patients' values and scans that lie far from those of a model's training.
 
-
-def _column_doubts(cohort: Cohort, ranges: Mapping[str, ColumnRange]) -> Iterator[Doubt]:
-    for column, limits in ranges.items():
-        values = _numbers(cohort.lesions, column)
-        is_far = (values < limits.possible[0]) | (values > limits.possible[1])
-        beyond_doubt, measured = len(_patients(cohort, is_far)), len(_patients(cohort, ~np.isnan(values)))
-        # AFP × 1000 is still a possible AFP in most patients, but then most are unusually high.
-        for is_unusual in (values < limits.usual[0], values > limits.usual[1]):
-            if _is_no_chance(unusual := len(_patients(cohort, is_unusual)), measured, len(ranges)):
-                is_far |= is_unusual
-                # Another hospital's patients may shift half of a column, but hardly three quarters.
-                beyond_doubt = max(beyond_doubt, unusual if unusual >= 0.75 * measured else 0)
-        if not (far := _patients(cohort, is_far)):
+    `lesions` are those whose scans can be measured. A bundle of the first release has no ranges.
+    """
+    for column in inputs.column_ranges:
+        yield from _column_doubts(staged.cohort, column, inputs.column_ranges)
+    for measured in _scan_measures(staged, lesions, list(inputs.scan_ranges)):
+        limits = inputs.scan_ranges[measured.image_name].get(measured.measure)
+        if limits is None:
             continue
-        first = next(iter(far.values()))
-        message = (
-            f"{cohort.where(first)}, column {column!r}: {first.value(column):g} is far from the values that the model "
-            f"was trained on, most of which lay between {limits.usual[0]:g} and {limits.usual[1]:g} "
-            f"({count(len(far), 'patient')} in all)"
-        )
-        kind = OTHER_UNITS if beyond_doubt >= REFUSED_FROM_PATIENTS else FAR_VALUE
-        message += f"; convert the column to the units of the training, or add --accept {column!r}" * kind.stops
-        yield from (Doubt(kind, message, patient, column) for patient in far)
+        low, high = limits
+        if not low <= measured.value <= high:
+            yield _scan_doubt(staged.cohort, measured, low, high)
 
 
-def _is_no_chance(beyond: int, patients: int, columns: int) -> bool:
-    """At most a quarter of the training values lay beyond either of the usual limits."""
-    if not beyond or beyond < patients / 2:
+def _scan_doubt(cohort: Cohort, measured: _ScanMeasure, low: float, high: float) -> Doubt:
+    lesion, name, measure, value = measured
+    if measure != HOUNSFIELD:
+        cause = f"its {measure} is {value:.3g}, where the model expects {low:g} to {high:g}"
+    elif value:
+        cause = f"it is {HOUNSFIELD}, unlike the model's training scans"
+    else:
+        cause = f"it is not {HOUNSFIELD}, unlike the model's training scans"
+    message = (
+        f"{cohort.where(lesion)}: {lesion.images[name]}: {cause}; "
+        f"give the model scans in the units of its training, or add --accept {name}"
+    )
+    return Doubt(OTHER_UNITS, message, lesion.patient, column=name, row=lesion.row, remedies=(REPLACE_FILE,))
+
+
+def _column_doubts(cohort: Cohort, column: str, ranges: Mapping[str, ColumnRange]) -> Iterator[Doubt]:
+    """Doubts each patient whose value is impossible, or unusual in a column that has shifted as a whole."""
+    lowest_possible, highest_possible = ranges[column].possible
+    lowest_usual, highest_usual = ranges[column].usual
+    values = _column_numbers(cohort.lesions, column)
+    measured_count = len(_lesion_by_patient(cohort, ~np.isnan(values)))
+    is_far = (values < lowest_possible) | (values > highest_possible)
+    surely_wrong_count = len(_lesion_by_patient(cohort, is_far))
+
+    # AFP × 1000 is still a possible AFP in most patients, but then most are unusually high.
+    for is_unusual in (values < lowest_usual, values > highest_usual):
+        unusual_count = len(_lesion_by_patient(cohort, is_unusual))
+        if _is_more_than_chance(unusual_count, measured_count, column_count=len(ranges)):
+            is_far |= is_unusual
+            if unusual_count >= SHARE_BEYOND_DOUBT * measured_count:
+                surely_wrong_count = max(surely_wrong_count, unusual_count)
+
+    far_lesions = list(_lesion_by_patient(cohort, is_far).values())
+    if not far_lesions:
+        return
+    example = far_lesions[0]
+    message = (
+        f"{cohort.where(example)}, column {column!r}: {example.value(column):g} is far from the values that the model "
+        f"was trained on, most of which lay between {lowest_usual:g} and {highest_usual:g} "
+        f"({count(len(far_lesions), 'patient')} in all)"
+    )
+    kind = FAR_VALUE
+    if surely_wrong_count >= REFUSED_FROM_PATIENTS:
+        kind = OTHER_UNITS
+        message += f"; convert the column to the units of the training, or add --accept {column!r}"
+    for lesion in far_lesions:
+        yield Doubt(kind, message, lesion.patient, column, lesion.row, remedies=(CORRECT_TABLE,))
+
+
+def _is_more_than_chance(unusual_count: int, patient_count: int, column_count: int) -> bool:
+    """Whether at least half of the patients lie beyond one usual limit, and too many for chance.
+
+    At most a quarter of the training values lay beyond either limit. The binomial test of that is corrected for the
+    number of columns.
+    """
+    if not unusual_count or unusual_count < patient_count / 2:
         return False
     from scipy.special import bdtrc  # slow to import
 
-    chance = STOP_CHANCE if beyond >= REFUSED_FROM_PATIENTS else NOTE_CHANCE
-    return bool(bdtrc(beyond - 1, patients, 0.25) * columns < chance)
+    p_value = bdtrc(unusual_count - 1, patient_count, SHARE_BEYOND_A_QUARTILE)
+    allowed_chance = STOP_CHANCE if unusual_count >= REFUSED_FROM_PATIENTS else NOTE_CHANCE
+    return bool(p_value * column_count < allowed_chance)
 
 
-def _patients(cohort: Cohort, chosen: np.ndarray) -> dict[str, Lesion]:
-    return {cohort.lesions[index].patient: cohort.lesions[index] for index in np.flatnonzero(chosen).tolist()}
+def _lesion_by_patient(cohort: Cohort, is_selected: np.ndarray) -> dict[str, Lesion]:
+    """Gives one selected lesion, the last, of each patient who has any. `is_selected` has a value for each lesion."""
+    selected_lesions = [cohort.lesions[index] for index in np.flatnonzero(is_selected).tolist()]
+    return {lesion.patient: lesion for lesion in selected_lesions}
 
 
-def _numbers(lesions: Sequence[Lesion], column: str) -> np.ndarray:
+def _column_numbers(lesions: Sequence[Lesion], column: str) -> np.ndarray:
+    """Gives each lesion's number in the column, and NaN where it has none."""
     values = (lesion.value(column) for lesion in lesions)
     return np.array([value if isinstance(value, float) else math.nan for value in values])
 
 
 def _scan_measures(
-    staged: StagedCohort, lesions: Sequence[Lesion], images: Sequence[str]
-) -> Iterator[tuple[Lesion, str, str, float]]:
-    aligned = set(staged.align(lesions) if images else ())
+    staged: StagedCohort, lesions: Sequence[Lesion], image_names: Sequence[str]
+) -> Iterator[_ScanMeasure]:
+    """Gives the measures that apply to each of these images of each lesion."""
+    if not image_names:
+        return
+    aligned_lesions = set(staged.align(lesions))
     for lesion in lesions:
-        for name in images:
-            if volume := staged.images.get(lesion.images[name]):
-                yield lesion, name, PIXEL, float(spacing(volume.facts.affine).min())
-                if volume.facts.b_value is not None and "adc" not in name.split("_"):
-                    yield lesion, name, B_VALUE, volume.facts.b_value
-                if modality(name) == "ct":
-                    yield lesion, name, HOUNSFIELD, float(not volume.facts.not_hounsfield)
-                if modality(name) == "ct" and lesion in aligned:
-                    yield lesion, name, DENSITY, staged.alignment(lesion, name).result.median
-
-
-def _scan_limits(measure: str, low: float, high: float) -> ConfidenceInterval:
-    if measure == PIXEL:
-        return _rounded(low / PIXEL_FACTOR, high * PIXEL_FACTOR)
-    margin = {DENSITY: DENSITY_MARGIN_HU, B_VALUE: max(5, 0.05 * high), HOUNSFIELD: 0}[measure]
-    return _rounded(low - margin, high + margin)
-
-
-def _rounded(low: float, high: float) -> ConfidenceInterval:
-    """Outward, to two digits."""
-    down, up = (Context(prec=2, rounding=rounding) for rounding in (ROUND_FLOOR, ROUND_CEILING))
-    return float(down.create_decimal(f"{low:.9g}")), float(up.create_decimal(f"{high:.9g}"))
+        for name in image_names:
+            if lesion.images[name] not in staged.images:
+                continue
+            image = staged.image(lesion, name).facts
+            yield _ScanMeasure(lesion, name, PIXEL, float(spacing(image.affine).min()))
+            if image.b_value is not None and has_one_b_value(name):
+                yield _ScanMeasure(lesion, name, B_VALUE, image.b_value)
+            if modality(name) == "ct":
+                yield _ScanMeasure(lesion, name, HOUNSFIELD, float(not image.not_hounsfield))
+                if lesion in aligned_lesions:
+                    yield _ScanMeasure(lesion, name, DENSITY, staged.alignment(lesion, name).result.median)
