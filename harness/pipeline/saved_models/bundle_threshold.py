@@ -16,31 +16,43 @@ CONSTANT_FOLDS = (
 
 
 class BundleThreshold(NamedTuple):
+    """A bundle's threshold, or the lack of one."""
+
     threshold: Threshold | None
     is_constant: bool = False
     """The model gives every patient the same probability, and so has no threshold."""
 
 
 def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> BundleThreshold:
-    """`trained` has fitted the model and, where the cohort allows it, the first repeat's folds.
+    """Chooses the threshold at which the saved model calls as many patients positive as cross-validation did.
 
-    The bundle calls the same share of patients positive as the figures on its `card` do, which may be of more repeats.
+    `trained` has fitted the model and, where the cohort allows it, the first repeat's folds. `card` has the figures
+    that the model card will show, which may be of more repeats.
     """
     thresholds.measure([trained], trained.plan.workspace)
-    training = thresholds.training_scores(trained)
-    if training and training.is_constant:
+    training_scores = thresholds.training_scores(trained)
+    if training_scores and training_scores.is_constant:
         return BundleThreshold(None, is_constant=True)
-    if not (predictions := trained.predictions()):
+    predictions = trained.predictions()
+    if not predictions:
         return BundleThreshold(None)
+
     held_out = Scores.of(predictions)
-    target = trained.plan.staged.cohort.benchmark.target_sensitivity
-    if card and card.sensitivity is not None and card.specificity is not None:
-        prevalence = float(held_out.labels.mean())
-        share: float | None = prevalence * card.sensitivity + (1 - prevalence) * (1 - card.specificity)
-    else:
-        share = held_out.share_called_positive(target)
-    value = held_out.model_threshold(share, training)
+    target_sensitivity = trained.plan.staged.cohort.benchmark.target_sensitivity
+    share_positive = _share_called_positive(held_out, card, target_sensitivity)
+    value = held_out.model_threshold(share_positive, training_scores)
     if value is None:
         warn(CONSTANT_FOLDS)
         return BundleThreshold(None)
-    return BundleThreshold(Threshold(value=value, rule=f"{threshold_rule(target)}, on held-out training patients"))
+    rule = f"{threshold_rule(target_sensitivity)}, on held-out training patients"
+    return BundleThreshold(Threshold(value=value, rule=rule))
+
+
+def _share_called_positive(
+    held_out: Scores, card: CrossValidation | None, target_sensitivity: float | None
+) -> float | None:
+    """Gives the share of patients called positive, by the card's figures if it has them, and else by `held_out`."""
+    if card is None or card.sensitivity is None or card.specificity is None:
+        return held_out.share_called_positive(target_sensitivity)
+    prevalence = float(held_out.labels.mean())
+    return prevalence * card.sensitivity + (1 - prevalence) * (1 - card.specificity)

@@ -1,4 +1,4 @@
-"""A bundle keeps what its model said of made-up lesions. Where it says otherwise later, something has changed it."""
+"""A bundle keeps its model's answers to made-up lesions. If they differ later, something has changed the model."""
 
 from collections.abc import Collection
 
@@ -12,20 +12,28 @@ from harness.events import warn
 from harness.execution.step import File
 from harness.pipeline.planning.plan import Plan
 from harness.pipeline.running.entry_run import EntryRun, run_entries
-from harness.pipeline.saved_models.made_up import invent, made_up_run
+from harness.pipeline.saved_models.made_up import made_up_run
+from harness.pipeline.saved_models.made_up_values import invent_lesions
+from harness.problems import Problem
 
 TOLERANCE = 1e-4
-"""Of a probability. Processors differ in the last digits, also in a library that has only single precision."""
+"""How far a probability may move. Processors differ in the last digits, also in a library with single precision."""
 NETWORK_TOLERANCE = 0.01
 """In a network or an image filter, such differences add up, and can move a voxel into or out of a mask."""
 REPEAT_TOLERANCE = 1e-6
-"""Within one job. A model that passed only narrowly would fail the later checks now and then."""
+"""For two answers within one job. A model that passed only narrowly would fail the later checks now and then."""
+
+CHANGED_ANSWERS = "changed answers"
 
 
 def first_answers(model: SavedModel, plan: Plan, training: Collection[str], weights: File) -> MadeUp | None:
-    """For a model that `plan` has just trained on these patients. None if its answers cannot be checked."""
-    made_up = invent(plan, training, model.config.inputs)
-    run = made_up_run(model, made_up, plan.workspace, weights, [*range(made_up.lesions), *range(made_up.lesions)])
+    """Invents lesions like the `training` patients, and adds the answers of the model that `plan` has just trained.
+
+    Each lesion is asked about twice. If the model fails or gives two answers, this warns and returns None.
+    """
+    made_up = invent_lesions(plan, training, model.config.inputs)
+    positions = range(made_up.lesions)
+    run = made_up_run(model, made_up, plan.workspace, weights, [*positions, *positions])
     run_entries([run], plan.workspace)
     if run.failure:
         cause = f"The model cannot predict for made-up patients (log: {run.failure_log})"
@@ -39,58 +47,84 @@ def first_answers(model: SavedModel, plan: Plan, training: Collection[str], weig
 
 
 def finish_checked(run: EntryRun, model: SavedModel, weights: File) -> None:
-    """Carries out a frozen model's run. Raises unless the model still gives the answers that its bundle holds."""
-    config, workspace = model.config, run.plan.workspace
-    stored = config.made_up
-    checks = [made_up_run(model, stored, workspace, weights, range(stored.lesions))] if stored else []
-    run_entries([run, *checks], workspace)
-    for finished in (run, *checks):
-        if finished.failure:
-            reason = ". ".join(filter(None, [finished.failure, _advice(config, run.plan)]))
-            raise EntryFailed(run.name, reason, finished.failure_log)
-    if not stored:
+    """Runs a saved model's predictions, and raises unless it also still gives the answers that its bundle holds."""
+    workspace = run.plan.workspace
+    stored = model.config.made_up
+    if stored is None:
+        _run_or_raise([run], model.config)
         return
-    is_network = "torch" in config.versions or "images" in config.inputs.given or run.plan.manifest.gpu
-    for then, now in zip(stored.probabilities, _probabilities(checks[0]), strict=True):
-        if abs(then - now) > (NETWORK_TOLERANCE if is_network else TOLERANCE):
-            advice = _advice(config, run.plan) or (
-                f"No library that the bundle lists has changed. It was made by {config.made_by}; "
-                "use that version and the entry's code of that time, or train the model again"
-            )
-            raise InputError(
-                f"{model.bundle.folder}: the model no longer gives the answers that it gave when it was trained: "
-                f"a made-up patient gets {now:.4f}, and got {then:.4f}. {advice}"
-            )
+    check = made_up_run(model, stored, workspace, weights, range(stored.lesions))
+    _run_or_raise([run, check], model.config)
+
+    tolerance = NETWORK_TOLERANCE if _may_be_a_network(model.config, run.plan) else TOLERANCE
+    for stored_answer, new_answer in zip(stored.probabilities, _probabilities(check), strict=True):
+        if abs(stored_answer - new_answer) > tolerance:
+            raise InputError(_changed_answer_problem(model, run.plan, stored_answer, new_answer))
+
+
+def _run_or_raise(runs: list[EntryRun], config: Config) -> None:
+    """Runs them together. A failure of any is raised under the name of the first."""
+    main_run = runs[0]
+    run_entries(runs, main_run.plan.workspace)
+    for run in runs:
+        if run.failure:
+            advice = _version_advice(config, main_run.plan)
+            reason = f"{run.failure}. {advice}" if advice else run.failure
+            raise EntryFailed(main_run.name, reason, run.failure_log)
+
+
+def _may_be_a_network(config: Config, plan: Plan) -> bool:
+    return "torch" in config.versions or "images" in config.inputs.given or plan.manifest.gpu
 
 
 def _probabilities(run: EntryRun) -> list[float]:
     return [row.probability for row in run.predictions()]
 
 
-def _advice(config: Config, plan: Plan) -> str | None:
-    """How to get back the versions of the training, if any differ from those that the plan's jobs have."""
-    installed = {name: version for code in plan.step_codes() for name, version in code.libraries.items()}
-    changed = {}
+def _changed_answer_problem(model: SavedModel, plan: Plan, stored_answer: float, new_answer: float) -> Problem:
+    advice = _version_advice(model.config, plan)
+    if advice is None:
+        advice = (
+            f"No library that the bundle lists has changed. It was made by {model.config.made_by}; "
+            "use that version and the entry's code of that time, or train the model again"
+        )
+    message = (
+        f"{model.bundle.folder}: the model no longer gives the answers that it gave when it was trained: "
+        f"a made-up patient gets {new_answer:.4f}, and got {stored_answer:.4f}. {advice}"
+    )
+    return Problem(CHANGED_ANSWERS, message, file=model.bundle.folder)
+
+
+def _version_advice(config: Config, plan: Plan) -> str | None:
+    """Says how to get back the libraries of the training. None if the plan's jobs have the same versions."""
+    installed: dict[str, str] = {}
+    for code in plan.step_codes():
+        installed |= code.libraries
+    trained_with = {}
     for name in sorted(installed.keys() & config.versions.keys()):
-        trained = _release(config.versions[name])
-        if trained and trained != _release(installed[name]):
-            changed[name] = trained
-    if not changed:
+        trained_version = _public_version(config.versions[name])
+        if trained_version and trained_version != _public_version(installed[name]):
+            trained_with[name] = trained_version
+    if not trained_with:
         return None
-    differences = ", ".join(f"{name} {trained} (here: {installed[name]})" for name, trained in changed.items())
+
+    differences = [f"{name} {version} (here: {installed[name]})" for name, version in trained_with.items()]
+    pins = [f'"{name}=={version}"' for name, version in trained_with.items() if name != "python"]
     steps = []
-    if python := changed.pop("python", None):
-        steps.append(f"use Python {python}")
-    if changed:
-        pins = [f'"{name}=={trained}"' for name, trained in changed.items()]
+    if "python" in trained_with:
+        steps.append(f"use Python {trained_with['python']}")
+    if pins:
         steps.append(f"run `pip install {' '.join(pins)}`")
     if plan.workspace.is_contained:
         steps.append("add --backend local")
-    return f"It was trained with {differences}; {' and '.join(steps)}, or train the model again"
+    return f"It was trained with {', '.join(differences)}; {' and '.join(steps)}, or train the model again"
 
 
-def _release(version: str) -> str | None:
-    """Without a build's mark, such as `+cpu`. A stranger's text that is no version must not become a command."""
+def _public_version(version: str) -> str | None:
+    """Gives a version without its build's mark, such as `+cpu`.
+
+    Text that is no version gives None: it may come from a stranger's bundle, and must not end up in a command.
+    """
     try:
         return Version(version).public
     except InvalidVersion:
