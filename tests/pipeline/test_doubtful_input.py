@@ -10,9 +10,13 @@ from harness.cohort.spreadsheet.table import read_table
 from harness.errors import InputError
 from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.formats.volumes import read_image, read_mask
+from harness.pipeline.preparing.doubts.scans import SKIPPED_SLICE
+from harness.pipeline.preparing.scan_problems import OTHER_NUMBER_OF_PHASES
+from harness.problems import Action, Remedy
 from tests.cohort.support import assert_same, intake, written
 from tests.helpers import image_cohort, image_rows, lesion, write_benchmark, write_rows
 from tests.imaging.formats.dicom_files import save, slices
+from tests.pipeline.support import problems_of
 
 
 def test_a_mask_drawn_on_every_other_slice_is_refused_and_one_gap_is_pointed_out(messages):
@@ -20,8 +24,10 @@ def test_a_mask_drawn_on_every_other_slice_is_refused_and_one_gap_is_pointed_out
     mask[:, :, 7] = 0
     rows = image_rows(".")
     written(mask, rows[2]["mask"])
-    intake(image_cohort(".", rows))
-    assert "row 4: the mask is empty on one slice" in " ".join(messages)
+    doubts = intake(image_cohort(".", rows)).cohort.doubts
+    (gap,) = [doubt for doubt in doubts if doubt.kind == SKIPPED_SLICE]
+    assert gap.row == 4
+    assert f"Note: {gap.message}." in messages
     for level in range(1, 14, 2):
         mask[:, :, level] = 0
     with pytest.raises(InputError, match="skips those between"):
@@ -32,12 +38,16 @@ def test_one_phase_number_needs_as_many_phases_for_every_patient():
     rows = [{"id": i, "mvi": 0, "ct": f"{i}.nii.gz"} for i in range(3)]
     for i, phases in enumerate((3, 2, 3)):
         sitk.WriteImage(sitk.JoinSeries([lesion([i, phase])[0] for phase in range(phases)]), rows[i]["ct"])
-    with pytest.raises(InputError, match="row 3: ct is one of 2 phases, where most patients have 3"):
-        intake(write_benchmark(".", rows, tables='[images]\nct = { image = "ct", phase = 2 }'), "predict")
+    benchmark = write_benchmark(".", rows, tables='[images]\nct = { image = "ct", phase = 2 }')
+    (problem,) = problems_of(intake, benchmark, "predict")
+    assert (problem.kind, problem.row) == (OTHER_NUMBER_OF_PHASES, 3)
+    assert Remedy(Action.SET_KEY, "images.ct.phase") in problem.remedies
+    assert "one of 2 phases, where most patients have 3" in problem.message
 
 
 def test_phases_keep_their_order_across_midnight():
-    first, second = lesion(0)[0], lesion(1)[0]
+    first, _ = lesion(0)
+    second, _ = lesion(1)
     same = {"SeriesInstanceUID": "1.2.3"}
     files = slices(first, AcquisitionDate="20240101", AcquisitionTime="235950", **same)
     files += slices(second, first=100, AcquisitionDate="20240102", AcquisitionTime="000030", **same)

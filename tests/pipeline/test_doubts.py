@@ -9,7 +9,9 @@ import pytest
 import harness
 from harness.cohort.checks.acceptance import mark_accepted, with_remedy
 from harness.doubts import Doubt, DoubtKind
-from tests.cohort.support import intake, refusal, voxels, written
+from harness.pipeline.preparing.doubts.outlines import NOT_REGISTERED
+from harness.problems import Action, Remedy, exclude_patient
+from tests.cohort.support import intake, voxels, written
 from tests.helpers import (
     cli,
     clinical_rows,
@@ -21,8 +23,10 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
+from tests.pipeline.support import problems_of
 
-SPECK, LATE = DoubtKind("speck", "", stops=True), DoubtKind("postoperative", "", stops=True, about_timing=True)
+SPECK = DoubtKind("speck", "", stops=True)
+LATE = DoubtKind("postoperative", "", stops=True, about_timing=True)
 
 
 @pytest.mark.parametrize(
@@ -40,12 +44,15 @@ SPECK, LATE = DoubtKind("speck", "", stops=True), DoubtKind("postoperative", "",
 def test_an_item_accepts_only_its_own_kind_and_subject(item, accepted):
     doubts = [Doubt(SPECK, "", "P[1]"), Doubt(SPECK, "", "P2"), Doubt(SPECK, "", column="afp")]
     doubts.append(Doubt(LATE, "", column="Ratio: a/b"))
-    assert [d.patient or d.column for d in mark_accepted(doubts, [item]) if not d.stops] == accepted
+    settled = [doubt for doubt in mark_accepted(doubts, [item]) if not doubt.stops]
+    assert [doubt.patient or doubt.column for doubt in settled] == accepted
 
 
 @pytest.mark.parametrize("doubt", [Doubt(SPECK, "", 'a "b"'), Doubt(LATE, "", column="术后"), Doubt(SPECK, "")])
 def test_the_line_that_a_message_offers_settles_it(doubt):
-    item, _ = json.JSONDecoder().raw_decode(with_remedy(doubt).partition(", add ")[2])
+    problem = with_remedy(doubt)
+    item, _ = json.JSONDecoder().raw_decode(problem.message.partition(", add ")[2])
+    assert Remedy(Action.ADD_TO_KEY, "accept", item) in problem.remedies
     assert mark_accepted([doubt], [item])[0].accepted
 
 
@@ -98,8 +105,10 @@ def test_a_failed_registration_stops_until_it_is_accepted_or_excluded():
         benchmark.write_text(benchmark.read_text() + 'ct_portal = "portal"\n')
         return benchmark
 
-    message = refusal(intake, cohort())
-    assert "row 5: noise.nii: registration to the reference image failed" in message and "\n" not in message
+    (problem,) = problems_of(intake, cohort())
+    assert (problem.kind, problem.patient, problem.row) == (NOT_REGISTERED.name, "case-003", 5)
+    assert "noise.nii" in problem.message
+    assert exclude_patient("case-003") in problem.remedies
     accepted = intake(cohort('accept = ["registration: case-003"]')).cohort.doubts
     assert [(doubt.kind.name, doubt.patient) for doubt in accepted if doubt.accepted] == [("registration", "case-003")]
     assert len(intake(cohort('exclude_patients = ["case-003"]')).cohort.patients) == 9
@@ -109,7 +118,7 @@ def test_a_site_that_predicts_the_label_stands_at_the_top_of_every_result():
     rows = [row | {"site": "AB"[row["mvi"] ^ (i % 11 == 0)]} for i, row in enumerate(clinical_rows(44))]
     benchmark = write_benchmark(".", rows, 'folds = 2\nsite = "site"\nclinical = ["age"]')
     (counted,) = harness.run(write_entry("a"), benchmark=benchmark, out="run", report=True)["doubts"]
-    said = "the site alone predicts the label (AUC 0.91)"
-    assert (counted["summary"].startswith(said), counted["accepted"]) == (True, False)
-    assert said in Path("run/leaderboard.md").read_text()
-    assert said in Path("run/report.html").read_text().partition("<nav>")[0]
+    summary = "the site alone predicts the label (AUC 0.91)"
+    assert (counted["summary"].startswith(summary), counted["accepted"]) == (True, False)
+    assert summary in Path("run/leaderboard.md").read_text()
+    assert summary in Path("run/report.html").read_text().partition("<nav>")[0]

@@ -6,8 +6,10 @@ import pytest
 from harness.errors import InputError
 from harness.imaging.inspection.hounsfield import hounsfield_problem
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.preparing.doubts.images import NOT_HOUNSFIELD
 from harness.pipeline.preparing.validation import load_checked_cohort
 from tests.imaging.scans import CT, GRID, MASK, cohort, in_process, saved
+from tests.pipeline.support import kinds_and_rows, problems_of
 
 
 def crops(around, inside, number=5):
@@ -15,7 +17,7 @@ def crops(around, inside, number=5):
     return [(saved(image.astype(np.int16), GRID), saved(MASK, GRID)) for image in images]
 
 
-def taken_in(pairs, accept=""):
+def checked_cohort(pairs, accept=""):
     path = cohort(*pairs)
     path.write_text(f"accept = [{accept}]\n{path.read_text()}")
     return load_checked_cohort(BenchmarkFile.open(path), in_process(), "predict").cohort
@@ -29,14 +31,13 @@ def test_the_values_alone_show_an_offset_around_a_ground_glass_nodule():
 
 @pytest.mark.parametrize(("lung", "nodule", "offset", "number"), [(-950, -700, 1024, 1), (-900, -770, 1000, 5)])
 def test_a_faint_nodule_shows_the_offset_by_its_mask(lung, nodule, offset, number):
-    with pytest.raises(InputError) as raised:
-        taken_in(crops(lung + offset, nodule + offset, number))
-    assert ["Hounsfield" in problem for problem in raised.value.problems] == [True] * number
+    problems = problems_of(checked_cohort, crops(lung + offset, nodule + offset, number))
+    assert kinds_and_rows(problems) == [(NOT_HOUNSFIELD.name, row) for row in range(2, 2 + number)]
 
 
 def test_a_calcified_nodule_and_one_bright_tumour_pass():
-    assert not any(doubt.kind.stops for doubt in taken_in(crops(-850, 500, 1)).doubts)
-    assert not any(doubt.kind.stops for doubt in taken_in([*crops(70, 130, 4), *crops(70, 230, 1)]).doubts)
+    assert not any(doubt.kind.stops for doubt in checked_cohort(crops(-850, 500, 1)).doubts)
+    assert not any(doubt.kind.stops for doubt in checked_cohort([*crops(70, 130, 4), *crops(70, 230, 1)]).doubts)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_a_calcified_nodule_and_one_bright_tumour_pass():
 def test_a_cohort_without_geometry_stops_until_it_is_accepted(affine):
     pairs = [(saved(CT + number, affine), saved(MASK, affine)) for number in range(2)]
     with pytest.raises(InputError, match=r'2 of 2 ct images have voxels of 1 mm.*add "no geometry" to `accept`'):
-        taken_in(pairs)
-    assert [(doubt.kind.name, doubt.accepted) for doubt in taken_in(pairs, '"no geometry"').doubts] == [
+        checked_cohort(pairs)
+    assert [(doubt.kind.name, doubt.accepted) for doubt in checked_cohort(pairs, '"no geometry"').doubts] == [
         ("no geometry", True)
     ]

@@ -50,7 +50,8 @@ def folds_of(entry):
 
 
 def test_patients_without_a_mask_stay_and_only_a_segmenter_gets_the_others_masks():
-    benchmark, segmenter = cohort('masks = "partial"'), write_entry("segments", SEGMENTS, SEGMENTER)
+    benchmark = cohort('masks = "partial"')
+    segmenter = write_entry("segments", SEGMENTS, SEGMENTER)
     optional = write_entry("optional", COUNTS_MASKS, 'needs = ["images"]\noptional = ["mask"]')
     entries = [segmenter, "segments:trimmed", optional, "tumour_size", "zot_svc"]
     results = harness.run(entries, benchmark=benchmark, out="run", report=True)
@@ -69,9 +70,10 @@ def test_patients_without_a_mask_stay_and_only_a_segmenter_gets_the_others_masks
 @pytest.mark.thorough
 def test_a_trimmed_variant_gets_the_range_of_slices_and_its_weights_need_masks():
     write_entry("segments", SEGMENTS, SEGMENTER)
-    harness.run("segments:trimmed", benchmark=(benchmark := cohort("", without=())), out="run")
-    said = {row["patient"]: row["value"] for row in read_rows("run/entries/segments@trimmed/explanations.csv")}
-    assert said["case-000"] == "[5, 6, 7, 8, 9]"  # A ball of 6 mm around slice 7, in slices of 3 mm.
+    benchmark = cohort("", without=())
+    harness.run("segments:trimmed", benchmark=benchmark, out="run")
+    slices = {row["patient"]: row["value"] for row in read_rows("run/entries/segments@trimmed/explanations.csv")}
+    assert slices["case-000"] == "[5, 6, 7, 8, 9]"  # A ball of 6 mm around slice 7, in slices of 3 mm.
     train("segments:trimmed", benchmark, "bundle")
     partial = request(cohort('masks = "partial"'), entry=Path("segments"))
     with pytest.raises(harness.errors.InputError, match="needs a mask of each lesion"):

@@ -8,13 +8,13 @@ import SimpleITK as sitk
 
 import harness
 from harness.commands.predict import predict
-from harness.errors import InputError
 from harness.files import read_json
 from harness.imaging.perturbation import perturbed
+from harness.pipeline.preparing.second_masks import LITTLE_OVERLAP, SAME_MASK
 from harness.report.document.sections import robustness
 from harness.results.folder import StoredRun
 from harness.stats.agreement import icc
-from harness.steps.inputs import UNKNOWN_SITE
+from harness.steps.harmoniser import UNKNOWN_SITE
 from tests.helpers import (
     MEAN_DIFFERENCE,
     image_cohort,
@@ -26,6 +26,7 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
+from tests.pipeline.support import kinds_and_rows, problems_of
 
 SIZE = "ct_arterial_tumour_original_shape_VoxelVolume"
 NOTES_THE_ICC = f"""
@@ -40,10 +41,11 @@ def predictor(weights, context):
 
 
 def test_an_entry_gets_the_icc_of_its_training_patients_alone():
-    rows, volumes = image_rows("data", 14), {}
+    rows = image_rows("data", 14)
+    volumes = {}
     for index, row in enumerate(rows):
         masks = sitk.ReadImage(f"data/{row['mask']}"), lesion(0, 7 + 4 * row["mvi"] + index % 3)[1]
-        row["second"] = f"second-{index}.nrrd" * (index < 12)
+        row["second"] = f"second-{index}.nrrd" if index < 12 else ""
         if row["second"]:
             sitk.WriteImage(masks[1], f"data/{row['second']}")
             volumes[row["id"]] = [float(sitk.GetArrayFromImage(mask).sum()) for mask in masks]
@@ -58,7 +60,7 @@ def test_an_entry_gets_the_icc_of_its_training_patients_alone():
         assert record["icc"] == pytest.approx(icc(*np.transpose(training)))
         assert 0 < record["kept"] == 107 - record["features_unstable"] < 107
     text, _, _, table = robustness.agreement(run)
-    dice = np.median([2 * min(own) / sum(own) for own in volumes.values()])
+    dice = np.median([2 * min(pair) / sum(pair) for pair in volumes.values()])
     assert f"A second reader outlined 12 patients. The median Dice coefficient was {dice:.2f}" in text
     assert {row[0]: row[1] for row in table.rows}[SIZE] == pytest.approx(icc(*np.transpose([*volumes.values()])))
 
@@ -66,9 +68,10 @@ def test_an_entry_gets_the_icc_of_its_training_patients_alone():
 def test_a_second_mask_that_is_a_copy_or_lies_elsewhere_stops_the_run():
     rows = [row | {"second": ""} for row in image_rows("data")]
     sitk.WriteImage(lesion(0, 3)[1], "data/tiny.nrrd")
-    rows[0]["second"], rows[1]["second"] = rows[0]["mask"], "tiny.nrrd"
-    with pytest.raises(InputError, match=r"(?s)row 2.*equals the first mask.*row 3.*hardly overlaps"):
-        harness.run("tumour_size", benchmark=image_cohort("data", rows, 'second_mask = "second"'))
+    rows[0]["second"] = rows[0]["mask"]
+    rows[1]["second"] = "tiny.nrrd"
+    problems = problems_of(harness.run, "tumour_size", benchmark=image_cohort("data", rows, 'second_mask = "second"'))
+    assert kinds_and_rows(problems) == [(SAME_MASK.name, 2), (LITTLE_OVERLAP.name, 3)]
 
 
 def test_perturbed_masks_are_called_that_and_stay_near_the_first():
@@ -90,12 +93,11 @@ def noise_of_two_sites(number=200):
 
 
 def test_noise_stays_at_chance_where_the_site_predicts_the_label_and_a_new_site_is_flagged():
-    entry, keys = (
-        write_entry("mean", MEAN_DIFFERENCE, 'needs = ["radiomics"]'),
-        'features = ["f_*"]\nsite = "site"\nfolds = 2',
-    )
-    (plain,) = harness.run(entry, benchmark=write_benchmark("data", noise_of_two_sites(), keys), out="run")["entries"]
-    benchmark = write_benchmark("data", rows := noise_of_two_sites(), f'{keys}\nharmonise = "combat"')
+    entry = write_entry("mean", MEAN_DIFFERENCE, 'needs = ["radiomics"]')
+    keys = 'features = ["f_*"]\nsite = "site"\nfolds = 2'
+    rows = noise_of_two_sites()
+    (plain,) = harness.run(entry, benchmark=write_benchmark("data", rows, keys), out="run")["entries"]
+    benchmark = write_benchmark("data", rows, f'{keys}\nharmonise = "combat"')
     (harmonised,) = harness.run(entry, benchmark=benchmark, out="run")["entries"]
     assert plain["ci_low"] > 0.65 and harmonised["ci_low"] < 0.5 < harmonised["ci_high"]
     assert (plain["harmonised"], harmonised["harmonised"]) == (False, True)

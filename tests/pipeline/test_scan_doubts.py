@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from harness.imaging.formats.volumes import read_image
 from harness.imaging.inspection.hounsfield import hounsfield_problem
-from tests.cohort.support import intake, refusal, voxels
+from harness.problems import REPLACE_FILE
+from tests.cohort.support import intake, voxels
 from tests.helpers import lesion
 from tests.imaging.formats.dicom_files import save, slices
 from tests.imaging.scans import CT, GRID, MASK, cohort, doubts, facts, grid, new_name, notes, placed, saved, stops
+from tests.pipeline.support import kinds_and_rows, problems_of
 
 few = settings(max_examples=12)
 TIGHT_CROP = CT[4:12, 8:28, 8:28]
@@ -65,10 +67,13 @@ def test_real_scans_are_hounsfield(data):
 
 
 def test_each_ct_is_judged_on_its_own_and_mri_is_not():
-    right, wrong = pair(), pair(ct=CT + 1024)
+    right = pair()
+    wrong = pair(ct=CT + 1024)
     assert stops(right, wrong) == [("not hounsfield", "p1")]
     assert stops(wrong) == [("not hounsfield", "p0")]
-    assert f"row 2: {wrong[0]}: this CT is not in Hounsfield units" in doubts(wrong)[0].message
+    (doubt,) = doubts(wrong)
+    assert (doubt.row, doubt.remedies) == (2, (REPLACE_FILE,))
+    assert f"row 2: {wrong[0]}: " in doubt.message
     assert notes(right, wrong, name="mr_t2") == notes(right, wrong, name="pet") == []
 
 
@@ -84,7 +89,8 @@ def test_a_spacing_in_any_other_unit_stops_even_one_patient(protocol, factor):
 
 
 def test_a_lost_spacing_is_told_from_a_resampled_cohort():
-    bare, resampled = pair(np.eye(4)), pair(grid(spacing=(1, 1, 1)))
+    bare = pair(np.eye(4))
+    resampled = pair(grid(spacing=(1, 1, 1)))
     assert stops(pair(), bare, pair(np.diag([-1.0, -1, 1, 1]))) == [("lost spacing", "p1"), ("lost spacing", "p2")]
     assert stops(bare, pair(np.eye(4))) == stops(resampled, bare) == [("no geometry", None)]
     assert notes(resampled, pair(grid(spacing=(1, 1, 1)))) == []
@@ -165,8 +171,9 @@ def test_nan_stops_the_run_only_at_the_lesion():
         ct = CT.astype(np.float32) + seed
         ct[where] = value
         pairs.append((saved(ct, ending=ending), saved(MASK)))
-    inside, near = refusal(intake, cohort(*pairs), "predict").splitlines()
-    assert "row 2" in inside and "voxels inside the lesion are NaN" in inside
-    assert "row 3" in near and "voxels 4.5 mm from the lesion are NaN" in near
+    inside, near = problems_of(intake, cohort(*pairs), "predict")
+    assert kinds_and_rows([inside, near]) == [("nan at lesion", 2), ("nan at lesion", 3)]
+    assert "voxels inside the lesion" in inside.message
+    assert "voxels 4.5 mm from the lesion" in near.message
     np.testing.assert_array_equal(voxels(read_image(pairs[2][0]))[1:], CT[1:] + 2)
     assert notes(pairs[2]) == ["nan elsewhere"]

@@ -1,3 +1,5 @@
+"""Everything that is wrong with a cohort is found before anything is trained, each problem with its place."""
+
 import shutil
 from pathlib import Path
 
@@ -7,7 +9,9 @@ import SimpleITK as sitk
 
 from harness.commands.features import write_features
 from harness.execution.options import RunOptions
+from harness.pipeline.preparing import scan_problems, staging
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.problems import exclude_patient
 from tests.cohort.support import intake, load, oblique, refusal, voxels, written
 from tests.helpers import (
     cli,
@@ -21,9 +25,12 @@ from tests.helpers import (
 )
 from tests.helpers import write_benchmark as write
 from tests.imaging.formats.dicom_files import save, slices, square, write_rtstruct, write_seg
+from tests.pipeline.support import kinds_and_rows, problems_of
 
 
-def test_every_problem_is_in_one_message_and_nothing_is_trained():
+@pytest.fixture
+def faulty_benchmark():
+    """A cohort in which most rows have a fault of their own."""
     rows = image_rows(".", 14)
     Path(rows[0]["ct"]).unlink()
     image, mask = lesion(0)
@@ -38,7 +45,30 @@ def test_every_problem_is_in_one_message_and_nothing_is_trained():
     rows[8]["afp"] = "see notes"
     written(sitk.GetImageFromArray(voxels(mask)), rows[9]["mask"])
     rows[10]["ct"] = "E:\\scans\\10.nii"
-    done = cli("run", "tumour_size", "--benchmark", image_cohort(".", [*rows, rows[13]]), "--jobs", 1)
+    return image_cohort(".", [*rows, rows[13]])
+
+
+def test_a_problem_with_a_file_has_its_kind_and_place(faulty_benchmark):
+    problems = problems_of(intake, faulty_benchmark)
+    of_files = [problem for problem in problems if problem.column in ("ct", "mask")]
+    assert sorted((problem.row, problem.column, problem.kind, str(problem.file)) for problem in of_files) == [
+        (2, "ct", staging.FILE_NOT_FOUND, "case-000_ct.nii.gz"),
+        (3, "mask", staging.UNUSABLE_MASK, "case-001_mask.nii.gz"),
+        (4, "mask", scan_problems.MASK_OUTSIDE_IMAGE, "case-002_mask.nii.gz"),
+        (5, "ct", staging.UNUSABLE_IMAGE, "cut.nii"),
+        (8, "ct", scan_problems.SCAN_OF_TWO_PATIENTS, "case-006_ct.nii.gz"),
+        (9, "ct", staging.UNUSABLE_IMAGE, "case-007_mask.nii.gz"),
+        (9, "mask", staging.UNUSABLE_MASK, "case-007_ct.nii.gz"),
+        (11, "mask", scan_problems.MASK_WITHOUT_ORIGIN, "case-009_mask.nii.gz"),
+        (12, "ct", staging.FILE_NOT_FOUND, "E:/scans/10.nii"),
+    ]
+    for problem in of_files:
+        assert problem.patient == f"case-{problem.row - 2:03d}"
+        assert exclude_patient(problem.patient) in problem.remedies
+
+
+def test_every_problem_is_in_one_message_and_nothing_is_trained(faulty_benchmark):
+    done = cli("run", "tumour_size", "--benchmark", faulty_benchmark, "--jobs", 1)
     assert done.returncode == 2
     assert done.stderr.count("Stopped by") == 1
     problems = done.stderr.partition("Stopped by 13 problems:\n")[2]
@@ -78,19 +108,25 @@ def test_a_phase_cell_must_be_a_number():
     rows = [{"id": "a", "mvi": 1, "ct": "x", "n": "2.0"}, {"id": "b", "mvi": 0, "ct": "y", "n": "0"}]
     cohort, problems = load(write(".", rows, "", '[images]\nct = { image = "ct", phase = { column = "n" } }'))
     assert cohort.lesions[0].images["ct"].pick.phase == 2
-    assert problems == ["cohort.csv, row 3, column 'n': '0' is not a number counted from 1"]
+    assert [str(problem) for problem in problems] == [
+        "cohort.csv, row 3, column 'n': '0' is not a number counted from 1"
+    ]
 
 
 @pytest.fixture
 def export():
     """One patient's folder with two series, and three lesions drawn in a SEG and an RTSTRUCT."""
-    (image, large), small = lesion(0, 9), lesion(0, 4)[1]
+    image, large = lesion(0, 9)
+    _, small = lesion(0, 4)
     files = slices(image, SeriesNumber=4)
     save(files + slices(lesion(1)[0], SeriesNumber=5), Path("病人"))
     write_seg("病人/seg.dcm", files, {"Large": large, "Small": small})
     write_rtstruct("rs.dcm", image, {"Cube": [square(2, 5, z) for z in (3, 4)]})
     cells = [("病人\\seg.dcm", "Large"), ("病人", "2"), ("rs.dcm", "")]
-    rows = [{"id": "a", "n": i, "mvi": 0, "ct": "病人", "no": 4, "roi": m, "part": s} for i, (m, s) in enumerate(cells)]
+    rows = [
+        {"id": "a", "n": number, "mvi": 0, "ct": "病人", "no": 4, "roi": mask, "part": segment}
+        for number, (mask, segment) in enumerate(cells)
+    ]
     written(image, "ct.nii.gz")
     written(large, "large.nii.gz")
     rows.append({**rows[0], "n": 3, "ct": "ct.nii.gz", "no": "", "roi": "large.nii.gz"})
@@ -114,9 +150,9 @@ def test_choices_per_row_and_a_key_that_covers_every_file(export):
     stored = b"".join(path.read_bytes() for path in Path("runs").rglob("*") if path.is_file())
     assert b"Secret" not in stored
     # The NIfTI copy has the digests of the DICOM image and mask.
-    assert refusal(intake, per_row(export), "predict").endswith(
-        "row 5: duplicate of row 2: the same mask on the same scan"
-    )
+    (duplicate,) = problems_of(intake, per_row(export), "predict")
+    assert (duplicate.kind, duplicate.row) == (scan_problems.DUPLICATE_LESION, 5)
+    assert "duplicate of row 2" in duplicate.message
 
     path = min(Path("病人").glob("IM*"))
     path.write_bytes(path.read_bytes()[:-2] + b"\1\1")
@@ -128,7 +164,8 @@ def test_a_seg_of_another_examination_is_refused(export):
     image, mask = lesion(0)
     save(slices(image, SeriesNumber=4), Path("病人"))
     write_seg("病人/seg.dcm", slices(image, FrameOfReferenceUID="1.2.3"), {"Large": mask})
-    assert "frames of reference differ" in refusal(intake, per_row(export[:1]), "predict")
+    problems = problems_of(intake, per_row(export[:1]), "predict")
+    assert (scan_problems.MASK_OF_OTHER_SCAN, 2) in kinds_and_rows(problems)
 
 
 def test_features_do_not_depend_on_how_the_anatomy_is_stored():

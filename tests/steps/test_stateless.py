@@ -22,7 +22,8 @@ def prepared(code, helper=None):
     method = Method(folder=File(path=folder), settings={}, seed=0)
     samples = []
     for number, age in enumerate(AGES):
-        (out := Path(str(number))).mkdir()
+        out = Path(str(number))
+        out.mkdir()
         nothing = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
         given = CaseFiles(method=method, clinical={"age": age}, size_column="size", **nothing)
         prepare.function(given, Work(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
