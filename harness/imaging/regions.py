@@ -5,28 +5,44 @@ import SimpleITK as sitk
 from harness.contract.manifest import Region
 from harness.imaging.geometry import box_around, grow
 
-RIM_MM, ZONE_MM = 5.0, 2.0
+# The width of the region `rim`.
+RIM_MM = 5.0
+# How far the region `zot_mm` reaches to each side of the lesion's border.
+ZONE_MM = 2.0
+
+_ONE_VOXEL = (1, 1, 1)
 
 
 def region_mask(tumour: sitk.Image, region: Region) -> sitk.Image:
-    """`tumour` itself, its `rim` (5 mm outside it), or a zone on both sides of its border.
+    """The mask of a region: `tumour` itself, its `rim` (5 mm outside it), or a zone on both sides of its border.
 
-    That zone reaches one voxel to each side in `zot`, and 2 mm in `zot_mm`.
+    That zone of transition reaches one voxel to each side in `zot`, and 2 mm in `zot_mm`.
     """
     if region == "zot":
-        ball, box = ([1, 1, 1], sitk.sitkBall), box_around(tumour, max(tumour.GetSpacing()))
-        # Where the image ends, the lesion is taken to end too.
-        core = sitk.BinaryErode(tumour[box], *ball, boundaryToForeground=False)
-        zone = sitk.Image(tumour)
-        zone[box] = sitk.BinaryDilate(tumour[box], *ball) - core
-        return zone
-    finest = min(tumour.GetSpacing())  # On a coarse grid, a margin can be less than a voxel.
+        return _border_zone_of_one_voxel(tumour)
+    finest_spacing = min(tumour.GetSpacing())  # On a coarse grid, a margin can be less than a voxel.
     if region == "zot_mm":
-        reach = max(ZONE_MM, finest)
-        zone, box = grow(tumour, reach), box_around(tumour, reach + max(tumour.GetSpacing()))
-        outside = sitk.ConstantPad(tumour[box] == 0, [1] * 3, [1] * 3, 1)
-        zone[box] = zone[box] & grow(outside, reach)[1:-1, 1:-1, 1:-1]
-        return zone
+        return _border_zone(tumour, max(ZONE_MM, finest_spacing))
     if region == "rim":
-        return grow(tumour, max(RIM_MM, finest)) - tumour
+        return grow(tumour, max(RIM_MM, finest_spacing)) - tumour
     return tumour
+
+
+def _border_zone_of_one_voxel(tumour: sitk.Image) -> sitk.Image:
+    """The dilated lesion without the eroded lesion. Where the image ends, the lesion is taken to end too."""
+    box = box_around(tumour, max(tumour.GetSpacing()))
+    eroded = sitk.BinaryErode(tumour[box], _ONE_VOXEL, sitk.sitkBall, boundaryToForeground=False)
+    dilated = sitk.BinaryDilate(tumour[box], _ONE_VOXEL, sitk.sitkBall)
+    zone = sitk.Image(tumour)
+    zone[box] = dilated - eroded
+    return zone
+
+
+def _border_zone(tumour: sitk.Image, reach_mm: float) -> sitk.Image:
+    """The voxels within `reach_mm` of both the lesion and its outside. Beyond the image, all counts as outside."""
+    zone = grow(tumour, reach_mm)
+    box = box_around(tumour, reach_mm + max(tumour.GetSpacing()))
+    padded_outside = sitk.ConstantPad(tumour[box] == 0, _ONE_VOXEL, _ONE_VOXEL, constant=1)
+    near_outside = grow(padded_outside, reach_mm)[1:-1, 1:-1, 1:-1]
+    zone[box] = zone[box] & near_outside
+    return zone
