@@ -5,34 +5,54 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter, label
 
-from harness.imaging.motion.edges import Patch
+from harness.imaging.motion.patches import Patch
 
 BLUR_MM = 6.0
-WITH_OUTLINE, WITHOUT_RIBS = 0.25, 0.5
-"""Two levels at which to cut the region. A plain scan may show only the outline, but the ribs beside it stay behind."""
+MIN_BLURRED_SHARE = 0.7
+"""Tissue is thick where, after blurring, more than this share of a voxel's neighbourhood looks like liver."""
+BRIGHTNESS_TOLERANCE = 2.5
+"""In multiples of the lower quartile of all voxels' differences from the liver's brightness."""
+LESION_GAIN = 4
+"""Raises the blurred lesion to 1 wherever it has a quarter of its peak."""
+
+LEVEL_WITH_OUTLINE = 0.25
+"""Cut at this level, the region includes the liver's outline. A plain scan may show nothing else."""
+LEVEL_WITHOUT_RIBS = 0.5
+"""Cut at this level, the region leaves out the ribs beside the outline, which do not move with the liver."""
 
 
 def liver_region(patch: Patch, lesion_points: np.ndarray) -> Patch:
-    """The thick tissue that joins the lesion and is as bright as its surroundings.
+    """Estimates the liver as the thick tissue that joins the lesion and is as bright as the lesion's surroundings.
 
     The values fall from 1 inside it and in the lesion to 0 about a centimetre outside.
     """
-
-    def blurred(mask: np.ndarray) -> np.ndarray:
-        return gaussian_filter(mask.astype(float), BLUR_MM / patch.spacing, truncate=2)
-
     lesion = np.zeros_like(patch.scanned)
-    lesion[tuple(np.rint(patch.indices(lesion_points)).astype(int).T)] = True
-    near_lesion = blurred(lesion)
-    around = near_lesion > 0
-    rim = around & ~lesion & patch.scanned
-    difference = np.abs(patch.voxels - np.median(patch.voxels[rim if rim.any() else lesion]))
-    # MR has no fixed scale. A liver fills about a quarter of the patch, so that quarter sets the tolerance.
-    alike = difference <= 2.5 * np.percentile(difference[patch.scanned], 25)
+    x, y, z = np.rint(patch.to_indices(lesion_points)).astype(int).T
+    lesion[x, y, z] = True
+    blurred_lesion = _blurred(lesion, patch.spacing)
+    near_lesion = blurred_lesion > 0
+
+    rim = near_lesion & ~lesion & patch.scanned
+    like_liver = _as_bright_as(rim if rim.any() else lesion, patch)
     # Blurring removes the thin muscles of the body wall, and closes over vessels.
-    thick = (blurred(alike | lesion) > 0.7) & patch.scanned | lesion
-    parts, _ = label(thick)
-    liver = np.isin(parts, np.unique(parts[around & thick]))
+    thick = _blurred(like_liver | lesion, patch.spacing) > MIN_BLURRED_SHARE
+    tissue = (thick & patch.scanned) | lesion
+    components, _ = label(tissue)
+    liver = np.isin(components, np.unique(components[near_lesion & tissue]))
+
     # The lesion's own outline counts in full, also where it bulges out of the liver.
-    with_lesion = np.minimum(4 * near_lesion / near_lesion.max(), 1)
-    return replace(patch, voxels=np.maximum(blurred(liver), with_lesion) * patch.scanned)
+    lesion_with_outline = np.minimum(LESION_GAIN * blurred_lesion / blurred_lesion.max(), 1)
+    region = np.maximum(_blurred(liver, patch.spacing), lesion_with_outline)
+    return replace(patch, voxels=region * patch.scanned)
+
+
+def _as_bright_as(region: np.ndarray, patch: Patch) -> np.ndarray:
+    """For each voxel of the patch, whether it is about as bright as the median of the region."""
+    difference = np.abs(patch.voxels - np.median(patch.voxels[region]))
+    # MR has no fixed scale. A liver fills about a quarter of the patch, so that quarter sets the tolerance.
+    lower_quartile = np.percentile(difference[patch.scanned], 25)
+    return difference <= BRIGHTNESS_TOLERANCE * lower_quartile
+
+
+def _blurred(mask: np.ndarray, spacing: float) -> np.ndarray:
+    return gaussian_filter(mask.astype(float), BLUR_MM / spacing, truncate=2)

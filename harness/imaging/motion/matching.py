@@ -3,124 +3,188 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 from scipy.ndimage import map_coordinates
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 
-from harness.imaging.motion.edges import Patch
+from harness.imaging.motion.patches import Patch, clip_for_interpolation
 
 MIN_ARM_MM = 35.0
-"""A turn costs at least what it moves a point this far out, or noise would spin a small round lesion."""
+"""A rotation costs at least what it moves a point this far out, or noise would spin a small round lesion."""
+MIN_EVIDENCE = 10.0
+"""The least `Match.evidence` that is believed. Small volumes of pure noise reach about 8."""
+_HIGHEST_CORRELATION = 1 - 1e-6
+"""Fisher's z is infinite at 1."""
+_AVOIDS_ZERO_DIVISION = 1e-12
 
 
 @dataclass(frozen=True)
-class Motion:
-    """A turn about `centre`, then a shift."""
+class RigidMotion:
+    """A rotation about `centre`, then a shift. Both `centre` and `shift` are in millimetres."""
 
     centre: np.ndarray
     shift: np.ndarray
-    turn: Rotation
+    rotation: Rotation
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
+    @property
+    def shift_mm(self) -> float:
+        return float(np.linalg.norm(self.shift))
+
+    @property
+    def rotation_degrees(self) -> float:
+        return float(np.degrees(self.rotation.magnitude()))
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
         """Where the points are after the motion."""
-        return (points - self.centre) @ self.turn.as_matrix().T + self.centre + self.shift
+        return (points - self.centre) @ self.rotation.as_matrix().T + self.centre + self.shift
+
+    def followed_by(self, second: "RigidMotion") -> "RigidMotion":
+        """Both motions as one, about the centre of this one."""
+        moved_centre = second.apply(self.centre + self.shift)
+        return RigidMotion(self.centre, moved_centre - self.centre, second.rotation * self.rotation)
 
 
 @dataclass(frozen=True)
 class Match:
     """A motion, and how well the edges agree after it."""
 
-    motion: Motion
+    motion: RigidMotion
     correlation: float
-    voxels: float
+    voxel_count: float
     """How many voxels of the reference the correlation rests on."""
 
     @property
     def evidence(self) -> float:
         """Fisher's z times the root of the count: chance gives about the same value in a region of any size."""
-        return float(np.arctanh(min(self.correlation, 1 - 1e-6)) * np.sqrt(self.voxels))
+        fisher_z = np.arctanh(min(self.correlation, _HIGHEST_CORRELATION))
+        return float(fisher_z * np.sqrt(self.voxel_count))
+
+    def is_convincing(self, min_correlation: float) -> bool:
+        """Whether the correlation reaches this value, on so many voxels that it is not chance."""
+        return self.correlation >= min_correlation and self.evidence >= MIN_EVIDENCE
 
 
-def score_shifts(fixed: Patch, weights: np.ndarray, moving: Patch, reach: int) -> np.ndarray:
-    """How well the edges agree after each shift of up to `reach` voxels along each axis. No shift is in the middle."""
-    offset = np.rint(moving.indices(fixed.origin)).astype(int)
-    # Long enough that no shift within reach wraps around.
-    needed = np.maximum(offset + weights.shape, np.array(moving.scanned.shape) - offset) + reach
-    needed = np.max([needed, weights.shape, moving.scanned.shape], axis=0)
-    shape = [fft.next_fast_len(int(length), real=True) for length in needed]
-    wanted = np.ix_(*((start + np.arange(-reach, reach + 1)) % n for start, n in zip(offset, shape, strict=True)))
+def optimise_motion(
+    fixed: Patch, weights: np.ndarray, moving: Patch, *, start: RigidMotion, stiffness: float, samples: int
+) -> Match:
+    """Finds the motion near `start` after which the edges in `fixed` correlate best with those in `moving`.
 
-    def correlate(templates: np.ndarray, scenes: np.ndarray) -> np.ndarray:
-        pairs = zip(templates, scenes, strict=True)
-        return fft.irfftn(sum(fft.rfftn(a, shape).conj() * fft.rfftn(b, shape) for a, b in pairs), shape)[wanted]
+    They are compared at `samples` points of `fixed`, which are spread according to `weights`.
+    Leaving `start` costs `stiffness` of correlation per mm². That holds still whatever no edge decides.
+    """
+    cumulative_weights = np.cumsum(weights, dtype=float)
+    fixed_indices = _sample_indices(cumulative_weights, weights.shape, samples)
+    moving_indices = moving.to_indices(start.apply(fixed.to_points(fixed_indices)))
+    is_scanned = map_coordinates(moving.scanned, moving_indices.T, order=0, mode="grid-constant")
+    if not is_scanned.any():
+        return Match(start, correlation=0, voxel_count=0)
 
-    template, scene = _centred(fixed.voxels, weights), _centred(moving.voxels, moving.scanned) * moving.scanned
-    energy = correlate(weights[None], (scene**2).sum(axis=0)[None])
-    # The template's own energy is not cut to the overlap, so a sliver of overlap cannot win by chance.
-    return correlate(weights * template, scene) / np.sqrt(np.maximum(energy, energy.max() / 20 + 1e-12))
+    objective = _Objective(fixed, fixed_indices[is_scanned], moving, moving_indices[is_scanned], stiffness)
+    optimum = minimize(
+        objective.cost_and_gradient, np.zeros(6), jac=True, method="L-BFGS-B", options={"maxfun": 30, "ftol": 1e-5}
+    )
+    return Match(
+        start.followed_by(objective.as_motion(optimum.x)),
+        correlation=float(objective.penalty(optimum.x) - optimum.fun),
+        voxel_count=float(cumulative_weights[-1] * is_scanned.mean()),
+    )
 
 
-def fit(fixed: Patch, weights: np.ndarray, moving: Patch, start: Motion, stiffness: float, samples: int) -> Match:
-    """Climbs from `start`. Leaving it costs `stiffness` of correlation per mm², which holds what no edge decides."""
-    random = np.random.default_rng(0)
-    # Evenly through the weights, and off the lattice, which would otherwise draw the answer to whole voxels.
-    total = np.cumsum(weights, dtype=float)
-    chosen = np.searchsorted(total, (np.arange(samples) + 0.5) / samples * total[-1])
-    indices = np.transpose(np.unravel_index(chosen, weights.shape)) + random.uniform(-0.5, 0.5, (samples, 3))
-    places = moving.indices(start(fixed.points(indices)))
-    seen = map_coordinates(moving.scanned, places.T, order=0, mode="grid-constant")
-    if not seen.any():
-        return Match(start, 0, 0)
-    indices, places = indices[seen], places[seen]
-    template = _interpolate(_by_voxel(fixed), indices)[0]
-    template -= template.mean(axis=0)
-    template /= np.linalg.norm(template) + 1e-12
-    scene, pivot = _by_voxel(moving), places.mean(axis=0)
-    arms = places - pivot
-    # A turn is measured by how far it moves a typical point, so that all six unknowns are in voxels.
-    radius = max(np.sqrt((arms**2).sum(axis=1).mean()), MIN_ARM_MM / moving.spacing)
-    arms /= radius
-    spring = stiffness * moving.spacing**2
+def _sample_indices(cumulative_weights: np.ndarray, shape: tuple[int, ...], samples: int) -> np.ndarray:
+    """The (x, y, z) indices of points that are spread evenly through the weights. They are the same in every call."""
+    quantiles = (np.arange(samples) + 0.5) / samples
+    flat_indices = np.searchsorted(cumulative_weights, quantiles * cumulative_weights[-1])
+    # Points on the lattice would draw the answer to whole voxels.
+    jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (samples, 3))
+    return np.transpose(np.unravel_index(flat_indices, shape)) + jitter
 
-    def cost(step: np.ndarray) -> tuple[float, np.ndarray]:
-        # The turn is taken to first order: what is left after the search is a few degrees.
-        values, slopes = _interpolate(scene, places + step[:3] + arms @ np.cross(step[3:], np.eye(3)))
+
+class _Objective:
+    """What the optimiser minimises: a penalty for moving the sample points, less the correlation of the edges there.
+
+    A `step` has six numbers: a shift, and a rotation vector about the points' mean. The rotation is measured by how
+    far it moves a typical point, so that all six are in voxels of the moving patch.
+    """
+
+    def __init__(
+        self, fixed: Patch, fixed_indices: np.ndarray, moving: Patch, moving_indices: np.ndarray, stiffness: float
+    ) -> None:
+        self.fixed_values, _ = _interpolate(_channels_last(fixed), fixed_indices)
+        self.fixed_values -= self.fixed_values.mean(axis=0)
+        self.fixed_values /= np.linalg.norm(self.fixed_values) + _AVOIDS_ZERO_DIVISION
+
+        self.moving = moving
+        self.moving_voxels = _channels_last(moving)
+        self.start_indices = moving_indices
+        self.stiffness_per_voxel = stiffness * moving.spacing**2
+
+        self.pivot = moving_indices.mean(axis=0)
+        from_pivot = moving_indices - self.pivot
+        root_mean_square = np.sqrt((from_pivot**2).sum(axis=1).mean())
+        self.typical_arm = max(root_mean_square, MIN_ARM_MM / moving.spacing)
+        self.arms = from_pivot / self.typical_arm
+
+    def penalty(self, step: np.ndarray) -> float:
+        return self.stiffness_per_voxel * step @ step
+
+    def cost_and_gradient(self, step: np.ndarray) -> tuple[float, np.ndarray]:
+        shift, rotation = np.split(step, 2)
+        # The rotation is taken to first order: what is left after the search is a few degrees.
+        indices = self.start_indices + shift + self.arms @ np.cross(rotation, np.eye(3))
+        values, slopes = _interpolate(self.moving_voxels, indices)
         values -= values.mean(axis=0)
-        norm = np.linalg.norm(values) + 1e-12
-        correlation = np.vdot(template, values) / norm
-        pull = np.einsum("anc,nc->na", slopes, (template - correlation / norm * values) / norm)
-        gradient = np.concatenate([pull.sum(axis=0), np.cross(arms, pull).sum(axis=0)])
-        return spring * step @ step - correlation, 2 * spring * step - gradient
+        norm = np.linalg.norm(values) + _AVOIDS_ZERO_DIVISION
+        correlation = np.vdot(self.fixed_values, values) / norm
 
-    best = minimize(cost, np.zeros(6), jac=True, method="L-BFGS-B", options={"maxfun": 30, "ftol": 1e-5})
-    turn = Rotation.from_rotvec(best.x[3:] / radius)
-    centre = Motion(moving.points(pivot), best.x[:3] * moving.spacing, turn)(start.centre + start.shift)
-    motion = Motion(start.centre, centre - start.centre, turn * start.turn)
-    return Match(motion, float(spring * best.x @ best.x - best.fun), float(total[-1] * seen.mean()))
+        # The correlation's gradient by the chain rule: by each value, by each point's position, and by the step.
+        by_value = (self.fixed_values - correlation / norm * values) / norm
+        by_position = np.einsum("anc,nc->na", slopes, by_value)  # a: axis, n: point, c: channel
+        by_step = np.concatenate([by_position.sum(axis=0), np.cross(self.arms, by_position).sum(axis=0)])
+        return self.penalty(step) - correlation, 2 * self.stiffness_per_voxel * step - by_step
+
+    def as_motion(self, step: np.ndarray) -> RigidMotion:
+        """The step as a motion in millimetres."""
+        shift, rotation = np.split(step, 2)
+        return RigidMotion(
+            centre=self.moving.to_points(self.pivot),
+            shift=shift * self.moving.spacing,
+            rotation=Rotation.from_rotvec(rotation / self.typical_arm),
+        )
 
 
-def _centred(field: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    mean = np.tensordot(field, weights, 3) / weights.sum()
-    return field - mean[:, None, None, None]
-
-
-def _by_voxel(patch: Patch) -> np.ndarray:
+def _channels_last(patch: Patch) -> np.ndarray:
+    """The patch's voxels as [x, y, z, channel]."""
     return np.ascontiguousarray(np.moveaxis(patch.voxels, 0, -1))
 
 
-def _interpolate(field: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Trilinear values [point, channel] and their exact slopes [axis, point, channel], which SciPy does not give."""
-    shape = np.array(field.shape[:3])
-    held = np.clip(indices, 0, shape - 1.001)
-    corner = held.astype(int)
-    strides = np.array([shape[1] * shape[2], shape[2], 1])
-    cube = np.tensordot(strides, np.indices((2, 2, 2)), 1)
-    values = field.reshape(-1, field.shape[3]).take(cube[..., None] + corner @ strides, axis=0)
+def _interpolate(voxels: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Interpolates an array [x, y, z, channel] trilinearly at the points with these indices.
+
+    Returns the values [point, channel] and their exact slopes [axis, point, channel], which SciPy does not give.
+    """
+    channel_count = voxels.shape[3]
+    clipped = clip_for_interpolation(indices, np.array(voxels.shape[:3]))
+    lowest_corner = clipped.astype(int)
+    values = _values_at_cube_corners(voxels, lowest_corner)
+
+    # Each round interpolates along one axis, which removes the first dimension of the values and of the slopes.
     slopes: list[np.ndarray] = []
-    for fraction in (held - corner).T:
-        share = np.repeat(fraction, field.shape[3]).reshape(len(held), -1)
+    for fractions in (clipped - lowest_corner).T:
+        share_above = np.repeat(fractions, channel_count).reshape(-1, channel_count)
+        slopes = [slope[0] + share_above * (slope[1] - slope[0]) for slope in slopes]
         rise = values[1] - values[0]
-        slopes = [slope[0] + share * (slope[1] - slope[0]) for slope in slopes] + [rise]
-        values = values[0] + share * rise
-    return values, np.array(slopes) * (held == indices).T[..., None]
+        slopes.append(rise)
+        values = values[0] + share_above * rise
+
+    # Outside the array the values are constant.
+    is_inside = (clipped == indices).T[..., None]
+    return values, np.array(slopes) * is_inside
+
+
+def _values_at_cube_corners(voxels: np.ndarray, lowest_corner: np.ndarray) -> np.ndarray:
+    """The eight voxels around each point, as [2, 2, 2, point, channel]. `voxels` is [x, y, z, channel]."""
+    _, size_y, size_z, channel_count = voxels.shape
+    strides = np.array([size_y * size_z, size_z, 1])
+    corner_offsets = np.tensordot(strides, np.indices((2, 2, 2)), 1)
+    flat_indices = corner_offsets[..., None] + lowest_corner @ strides
+    return voxels.reshape(-1, channel_count).take(flat_indices, axis=0)
