@@ -1,87 +1,169 @@
-"""Whether a CT's values can be Hounsfield units. A crop may show only liver or only lung, so air need not be there."""
+"""Whether a CT's values can be Hounsfield units. A crop may show only liver or only lung, so air need not be there.
+
+In this module, `percentiles[50]` is the median: the array has all 101 percentiles of the image's values.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-BELOW_AIR_HU, HIGHEST_LUNG_HU = -1500, -700
-LOWEST_TISSUE_HU = -200  # below fat
-HIGHEST_TISSUE_HU = 400  # above the liver and its vessels in any phase
-# With an offset of about 1000, soft tissue is a peak in the second band. Bone only thins out from one to the other.
-THIN_BONE_HU, DENSE_BONE_HU = (450, 750), (900, 1200)
-MIN_VALUES_TO_SHOW_A_PILE = 30
-MIN_RANGE_HU = 20  # Noise alone spreads further.
+
+class _Band(NamedTuple):
+    """A range of Hounsfield units, with both of its ends."""
+
+    low: float
+    high: float
+
+
+SOFT_TISSUE = _Band(-200, 400)
+"""From below fat to above the liver and its vessels in any phase."""
+FAR_BELOW_AIR_HU = -4000
+
 MAX_SAMPLES = 200_000
-MIN_SHARE_OF_A_FILLING = 0.02
-PILE = 3
+MIN_SHARE_OF_PADDING = 0.02
+"""A lowest value that this share of the voxels has is taken for padding."""
+
+# Signs of scaling or a z-score.
+MIN_RANGE_HU = 20
+"""Noise alone spreads further."""
+SCALED_VALUES = _Band(-60, 15)
+"""Nearly all values lie within this band only if they were scaled."""
+
+# Signs of a window.
+BYTE_MAX = 255
+MIN_SHARE_AT_LOWEST = 0.01
+MIN_SHARE_AT_HIGHEST = 0.001
+PILE_FACTOR = 3
+"""Voxels pile up at a value that is over this many times as frequent as the two values next to it."""
+MIN_VALUES_TO_SHOW_A_PILE = 30
+WIDEST_WINDOW = _Band(-500, 500)
+RESCALED_MEDIAN = 200
+"""An image that is cut off at 0 and has a median above this was rescaled after its window."""
+
+# Signs of an offset of about +1000.
+THIN_BONE = _Band(450, 750)
+DENSE_BONE = _Band(900, 1200)
+"""The offset makes soft tissue a peak in this band. Real bone only thins out from `THIN_BONE` to here."""
+MIN_PERCENT_IN_PEAK = 3
+OFFSET_LUNG_LOWEST_HU = -50
+OFFSET_LUNG_MEDIAN_HU = 100
+
+# Signs of an offset of about -1000.
+BELOW_AIR_HU = -1500
+HIGHEST_LUNG_HU = -700
+HIGHEST_OFFSET_TISSUE_HU = -400
+MAX_PERCENT_WITHOUT_TISSUE = 2
+"""An image with no more than this in the band of soft tissue counts as having none."""
 
 
 def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) -> str | None:
-    """Why the values are not Hounsfield units, or None if they may well be. `missing` marks the voxels to ignore."""
+    """Says why the values are not Hounsfield units, or None if they may well be. `missing` marks voxels to ignore."""
     sample = _sample(voxels, missing)
-    low, high = (voxels.min(), voxels.max()) if missing is None else (sample.min(), sample.max())
-    percentiles = np.percentile(_without_filling(sample, low).astype(float), range(101))
-    low, high = float(low), float(high)
+    measured = voxels if missing is None else sample
+    lowest = measured.min()
+    percentiles = np.percentile(_without_padding(sample, lowest).astype(float), range(101))
+    extremes = _Band(float(lowest), float(measured.max()))
 
-    span = f"its values run from {low:.4g} to {high:.5g}"
-    if high - low < MIN_RANGE_HU or (percentiles[1] > -60 and percentiles[99] < 15):
-        return f"{span}, as after scaling or a z-score"
-    if voxels.dtype == np.uint8 or _is_windowed(sample, low, high, percentiles[50]):
-        return f"{span}, as after saving through a window"
-    if percentiles[50] > HIGHEST_TISSUE_HU or _has_tissue_at_1000(percentiles):
-        return f"{span} and soft tissue is far above 0, as when an offset such as 1024 was added"
-    if _has_tissue_at_minus_1000(low, high, percentiles):
-        return f"{span} and soft tissue is far below 0, as when an offset such as 1024 was subtracted twice"
-    if percentiles[10] < -4000:
-        return f"{span}, far below the -1000 of air"
+    range_text = f"its values run from {extremes.low:.4g} to {extremes.high:.5g}"
+    if _is_scaled(extremes, percentiles):
+        return f"{range_text}, as after scaling or a z-score"
+    if voxels.dtype == np.uint8 or _is_windowed(sample, extremes, median=percentiles[50]):
+        return f"{range_text}, as after saving through a window"
+    if _has_tissue_at_1000(percentiles):
+        return f"{range_text} and soft tissue is far above 0, as when an offset such as 1024 was added"
+    if _has_tissue_at_minus_1000(extremes, percentiles):
+        return f"{range_text} and soft tissue is far below 0, as when an offset such as 1024 was subtracted twice"
+    if percentiles[10] < FAR_BELOW_AIR_HU:
+        return f"{range_text}, far below the -1000 of air"
     return None
 
 
 def shows_air(voxels: np.ndarray, missing: np.ndarray | None = None) -> bool:
     """Whether a part of a CT is darker than fat, as air and lung are. After an offset such as 1024, nothing is."""
     sample = _sample(voxels, missing)
-    return bool(np.percentile(_without_filling(sample, sample.min()).astype(float), 1) < LOWEST_TISSUE_HU)
+    measured = _without_padding(sample, sample.min())
+    return bool(np.percentile(measured.astype(float), 1) < SOFT_TISSUE.low)
 
 
 def _sample(voxels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
-    every = slice(None, None, voxels.size // MAX_SAMPLES | 1)  # An odd step meets every column of an even image.
-    sample = voxels.ravel()[every]
-    if missing is not None and not missing.ravel()[every].all():
-        sample = sample[missing.ravel()[every] == 0]
+    """Evenly spaced voxels of the image. Missing ones are left out, unless that would leave none."""
+    step = voxels.size // MAX_SAMPLES
+    if step % 2 == 0:
+        step += 1  # An odd step meets every column of an image of even width.
+    sample = voxels.ravel()[::step]
+    if missing is None:
+        return sample
+    is_present = missing.ravel()[::step] == 0
+    return sample[is_present] if is_present.any() else sample
+
+
+def _without_padding(sample: np.ndarray, lowest: float) -> np.ndarray:
+    """Leaves out a lowest value that fills part of the image, as around the field of view. It was not measured."""
+    share_at_lowest = np.mean(sample == lowest)
+    if MIN_SHARE_OF_PADDING <= share_at_lowest < 1:
+        return sample[sample > lowest]
     return sample
 
 
-def _without_filling(sample: np.ndarray, lowest: float) -> np.ndarray:
-    """A lowest value that fills part of the image, as around the field of view, was not measured."""
-    return sample[sample > lowest] if MIN_SHARE_OF_A_FILLING <= np.mean(sample == lowest) < 1 else sample
+def _is_scaled(extremes: _Band, percentiles: np.ndarray) -> bool:
+    """Whether the values lie too close together, or too close to 0, for any CT."""
+    if extremes.high - extremes.low < MIN_RANGE_HU:
+        return True
+    return bool(percentiles[1] > SCALED_VALUES.low and percentiles[99] < SCALED_VALUES.high)
 
 
-def _is_windowed(sample: np.ndarray, low: float, high: float, median: float) -> bool:
-    """Everything darker or brighter than a window piles up at its ends, far above the values next to them."""
-    counts = np.unique(sample, return_counts=True)[1]
-    is_cut_below = np.mean(sample == low) > 0.01 and counts[0] > PILE * counts[1:3].max(initial=0)
-    is_cut_above = np.mean(sample == high) > 0.001 and counts[-1] > PILE * counts[-3:-1].max(initial=0)
-    if low >= 0 and high == 255 and (low == 0 or is_cut_above):
+def _is_windowed(sample: np.ndarray, extremes: _Band, median: float) -> bool:
+    """Whether the values were cut off by a window. All that is darker or brighter then piles up at its ends."""
+    low, high = extremes
+    _, counts = np.unique(sample, return_counts=True)
+    is_cut_below = np.mean(sample == low) > MIN_SHARE_AT_LOWEST and _starts_with_a_pile(counts)
+    is_cut_above = np.mean(sample == high) > MIN_SHARE_AT_HIGHEST and _starts_with_a_pile(counts[::-1])
+
+    ends_like_a_byte = low >= 0 and high == BYTE_MAX
+    if ends_like_a_byte and (low == 0 or is_cut_above):
         return True
     if counts.size < MIN_VALUES_TO_SHOW_A_PILE or not is_cut_below:
         return False
-    is_rescaled = low == 0 and (high <= 255 or median > 200)
-    return bool(is_rescaled or (is_cut_above and low > -500 and high < 500))
+    is_rescaled = low == 0 and (high <= BYTE_MAX or median > RESCALED_MEDIAN)
+    fits_a_window = low > WIDEST_WINDOW.low and high < WIDEST_WINDOW.high
+    return bool(is_rescaled or (is_cut_above and fits_a_window))
+
+
+def _starts_with_a_pile(counts: np.ndarray) -> bool:
+    """Whether the first of these counts is far higher than the next two."""
+    return bool(counts[0] > PILE_FACTOR * counts[1:3].max(initial=0))
 
 
 def _has_tissue_at_1000(percentiles: np.ndarray) -> bool:
-    if percentiles[1] < LOWEST_TISSUE_HU:
+    """Whether the values look as if about 1000 was added to them."""
+    if percentiles[50] > SOFT_TISSUE.high:
+        return True
+    if percentiles[1] < SOFT_TISSUE.low:
         return False
     # Lung and air lie between 0 and 300 after such an offset, and nothing lies below. Real tissue around bone has fat.
-    is_lung = percentiles[0] > -50 and percentiles[50] > 100 and percentiles[99] > HIGHEST_TISSUE_HU
-    dense = _percent_within(percentiles, DENSE_BONE_HU)
-    return bool(is_lung or (dense >= 3 and dense > _percent_within(percentiles, THIN_BONE_HU)))
+    is_offset_lung = (
+        percentiles[0] > OFFSET_LUNG_LOWEST_HU
+        and percentiles[50] > OFFSET_LUNG_MEDIAN_HU
+        and percentiles[99] > SOFT_TISSUE.high
+    )
+    percent_dense = _percent_within(percentiles, DENSE_BONE)
+    has_peak = percent_dense >= MIN_PERCENT_IN_PEAK and percent_dense > _percent_within(percentiles, THIN_BONE)
+    return bool(is_offset_lung or has_peak)
 
 
-def _has_tissue_at_minus_1000(low: float, high: float, percentiles: np.ndarray) -> bool:
-    """A crop around a ground-glass nodule has no soft tissue either, but nothing in it is darker than air."""
-    has_tissue = _percent_within(percentiles, (LOWEST_TISSUE_HU, HIGHEST_TISSUE_HU)) > 2
-    is_below_air = percentiles[1] < BELOW_AIR_HU or (low < BELOW_AIR_HU and high < -400)
-    return high < HIGHEST_LUNG_HU or bool(is_below_air and not has_tissue)
+def _has_tissue_at_minus_1000(extremes: _Band, percentiles: np.ndarray) -> bool:
+    """Whether the values look as if about 1000 was subtracted from them.
+
+    A lack of soft tissue is not enough: a crop around a ground-glass nodule has none, but nothing darker than air.
+    """
+    if extremes.high < HIGHEST_LUNG_HU:
+        return True
+    has_tissue = _percent_within(percentiles, SOFT_TISSUE) > MAX_PERCENT_WITHOUT_TISSUE
+    much_is_below_air = percentiles[1] < BELOW_AIR_HU
+    both_extremes_are_low = extremes.low < BELOW_AIR_HU and extremes.high < HIGHEST_OFFSET_TISSUE_HU
+    return bool((much_is_below_air or both_extremes_are_low) and not has_tissue)
 
 
-def _percent_within(percentiles: np.ndarray, band: tuple[float, float]) -> int:
-    return int(np.count_nonzero((percentiles >= band[0]) & (percentiles <= band[1])))
+def _percent_within(percentiles: np.ndarray, band: _Band) -> int:
+    """About how many percent of the values lie in the band."""
+    return int(np.count_nonzero((percentiles >= band.low) & (percentiles <= band.high)))

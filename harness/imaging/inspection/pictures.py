@@ -2,107 +2,214 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.geometry import box_around, foreground_points, index_to_physical
+from harness.imaging.geometry import box_around, direction_matrix, foreground_points, index_to_physical
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-CT_WINDOW = (-100.0, 250.0)
-PIXELS, CONTEXT_MM, OUTLINE_COLOUR = 192, 20.0, (255, 200, 0)
-OUTLINES = {"mask": ("given outline", "#F0E442", "solid"), "predicted": ("predicted outline", "#56B4E9", "dashed")}
+
+class OutlineStyle(NamedTuple):
+    """How one mask is drawn in the picture that explains a prediction."""
+
+    legend: str
+    colour: str
+    linestyle: str
+
+
+class ChosenSlice(NamedTuple):
+    """The slice that a picture shows."""
+
+    z: int
+    reason: str
+    """Why it was chosen, in words for the picture's title."""
+
+
+CT_WINDOW_HU = (-100.0, 250.0)
+WINDOW_PERCENTILES = (0.5, 99.5)
+"""The window of an image that is not a CT, and so has no fixed scale."""
+
+THUMBNAIL_PIXELS = 192
+THUMBNAIL_MARGIN_MM = 20.0
+THUMBNAIL_OUTLINE_RGB = (255, 200, 0)
+MAX_LESION_POINTS = 20_000
+"""A lesion's place and extent are measured on at most this many of its voxels."""
+
+EXPLANATION_MARGIN_MM = 40.0
+OUTLINE_STYLES = {
+    "mask": OutlineStyle("given outline", "#F0E442", "solid"),
+    "predicted": OutlineStyle("predicted outline", "#56B4E9", "dashed"),
+}
 
 
 def slices_shown(mask: sitk.Image) -> slice:
-    """Those that `outline_picture` may cross, however they are tilted."""
-    points = foreground_points(mask, 20_000)
-    tilt = np.hypot(*mask.GetDirection()[2:6:3])
-    return box_around(mask, tilt * (np.ptp(points, axis=0).max() + 2 * CONTEXT_MM) + 2 * mask.GetSpacing()[2])[2]
+    """The slices that `outline_picture` may cross, however they are tilted. No others need to be loaded for it."""
+    points = foreground_points(mask, MAX_LESION_POINTS)
+    largest_width_mm = np.ptp(points, axis=0).max() + 2 * THUMBNAIL_MARGIN_MM
+    normal_x, normal_y, _ = direction_matrix(mask)[:, 2]
+    sine_of_tilt = np.hypot(normal_x, normal_y)
+    slice_spacing = mask.GetSpacing()[2]
+    _, _, slices = box_around(mask, sine_of_tilt * largest_width_mm + 2 * slice_spacing)
+    return slices
 
 
 def outline_picture(image: sitk.Image, mask: sitk.Image, is_ct: bool) -> sitk.Image:
-    """A small axial picture through the lesion's middle."""
-    points = foreground_points(mask, 20_000)
-    low, high = points.min(axis=0), points.max(axis=0)
-    width = (high - low)[:2].max() + 2 * CONTEXT_MM
-    level = np.sort(points[:, 2])[len(points) // 2]
-    view = sitk.Image(PIXELS, PIXELS, 1, sitk.sitkFloat32)
-    view.SetSpacing([width / PIXELS] * 3)
-    view.SetOrigin([*((low + high)[:2] - width) / 2, level])
-    grey = sitk.GetArrayFromImage(
-        sitk.Resample(image, view, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
-    )[0]
-    inside = sitk.GetArrayFromImage(sitk.Resample(mask, view, sitk.Transform(), sitk.sitkNearestNeighbor))[0] > 0
-    shown = grey[np.isfinite(grey)]
-    dark, bright = CT_WINDOW if is_ct or not shown.size else np.percentile(shown, [0.5, 99.5])
-    grey = np.nan_to_num(np.clip((grey - dark) / max(bright - dark, 1e-9), 0, 1))
-    colours = np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=2)
-    near = np.any([np.roll(inside, shift, axis) for axis in (0, 1) for shift in (-2, -1, 1, 2)], axis=0)
-    colours[near & ~inside] = OUTLINE_COLOUR
-    return sitk.GetImageFromArray(colours, isVector=True)
+    """Draws a small axial RGB picture through the lesion's middle, with the mask's outline."""
+    grid = _thumbnail_grid(mask)
+    resampled_image = sitk.Resample(image, grid, sitk.Transform(), sitk.sitkLinear, np.nan, sitk.sitkFloat32)
+    resampled_mask = sitk.Resample(mask, grid, sitk.Transform(), sitk.sitkNearestNeighbor)
+    grey = _grey_levels(sitk.GetArrayFromImage(resampled_image)[0], is_ct)
+    inside = sitk.GetArrayFromImage(resampled_mask)[0] > 0
+
+    pixels = np.repeat(grey[..., None], 3, axis=2)
+    pixels[_outline_around(inside)] = THUMBNAIL_OUTLINE_RGB
+    return sitk.GetImageFromArray(pixels, isVector=True)
+
+
+def _thumbnail_grid(mask: sitk.Image) -> sitk.Image:
+    """An empty, square axial slice that spans the lesion and a margin, at the lesion's median height."""
+    points = foreground_points(mask, MAX_LESION_POINTS)
+    low_xy = points[:, :2].min(axis=0)
+    high_xy = points[:, :2].max(axis=0)
+    width_mm = (high_xy - low_xy).max() + 2 * THUMBNAIL_MARGIN_MM
+    x, y = (low_xy + high_xy - width_mm) / 2
+    z = np.sort(points[:, 2])[len(points) // 2]
+    grid = sitk.Image(THUMBNAIL_PIXELS, THUMBNAIL_PIXELS, 1, sitk.sitkFloat32)
+    grid.SetSpacing([width_mm / THUMBNAIL_PIXELS] * 3)
+    grid.SetOrigin([x, y, z])
+    return grid
+
+
+def _grey_levels(plane: np.ndarray, is_ct: bool) -> np.ndarray:
+    """Maps the values through a window to bytes. NaN, which marks what lies outside the image, becomes black."""
+    black, white = _window(plane[np.isfinite(plane)], is_ct)
+    window_width = max(white - black, 1e-9)
+    brightness = np.nan_to_num(np.clip((plane - black) / window_width, 0, 1))
+    return (255 * brightness).astype(np.uint8)
+
+
+def _window(values: np.ndarray, is_ct: bool) -> tuple[float, float]:
+    """The values that are shown as black and as white."""
+    if is_ct or not values.size:
+        return CT_WINDOW_HU
+    black, white = np.percentile(values, WINDOW_PERCENTILES)
+    return black, white
+
+
+def _outline_around(inside: np.ndarray) -> np.ndarray:
+    """The pixels outside a region that lie one or two pixels from it, along a row or a column."""
+    near = np.zeros_like(inside)
+    for axis in (0, 1):
+        for shift in (-2, -1, 1, 2):
+            near |= np.roll(inside, shift, axis)
+    return near & ~inside
 
 
 def save_explanation(
-    image: sitk.Image, masks: Mapping[str, np.ndarray], said: Mapping[str, Any], title: str, is_ct: bool, path: Path
+    image: sitk.Image,
+    masks: Mapping[str, np.ndarray],
+    explanation: Mapping[str, Any],
+    title: str,
+    is_ct: bool,
+    path: Path,
 ) -> None:
-    """The slice that a prediction rests on. `masks` has keys of `OUTLINES`, and `said` is the explanation."""
-    from matplotlib import style  # slow to import, and the contact sheet needs none of it
+    """Saves a picture of the slice that a prediction rests on, with the outlines of the masks.
 
+    `masks` are (z, y, x) arrays under keys of `OUTLINE_STYLES`. `explanation` is that of the entry's prediction.
+    """
+    from matplotlib import style  # slow to import, and a thumbnail needs none of it
+
+    image_shape = image.GetSize()[::-1]
     for mask in masks.values():
-        if mask.shape != image.GetSize()[::-1]:
-            raise ValueError(f"a predicted mask has the shape {mask.shape}, its image {image.GetSize()[::-1]}")
-    index, why = _choose_slice(image, masks, said)
+        if mask.shape != image_shape:
+            raise ValueError(f"a predicted mask has the shape {mask.shape}, its image {image_shape}")
+    z, reason = _choose_slice(image, masks, explanation)
+    masks_on_slice = {name: mask[z] for name, mask in masks.items()}
     with style.context(["default", {"text.parse_math": False, "font.size": 9}]):
-        figure = _slice_figure(image, {name: mask[index] for name, mask in masks.items()}, index, is_ct)
-        figure.suptitle(f"{title}\n{why}: index {index} of {image.GetDepth()} slices")
+        figure = _slice_figure(image, z, masks_on_slice, is_ct)
+        figure.suptitle(f"{title}\n{reason}: index {z} of {image.GetDepth()} slices")
         figure.savefig(path, dpi=120)
 
 
-def _choose_slice(
-    image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]
-) -> tuple[int, str]:
-    """Its index, and why it was chosen."""
-    deciding, height = explanation.get("deciding_slice"), explanation.get("critical_slice_z_mm")
-    if isinstance(deciding, int) and 0 <= deciding < image.GetDepth():
-        return deciding, "deciding slice"
-    outlined = next((mask for mask in masks.values() if mask.any()), None)
-    if outlined is None:
-        return image.GetDepth() // 2, "middle slice"
-    if isinstance(height, int | float):
-        # A tilted slice has no one height: the entry's is that of the middle of the lesion's box.
-        x, y = (np.flatnonzero(outlined.any(axis=axes))[[0, -1]].mean() for axes in ((0, 1), (0, 2)))
-        heights = [index_to_physical(image)[2] @ (x, y, z, 1) for z in range(image.GetDepth())]
-        return int(np.abs(np.subtract(heights, height)).argmin()), "critical slice"
-    return int(outlined.sum(axis=(1, 2)).argmax()), "largest outline"
+def _choose_slice(image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]) -> ChosenSlice:
+    """Chooses the slice that the explanation names, else the one with the largest outline, else the middle one."""
+    deciding_slice = explanation.get("deciding_slice")
+    if isinstance(deciding_slice, int) and 0 <= deciding_slice < image.GetDepth():
+        return ChosenSlice(deciding_slice, "deciding slice")
+    lesion = next((mask for mask in masks.values() if mask.any()), None)
+    if lesion is None:
+        return ChosenSlice(image.GetDepth() // 2, "middle slice")
+    height_mm = explanation.get("critical_slice_z_mm")
+    if isinstance(height_mm, int | float):
+        return ChosenSlice(_slice_at_height(image, lesion, height_mm), "critical slice")
+    return ChosenSlice(int(lesion.sum(axis=(1, 2)).argmax()), "largest outline")
 
 
-def _slice_figure(image: sitk.Image, masks: Mapping[str, np.ndarray], index: int, is_ct: bool) -> "Figure":
+def _slice_at_height(image: sitk.Image, lesion: np.ndarray, height_mm: float) -> int:
+    """The index of the slice that is nearest to this height.
+
+    A tilted slice has no single height. Like the entry, this measures it in the middle of the lesion's box.
+    """
+    columns = np.flatnonzero(lesion.any(axis=(0, 1)))
+    rows = np.flatnonzero(lesion.any(axis=(0, 2)))
+    x = (columns[0] + columns[-1]) / 2
+    y = (rows[0] + rows[-1]) / 2
+    index_to_height = index_to_physical(image)[2]
+    heights_mm = np.array([index_to_height @ (x, y, z, 1) for z in range(image.GetDepth())])
+    return int(np.abs(heights_mm - height_mm).argmin())
+
+
+def _slice_figure(image: sitk.Image, z: int, masks: Mapping[str, np.ndarray], is_ct: bool) -> "Figure":
+    """Draws slice `z` with the outlines of `masks`, which are (y, x) arrays of that slice."""
     from matplotlib.figure import Figure
 
-    plane, (dx, dy, _) = np.nan_to_num(sitk.GetArrayViewFromImage(image)[index]), image.GetSpacing()
-    dark, bright = CT_WINDOW if is_ct else np.percentile(plane, [0.5, 99.5])
+    plane = np.nan_to_num(sitk.GetArrayViewFromImage(image)[z])
+    spacing_x, spacing_y, _ = image.GetSpacing()
+    black, white = _window(plane, is_ct)
     figure = Figure(figsize=(5, 5.8), layout="constrained")
     panel = figure.add_subplot()
     panel.set_axis_off()
-    panel.imshow(plane, cmap="gray", vmin=dark, vmax=bright, aspect=dy / dx)
-    left, right, bottom, top = -0.5, plane.shape[1] - 0.5, plane.shape[0] - 0.5, -0.5
+    panel.imshow(plane, cmap="gray", vmin=black, vmax=white, aspect=spacing_y / spacing_x)
     for name, mask in masks.items():
-        title, colour, dashes = OUTLINES[name]
-        panel.plot(
-            [], [], color=colour, linestyle=dashes, label=title if mask.any() else f"{title}: none on this slice"
-        )
-        if mask.any():  # Padded, so that an outline at the image's edge closes.
-            rows, columns = (np.arange(-1, size + 1) for size in mask.shape)
-            panel.contour(columns, rows, np.pad(mask, 1), [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
-    if "predicted" not in masks and "mask" in masks and masks["mask"].any():  # A prediction may be anywhere.
-        y, x = np.nonzero(masks["mask"])
-        left, right = max(left, x.min() - 2 * CONTEXT_MM / dx), min(right, x.max() + 2 * CONTEXT_MM / dx)
-        top, bottom = max(top, y.min() - 2 * CONTEXT_MM / dy), min(bottom, y.max() + 2 * CONTEXT_MM / dy)
+        _draw_outline(panel, mask, OUTLINE_STYLES[name])
+
+    # The picture zooms in on the given outline. With a predicted one it does not, since that may be anywhere.
+    if "mask" in masks and "predicted" not in masks:
+        rows_in_focus, columns_in_focus = np.nonzero(masks["mask"])
+    else:
+        rows_in_focus = columns_in_focus = np.empty(0, int)
+    row_count, column_count = plane.shape
+    left, right = _axis_limits(column_count, columns_in_focus, spacing_x)
+    top, bottom = _axis_limits(row_count, rows_in_focus, spacing_y)
     panel.set(xlim=(left, right), ylim=(bottom, top))
+
     if masks:
         figure.legend(loc="outside lower center", ncols=2, facecolor="black", labelcolor="white", framealpha=1)
     return figure
+
+
+def _draw_outline(panel: "Axes", mask: np.ndarray, style: OutlineStyle) -> None:
+    """Draws a mask's outline, and adds its line to the legend."""
+    legend = style.legend if mask.any() else f"{style.legend}: none on this slice"
+    panel.plot([], [], color=style.colour, linestyle=style.linestyle, label=legend)
+    if not mask.any():
+        return
+    padded = np.pad(mask, 1)  # so that an outline at the image's edge closes
+    rows = np.arange(padded.shape[0]) - 1
+    columns = np.arange(padded.shape[1]) - 1
+    panel.contour(columns, rows, padded, [0.5], colors=style.colour, linestyles=style.linestyle, linewidths=1.2)
+
+
+def _axis_limits(pixel_count: int, indices_in_focus: np.ndarray, spacing_mm: float) -> tuple[float, float]:
+    """What the picture shows along one axis: the pixels in focus with a margin, or all if none is in focus."""
+    first_edge = -0.5
+    last_edge = pixel_count - 0.5
+    if not indices_in_focus.size:
+        return first_edge, last_edge
+    margin = EXPLANATION_MARGIN_MM / spacing_mm
+    return max(first_edge, indices_in_focus.min() - margin), min(last_edge, indices_in_focus.max() + margin)
