@@ -6,32 +6,46 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from harness.imaging.formats.companions import header_and_voxels
-from harness.imaging.formats.sources import StoredImage, check_shape
+from harness.imaging.formats.companions import FileFormat, header_and_voxels
+from harness.imaging.formats.stored_image import SPATIAL_AXES, StoredImage, check_is_a_volume
 
 
-def read_with_itk(path: Path, format_name: str) -> StoredImage:
-    """Reads the header now and the voxels on `load`. `format_name` is `Nrrd` or `Meta`."""
-    header_and_voxels(path)  # ITK would follow a header to files that the cache does not watch.
+def read_with_itk(path: Path, file_format: FileFormat) -> StoredImage:
+    """Reads the header now, and the voxels when `load` is called."""
+    header_and_voxels(path)  # This refuses a list of data files: ITK would read them, but the cache cannot watch them.
+    reader = itk_header_reader(path, file_format)
+    volume_count = _count_volumes(reader.GetSize(), reader.GetNumberOfComponents())
+    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return StoredImage(partial(_load_volumes, reader), volume_count, header)
+
+
+def itk_header_reader(path: Path, file_format: FileFormat) -> sitk.ImageFileReader:
+    """ITK's reader for this file, after it has read the header and before it has read any voxel."""
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(f"{format_name}ImageIO")
+    reader.SetImageIO(file_format.value)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    size, channels = reader.GetSize(), reader.GetNumberOfComponents()
-    check_shape(size)
-    if len(size) > 4 or (len(size) == 4 and channels > 1):
+    return reader
+
+
+def _count_volumes(size: Sequence[int], channels: int) -> int:
+    """How many 3D volumes the file holds, along a fourth axis or as the channels of each voxel."""
+    check_is_a_volume(size)
+    further_axes = list(size[SPATIAL_AXES:])
+    if channels > 1:
+        further_axes.append(channels)
+    if len(further_axes) > 1:
         raise ValueError("it has more than four axes")
     if channels > 1:
-        check_shape((*size, channels))
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    return StoredImage(partial(_load, reader), size[3] if len(size) == 4 else channels, header)
+        check_is_a_volume((*size, channels))
+    return further_axes[0] if further_axes else 1
 
 
-def _load(reader: sitk.ImageFileReader, numbers: Sequence[int]) -> list[sitk.Image]:
-    """A fourth axis that is stored first, as in a 3D Slicer sequence, comes from ITK as the channels of each voxel."""
+def _load_volumes(reader: sitk.ImageFileReader, indices: Sequence[int]) -> list[sitk.Image]:
     image = reader.Execute()
-    if image.GetDimension() == 4:
-        return [image[:, :, :, number] for number in numbers]
+    if image.GetDimension() > SPATIAL_AXES:
+        return [image[:, :, :, index] for index in indices]
+    # A fourth axis that is stored first, as in a 3D Slicer sequence, comes from ITK as the channels of each voxel.
     if "vector" in image.GetPixelIDTypeAsString():
-        return [sitk.VectorIndexSelectionCast(image, number) for number in numbers]
+        return [sitk.VectorIndexSelectionCast(image, index) for index in indices]
     return [image]

@@ -1,72 +1,106 @@
-"""One structure out of a label map, a soft or one-hot mask, or the layers of a 3D Slicer segmentation."""
+"""Takes one structure out of a label map, a soft or one-hot mask, or the layers of a 3D Slicer segmentation.
+
+In this module, `values` are a mask's different values other than 0, in rising order.
+"""
 
 from collections.abc import Mapping, Sequence
-from itertools import count, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.imaging.formats.soft_masks import full_value
-from harness.imaging.formats.sources import SWAPPED, choose_segment
+from harness.imaging.formats.segments import SegmentChoice, choose_segment, segment_number
+from harness.imaging.formats.slicer import is_slicer_segmentation, slicer_structure
+from harness.imaging.formats.soft_masks import BYTE_MAX, soft_mask_scale
+from harness.imaging.formats.sources import SWAPPED_COLUMNS_HINT
 
 MAX_STRUCTURES_TO_LIST = 20
+"""Where the user has chosen no structure, a file with more values than this is taken for an image."""
 MAX_STRUCTURES = 200
 """Whole-body atlases have over a hundred; more values than this are an image."""
 MAX_THIN_STRUCTURES = 3
+"""Up to this many values, each of them can be chosen as a label, even if together they look like a blurred edge."""
 MAX_SCALING_ERROR = 0.05
+"""How far a label may be from a whole number after it was stored through a slope and an intercept."""
 
 
-def is_slicer(header: Mapping[str, str]) -> bool:
-    """Whether an NRRD header is that of a 3D Slicer segmentation."""
-    return "Segment0_ID" in header or "Segment0_Name" in header
+class Structure(NamedTuple):
+    """The voxels of one structure."""
+
+    inside: np.ndarray
+    is_soft: bool = False
+    """The mask had blurred edges, and was cut at half of its scale."""
 
 
-def structure(
-    layers: Sequence[np.ndarray], header: Mapping[str, str], segment: int | str | None
-) -> tuple[np.ndarray, bool]:
-    """The voxels inside, and whether a soft mask was cut at half to find them."""
-    if is_slicer(header):
-        return _slicer_structure(layers, header, segment), False
+def extract_structure(layers: Sequence[np.ndarray], header: Mapping[str, str], segment: SegmentChoice) -> Structure:
+    """Finds the structure that `segment` means. `layers` are the 3D volumes of the file; most files have one."""
+    if is_slicer_segmentation(header):
+        return Structure(slicer_structure(layers, header, segment))
     if len(layers) > 1:
-        return _plain_structure(_one_hot_layer(layers, segment), None)
-    return _plain_structure(layers[0], segment)
+        return _structure_in_layer(_choose_one_hot_layer(layers, segment), segment=None)
+    return _structure_in_layer(layers[0], segment)
 
 
-def _plain_structure(voxels: np.ndarray, segment: int | str | None) -> tuple[np.ndarray, bool]:
+def _structure_in_layer(voxels: np.ndarray, segment: SegmentChoice) -> Structure:
+    """Finds the structure in one volume, which is either a soft mask or a map of labels."""
     values = np.unique(voxels[voxels != 0])
-    if _are_scaled_labels(voxels, values):
-        voxels, values = np.rint(voxels), np.setdiff1d(np.rint(values), [0])
-    number = int(str(segment)) if str(segment).isdecimal() else None
+    if _are_scaled_labels(values):
+        voxels = np.rint(voxels)
+        values = np.setdiff1d(np.rint(values), [0])
+
     # A label that is one voxel thick looks like a blurred edge, but only a label is asked for by its value.
-    names_a_thin_label = values.size <= MAX_THIN_STRUCTURES and number in values[:-1].tolist()
-    if values.size and not names_a_thin_label and (top := full_value(voxels, values)):
-        if number not in (None, 1, round(top)):
-            raise InputError(f"the mask has no segment {segment!r}; it is one structure, blurred from 0 to {top:g}")
-        if values[-1] <= top / 2:
-            raise InputError(f"the mask is empty: it runs from 0 to {top:g}, and no voxel is above half of that")
-        return voxels > top / 2, True
-    if values.size > 1 and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST:
-        _check_whole(values)
-    # Among many values, 255 is the brightest of a picture and not a label.
-    if values.size > (MAX_STRUCTURES_TO_LIST if segment is None or number == 255 else MAX_STRUCTURES):
-        raise InputError(f"the mask holds {values.size} different values; {SWAPPED}")
-    if 2 * np.count_nonzero(voxels < 0) > voxels.size:
-        raise InputError(f"the mask's background seems to be {values[0]:g}; save it with 0 outside the lesion")
-    if values.size == 1 and number is None:  # This format has no names to check.
-        return voxels != 0, False
-    _check_whole(values)
-    return voxels == choose_segment(dict.fromkeys(map(int, values), ""), segment), False
+    is_thin_label_chosen = values.size <= MAX_THIN_STRUCTURES and segment_number(segment) in values[:-1].tolist()
+    scale = None if is_thin_label_chosen else soft_mask_scale(voxels, values)
+    if scale is not None:
+        return Structure(_cut_at_half(voxels, values, scale, segment), is_soft=True)
+    return Structure(_voxels_of_label(voxels, values, segment))
 
 
-def _are_scaled_labels(voxels: np.ndarray, values: np.ndarray) -> bool:
-    """Labels that were stored through a slope and an intercept come back as nearly whole numbers."""
-    error = np.abs(values - np.rint(values))
-    if voxels.dtype.kind != "f" or not error.any() or error.max() > MAX_SCALING_ERROR:
+def _are_scaled_labels(values: np.ndarray) -> bool:
+    """Whether the values are nearly whole numbers, as labels are that were stored through a slope and an intercept."""
+    if values.dtype.kind != "f":
         return False
-    return bool(np.rint(values).any())
+    rounded = np.rint(values)
+    errors = np.abs(values - rounded)
+    return bool(errors.any() and errors.max() <= MAX_SCALING_ERROR and rounded.any())
 
 
-def _check_whole(values: np.ndarray) -> None:
+def _cut_at_half(voxels: np.ndarray, values: np.ndarray, scale: float, segment: SegmentChoice) -> np.ndarray:
+    """The voxels that are more than half inside a soft mask, in which `scale` means wholly inside."""
+    if segment_number(segment) not in (None, 1, round(scale)):
+        raise InputError(f"the mask has no segment {segment!r}; it is one structure, blurred from 0 to {scale:g}")
+    if values[-1] <= scale / 2:
+        raise InputError(f"the mask is empty: it runs from 0 to {scale:g}, and no voxel is above half of that")
+    return voxels > scale / 2
+
+
+def _voxels_of_label(voxels: np.ndarray, values: np.ndarray, segment: SegmentChoice) -> np.ndarray:
+    """The voxels that have the chosen label, in a map of labels."""
+    _check_is_a_label_map(voxels, values, segment)
+    if values.size == 1 and segment_number(segment) is None:  # This format has no names to check.
+        return voxels != 0
+    _check_whole_numbers(values)
+    unnamed_labels = {int(value): "" for value in values}
+    return voxels == choose_segment(unnamed_labels, segment)
+
+
+def _check_is_a_label_map(voxels: np.ndarray, values: np.ndarray, segment: SegmentChoice) -> None:
+    """Raises `InputError` for interpolated labels, for an image, and for a background other than 0."""
+    are_several_small_values = values.size > 1 and values[0] >= 0 and values[-1] <= MAX_STRUCTURES_TO_LIST
+    if are_several_small_values:
+        _check_whole_numbers(values)
+
+    # Among many values, 255 is the brightest of a picture and not a label.
+    may_be_an_atlas = segment is not None and segment_number(segment) != BYTE_MAX
+    max_values = MAX_STRUCTURES if may_be_an_atlas else MAX_STRUCTURES_TO_LIST
+    if values.size > max_values:
+        raise InputError(f"the mask holds {values.size} different values; {SWAPPED_COLUMNS_HINT}")
+
+    if np.count_nonzero(voxels < 0) > voxels.size / 2:
+        raise InputError(f"the mask's background seems to be {values[0]:g}; save it with 0 outside the lesion")
+
+
+def _check_whole_numbers(values: np.ndarray) -> None:
     if (values != np.rint(values)).any():
         raise InputError(
             "the mask holds fractions between several labels, as after interpolation; resample it again with "
@@ -74,32 +108,29 @@ def _check_whole(values: np.ndarray) -> None:
         )
 
 
-def _one_hot_layer(layers: Sequence[np.ndarray], segment: int | str | None) -> np.ndarray:
-    """The structures count from 1, whether or not the background has a layer."""
-    top = max(float(layer.max()) for layer in layers)
-    claimed = np.zeros(layers[0].shape, np.float32)
+def _choose_one_hot_layer(layers: Sequence[np.ndarray], segment: SegmentChoice) -> np.ndarray:
+    """The layer of the chosen structure. Structures count from 1, whether or not the background has a layer."""
+    highest = max(float(layer.max()) for layer in layers)
+    structures = _without_background_layer(layers, highest)
+    drawn_above = min(highest, 1) / 2
+    drawn = {number: "" for number, layer in enumerate(structures, start=1) if layer.max() > drawn_above}
+    if len(drawn) == 1 and segment_number(segment) is None:  # This format has no names to check.
+        segment = None
+    return structures[choose_segment(drawn, segment) - 1]
+
+
+def _without_background_layer(layers: Sequence[np.ndarray], highest: float) -> list[np.ndarray]:
+    """If every voxel belongs to some layer, leaves out the background: the layer that covers most of the faces."""
+    total = np.zeros(layers[0].shape, np.float32)
     for layer in layers:
-        claimed += layer
+        total += layer
     structures = list(layers)
-    if claimed.min() > top / 2:  # Every voxel belongs to some layer, so one of them is the background.
-        on_faces = [sum(layer.take([0, -1], axis).sum(dtype=float) for axis in range(3)) for layer in layers]
-        del structures[int(np.argmax(on_faces))]
-    drawn = {number: "" for number, layer in enumerate(structures, start=1) if layer.max() > min(top, 1) / 2}
-    is_a_name = len(drawn) == 1 and not str(segment).isdecimal()
-    return structures[choose_segment(drawn, None if is_a_name else segment) - 1]
+    if total.min() > highest / 2:
+        background = int(np.argmax([_sum_over_faces(layer) for layer in layers]))
+        del structures[background]
+    return structures
 
 
-def _slicer_structure(layers: Sequence[np.ndarray], header: Mapping[str, str], segment: int | str | None) -> np.ndarray:
-    """Label values start again in each layer, so later layers count on."""
-    found = []
-    for i in takewhile(lambda i: f"Segment{i}_ID" in header or f"Segment{i}_Name" in header, count()):
-        # Before Slicer 4.11 each segment had a layer to itself, and neither field.
-        layer, value = int(header.get(f"Segment{i}_Layer", i)), int(header.get(f"Segment{i}_LabelValue", 1))
-        if layer >= len(layers):
-            raise InputError("the segmentation lacks a layer that its header names; save it again from 3D Slicer")
-        found.append((layer, value, header.get(f"Segment{i}_Name", "")))
-    later = count(max((value for layer, value, _ in found if not layer), default=0) + 1)
-    numbered = {next(later) if layer else value: (layer, value, name) for layer, value, name in found}
-    drawn = {n: name for n, (layer, value, name) in numbered.items() if (layers[layer] == value).any()}
-    layer, value, _ = numbered[choose_segment(drawn, segment)]
-    return layers[layer] == value
+def _sum_over_faces(layer: np.ndarray) -> float:
+    """The sum of the values on the volume's six outer faces."""
+    return sum(layer.take([0, -1], axis).sum(dtype=float) for axis in range(layer.ndim))

@@ -1,71 +1,133 @@
-"""Recognises a mask with blurred edges, as interpolation or a network's probabilities leave them."""
+"""Recognises a soft mask: one with blurred edges, as interpolation or a network's probabilities leave them.
+
+A soft mask's scale is the value that stands for "wholly inside", such as 1 or 255. In this module, `values` are a
+mask's different values other than 0, in rising order.
+"""
 
 import numpy as np
 
-MAX_OVERSHOOT = 0.7  # A spline swings this far beyond both ends of the scale, at a corner of the mask.
-MIN_VOXELS_AT_THE_TOP = 8
+BYTE_MAX = 255
 FEW_VALUES = 5
-MIN_SHARE_OF_BACKGROUND = 0.2
-MAX_SHARE_FLAT = 0.02
-MAX_SHARE_TURNING = 0.5  # In noise, two of three voxels are a peak or a dip along a given axis.
 MAX_SAMPLES = 100_000
 
+# For guessing the scale.
+LABELS_ARE_BELOW = 100
+"""A few whole numbers below this are ordinary labels."""
+MAX_SPLINE_OVERSHOOT = 0.7
+"""A spline swings this share of the scale beyond both of its ends, at a corner of the mask."""
+MAX_OTHER_OVERSHOOT = 0.05
+ROUND_NUMBER = 50
+"""A highest value that is a multiple of this, such as 200, is a scale of its own."""
+MIN_VOXELS_AT_THE_TOP = 8
+"""Any other highest value is the scale only if this many voxels have it."""
 
-def full_value(voxels: np.ndarray, values: np.ndarray) -> float | None:
-    """What stands for "wholly inside" if the mask is soft. `values` are its different values other than 0."""
-    top = _top_of_the_scale(voxels, values)
-    if top is None or values[0] < -MAX_OVERSHOOT * top:
+# Levels, as shares of the scale or of the highest value.
+BACKGROUND_LEVEL = 0.03
+NOISE_MARGIN = 0.1
+EDGE_MARGIN = 0.25
+"""A voxel whose value lies further than this from both ends is in the middle of an edge."""
+FULL_LEVEL = 0.9
+
+# Shares of the voxels.
+MIN_SHARE_OF_BACKGROUND = 0.2
+MAX_SHARE_FLAT = 0.02
+MAX_SHARE_PEAKS_AND_DIPS = 0.5
+"""In noise, two of three voxels are a peak or a dip along a given axis."""
+MIN_SHARE_SLOPING = 0.5
+
+
+def soft_mask_scale(voxels: np.ndarray, values: np.ndarray) -> float | None:
+    """The value that stands for "wholly inside", or None if these voxels are not a soft mask."""
+    scale = _guess_scale(voxels, values)
+    if scale is None or values[0] < -MAX_SPLINE_OVERSHOOT * scale:
         return None
-    reached = min(top, float(values[-1]))
+    if np.mean(voxels < BACKGROUND_LEVEL * scale) < MIN_SHARE_OF_BACKGROUND:
+        return None
+
+    top = min(scale, float(values[-1]))
     # Among many values, those near the ends of the scale are noise. Among few, each may be a structure.
-    margin = 0.1 if values.size > FEW_VALUES else 0.0
-    if np.mean(voxels < 0.03 * top) < MIN_SHARE_OF_BACKGROUND or _has_a_plateau(voxels, reached, margin):
+    margin = NOISE_MARGIN if values.size > FEW_VALUES else 0.0
+    if _has_a_plateau(voxels, top, margin) or not _has_blurred_edges(voxels, top):
         return None
-    before, after = _neighbourhoods(voxels, reached, 0.25)
-    if before.size and (before * after > 0).mean() > MAX_SHARE_TURNING:
-        return None
-    is_sloping = before.size and (before * after < 0).any(axis=0).mean() > 0.5
-    return top if is_sloping or not _has_sharp_edges(voxels, reached) else None
+    return scale
 
 
-def _top_of_the_scale(voxels: np.ndarray, values: np.ndarray) -> float | None:
-    """None for the values of ordinary labels."""
-    if values.size < 2 or values[-1] <= 0:
+def _guess_scale(voxels: np.ndarray, values: np.ndarray) -> float | None:
+    """The scale that a soft mask with these values would have. None for the values of ordinary labels."""
+    if values.size <= 1 or values[-1] <= 0:
         return None
+    lowest = values[0]
     highest = float(values[-1])
-    if values.size <= FEW_VALUES and highest < 100 and (values == np.rint(values)).all():
+    if values.size <= FEW_VALUES and highest < LABELS_ARE_BELOW and (values == np.rint(values)).all():
         return None
-    reach = 1 + (MAX_OVERSHOOT if values[0] < 0 else 0.05)
-    if highest <= reach:
+
+    overshoot = MAX_SPLINE_OVERSHOOT if lowest < 0 else MAX_OTHER_OVERSHOOT
+    if highest <= 1 + overshoot:
         return 1.0
-    # A small lesion may stay below 255, but a round number such as 200 is a scale of its own.
-    if 255 / 2 < highest <= 255 * reach and highest % 50:
-        return 255.0
-    is_a_plateau = values[0] > 0 and np.count_nonzero(voxels == values[-1]) >= MIN_VOXELS_AT_THE_TOP
-    return highest if is_a_plateau else None
+    # A small lesion may stay below 255.
+    if BYTE_MAX / 2 < highest <= BYTE_MAX * (1 + overshoot) and highest % ROUND_NUMBER != 0:
+        return float(BYTE_MAX)
+    if lowest > 0 and np.count_nonzero(voxels == values[-1]) >= MIN_VOXELS_AT_THE_TOP:
+        return highest
+    return None
 
 
 def _has_a_plateau(voxels: np.ndarray, top: float, margin: float) -> bool:
-    """Between 0 and the top, an edge is a slope, while the label of another structure is flat."""
-    around = _neighbourhoods(voxels, top, margin)
-    return bool(around.size and (~around.any(axis=(0, 1))).mean() > MAX_SHARE_FLAT)
+    """Whether there is a flat region between 0 and `top`. An edge is a slope, but another structure's label is flat."""
+    signs = _compare_with_neighbours(voxels, top, margin)
+    if not signs.size:
+        return False
+    is_flat = ~signs.any(axis=(0, 1))
+    return bool(is_flat.mean() > MAX_SHARE_FLAT)
+
+
+def _has_blurred_edges(voxels: np.ndarray, top: float) -> bool:
+    """Whether the values between 0 and `top` come from a blur, and not from noise or a thin label."""
+    before, after = _compare_with_neighbours(voxels, top, EDGE_MARGIN)
+    if before.size:
+        is_peak_or_dip = before * after > 0
+        if is_peak_or_dip.mean() > MAX_SHARE_PEAKS_AND_DIPS:
+            return False
+        slopes_along_some_axis = (before * after < 0).any(axis=0)
+        if slopes_along_some_axis.mean() > MIN_SHARE_SLOPING:
+            return True
+    return not _has_sharp_edges(voxels, top)
 
 
 def _has_sharp_edges(voxels: np.ndarray, top: float) -> bool:
-    """Whether, along every axis, the top somewhere borders on 0. Interpolating along one axis ends that."""
-    full, empty = voxels > 0.9 * top, voxels == 0
-    turned = ((np.moveaxis(full, axis, 0), np.moveaxis(empty, axis, 0)) for axis in range(3))
-    return all((high[1:] & low[:-1]).any() or (high[:-1] & low[1:]).any() for high, low in turned)
+    """Whether, along every axis, a full voxel somewhere borders on 0. Interpolating along one axis ends that."""
+    is_full = voxels > FULL_LEVEL * top
+    is_empty = voxels == 0
+    return all(_are_adjacent(is_full, is_empty, axis) for axis in range(voxels.ndim))
 
 
-def _neighbourhoods(voxels: np.ndarray, top: float, margin: float) -> np.ndarray:
-    """Of the voxels further than `margin` from both ends of the scale.
+def _are_adjacent(first: np.ndarray, second: np.ndarray, axis: int) -> bool:
+    """Whether a true voxel of the first array lies next to a true voxel of the second, along this axis."""
+    first = np.moveaxis(first, axis, 0)
+    second = np.moveaxis(second, axis, 0)
+    return bool((first[1:] & second[:-1]).any() or (first[:-1] & second[1:]).any())
 
-    By side, axis and voxel: 1 where the neighbour is higher, -1 where it is lower, and 0 where it is the same.
+
+def _compare_with_neighbours(voxels: np.ndarray, top: float, margin: float) -> np.ndarray:
+    """Compares voxels of a middle value with their six neighbours.
+
+    The voxels are a sample of those that lie further than `margin`, a share of `top`, from both 0 and `top`. The
+    result is indexed [side, axis, voxel]: 1 where the neighbour is higher, -1 where it is lower, and 0 where it is the
+    same to a thousandth of `top`.
     """
-    between = np.flatnonzero((voxels > margin * top) & (voxels < (1 - margin) * top))
-    index = np.array(np.unravel_index(between[:: between.size // MAX_SAMPLES + 1], voxels.shape))
-    last, steps = np.array(voxels.shape)[:, None] - 1, np.eye(3, dtype=int)[:, :, None]
-    beside = np.array([[voxels[tuple(np.clip(index + side * step, 0, last))] for step in steps] for side in (-1, 1)])
-    change = beside - voxels[tuple(index)].astype(float)
-    return np.sign(change) * (np.abs(change) > top / 1000)
+    flat_indices = np.flatnonzero((voxels > margin * top) & (voxels < (1 - margin) * top))
+    sampling_step = flat_indices.size // MAX_SAMPLES + 1
+    indices = np.array(np.unravel_index(flat_indices[::sampling_step], voxels.shape))
+    neighbours = np.array([_neighbours_on_side(voxels, indices, side) for side in (-1, 1)])
+    differences = neighbours - voxels[tuple(indices)].astype(float)
+    return np.sign(differences) * (np.abs(differences) > top / 1000)
+
+
+def _neighbours_on_side(voxels: np.ndarray, indices: np.ndarray, side: int) -> list[np.ndarray]:
+    """For each axis, the values one step before (`side` -1) or after (1) these voxels. At the border, their own."""
+    neighbours = []
+    for axis, length in enumerate(voxels.shape):
+        shifted = indices.copy()
+        shifted[axis] = np.clip(indices[axis] + side, 0, length - 1)
+        neighbours.append(voxels[tuple(shifted)])
+    return neighbours

@@ -1,28 +1,27 @@
 """The 2D frames of DICOM files, where they lie in the patient, and how they were acquired."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
-import SimpleITK as sitk
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
 from harness.errors import InputError
-from harness.imaging.geometry import placed
+from harness.imaging.formats.dicom.files import sequence_items
 
 SAME_PLACE_MM = 0.02
-# Some scanners round positions to a tenth of a millimetre.
+"""Two frames that are closer than this lie in the same place."""
 ROUNDING_MM = 0.11
+"""Some scanners round positions to a tenth of a millimetre."""
 
-# Where an enhanced (multi-frame) file keeps what a classic one has at its top level: PS3.3, C.7.6.16.
-GROUPS = {
+FUNCTIONAL_GROUP_BY_KEYWORD = {
     "ImagePositionPatient": "PlanePositionSequence",
     "ImageOrientationPatient": "PlaneOrientationSequence",
     "PixelSpacing": "PixelMeasuresSequence",
@@ -38,13 +37,26 @@ GROUPS = {
     "FrameAcquisitionDateTime": "FrameContentSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
 }
-# Older scanners have the b-value in a private tag only: group, element and owner, as in pydicom's dictionary.
-PRIVATE_B_VALUES = (
-    (0x0019, 0x0C, "SIEMENS MR HEADER"),
-    (0x0043, 0x39, "GEMS_PARM_01"),
-    (0x2001, 0x03, "Philips Imaging DD 001"),
+"""Where an enhanced (multi-frame) file keeps what a classic one has at its top level: PS3.3, C.7.6.16."""
+
+
+class PrivateTag(NamedTuple):
+    """A manufacturer's own attribute, as pydicom's dictionary names it."""
+
+    group: int
+    element: int
+    creator: str
+
+
+PRIVATE_B_VALUE_TAGS = (
+    PrivateTag(0x0019, 0x0C, "SIEMENS MR HEADER"),
+    PrivateTag(0x0043, 0x39, "GEMS_PARM_01"),
+    PrivateTag(0x2001, 0x03, "Philips Imaging DD 001"),
 )
-GE_OFFSET = 1e9  # which GE adds to the b-value in some series
+"""Older scanners have the b-value only in one of these."""
+GE_B_VALUE_OFFSET = 1e9
+"""GE adds this to the b-value in some series."""
+_DATE_LENGTH = len("YYYYMMDD")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,28 +64,39 @@ class Frame:
     """One slice. A classic DICOM file holds one, and an enhanced file holds many."""
 
     path: Path
-    name: str
-    """The file as the user knows it."""
+    file_name: str
+    """What messages call the file."""
     header: Dataset
     index: int
+    """Among the frames of its file, from 0."""
 
     def get(self, *keywords: str) -> Any:
-        """The first of these attributes that has a value, from the frame's own groups before the file's."""
-        own = self.header.get("PerFrameFunctionalGroupsSequence") or []
-        shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        groups = [*([own[self.index]] if own else []), *shared]
+        """The value of the first of these attributes that has one, or None."""
         for keyword in keywords:
-            items = [item for group in groups if keyword in GROUPS for item in group.get(GROUPS[keyword]) or []]
-            for item in (*items, self.header):
-                if item.get(keyword) not in (None, ""):
-                    return item.get(keyword)
+            for dataset in self._where_to_look_for(keyword):
+                value = dataset.get(keyword)
+                if value not in (None, ""):
+                    return value
         return None
 
+    def _where_to_look_for(self, keyword: str) -> list[Dataset]:
+        """The frame's own functional group, then the group that all frames share, then the file's top level."""
+        datasets = []
+        if group_keyword := FUNCTIONAL_GROUP_BY_KEYWORD.get(keyword):
+            if groups_by_frame := self.header.get("PerFrameFunctionalGroupsSequence"):
+                datasets += sequence_items(groups_by_frame[self.index], group_keyword)
+            for shared_groups in sequence_items(self.header, "SharedFunctionalGroupsSequence"):
+                datasets += sequence_items(shared_groups, group_keyword)
+        return [*datasets, self.header]
+
     @cached_property
-    def is_placed(self) -> bool:
-        """Some scanners fill these tags of a screenshot with zeros."""
-        position, *others = map(self.get, ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"))
-        return bool(position) and all(values and np.any(np.array(values, float)) for values in others)
+    def has_geometry(self) -> bool:
+        """Whether the frame has a position, an orientation and a pixel size."""
+        position = self.get("ImagePositionPatient")
+        orientation = self.get("ImageOrientationPatient")
+        pixel_spacing = self.get("PixelSpacing")
+        # Some scanners fill these tags of a screenshot with zeros.
+        return bool(position) and _has_non_zero(orientation) and _has_non_zero(pixel_spacing)
 
     @cached_property
     def position(self) -> np.ndarray:
@@ -82,117 +105,82 @@ class Frame:
 
     @cached_property
     def axes(self) -> np.ndarray:
-        """As rows: the directions of x, y and the normal."""
+        """The directions of x, y and the normal, as rows of length 1."""
         x, y = np.array(self.get("ImageOrientationPatient"), float).reshape(2, 3)
         axes = np.array([x, y, np.cross(x, y)])
         if not np.allclose(axes @ axes.T, np.eye(3), atol=0.01):
-            raise InputError(f"{self.name} has an impossible orientation")
+            raise InputError(f"{self.file_name} has an impossible orientation")
         return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
-    @cached_property
-    def plane(self) -> np.ndarray:
-        """What the frames of one volume share."""
-        return np.array([*self.axes[:2].ravel(), *self.get("PixelSpacing"), *self.shape], float)
+    @property
+    def normal(self) -> np.ndarray:
+        return self.axes[2]
 
     @cached_property
     def shape(self) -> tuple[int, int]:
         """The number of rows and of columns."""
         return int(self.header.Rows), int(self.header.Columns)
 
+    def stacks_with(self, other: "Frame") -> bool:
+        """Whether the two agree in orientation, pixel size and shape, as the frames of one volume do."""
+        return bool(np.allclose(self._in_plane_geometry, other._in_plane_geometry, rtol=0, atol=1e-3))
+
+    @cached_property
+    def _in_plane_geometry(self) -> np.ndarray:
+        return np.array([*self.axes[:2].ravel(), *self.get("PixelSpacing"), *self.shape], float)
+
     def b_value(self) -> float | None:
-        """None unless this is a diffusion image."""
+        """The b-value of a diffusion image, and None for any other image."""
         if self.get("Modality") != "MR":
             return None
-        if (stated := self.get("DiffusionBValue")) is not None:
-            return float(stated)
-        for tag in PRIVATE_B_VALUES:
+        standard_value = self.get("DiffusionBValue")
+        if standard_value is not None:
+            return float(standard_value)
+        for tag in PRIVATE_B_VALUE_TAGS:
             with suppress(KeyError, ValueError, TypeError, IndexError):
-                return float(np.ravel(self.header.get_private_item(*tag).value)[0]) % GE_OFFSET
+                private_values = np.ravel(self.header.get_private_item(tag.group, tag.element, tag.creator).value)
+                return float(private_values[0]) % GE_B_VALUE_OFFSET
         return None
 
-    def seconds(self) -> float:
-        """When the frame was acquired. Raises ValueError where the file does not say."""
-        day, clock = self.get("AcquisitionDate"), self.get("AcquisitionTime")
-        if moment := self.get("FrameAcquisitionDateTime") or (not clock and self.get("AcquisitionDateTime")):
-            day, clock = str(moment)[:8], str(moment)[8:].partition("+")[0].partition("-")[0]
-        time = TM(str(clock or ""))
+    def acquisition_seconds(self) -> float:
+        """When the frame was acquired, in seconds from a fixed day. Raises `ValueError` if the file does not say."""
+        date_text, time_text = self._acquisition_date_and_time()
+        time = TM(time_text)
         if time is None:
             raise ValueError("no time")
-        days = (DA(str(day or "")) or date.min).toordinal()
-        return ((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second + time.microsecond / 1e6
+        days = (DA(date_text) or date.min).toordinal()
+        minutes = (days * 24 + time.hour) * 60 + time.minute
+        return minutes * 60 + time.second + time.microsecond / 1e6
+
+    def _acquisition_date_and_time(self) -> tuple[str, str]:
+        """Both as DICOM writes them, and without a time zone. Either may be empty."""
+        date_text = str(self.get("AcquisitionDate") or "")
+        time_text = str(self.get("AcquisitionTime") or "")
+        date_time = self.get("FrameAcquisitionDateTime")
+        if not date_time and not time_text:
+            date_time = self.get("AcquisitionDateTime")
+        if not date_time:
+            return date_text, time_text
+        date_text = str(date_time)[:_DATE_LENGTH]
+        time_with_zone = str(date_time)[_DATE_LENGTH:]
+        return date_text, re.split("[+-]", time_with_zone)[0]
 
 
-@contextmanager
-def parsing(name: str) -> Iterator[None]:
-    """pydicom parses lazily, and meets a damaged file with whichever error comes first."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{name} is damaged, or DICOM of a kind that cannot be read ({cause})") from None
+def _has_non_zero(values: Sequence[float] | None) -> bool:
+    return bool(values and np.any(np.array(values, float)))
 
 
-def read_header(path: Path) -> Dataset:
-    """Reads a DICOM file without its pixels."""
-    return read_file(path, stop_before_pixels=True)
-
-
-def read_file(path: Path, *, stop_before_pixels: bool = False) -> Dataset:
-    """Also without a preamble and a file header, where pydicom tells the encoding from the first tag."""
-    file = pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
-    if "TransferSyntaxUID" not in file.file_meta:
-        is_implicit = file.original_encoding[0]
-        file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
-        file.preamble = None
-    return file
-
-
-def frames_of(path: Path, name: str, header: Dataset) -> list[Frame]:
-    """Empty where the file lacks a position for each frame, as screenshots and reports do."""
-    count = len(header.get("PerFrameFunctionalGroupsSequence") or []) or 1
-    if "Rows" not in header or header.get("SamplesPerPixel") != 1 or count != int(header.get("NumberOfFrames") or 1):
+def frames_of(path: Path, file_name: str, header: Dataset) -> list[Frame]:
+    """The frames of a grey-scale file. Empty if it lacks a position for each frame, as screenshots and reports do."""
+    described_count = len(sequence_items(header, "PerFrameFunctionalGroupsSequence")) or 1
+    is_grey_image = "Rows" in header and header.get("SamplesPerPixel") == 1
+    if not is_grey_image or described_count != int(header.get("NumberOfFrames") or 1):
         return []
-    frames = [Frame(path, name, header, index) for index in range(count)]
-    return frames if all(frame.is_placed for frame in frames) else []
-
-
-def same_plane(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two values of `Frame.plane` agree in orientation, pixel size and shape."""
-    return bool(np.allclose(first, second, rtol=0, atol=1e-3))
+    frames = [Frame(path, file_name, header, index) for index in range(described_count)]
+    return frames if all(frame.has_geometry for frame in frames) else []
 
 
 def heights(frames: Sequence[Frame], normal: np.ndarray | None = None) -> np.ndarray:
-    """Millimetres along the normal."""
-    return np.array([frame.position for frame in frames]) @ (frames[0].axes[2] if normal is None else normal)
-
-
-def as_volume(voxels: np.ndarray, frames: Sequence[Frame], step: float) -> sitk.Image:
-    """Placed with NIfTI's single precision, so that a scan and its converted copy get the same grid."""
-    lowest = frames[int(heights(frames).argmin())]
-    between_rows, between_columns = lowest.get("PixelSpacing")
-    axes, lean = lowest.axes.copy(), _lean(frames, lowest)
-    if lean.any():
-        stretch = np.hypot(1, np.linalg.norm(lean))
-        axes[2], step = (axes[2] + lean @ axes[:2]) / stretch, step * stretch
-    origin = lowest.position.astype(np.float32).tolist()
-    spacing = np.array([between_columns, between_rows, step], np.float32).tolist()
-    return placed(sitk.GetImageFromArray(voxels), origin, spacing, axes.T.astype(np.float32).ravel().tolist())
-
-
-def _lean(frames: Sequence[Frame], lowest: Frame) -> np.ndarray:
-    """How far the slices move in x and y for each millimetre of height, as they do with a tilted gantry."""
-    offsets = np.array([frame.position - lowest.position for frame in frames]) @ lowest.axes.T
-    sideways, top = offsets[:, :2], offsets[offsets[:, 2].argmax()]
-    tolerance = 2 * ROUNDING_MM + 1e-3 * top[2]
-    if np.linalg.norm(sideways, axis=1).max() <= tolerance:
-        return np.zeros(2)
-    lean = top[:2] / max(top[2], SAME_PLACE_MM)
-    off_line = np.linalg.norm(sideways - offsets[:, 2:] * lean, axis=1)
-    if off_line.max() > tolerance:
-        raise InputError(
-            f"the slices are not one stack: {frames[int(off_line.argmax())].name} lies {off_line.max():.1f} mm to the "
-            "side of the others; export the series again"
-        )
-    return lean
+    """Each frame's position along a normal, in millimetres. By default that is the normal of the first frame."""
+    positions = np.array([frame.position for frame in frames])
+    return positions @ (frames[0].normal if normal is None else normal)

@@ -6,33 +6,39 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from harness.errors import InputError
-from harness.imaging.formats.dicom.frames import parsing, read_file, read_header
+from harness.imaging.formats.dicom.files import MASK_MODALITIES, read_dataset, read_header, reporting_damage
 from harness.imaging.formats.dicom.rtstruct import read_rtstruct
 from harness.imaging.formats.dicom.seg import read_seg
 from harness.imaging.formats.dicom.series import read_series
-from harness.imaging.formats.sources import Lineage, StoredImage, VolumeSelector, dicom_files
+from harness.imaging.formats.segments import SegmentChoice
+from harness.imaging.formats.sources import VolumeSelector, dicom_files
+from harness.imaging.formats.stored_image import Lineage, StoredImage
 
-Segment = int | str | None
 
+def read_dicom_mask(source: Path, segment: SegmentChoice, grid: sitk.Image | None) -> tuple[StoredImage, SegmentChoice]:
+    """Reads a mask from a DICOM file or folder. Also returns the segment that is still to be chosen among its values.
 
-def read_dicom_mask(source: Path, segment: Segment, grid: sitk.Image | None) -> tuple[StoredImage, Segment]:
-    """The mask, and the segment that is still to be chosen among its values."""
-    with parsing("the file"):
+    That is None for a SEG or an RTSTRUCT, of which only the chosen structure is read.
+    """
+    with reporting_damage("the file"):
         paths = dicom_files(source)
-        kinds = {path: kind for path in paths if (kind := read_header(path).get("Modality")) in ("SEG", "RTSTRUCT")}
         if not paths:
             raise InputError("a folder without DICOM files; name the mask's file itself")
-        if not kinds:
+        modalities = {path: read_header(path).get("Modality") for path in paths}
+        mask_paths = [path for path in paths if modalities[path] in MASK_MODALITIES]
+        if not mask_paths:
+            label_images = read_series(source, VolumeSelector())
             # Tools that write labels as plain images make up new UIDs, which then say nothing about the scan.
-            return replace(read_series(source, VolumeSelector()), lineage=Lineage()), segment
-        if len(kinds) > 1:
-            names = ", ".join(str(path.relative_to(source)) for path in kinds)
+            return replace(label_images, lineage=Lineage()), segment
+        if len(mask_paths) > 1:
+            names = ", ".join(str(path.relative_to(source)) for path in mask_paths)
             raise InputError(f"the folder holds several segmentations; name one of the files: {names}")
-        [(path, kind)] = kinds.items()
-        if kind == "SEG":
+
+        [path] = mask_paths
+        if modalities[path] == "SEG":
             mask, lineage = read_seg(path, segment, grid)
         elif grid is None:
             raise InputError("an RTSTRUCT can be read only with the image it was drawn on")
         else:
-            mask, lineage = read_rtstruct(read_file(path), segment, grid)
-        return StoredImage(lambda _: [mask], lineage=lineage), None
+            mask, lineage = read_rtstruct(read_dataset(path), segment, grid)
+        return StoredImage(load=lambda _indices: [mask], lineage=lineage), None

@@ -1,5 +1,6 @@
 """The stored pixels of a DICOM file's frames, however they are compressed."""
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -8,45 +9,65 @@ from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import iter_pixels
 
-from harness.imaging.formats.dicom.frames import Frame, read_file
+from harness.imaging.formats.dicom.files import read_dataset
+from harness.imaging.formats.dicom.frames import Frame
 
-DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"  # Deflated Image Frame Compression, which pydicom 3.0 does not know
+DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
+"""The transfer syntax Deflated Image Frame Compression, which pydicom 3.0 does not know."""
+BITS_IN_BYTE = 8
+_WITHOUT_ZLIB_HEADER = -zlib.MAX_WBITS
 
 
-def planes(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
-    """`frames` are of one file."""
-    first, indices = frames[0], [frame.index for frame in frames]
-    syntax = first.header.file_meta.TransferSyntaxUID
+def decode_frames(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    """Gives the stored pixels of each frame, before any rescaling. All frames must be of the same file."""
+    path = frames[0].path
+    header = frames[0].header
+    indices = [frame.index for frame in frames]
+    syntax = header.file_meta.TransferSyntaxUID
+
     if syntax == DEFLATED_FRAMES:
-        return _inflated(read_file(first.path), indices)
-    if first.header.BitsAllocated == 1 and not syntax.is_compressed:
-        packed = read_file(first.path).PixelData
-        return (_bits(packed, index, first.shape) for index in indices)
-    if syntax == uid.JPEGExtended12Bit and first.header.BitsStored > 8:
+        return _inflate_frames(read_dataset(path), indices)
+    if header.BitsAllocated == 1 and not syntax.is_compressed:
+        packed_bits = read_dataset(path).PixelData
+        return (_unpack_bits(packed_bits, frame.index, frame.shape) for frame in frames)
+    if syntax == uid.JPEGExtended12Bit and header.BitsStored > BITS_IN_BYTE:
         # pydicom keeps this syntax from GDCM, which takes the kind of JPEG from the data itself and does decode it.
-        file = read_file(first.path)
-        file.file_meta.TransferSyntaxUID = uid.JPEGLossless
-        return iter_pixels(file, indices=indices, decoding_plugin="gdcm")
-    in_place = first.header.preamble is not None and not syntax.is_deflated
-    return iter_pixels(first.path if in_place else read_file(first.path), indices=indices)
+        dataset = read_dataset(path)
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGLossless
+        return iter_pixels(dataset, indices=indices, decoding_plugin="gdcm")
+    can_read_single_frames = header.preamble is not None and not syntax.is_deflated
+    return iter_pixels(path if can_read_single_frames else read_dataset(path), indices=indices)
 
 
-def _inflated(file: Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:
-    packed = list(generate_frames(file.PixelData, number_of_frames=int(file.get("NumberOfFrames") or 1)))
-    shape = (file.Rows, file.Columns)
+def _inflate_frames(dataset: Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    """Decodes frames that were each compressed with deflate."""
+    frame_count = int(dataset.get("NumberOfFrames") or 1)
+    compressed_frames = list(generate_frames(dataset.PixelData, number_of_frames=frame_count))
+    shape = (dataset.Rows, dataset.Columns)
+    frame_bytes = math.ceil(math.prod(shape) * dataset.BitsAllocated / BITS_IN_BYTE)
     for index in indices:
-        raw = zlib.decompressobj(wbits=-15).decompress(packed[index], -(-shape[0] * shape[1] * file.BitsAllocated // 8))
-        if file.BitsAllocated == 1:
-            yield _bits(raw, 0, shape)
+        decompressor = zlib.decompressobj(wbits=_WITHOUT_ZLIB_HEADER)
+        raw = decompressor.decompress(compressed_frames[index], max_length=frame_bytes)
+        if dataset.BitsAllocated == 1:
+            yield _unpack_bits(raw, 0, shape)
         else:
-            unused = file.BitsAllocated - file.BitsStored
-            kind = f"<{'i' if file.PixelRepresentation else 'u'}{file.BitsAllocated // 8}"
-            yield np.frombuffer(raw, kind).reshape(shape) << unused >> unused
+            yield _as_integers(raw, dataset).reshape(shape)
 
 
-def _bits(packed: bytes, index: int, shape: tuple[int, int]) -> np.ndarray:
-    """One-bit frames follow each other without padding, so one may start in the middle of a byte."""
-    count = shape[0] * shape[1]
-    start, skip = divmod(index * count, 8)
-    unpacked = np.unpackbits(np.frombuffer(packed, np.uint8)[start : start + count // 8 + 2], bitorder="little")
-    return unpacked[skip : skip + count].reshape(shape)
+def _as_integers(raw: bytes, dataset: Dataset) -> np.ndarray:
+    """Reads uncompressed little-endian pixels of the type that the dataset states."""
+    signed_or_unsigned = "i" if dataset.PixelRepresentation else "u"
+    pixels = np.frombuffer(raw, f"<{signed_or_unsigned}{dataset.BitsAllocated // BITS_IN_BYTE}")
+    # Shifting up and down again clears the high bits that are not used, and keeps the sign.
+    unused_bits = dataset.BitsAllocated - dataset.BitsStored
+    return (pixels << unused_bits) >> unused_bits
+
+
+def _unpack_bits(packed: bytes, frame_index: int, shape: tuple[int, int]) -> np.ndarray:
+    """Reads one frame of one-bit pixels. Frames follow each other without padding, so one may start inside a byte."""
+    pixel_count = math.prod(shape)
+    first_byte, bits_to_skip = divmod(frame_index * pixel_count, BITS_IN_BYTE)
+    byte_count = math.ceil((bits_to_skip + pixel_count) / BITS_IN_BYTE)
+    frame_bytes = np.frombuffer(packed, np.uint8)[first_byte : first_byte + byte_count]
+    bits = np.unpackbits(frame_bytes, bitorder="little")
+    return bits[bits_to_skip : bits_to_skip + pixel_count].reshape(shape)

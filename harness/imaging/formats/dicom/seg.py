@@ -1,79 +1,123 @@
 """DICOM-SEG. Frames come in any order and empty ones are often left out, so only their positions count."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from pydicom import Dataset
 
 from harness.errors import InputError
-from harness.imaging.formats.dicom.frames import (
-    SAME_PLACE_MM,
-    Frame,
-    as_volume,
-    frames_of,
-    heights,
-    read_header,
-    same_plane,
-)
-from harness.imaging.formats.dicom.pixels import planes
-from harness.imaging.formats.sources import Lineage, check_size, choose_segment
-from harness.imaging.geometry import mask_on_grid, volume_ml
+from harness.imaging.formats.dicom.files import read_header, sequence_items
+from harness.imaging.formats.dicom.frames import SAME_PLACE_MM, Frame, frames_of, heights
+from harness.imaging.formats.dicom.pixels import decode_frames
+from harness.imaging.formats.dicom.placement import as_volume
+from harness.imaging.formats.segments import SegmentChoice, choose_segment
+from harness.imaging.formats.stored_image import Lineage, check_size
+from harness.imaging.geometry import direction_matrix, mask_on_grid, volume_ml
+
+SKIPS_A_SLICE_FROM = 1.5
+"""Two frames that are over this many steps apart are not neighbours."""
+MAX_SLICES_OFF_GRID = 0.2
+"""How far a frame may lie from the nearest of the evenly spaced slices."""
 
 
-def read_seg(path: Path, segment: int | str | None, grid: sitk.Image | None) -> tuple[sitk.Image, Lineage]:
-    """On `grid` where that loses nothing, else on the file's own."""
+def read_seg(path: Path, segment: SegmentChoice, grid: sitk.Image | None) -> tuple[sitk.Image, Lineage]:
+    """Reads one segment as a 0/1 mask, and the UIDs of the scan that it was drawn on.
+
+    The mask is put on `grid` where that loses nothing, and otherwise stays on the file's own grid.
+    """
     header = read_header(path)
     frames = frames_of(path, "the file", header)
-    if not frames or not all(same_plane(frames[0].plane, frame.plane) for frame in frames):
+    if not frames or not all(frames[0].stacks_with(frame) for frame in frames):
         raise InputError("the segmentation's frames are not one stack with positions in the patient")
-    is_map = header.SegmentationType == "LABELMAP"
-    drawn = {frame.get("ReferencedSegmentNumber") for frame in frames}
-    background = header.get("PixelPaddingValue", 0)
-    names = {int(item.SegmentNumber): str(item.get("SegmentLabel", "")) for item in header.SegmentSequence}
-    number = choose_segment(
-        {n: name for n, name in names.items() if (n != background if is_map else n in drawn)}, segment
-    )
+    number = choose_segment(_segment_names(header, frames), segment)
 
-    along = heights(frames)
-    levels, step = _levels(along, frames[0], grid)
-    check_size(*frames[0].shape[::-1], int(levels.max()) + 1)
-    voxels = np.zeros((levels.max() + 1, *frames[0].shape), np.uint8)
-    own = [frame for frame in frames if is_map or frame.get("ReferencedSegmentNumber") == number]
-    half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
-    for frame, plane in zip(own, planes(own), strict=True):
-        voxels[levels[frame.index]] |= plane == number if is_map else plane > half
+    z_of_frame, step_mm = _assign_slices(frames, grid)
+    voxels = _read_segment(header, frames, z_of_frame, number)
     if not voxels.any():
         raise InputError("the mask is empty")
-
-    mask = as_volume(voxels, frames, step)
+    mask = as_volume(voxels, frames, step_mm)
     if grid is not None:
-        moved = mask_on_grid(mask, grid)
-        kept = np.count_nonzero(sitk.GetArrayViewFromImage(moved)) == np.count_nonzero(voxels)
-        inside = sitk.GetArrayFromImage(sitk.Resample(moved, mask, sitk.Transform(), sitk.sitkNearestNeighbor))
-        if kept and np.array_equal(inside, voxels) and np.isclose(volume_ml(moved), volume_ml(mask), rtol=0.01):
-            mask = moved
-    series = tuple(str(item.SeriesInstanceUID) for item in header.get("ReferencedSeriesSequence") or ())
+        mask = _on_grid_if_lossless(mask, grid)
+
+    series = tuple(str(item.SeriesInstanceUID) for item in sequence_items(header, "ReferencedSeriesSequence"))
     return mask, Lineage(str(header.get("FrameOfReferenceUID") or ""), series)
 
 
-def _levels(along: np.ndarray, frame: Frame, grid: sitk.Image | None) -> tuple[np.ndarray, float]:
-    """Each frame's slice, and the step between slices."""
-    stated = float(frame.get("SpacingBetweenSlices", "SliceThickness") or 0)
-    expected = stated
-    if grid is not None:
-        expected = grid.GetSpacing()[np.abs(frame.axes[2] @ np.reshape(grid.GetDirection(), (3, 3))).argmax()]
-    gaps = np.diff(np.sort(along))
+def _is_label_map(header: Dataset) -> bool:
+    """Whether each pixel holds a segment's number. In the other types, each frame belongs to one segment."""
+    return header.SegmentationType == "LABELMAP"
+
+
+def _segment_names(header: Dataset, frames: Sequence[Frame]) -> dict[int, str]:
+    """The segments that can be chosen, by number: all but a label map's background, or all that have a frame."""
+    names = {int(item.SegmentNumber): str(item.get("SegmentLabel", "")) for item in header.SegmentSequence}
+    if _is_label_map(header):
+        background = header.get("PixelPaddingValue", 0)
+        return {number: name for number, name in names.items() if number != background}
+    with_a_frame = {frame.get("ReferencedSegmentNumber") for frame in frames}
+    return {number: name for number, name in names.items() if number in with_a_frame}
+
+
+def _read_segment(header: Dataset, frames: Sequence[Frame], z_of_frame: np.ndarray, number: int) -> np.ndarray:
+    """The (z, y, x) voxels of the segment with this number, as 0 and 1. Fractions are cut at half."""
+    rows, columns = frames[0].shape
+    slice_count = int(z_of_frame.max()) + 1
+    check_size((columns, rows, slice_count))
+    voxels = np.zeros((slice_count, rows, columns), np.uint8)
+
+    is_label_map = _is_label_map(header)
+    if not is_label_map:
+        frames = [frame for frame in frames if frame.get("ReferencedSegmentNumber") == number]
+    threshold = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
+    for frame, pixels in zip(frames, decode_frames(frames), strict=True):
+        inside = pixels == number if is_label_map else pixels > threshold
+        voxels[z_of_frame[frame.index]] |= inside
+    return voxels
+
+
+def _on_grid_if_lossless(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
+    """The mask on `grid` if it keeps every voxel and its volume there, and otherwise the mask as it is."""
+    on_grid = mask_on_grid(mask, grid)
+    back_again = sitk.Resample(on_grid, mask, sitk.Transform(), sitk.sitkNearestNeighbor)
+    voxels = sitk.GetArrayViewFromImage(mask)
+    is_lossless = (
+        np.count_nonzero(sitk.GetArrayViewFromImage(on_grid)) == np.count_nonzero(voxels)
+        and np.array_equal(sitk.GetArrayViewFromImage(back_again), voxels)
+        and np.isclose(volume_ml(on_grid), volume_ml(mask), rtol=0.01)
+    )
+    return on_grid if is_lossless else mask
+
+
+def _assign_slices(frames: Sequence[Frame], grid: sitk.Image | None) -> tuple[np.ndarray, float]:
+    """Puts the frames on evenly spaced slices. Returns the index of each frame's slice, and the step in millimetres."""
+    heights_mm = heights(frames)
+    stated_step = float(frames[0].get("SpacingBetweenSlices", "SliceThickness") or 0)
+    expected_step = stated_step if grid is None else _spacing_along(frames[0].normal, grid)
+    gaps = np.diff(np.sort(heights_mm))
     gaps = gaps[gaps > SAME_PLACE_MM]
     if not gaps.size:
-        if not expected:
+        if not expected_step:
             raise InputError("a segmentation of one slice that does not say how thick it is")
-        return np.zeros(along.size, int), expected
-    step = gaps.min()
+        return np.zeros(len(frames), int), expected_step
+
+    rough_step = gaps.min()
     # No two frames need be neighbours: a finer step is believed where the file and the image agree on it.
-    if stated and step > 1.5 * stated and np.isclose(stated, expected, rtol=0.02):
-        step = stated
-    step = gaps.sum() / np.rint(gaps / step).sum()
-    levels = (along - along.min()) / step
-    if np.abs(levels - np.rint(levels)).max() > 0.2:
+    is_stated_step_confirmed = stated_step != 0 and np.isclose(stated_step, expected_step, rtol=0.02)
+    if is_stated_step_confirmed and rough_step > SKIPS_A_SLICE_FROM * stated_step:
+        rough_step = stated_step
+    step_count = np.rint(gaps / rough_step).sum()
+    step_mm = gaps.sum() / step_count
+
+    positions = (heights_mm - heights_mm.min()) / step_mm
+    nearest_slices = np.rint(positions)
+    if np.abs(positions - nearest_slices).max() > MAX_SLICES_OFF_GRID:
         raise InputError("the segmentation's frames are unevenly spaced; export it again from a complete series")
-    return np.rint(levels).astype(int), float(step)
+    return nearest_slices.astype(int), float(step_mm)
+
+
+def _spacing_along(direction: np.ndarray, grid: sitk.Image) -> float:
+    """The grid's spacing along that one of its axes which is closest to this direction."""
+    closest_axis = np.abs(direction @ direction_matrix(grid)).argmax()
+    return grid.GetSpacing()[closest_axis]

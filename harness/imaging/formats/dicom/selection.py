@@ -1,189 +1,167 @@
 """Which frames of a PACS export are the volume that the user means. Nothing is ever chosen by a guess."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.imaging.formats.dicom.frames import SAME_PLACE_MM, Frame, heights, same_plane
-from harness.imaging.formats.sources import VolumeSelector, folded
+from harness.imaging.formats.dicom.frames import SAME_PLACE_MM, Frame, heights
+from harness.imaging.formats.dicom.splitting import (
+    Stack,
+    group_frames,
+    instance_order,
+    split_into_echoes,
+    split_into_phases,
+)
+from harness.imaging.formats.segments import normalise_name
+from harness.imaging.formats.sources import VolumeSelector
 
-Stack = list[Frame]
-
-MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PT"}
-ECHO_TAGS = {"echo time": ("EffectiveEchoTime", "EchoTime"), "echo number": ("EchoNumbers",)}
-PHASE_TAGS = {
-    "time point": ("TemporalPositionIndex", "TemporalPositionIdentifier"),
-    "b-value": ("DiffusionBValue",),
-    "acquisition": ("FrameAcquisitionNumber", "AcquisitionNumber"),
-    "trigger time": ("TriggerTime",),
-    "acquired at": ("AcquisitionTime",),
-    "type": ("FrameType", "ImageType"),
-}
-VARY_WITHIN_A_VOLUME = ("acquisition", "trigger time", "acquired at")
-MIN_PAUSE_S = 3.0
-MIN_PAUSE_IN_SLICE_TIMES = 5
+DICOM_MODALITIES = {"ct": "CT", "mr": "MR", "pet": "PT"}
+"""DICOM's code for each modality of a benchmark's images."""
 
 
-def select(frames: Sequence[Frame], pick: VolumeSelector) -> tuple[Stack, int]:
-    """The chosen volume, and the number of phases it is one of."""
-    stacks = _series(frames, pick)
-    whole = [frame for stack in stacks for frame in stack]
-    echo = set(_one(_split(whole, ECHO_TAGS) if len(stacks) == 1 else {"": whole}, pick.echo, "echo", "echoes"))
-    phases: dict[str, Stack] = {}
-    for number, stack in enumerate(stacks, start=1):
-        prefix = f"stack {number} " if len(stacks) > 1 else ""
-        for label, part in _split([frame for frame in stack if frame in echo], PHASE_TAGS | ECHO_TAGS).items():
-            repeats = _split_by_order(part) or _split_by_pauses(part) or {"": part}
-            phases |= {f"{prefix}{label}{more}": own for more, own in repeats.items()}
-    return _one(phases, pick.phase, "phase", "phases"), len(phases)
+class SelectedVolume(NamedTuple):
+    """The frames of the chosen volume, in no particular order."""
+
+    frames: Stack
+    phase_count: int
+    """How many phases it was chosen among."""
 
 
-def _series(frames: Sequence[Frame], pick: VolumeSelector) -> list[Stack]:
-    """The stacks of parallel slices in the chosen series."""
-    scans = [frame for frame in frames if "LOCALIZER" not in (frame.get("ImageType") or ())]
-    every = [stacks for own in _grouped(scans, _uid).values() if (stacks := _stacks(own))]
-    if not every:
+@dataclass(frozen=True)
+class _DicomSeries:
+    """The frames that share a series UID. Most series are one stack."""
+
+    uid: str
+    stacks: list[Stack]
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for stack in self.stacks for frame in stack]
+
+    @property
+    def number(self) -> int | None:
+        return self._first_frame.get("SeriesNumber")
+
+    @property
+    def modality(self) -> str | None:
+        return self._first_frame.get("Modality")
+
+    @property
+    def description(self) -> str:
+        return str(self._first_frame.get("SeriesDescription") or "")
+
+    @property
+    def _first_frame(self) -> Frame:
+        return self.stacks[0][0]
+
+    def matches(self, selector: VolumeSelector) -> bool:
+        """Whether the selector allows this series. A modality other than CT, MR and PET is allowed for any image."""
+        has_known_modality = self.modality in DICOM_MODALITIES.values()
+        if selector.modality and has_known_modality and self.modality != DICOM_MODALITIES[selector.modality]:
+            return False
+        return selector.series is None or self._is_called(normalise_name(selector.series))
+
+    def _is_called(self, name: str) -> bool:
+        """Whether `name` is the series' number, its UID, or its description with `*` for any text."""
+        if name.isdecimal():
+            return self.number is not None and int(self.number) == int(name)
+        pattern = ".*".join(re.escape(part) for part in name.split("*"))
+        return name == self.uid or bool(re.fullmatch(pattern, normalise_name(self.description)))
+
+    def describe(self, *, with_uid: bool) -> str:
+        """The series as a message lists it, such as `3 'Liver Arterial' (CT, 60 slices)`."""
+        details = f"{self.modality}, {len(self.frames)} slices"
+        if with_uid:
+            details += f", {self.uid}"
+        return f"{self.number} {self.description!r} ({details})"
+
+
+def select_volume(frames: Sequence[Frame], selector: VolumeSelector) -> SelectedVolume:
+    """Chooses the series, then the echo, then the phase. Raises `InputError` with the choices if one is left open."""
+    series = _choose_series(_find_series(frames), selector)
+    has_several_stacks = len(series.stacks) > 1
+
+    # The echoes of a series with several stacks are offered as phases.
+    echoes = {"": series.frames} if has_several_stacks else split_into_echoes(series.frames)
+    echo_frames = set(_choose_by_number(echoes, selector.echo, option="echo", plural="echoes"))
+
+    phases = {}
+    for stack_number, stack in enumerate(series.stacks, start=1):
+        prefix = f"stack {stack_number} " if has_several_stacks else ""
+        for label, phase in split_into_phases([frame for frame in stack if frame in echo_frames]).items():
+            phases[f"{prefix}{label}"] = phase
+    chosen = _choose_by_number(phases, selector.phase, option="phase", plural="phases")
+    return SelectedVolume(chosen, len(phases))
+
+
+def _find_series(frames: Sequence[Frame]) -> list[_DicomSeries]:
+    """All series that hold a volume, in the order of their numbers."""
+    without_localisers = [frame for frame in frames if "LOCALIZER" not in (frame.get("ImageType") or ())]
+    frames_by_uid = group_frames(without_localisers, lambda frame: str(frame.get("SeriesInstanceUID")))
+    all_series = []
+    for uid, series_frames in frames_by_uid.items():
+        if stacks := _find_stacks(series_frames):
+            all_series.append(_DicomSeries(uid, stacks))
+    if not all_series:
         raise InputError("no DICOM volume, only single slices, localisers or other files; name a whole series' folder")
-    every.sort(key=lambda stacks: int(stacks[0][0].get("SeriesNumber") or 0))
-    found = [stacks for stacks in every if _matches(stacks[0][0], pick)]
-    if len(found) == 1:
-        return found[0]
-    # A number that two studies share needs the UID.
-    with_uid = len({stacks[0][0].get("SeriesNumber") for stacks in every}) < len(every)
-    listed = "; ".join(_describe(stacks, with_uid) for stacks in found or every)
-    if found:
-        raise InputError(f"{len(found)} series fit; choose one with `series`: {listed}")
-    wanted = [MODALITIES.get(pick.modality or ""), "series", pick.series and repr(pick.series)]
-    raise InputError(f"no {' '.join(filter(None, wanted))}; it holds {listed}")
+    return sorted(all_series, key=lambda series: int(series.number or 0))
 
 
-def _uid(frame: Frame) -> str:
-    return str(frame.get("SeriesInstanceUID"))
+def _find_stacks(frames: Sequence[Frame]) -> list[Stack]:
+    """Groups the frames of a series into stacks of parallel slices.
 
-
-def _matches(frame: Frame, pick: VolumeSelector) -> bool:
-    modality = frame.get("Modality")
-    if pick.modality and modality in MODALITIES.values() and modality != MODALITIES[pick.modality]:
-        return False
-    if pick.series is None:
-        return True
-    wanted, number = folded(pick.series), frame.get("SeriesNumber")
-    if wanted.isdecimal():
-        return number is not None and int(number) == int(wanted)
-    pattern = ".*".join(map(re.escape, wanted.split("*")))
-    return wanted == _uid(frame) or bool(re.fullmatch(pattern, folded(frame.get("SeriesDescription") or "")))
-
-
-def _describe(stacks: Sequence[Stack], with_uid: bool) -> str:
-    frame = stacks[0][0]
-    details = f"{frame.get('Modality')}, {sum(map(len, stacks))} slices{f', {_uid(frame)}' if with_uid else ''}"
-    return f"{frame.get('SeriesNumber')} {str(frame.get('SeriesDescription') or '')!r} ({details})"
-
-
-def _stacks(frames: Stack) -> list[Stack]:
-    """A lone picture in another plane is the scanner's note of where the slices lie."""
+    A lone picture in another plane is left out: it is the scanner's note of where the slices lie.
+    """
     stacks: list[Stack] = []
-    for frame in sorted(frames, key=_instance):
-        stack = next((stack for stack in stacks if same_plane(stack[0].plane, frame.plane)), None)
-        if stack is None:
+    for frame in sorted(frames, key=instance_order):
+        its_stack = next((stack for stack in stacks if stack[0].stacks_with(frame)), None)
+        if its_stack is None:
             stacks.append([frame])
         else:
-            stack.append(frame)
+            its_stack.append(frame)
     return [stack for stack in stacks if np.ptp(heights(stack)) > SAME_PLACE_MM]
 
 
-def _split(frames: Stack, tags: dict[str, tuple[str, ...]]) -> dict[str, Stack]:
-    """The volumes that cover the same anatomy and that the tags tell apart, in order, by what to call them.
+def _choose_series(all_series: Sequence[_DicomSeries], selector: VolumeSelector) -> _DicomSeries:
+    """The only series that the selector allows."""
+    matching = [series for series in all_series if series.matches(selector)]
+    if len(matching) == 1:
+        return matching[0]
 
-    A tag that changes along one volume (step-and-shoot CT, interleaved breath-holds) splits nothing.
-    """
-    slices_overlap = _slices_overlap(frames)
-    for title, keywords in tags.items():
-        if title in VARY_WITHIN_A_VOLUME and not slices_overlap:
-            continue
-        groups = _grouped(frames, lambda frame: _sortable(frame.get(*keywords)))  # noqa: B023
-        if _cover_the_same_anatomy(list(groups.values())):
-            return {
-                f"{title} {value[1]} {label}".strip(): part
-                for _, value in sorted((_day(group, title), value) for value, group in groups.items())
-                for label, part in _split(groups[value], tags).items()
-            }
-    return {"": frames}
+    # A number that two studies share needs the UID.
+    numbers_repeat = len({series.number for series in all_series}) < len(all_series)
+    listing = "; ".join(series.describe(with_uid=numbers_repeat) for series in matching or all_series)
+    if matching:
+        raise InputError(f"{len(matching)} series fit; choose one with `series`: {listing}")
+    raise InputError(f"no {_describe_wanted_series(selector)}; it holds {listing}")
 
 
-def _slices_overlap(frames: Stack) -> bool:
-    closest = np.diff(np.sort(heights(frames))).min(initial=np.inf)
-    return bool(closest < 0.75 * float(frames[0].get("SliceThickness") or np.inf))
+def _describe_wanted_series(selector: VolumeSelector) -> str:
+    """As in "MR series 'arterial'"."""
+    words = ["series"]
+    if modality := DICOM_MODALITIES.get(selector.modality or ""):
+        words.insert(0, modality)
+    if selector.series:
+        words.append(repr(selector.series))
+    return " ".join(words)
 
 
-def _cover_the_same_anatomy(parts: Sequence[Stack]) -> bool:
-    if len(parts) < 2:
-        return False
-    spans = [heights(part, parts[0][0].axes[2]) for part in parts]
-    return bool(min(map(np.max, spans)) - max(map(np.min, spans)) > SAME_PLACE_MM)
+def _choose_by_number(volumes: dict[str, Stack], number: int | None, *, option: str, plural: str) -> Stack:
+    """The volume with this number, counted from 1, or the only one. `option` is the key that gives the number."""
+    in_order = list(volumes.values())
+    if number is None and len(in_order) == 1:
+        return in_order[0]
+    if number and number <= len(in_order):
+        return in_order[number - 1]
 
-
-def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
-    """Where each slice has its own time, the pauses show the passes. They come in order of time."""
-    # MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase.
-    if len(frames) < 2 or not (frames[0].get("Modality") == "CT" or _slices_overlap(frames)):
-        return {}
-    try:
-        seconds = np.array([frame.seconds() for frame in frames])
-    except ValueError:
-        return {}
-    order = np.argsort(seconds, kind="stable")
-    waits = np.diff(seconds[order])
-    pause = max(MIN_PAUSE_S, MIN_PAUSE_IN_SLICE_TIMES * float(np.median(waits)))
-    parts = np.split(order, np.flatnonzero(waits > pause) + 1)
-    passes = {f" from second {seconds[part[0]] - seconds.min():.0f}": [frames[i] for i in part] for part in parts}
-    return passes if _cover_the_same_anatomy(list(passes.values())) else {}
-
-
-def _day(frames: Stack, title: str) -> str:
-    """A scan may cross midnight."""
-    return str(frames[0].get("AcquisitionDate") or "") if title == "acquired at" else ""
-
-
-def _split_by_order(frames: Stack) -> dict[str, Stack]:
-    """Where no tag tells volumes apart but every position repeats equally often, the scanner's numbering does."""
-    normal = frames[0].axes[2]
-    places = list(_grouped(sorted(frames, key=_instance), lambda f: round(float(f.position @ normal), 2)).values())
-    repeats = len(places[0])
-    if repeats == 1 or any(len(own) != repeats or len(set(map(_instance, own))) < repeats for own in places):
-        return {}
-    return {f" repeat {i + 1}": [own[i] for own in places] for i in range(repeats)}
-
-
-def _one(parts: dict[str, Stack], wanted: int | None, key: str, plural: str) -> Stack:
-    if len(parts) == 1 and wanted in (None, 1):
-        return next(iter(parts.values()))
-    if wanted and wanted <= len(parts):
-        return list(parts.values())[wanted - 1]
-    listed = "; ".join(
-        f"{number} ({label.strip() or 'the only one'}, {len(part)} slices)"
-        for number, (label, part) in enumerate(parts.items(), start=1)
+    listing = "; ".join(
+        f"{listed_number} ({label.strip() or 'the only one'}, {len(frames)} slices)"
+        for listed_number, (label, frames) in enumerate(volumes.items(), start=1)
     )
-    if wanted:
-        raise InputError(f"the series has no {key} {wanted}; it holds {listed}")
-    raise InputError(f"the series holds {len(parts)} {plural}; choose one with `{key}`: {listed}")
-
-
-def _instance(frame: Frame) -> tuple[int, int]:
-    return int(frame.get("InstanceNumber") or 0), frame.index
-
-
-def _sortable(value: Any) -> tuple[float, str]:
-    if isinstance(value, int | float):
-        return float(value), f"{float(value):g}"
-    return 0.0, value if isinstance(value, str) else "/".join(map(str, value or ()))
-
-
-def _grouped(frames: Sequence[Frame], key: Callable[[Frame], Any]) -> dict[Any, Stack]:
-    groups: dict[Any, Stack] = {}
-    for frame in frames:
-        groups.setdefault(key(frame), []).append(frame)
-    return groups
+    if number:
+        raise InputError(f"the series has no {option} {number}; it holds {listing}")
+    raise InputError(f"the series holds {len(volumes)} {plural}; choose one with `{option}`: {listing}")

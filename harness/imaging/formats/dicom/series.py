@@ -1,70 +1,102 @@
-"""One volume from a DICOM folder or a multi-frame file."""
+"""Reads one volume from a DICOM folder or a multi-frame file."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut
 
 from harness.errors import InputError
-from harness.imaging.formats.dicom.frames import Frame, as_volume, frames_of, heights, parsing, read_header
-from harness.imaging.formats.dicom.pixels import planes
-from harness.imaging.formats.dicom.selection import select
-from harness.imaging.formats.dicom.spacing import step_and_levels
-from harness.imaging.formats.sources import SWAPPED, Lineage, StoredImage, VolumeSelector, check_size, dicom_files
+from harness.imaging.formats.dicom.files import MASK_MODALITIES, read_header, reporting_damage
+from harness.imaging.formats.dicom.frames import Frame, frames_of, heights
+from harness.imaging.formats.dicom.pixels import decode_frames
+from harness.imaging.formats.dicom.placement import as_volume
+from harness.imaging.formats.dicom.selection import select_volume
+from harness.imaging.formats.dicom.spacing import slice_spacing
+from harness.imaging.formats.sources import SWAPPED_COLUMNS_HINT, VolumeSelector, dicom_files
+from harness.imaging.formats.stored_image import Lineage, StoredImage, check_size
 
 
-def read_series(source: Path, pick: VolumeSelector) -> StoredImage:
-    """Reads the volume that `pick` chooses, with its slices sorted by position."""
-    with parsing("a file"):
-        frames, phases = select(_scan(source), pick)
-        frames = [frames[i] for i in np.argsort(heights(frames), kind="stable")]
-        step, levels = step_and_levels(frames)
-        check_size(*frames[0].shape[::-1], len(frames))
+def read_series(source: Path, selector: VolumeSelector) -> StoredImage:
+    """Reads the volume that `selector` chooses, with its slices sorted by position."""
+    with reporting_damage("a file"):
+        frames, phase_count = select_volume(_find_frames(source), selector)
+        frames = [frames[index] for index in np.argsort(heights(frames), kind="stable")]
+        spacing = slice_spacing(frames)
+        first = frames[0]
+        rows, columns = first.shape
+        check_size((columns, rows, len(frames)))
+
         lineage = Lineage(
-            str(frames[0].get("FrameOfReferenceUID") or ""), (str(frames[0].get("SeriesInstanceUID")),), phases
+            frame_of_reference=str(first.get("FrameOfReferenceUID") or ""),
+            series=(str(first.get("SeriesInstanceUID")),),
+            phases=phase_count,
         )
-        image, b = as_volume(_voxels(frames), frames, step), frames[0].b_value()
-        return StoredImage(lambda _: [image], lineage=lineage, b_values=[] if b is None else [b], levels=levels)
+        image = as_volume(_read_voxels(frames), frames, spacing.step_mm)
+        b_value = first.b_value()
+        return StoredImage(
+            load=lambda _indices: [image],
+            lineage=lineage,
+            b_values=[] if b_value is None else [b_value],
+            slice_positions=spacing.uneven_positions,
+        )
 
 
-def _scan(source: Path) -> list[Frame]:
-    frames: list[Frame] = []
-    has_masks = False
+def _find_frames(source: Path) -> list[Frame]:
+    """The frames of all images in the file or folder. Only their headers are read."""
     paths = dicom_files(source)
     if not paths:
         raise InputError("a folder without DICOM files; name a NIfTI, NRRD or zip file itself")
+    frames: list[Frame] = []
+    has_masks = False
     for path in paths:
-        name = "the file" if path == source else str(path.relative_to(source))
-        with parsing(name):
+        file_name = "the file" if path == source else str(path.relative_to(source))
+        with reporting_damage(file_name):
             header = read_header(path)
-            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-            if header.get("Modality") in ("SEG", "RTSTRUCT"):
+            if header.get("Modality") in MASK_MODALITIES:
                 has_masks = True
-            elif "Rows" not in header and (not kind or "Image Storage" in kind.name):
+            elif _is_cut_short(header):
                 raise EOFError("it is cut short")
             else:
-                frames += frames_of(path, name, header)
+                frames += frames_of(path, file_name, header)
     if has_masks and not frames:
-        raise InputError(f"a DICOM segmentation, not an image; {SWAPPED}")
+        raise InputError(f"a DICOM segmentation, not an image; {SWAPPED_COLUMNS_HINT}")
     return frames
 
 
-def _voxels(frames: Sequence[Frame]) -> np.ndarray:
-    """Rescaled frame by frame: PET and some MRI have a slope for each."""
+def _is_cut_short(header: Dataset) -> bool:
+    """Whether the header ends before it gives an image's size, although the file is an image or may be one."""
+    sop_class = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+    return "Rows" not in header and (not sop_class or "Image Storage" in sop_class.name)
+
+
+def _read_voxels(frames: Sequence[Frame]) -> np.ndarray:
+    """The rescaled pixels as a (z, y, x) array: 16-bit integers where that loses nothing, else single precision."""
     voxels = np.empty((len(frames), *frames[0].shape), np.float32)
-    level = {frame: z for z, frame in enumerate(frames)}
-    for _, group in groupby(sorted(frames, key=lambda f: (f.path, f.index)), key=lambda f: f.path):
-        own = list(group)
-        with parsing(own[0].name):
-            for frame, stored in zip(own, planes(own), strict=True):
-                voxels[level[frame]] = _real_values(frame, stored)
-    fits = all(np.array_equal(plane, np.clip(np.rint(plane), -(2**15), 2**15 - 1)) for plane in voxels)
-    return voxels.astype(np.int16) if fits else voxels
+    z_of_frame = {frame: z for z, frame in enumerate(frames)}
+    in_stored_order = sorted(frames, key=lambda frame: (frame.path, frame.index))
+    for _, same_file in groupby(in_stored_order, key=lambda frame: frame.path):
+        file_frames = list(same_file)
+        with reporting_damage(file_frames[0].file_name):
+            for frame, stored_pixels in zip(file_frames, decode_frames(file_frames), strict=True):
+                voxels[z_of_frame[frame]] = _rescaled(stored_pixels, frame)
+    if all(_fits_int16(plane) for plane in voxels):
+        return voxels.astype(np.int16)
+    return voxels
 
 
-def _real_values(frame: Frame, stored: np.ndarray) -> np.ndarray:
+def _rescaled(stored_pixels: np.ndarray, frame: Frame) -> np.ndarray:
+    """Converts stored pixels to real values, such as Hounsfield units. PET and some MRI have a slope for each frame."""
     if frame.header.get("ModalityLUTSequence"):
-        return apply_modality_lut(stored.astype(np.int32), frame.header)  # wide enough to subtract the table's start
-    return stored * float(frame.get("RescaleSlope") or 1) + float(frame.get("RescaleIntercept") or 0)
+        # 32 bits are wide enough to subtract the table's first value.
+        return apply_modality_lut(stored_pixels.astype(np.int32), frame.header)
+    slope = float(frame.get("RescaleSlope") or 1)
+    intercept = float(frame.get("RescaleIntercept") or 0)
+    return stored_pixels * slope + intercept
+
+
+def _fits_int16(plane: np.ndarray) -> bool:
+    limits = np.iinfo(np.int16)
+    return np.array_equal(plane, np.clip(np.rint(plane), limits.min, limits.max))

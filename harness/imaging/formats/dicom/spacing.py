@@ -1,58 +1,137 @@
-"""How far apart the slices of a series are. Only their positions say so: the spacing tags are often wrong."""
+"""How far apart the slices of a series are. Only their positions say so: the spacing tags are often wrong.
+
+In this module, step `i` is the distance in millimetres from frame `i` to frame `i + 1`. A run is a stretch of equal
+steps, given as an array of their indices.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.errors import InputError
 from harness.imaging.formats.dicom.frames import ROUNDING_MM, SAME_PLACE_MM, Frame, heights
 
+STEP_TOLERANCE = 0.02
+"""Steps that differ by no more than this share are equal."""
+MAX_DRIFT_STEPS = 0.25
+"""How far a slice of an evenly spaced series may lie from its exact place."""
 
-def step_and_levels(frames: Sequence[Frame]) -> tuple[float, np.ndarray | None]:
-    """For sorted frames. Where the step changes along the series: the finest, and each slice's place in such steps."""
-    along = heights(frames)
-    steps = np.diff(along)
-    if (twins := np.flatnonzero(steps < SAME_PLACE_MM)).size:
-        i = twins[0]
+
+class SliceSpacing(NamedTuple):
+    """The distance between the slices of a series."""
+
+    step_mm: float
+    """Where the step changes along the series, this is the finest."""
+    uneven_positions: np.ndarray | None = None
+    """Only where the step changes: each slice's place, in units of `step_mm`."""
+
+
+def slice_spacing(frames: Sequence[Frame]) -> SliceSpacing:
+    """Measures the spacing of frames that are sorted by height.
+
+    The step may change where the thickness of the slices does. Duplicate or missing slices raise `InputError`.
+    """
+    heights_mm = heights(frames)
+    steps = np.diff(heights_mm)
+    _check_for_duplicates(frames, heights_mm)
+    if _is_evenly_spaced(heights_mm):
+        return SliceSpacing(float(steps.mean()))
+
+    runs = _runs_of_equal_steps(steps)
+    gaps = _unexplained_steps(frames, steps, runs)
+    long_runs = [run for run in runs if run.size > 1]
+    if len(runs) > 1 and long_runs and not gaps.size:
+        return _spacing_of_finest_run(heights_mm, long_runs)
+    raise InputError(_describe_gap(frames, heights_mm, gaps))
+
+
+def _check_for_duplicates(frames: Sequence[Frame], heights_mm: np.ndarray) -> None:
+    duplicates = np.flatnonzero(np.diff(heights_mm) < SAME_PLACE_MM)
+    if duplicates.size:
+        first = duplicates[0]
         raise InputError(
-            f"duplicate slices at {twins.size} position(s), first at {along[i]:.1f} mm: "
-            f"{frames[i].name} and {frames[i + 1].name}; remove the copies"
+            f"duplicate slices at {duplicates.size} position(s), first at {heights_mm[first]:.1f} mm: "
+            f"{frames[first].file_name} and {frames[first + 1].file_name}; remove the copies"
         )
-    usual = np.sort(steps)[(steps.size - 1) // 2]
-    odd = np.flatnonzero(np.abs(steps - usual) > _tolerance(usual))
-    drift = np.abs(along - np.linspace(along[0], along[-1], along.size))
-    if not odd.size and drift.max() <= max(ROUNDING_MM, usual / 4):
-        return float(steps.mean()), None
-
-    runs = np.split(np.arange(steps.size), np.flatnonzero(np.abs(np.diff(steps)) > _tolerance(steps[1:])) + 1)
-    gaps = _gaps(frames, steps, runs)
-    sections = [run for run in runs if run.size > 1]
-    if len(runs) > 1 and sections and not gaps.size:
-        finest = min(sections, key=lambda run: (round(steps[run].mean(), 1), -run.size))
-        step = float(steps[finest].mean())
-        levels = (along - along[finest[0]]) / step
-        levels[finest[0] : finest[-1] + 2] = np.arange(finest.size + 1)  # without the rounding of the positions
-        return step, levels
-    odd = odd if not np.isin(odd, gaps).any() else np.intersect1d(odd, gaps)
-    i = odd[0] if odd.size else min(int(drift.argmax()), steps.size - 1)
-    raise InputError(
-        f"missing or unevenly spaced slices: {steps[i]:.2f} mm between {frames[i].name} at {along[i]:.1f} mm and "
-        f"{frames[i + 1].name} at {along[i + 1]:.1f} mm, where the usual step is {usual:.2f} mm "
-        f"({max(odd.size, 1)} such place(s)); export the series again"
-    )
 
 
-def _tolerance(step: np.ndarray) -> np.ndarray:
-    return np.maximum(ROUNDING_MM, 0.02 * step)
+def _is_evenly_spaced(heights_mm: np.ndarray) -> bool:
+    """Whether all steps are equal, and their small differences do not add up."""
+    steps = np.diff(heights_mm)
+    max_drift_mm = max(ROUNDING_MM, MAX_DRIFT_STEPS * _usual_step(steps))
+    return not _unusual_steps(steps).size and bool(_drift_mm(heights_mm).max() <= max_drift_mm)
 
 
-def _gaps(frames: Sequence[Frame], steps: np.ndarray, runs: Sequence[np.ndarray]) -> np.ndarray:
-    """The steps that a change of protocol does not explain. `runs` are the stretches of equal steps."""
+def _usual_step(steps: np.ndarray) -> float:
+    """The median step. Of two middle ones it is the smaller, so that it is a step which really occurs."""
+    return np.sort(steps)[(steps.size - 1) // 2]
+
+
+def _unusual_steps(steps: np.ndarray) -> np.ndarray:
+    """The indices of the steps that differ from the usual one."""
+    usual = _usual_step(steps)
+    return np.flatnonzero(np.abs(steps - usual) > _tolerance_mm(usual))
+
+
+def _drift_mm(heights_mm: np.ndarray) -> np.ndarray:
+    """How far each slice lies from where even spacing would put it."""
+    return np.abs(heights_mm - np.linspace(heights_mm[0], heights_mm[-1], heights_mm.size))
+
+
+def _tolerance_mm(step: float | np.ndarray) -> np.ndarray:
+    """How much another step may differ from this one and still be equal to it."""
+    return np.maximum(ROUNDING_MM, STEP_TOLERANCE * step)
+
+
+def _runs_of_equal_steps(steps: np.ndarray) -> list[np.ndarray]:
+    differs_from_previous = np.abs(np.diff(steps)) > _tolerance_mm(steps[1:])
+    run_starts = np.flatnonzero(differs_from_previous) + 1
+    return np.split(np.arange(steps.size), run_starts)
+
+
+def _unexplained_steps(frames: Sequence[Frame], steps: np.ndarray, runs: Sequence[np.ndarray]) -> np.ndarray:
+    """The indices of the steps that a change of slice thickness does not explain. Without a thickness, that is all."""
     thickness = np.array([float(frame.get("SliceThickness") or 0) for frame in frames])
     if not thickness.all():
         return np.arange(steps.size)
-    thicker, changes = np.maximum(thickness[:-1], thickness[1:]), np.diff(thickness) != 0
+    thicker_of_pair = np.maximum(thickness[:-1], thickness[1:])
+    keeps_thickness = np.diff(thickness) == 0
+
     # MRI leaves room between its slices, but the same share all along.
-    room = max(1.0, (steps / thicker)[~changes].min(initial=np.inf)) if not changes.all() else 1.0
+    step_per_thickness = 1.0
+    if keeps_thickness.any():
+        step_per_thickness = max(1.0, (steps / thicker_of_pair)[keeps_thickness].min())
+    is_too_long = steps > step_per_thickness * thicker_of_pair + _tolerance_mm(steps)
+    # A step that is like neither of its neighbours is expected only where the thickness changes.
     is_alone = np.concatenate([np.full(run.size, run.size == 1) for run in runs])
-    return np.flatnonzero((steps > room * thicker + _tolerance(steps)) | (is_alone & ~changes))
+    return np.flatnonzero(is_too_long | (is_alone & keeps_thickness))
+
+
+def _spacing_of_finest_run(heights_mm: np.ndarray, runs: Sequence[np.ndarray]) -> SliceSpacing:
+    """Measures all slices in the steps of the finest run. Of runs that agree to 0.1 mm, the longest is taken."""
+    steps = np.diff(heights_mm)
+    finest = min(runs, key=lambda run: (round(steps[run].mean(), 1), -run.size))
+    step_mm = float(steps[finest].mean())
+    first_slice = finest[0]
+    positions = (heights_mm - heights_mm[first_slice]) / step_mm
+    # The run's own slices get whole numbers, without the rounding errors of their positions.
+    slice_count = finest.size + 1
+    positions[first_slice : first_slice + slice_count] = np.arange(slice_count)
+    return SliceSpacing(step_mm, positions)
+
+
+def _describe_gap(frames: Sequence[Frame], heights_mm: np.ndarray, gaps: np.ndarray) -> str:
+    """The message about the first place where slices seem to be missing. `gaps` are the unexplained steps."""
+    steps = np.diff(heights_mm)
+    suspects = _unusual_steps(steps)
+    if np.isin(suspects, gaps).any():
+        suspects = np.intersect1d(suspects, gaps)
+    step_of_largest_drift = min(int(_drift_mm(heights_mm).argmax()), steps.size - 1)
+    below = suspects[0] if suspects.size else step_of_largest_drift
+    above = below + 1
+    return (
+        f"missing or unevenly spaced slices: {steps[below]:.2f} mm between {frames[below].file_name} at "
+        f"{heights_mm[below]:.1f} mm and {frames[above].file_name} at {heights_mm[above]:.1f} mm, where the usual "
+        f"step is {_usual_step(steps):.2f} mm ({max(suspects.size, 1)} such place(s)); export the series again"
+    )
