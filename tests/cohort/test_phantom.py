@@ -12,7 +12,7 @@ from scipy.stats import mannwhitneyu
 
 from harness.cohort.phantom.lesion import lesion_of
 from harness.cohort.phantom.patients import IMAGES, REFERENCE, LatentPatient, draw, table_row
-from harness.cohort.phantom.render import SITES, true_motion, write_scans
+from harness.cohort.phantom.render import SCANNERS, true_motion, write_scans
 
 # The same anatomy at both sites; A is smooth with no corona, B is the opposite.
 EXAMPLES = {
@@ -35,8 +35,9 @@ def scans(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 def auc(drawn: list[LatentPatient], score: str, label: str) -> float:
-    known = [p for p in drawn if getattr(p, score) is not None]
-    positive, negative = ([getattr(p, score) for p in known if getattr(p, label) == c] for c in (True, False))
+    with_score = [patient for patient in drawn if getattr(patient, score) is not None]
+    positive = [getattr(patient, score) for patient in with_score if getattr(patient, label)]
+    negative = [getattr(patient, score) for patient in with_score if not getattr(patient, label)]
     return mannwhitneyu(positive, negative).statistic / (len(positive) * len(negative))
 
 
@@ -47,19 +48,21 @@ def read(scans: Path, site: str, name: str) -> sitk.Image:
 @cache
 def margin_distance(scans: Path, site: str) -> np.ndarray:
     mask = read(scans, site, "mask")
-    lesion, spacing = sitk.GetArrayFromImage(mask) > 0, mask.GetSpacing()[::-1]
+    lesion = sitk.GetArrayFromImage(mask) > 0
+    spacing = mask.GetSpacing()[::-1]
     return distance_transform_edt(~lesion, spacing) - distance_transform_edt(lesion, spacing)
 
 
 def shell_mean(scans: Path, site: str, name: str, inner: float, outer: float) -> float:
     """Mean intensity between two distances from the margin (mm, negative inside), with motion undone."""
-    mask, distance = read(scans, site, "mask"), margin_distance(scans, site)
+    mask = read(scans, site, "mask")
+    distance = margin_distance(scans, site)
     aligned = sitk.Resample(read(scans, site, name), mask, true_motion(EXAMPLES[site], name))
     return sitk.GetArrayFromImage(aligned)[(inner < distance) & (distance < outer)].mean()
 
 
 def test_risk_is_calibrated(drawn):
-    assert np.mean([p.mvi for p in drawn]) == pytest.approx(0.4, abs=0.02)
+    assert np.mean([patient.mvi for patient in drawn]) == pytest.approx(0.4, abs=0.02)
     assert auc(drawn, "diameter", "mvi") == pytest.approx(0.70, abs=0.02)
     assert auc(drawn, "true_risk", "mvi") == pytest.approx(0.88, abs=0.015)
 
@@ -70,13 +73,13 @@ def test_other_columns_say_nothing_about_mvi(drawn, column):
 
 
 def test_null_label_is_unrelated(drawn):
-    assert np.mean([p.null_label for p in drawn]) == pytest.approx(0.4, abs=0.02)
+    assert np.mean([patient.null_label for patient in drawn]) == pytest.approx(0.4, abs=0.02)
     for score in ("true_risk", "diameter", "irregularity", "peritumoral_enhancement", "afp", "age"):
         assert auc(drawn, score, "null_label") == pytest.approx(0.5, abs=0.02)
 
 
 def test_table_has_gaps_only_in_the_unrelated_values(drawn):
-    rows = [table_row(p) for p in drawn[:500]]
+    rows = [table_row(patient) for patient in drawn[:500]]
     assert {column for row in rows for column, cell in row.items() if not cell} == {"albumin", "hepatitis_b"}
     assert {row["site"] for row in rows} == {"A", "B"}
 
@@ -99,9 +102,10 @@ def test_files_are_repeatable_and_blind_to_the_labels(scans, tmp_path):
         assert path.read_bytes() == (scans / "B" / path.name).read_bytes()
 
 
-@pytest.mark.parametrize("site", SITES)
+@pytest.mark.parametrize("site", SCANNERS)
 def test_mask_has_the_latent_volume_on_the_reference_grid(scans, site):
-    mask, reference = read(scans, site, "mask"), read(scans, site, REFERENCE)
+    mask = read(scans, site, "mask")
+    reference = read(scans, site, REFERENCE)
     assert (mask.GetPixelID(), reference.GetPixelID()) == (sitk.sitkUInt8, sitk.sitkInt16)
     assert mask.IsSameImageGeometryAs(reference)
     volume = sitk.GetArrayFromImage(mask).sum() * np.prod(mask.GetSpacing())
@@ -111,7 +115,7 @@ def test_mask_has_the_latent_volume_on_the_reference_grid(scans, site):
 def test_irregularity_shows_in_the_mask(scans):
     shape = sitk.LabelShapeStatisticsImageFilter()
     roundness = {}
-    for site in SITES:
+    for site in SCANNERS:
         shape.Execute(read(scans, site, "mask"))
         roundness[site] = shape.GetRoundness(1)
     assert roundness["B"] < roundness["A"] - 0.08
@@ -128,23 +132,25 @@ def test_lesion_looks_like_hcc(scans):
 
 def test_corona_follows_the_latent_value(scans):
     corona = {
-        site: shell_mean(scans, site, REFERENCE, 0, 4) - shell_mean(scans, site, REFERENCE, 10, 13) for site in SITES
+        site: shell_mean(scans, site, REFERENCE, 0, 4) - shell_mean(scans, site, REFERENCE, 10, 13) for site in SCANNERS
     }
     assert corona["B"] > corona["A"] + 15
 
 
 def test_sites_and_sequences_differ(scans):
-    a, b = (read(scans, site, "mr_t1") for site in SITES)
-    assert a.GetSpacing() != b.GetSpacing()
-    assert (a.GetDirection()[0], b.GetDirection()[0]) == (1, -1)
+    at_site_a = read(scans, "A", "mr_t1")
+    at_site_b = read(scans, "B", "mr_t1")
+    assert at_site_a.GetSpacing() != at_site_b.GetSpacing()
+    assert (at_site_a.GetDirection()[0], at_site_b.GetDirection()[0]) == (1, -1)
     assert shell_mean(scans, "B", "mr_t1", 4, 8) > 2 * shell_mean(scans, "A", "mr_t1", 4, 8)
     for name in ("mr_t2", "mr_adc"):
-        assert np.all(np.greater(read(scans, "A", name).GetSpacing(), a.GetSpacing()))
+        assert np.all(np.greater(read(scans, "A", name).GetSpacing(), at_site_a.GetSpacing()))
 
 
-@pytest.mark.parametrize("site", SITES)
+@pytest.mark.parametrize("site", SCANNERS)
 def test_true_motion_is_what_the_voxels_show(scans, site):
-    reference, moved = read(scans, site, REFERENCE), read(scans, site, "ct_portal")
+    reference = read(scans, site, REFERENCE)
+    moved = read(scans, site, "ct_portal")
     motion = true_motion(EXAMPLES[site], "ct_portal")
     assert 1 <= np.linalg.norm(motion.GetTranslation()) <= 3
     assert moved.IsSameImageGeometryAs(reference)
@@ -159,11 +165,12 @@ def test_true_motion_is_what_the_voxels_show(scans, site):
 def test_lesion_stays_12_mm_inside_every_image(drawn):
     rays = np.random.default_rng(0).standard_normal((3, 2000))
     rays /= np.linalg.norm(rays, axis=0)
-    worst = [replace(p, diameter=60.0, irregularity=1.0) for p in drawn[:30]]
+    worst = [replace(patient, diameter=60.0, irregularity=1.0) for patient in drawn[:30]]
     for patient in [draw(0, index) for index in range(100)] + worst:
-        lesion, site = lesion_of(patient), SITES[patient.site]
+        lesion = lesion_of(patient)
+        scanner = SCANNERS[patient.site]
         surface = rays * lesion.radius_towards(*rays)
         for name in IMAGES:
             motion = true_motion(patient, name)
             moved = (np.reshape(motion.GetMatrix(), (3, 3)) @ surface).T + motion.TransformPoint(lesion.centre)
-            assert np.all(np.abs(moved).max(axis=0) + 12 <= np.abs(site.coarse.get(name, site.grid).origin))
+            assert np.all(np.abs(moved).max(axis=0) + 12 <= np.abs(scanner.grid_for(name).origin))
