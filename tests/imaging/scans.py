@@ -23,8 +23,11 @@ from tests.cohort.support import load, voxels
 from tests.helpers import write_benchmark
 
 SIZE = (40, 36, 16)
-CENTRE, RADIUS_MM = np.array([31.0, -52.0, 120.0]), 9.0
-TISSUE_HU, LESION_HU = 60, 150
+CENTRE = np.array([31.0, -52.0, 120.0])
+RADIUS_MM = 9.0
+AIR_HU = -1000
+TISSUE_HU = 60
+LESION_HU = 150
 RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _numbers = count()
 
@@ -36,7 +39,9 @@ def grid(axes=((1, 0, 0), (0, 1, 0), (0, 0, 1)), spacing=(0.9, 1.1, 2.0)):
 
 
 def tilted(degrees):
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    """A grid whose slices lean, as after a gantry tilt."""
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     return grid([(1, 0, 0), (0, cos, 0), (0, sin, 1)])
 
 
@@ -57,7 +62,9 @@ def anatomy(affine=GRID, seed=0):
     """The (z, y, x) arrays of a CT with air on one side, and of its lesion's mask."""
     points = nibabel.affines.apply_affine(affine, np.indices(SIZE).T)
     distance = np.linalg.norm(points - CENTRE, axis=-1)
-    tissue = np.where(distance < RADIUS_MM + 2, LESION_HU, np.where(points[..., 0] > CENTRE[0] + 13, -1000, TISSUE_HU))
+    tissue = np.full(distance.shape, TISSUE_HU)
+    tissue[points[..., 0] > CENTRE[0] + 13] = AIR_HU
+    tissue[distance < RADIUS_MM + 2] = LESION_HU
     noise = np.random.default_rng(seed).normal(0, 10, tissue.shape)
     return (tissue + noise).astype(np.int16), (distance < RADIUS_MM).astype(np.uint8)
 
@@ -80,20 +87,23 @@ def new_name(ending=""):
 
 
 def nifti(array, sform=GRID, qform=None, codes=(1, 1), kind=nibabel.Nifti1Image, ending=".nii", **fields):
-    """`codes` are the sform's and the qform's."""
+    """Saves a NIfTI file with these header fields, and returns its path. `codes` are the sform's and the qform's."""
     file = kind(array.T, None, dtype=array.dtype)
-    file.header.set_qform(RAS @ (sform if qform is None else qform), codes[1])
-    file.header.set_sform(RAS @ sform, codes[0])
+    sform_code, qform_code = codes
+    file.header.set_qform(RAS @ (sform if qform is None else qform), qform_code)
+    file.header.set_sform(RAS @ sform, sform_code)
     for key, value in fields.items():
         file.header[key] = value
-    nibabel.save(file, path := new_name(ending))
+    path = new_name(ending)
+    nibabel.save(file, path)
     return path
 
 
 def saved(array, affine=GRID, ending=".nrrd"):
     if ending.startswith((".nii", ".hdr")):
         return nifti(array, affine, ending=ending)
-    sitk.WriteImage(placed(array, affine), path := new_name(ending))
+    path = new_name(ending)
+    sitk.WriteImage(placed(array, affine), path)
     return path
 
 
@@ -108,12 +118,12 @@ def assert_shows_the_lesion(image, mask):
 
 
 def same_numbers(first, second):
-    """To the last bit and the sign of a zero, as a run's fingerprint compares them."""
-    described = [
-        (voxels(each).tobytes(), each.GetPixelID(), json.dumps(index_to_physical(each).tolist()))
-        for each in (first, second)
-    ]
-    return described[0] == described[1]
+    """Whether two images agree to the last bit and the sign of a zero, as a run's fingerprint compares them."""
+    return (
+        voxels(first).tobytes() == voxels(second).tobytes()
+        and first.GetPixelID() == second.GetPixelID()
+        and json.dumps(index_to_physical(first).tolist()) == json.dumps(index_to_physical(second).tolist())
+    )
 
 
 def in_process():
@@ -121,8 +131,11 @@ def in_process():
 
 
 def facts(path, **pick):
-    (out := new_name()).mkdir()
-    (link := new_name()).symlink_to(path.absolute())
+    """Runs the step that reads an image in this process, and returns its summary."""
+    out = new_name()
+    out.mkdir()
+    link = new_name()
+    link.symlink_to(path.absolute())
     return read_image.function(ImageFile(source=File(path=link), pick=VolumeSelector(**pick)), Work(out, out, 1, print))
 
 
@@ -133,18 +146,19 @@ def cohort(*pairs, name="ct", pick=""):
 
 
 def doubts(*pairs, **options):
-    """Those of such a cohort, whose files are read in this process."""
+    """The doubts about a cohort of these images and masks, whose files are read in this process."""
     staged, problems = stage_cohort(load(cohort(*pairs, **options))[0], in_process())
     assert not problems
     return list(scan_doubts(staged))
 
 
 def stops(*pairs, **options):
+    """The kind and the patient of each doubt that stops a run."""
     return [(doubt.kind.name, doubt.patient) for doubt in doubts(*pairs, **options) if doubt.kind.stops]
 
 
 def notes(*pairs, **options):
     """The kinds of the doubts, none of which may stop a run."""
-    found = doubts(*pairs, **options)
-    assert not [doubt.message for doubt in found if doubt.kind.stops]
-    return [doubt.kind.name for doubt in found]
+    all_doubts = doubts(*pairs, **options)
+    assert not [doubt.message for doubt in all_doubts if doubt.kind.stops]
+    return [doubt.kind.name for doubt in all_doubts]

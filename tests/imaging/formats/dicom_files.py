@@ -19,9 +19,12 @@ def dataset(kind, **tags):
     file = Dataset()
     file.file_meta = FileMetaDataset()
     file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    file.SOPClassUID, file.SOPInstanceUID, file.StudyInstanceUID = kind, generate_uid(), STUDY
+    file.SOPClassUID = kind
+    file.SOPInstanceUID = generate_uid()
+    file.StudyInstanceUID = STUDY
     file.SpecificCharacterSet = "ISO_IR 192"
-    file.PatientID, file.PatientName = "secret-id", "Secret^Name"
+    file.PatientID = "secret-id"
+    file.PatientName = "Secret^Name"
     for empty in ("PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"):
         setattr(file, empty, "")
     file.update(tags)
@@ -35,8 +38,9 @@ def item(**tags):
 
 
 def slices(image, modality="CT", first=1, **tags):
-    """CT is stored with the usual intercept of -1024."""
-    axes, spacing = np.reshape(image.GetDirection(), (3, 3)).T, image.GetSpacing()
+    """One dataset for each slice of the image. CT is stored with the usual intercept of -1024."""
+    axes = np.reshape(image.GetDirection(), (3, 3)).T
+    spacing = image.GetSpacing()
     intercept = -1024 if modality == "CT" else 0
     shared = {
         "Modality": modality,
@@ -125,9 +129,7 @@ def write_rtstruct(path, image, structures):
             item(
                 ContourGeometricType="CLOSED_PLANAR",
                 NumberOfContourPoints=len(corners),
-                ContourData=decimals(
-                    np.ravel([image.TransformContinuousIndexToPhysicalPoint([*map(float, c)]) for c in corners])
-                ),
+                ContourData=decimals(np.ravel(_in_millimetres(corners, image))),
             )
             for corners in contours
         ]
@@ -136,7 +138,12 @@ def write_rtstruct(path, image, structures):
     return path
 
 
+def _in_millimetres(indices, image):
+    return [image.TransformContinuousIndexToPhysicalPoint(index) for index in np.array(indices, float).tolist()]
+
+
 def square(low, high, z):
     """Encloses the voxels from `low` to `high` in x and y."""
-    a, b = low - 0.5, high + 0.5
-    return [(a, a, z), (b, a, z), (b, b, z), (a, b, z)]
+    start = low - 0.5
+    end = high + 0.5
+    return [(start, start, z), (end, start, z), (end, end, z), (start, end, z)]

@@ -53,12 +53,14 @@ def test_each_slice_has_its_own_rescale():
 def test_compressed_series(syntax):
     image = lesion(0, shape=(3, 40, 40))[0]
     for path in save(slices(image), FOLDER).iterdir():
-        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader = gdcm.ImageReader()
         reader.SetFileName(str(path))
         assert reader.Read()
+        change = gdcm.ImageChangeTransferSyntax()
         change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
         change.SetInput(reader.GetImage())
         assert change.Change()
+        writer = gdcm.ImageWriter()
         writer.SetFileName(str(path))
         writer.SetFile(reader.GetFile())
         writer.SetImage(change.GetOutput())

@@ -24,8 +24,10 @@ DEFLATED_FRAMES = uid.UID("1.2.840.10008.1.2.8.1")
 
 def save_compressed(file, path, syntax, frames):
     file.PixelData = encapsulate(frames)
-    file["PixelData"].VR, file["PixelData"].is_undefined_length = "OB", True
-    file.preamble, file.file_meta.TransferSyntaxUID = bytes(128), syntax
+    file["PixelData"].VR = "OB"
+    file["PixelData"].is_undefined_length = True
+    file.preamble = bytes(128)
+    file.file_meta.TransferSyntaxUID = syntax
     file.save_as(path, implicit_vr=False, little_endian=True, force_encoding=True)
     return path
 
@@ -40,7 +42,8 @@ def save_compressed(file, path, syntax, frames):
 )
 def test_rare_compressions(syntax, encode, error):
     ct = CT[6:9].clip(-1024)
-    (folder := new_name()).mkdir()
+    folder = new_name()
+    folder.mkdir()
     for number, file in enumerate(slices(placed(ct))):
         frame = bytes(encode(file.pixel_array.astype(np.uint16)))
         file.PixelRepresentation = 0
@@ -86,9 +89,12 @@ def test_a_screenshot_with_zeros_for_its_geometry_is_passed_over():
 def passes(pause_s, seconds_a_slice, modality="CT", thickness=4, tag="AcquisitionTime"):
     """The even slices first and the odd ones later, each with its own time."""
     files = slices(placed(CT), modality, SliceThickness=thickness)
+    date = "20240301" if "Date" in tag else ""
+    seconds_between_starts = pause_s + 8 * seconds_a_slice
     for z, file in enumerate(files):
-        minutes, seconds = divmod(50 + z // 2 * seconds_a_slice + z % 2 * (pause_s + 8 * seconds_a_slice), 60)
-        setattr(file, tag, f"{'20240301' * ('Date' in tag)}10{minutes:02.0f}{int(seconds * 1000) / 1000:06.3f}")
+        place_in_pass, pass_index = divmod(z, 2)
+        minutes, seconds = divmod(50 + place_in_pass * seconds_a_slice + pass_index * seconds_between_starts, 60)
+        setattr(file, tag, f"{date}10{minutes:02.0f}{int(seconds * 1000) / 1000:06.3f}")
     return save(files, new_name())
 
 
@@ -115,8 +121,12 @@ def in_two_thicknesses(array, thick, thin, factor=2):
 @given(st.sampled_from([2, 3]), st.integers(2, 3), st.booleans())
 def test_a_change_of_thickness_is_interpolated(factor, count, at_the_top):
     ramp = (CT[:1] + 10 * np.arange(16)[:, None, None]).astype(np.int16)
-    thick, thin = np.arange(count) * factor, np.arange(count * factor, 16)
-    files = in_two_thicknesses(ramp, *((15 - thick, 15 - thin) if at_the_top else (thick, thin)), factor)
+    thick = np.arange(count) * factor
+    thin = np.arange(count * factor, 16)
+    if at_the_top:
+        thick = 15 - thick
+        thin = 15 - thin
+    files = in_two_thicknesses(ramp, thick, thin, factor)
     assert_same(read_image(save(files, new_name())), placed(ramp))
 
 
@@ -131,7 +141,8 @@ def test_a_missing_slice_is_no_change_of_thickness():
 
 
 def test_masks_on_uneven_slices():
-    thick, thin = (0, 2), range(4, 16)
+    thick = (0, 2)
+    thin = range(4, 16)
     series = save(in_two_thicknesses(CT, thick, thin), new_name())
     assert notes((series, saved(MASK))) == ["uneven slices"]
     assert notes((series, save(in_two_thicknesses(MASK, thick, thin), new_name()))) == ["uneven slices"]
@@ -158,7 +169,8 @@ def test_a_seg_and_contours_on_a_tilted_series():
 
 
 def filled(*contours, kind="CLOSED_PLANAR"):
-    file = pydicom.dcmread(path := write_rtstruct(new_name(), placed(CT), {"GTV": list(contours)}))
+    path = write_rtstruct(new_name(), placed(CT), {"GTV": list(contours)})
+    file = pydicom.dcmread(path)
     for contour in file.ROIContourSequence[0].ContourSequence:
         contour.ContourGeometricType = kind
     file.save_as(path)
@@ -179,7 +191,9 @@ def test_contours_that_overlap_or_repeat_add_up(start, order):
 
 
 def test_holes_islands_and_contours_marked_as_xor():
-    outer, hole, island = square(2, 20, 3), square(5, 15, 3), square(8, 10, 3)
+    outer = square(2, 20, 3)
+    hole = square(5, 15, 3)
+    island = square(8, 10, 3)
     expected = block(2, 20) & ~block(5, 15) | block(8, 10)
     np.testing.assert_array_equal(filled(island, hole, outer, outer, hole), expected)
     overlapping = square(2, 9, 3), square(6, 14, 3)

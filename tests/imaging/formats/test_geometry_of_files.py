@@ -103,18 +103,20 @@ def test_an_sform_left_at_the_identity_yields_to_the_pixdim():
 
 @pytest.mark.parametrize("codes", [(1, 0), (1, 1), (2, 1)])
 def test_two_real_spacings_stop_the_run(codes):
-    found = doubts([nifti(array, GRID, grid(spacing=(2, 2, 3)), codes) for array in (CT, MASK)])
-    assert [doubt.kind.stops for doubt in found] == [True, True]
-    assert "0.9 × 1.1 × 2 mm" in found[0].message and "2 × 2 × 3 mm" in found[0].message
+    first, second = doubts([nifti(array, GRID, grid(spacing=(2, 2, 3)), codes) for array in (CT, MASK)])
+    assert first.kind.stops and second.kind.stops
+    assert "0.9 × 1.1 × 2 mm" in first.message and "2 × 2 × 3 mm" in first.message
 
 
 @few
 @given(st.floats(1, 6), st.sampled_from([1, 2, 4]), st.booleans(), st.booleans())
 def test_a_qform_and_an_sform_that_place_the_mask_differently_stop_the_run(mm, code, sform_moved, in_mask):
-    forms = (shifted(GRID, mm, 0, 0), GRID)[:: 1 if sform_moved else -1]
-    pair = (saved(CT), nifti(MASK, *forms, (code, 1))) if in_mask else (nifti(CT, *forms, (code, 1)), saved(MASK))
+    moved = shifted(GRID, mm, 0, 0)
+    sform, qform = (moved, GRID) if sform_moved else (GRID, moved)
+    ambiguous = nifti(MASK if in_mask else CT, sform, qform, codes=(code, 1))
+    pair = (saved(CT), ambiguous) if in_mask else (ambiguous, saved(MASK))
     [doubt] = [doubt for doubt in doubts(pair) if doubt.kind.stops]
-    assert str(pair[in_mask]) in doubt.message and "qform" in doubt.message and "sform" in doubt.message
+    assert str(ambiguous) in doubt.message and "qform" in doubt.message and "sform" in doubt.message
 
 
 def test_two_geometries_that_leave_one_reading_are_no_doubt():
@@ -137,12 +139,12 @@ def saved_in_any_way(array, affine, ending):
 @settings(max_examples=20)
 @given(st.floats(-30, 30), *[st.sampled_from([".nii.gz", ".nrrd", ".mha", ""])] * 2)
 def test_a_tilted_scan_keeps_its_values_and_its_lesion(degrees, image_ending, mask_ending):
-    ct, own_mask = anatomy(tilted(degrees))
+    ct, tilted_mask = anatomy(tilted(degrees))
     image = read_image(saved_in_any_way(ct, tilted(degrees), image_ending))
     assert_shows_the_lesion(image, placed(MASK))
-    mask = mask_on_grid(read_mask(saved_in_any_way(own_mask, tilted(degrees), mask_ending)), image)
+    mask = mask_on_grid(read_mask(saved_in_any_way(tilted_mask, tilted(degrees), mask_ending)), image)
     assert_shows_the_lesion(image, mask)
-    assert sorted(voxels(image)[voxels(mask) > 0]) == sorted(ct[own_mask > 0])
+    assert sorted(voxels(image)[voxels(mask) > 0]) == sorted(ct[tilted_mask > 0])
 
 
 def test_a_cropped_and_flipped_mask_moves_with_its_tilted_image():
@@ -170,7 +172,8 @@ def test_a_mask_that_lost_its_origin_is_refused(ending):
 
 @pytest.mark.parametrize("lost", ["spacing", "direction", "signs", "image's origin"])
 def test_a_pair_that_shares_half_a_geometry_stops_the_run(lost):
-    image, mask = GRID.copy(), GRID.copy()
+    image = GRID.copy()
+    mask = GRID.copy()
     if lost == "spacing":
         mask[:3, :3] = np.eye(3)
     elif lost == "direction":

@@ -16,7 +16,8 @@ from tests.imaging.formats.dicom_files import save, slices, square, write_rtstru
 
 # A frame of 13 × 15 bits does not end on a byte.
 IMAGE, BALL = lesion(0, 6, shape=(10, 13, 15))
-SEG, RTSTRUCT = Path("seg.dcm"), Path("rs.dcm")
+SEG = Path("seg.dcm")
+RTSTRUCT = Path("rs.dcm")
 
 
 def box(grid, *where):
