@@ -1,25 +1,49 @@
-"""The report's files in a folder of results. They are either drawn from the present figures, or absent."""
+"""Keeps the report's files in a folder of results up to date. They either show the present results, or are absent."""
 
 import os
 import tempfile
 import traceback
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.events import activity, report_failure
 from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
+from harness.report.document import page
 from harness.results.digests import OwnFiles
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
 
-STAMP, SWITCH = ".drawn-from", "MVI_ZOO_REPORT"
+STAMP = ".drawn-from"
+"""The file among the exports that holds a digest of all that the report was drawn from."""
+VIEW_STAMP = "a view"
+"""It is no run's digest, so a later run into the same folder draws the whole report again."""
+REPORT_VARIABLE = "MVI_ZOO_REPORT"
+"""The environment variable that can turn reports off."""
+DRAWING_CODE = (
+    "report/**/*.py",
+    "report/**/*.html",
+    "report/**/*.jinja",
+    "report/**/*.csv",
+    "stats/**/*.py",
+    "results/**/*.py",
+    "privacy.py",
+)
+"""The files under `harness` that decide what a report says."""
+
+DrawPage = Callable[[Path], str]
+"""Writes a report's figures and tables into the folder that it is given, and returns the page's HTML."""
 
 
 def is_wanted(asked: bool | None) -> bool:
-    return os.environ.get(SWITCH, "").strip().lower() not in ("0", "no", "false", "off") if asked is None else asked
+    """Whether to draw a report: as the caller `asked`, or else unless the environment turns reports off."""
+    if asked is not None:
+        return asked
+    setting = os.environ.get(REPORT_VARIABLE, "").strip().lower()
+    return setting not in ("0", "no", "false", "off")
 
 
 def of_run(
@@ -29,30 +53,19 @@ def of_run(
     log: Path,
     own_files: OwnFiles | None = None,
 ) -> Path | None:
-    """`features` are tested even where no report is wanted, since a later one could not."""
-    folder = own_files or OwnFiles(run.path)
+    """Brings a run's report up to date. Returns the page's path, or None if none is wanted or drawing failed.
 
-    def sources() -> Iterable[Path]:
-        for key, test in features.items():
-            if not (path := run.association_path(key)).exists():
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                folder.update({f"{ASSOCIATIONS}/{path.name}": json_text(test())})
-        for pattern in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json"):
-            yield from run.path.glob(pattern)
-
-    def draw(exports: Path) -> str:
-        from harness.report.document.page import run_page  # matplotlib is slow to import
-
-        return run_page(run, exports)
-
-    return _refresh(folder, sources(), draw, wanted, log)
+    `features` has, by key, a function that computes the statistics of a set of features. These are stored even where
+    no report is wanted, since a later report could not compute them.
+    """
+    own_files = own_files or OwnFiles(run.path)
+    sources = _run_sources(run, features, own_files)
+    return _refresh(own_files, sources, partial(page.run_page, run), wanted, log)
 
 
 def of_view(view: StoredRun, folder: Path, formats: Collection[str]) -> Path:
-    """Draws it in any case. Since its stamp is no run's, a later run into this folder draws the whole report again."""
-    from harness.report.document.page import run_page
-
-    _draw(OwnFiles(folder), "a view", lambda exports: run_page(view, exports, formats))
+    """Draws the report of some of a run's entries into `folder`, whatever is there. Returns the page's path."""
+    _draw(OwnFiles(folder), VIEW_STAMP, partial(page.run_page, view, formats=formats))
     return folder / PAGE
 
 
@@ -64,72 +77,91 @@ def of_evaluation(
     wanted: bool | None,
     log: Path,
 ) -> Path | None:
-    def draw(exports: Path) -> str:
-        from harness.report.document.page import evaluation_page
+    """Brings an evaluation's report up to date. Returns the page's path, or None as `of_run` does."""
+    sources = [results.model_dump_json(), cohort.model_dump_json()]
+    return _refresh(OwnFiles(folder), sources, partial(page.evaluation_page, results, cohort, scores), wanted, log)
 
-        return evaluation_page(results, cohort, scores, exports)
 
-    return _refresh(OwnFiles(folder), (own.model_dump_json() for own in (results, cohort)), draw, wanted, log)
+def _run_sources(run: StoredRun, features: Mapping[str, Callable[[], Any]], own_files: OwnFiles) -> Iterator[Path]:
+    """Stores the features' statistics that are lacking, and then gives the files that a run's report is drawn from.
+
+    As a generator, it does its work inside `_refresh`, where a failure costs only the report.
+    """
+    for key, compute_statistics in features.items():
+        path = run.association_path(key)
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            own_files.update({f"{ASSOCIATIONS}/{path.name}": json_text(compute_statistics())})
+    for pattern in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json"):
+        yield from run.path.glob(pattern)
 
 
 def _refresh(
-    own_files: OwnFiles, sources: Iterable[Path | str], draw: Callable[[Path], str], wanted: bool | None, log: Path
+    own_files: OwnFiles, sources: Iterable[Path | str], draw_page: DrawPage, wanted: bool | None, log: Path
 ) -> Path | None:
-    """The results are saved by now, so a fault here costs only the report."""
+    """Removes a report that was drawn from other `sources`, and draws a new one if that is wanted.
+
+    The results are saved by now, so a fault is reported and not raised.
+    """
     wanted = is_wanted(wanted)
     try:
         stamp = _stamp(sources)
         if not _is_current(own_files, stamp):
-            _remove(own_files)
+            _remove_report(own_files)
             if wanted:
-                _draw(own_files, stamp, draw)
+                _draw(own_files, stamp, draw_page)
     except Exception as error:
-        _remove(own_files)
+        _remove_report(own_files)
         write_file(log, traceback.format_exc())
         report_failure(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})")
         return None
     return own_files.folder / PAGE if wanted else None
 
 
-def _stamp_lines(folder: Path) -> list[str]:
-    """Earlier releases wrote a line for each exported file after the stamp, beginning with its name."""
+def _stamp(sources: Iterable[Path | str]) -> str:
+    """Digests what is drawn, and the code that draws it, so that an upgrade draws the report again."""
+    code_files = [path for pattern in DRAWING_CODE for path in (ROOT / "harness").glob(pattern)]
+    return digest(sorted(file_digest(content) for content in [*code_files, *sources]))
+
+
+def _stamp_file_lines(folder: Path) -> list[str]:
+    """Reads the stamp's file. Earlier releases wrote a further line for each exported file, beginning with its name."""
     path = folder / EXPORTS / STAMP
-    return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
+    if not path.is_file():
+        return []
+    return path.read_text(encoding="utf-8", errors="replace").splitlines()
 
 
-def _drawn(own_files: OwnFiles) -> list[str]:
-    """The names of the report that is there, without the files that the user has put beside its figures."""
-    names = {PAGE, *(name for name in own_files.listed() if name.startswith(f"{EXPORTS}/"))}
-    if lines := _stamp_lines(own_files.folder):
-        exported = {line.partition(" ")[0] for line in lines[1:]}
+def _report_file_names(own_files: OwnFiles) -> list[str]:
+    """Lists the files of the report that is there, without those that the user has put beside its figures."""
+    names = {PAGE} | {name for name in own_files.listed() if name.startswith(f"{EXPORTS}/")}
+    if stamp_lines := _stamp_file_lines(own_files.folder):
+        names.add(f"{EXPORTS}/{STAMP}")
+        exported_by_earlier_release = {line.partition(" ")[0] for line in stamp_lines[1:]}
         present = {path.name for path in (own_files.folder / EXPORTS).iterdir()}
-        names |= {f"{EXPORTS}/{name}" for name in (STAMP, *exported & present)}
+        names |= {f"{EXPORTS}/{name}" for name in exported_by_earlier_release & present}
     return sorted(names)
 
 
 def _is_current(own_files: OwnFiles, stamp: str) -> bool:
-    is_whole = all((own_files.folder / name).exists() for name in _drawn(own_files))
-    return is_whole and _stamp_lines(own_files.folder) == [stamp]
+    is_complete = all((own_files.folder / name).exists() for name in _report_file_names(own_files))
+    return is_complete and _stamp_file_lines(own_files.folder) == [stamp]
 
 
-def _remove(own_files: OwnFiles) -> None:
-    own_files.update({}, remove=_drawn(own_files))
+def _remove_report(own_files: OwnFiles) -> None:
+    own_files.update({}, remove=_report_file_names(own_files))
     exports = own_files.folder / EXPORTS
     if exports.is_dir() and not exports.is_symlink() and not any(exports.iterdir()):
         exports.rmdir()
 
 
 @activity("Drawing the report")
-def _draw(own_files: OwnFiles, stamp: str, draw: Callable[[Path], str]) -> None:
-    with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft:
-        files: dict[str, FileContent] = {PAGE: draw(Path(draft))}
-        files |= {f"{EXPORTS}/{path.name}": path for path in sorted(Path(draft).iterdir())}
+def _draw(own_files: OwnFiles, stamp: str, draw_page: DrawPage) -> None:
+    """Draws into a draft folder, and replaces the report only when the draft is complete."""
+    with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft_name:
+        draft = Path(draft_name)
+        files: dict[str, FileContent] = {PAGE: draw_page(draft)}
+        for path in sorted(draft.iterdir()):
+            files[f"{EXPORTS}/{path.name}"] = path
         files[f"{EXPORTS}/{STAMP}"] = stamp
-        own_files.update(files, remove=_drawn(own_files), public=files)
-
-
-def _stamp(sources: Iterable[Path | str]) -> str:
-    """Of what is drawn, and of the code that draws it, so that an upgrade draws again."""
-    drawing = ("report/**/*.py", "report/**/*.html", "report/**/*.csv", "stats/*.py", "results/*.py", "privacy.py")
-    code = (path for own in drawing for path in (ROOT / "harness").glob(own))
-    return digest(sorted(map(file_digest, [*code, *sources])))
+        own_files.update(files, remove=_report_file_names(own_files), public=files)

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import harness
+from harness.names import LESION_COUNT_ROW
 from harness.report.document import charts
-from harness.report.document.blocks import Chart, TableBlock
+from harness.report.document.blocks import Chart, Exhibit, TableBlock
 from harness.report.document.manuscript import Manuscript
 from harness.report.document.sections import models
 from harness.report.document.sections.probabilities import calibration_slope
 from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import Importance
-from harness.results.schema import LESION_COUNT
 from tests.helpers import clinical_rows, write_benchmark, write_entry
 
 CONSTANT_WITH_FEW_PATIENTS = """
@@ -46,8 +46,8 @@ def run():
     return StoredRun.read(Path("run"))
 
 
-def manuscript_text(run, drawn):
-    document = docx.Document(BytesIO(Manuscript(run, drawn).write()))
+def manuscript_text(run, exhibits):
+    document = docx.Document(BytesIO(Manuscript(run, exhibits).write()))
     return "\n".join(paragraph.text for paragraph in document.paragraphs)
 
 
@@ -58,8 +58,8 @@ def with_importance(run, changes):
 
 
 def test_an_input_that_changed_nothing_is_not_called_important(run):
-    drawn = {"importance.png": (TableBlock("importance", "", ["Input"], [["afp"]]), b"")}
-    assert "the first were afp." in manuscript_text(with_importance(run, {"afp": 0.1, "age": 0.0}), drawn)
+    exhibits = {"importance.png": Exhibit(TableBlock("importance", "", ["Input"], [["afp"]]))}
+    assert "the first were afp." in manuscript_text(with_importance(run, {"afp": 0.1, "age": 0.0}), exhibits)
     blocks = list(models.blocks(with_importance(run, {"afp": 0.0, "age": 0.0})))
     assert "No input that was tested changed a probability of: model." in blocks
     assert not any(isinstance(block, Chart) for block in blocks)
@@ -77,7 +77,8 @@ def test_the_manuscript_follows_the_best_model_and_says_which_folds_were_constan
 
 
 def test_models_that_are_constant_in_each_fold_have_no_calibration_slope():
-    labels, folds = (np.arange(41) < 17).astype(int), np.arange(41)[None] % 4
+    labels = (np.arange(41) < 17).astype(int)
+    folds = np.arange(41)[None] % 4
     prevalences = np.array([labels[folds[0] != fold].mean() for fold in range(4)])
     constant = Scores(list(map(str, range(41))), labels, folds, prevalences[folds], np.ones(41, int))
     assert calibration_slope(constant) is None
@@ -91,4 +92,4 @@ def test_calibrated_probabilities_have_a_slope_of_one():
 
 
 def test_the_row_that_counts_lesions_has_its_name_on_one_line():
-    assert charts.panel_title(LESION_COUNT) == LESION_COUNT
+    assert charts.panel_title(str(LESION_COUNT_ROW)) == str(LESION_COUNT_ROW)

@@ -18,7 +18,7 @@ from harness.commands.report import report
 from harness.errors import InputError
 from harness.files import read_json
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.report.document.sections.final_models import ratio
+from harness.report.document.odds_ratios import odds_ratio
 from harness.report.document.sections.survival import groupings
 from harness.results.folder import StoredRun
 from tests.helpers import cli, read_rows, train, write_benchmark, write_rows
@@ -31,7 +31,8 @@ ENTRIES = ["combined_logistic", "lasso_logistic"]
 
 
 def patients(number, seed):
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for i in range(number):
         label = i % 2
         row = {"id": f"=secret-{seed}-{i:03d}", "mvi": label, "age": round(rng.normal(60, 8), 1) if i else ""}
@@ -56,7 +57,8 @@ def study(tmp_path_factory):
         benchmark = write_benchmark(".", patients(120, 0), KEYS, TABLES)
         harness.run(ENTRIES, benchmark=benchmark, report=True, jobs=1, backend="local")
         train("combined_logistic", benchmark, "bundle")
-        book, rows = openpyxl.Workbook(), patients(4, 1)
+        book = openpyxl.Workbook()
+        rows = patients(4, 1)
         rows = [{key.replace("\x0b", ""): v for key, v in row.items() if key not in ("mvi", "died")} for row in rows]
         for line, cells in enumerate([list(rows[0]), *map(dict.values, rows)], 1):
             for column, cell in enumerate(cells, 1):
@@ -75,8 +77,9 @@ def predicted(study):
     return [row[1] for row in list(openpyxl.load_workbook(study / "new-predictions.xlsx").active.values)[1:]]
 
 
-def said(study, patient):
-    return {r["name"]: r["value"] for r in read_rows(study / "why/explanations.csv") if r["patient"].endswith(patient)}
+def explanation(study, patient):
+    rows = read_rows(study / "why/explanations.csv")
+    return {row["name"]: row["value"] for row in rows if row["patient"].endswith(patient)}
 
 
 def test_predict_writes_a_workbook_in_which_ids_stay_text(study):
@@ -86,20 +89,27 @@ def test_predict_writes_a_workbook_in_which_ids_stay_text(study):
 
 
 def test_the_printed_formula_and_the_nomograms_points_give_predicts_probability(study):
-    patient, expected = patients(4, 1)[1], predicted(study)[1]
+    patient = patients(4, 1)[1]
+    expected = predicted(study)[1]
     values = patient | {"(intercept)": 1, "log10(afp)": np.log10(patient["afp"])}
     values["rad-score"] = sum(float(row["Coefficient"]) * values[row["Term"]] for row in table(study, "rad_score"))
-    assert values["rad-score"] == pytest.approx(float(said(study, "001")["rad-score"]))
+    assert values["rad-score"] == pytest.approx(float(explanation(study, "001")["rad-score"]))
     terms = {row["Term"]: float(row["Coefficient"]) for row in table(study, "formula")}
-    total = sum(own * values.get(term, term.endswith(f"={patient[CAUSE]}")) for term, own in terms.items())
+    total = 0
+    for term, coefficient in terms.items():
+        is_patients_category = term.endswith(f"={patient[CAUSE]}")
+        total += coefficient * values.get(term, float(is_patients_category))
     assert expit(total) == pytest.approx(expected)
 
-    scales, points = {}, 0
+    scales = {}
     for row in table(study, "nomogram"):
         scales.setdefault(row["variable"], {})[row["value"].removeprefix("'=")] = float(row["points"])
-    chances, causes = scales.pop("Probability"), scales.pop(CAUSE)
+    chances = scales.pop("Probability")
+    causes = scales.pop(CAUSE)
+    points = 0
     for name, marks in scales.items():
-        scale, ticks = np.log10 if name == "afp" else np.array, np.array(list(marks), float)
+        scale = np.log10 if name == "afp" else np.array
+        ticks = np.array(list(marks), float)
         points += np.interp(scale(values[name]), scale(ticks), list(marks.values()))
         assert all(len(f"{tick:g}".strip("-0.").replace(".", "")) <= 2 for tick in ticks)
     points += causes[patient[CAUSE].removeprefix("=")]
@@ -119,8 +129,8 @@ def test_both_entries_have_the_same_rad_score_and_no_survival_column(study):
 def test_a_contribution_is_the_coefficient_times_the_distance_from_the_typical_value(study):
     (age,) = (row for row in table(study, "formula") if row["Term"] == "age")
     expected = float(age["Coefficient"]) * (patients(4, 1)[1]["age"] - float(age["Value if empty"]))
-    assert float(said(study, "001")["contribution: age"]) == pytest.approx(expected)
-    assert float(said(study, "000")["contribution: age"]) == 0
+    assert float(explanation(study, "001")["contribution: age"]) == pytest.approx(expected)
+    assert float(explanation(study, "000")["contribution: age"]) == 0
     assert next(row for row in table(study, "importance") if row["Entry"] == "lasso_logistic")["Input"] in (
         "f_0",
         "f_1",
@@ -138,11 +148,10 @@ def test_survival_is_by_the_label_and_by_each_held_out_class(study):
 
 def test_the_manuscript_has_real_tables_and_the_checklists_claim_only_what_ran(study):
     files = study / "runs/test/report_files"
-    document, (best, *_) = (
-        docx.Document(files / "manuscript.docx"),
-        read_json(study / "runs/test/results.json")["entries"],
-    )
-    text, cells = "\n".join(p.text for p in document.paragraphs), {c.text for t in document.tables for c in t._cells}
+    document = docx.Document(files / "manuscript.docx")
+    best = read_json(study / "runs/test/results.json")["entries"][0]
+    text = "\n".join(paragraph.text for paragraph in document.paragraphs)
+    cells = {cell.text for word_table in document.tables for cell in word_table._cells}
     assert f"an AUC of {best['auc']:.3f}" in text and "[AUTHOR:" in text and "log10(afp)" in cells
     assert "ComBat" not in text and "registered" not in text and "</script><b>cause" in "".join(cells)
     assert len(document.inline_shapes) == len(set(re.findall(r"Figure \d+", text)))
@@ -151,13 +160,12 @@ def test_the_manuscript_has_real_tables_and_the_checklists_claim_only_what_ran(s
         name: {r["item"]: r["status"] for r in table(study, f"checklist_{name}")}
         for name in ("clear", "metrics", "tripod")
     }
-    assert [len(own) for own in status.values()] == [58, 30, 52]
+    assert [len(items) for items in status.values()] == [58, 30, 52]
     assert [status["metrics"][item] for item in ("14", "15", "22", "27")] == ["author", "covered", "covered", "author"]
     assert (status["clear"]["22"], status["tripod"]["22"]) == ("author", "covered")
-    named = (
-        re.findall(r"\w+\.(?:csv|png)", row["where"]) for name in status for row in table(study, f"checklist_{name}")
-    )
-    assert all((files / name).exists() for own in named for name in own)
+    for checklist in status:
+        places = " ".join(row["where"] for row in table(study, f"checklist_{checklist}"))
+        assert all((files / name).exists() for name in re.findall(r"\w+\.(?:csv|png)", places))
     with zipfile.ZipFile(files / "manuscript.docx") as archive:
         public = [archive.read("word/document.xml"), *(path.read_bytes() for path in files.iterdir())]
     assert not any(private in content for content in public for private in (b"secret-", b"erdheim"))
@@ -168,7 +176,8 @@ def test_report_draws_chosen_entries_under_their_names_and_changes_no_figure(stu
     page = report(
         study / "runs/test", ["combined_logistic", "score:reader"], names, ["pdf", "tiff"], tmp_path / "paper"
     )
-    text, files = page.read_text(), page.with_name("report_files")
+    text = page.read_text()
+    files = page.with_name("report_files")
     assert "Combined = best" in text and "log10(AFP (ng/mL))" in text and "2 are shown" in text
     assert "lasso_logistic" not in text and "combined_logistic" not in text
     (pair,) = read_rows(files / "differences.csv")
@@ -189,7 +198,7 @@ def test_the_calculator_gives_predicts_probability_and_the_report_opens_with_one
     fill = f"""
         for (const field of document.querySelectorAll("input, select")) {{
             const value = {patient}[field.previousElementSibling.textContent.trim()];
-            field.value = field.options ? [...field.options].find(own => own.text == value).value : value;
+            field.value = field.options ? [...field.options].find(option => option.text == value).value : value;
         }}
         dispatchEvent(new Event("input")), Number(document.querySelector("output").dataset.probability)
     """
@@ -218,11 +227,10 @@ def test_the_odds_ratios_and_survival_of_a_real_cohort_are_the_published_referen
     path.write_text(re.sub(r"(?s)clinical = \[.*?\]", four, path.read_text()).replace("CHOOSE A COLUMN", "Number"))
     harness.run("combined_logistic", benchmark=path, out="run", jobs=1)
     run = StoredRun.read(Path("run"))
-    found = {
-        own.term.label(): ratio(own.adjusted)[:3] for own in run.entries["combined_logistic"].final_model.variables
-    }
-    assert found["Age"] == pytest.approx([1.0170, 0.9885, 1.0464], abs=1e-4)
-    assert found["Tumorsize"] == pytest.approx([1.4067, 0.6568, 3.0129], abs=1e-4) and len(found) == 4
+    variables = run.entries["combined_logistic"].final_model.variables
+    ratios = {variable.term.label(): odds_ratio(variable.adjusted)[:3] for variable in variables}
+    assert ratios["Age"] == pytest.approx([1.0170, 0.9885, 1.0464], abs=1e-4)
+    assert ratios["Tumorsize"] == pytest.approx([1.4067, 0.6568, 3.0129], abs=1e-4) and len(ratios) == 4
     assert groupings(run)["Recurrence"][0].contrast == pytest.approx([1.61945, 1.07645, 2.43638, 0.020866], rel=1e-4)
 
 

@@ -1,222 +1,273 @@
-"""Methods and Results as a Word document. It states what the run did, and marks what only the author knows."""
+"""Methods and Results as a Word document. It states what the run did, and marks what only the author knows.
+
+The sentences are in `templates/manuscript.jinja`, apart from those that the page has too.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from harness.formula import FinalModel
 from harness.report import leaderboard
-from harness.report.document import privacy
-from harness.report.document.blocks import Chart, Drawn, TableBlock
+from harness.report.document import odds_ratios, privacy
+from harness.report.document.blocks import Exhibit, TableBlock
 from harness.report.document.sections import differences, final_models, methods, robustness, summary, survival
-from harness.report.document.word import Word
-from harness.report.leaderboard import difference_text, p_text
+from harness.report.document.templating import Prose
+from harness.report.document.word import WordDocument
 from harness.results.folder import StoredRun
+from harness.results.metrics import HEADLINE_METRICS, ThresholdMetric
 from harness.results.schema import Performance, ScoredRow
 from harness.stats.ranking import ALPHA
-from harness.wording import count
 
-QUESTIONS = {
-    "Design": (
-        "the type of study; the hospitals and dates; the criteria for inclusion and exclusion; ethical approval and "
-        "consent; any overlap with earlier studies",
-        "how the outcome was defined, who determined it, and whether they were blinded; how each clinical value was "
-        "measured, and in which unit; why the cohort has this size",
-    ),
-    "Images and features": (
-        "scanners, protocols, and the time from imaging to the outcome; who drew the masks, with which software, and "
-        "whether they were blinded; for features from the table, how they were extracted",
-    ),
-    "Stability and harmonisation of features": ("any second reader's experience and blinding; what a site stands for",),
-}
+PROSE = Prose("manuscript.jinja")
+LEADING_INPUTS = 3
+"""How many of the best model's most important inputs the text names."""
 
 
 class Manuscript:
-    def __init__(self, run: StoredRun, drawn: Drawn) -> None:
-        self.run, self.drawn, self.results = run, drawn, run.results
-        warning = "SYNTHETIC DATA: these figures say nothing about real patients. " * run.results.synthetic
-        self.word = Word(leaderboard.title(run.results), f"{warning}A draft by mvi-zoo, for research only.")
-        self.numbers: Counter[str] = Counter()
-        self.cited: list[tuple[str, TableBlock | Chart, bytes]] = []
+    """The manuscript of a run that has at least one scored row.
 
-    @property
-    def best(self) -> ScoredRow:
-        """The row that the text is about: the best model, even where a score is ahead of it."""
-        return next((row for row in self.run.rows if row.fitted), self.run.rows[0])
+    `exhibits` are the page's tables and charts, by the name of their file. Each that a paragraph cites is numbered,
+    and follows that paragraph.
+    """
+
+    def __init__(self, run: StoredRun, exhibits: Mapping[str, Exhibit]) -> None:
+        self._run = run
+        self._exhibits = exhibits
+        # The text is about the best model, even where a score is ahead of it.
+        self._best = next((row for row in run.rows if row.fitted), run.rows[0])
+        page_header = PROSE.text("page_header", is_synthetic=run.results.synthetic)
+        self._document = WordDocument(leaderboard.title(run.results), page_header)
+        self._count_by_kind: Counter[str] = Counter()
+        self._cited_but_not_shown: dict[str, Exhibit] = {}
 
     def write(self) -> bytes:
-        self.word.for_the_author(
-            "title, abstract and introduction. Replace every yellow note, and check every sentence"
-        )
-        self.word.heading("Methods", 1)
-        for heading, paragraphs in methods.sections(self.run).items():
-            self.word.heading(heading)
-            for question in QUESTIONS.get(heading, ()):
-                self.word.for_the_author(question)
-            for paragraph in paragraphs:
-                self.word.paragraph(paragraph)
-            if heading == "Models" and (bare := [row.name for row in self.run.rows if not row.method]):
-                self.word.for_the_author(f"describe {', '.join(bare)}, from the model cards and settings.csv")
-        self.word.paragraph(methods.software(self.run))
-        self.word.heading("Results", 1)
-        for section in (self._patients, self._features, self._performance, self._external, self._final, self._survival):
-            section()
-        self.word.for_the_author("discussion; funding and conflicts of interest; where data, code and model can be had")
-        return self.word.content()
+        """Returns the content of the .docx file."""
+        self._ask_author("ask_for_opening")
+        self._document.add_heading("Methods", level=1)
+        self._write_methods()
+        self._document.add_heading("Results", level=1)
+        self._write_patients()
+        self._write_feature_stability()
+        self._write_performance()
+        self._write_further_analyses()
+        self._write_external_validation()
+        self._write_final_models()
+        self._write_survival(external=False)
+        self._write_survival(external=True)
+        if self._run.cohort.endpoints:
+            self._ask_author("ask_about_follow_up")
+        self._ask_author("ask_for_closing")
+        return self._document.to_bytes()
 
-    def cite(self, *items: str | TableBlock) -> str:
-        """Such as ` (Table 2, Figure 3)`, for those of the page's files that exist. They follow the paragraph."""
-        first = len(self.cited)
-        for item in items:
-            if found := (item, b"") if isinstance(item, TableBlock) else self.drawn.get(item):
-                kind = "Table" if isinstance(found[0], TableBlock) else "Figure"
-                self.numbers[kind] += 1
-                self.cited.append((f"{kind} {self.numbers[kind]}", *found))
-        return f" ({', '.join(number for number, *_ in self.cited[first:])})" if self.cited[first:] else ""
+    def _ask_author(self, passage: str, **values: Any) -> None:
+        for request in PROSE.paragraphs(passage, **values):
+            self._document.add_author_note(request)
 
-    def say(self, *sentences: str) -> None:
-        self.word.paragraph(*sentences)
-        for number, block, png in self.cited:
-            if isinstance(block, TableBlock):
-                self.word.table(number, block)
+    def _cite(self, *files_or_tables: str | TableBlock) -> str:
+        """Numbers tables and charts, and returns their citation, such as " (Table 2, Figure 3)".
+
+        A file that the page does not have is skipped, so the citation may be empty.
+        """
+        labels = []
+        for cited in files_or_tables:
+            exhibit = Exhibit(cited) if isinstance(cited, TableBlock) else self._exhibits.get(cited)
+            if exhibit is None:
+                continue
+            kind = "Table" if isinstance(exhibit.block, TableBlock) else "Figure"
+            self._count_by_kind[kind] += 1
+            label = f"{kind} {self._count_by_kind[kind]}"
+            self._cited_but_not_shown[label] = exhibit
+            labels.append(label)
+        return f" ({', '.join(labels)})" if labels else ""
+
+    def _add_paragraph(self, *sentences: str) -> None:
+        """Adds a paragraph, and after it the tables and charts that have been cited since the last one."""
+        self._document.add_paragraph(" ".join(sentences))
+        for label, exhibit in self._cited_but_not_shown.items():
+            if isinstance(exhibit.block, TableBlock):
+                self._document.add_table(label, exhibit.block)
             else:
-                self.word.figure(number, block, png)
-        self.cited.clear()
+                self._document.add_figure(label, exhibit.block, exhibit.png)
+        self._cited_but_not_shown.clear()
 
-    def _patients(self) -> None:
-        results = self.results
-        self.word.heading("Patients")
-        self.say(
-            f"The development cohort had {results.patients} patients, of whom {results.positives} "
-            f"({results.positives / results.patients:.0%}) were "
-            f"positive{self.cite('flow.png', 'cohort_by_label.csv')}.",
-            leaderboard.exclusions(results),
-            *leaderboard.doubts(results),
+    def _write_methods(self) -> None:
+        for heading, paragraphs in methods.paragraphs_by_heading(self._run).items():
+            self._document.add_heading(heading)
+            self._ask_author("ask_under_heading", heading=heading)
+            for paragraph in paragraphs:
+                self._add_paragraph(paragraph)
+            if heading == methods.MODELS_HEADING:
+                undescribed_entries = [row.name for row in self._run.rows if not row.method]
+                self._ask_author("ask_for_descriptions", undescribed_entries=undescribed_entries)
+        self._add_paragraph(methods.software_text(self._run))
+
+    def _write_patients(self) -> None:
+        results = self._run.results
+        self._document.add_heading("Patients")
+        text = PROSE.text(
+            "patients",
+            results=results,
+            citation=self._cite("flow.png", "cohort_by_label.csv"),
+            exclusions=leaderboard.exclusions(results),
+            doubts=leaderboard.doubts(results),
         )
+        self._add_paragraph(text)
 
-    def _features(self) -> None:
-        agreement = [block for block in robustness.agreement(self.run) if isinstance(block, str)]
-        if agreement or "site_effect.csv" in self.drawn:
-            self.word.heading("Stability of the features")
-        for text in agreement:
-            self.say(f"{text.removesuffix('.')}{self.cite('reader_agreement.png')}.")
-        if "site_effect.csv" in self.drawn:
-            remains = [robustness.SITE_REMAINS] * robustness.site_remains(self.run)
-            measured = f"The site effect was measured before and after ComBat{self.cite('site_effect.csv')}."
-            self.say(measured, *robustness.unharmonised(self.run), *remains)
+    def _write_feature_stability(self) -> None:
+        agreement = robustness.agreement_text(self._run)
+        has_site_effect = "site_effect.csv" in self._exhibits
+        if agreement or has_site_effect:
+            self._document.add_heading("Stability of the features")
+        if agreement:
+            citation = self._cite("reader_agreement.png")
+            self._add_paragraph(f"{agreement.removesuffix('.')}{citation}.")
+        if has_site_effect:
+            measured = PROSE.text("site_effect", citation=self._cite("site_effect.csv"))
+            self._add_paragraph(measured, *robustness.combat_cautions(self._run))
 
-    def _performance(self) -> None:
-        run = self.run
-        best = self.best
-        self.word.heading("Performance on held-out patients")
+    def _write_performance(self) -> None:
+        run = self._run
+        self._document.add_heading("Performance on held-out patients")
         table = _performance_table("Cross-validated performance", run.rows)
-        tied = [row.name for row in run.rows if row.tied_with_best and row is not best]
-        self.say(
-            f"The model{' with the highest AUC' * (len(run.rows) > 1)}{summary.of_those_shown(run)} was {best.name}, "
-            f"with {_figures(best)}"
-            f"{self.cite(table, 'roc_overlaid.png')}.",
-            *["Its AUC was not shown to be above chance."] * (not best.above_chance),
-            *[f"It ranked {best.rank} of {run.scored} on the same patients, and a figure that is picked is optimistic."]
-            * (run.scored > 1),
-            *[f"The data did not rule out that {', '.join(tied)} could be the best."] * bool(tied),
-            *summary.comparisons(run, best),
-            summary.power(run),
+        performance = PROSE.text(
+            "performance",
+            best=self._best,
+            rates=summary.rate_texts(self._best),
+            rows_shown=len(run.rows),
+            rows_scored=run.scored,
+            tied=[row.name for row in run.rows if row.tied_with_best and row is not self._best],
+            citation=self._cite(table, "roc_overlaid.png"),
         )
-        if cited := self.cite("calibration.png", "decision_curves.png"):
-            self.say(f"Calibration and net benefit were assessed on the held-out probabilities{cited}.")
-        if cited := self.cite("auc_by_site.png", "auc_by_size.png"):
-            self.say(f"Performance in subgroups was explored, and not tested{cited}.")
-        if cited := self.cite("importance.png"):
-            shown = privacy.name_filter(run)
-            sentences = [f"The inputs were ranked by their effect on held-out patients{cited}."]
-            if leading := [shown(tested.name) for tested in run.entries[best.name].inputs_that_mattered[:3]]:
-                sentences.append(f"For {best.name}, the first were {', '.join(leading)}.")
-            self.say(*sentences)
+        self._add_paragraph(performance, summary.against_size_and_scores(run, self._best), summary.power_text(run))
 
-    def _external(self) -> None:
-        if not ((external := self.results.external) and external.entries):
+    def _write_further_analyses(self) -> None:
+        if citation := self._cite("calibration.png", "decision_curves.png"):
+            self._add_paragraph(PROSE.text("calibration", citation=citation))
+        if citation := self._cite("auc_by_site.png", "auc_by_size.png"):
+            self._add_paragraph(PROSE.text("subgroups", citation=citation))
+        if citation := self._cite("importance.png"):
+            public_name = privacy.public_names(self._run)
+            inputs = self._run.entries[self._best.name].inputs_that_mattered[:LEADING_INPUTS]
+            names = [public_name(tested_input.name) for tested_input in inputs]
+            self._add_paragraph(PROSE.text("importance", best=self._best, leading_inputs=names, citation=citation))
+
+    def _write_external_validation(self) -> None:
+        external = self._run.results.external
+        if external is None or not external.entries:
             return
-        self.word.heading("External validation")
+        self._document.add_heading("External validation")
+        row = next((row for row in external.entries if row.name == self._best.name), external.entries[0])
         table = _performance_table("Performance on the external patients", external.entries)
-        first = next((row for row in external.entries if row.name == self.best.name), external.entries[0])
-        self.say(
-            f"The external cohort had {count(external.patients, 'patient')}, of whom {external.positives} were "
-            f"positive{self.cite('external_by_label.csv')}. There, {first.name} had {_figures(first)}"
-            f"{self.cite(table, 'external_roc_overlaid.png', 'external_calibration.png')}.",
-            *[summary.EXTERNAL_UNHARMONISED] * any(row.harmonised for row in self.run.rows),
+        text = PROSE.text(
+            "external_validation",
+            external=external,
+            cohort_citation=self._cite("external_by_label.csv"),
+            row=row,
+            rates=summary.rate_texts(row),
+            performance_citation=self._cite(table, "external_roc_overlaid.png", "external_calibration.png"),
+            is_harmonised=any(scored_row.harmonised for scored_row in self._run.rows),
         )
+        self._add_paragraph(text)
 
-    def _final(self) -> None:
-        models = {name: own for name, own in final_models.final_models(self.run).items() if own.formula.terms}
-        shown, endings = privacy.name_filter(self.run), final_models.endings(self.run)
-        for name, model in final_models.final_models(self.run).items():
-            if not model.formula.terms:
-                self.word.heading(f"The final model of {name}")
-                self.say(final_models.constant_text(self.run, name, model))
+    def _write_final_models(self) -> None:
+        models = final_models.final_models(self._run)
+        suffixes = final_models.file_suffixes(list(models))
         for name, model in models.items():
-            self.word.heading(f"The final model of {name}")
-            files = ("lasso_path{}.png", "rad_score{}.csv", "odds_table{}.csv", "formula{}.csv", "nomogram{}.png")
-            cited = self.cite(*(file.format(endings[name]) for file in files))
-            # A chosen feature's p-value is no test, so the text quotes none.
-            tested = (own for own in model.variables if not (model.path and own.term.column in model.path.coefficients))
-            found = [
-                f"{own.term.label(shown)}, {final_models.ratio_text(own.adjusted)}"
-                for own in tested
-                if own.adjusted and final_models.ratio(own.adjusted)[3] < ALPHA
-            ]
-            self.say(
-                f"Fitted on all development patients, the model had {count(len(model.formula.terms), 'term')}{cited}.",
-                *[f"These had a multivariable odds ratio with p < {ALPHA}: {'; '.join(found)}."] * bool(found),
-                *final_models.cautions(self.run, name, model),
+            if not model.formula.terms:
+                self._document.add_heading(f"The final model of {name}")
+                self._add_paragraph(final_models.constant_model_text(self._run, name, model))
+        for name, model in models.items():
+            if model.formula.terms:
+                self._document.add_heading(f"The final model of {name}")
+                self._write_formula(name, model, suffixes[name])
+        if any(final_models.has_lasso_features(model) for model in models.values()):
+            self._add_paragraph(final_models.selection_bias_text())
+
+    def _write_formula(self, name: str, model: FinalModel, file_suffix: str) -> None:
+        citation = self._cite(
+            f"lasso_path{file_suffix}.png",
+            f"rad_score{file_suffix}.csv",
+            f"odds_table{file_suffix}.csv",
+            f"formula{file_suffix}.csv",
+            f"nomogram{file_suffix}.png",
+        )
+        text = PROSE.text(
+            "final_model",
+            terms=len(model.formula.terms),
+            citation=citation,
+            alpha=ALPHA,
+            significant_odds_ratios=list(_significant_odds_ratios(model, privacy.public_names(self._run))),
+        )
+        self._add_paragraph(text, *final_models.cautions(self._run, name, model))
+
+    def _write_survival(self, *, external: bool) -> None:
+        heading = "Survival of the external patients" if external else "Survival"
+        groupings_by_endpoint = survival.groupings(self._run, external=external)
+        for number, (endpoint, groupings) in enumerate(groupings_by_endpoint.items(), 1):
+            self._document.add_heading(f"{heading}: {self._run.titles.get(endpoint, endpoint)}")
+            curves_name = survival.file_name("kaplan_meier", number, external=external)
+            table_name = survival.file_name("survival_table", number, external=external)
+            by_label, *by_entry = groupings
+            follow_up = PROSE.text(
+                "follow_up",
+                patients=len(by_label.times),
+                events=by_label.events.sum(),
+                citation=self._cite(f"{curves_name}.png", f"{table_name}.csv"),
             )
-        if any(map(final_models.has_signature, models.values())):
-            self.say(final_models.SELECTION)
-
-    def _survival(self) -> None:
-        for prefix, external in (("", False), ("external_", True)):
-            for number, (endpoint, groups) in enumerate(survival.groupings(self.run, external=external).items(), 1):
-                self.word.heading(
-                    f"Survival{' of the external patients' * external}: {self.run.titles.get(endpoint, endpoint)}"
-                )
-                ending = f"_{number}" * (number > 1)
-                cited = self.cite(f"{prefix}kaplan_meier{ending}.png", f"{prefix}survival_table{ending}.csv")
-                followed = (
-                    f"Of {len(groups[0].times)} patients with follow-up, {groups[0].events.sum()} had the event{cited}."
-                )
-                self.say(followed, *_hazards(groups[:2]), *survival.without_classes(self.run, external))
-        if self.run.cohort.endpoints:
-            self.word.for_the_author(
-                "how each endpoint was defined, from when its time counts, and how long follow-up was"
-            )
+            hazard_ratios = _hazard_ratio_sentences([by_label, *by_entry[:1]])
+            self._add_paragraph(follow_up, *hazard_ratios, *survival.missing_class_notes(self._run, external=external))
 
 
-def _figures(row: Performance) -> str:
-    if not row.confusion:
-        reason = ", since it was constant in every fold" if isinstance(row, ScoredRow) else ""
-        return f"an AUC of {row}, and no threshold{reason}"
-    sensitivity, specificity = leaderboard.rates(row)
-    return f"an AUC of {row}, a sensitivity of {sensitivity} and a specificity of {specificity}"
+def _performance_table(title: str, rows: Sequence[Performance]) -> TableBlock:
+    """Tabulates the headline metrics and, where any row has one, the difference from tumour size."""
+    header = ["Model", "AUC", *(metric.title for metric in HEADLINE_METRICS)]
+    cells = [[row.name, str(row), *_headline_cells(row)] for row in rows]
+    sentences = [f"{title}, with 95% intervals.", *leaderboard.chance_of_noise(rows), *_constant_model_notes(rows)]
+    caption = " ".join(sentences)
 
-
-def _performance_table(caption: str, rows: Sequence[Performance]) -> TableBlock:
-    header, caption = ["Model", "AUC", "Sensitivity", "Specificity", "Brier"], f"{caption}, with 95% intervals."
-    caption = " ".join([caption, *leaderboard.chance_of_noise(rows), *_constant_models(rows)])
-    cells = [[row.name, str(row), *leaderboard.rates(row), row.brier] for row in rows]
-    if any(versus := [row.versus_size if isinstance(row, ScoredRow) else None for row in rows]):
-        header, caption = [*header, "AUC minus that of size", "p"], f"{caption} The p-values have Holm's correction."
-        caption += differences.why_not_plain(filter(None, versus))
-        for own, pair in zip(cells, versus, strict=True):
-            own += [difference_text(pair), p_text(pair.p_holm)] if pair else [None, None]
+    size_pairs = [row.versus_size if isinstance(row, ScoredRow) else None for row in rows]
+    if any(size_pairs):
+        header += ["AUC minus that of size", "p"]
+        caption += " The p-values have Holm's correction."
+        caption += differences.caption_notes([pair for pair in size_pairs if pair])
+        for row_cells, pair in zip(cells, size_pairs, strict=True):
+            if pair:
+                row_cells.extend([leaderboard.difference_text(pair), leaderboard.p_text(pair.p_holm)])
+            else:
+                row_cells.extend([None, None])
     return TableBlock("", caption, header, cells)
 
 
-def _constant_models(rows: Sequence[Performance]) -> Iterator[str]:
+def _headline_cells(row: Performance) -> list[str | float | None]:
+    """A rate is written with its interval. Any other metric stays a number, which the table rounds."""
+    return [
+        metric.text(row) if isinstance(metric, ThresholdMetric) else metric.value(row) for metric in HEADLINE_METRICS
+    ]
+
+
+def _constant_model_notes(rows: Sequence[Performance]) -> Iterator[str]:
     for row in rows:
-        if isinstance(row, ScoredRow) and (notes := "; ".join(leaderboard.constancy(row))):
-            yield f"{row.name}: {notes}."
+        notes = list(leaderboard.constancy(row)) if isinstance(row, ScoredRow) else []
+        if notes:
+            yield f"{row.name}: {'; '.join(notes)}."
 
 
-def _hazards(groups: list[survival.Grouping]) -> Iterator[str]:
-    for group in (group for group in groups if group.contrast.hazard_ratio):
-        who = (
-            "truly positive patients" if group.name == survival.LABEL else f"patients whom {group.name} called positive"
-        )
-        yield f"The hazard ratio of {who} was {group.ratio_text}, with a log-rank p of {group.p_text}."
+def _significant_odds_ratios(model: FinalModel, public_name: privacy.PublicName) -> Iterator[tuple[str, str]]:
+    """Gives the name and the odds ratio of each variable whose multivariable odds ratio is significant.
+
+    Features that the LASSO chose are left out, since their p-values are no tests.
+    """
+    lasso_features = model.path.coefficients if model.path else {}
+    for variable in model.variables:
+        if variable.adjusted is None or variable.term.column in lasso_features:
+            continue
+        if odds_ratios.odds_ratio(variable.adjusted).p < ALPHA:
+            yield variable.term.label(public_name), odds_ratios.odds_ratio_text(variable.adjusted)
+
+
+def _hazard_ratio_sentences(groupings: Sequence[survival.Grouping]) -> Iterator[str]:
+    for grouping in groupings:
+        if grouping.contrast.hazard_ratio:
+            entry = None if grouping.name == survival.BY_LABEL else grouping.name
+            yield PROSE.text("hazard_ratio", entry=entry, ratio=grouping.ratio_text, logrank_p=grouping.p_text)

@@ -8,60 +8,92 @@ from harness.files import read_json
 from harness.formula import Formula
 from harness.privacy import PrivateValues, shared_texts, without_paths
 from harness.results.folder import StoredRun
+from harness.results.records import CohortRecord
 from harness.results.withheld import identifiers
 
 MOST_CATEGORIES = 8
-OTHER = "(other values)"
-RARE = "(a rare value)"
+OTHER_VALUES = "(other values)"
+RARE_VALUE = "(a rare value)"
+
+PublicName = Callable[[str], str]
+"""Gives the name under which the report may show a column, a feature or a `column=category`."""
 
 
-def pooled(values: Sequence[str | None]) -> list[str | None]:
-    shown = shared_texts(values)[:MOST_CATEGORIES]
-    return [value if value is None or value in shown else OTHER for value in values]
+def pool_rare_values(values: Sequence[str | None]) -> list[str | None]:
+    """Replaces every value by `OTHER_VALUES`, apart from the commonest of those that enough patients share."""
+    common_values = shared_texts(values)[:MOST_CATEGORIES]
+    return [value if value is None or value in common_values else OTHER_VALUES for value in values]
 
 
 def uses_an_identifier(run: StoredRun, formula: Formula) -> bool:
-    """Its typical value and its ticks would show in the formula, the nomogram and the calculator."""
+    """Whether a formula reads a number that identifies a patient, such as a hospital number.
+
+    Its typical value and its ticks would show in the formula, the nomogram and the calculator.
+    """
     private = _private_values(run)
-    numbers = [term for term in formula.inputs() if term.category is None]
-    return any(private.names_an_identifier(term.column) or private.is_serial_number(term.typical) for term in numbers)
+    numeric_terms = [term for term in formula.inputs() if term.category is None]
+    return any(
+        private.names_an_identifier(term.column) or private.is_serial_number(term.typical) for term in numeric_terms
+    )
 
 
-def name_filter(run: StoredRun) -> Callable[[str], str]:
-    """For the names in entries' records, where a category is `column=value` in lower case. It applies `run.titles`."""
-    patients, spellings = run.cohort.patients, run.cohort.spellings
-    texts = {column: [patient.clinical[column] for patient in patients] for column in patients[0].clinical}
-    common = {f"{column}={value}" for column, values in texts.items() for value in shared_texts(values)}
+def public_names(run: StoredRun) -> PublicName:
+    """Makes the function through which every name from the entries' records must pass before it is shown.
+
+    It hides rare categories and paths, and applies the user's titles. The records write a category as `column=value`
+    with the value in lower case, and the function gives it the table's spelling again.
+    """
+    patients = run.cohort.patients
+    columns = list(patients[0].clinical)
+    common_categories = set()
+    for column in columns:
+        values = [patient.clinical[column] for patient in patients]
+        common_categories |= {f"{column}={value}" for value in shared_texts(values)}
     private = _private_values(run)
+
+    def public_category(column: str, value: str) -> str:
+        title = run.titles.get(column, column)
+        spelling = run.cohort.spellings.get(column, {}).get(value, value)
+        is_common = f"{column}={spelling}" in common_categories
+        return f"{title}={spelling if is_common else RARE_VALUE}"
 
     @cache
-    def shown(name: str) -> str:
-        if name in texts or name in run.titles:  # A unit such as (/nl) is no path.
+    def public_name(name: str) -> str:
+        if name in columns or name in run.titles:  # A unit such as (/nl) is no path.
             return run.titles.get(name, name)
-        column = next((column for column in texts if name.startswith(f"{column}=")), None)
-        if column is None:
-            return without_paths(private.hidden(name, RARE))
-        value = name.removeprefix(f"{column}=")
-        spelled, title = spellings.get(column, {}).get(value, value), run.titles.get(column, column)
-        return f"{title}={spelled if f'{column}={spelled}' in common else RARE}"
+        for column in columns:
+            if name.startswith(f"{column}="):
+                return public_category(column, name.removeprefix(f"{column}="))
+        return without_paths(private.hidden(name, RARE_VALUE))
 
-    return shown
+    return public_name
 
 
 def _private_values(run: StoredRun) -> PrivateValues:
-    patients = run.cohort.patients
-    columns = {column: [(p.patient, p.clinical[column]) for p in patients] for column in patients[0].clinical}
-    for column, cells in columns.items():
-        # The record has the values of each patient's largest lesion. Other lesions' are known by their spellings.
-        recorded = {value for _, value in cells}
-        cells += [("", text) for text in run.cohort.spellings.get(column, {}).values() if text not in recorded]
-    ids = [patient.patient for patient in patients]
+    cohort = run.cohort
+    cells_by_column = {column: _cells(cohort, column) for column in cohort.patients[0].clinical}
+    patient_ids = [patient.patient for patient in cohort.patients]
     images = {image for row in run.rows for image in row.images}
-    return PrivateValues(columns, identifiers(run.cohort), ids, titles=_feature_names(run), images=images)
+    return PrivateValues(cells_by_column, identifiers(cohort), patient_ids, titles=_feature_names(run), images=images)
+
+
+def _cells(cohort: CohortRecord, column: str) -> list[tuple[str, float | str | None]]:
+    """Gives every value of a clinical column, each with the ID of its patient.
+
+    The record has only the values of each patient's largest lesion. Other lesions' are known from the table's
+    spellings, and get an empty ID.
+    """
+    cells = [(patient.patient, patient.clinical[column]) for patient in cohort.patients]
+    recorded_values = {value for _, value in cells}
+    spellings = cohort.spellings.get(column, {}).values()
+    cells += [("", spelling) for spelling in spellings if spelling not in recorded_values]
+    return cells
 
 
 def _feature_names(run: StoredRun) -> Iterator[str]:
-    keys = {*run.cohort.feature_sets, *(key for entry in run.entries.values() for key in entry.feature_sets)}
+    keys = set(run.cohort.feature_sets)
+    for entry in run.entries.values():
+        keys.update(entry.feature_sets)
     for key in keys:
         with suppress(FileNotFoundError):
             yield from read_json(run.association_path(key))

@@ -1,83 +1,130 @@
 """Writing a Word document: headings, text, real tables and figures."""
 
+from collections.abc import Sequence
 from io import BytesIO
 
 import docx
 from docx.enum.text import WD_COLOR_INDEX
 from docx.oxml import OxmlElement
-from docx.shared import Inches, Mm, Pt
+from docx.shared import Inches, Length, Mm, Pt
+from docx.table import _Row
 from docx.text.paragraph import Paragraph
 
 from harness.report.document.blocks import Chart, TableBlock
 from harness.report.document.charts import NOT_IN_XML
 
-PAGE_MM, MARGIN_MM = (210, 297), 20
-TEXT_INCHES, TALLEST_INCHES = (PAGE_MM[0] - 2 * MARGIN_MM) / 25.4, 8.3
+PAGE_WIDTH_MM = 210
+PAGE_HEIGHT_MM = 297
+MARGIN_MM = 20
+MM_PER_INCH = 25.4
+TEXT_WIDTH_INCHES = (PAGE_WIDTH_MM - 2 * MARGIN_MM) / MM_PER_INCH
+TALLEST_FIGURE_INCHES = 8.3
+LONGEST_TITLE_PROPERTY = 255
+"""python-docx refuses a longer title among a file's properties."""
+ROWS_KEPT_WITH_NEXT = 12
+"""A page does not break after any of a table's first rows."""
 
 
-class Word:
-    def __init__(self, title: str, header: str) -> None:
-        """`header` stands on every page."""
+class WordDocument:
+    """An A4 document, which is written from top to bottom."""
+
+    def __init__(self, title: str, page_header: str) -> None:
         self._document = docx.Document()
-        properties, page = self._document.core_properties, self._document.sections[0]
-        properties.author, properties.comments, properties.title = "", "", _text(title)[:255]
-        page.page_width, page.page_height = map(Mm, PAGE_MM)
+        properties = self._document.core_properties
+        properties.author = ""
+        properties.comments = ""
+        properties.title = _xml_safe(title)[:LONGEST_TITLE_PROPERTY]
+        page = self._document.sections[0]
+        page.page_width = Mm(PAGE_WIDTH_MM)
+        page.page_height = Mm(PAGE_HEIGHT_MM)
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Mm(MARGIN_MM)
         self._document.styles["Normal"].font.name = "Times New Roman"
-        page.header.paragraphs[0].add_run(_text(header)).font.size = Pt(8)
-        self._document.add_heading(_text(title), 0)
+        header_run = page.header.paragraphs[0].add_run(_xml_safe(page_header))
+        header_run.font.size = Pt(8)
+        self.add_heading(title, level=0)
 
-    def heading(self, text: str, level: int = 2) -> None:
-        self._document.add_heading(_text(text), level)
+    def add_heading(self, text: str, level: int = 2) -> None:
+        self._document.add_heading(_xml_safe(text), level)
 
-    def paragraph(self, *sentences: str) -> None:
-        self._document.add_paragraph(_text(" ".join(sentences)))
+    def add_paragraph(self, text: str) -> None:
+        self._document.add_paragraph(_xml_safe(text))
 
-    def for_the_author(self, what: str) -> None:
-        self._document.add_paragraph().add_run(_text(f"[AUTHOR: {what}]")).font.highlight_color = WD_COLOR_INDEX.YELLOW
+    def add_author_note(self, request: str) -> None:
+        """Adds a yellow note that asks the author for something that only they know."""
+        note = self._document.add_paragraph().add_run(_xml_safe(f"[AUTHOR: {request}]"))
+        note.font.highlight_color = WD_COLOR_INDEX.YELLOW
 
-    def table(self, number: str, table: TableBlock) -> None:
-        self._caption(number, table.caption).paragraph_format.keep_with_next = True
-        rows = [list(table.header), *table.cells()]
-        drawn = self._document.add_table(len(rows), len(table.header), "Table Grid")
-        drawn.autofit = False
-        # Room for a column's longest word comes first, and a number is never broken.
-        texts_of = list(zip(*rows, strict=True))
-        words = [min(max(map(len, " ".join(column).split()), default=0), 30) for column in texts_of]
-        letters = [
-            4 + (2 * word + min(max(map(len, own[1:]), default=0), 60)) / 3
-            for word, own in zip(words, texts_of, strict=True)
-        ]
-        for column, own in zip(drawn.columns, letters, strict=True):
-            column.width = Inches(TEXT_INCHES * own / sum(letters))
-        widths = [column.width for column in drawn.columns]
-        for index, (row, texts) in enumerate(zip(drawn.rows, rows, strict=True)):
-            # No row breaks across pages, and the first is repeated on each.
-            row._tr.get_or_add_trPr().extend(map(OxmlElement, ["w:cantSplit", *["w:tblHeader"] * (not index)]))
-            for cell, text, width in zip(row.cells, texts, widths, strict=True):
-                cell.width, run = width, cell.paragraphs[0].add_run(_text(text))
-                run.font.size, run.bold = Pt(8), not index
-                cell.paragraphs[0].paragraph_format.keep_with_next = index < min(len(rows) - 1, 12)
+    def add_table(self, label: str, table: TableBlock) -> None:
+        """Adds a table under its caption, which begins with a `label` such as "Table 2"."""
+        caption = self._add_caption(label, table.caption)
+        caption.paragraph_format.keep_with_next = True
+        text_rows = [list(table.header), *table.cells()]
+        word_table = self._document.add_table(len(text_rows), len(table.header), "Table Grid")
+        word_table.autofit = False
+        for column, width in zip(word_table.columns, _column_widths(text_rows), strict=True):
+            column.width = width
+        widths = [column.width for column in word_table.columns]  # as Word has rounded them
+        rows_kept_with_next = min(len(text_rows) - 1, ROWS_KEPT_WITH_NEXT)
+        for index, (row, texts) in enumerate(zip(word_table.rows, text_rows, strict=True)):
+            _fill_row(row, texts, widths, is_header=index == 0, keep_with_next=index < rows_kept_with_next)
         self._document.add_paragraph()
 
-    def figure(self, number: str, chart: Chart, png: bytes) -> None:
+    def add_figure(self, label: str, chart: Chart, png: bytes) -> None:
+        """Adds a chart, shrunk to fit the page, above its caption. That begins with a `label` such as "Figure 2"."""
         width, height = chart.figure.get_size_inches()
-        self._document.add_picture(BytesIO(png), Inches(width * min(1, TEXT_INCHES / width, TALLEST_INCHES / height)))
+        scale = min(1, TEXT_WIDTH_INCHES / width, TALLEST_FIGURE_INCHES / height)
+        self._document.add_picture(BytesIO(png), Inches(width * scale))
         self._document.paragraphs[-1].paragraph_format.keep_with_next = True
-        self._caption(number, chart.caption)
+        self._add_caption(label, chart.caption)
 
-    def content(self) -> bytes:
-        self._document.save(file := BytesIO())
+    def to_bytes(self) -> bytes:
+        file = BytesIO()
+        self._document.save(file)
         return file.getvalue()
 
-    def _caption(self, number: str, text: str) -> Paragraph:
+    def _add_caption(self, label: str, text: str) -> Paragraph:
         paragraph = self._document.add_paragraph()
         paragraph.paragraph_format.keep_together = True
-        for part, is_bold in ((f"{number}. ", True), (_text(text), False)):
-            run = paragraph.add_run(part)
-            run.font.size, run.bold = Pt(9), is_bold
+        _add_text(paragraph, f"{label}. ", Pt(9), bold=True)
+        _add_text(paragraph, text, Pt(9), bold=False)
         return paragraph
 
 
-def _text(text: str) -> str:
+def _column_widths(text_rows: Sequence[Sequence[str]]) -> list[Length]:
+    """Shares the page's width among the columns of a table, whose first row is its header."""
+    letters_by_column = [_letters_needed(texts) for texts in zip(*text_rows, strict=True)]
+    return [Inches(TEXT_WIDTH_INCHES * letters / sum(letters_by_column)) for letters in letters_by_column]
+
+
+def _letters_needed(column_texts: Sequence[str]) -> float:
+    """Estimates how wide a column should be. Room for its longest word counts most, so that no number is broken."""
+    _header, *cells = column_texts
+    words = " ".join(column_texts).split()
+    longest_word = min(max(map(len, words), default=0), 30)
+    longest_cell = min(max(map(len, cells), default=0), 60)
+    padding = 4
+    return padding + (2 * longest_word + longest_cell) / 3
+
+
+def _fill_row(
+    row: _Row, texts: Sequence[str], widths: Sequence[Length], *, is_header: bool, keep_with_next: bool
+) -> None:
+    row_properties = row._tr.get_or_add_trPr()
+    row_properties.append(OxmlElement("w:cantSplit"))  # The row does not break across pages.
+    if is_header:
+        row_properties.append(OxmlElement("w:tblHeader"))  # It is repeated on each page.
+    for cell, text, width in zip(row.cells, texts, widths, strict=True):
+        cell.width = width
+        paragraph = cell.paragraphs[0]
+        _add_text(paragraph, text, Pt(8), bold=is_header)
+        paragraph.paragraph_format.keep_with_next = keep_with_next
+
+
+def _add_text(paragraph: Paragraph, text: str, size: Length, *, bold: bool) -> None:
+    run = paragraph.add_run(_xml_safe(text))
+    run.font.size = size
+    run.bold = bold
+
+
+def _xml_safe(text: str) -> str:
     return NOT_IN_XML.sub(" ", text)

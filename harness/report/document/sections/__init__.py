@@ -1,1 +1,1 @@
-"""One module for each section of the report. Each gives blocks, which the page and the manuscript share."""
+"""One module for each section of the report. Its function `blocks` gives the paragraphs, tables and charts."""

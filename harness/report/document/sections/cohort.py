@@ -1,8 +1,8 @@
-"""The cohort table, by label and by site."""
+"""The tables that describe the patients, by label and by site."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,26 @@ from harness.results import withheld
 from harness.results.records import CohortRecord, PatientRecord, by_site
 from harness.stats.groups import GroupTest, compare_counts, compare_numbers
 
-Groups = Mapping[str, Sequence[int]]
-CohortVariable = tuple[str, list[Any]]
 WITHHELD = "withheld"
+MOST_VALUES_OF_A_CODE = 2
+"""A column with no more distinct numbers, such as 0 and 1, is shown as categories. Its median would say little."""
+
+PatientGroups = Mapping[str, Sequence[int]]
+"""The positions of each group's patients, by the group's title."""
+
+
+class CohortVariable(NamedTuple):
+    """A variable with each patient's value: numbers, or else texts for categories. None where a value is missing."""
+
+    title: str
+    values: list[Any]
 
 
 def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
-    """`titles` are the user's own, for columns."""
-    if not (tables := list(_tables(cohort, titles))):
+    """`titles` has the names that the user wants shown in place of some columns' own."""
+    identifiers = withheld.identifiers(cohort)
+    tables = list(_tables(cohort, titles, identifiers))
+    if not tables:
         yield "There is nothing to tabulate: the cohort has no clinical columns, masks or sites."
         return
     yield (
@@ -31,82 +43,138 @@ def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
         f"all but the {privacy.MOST_CATEGORIES} commonest, and summaries of fewer than {LEAST_PATIENTS} are withheld."
     )
     yield from tables
-    if identifiers := [titles.get(name, name) for name in withheld.identifiers(cohort)]:
+    if identifiers:
+        columns = ", ".join(titles.get(column, column) for column in identifiers)
         yield (
-            f"Names, dates or hospital numbers seem to be in: {', '.join(identifiers)}. Their values are withheld, and "
+            f"Names, dates or hospital numbers seem to be in: {columns}. Their values are withheld, and "
             "so is the formula, nomogram and calculator of any model that uses them."
         )
 
 
-def _tables(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[TableBlock]:
-    everyone, internal, external = cohort.patients, cohort.group(external=False), cohort.group(external=True)
-    identifiers = withheld.identifiers(cohort)
-    for name, who, patients in (("cohort", "Cross-validated", internal), ("external", "External", external)):
-        if patients and (variables := _variables(patients, titles, identifiers)):
-            classes = enumerate(("Negative", "Positive"))
-            groups = {title: [i for i, p in enumerate(patients) if p.label == label] for label, title in classes}
-            yield _table(f"{name}_by_label", f"{who} patients by label.", variables, groups, with_all=True)
-    if len(sites := by_site(everyone)) > 1:
-        label = ("Label", ["positive" if patient.label else "negative" for patient in everyone])
-        sites = {site + ", external" * any(p.site == site for p in external): who for site, who in sites.items()}
-        variables = [label, *_variables(everyone, titles, identifiers)]
-        yield _table("cohort_by_site", "All included patients by site.", variables, sites)
+def _tables(cohort: CohortRecord, titles: Mapping[str, str], identifiers: Collection[str]) -> Iterator[TableBlock]:
+    external_patients = cohort.group(external=True)
+    tables_by_label = (
+        ("cohort_by_label", "Cross-validated patients by label.", cohort.group(external=False)),
+        ("external_by_label", "External patients by label.", external_patients),
+    )
+    for name, caption, patients in tables_by_label:
+        variables = _variables(patients, titles, identifiers) if patients else []
+        if variables:
+            yield _table(name, caption, variables, _by_label(patients), with_total=True)
+
+    sites = by_site(cohort.patients)
+    if len(sites) > 1:
+        external_sites = {patient.site for patient in external_patients}
+        groups = {f"{site}, external" if site in external_sites else site: members for site, members in sites.items()}
+        labels = ["positive" if patient.label else "negative" for patient in cohort.patients]
+        variables = [CohortVariable("Label", labels), *_variables(cohort.patients, titles, identifiers)]
+        yield _table("cohort_by_site", "All included patients by site.", variables, groups, with_total=False)
+
+
+def _by_label(patients: Sequence[PatientRecord]) -> PatientGroups:
+    return {
+        "Negative": [index for index, patient in enumerate(patients) if patient.label == 0],
+        "Positive": [index for index, patient in enumerate(patients) if patient.label == 1],
+    }
 
 
 def _variables(
     patients: Sequence[PatientRecord], titles: Mapping[str, str], identifiers: Collection[str]
 ) -> list[CohortVariable]:
-    measured = {
-        "Largest diameter (mm)": [p.diameter_mm for p in patients],
-        "Volume (ml)": [p.volume_ml for p in patients],
-    }
-    found: list[CohortVariable] = [(title, values) for title, values in measured.items() if any(values)]
+    """Lists what the masks measure, the number of lesions where it varies, and the clinical columns."""
+    measurements = [
+        CohortVariable("Largest diameter (mm)", [patient.diameter_mm for patient in patients]),
+        CohortVariable("Volume (ml)", [patient.volume_ml for patient in patients]),
+    ]
+    variables = [variable for variable in measurements if any(variable.values)]
     if any(patient.lesions > 1 for patient in patients):
-        found.append(("Lesions", ["one" if patient.lesions == 1 else "several" for patient in patients]))
-    for name in patients[0].clinical:
-        values = [None if isinstance(v := p.clinical[name], float) and not isfinite(v) else v for p in patients]
-        is_code = len(set(values) - {None}) <= 2  # such as 0/1, of which a median says little
-        if is_code or name in identifiers:  # As categories, an identifier's values are all pooled.
-            values = [f"{v:.15g}" if isinstance(v, int | float) else v for v in values]
-        found.append((titles.get(name, name), values))
-    return found
+        lesions = ["one" if patient.lesions == 1 else "several" for patient in patients]
+        variables.append(CohortVariable("Lesions", lesions))
+    for column in patients[0].clinical:
+        values = [_none_if_not_finite(patient.clinical[column]) for patient in patients]
+        is_code = len(set(values) - {None}) <= MOST_VALUES_OF_A_CODE
+        if is_code or column in identifiers:  # As categories, an identifier's values are all pooled.
+            values = [f"{value:.15g}" if isinstance(value, int | float) else value for value in values]
+        variables.append(CohortVariable(titles.get(column, column), values))
+    return variables
+
+
+def _none_if_not_finite(value: float | str | None) -> float | str | None:
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return value
 
 
 def _table(
-    name: str, caption: str, variables: Sequence[CohortVariable], groups: Groups, with_all: bool = False
+    name: str, caption: str, variables: Sequence[CohortVariable], groups: PatientGroups, *, with_total: bool
 ) -> TableBlock:
-    everyone = [index for group in groups.values() for index in group]
-    shown = {"All": everyone, **groups} if with_all else groups
+    """Tabulates the variables with a column for each group, and a test of the difference between the groups."""
+    columns = groups
+    if with_total:
+        everyone = [index for members in groups.values() for index in members]
+        columns = {"All": everyone, **groups}
     rows = []
-    for title, values in variables:
-        is_category = any(isinstance(value, str) for value in values)
-        values = privacy.pooled(values) if is_category else values
-        known = {key: [values[i] for i in group if values[i] is not None] for key, group in shown.items()}
-        lines, verdict = (_categories if is_category else _numbers)(list(known.values()), [known[g] for g in groups])
-        lines.append(["missing", *(len(group) - len(known[key]) for key, group in shown.items())])
-        for index, line in enumerate(lines if None in values else lines[:-1]):
-            rows.append(["", *line, "", ""] if index else [title, *line, *(verdict or (None, None))])
-    header = ["Variable", "Value", *(f"{key} (n = {len(group)})" for key, group in shown.items()), "Test", "p"]
-    return TableBlock(name, caption, header, rows, {"p": lambda p: "" if p == "" else p_text(p)})
+    for variable in variables:
+        rows += _variable_rows(variable, columns, tested_groups=list(groups))
+    header = ["Variable", "Value", *(f"{title} (n = {len(members)})" for title, members in columns.items())]
+    return TableBlock(name, caption, [*header, "Test", "p"], rows, formats={"p": _p_cell})
 
 
-def _numbers(shown: list[list[Any]], tested: list[list[Any]]) -> tuple[list[list[Any]], GroupTest | None]:
-    def summary(values: list[float]) -> str | None:
-        if len(values) < LEAST_PATIENTS:
-            return WITHHELD if values else None
-        quartiles = np.percentile(values, [25, 50, 75])
-        low, median, high = (np.format_float_positional(q, 4, fractional=False, trim="-") for q in quartiles)
-        return f"{median} ({low} to {high})"
-
-    return [["median", *map(summary, shown)]], compare_numbers([np.array(group, dtype=float) for group in tested])
+def _p_cell(p_value: float | str) -> str:
+    """Only a variable's first row has a p-value. Its other rows have an empty text there."""
+    return p_value if isinstance(p_value, str) else p_text(p_value)
 
 
-def _categories(shown: list[list[Any]], tested: list[list[Any]]) -> tuple[list[list[Any]], GroupTest | None]:
-    def share(level: str, values: list[str]) -> str | None:
-        if len(values) < LEAST_PATIENTS:
-            return WITHHELD if values else None
-        return f"{values.count(level)} ({values.count(level) / len(values):.0%})"
+def _variable_rows(variable: CohortVariable, columns: PatientGroups, tested_groups: Sequence[str]) -> list[list[Any]]:
+    """Gives a row for the median or for each category, and one for missing values if there are any."""
+    is_categorical = any(isinstance(value, str) for value in variable.values)
+    values = privacy.pool_rare_values(variable.values) if is_categorical else variable.values
+    present: dict[str, list[Any]] = {}
+    for title, members in columns.items():
+        present[title] = [values[index] for index in members if values[index] is not None]
+    shown = list(present.values())
+    tested = [present[title] for title in tested_groups]
+    summaries, test = _summarise_categories(shown, tested) if is_categorical else _summarise_numbers(shown, tested)
+    if None in values:
+        summaries.append(["missing", *(len(members) - len(present[title]) for title, members in columns.items())])
 
-    levels = sorted({value for group in tested for value in group}, key=lambda v: (v == privacy.OTHER, v))
-    verdict = compare_counts(np.array([[group.count(level) for group in tested] for level in levels]))
-    return [[level, *(share(level, group) for group in shown)] for level in levels], verdict
+    first, *further = summaries
+    test_cells = [test.test, test.p] if test else [None, None]
+    return [[variable.title, *first, *test_cells], *(["", *summary, "", ""] for summary in further)]
+
+
+def _summarise_numbers(
+    shown_groups: Sequence[list[float]], tested_groups: Sequence[list[float]]
+) -> tuple[list[list[Any]], GroupTest | None]:
+    """Gives one row with each group's median and quartiles, and the test between the groups."""
+    row = ["median", *(_median_cell(values) for values in shown_groups)]
+    return [row], compare_numbers([np.array(values, dtype=float) for values in tested_groups])
+
+
+def _summarise_categories(
+    shown_groups: Sequence[list[str]], tested_groups: Sequence[list[str]]
+) -> tuple[list[list[Any]], GroupTest | None]:
+    """Gives a row for each category with its count in each group, and the test between the groups."""
+    distinct = {value for values in tested_groups for value in values}
+    categories = sorted(distinct, key=lambda category: (category == privacy.OTHER_VALUES, category))
+    rows = []
+    counts = []
+    for category in categories:
+        rows.append([category, *(_count_cell(category, values) for values in shown_groups)])
+        counts.append([values.count(category) for values in tested_groups])
+    return rows, compare_counts(np.array(counts))
+
+
+def _median_cell(values: Sequence[float]) -> str | None:
+    if len(values) < LEAST_PATIENTS:
+        return WITHHELD if values else None
+    quartiles = np.percentile(values, [25, 50, 75])
+    low, median, high = (np.format_float_positional(value, 4, fractional=False, trim="-") for value in quartiles)
+    return f"{median} ({low} to {high})"
+
+
+def _count_cell(category: str, values: Sequence[str]) -> str | None:
+    if len(values) < LEAST_PATIENTS:
+        return WITHHELD if values else None
+    patients = values.count(category)
+    return f"{patients} ({patients / len(values):.0%})"

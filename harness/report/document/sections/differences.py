@@ -1,24 +1,24 @@
-"""Paired differences between entries."""
+"""Paired differences between the AUCs of two entries."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from harness.report.document import charts
-from harness.report.document.blocks import Block, Chart, TableBlock
-from harness.report.document.sections.discrimination import TIES
+from harness.report.document import charts, forest
+from harness.report.document.blocks import MOST_UNFOLDED_ROWS, Block, Chart, TableBlock
 from harness.report.leaderboard import difference_text, p_text
 from harness.results.folder import StoredRun
 from harness.results.schema import Difference
 from harness.stats.ranking import ALPHA
 from harness.wording import count
 
-HEADER = ("First", "Second", "First − second", "CI low", "CI high", "p", "Holm p")
-P_FORMATS = {"p": p_text, "Holm p": p_text}
+PAIR_HEADER = ("First", "Second", "First − second", "CI low", "CI high", "p", "Holm p")
+PAIR_FORMATS = {"p": p_text, "Holm p": p_text}
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    if not (pairs := run.results.comparisons):
+    pairs = run.results.comparisons
+    if not pairs:
         return
     yield (
         "Differences are taken within each fold, on the same patients, in the repeats that both entries have. Two "
@@ -26,24 +26,38 @@ def blocks(run: StoredRun) -> Iterator[Block]:
         f"p-values are adjusted by Holm's method over {count(run.pairs, 'pair')}; the intervals are not, so one may "
         f"exclude 0 while its p is above {ALPHA}."
     )
-    if size := against(run, run.baseline):
-        marks = f"● not distinguishable;  ○ Holm p < {ALPHA}", [pair.p_holm >= ALPHA for pair in size]
-        remarks = [f"{difference_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in size]
-        caption = "Each entry against tumour size." + why_not_plain(size)
-        yield Chart("difference_from_size", caption, _forest(size, *marks, remarks))
-    if (best := run.rows[0].name) != run.baseline:
-        first, tied = against(run, best), [row.tied_with_best for row in run.rows[1:]]
-        figure = _forest(first, TIES, tied, [*map(difference_text, first)])
-        yield Chart(
-            "difference_from_best", "Each entry against the first of those shown." + why_not_plain(first), figure
-        )
-    rows = [[*cells(pair), pair.repeats, pair.note] for pair in pairs]
-    caption = "Every pair. A note says why a difference is not the first AUC minus the second, apart from rounding."
-    yield TableBlock("differences", caption, [*HEADER, "Repeats", "Note"], rows, P_FORMATS, folded=len(rows) > 10)
+    if pairs_with_size := against(run, run.baseline):
+        yield _against_size_chart(pairs_with_size)
+    if run.rows[0].name != run.baseline:
+        yield _against_best_chart(run)
+    yield TableBlock(
+        "differences",
+        "Every pair. A note says why a difference is not the first AUC minus the second, apart from rounding.",
+        [*PAIR_HEADER, "Repeats", "Note"],
+        [[*pair_cells(pair), pair.repeats, pair.note] for pair in pairs],
+        PAIR_FORMATS,
+        folded=len(pairs) > MOST_UNFOLDED_ROWS,
+    )
 
 
-def why_not_plain(pairs: Iterable[Difference]) -> str:
-    """What a caption adds where a difference is not that of the two printed AUCs."""
+def against(run: StoredRun, reference: str) -> list[Difference]:
+    """Gives each other row's AUC minus that of the row `reference`, in the order of the rows."""
+    pairs_by_row = {}
+    for pair in run.results.comparisons:
+        if pair.second == reference:
+            pairs_by_row[pair.first] = pair
+        elif pair.first == reference:
+            pairs_by_row[pair.second] = pair.reversed()
+    return [pairs_by_row[row.name] for row in run.rows if row.name in pairs_by_row]
+
+
+def pair_cells(pair: Difference) -> list[object]:
+    """Gives the cells under `PAIR_HEADER`."""
+    return [pair.first, pair.second, pair.difference, pair.ci_low, pair.ci_high, pair.p, pair.p_holm]
+
+
+def caption_notes(pairs: Iterable[Difference]) -> str:
+    """Gives the sentences that a caption adds where a difference is not that of the two printed AUCs."""
     names_by_note: dict[str, list[str]] = {}
     for pair in pairs:
         if pair.note:
@@ -51,17 +65,34 @@ def why_not_plain(pairs: Iterable[Difference]) -> str:
     return "".join(f" For {', '.join(names)}, the difference is {note}." for note, names in names_by_note.items())
 
 
-def cells(pair: Difference) -> list[object]:
-    return [pair.first, pair.second, pair.difference, pair.ci_low, pair.ci_high, pair.p, pair.p_holm]
+def _against_size_chart(pairs: Sequence[Difference]) -> Chart:
+    figure = _draw(
+        pairs,
+        legend=f"● not distinguishable;  ○ Holm p < {ALPHA}",
+        filled_dots=[pair.p_holm >= ALPHA for pair in pairs],
+        remarks=[f"{difference_text(pair)}, Holm p {p_text(pair.p_holm)}" for pair in pairs],
+    )
+    return Chart("difference_from_size", "Each entry against tumour size." + caption_notes(pairs), figure)
 
 
-def against(run: StoredRun, reference: str) -> list[Difference]:
-    pairs = (pair for own in run.results.comparisons for pair in (own, own.reversed()))
-    found = {pair.first: pair for pair in pairs if pair.second == reference}
-    return [found[row.name] for row in run.rows if row.name in found]
+def _against_best_chart(run: StoredRun) -> Chart:
+    best, *others = run.rows
+    pairs = against(run, best.name)
+    figure = _draw(
+        pairs,
+        legend=forest.TIES_LEGEND,
+        filled_dots=[row.tied_with_best for row in others],
+        remarks=[difference_text(pair) for pair in pairs],
+    )
+    return Chart("difference_from_best", "Each entry against the first of those shown." + caption_notes(pairs), figure)
 
 
-def _forest(pairs: Sequence[Difference], title: str, filled: Sequence[bool], remarks: Sequence[str]) -> Figure:
-    intervals = [charts.Interval(p.difference, p.ci_low, p.ci_high, own) for p, own in zip(pairs, filled, strict=True)]
-    x = f"AUC minus that of {charts.label(pairs[0].second, 30, 1)} (95% CI)"
-    return charts.forest([pair.first for pair in pairs], [(title, intervals)], x, 0, remarks)
+def _draw(pairs: Sequence[Difference], legend: str, filled_dots: Sequence[bool], remarks: Sequence[str]) -> Figure:
+    """Draws a forest plot of pairs that all have the same second entry."""
+    intervals = [
+        forest.Interval(pair.difference, pair.ci_low, pair.ci_high, filled)
+        for pair, filled in zip(pairs, filled_dots, strict=True)
+    ]
+    names = [pair.first for pair in pairs]
+    x_label = f"AUC minus that of {charts.label(pairs[0].second, width=30, lines=1)} (95% CI)"
+    return forest.forest_plot(names, [forest.ForestPanel(legend, intervals)], x_label, reference=0, remarks=remarks)

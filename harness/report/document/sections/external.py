@@ -1,72 +1,99 @@
-"""The external patients, apart from everything else. For `external_sites` and `evaluate` alike."""
+"""The results on external patients, whether from a run's `external_sites` or from `evaluate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from harness.report import leaderboard
-from harness.report.document import charts
-from harness.report.document.blocks import Block, Chart, TableBlock
-from harness.report.document.sections import differences, probabilities, subgroups
-from harness.report.document.sections.discrimination import INTERVAL_TITLES, auc_interval, overlaid_roc, roc_chart
+from harness.report.document import charts, forest
+from harness.report.document.blocks import (
+    EXTERNAL_PREFIX,
+    INTERVAL_TITLES,
+    MOST_UNFOLDED_ROWS,
+    Block,
+    Chart,
+    TableBlock,
+)
+from harness.report.document.roc_charts import overlaid_roc_chart, roc_chart
+from harness.report.document.sections import probabilities, subgroups
+from harness.report.document.sections.differences import PAIR_FORMATS, PAIR_HEADER, pair_cells
+from harness.results.metrics import HEADLINE_RATES
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
-from harness.results.schema import External, Validation
+from harness.results.schema import External, Performance, SiteResults
+from harness.stats.chance import COIN_TOSS
 
-PREFIX = "external_"
+AUC_AXIS_LABEL = "External AUC (DeLong 95% CI)"
 
 
 def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str, Scores]) -> Iterator[Block]:
-    if not (external and external.entries):
+    """`scores` has each entry's predictions for the external patients."""
+    if external is None or not external.entries:
         return
     rows = external.entries
     yield (
         f"{leaderboard.external_heading(external)} Each model brought its threshold from its training patients. "
         "The entries are not ranked here, since choosing the best would spend the external patients."
     )
-    remarks = [str(row) for row in rows]
-    yield Chart(
-        "external_forest",
-        "AUCs on the external patients." + charts.about_chance(_intervals(external)),
-        charts.forest(list(scores), [("", _intervals(external))], "External AUC (DeLong 95% CI)", 0.5, remarks),
-        TableBlock(
-            "external_auc", "", ["Entry", *INTERVAL_TITLES], [[r.name, r.auc, r.ci_low, r.ci_high] for r in rows]
-        ),
-    )
-    if pairs := [*map(differences.cells, external.comparisons)]:
-        caption = "Paired DeLong tests, with Holm's correction over all pairs."
+    yield _auc_chart(rows, names=list(scores))
+    if external.comparisons:
         yield TableBlock(
-            "external_differences", caption, differences.HEADER, pairs, differences.P_FORMATS, len(pairs) > 10
+            "external_differences",
+            "Paired DeLong tests, with Holm's correction over all pairs.",
+            PAIR_HEADER,
+            [pair_cells(pair) for pair in external.comparisons],
+            PAIR_FORMATS,
+            folded=len(external.comparisons) > MOST_UNFOLDED_ROWS,
         )
     yield roc_chart("external_roc", "ROC curves on the external patients.", rows, scores)
-    yield overlaid_roc("external_roc_overlaid", "ROC curves on the external patients", rows, scores)
-    yield from probabilities.decisions(rows, scores, PREFIX)
+    yield overlaid_roc_chart("external_roc_overlaid", "ROC curves on the external patients", rows, scores)
+    yield from probabilities.decision_blocks(rows, scores, EXTERNAL_PREFIX)
     if len(external.sites) > 1:
-        yield from _sites(external)
-    yield from subgroups.by_size(cohort.group(external=True), scores, dict.fromkeys(scores, False), PREFIX)
+        yield from _site_blocks(external)
+    # No entry was fitted in folds of these patients, so each counts as a fixed score.
+    yield from subgroups.size_blocks(cohort.group(external=True), scores, fitted_entries=(), prefix=EXTERNAL_PREFIX)
 
 
-def _intervals(validation: Validation) -> list[charts.Interval]:
-    return [auc_interval(row) for row in validation.entries]
+def _auc_chart(rows: Sequence[Performance], names: Sequence[str]) -> Chart:
+    panels = [forest.ForestPanel("", [forest.auc_interval(row) for row in rows])]
+    figure = forest.forest_plot(names, panels, AUC_AXIS_LABEL, COIN_TOSS, remarks=[str(row) for row in rows])
+    cells = [[row.name, row.auc, row.ci_low, row.ci_high] for row in rows]
+    points = TableBlock("external_auc", "", ["Entry", *INTERVAL_TITLES], cells)
+    return Chart("external_forest", "AUCs on the external patients." + forest.chance_note(panels), figure, points)
 
 
-def _sites(external: External) -> Iterator[Block]:
+def _site_blocks(external: External) -> Iterator[Block]:
+    """Shows each external site apart."""
+    if sites_of_one_class := [f"{site.site} (n = {site.patients})" for site in external.sites if not site.entries]:
+        yield f"No AUC, since all their patients are of one class: {'; '.join(sites_of_one_class)}."
     sites = [site for site in external.sites if site.entries]
-    if one_class := [f"{site.site} (n = {site.patients})" for site in external.sites if not site.entries]:
-        yield f"No AUC, since all their patients are of one class: {'; '.join(one_class)}."
     if not sites:
         return
-    columns = [(f"{charts.label(site.site, 18)}\n{site.patients} patients", _intervals(site)) for site in sites]
-    figure = charts.forest([row.name for row in external.entries], columns, "External AUC (DeLong 95% CI)", 0.5)
-    header = ["Site", "Patients", "Positive", "Entry", *INTERVAL_TITLES, *leaderboard.RATES]
-    rows = [
-        [site.site, site.patients, site.positives, row.name, row.auc, row.ci_low, row.ci_high, *leaderboard.rates(row)]
-        for site in sites
-        for row in site.entries
-    ]
-    drawn = [interval for _, intervals in columns for interval in intervals]
-    yield Chart("external_auc_by_site", "Each site apart." + charts.about_chance(drawn), figure)
-    yield TableBlock(
-        "external_auc_by_site", "Each site apart, at the same thresholds.", header, rows, folded=len(rows) > 10
-    )
-    if pairs := [[site.site, *differences.cells(pair)] for site in sites for pair in site.comparisons]:
-        caption, header = "Paired DeLong tests, with Holm's correction within each site.", ["Site", *differences.HEADER]
-        yield TableBlock("external_differences_by_site", caption, header, pairs, differences.P_FORMATS, folded=True)
+    yield _site_chart(sites, names=[row.name for row in external.entries])
+    yield _site_table(sites)
+    pair_rows = []
+    for site in sites:
+        pair_rows += [[site.site, *pair_cells(pair)] for pair in site.comparisons]
+    if pair_rows:
+        caption = "Paired DeLong tests, with Holm's correction within each site."
+        header = ["Site", *PAIR_HEADER]
+        yield TableBlock("external_differences_by_site", caption, header, pair_rows, PAIR_FORMATS, folded=True)
+
+
+def _site_chart(sites: Sequence[SiteResults], names: Sequence[str]) -> Chart:
+    panels = []
+    for site in sites:
+        title = f"{charts.label(site.site, width=18)}\n{site.patients} patients"
+        panels.append(forest.ForestPanel(title, [forest.auc_interval(row) for row in site.entries]))
+    figure = forest.forest_plot(names, panels, AUC_AXIS_LABEL, COIN_TOSS)
+    return Chart("external_auc_by_site", "Each site apart." + forest.chance_note(panels), figure)
+
+
+def _site_table(sites: Sequence[SiteResults]) -> TableBlock:
+    header = ["Site", "Patients", "Positive", "Entry", *INTERVAL_TITLES]
+    header += [f"{metric.short_title} (95% CI)" for metric in HEADLINE_RATES]
+    rows = []
+    for site in sites:
+        for row in site.entries:
+            rates = [metric.text(row) for metric in HEADLINE_RATES]
+            rows.append([site.site, site.patients, site.positives, row.name, row.auc, row.ci_low, row.ci_high, *rates])
+    caption = "Each site apart, at the same thresholds."
+    return TableBlock("external_auc_by_site", caption, header, rows, folded=len(rows) > MOST_UNFOLDED_ROWS)

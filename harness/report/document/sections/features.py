@@ -1,6 +1,7 @@
-"""The features most associated with the label."""
+"""The features that are most associated with the label."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from scipy.stats import false_discovery_control
 
@@ -8,43 +9,45 @@ from harness.files import read_json
 from harness.report.document.blocks import Block, TableBlock
 from harness.report.leaderboard import p_text
 from harness.results.folder import StoredRun
-from harness.results.records import CohortRecord, EntryRecord
+from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 from harness.wording import count
 
-SHOWN = 15
+TOP_FEATURES = 15
 HEADER = ("Feature", "Source", "Patients", "AUC", "Higher in", "p", "q")
 
 
+class _FeatureTest(NamedTuple):
+    """The stored Mann–Whitney test of one feature against the label."""
+
+    feature: str
+    auc: float
+    p: float
+    patients: int
+
+
+class _AssociationRow(NamedTuple):
+    """The cells under `HEADER`."""
+
+    feature: str
+    sources: str
+    patients: int
+    auc: float
+    higher_in: str | None
+    p: float
+    q: float
+
+
 def blocks(run: StoredRun) -> Iterator[Block]:
-    # Entries with the same settings for a feature share one test of it.
-    sources: dict[tuple[str, float, float, int], list[str]] = {}
-    records: dict[str, CohortRecord | EntryRecord] = {"the table": run.cohort, **run.entries}
-    for source, record in records.items():
-        for key in record.feature_sets:
-            if not (path := run.association_path(key)).exists():
-                yield f"The features of {source} are left out: run it again to add them."
-                break
-            for name, test in read_json(path).items():
-                sources.setdefault((name, *test), []).append(source)
-    if not sources:
+    sources_by_test, incomplete_sources = _read_tests(run)
+    for source in incomplete_sources:
+        yield f"The features of {source} are left out: run it again to add them."
+    if not sources_by_test:
         return
-    adjusted = false_discovery_control([p for _, _, p, _ in sources])
-    rows = [
-        (
-            run.titles.get(name, name),
-            ", ".join(who),
-            n,
-            auc,
-            "positives" if auc > 0.5 else "negatives" if auc < 0.5 else None,
-            p,
-            float(q),
-        )
-        for ((name, auc, p, n), who), q in zip(sources.items(), adjusted, strict=True)
-    ]
-    rows.sort(key=lambda row: (row[5], row[0]))
+    rows = _ranked_rows(sources_by_test, run.titles)
+    discoveries = sum(row.q < ALPHA for row in rows)
     yield (
-        f"Of {count(len(rows), 'feature')} that vary, {(adjusted < ALPHA).sum()} differ by label at a false discovery "
+        f"Of {count(len(rows), 'feature')} that vary, {discoveries} differ by label at a false discovery "
         f"rate of {ALPHA:.0%} (Mann–Whitney; q is Benjamini and Hochberg's, over all of them). Each patient counts "
         "once, with the largest lesion's value (the mean over lesions, without masks)."
     )
@@ -53,6 +56,47 @@ def blocks(run: StoredRun) -> Iterator[Block]:
         "not compare with the entries'. Choosing features from this list and then cross-validating would leak."
     )
     formats = {"p": p_text, "q": p_text}
-    yield TableBlock("top_features", "The features most associated with the label.", HEADER, rows[:SHOWN], formats)
-    if len(rows) > SHOWN:
+    caption = "The features most associated with the label."
+    yield TableBlock("top_features", caption, HEADER, rows[:TOP_FEATURES], formats)
+    if len(rows) > TOP_FEATURES:
         yield TableBlock("feature_associations", "All features.", HEADER, rows, formats, folded=True)
+
+
+def _read_tests(run: StoredRun) -> tuple[dict[_FeatureTest, list[str]], list[str]]:
+    """Reads the features' tests, each with its sources. Also lists the sources whose tests were not all stored.
+
+    A source is the cohort's table or an entry. Entries that extract a feature alike share one test of it.
+    """
+    keys_by_source = {"the table": run.cohort.feature_sets}
+    keys_by_source |= {name: entry.feature_sets for name, entry in run.entries.items()}
+    sources_by_test: dict[_FeatureTest, list[str]] = {}
+    incomplete_sources = []
+    for source, keys in keys_by_source.items():
+        for key in keys:
+            path = run.association_path(key)
+            if not path.exists():
+                incomplete_sources.append(source)
+                break
+            for feature, values in read_json(path).items():
+                sources_by_test.setdefault(_FeatureTest(feature, *values), []).append(source)
+    return sources_by_test, incomplete_sources
+
+
+def _ranked_rows(sources_by_test: Mapping[_FeatureTest, list[str]], titles: Mapping[str, str]) -> list[_AssociationRow]:
+    """Adds the q-values, and puts the lowest p-value first."""
+    q_values = false_discovery_control([test.p for test in sources_by_test])
+    rows = []
+    for (test, sources), q_value in zip(sources_by_test.items(), q_values, strict=True):
+        title = titles.get(test.feature, test.feature)
+        higher_in = _class_with_higher_values(test.auc)
+        row = _AssociationRow(title, ", ".join(sources), test.patients, test.auc, higher_in, test.p, float(q_value))
+        rows.append(row)
+    return sorted(rows, key=lambda row: (row.p, row.feature))
+
+
+def _class_with_higher_values(auc: float) -> str | None:
+    if auc > COIN_TOSS:
+        return "positives"
+    if auc < COIN_TOSS:
+        return "negatives"
+    return None

@@ -1,209 +1,218 @@
-"""The models that were fitted on all development patients: formula, LASSO path, odds ratios, nomogram, calculator."""
+"""The models that were fitted on all development patients: formula, LASSO path, odds ratios, nomogram, calculator.
+
+The paragraphs are in `templates/final_models.jinja`.
+"""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.special import expit
-from scipy.stats import norm
 
-from harness.files import csv_text
-from harness.formula import RAD_SCORE, Effect, FinalModel, Formula, LassoPath, Term
+from harness.formula import RAD_SCORE, FinalModel, Formula, LassoPath, Term
 from harness.report.calculator import Trained, calculator_page
-from harness.report.document import charts, privacy
+from harness.report.document import charts, odds_ratios, privacy
 from harness.report.document.blocks import Attachment, Block, Chart, TableBlock
 from harness.report.document.nomogram import nomogram
-from harness.report.leaderboard import NOTHING, p_text
-from harness.report.levels import level
+from harness.report.document.privacy import PublicName
+from harness.report.document.templating import Prose
 from harness.results.folder import StoredRun
-from harness.stats.delong import Z95
+from harness.results.schema import ScoredRow
 
-Shown = Callable[[str], str]
-EVENTS_A_TERM = 10
-SELECTION = (
-    "Features that the LASSO chose were chosen for fitting these very patients. Their odds ratios are therefore too "
-    "far from 1, their intervals too narrow and their p-values too small, and they should not be read as tests. The "
-    "odds ratio of a rad-score is from its cross-fitted values, which removes most of that bias. Its standard error "
-    "was multiplied by 1.6, because those values depend on each other; this factor is mvi-zoo's own, from simulation."
-)
+PROSE = Prose("final_models.jinja")
+LEAST_PATIENTS_A_TERM = 10
+"""The report warns of a model that has fewer patients of the smaller class for each of its terms."""
+CLINICAL_INPUTS = {"clinical", "size", "mask"}
+"""A model that is given one of these counts as a combined model, and not as one of features alone."""
 
 
 def final_models(run: StoredRun) -> dict[str, FinalModel]:
-    """By entry. A combined model is first, and its files have the plain names."""
-    found = {row.name: own for row in run.rows if (own := run.entries[row.name].final_model)}
-    found = {name: model for name, model in found.items() if not privacy.uses_an_identifier(run, model.formula)}
-    combines = {row.name: bool({"clinical", "size", "mask"} & set(row.given)) for row in run.rows}
-    return dict(sorted(found.items(), key=lambda item: (not combines[item[0]], ":" in item[0], item[0])))
+    """Gives the final models that may be shown, by the name of their row.
+
+    Combined models come first, and among them an entry comes before its variants.
+    """
+    models = {}
+    for row in sorted(run.rows, key=_display_order):
+        model = run.entries[row.name].final_model
+        if model and not privacy.uses_an_identifier(run, model.formula):
+            models[row.name] = model
+    return models
 
 
-def endings(run: StoredRun) -> dict[str, str]:
-    """By entry, what the names of its files end in."""
-    plain = [re.sub(r"\W+", "_", name, flags=re.ASCII) for name in final_models(run)]
-    unique = (f"_{own}" + f"_{index}" * (plain.count(own) > 1) if index else "" for index, own in enumerate(plain))
-    return dict(zip(final_models(run), unique, strict=True))
+def _display_order(row: ScoredRow) -> tuple[bool, bool, str]:
+    has_features_alone = CLINICAL_INPUTS.isdisjoint(row.given)
+    is_variant = ":" in row.name  # It may be the user's title for the row, which `RowName` could not parse.
+    return has_features_alone, is_variant, row.name
+
+
+def file_suffixes(model_names: Sequence[str]) -> dict[str, str]:
+    """Gives what each model adds to the names of its files. The first adds nothing, and so has `nomogram.png`."""
+    safe_names = [re.sub(r"\W+", "_", name, flags=re.ASCII) for name in model_names]
+    suffixes = {}
+    for index, (name, safe_name) in enumerate(zip(model_names, safe_names, strict=True)):
+        if index == 0:
+            suffixes[name] = ""
+        elif safe_names.count(safe_name) > 1:
+            suffixes[name] = f"_{safe_name}_{index}"
+        else:
+            suffixes[name] = f"_{safe_name}"
+    return suffixes
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    if not (models := final_models(run)):
+    models = final_models(run)
+    if not models:
         return
-    shown, results, rows = privacy.name_filter(run), run.results, {row.name: row for row in run.rows}
-    yield (
-        f"These models were fitted on all {results.patients} development patients, as the train command does. They "
-        "are for use on new patients. No figure of performance comes from them; those are from held-out patients."
-    )
-    if any(map(has_signature, models.values())):
-        yield SELECTION
-    for (name, model), ending in zip(models.items(), endings(run).values(), strict=True):
-        if not model.formula.terms:
-            yield constant_text(run, name, model)
+    yield PROSE.text("introduction", patients=run.results.patients)
+    if any(has_lasso_features(model) for model in models.values()):
+        yield selection_bias_text()
+    public_name = privacy.public_names(run)
+    suffixes = file_suffixes(list(models))
+    rows_by_name = {row.name: row for row in run.rows}
+    for name, model in models.items():
+        if model.formula.terms:
+            yield from _model_blocks(run, rows_by_name[name], model, suffixes[name], public_name)
+        else:
+            yield constant_model_text(run, name, model)
             if model.path:
-                yield _path(f"lasso_path{ending}", name, model.path, shown)
-            continue
-        yield from cautions(run, name, model)
-        after = (
-            " Features are as ComBat left them, so only the predict command can compute them." * rows[name].harmonised
-        )
-        yield _formula(f"formula{ending}", f"The formula of {name}.{after}", model.formula, shown)
-        for score in (term.score for term in model.formula.terms if term.score):
-            yield _formula(f"rad_score{ending}", f"The rad-score in {name}.{after}", score, shown)
-        if model.path:
-            yield _path(f"lasso_path{ending}", name, model.path, shown)
-        if model.variables:
-            yield _odds_table(f"odds_table{ending}", name + per_lesion(run), model, shown)
-        yield nomogram(f"nomogram{ending}", name, model.formula, shown)
-        if not rows[name].harmonised:
-            trained = Trained(name, results.outcome, results.patients, results.synthetic)
-            page = calculator_page(model.formula, trained, rows[name].threshold, shown)
-            yield Attachment(f"calculator{ending}.html", f"An offline calculator of {name}, for research only.", page)
-    header = ["model", "variable", "odds_ratio", "ci_low", "ci_high", "p", "method", "reference"]
-    yield Attachment("odds_ratios.csv", "All odds ratios, unrounded.", csv_text(header, _odds_rows(models, shown)))
+                yield _lasso_path_chart(f"lasso_path{suffixes[name]}", name, model.path, public_name)
+    yield odds_ratios.all_odds_ratios(models, public_name)
 
 
-def has_signature(model: FinalModel) -> bool:
+def has_lasso_features(model: FinalModel) -> bool:
     """Whether the formula holds features that a LASSO chose."""
-    entered_path = model.path.coefficients if model.path else {}
-    return any(term.column in entered_path for term in model.formula.inputs())
+    lasso_features = model.path.coefficients if model.path else {}
+    return any(term.column in lasso_features for term in model.formula.inputs())
 
 
-def constant_text(run: StoredRun, name: str, model: FinalModel) -> str:
-    conclusion = (
-        f"The final model of {name} is constant: it gives every patient the probability "
-        f"{expit(model.formula.intercept):.3f}. It has no nomogram, calculator or threshold."
-    )
-    return " ".join([*_left_out(run, name, model), conclusion])
+def selection_bias_text() -> str:
+    """Warns that the odds ratios of features that a LASSO chose are biased."""
+    return PROSE.text("selection_bias")
 
 
-def _left_out(run: StoredRun, name: str, model: FinalModel) -> Iterator[str]:
-    shown = privacy.name_filter(run)
-    if model.path and not model.path.features_kept():
-        yield f"In {name}, the LASSO chose no feature, so there is no {RAD_SCORE}."
-    if model.reversed_score:
-        yield f"In {name}, the {RAD_SCORE} was left out, since its coefficient would have been negative."
-    for repeat in model.repeats:
-        left_out = repeat.left_out.label(shown)
-        yield f"In {name}, {left_out} was left out, since it nearly repeats {repeat.kept.label(shown)}."
+def constant_model_text(run: StoredRun, name: str, model: FinalModel) -> str:
+    """Says why a model has no terms, and which probability it gives every patient."""
+    conclusion = PROSE.text("constant_model", name=name, probability=expit(model.formula.intercept))
+    return " ".join([*_left_out_terms(run, name, model), conclusion])
 
 
-def cautions(run: StoredRun, name: str, model: FinalModel) -> Iterator[str]:
-    yield from _left_out(run, name, model)
-    fewer, terms = min(run.results.positives, run.results.patients - run.results.positives), len(model.formula.terms)
-    if fewer < EVENTS_A_TERM * terms:
-        yield (
-            f"The final model of {name} has {terms} terms for {fewer} patients in the smaller class. With fewer than "
-            f"{EVENTS_A_TERM} such patients a term, its odds ratios are uncertain."
+def cautions(run: StoredRun, name: str, model: FinalModel) -> list[str]:
+    """Gives a paragraph for each term that the model left out, and one if it has too many terms for the cohort."""
+    paragraphs = _left_out_terms(run, name, model)
+    smaller_class = min(run.results.positives, run.results.patients - run.results.positives)
+    terms = len(model.formula.terms)
+    if smaller_class < LEAST_PATIENTS_A_TERM * terms:
+        paragraphs += PROSE.paragraphs(
+            "too_many_terms",
+            name=name,
+            terms=terms,
+            smaller_class=smaller_class,
+            least_patients_a_term=LEAST_PATIENTS_A_TERM,
         )
+    return paragraphs
 
 
-def per_lesion(run: StoredRun) -> str:
+def per_lesion_note(run: StoredRun) -> str:
+    """Gives the clause which says that a fit had a row for each lesion. It is empty if every patient has one."""
     lesions = sum(patient.lesions for patient in run.cohort.group(external=False))
-    return f", with one row for each of {lesions} lesions" * (lesions > run.results.patients)
+    if lesions > run.results.patients:
+        return f", with one row for each of {lesions} lesions"
+    return ""
 
 
-def uses_firth(model: FinalModel) -> bool:
-    return any(effect and effect.is_firth for own in model.variables for effect in (own.alone, own.adjusted))
-
-
-def _formula(file: str, caption: str, formula: Formula, shown: Shown) -> TableBlock:
-    rows: list[list[Any]] = [["(intercept)", formula.intercept, None, None]]
-    for term in formula.terms:
-        empty = None if term.score else term.typical if term.category is None else 0
-        rows.append([term.label(shown), term.coefficient, empty, term.floor])
-    how = (
-        f"The {RAD_SCORE} is" if file.startswith("rad") else "The probability is 1 / (1 + exp(−x)), where x is"
-    ) + " the intercept plus each coefficient times its value, in the column's own unit. A category is 1 or 0."
-    header = ["Term", "Coefficient", "Value if empty", "Lower values count as"]
-    width = 4 if any(term.floor for term in formula.terms) else 3
-    formats = {"Coefficient": "{:.7g}".format, **dict.fromkeys(header[2:], "{:.6g}".format)}
-    return TableBlock(file, f"{caption} {how}", header[:width], [row[:width] for row in rows], formats)
-
-
-def _path(file: str, model: str, path: LassoPath, shown: Shown) -> Chart:
-    figure = charts.blank(2.9)
-    left, right = figure.subplots(1, 2, sharex=True, subplot_kw={"xlabel": "log10 of the penalty λ"})
-    x = np.log10(path.penalties)
-    left.plot(x, path.deviance, "o-", color=charts.BLUE, markersize=3, linewidth=1)
-    for trace in path.coefficients.values():
-        is_kept = bool(trace[path.chosen])
-        right.plot(x, trace, color=charts.BLUE if is_kept else charts.PALE, linewidth=0.9, zorder=2 + is_kept)
-    for panel, title in ((left, "Held-out deviance"), (right, "Coefficient for one SD")):
-        panel.axvline(x[path.chosen], color=charts.ORANGE, linestyle="--", linewidth=0.9)
-        panel.set_ylabel(title)
-    caption = (
-        f"The LASSO path of {model}. The dashed line is the chosen penalty, λ = {path.penalties[path.chosen]:.3g}, "
+def _left_out_terms(run: StoredRun, name: str, model: FinalModel) -> list[str]:
+    public_name = privacy.public_names(run)
+    return PROSE.paragraphs(
+        "left_out_terms",
+        name=name,
+        chose_no_feature=model.path is not None and not model.path.features_kept(),
+        has_reversed_score=model.reversed_score,
+        repeated_terms=[(pair.left_out.label(public_name), pair.kept.label(public_name)) for pair in model.repeats],
     )
+
+
+def _model_blocks(
+    run: StoredRun, row: ScoredRow, model: FinalModel, suffix: str, public_name: PublicName
+) -> Iterator[Block]:
+    """Gives all that the page shows of a model that has terms. `suffix` ends the names of its files."""
+    name = row.name
+    yield from cautions(run, name, model)
+    yield from _formula_tables(row, model.formula, suffix, public_name)
+    if model.path:
+        yield _lasso_path_chart(f"lasso_path{suffix}", name, model.path, public_name)
+    if model.variables:
+        yield odds_ratios.odds_table(f"odds_table{suffix}", name + per_lesion_note(run), model, public_name)
+    yield nomogram(f"nomogram{suffix}", name, model.formula, public_name)
+    if not row.harmonised:  # A calculator cannot apply ComBat.
+        trained = Trained(name, run.results.outcome, run.results.patients, run.results.synthetic)
+        page = calculator_page(model.formula, trained, row.threshold, public_name)
+        yield Attachment(f"calculator{suffix}.html", f"An offline calculator of {name}, for research only.", page)
+
+
+def _formula_tables(row: ScoredRow, formula: Formula, suffix: str, public_name: PublicName) -> Iterator[TableBlock]:
+    """Tabulates the formula, and the rad-score if one of its terms is that."""
+    combat_note = ""
+    if row.harmonised:
+        combat_note = " Features are as ComBat left them, so only the predict command can compute them."
+    the_sum = "the intercept plus each coefficient times its value, in the column's own unit. A category is 1 or 0."
+    caption = f"The formula of {row.name}.{combat_note} The probability is 1 / (1 + exp(−x)), where x is {the_sum}"
+    yield _coefficient_table(f"formula{suffix}", caption, formula, public_name)
+    for term in formula.terms:
+        if term.score:
+            caption = f"The {RAD_SCORE} in {row.name}.{combat_note} The {RAD_SCORE} is {the_sum}"
+            yield _coefficient_table(f"rad_score{suffix}", caption, term.score, public_name)
+
+
+def _coefficient_table(file_name: str, caption: str, formula: Formula, public_name: PublicName) -> TableBlock:
+    header = ["Term", "Coefficient", "Value if empty", "Lower values count as"]
+    rows: list[list[Any]] = [["(intercept)", formula.intercept, None, None]]
+    rows += [[term.label(public_name), term.coefficient, _value_if_empty(term), term.floor] for term in formula.terms]
+    if not any(term.floor for term in formula.terms):
+        header = header[:-1]
+        rows = [row[:-1] for row in rows]
+    formats = {
+        "Coefficient": "{:.7g}".format,
+        "Value if empty": "{:.6g}".format,
+        "Lower values count as": "{:.6g}".format,
+    }
+    return TableBlock(file_name, caption, header, rows, formats)
+
+
+def _value_if_empty(term: Term) -> float | None:
+    if term.score:
+        return None  # A score is computed, and so is never empty.
+    return term.typical if term.category is None else 0
+
+
+def _lasso_path_chart(file_name: str, model_name: str, path: LassoPath, public_name: PublicName) -> Chart:
+    penalty = path.penalties[path.chosen]
+    caption = f"The LASSO path of {model_name}. The dashed line is the chosen penalty, λ = {penalty:.3g}, "
     if kept := path.features_kept():
         caption += (
             f"with the lowest deviance in the inner folds. The dark lines are the features kept there (n = {kept})."
         )
     else:
         caption += "which keeps no feature. No weaker penalty had a clearly lower deviance in the inner folds."
+    header = ["penalty", "deviance", *(public_name(feature) for feature in path.coefficients)]
     rows = list(zip(path.penalties, path.deviance, *path.coefficients.values(), strict=True))
-    return Chart(
-        file, caption, figure, TableBlock(file, "", ["penalty", "deviance", *map(shown, path.coefficients)], rows)
-    )
+    return Chart(file_name, caption, _draw_lasso_path(path), TableBlock(file_name, "", header, rows))
 
 
-def ratio(effect: Effect) -> list[float]:
-    """The odds ratio, its Wald interval and its p-value."""
-    with np.errstate(over="ignore"):
-        ratios = np.exp(effect.log_odds + Z95 * effect.se * np.array([0, -1, 1]))
-    return [*ratios.tolist(), float(2 * norm.sf(abs(effect.log_odds) / effect.se))]
-
-
-def ratio_text(effect: Effect) -> str:
-    """With enough digits to tell the interval's ends apart, which a small unit needs."""
-    digits = int(np.clip(2 - np.floor(np.log10(Z95 * effect.se)), 3, 12))
-    texts = (f"{own:#.{digits}g}".removesuffix(".") if own < 10**digits else f"{own:.0f}" for own in ratio(effect)[:3])
-    return "{} ({}–{})".format(*(own if len(own) < 16 else "∞" for own in texts)) + "*" * effect.is_firth
-
-
-def _odds_table(file: str, name: str, model: FinalModel, shown: Shown) -> TableBlock:
-    def cells(effect: Effect | None) -> list[str]:
-        return [ratio_text(effect), p_text(ratio(effect)[3])] if effect else [NOTHING] * 2
-
-    rows = [[_versus(own.term, shown), *cells(own.alone), *cells(own.adjusted)] for own in model.variables]
-    effects = [effect for own in model.variables for effect in (own.alone, own.adjusted)]
-    caption = f"Odds ratios (OR) in {name}, without a penalty and for one unit, with Wald 95% intervals."
-    caption += " One unit of a logarithm is a tenfold value." * any(own.term.floor for own in model.variables)
-    if uses_firth(model):
-        caption += " * By Firth's method, since the inputs separate the classes; these intervals are rough."
-    caption += f" {NOTHING} The variable is constant, or follows from others." * (None in effects)
-    return TableBlock(file, caption, ["Variable", "Univariable OR", "p", "Multivariable OR", "p"], rows)
-
-
-def _versus(term: Term, shown: Shown) -> str:
-    if term.reference is None:
-        return term.label(shown)
-    return f"{term.label(shown)} vs {level(term.column, term.reference, shown)}"
-
-
-def _odds_rows(models: Mapping[str, FinalModel], shown: Shown) -> Iterator[list[Any]]:
-    def row(model: str, term: Term, effect: Effect) -> list[Any]:
-        reference = "" if term.reference is None else level(term.column, term.reference, shown)
-        return [model, term.label(shown), *ratio(effect), "Firth" if effect.is_firth else "ordinary", reference]
-
-    variables = [(name, own) for name, model in models.items() for own in model.variables]
-    alone = {own.term.label(): row("univariable", own.term, own.alone) for _, own in reversed(variables) if own.alone}
-    yield from reversed(alone.values())
-    yield from (row(name, own.term, own.adjusted) for name, own in variables if own.adjusted)
+def _draw_lasso_path(path: LassoPath) -> Figure:
+    """Draws the deviance on the left and the coefficients on the right, both against the penalty."""
+    figure = charts.blank(2.9)
+    left, right = figure.subplots(1, 2, sharex=True, subplot_kw={"xlabel": "log10 of the penalty λ"})
+    log_penalties = np.log10(path.penalties)
+    left.plot(log_penalties, path.deviance, "o-", color=charts.BLUE, markersize=3, linewidth=1)
+    left.set_ylabel("Held-out deviance")
+    for coefficients in path.coefficients.values():
+        if coefficients[path.chosen]:  # The feature is kept.
+            right.plot(log_penalties, coefficients, color=charts.BLUE, linewidth=0.9, zorder=3)
+        else:
+            right.plot(log_penalties, coefficients, color=charts.PALE, linewidth=0.9, zorder=2)
+    right.set_ylabel("Coefficient for one SD")
+    for panel in (left, right):
+        panel.axvline(log_penalties[path.chosen], color=charts.ORANGE, linestyle="--", linewidth=0.9)
+    return figure

@@ -1,7 +1,9 @@
-"""Who was left out, and where the others went."""
+"""The patient flow: who was left out, and where the others went."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harness.report.document import charts
@@ -9,42 +11,78 @@ from harness.report.document.blocks import Block, Chart, TableBlock
 from harness.results.records import CohortRecord, PatientRecord
 from harness.wording import count
 
+# Places in the diagram, in inches from its top left corner.
+WIDTH = 6.5
+TRUNK_X = 2
+EXCLUDED_X = 3.4
+EXTERNAL_X = 4.7
+TOP_Y = 0.25
+
+
+class _FlowStep(NamedTuple):
+    """A box of the diagram, and a row of its table."""
+
+    title: str
+    patients: int
+    positives: int | None = None
+
 
 def blocks(cohort: CohortRecord) -> Iterator[Block]:
-    excluded, internal = cohort.exclusions, cohort.group(external=False)
-    listed, folds = len(cohort.patients) + sum(excluded.values()), len({patient.fold for patient in internal})
-    parts = {f"Cross-validated in {folds} folds": internal, "External validation": cohort.group(external=True)}
-    groups = {"Included": cohort.patients} | {name: patients for name, patients in parts.items() if patients}
-    rows = [
-        ("In the table", listed, None),
-        *((f"Excluded: {reason}", number, None) for reason, number in excluded.items()),
-        *((name, len(group), sum(p.label for p in group)) for name, group in groups.items()),
-    ]
+    in_table = _FlowStep("In the table", len(cohort.patients) + sum(cohort.exclusions.values()))
+    excluded = [_FlowStep(f"Excluded: {reason}", patients) for reason, patients in cohort.exclusions.items()]
+    included = _included_steps(cohort)
     yield Chart(
         "flow",
         "Patient flow. A row without a usable label or image excludes its whole patient, for every entry.",
-        _diagram(listed, excluded, groups),
-        TableBlock("flow", "", ["Step", "Patients", "Positive"], rows),
+        _draw_diagram(in_table, cohort.exclusions, included),
+        TableBlock("flow", "", ["Step", "Patients", "Positive"], [in_table, *excluded, *included]),
     )
 
 
-def _diagram(listed: int, excluded: dict[str, int], groups: dict[str, list[PatientRecord]]) -> Figure:
-    gap = 0.6 + 0.16 * len(excluded)  # One unit is an inch.
-    figure = charts.blank(gap + 2.3, 6.5)
-    panel = figure.add_subplot(xlim=(0, 6.5), ylim=(gap + 2, 0))
+def _included_steps(cohort: CohortRecord) -> list[_FlowStep]:
+    """Counts all included patients, then the cross-validated ones and the external ones, where there are any."""
+    steps = [_counted("Included", cohort.patients)]
+    if cross_validated := cohort.group(external=False):
+        folds = len({patient.fold for patient in cross_validated})
+        steps.append(_counted(f"Cross-validated in {folds} folds", cross_validated))
+    if external := cohort.group(external=True):
+        steps.append(_counted("External validation", external))
+    return steps
+
+
+def _counted(title: str, patients: Sequence[PatientRecord]) -> _FlowStep:
+    return _FlowStep(title, len(patients), sum(patient.label for patient in patients))
+
+
+def _draw_diagram(in_table: _FlowStep, exclusions: Mapping[str, int], included: Sequence[_FlowStep]) -> Figure:
+    exclusions_height = 0.6 + 0.16 * len(exclusions)
+    excluded_y = 0.45 + exclusions_height / 2
+    included_y = 0.75 + exclusions_height
+    bottom_y = included_y + 0.9
+    figure = charts.blank(exclusions_height + 2.3, WIDTH)
+    panel = figure.add_subplot(xlim=(0, WIDTH), ylim=(exclusions_height + 2, 0))
     panel.set_axis_off()
 
-    def box(x: float, y: float, text: str, align: str = "center") -> None:
-        frame = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": charts.BLUE}
-        panel.text(x, y, text, ha=align, va="center", bbox=frame)
+    _draw_line(panel, [TRUNK_X, TRUNK_X], [TOP_Y, included_y])
+    _draw_box(panel, TRUNK_X, TOP_Y, f"{in_table.title}: {count(in_table.patients, 'patient')}")
 
-    middle, included = 0.45 + gap / 2, 0.75 + gap
-    panel.plot([2, 2], [0.25, included], [2, 3.4], [middle, middle], color=charts.GREY, linewidth=0.8)
-    box(2, 0.25, f"In the table: {count(listed, 'patient')}")
-    reasons = (f"{number} {charts.label(reason, 44, 1)}" for reason, number in excluded.items())
-    box(3.4, middle, "\n".join([f"Excluded: {sum(excluded.values())}", *reasons]), "left")
-    places = [(2, included), (2, included + 0.9), (4.7, included + 0.9)]
-    for (x, y), (name, group) in zip(places, groups.items(), strict=False):
-        panel.plot([2, x, x], [included, included, y], color=charts.GREY, linewidth=0.8)
-        box(x, y, f"{name}\n{count(len(group), 'patient')}, {sum(p.label for p in group)} positive")
+    excluded_lines = [f"Excluded: {sum(exclusions.values())}"]
+    for reason, patients in exclusions.items():
+        excluded_lines.append(f"{patients} {charts.label(reason, width=44, lines=1)}")
+    _draw_line(panel, [TRUNK_X, EXCLUDED_X], [excluded_y, excluded_y])
+    _draw_box(panel, EXCLUDED_X, excluded_y, "\n".join(excluded_lines), alignment="left")
+
+    places = [(TRUNK_X, included_y), (TRUNK_X, bottom_y), (EXTERNAL_X, bottom_y)]
+    for (x, y), step in zip(places, included, strict=False):
+        _draw_line(panel, [TRUNK_X, x, x], [included_y, included_y, y])
+        _draw_box(panel, x, y, f"{step.title}\n{count(step.patients, 'patient')}, {step.positives} positive")
     return figure
+
+
+def _draw_line(panel: Axes, x: Sequence[float], y: Sequence[float]) -> None:
+    panel.plot(x, y, color=charts.GREY, linewidth=0.8)
+
+
+def _draw_box(panel: Axes, x: float, y: float, text: str, alignment: str = "center") -> None:
+    frame = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": charts.BLUE}
+    panel.text(x, y, text, ha=alignment, va="center", bbox=frame)

@@ -1,302 +1,231 @@
-"""The methods, from what really ran. The page and the manuscript share these words."""
+"""The methods, from what really ran. The page and the manuscript share them.
+
+The sentences are in `templates/methods.jinja`.
+"""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from harness.names import RowName
 from harness.privacy import without_paths
 from harness.report.document.blocks import Block, TableBlock
-from harness.report.document.sections.final_models import final_models, per_lesion, uses_firth
-from harness.report.document.sections.summary import left_out
+from harness.report.document.odds_ratios import uses_firth
+from harness.report.document.sections import final_models, summary
+from harness.report.document.templating import Prose
 from harness.report.leaderboard import how_often, threshold_rule
 from harness.results.folder import StoredRun
-from harness.results.schema import Evaluation, Search, entry_of
+from harness.results.schema import Evaluation, ScoredRow
 from harness.stats.chance import COIN_TOSS
 from harness.stats.thresholds import has_tiny_folds
 from harness.version import cited
-from harness.wording import count
 
-ENGINES = {
-    "mvi-zoo": "by mvi-zoo's own implementation of PyRadiomics' definitions, which is tested against PyRadiomics 3.1",
-    "pyradiomics": "by PyRadiomics (the distribution pyradiomics-bhklab)",
-    None: "by mvi-zoo with the definitions and values of PyRadiomics",  # An earlier run, which used parts of both.
-}
-
-
-def sections(run: StoredRun) -> dict[str, list[str]]:
-    """The paragraphs under each heading."""
-    found = {
-        "Design": [" ".join(_design(run))],
-        "Images and features": [*_images(run), *_radiomics(run)],
-        "Stability and harmonisation of features": list(_robustness(run)),
-        "Models": list(_models(run)),
-        "Statistical analysis": [" ".join(_statistics(run)), *_further_statistics(run)] if run.rows else [],
-    }
-    return {heading: paragraphs for heading, paragraphs in found.items() if paragraphs}
-
-
-def software(run: StoredRun) -> str:
-    libraries = sorted(
-        {f"{name} {version}" for row in run.rows for name, version in row.versions.items()}, key=str.lower
-    )
-    return f"Libraries that the entries' code used: {', '.join(libraries)}."
+PROSE = Prose("methods.jinja")
+MODELS_HEADING = "Models"
+CODE_DIGEST_LETTERS = 12
+"""The table of settings shows only the beginning of the digest of an entry's code."""
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    yield from (paragraph for paragraphs in sections(run).values() for paragraph in paragraphs)
-    if not run.rows:
-        return
-    header = ["Entry", "Budget", "Images", "Settings", "Pretrained", "Ran on", "Code"]
-    rows = []
-    for row in run.rows:
-        settings = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in row.settings.items())
-        lists = (without_paths(", ".join(own)) or None for own in (row.images, settings, row.pretrained.values()))
-        ran_on = f"{row.processor} ({row.device}, {row.backend})" if row.fitted else None
-        rows.append([row.name, row.budget, *lists, ran_on, row.code[:12] or None])
-    yield TableBlock("settings", "Each entry's settings.", header, rows, folded=True)
-    users: dict[tuple[str, str], list[str]] = {}
-    for row in run.rows:
-        for library in row.versions.items():
-            users.setdefault(library, []).append(row.name)
-    yield software(run)
-    versions = [[*library, ", ".join(names)] for library, names in sorted(users.items())]
-    yield TableBlock("versions", "Library versions.", ["Library", "Version", "Entries"], versions, folded=True)
+    for paragraphs in paragraphs_by_heading(run).values():
+        yield from paragraphs
+    if run.rows:
+        yield _settings_table(run.rows)
+        yield software_text(run)
+        yield _versions_table(run.rows)
 
 
 def evaluation_blocks(results: Evaluation) -> Iterator[Block]:
-    models = (f"{row.name}, trained on {count(row.trained_on['patients'], 'other patient')}" for row in results.models)
-    yield (
-        f"The outcome was “{results.outcome}”. With {cited(results.mvi_zoo, results.commit)}, "
-        f"{count(results.patients, 'synthetic patient' if results.synthetic else 'patient')} ({results.positives} "
-        f"positive) were scored by models whose weights and thresholds were fixed beforehand: {'; '.join(models)}. "
-        f"A patient with several lesions was scored by the highest probability. {_external(results.looks)}"
+    """Gives the methods of an external validation of saved models."""
+    yield PROSE.text(
+        "evaluation",
+        results=results,
+        release=cited(results.mvi_zoo, results.commit),
+        models=results.models,
+        how_often=how_often(results.looks),
     )
     rows = [[row.name, row.trained_on["benchmark"], row.threshold, row.weights_sha256] for row in results.models]
     yield TableBlock("models", "The models.", ["Entry", "Trained on", "Threshold", "SHA-256 of the weights"], rows)
 
 
-def _external(looks: int) -> str:
-    return (
-        "External AUCs have the ordinary DeLong interval and paired test (DeLong et al. 1988), and rates have Wilson's "
-        f"interval. Results on the external patients were looked at {how_often(looks)}."
-    )
+def paragraphs_by_heading(run: StoredRun) -> dict[str, list[str]]:
+    """Gives the text of the methods. A heading with nothing under it is left out."""
+    by_heading = {
+        "Design": [_design(run)],
+        "Images and features": [*_images(run), *_radiomics(run)],
+        "Stability and harmonisation of features": _stability(run),
+        MODELS_HEADING: _models(run),
+    }
+    if run.rows:
+        by_heading["Statistical analysis"] = [_statistics(run), *_further_statistics(run)]
+    return {heading: paragraphs for heading, paragraphs in by_heading.items() if paragraphs}
 
 
-def _design(run: StoredRun) -> Iterator[str]:
+def software_text(run: StoredRun) -> str:
+    libraries = [f"{library} {version}" for library, version in _entries_by_library(run.rows)]
+    return PROSE.text("software", libraries=sorted(libraries, key=str.lower))
+
+
+def _design(run: StoredRun) -> str:
     results = run.results
-    kind = "synthetic patient" if results.synthetic else "patient"
-    yield (
-        f"The outcome was “{results.outcome}”. With {cited(results.mvi_zoo, results.commit)}, "
-        f"{count(results.patients, kind)} ({results.positives} positive) were split by patient into "
-        f"{results.folds} folds,"
+    sites = {patient.site for patient in run.cohort.group(external=False)}
+    repeats = max((row.repeats for row in run.rows), default=1)
+    return PROSE.text(
+        "design",
+        results=results,
+        release=cited(results.mvi_zoo, results.commit),
+        has_pinned_folds=run.cohort.pinned_folds,
+        has_several_sites=len(sites) > 1,
+        repeats=repeats,
+        rows_with_fewer_repeats=[row for row in run.rows if row.repeats < repeats],
+        # An entry that was tried in several versions was also chosen by its held-out AUC.
+        is_tuned_in_folds=all(row.tried == 1 for row in run.rows),
+        # A row that is not stale would come out the same today.
+        stale_models=[row for row in run.rows if row.stale and row.fitted],
     )
-    pinned = run.cohort.pinned_folds
-    strata = "label and site" if len({patient.site for patient in run.cohort.group(external=False)}) > 1 else "label"
-    yield "as the cohort's table specified." if pinned else f"stratified by {strata} (seed {results.seed})."
-    if (repeats := max((row.repeats for row in run.rows), default=1)) > 1:
-        fewer = ", ".join(f"{row.name} had {row.repeats}" for row in run.rows if row.repeats < repeats)
-        yield f"This was done {repeats} times with different folds{f' ({fewer})' * bool(fewer)}."
-    tuned = " and tuned" * all(row.tried == 1 for row in run.rows)  # Else it was also chosen by its held-out AUC.
-    if excluded := results.exclusions:
-        yield f"Excluded beforehand: {', '.join(f'{number} ({reason})' for reason, number in excluded.items())}."
-    yield f"Every entry had the same folds, and was fitted{tuned} on each fold's training patients alone."
-    if results.lesions > results.patients:
-        yield (
-            f"The patients had {results.lesions} lesions; a patient was positive if any lesion was, and was scored "
-            "by the highest probability."
-        )
-    if earlier := _fitted_earlier(run):
-        yield f"These entries had been fitted with earlier code or settings: {'; '.join(earlier)}."
-    if results.external:
-        yield (
-            f"A further {count(results.external.patients, 'patient')} from external sites took no part in this, "
-            "and were scored by a model trained on all the others."
-        )
 
 
-def _fitted_earlier(run: StoredRun) -> list[str]:
-    """A row that is not stale would come out the same today."""
-    return [f"{row.name}, with {row.made_with or 'an earlier release'}" for row in run.rows if row.stale and row.fitted]
+def _images(run: StoredRun) -> list[str]:
+    return PROSE.paragraphs(
+        "images",
+        registration=next((row.registration for row in run.rows if row.registration), None),
+        entries_with_table_features=[row.name for row in run.rows if "radiomics" in row.given and not row.radiomics],
+    )
 
 
-def _images(run: StoredRun) -> Iterator[str]:
-    if moved := next((row.registration for row in run.rows if row.registration), None):
-        yield (
-            "Images without a mask of their own were rigidly registered to the image on which the mask was drawn, by "
-            "the directions of their edges: first over the liver, and then over the lesion and 25 mm around it. The "
-            f"median shift was {moved['median_shift_mm']:.1f} mm."
-        )
-    if on_table := [row.name for row in run.rows if "radiomics" in row.given and not row.radiomics]:
-        yield f"The features of {', '.join(on_table)} had been extracted beforehand, and came from the cohort's table."
-
-
-def _radiomics(run: StoredRun) -> Iterator[str]:
-    users: dict[tuple[str, str], list[str]] = {}
-    by_engine: dict[str | None, dict[str, None]] = {}
+def _radiomics(run: StoredRun) -> list[str]:
+    """Says how features were extracted. Entries with the same engine, or the same settings, share a paragraph."""
+    entries_by_engine: dict[str | None, list[str]] = {}
+    entries_by_extraction: dict[tuple[str, str], list[str]] = {}
     for row in run.rows:
         for modality, settings in row.radiomics.items():
-            users.setdefault((modality, _extraction(settings)), []).append(row.name)
-            by_engine.setdefault(settings.get("engine"), {})[row.name] = None
-    for engine, named in by_engine.items():
-        whose = f" of {', '.join(named)}" * (len(by_engine) > 1)
-        yield f"Radiomics features{whose} were computed {ENGINES[engine]}."
-    if users:
-        yield "Settings that are not named here were PyRadiomics' defaults."
-    yield from (f"For {', '.join(names)}, on {modality.upper()}: {text}" for (modality, text), names in users.items())
-
-
-def _extraction(own: Mapping[str, Any]) -> str:
-    spacing = " × ".join(f"{step:g}" for step in own["spacing_mm"] or ())
-    parts = [f"images were resampled to {spacing} mm ({own['interpolator']})" if spacing else "images kept their grid"]
-    if own["z_score_mm"]:
-        parts.append(f"intensities were z-scored over the lesion plus {own['z_score_mm']:g} mm, times {own['scale']:g}")
-    parts.append(
-        f"there were {own['bin_count']} bins" if own["bin_count"] else f"the bin width was {own['bin_width']:g}"
+            entries_by_extraction.setdefault((modality, _extraction_text(settings)), []).append(row.name)
+            engine_users = entries_by_engine.setdefault(settings.get("engine"), [])
+            if row.name not in engine_users:
+                engine_users.append(row.name)
+    return PROSE.paragraphs(
+        "radiomics", entries_by_engine=entries_by_engine, entries_by_extraction=entries_by_extraction
     )
-    filters = (name + f" ({_listed(more)})" * bool(more) for name, more in own["filters"].items())
-    parts += [f"the image types were {', '.join(filters)}", f"the feature classes were {', '.join(own['classes'])}"]
-    parts += [f"further settings were {_listed(own['other'])}"] * bool(own["other"])
-    return f"{'; '.join(parts)}. This gave {count(own['features'], 'feature')} for each image and region."
 
 
-def _listed(settings: Mapping[str, Any]) -> str:
+def _extraction_text(settings: Mapping[str, Any]) -> str:
+    image_types = [
+        f"{name} ({_names_and_values(options)})" if options else name for name, options in settings["filters"].items()
+    ]
+    further_settings = _names_and_values(settings["other"])
+    return PROSE.text("extraction", settings=settings, image_types=image_types, further_settings=further_settings)
+
+
+def _names_and_values(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in settings.items())
 
 
-def _robustness(run: StoredRun) -> Iterator[str]:
-    if kind := run.cohort.second_masks:
-        patients = count(sum(patient.dice is not None for patient in run.cohort.patients), "patient")
-        perturbed = (
-            f"There was no second reader. The masks of {patients} were perturbed: the border was moved by up to 1 mm "
-            "as a whole, and in smooth random waves with a standard deviation of 1 mm (or one voxel, if larger)."
-        )
-        text = f"A second reader outlined {patients}." if kind == "second reader" else perturbed
-        text += (
-            " Agreement was measured by the Dice coefficient and, for each feature, by ICC(2,1) (Shrout and Fleiss "
-            "1979)."
-        )
-        if users := [row.name for row in run.rows if "features_unstable" in row.counts]:
-            least = sorted({f"{row.settings.get('least_icc')}" for row in run.rows if row.name in users})
-            text += (
-                f" In {', '.join(users)}, features with an ICC under {' or '.join(least)} among a fold's training "
-                "patients were dropped."
-            )
-        yield text
-    if users := [row.name for row in run.rows if row.harmonised]:
-        yield (
-            f"For {', '.join(users)}, site effects were removed from the features by ComBat (Johnson et al. 2007), "
-            "with parametric priors and no covariate. It was fitted on each fold's training patients, and applied to "
-            "the others without their labels. Features of a site with fewer than five training patients, such as an "
-            "external one, were left as they were. So were features with tied values: those for which, among one "
-            "site's training patients, at least five (and 2%) had one value, or half had the same value as another."
-        )
-
-
-def _models(run: StoredRun) -> Iterator[str]:
-    for row in run.rows:
-        details = [row.citation, row.inputs and f"on {row.inputs}", "with reduced settings" * row.reduced]
-        details.append(row.adapted and f"adapted: {row.adapted}")
-        words = " ".join(filter(None, [row.method, _search(row.search) if row.search else None]))
-        yield f"{row.name}: {row.title} ({'; '.join(filter(None, details))}). {without_paths(words)}".strip()
-    if run.scored > len(run.rows):
-        yield left_out(run)
-    if tried := {entry_of(run.own_name(row.name)): row.tried for row in run.rows if row.tried > 1}:
-        listed = ", ".join(f"{number} of {run.titles.get(entry, entry)}" for entry, number in tried.items())
-        yield (
-            f"Several versions or settings were scored on these patients: {listed}. The test against chance was "
-            "corrected for all of them."
-        )
-    for row in run.rows:
-        if row.best_of:
-            yield (
-                f"Choosing {row.name} as the best of {row.best_of.rows} rows is likely to have added "
-                f"{row.best_of.optimism:.3f} to its AUC, by a parametric bootstrap of that choice."
-            )
-
-
-def _search(search: Search) -> str:
-    tried = "; ".join(f"{key}: {', '.join(map(str, values))}" for key, values in search.values.items())
-    return (
-        f"Within each training set, the settings with the highest AUC in {search.folds} inner folds of patients were "
-        f"chosen, among all combinations of these values ({tried})."
+def _stability(run: StoredRun) -> list[str]:
+    rows_dropping_unstable = [row for row in run.rows if "features_unstable" in row.counts]
+    return PROSE.paragraphs(
+        "stability",
+        second_masks=run.cohort.second_masks,
+        patients_with_second_mask=sum(patient.dice is not None for patient in run.cohort.patients),
+        entries_dropping_unstable=[row.name for row in rows_dropping_unstable],
+        least_iccs=sorted({str(row.settings.get("least_icc")) for row in rows_dropping_unstable}),
+        harmonised_entries=[row.name for row in run.rows if row.harmonised],
     )
 
 
-def _further_statistics(run: StoredRun) -> Iterator[str]:
-    if models := final_models(run):
-        clustered = ", or were clustered by patient where that made them wider" * (
-            run.results.lesions > run.results.patients
-        )
-        firth = " or, where the inputs separated the classes, with Firth's (marked *)" * any(
-            map(uses_firth, models.values())
-        )
-        yield (
-            f"For a final model, {' and '.join(models)} {'were' if len(models) > 1 else 'was'} also fitted "
-            f"on all development patients{per_lesion(run)}. Odds ratios are from logistic regression without a "
-            f"penalty{firth}, and their intervals are Wald's{clustered}. A univariable one left out empty values. "
-            "These fits gave no figure of performance."
-        )
-    if any(run.entries[row.name].importance for row in run.rows):
-        yield (
-            "The importance of an input was the mean change of the held-out probabilities when that input was replaced "
-            "by its median, or its commonest category, among the training patients."
-        )
-    if run.cohort.endpoints:
-        yield (
-            "Survival was compared between the true classes, and between the classes predicted for held-out patients "
-            "in the first repeat, by Kaplan–Meier curves, the log-rank test, unadjusted Cox regression (Efron's rule "
-            "for ties) and Harrell's C-index. Patients without a time or an event were left out of this analysis."
-        )
-
-
-def _statistics(run: StoredRun) -> Iterator[str]:
-    yield (
-        "The AUC is the mean of the fold AUCs. Its 95% interval is taken on the logit scale. Its variance is that of "
-        "DeLong et al. (1988), averaged over the repeats. Because folds share training data, the variance between "
-        "repeats is added for a fitted entry, and so is that of the patients' mean placements: all of it near chance, "
-        "and less for a stable model far above chance. This is mvi-zoo's own calibration by simulation, not a "
-        "published method. Where a fold has too few patients of a class, or the scores have no variance, it is a "
-        "score interval on Hanley and McNeil's variance."
+def _models(run: StoredRun) -> list[str]:
+    """Gives a paragraph for each row, and says how the rows were chosen."""
+    paragraphs = [PROSE.text("model", row=row, procedure=_procedure_text(row)) for row in run.rows]
+    paragraphs += summary.hidden_rows_note(run)
+    versions_by_entry = {RowName.parse(run.own_name(row.name)).family: row.tried for row in run.rows if row.tried > 1}
+    paragraphs += PROSE.paragraphs(
+        "choice_among_rows",
+        versions_by_entry=[(run.titles.get(entry, entry), versions) for entry, versions in versions_by_entry.items()],
+        best_rows_of_sweeps=[row for row in run.rows if row.best_of],
     )
-    if not all(row.fitted for row in run.rows):
-        yield "A score that was not fitted has its ordinary AUC over all patients, with DeLong's variance."
-    if (chance := max(row.chance for row in run.rows)) > COIN_TOSS:
-        yield (
-            f"Rows that score each lesion were tested against {chance:.3f}, the AUC that the highest of random scores "
-            "has with these patients' numbers of lesions, and other rows against 0.5."
-        )
-    if pairs := run.pairs:
-        yield (
-            "Entries were compared by the same variance rule on within-fold AUC differences. Ties and possible ranks "
-            "come from Hsu's multiple comparisons with the best, and p-values have Holm's correction over "
-            f"{count(pairs, 'pair')}."
-        )
-    yield from _thresholds(run)
-    yield (
-        "Rates, calibration and net benefit (Vickers and Elkin 2006) pool the folds of a repeat, and are averaged over "
-        "the repeats."
+    return paragraphs
+
+
+def _procedure_text(row: ScoredRow) -> str:
+    """Gives the entry's own description of its method, and says which settings were searched."""
+    sentences = []
+    if row.method:
+        sentences.append(row.method)
+    if row.search:
+        sentences.append(PROSE.text("search", inner_folds=row.search.folds, values_by_setting=row.search.values))
+    return without_paths(" ".join(sentences))
+
+
+def _statistics(run: StoredRun) -> str:
+    models = [row for row in run.rows if row.fitted]
+    chance = max(row.chance for row in run.rows)
+    sentences = PROSE.paragraphs(
+        "aucs",
+        has_scores=len(models) < len(run.rows),
+        raised_chance=chance if chance > COIN_TOSS else None,
+        pairs=run.pairs,
+    )
+    sentences += PROSE.paragraphs(
+        "thresholds",
+        rule=threshold_rule(run.results.target_sensitivity),
+        uses_percentiles=bool(models) and not has_tiny_folds(run.cohort.folds),
+        has_guesses=any(row.constant_folds and row.confusion for row in models),
+        has_model_for_new_patients=any(
+            row.threshold is not None and run.entries[row.name].training_scores for row in models
+        ),
     )
     if external := run.results.external:
-        yield _external(external.looks)
-    if failed := [row.name for row in run.results.entries if row.status == "failed"]:
-        yield f"These entries failed, and have no result: {', '.join(failed)}."
+        sentences += PROSE.paragraphs("external_statistics", how_often=how_often(external.looks))
+    failed_entries = [row.name for row in run.results.entries if row.status == "failed"]
+    sentences += PROSE.paragraphs("failures", failed_entries=failed_entries)
+    return " ".join(sentences)
 
 
-def _thresholds(run: StoredRun) -> Iterator[str]:
-    yield (
-        "Each fold's threshold was chosen on the held-out predictions of the other folds, as "
-        f"{threshold_rule(run.results.target_sensitivity)}."
+def _further_statistics(run: StoredRun) -> list[str]:
+    models = final_models.final_models(run)
+    return PROSE.paragraphs(
+        "further_statistics",
+        final_models=list(models),
+        per_lesion_note=final_models.per_lesion_note(run),
+        uses_firth=any(uses_firth(model) for model in models.values()),
+        has_several_lesions=run.results.lesions > run.results.patients,
+        has_importance=any(run.entries[row.name].importance for row in run.rows),
+        has_survival=bool(run.cohort.endpoints),
     )
-    models = [row for row in run.rows if row.fitted]
-    if models and not has_tiny_folds(run.cohort.folds):
-        yield "For a fitted model, it was a percentile of the fold's predictions."
-    if any(row.constant_folds and row.confusion for row in models):
-        yield (
-            "Where a fold's model gave every patient the same probability, its patients counted as guesses, which "
-            "were positive as often as the other patients' classes."
+
+
+def _settings_table(rows: Sequence[ScoredRow]) -> TableBlock:
+    cells = []
+    for row in rows:
+        settings = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in row.settings.items()]
+        cells.append(
+            [
+                row.name,
+                row.budget,
+                _list_cell(row.images),
+                _list_cell(settings),
+                _list_cell(row.pretrained.values()),
+                f"{row.processor} ({row.device}, {row.backend})" if row.fitted else None,
+                row.code[:CODE_DIGEST_LETTERS] or None,
+            ]
         )
-    if any(row.threshold is not None and run.entries[row.name].training_scores for row in models):
-        yield (
-            "The threshold of a model for new patients was set to call the same share of patients positive. It was "
-            "carried over from the folds, in units of the spread of each model's log odds on its training patients."
-        )
+    header = ["Entry", "Budget", "Images", "Settings", "Pretrained", "Ran on", "Code"]
+    return TableBlock("settings", "Each entry's settings.", header, cells, folded=True)
+
+
+def _list_cell(texts: Iterable[str]) -> str | None:
+    return without_paths(", ".join(texts)) or None
+
+
+def _versions_table(rows: Sequence[ScoredRow]) -> TableBlock:
+    entries_by_library = sorted(_entries_by_library(rows).items())
+    cells = [[library, version, ", ".join(entries)] for (library, version), entries in entries_by_library]
+    return TableBlock("versions", "Library versions.", ["Library", "Version", "Entries"], cells, folded=True)
+
+
+def _entries_by_library(rows: Sequence[ScoredRow]) -> dict[tuple[str, str], list[str]]:
+    """Gives the entries that used each library, by the library's name and version."""
+    entries: dict[tuple[str, str], list[str]] = {}
+    for row in rows:
+        for library, version in row.versions.items():
+            entries.setdefault((library, version), []).append(row.name)
+    return entries

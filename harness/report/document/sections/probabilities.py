@@ -1,145 +1,200 @@
-"""How good the probabilities are as probabilities: at a threshold, calibrated, and for decisions."""
+"""How good the probabilities are as probabilities: at a threshold, in calibration, and for decisions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from harness.report.document import charts
-from harness.report.document.blocks import Block, Chart, TableBlock
-from harness.report.leaderboard import NOTHING, rate_text, threshold_rule
+from harness.report.document.blocks import EXTERNAL_PREFIX, Block, Chart, TableBlock, mean_count_text
+from harness.report.leaderboard import NOTHING, threshold_rule
 from harness.results.folder import StoredRun
+from harness.results.metrics import PROBABILITY_METRICS, REPORT_RATES
 from harness.results.predictions import Scores
 from harness.results.schema import Performance
 from harness.stats import calibration
 from harness.stats.auc import Estimate, mean_estimate
 from harness.stats.curves import net_benefit
 
-Probabilities = Mapping[str, np.ndarray]
-"""By entry, with a row for each repeat."""
-THRESHOLDS = np.arange(1, 100) / 100
-COUNTS = ("TP", "FP", "FN", "TN")
-RATES = {"Sens.": "sensitivity", "Spec.": "specificity", "PPV": "ppv", "NPV": "npv", "Accuracy": "accuracy", "F1": "f1"}
+DECISION_THRESHOLDS = np.arange(1, 100) / 100
+COUNT_TITLES = {"tp": "TP", "fp": "FP", "fn": "FN", "tn": "TN"}
+CONFUSION_MATRIX = (("tp", "fn"), ("fp", "tn"))
+"""Its rows are the true classes and its columns the predicted ones, the positive class first."""
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    if run.rows:
-        yield (
-            "Each patient's probability comes from the model that did not train on them, and their fold's threshold "
-            "from the other folds' held-out patients: "
-            f"{threshold_rule(run.results.target_sensitivity)}. Counts and figures are "
-            "means over the repeats. The intervals of the calibration take the probabilities as given, so they are too "
-            "narrow. An entry that balances its classes in training overstates a rare outcome by design."
-        )
-        yield from decisions(run.rows, run.scores())
+    if not run.rows:
+        return
+    yield (
+        "Each patient's probability comes from the model that did not train on them, and their fold's threshold "
+        f"from the other folds' held-out patients: {threshold_rule(run.results.target_sensitivity)}. Counts and "
+        "figures are means over the repeats. The intervals of the calibration take the probabilities as given, so they "
+        "are too narrow. An entry that balances its classes in training overstates a rare outcome by design."
+    )
+    yield from decision_blocks(run.rows, run.scores())
 
 
-def decisions(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix: str = "") -> Iterator[Block]:
-    if counts := {row.name: row.confusion for row in rows if row.confusion}:
-        yield _confusion(counts, prefix)
+def decision_blocks(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix: str = "") -> Iterator[Block]:
+    """Shows the rows' classes, calibration and net benefit. `prefix` begins the name of every file."""
+    if counts_by_entry := {row.name: row.confusion for row in rows if row.confusion}:
+        yield _confusion_chart(counts_by_entry, prefix)
         yield from _threshold_tables(rows, prefix)
-    if classless := [row.name for row in rows if not row.confusion]:
-        yield f"Without a threshold, and so without classes: {', '.join(classless)}."
-    briers = {row.name: row.brier for row in rows if row.brier is not None}
-    if others := [row.name for row in rows if row.name not in briers]:
-        yield f"Not probabilities, and so without calibration or a decision curve: {', '.join(others)}."
-    if probabilities := {name: scores[name].probabilities for name in briers}:
+    if without_classes := [row.name for row in rows if not row.confusion]:
+        yield f"Without a threshold, and so without classes: {', '.join(without_classes)}."
+    if without_probabilities := [row.name for row in rows if not _has_probabilities(row)]:
+        yield f"Not probabilities, and so without calibration or a decision curve: {', '.join(without_probabilities)}."
+    if rows_with_probabilities := [row for row in rows if _has_probabilities(row)]:
         labels = scores[rows[0].name].labels
-        yield from _calibration(labels, {name: scores[name] for name in briers}, briers, prefix)
-        yield _decision_curves(labels, probabilities, prefix)
+        yield from _calibration_blocks(rows_with_probabilities, labels, scores, prefix)
+        probabilities_by_entry = {row.name: scores[row.name].probabilities for row in rows_with_probabilities}
+        yield _decision_curve_chart(labels, probabilities_by_entry, prefix)
+
+
+def calibration_slope(scores: Scores) -> Estimate | None:
+    """Gives the mean of the repeats' calibration slopes, or None unless each repeat has one.
+
+    A repeat has none if its model is constant in every fold. The constants differ between folds, but that is no slope.
+    """
+    is_constant_repeat = scores.is_constant_fold.all(axis=1)
+    if is_constant_repeat.any():
+        return None
+    slopes = []
+    for probabilities in scores.probabilities:
+        slope = calibration.slope(scores.labels, probabilities)
+        if slope is None:
+            return None
+        slopes.append(slope)
+    return mean_estimate(slopes)
+
+
+def _has_probabilities(row: Performance) -> bool:
+    """A score such as a reader's rating has no value for the metrics that need probabilities."""
+    return any(metric.value(row) is not None for metric in PROBABILITY_METRICS)
+
+
+def _confusion_chart(counts_by_entry: Mapping[str, Mapping[str, float]], prefix: str) -> Chart:
+    titles = [charts.panel_title(entry) for entry in counts_by_entry]
+    figure, panels = charts.panels(titles, "Predicted", "True", panel_height=1.4)
+    for panel, counts in zip(panels, counts_by_entry.values(), strict=True):
+        _draw_confusion_matrix(panel, counts)
+    return Chart(f"{prefix}confusion", "Confusion matrices: patients, and their share of the true class.", figure)
+
+
+def _draw_confusion_matrix(panel: Axes, counts: Mapping[str, float]) -> None:
+    for y, keys_of_true_class in enumerate(CONFUSION_MATRIX):
+        class_size = sum(counts[key] for key in keys_of_true_class)
+        for x, key in enumerate(keys_of_true_class):
+            share = counts[key] / class_size
+            opacity = 0.05 + 0.55 * share
+            panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=(charts.BLUE, opacity), edgecolor="white"))
+            panel.text(x, y, f"{mean_count_text(counts[key])}\n{share:.0%}", ha="center", va="center")
+    panel.set(xlim=(-0.5, 1.5), ylim=(1.5, -0.5), frame_on=False)
+    panel.set_xticks([0, 1], ["pos.", "neg."])
+    panel.set_yticks([0, 1], ["pos.", "neg."])
+    panel.tick_params(length=0)
 
 
 def _threshold_tables(rows: Sequence[Performance], prefix: str) -> Iterator[TableBlock]:
-    counted = [(row, row.confusion.values()) for row in rows if row.confusion]
-    cells = [[row.name, *counts, *map(dict(row).get, RATES.values()), row.threshold] for row, counts in counted]
+    """Gives a table of counts and rates, and one of the rates with their intervals, for the rows that have classes."""
+    count_rows = []
+    interval_rows = []
+    for row in rows:
+        if row.confusion:
+            counts = [row.confusion[key] for key in COUNT_TITLES]
+            rates = [metric.value(row) for metric in REPORT_RATES]
+            count_rows.append([row.name, *counts, *rates, row.threshold])
+            interval_rows.append([row.name, *(metric.text(row) for metric in REPORT_RATES)])
     caption = "Counts and rates. A patient at or above the threshold is positive."
-    if not prefix:
+    if prefix != EXTERNAL_PREFIX:
         caption += (
             " The threshold belongs to the entry's final or externally validated model. For an entry without one, it "
             "is only typical of the folds' models, and the train command sets that of a saved model."
         )
-    formats = dict.fromkeys(COUNTS, lambda count: f"{round(count, 1):g}")
-    yield TableBlock(f"{prefix}confusion", caption, ["Entry", *COUNTS, *RATES, "Threshold"], cells, formats)
-    texts = [[row.name, *(rate_text(row, rate) for rate in RATES.values())] for row, _ in counted]
-    yield TableBlock(f"{prefix}rates", "The same rates with their 95% intervals.", ["Entry", *RATES], texts)
+    rate_titles = [metric.short_title for metric in REPORT_RATES]
+    header = ["Entry", *COUNT_TITLES.values(), *rate_titles, "Threshold"]
+    formats = dict.fromkeys(COUNT_TITLES.values(), mean_count_text)
+    yield TableBlock(f"{prefix}confusion", caption, header, count_rows, formats)
+    caption = "The same rates with their 95% intervals."
+    yield TableBlock(f"{prefix}rates", caption, ["Entry", *rate_titles], interval_rows)
 
 
-def calibration_slope(scores: Scores) -> Estimate | None:
-    """The mean over the repeats, if each has one. Constant models differ between folds, but that is no slope."""
-    if scores.is_constant_fold.all(axis=1).any():
-        return None
-    slopes = [slope for repeat in scores.probabilities if (slope := calibration.slope(scores.labels, repeat))]
-    return mean_estimate(slopes) if len(slopes) == scores.repeats else None
-
-
-def _calibration(
-    labels: np.ndarray, scores: Mapping[str, Scores], briers: Mapping[str, float], prefix: str
+def _calibration_blocks(
+    rows: Sequence[Performance], labels: np.ndarray, scores: Mapping[str, Scores], prefix: str
 ) -> Iterator[Block]:
-    titles, rows = [], []
-    for name, entry in scores.items():
-        slope = calibration_slope(entry)
-        intercept = mean_estimate([calibration.intercept(labels, repeat) for repeat in entry.probabilities])
-        detail = f"slope {f'{slope.value:z.2f}' if slope else NOTHING}, intercept {intercept.value:z.2f}"
-        titles.append(charts.panel_title(name, detail))
-        rows.append([name, *(astuple(slope)[:3] if slope else [None] * 3), *astuple(intercept)[:3], briers[name]])
-    figure, panels = charts.panels(titles, "Predicted probability", "Observed share positive")
-    points: list[Sequence[object]] = []
-    for panel, (name, entry) in zip(panels, scores.items(), strict=True):
-        bins = [astuple(found) for found in calibration.bins(labels, entry.probabilities)]
-        _, predicted, observed, low, high = zip(*bins, strict=True)
-        charts.unit_square(panel)
-        panel.vlines(predicted, low, high, color=charts.BLUE, linewidth=0.7, alpha=0.6)
+    metrics = [metric for metric in PROBABILITY_METRICS if metric.is_in_report]
+    panel_titles = []
+    table_rows = []
+    for row in rows:
+        slope = calibration_slope(scores[row.name])
+        intercept = mean_estimate([calibration.intercept(labels, repeat) for repeat in scores[row.name].probabilities])
+        slope_text = f"{slope.value:z.2f}" if slope else NOTHING
+        panel_titles.append(charts.panel_title(row.name, f"slope {slope_text}, intercept {intercept.value:z.2f}"))
+        metric_cells = [metric.value(row) for metric in metrics]
+        table_rows.append([row.name, *_estimate_cells(slope), *_estimate_cells(intercept), *metric_cells])
+
+    bins_by_entry = {row.name: calibration.bins(labels, scores[row.name].probabilities) for row in rows}
+    yield _calibration_chart(bins_by_entry, panel_titles, prefix)
+    caption = (
+        "Calibration slope (ideal 1; between 0 and 1, too extreme) and intercept with the slope held at 1 (ideal 0; "
+        "below it, too high), with Wald 95% intervals. Constant or perfectly separating probabilities have no slope."
+    )
+    header = ["Entry", "Slope", "Slope low", "Slope high", "Intercept", "Intercept low", "Intercept high"]
+    header += [metric.short_title for metric in metrics]
+    yield TableBlock(f"{prefix}calibration", caption, header, table_rows)
+
+
+def _estimate_cells(estimate: Estimate | None) -> list[float | None]:
+    if estimate is None:
+        return [None, None, None]
+    return [estimate.value, estimate.low, estimate.high]
+
+
+def _calibration_chart(
+    bins_by_entry: Mapping[str, Sequence[calibration.Bin]], panel_titles: Sequence[str], prefix: str
+) -> Chart:
+    figure, panels = charts.panels(panel_titles, "Predicted probability", "Observed share positive")
+    points: list[Sequence[Any]] = []
+    for panel, (entry, bins) in zip(panels, bins_by_entry.items(), strict=True):
+        predicted = [group.predicted for group in bins]
+        observed = [group.observed for group in bins]
+        lows = [group.low for group in bins]
+        highs = [group.high for group in bins]
+        charts.draw_unit_square(panel)
+        panel.vlines(predicted, lows, highs, color=charts.BLUE, linewidth=0.7, alpha=0.6)
         panel.plot(predicted, observed, "o-", color=charts.BLUE, markersize=3, linewidth=1.2)
-        points += [(name, *found) for found in bins]
-    yield Chart(
+        points += [(entry, group.patients, group.predicted, group.observed, group.low, group.high) for group in bins]
+    header = ["Entry", "Patients", "Predicted", "Observed", "Low", "High"]
+    return Chart(
         f"{prefix}calibration",
         "Calibration: patients in groups of about equal size, with Wilson 95% intervals. The dotted line is ideal.",
         figure,
-        TableBlock(
-            f"{prefix}calibration_curves", "", ["Entry", "Patients", "Predicted", "Observed", "Low", "High"], points
-        ),
-    )
-    yield TableBlock(
-        f"{prefix}calibration",
-        "Calibration slope (ideal 1; between 0 and 1, too extreme) and intercept with the slope held at 1 (ideal 0; "
-        "below it, too high), with Wald 95% intervals. Constant or perfectly separating probabilities have no slope.",
-        ["Entry", "Slope", "Slope low", "Slope high", "Intercept", "Intercept low", "Intercept high", "Brier"],
-        rows,
+        TableBlock(f"{prefix}calibration_curves", "", header, points),
     )
 
 
-def _decision_curves(labels: np.ndarray, scores: Probabilities, prefix: str) -> Chart:
-    figure, panels = charts.panels([*map(charts.panel_title, scores)], "Threshold probability", "Net benefit", 1.8)
-    treat_all, prevalence = net_benefit(labels, np.ones(labels.size), THRESHOLDS), labels.mean()
-    curves = [np.mean([net_benefit(labels, p, THRESHOLDS) for p in own], axis=0) for own in scores.values()]
-    for panel, curve in zip(panels, curves, strict=True):
-        panel.axhline(0, color=charts.GREY, linestyle=":", linewidth=0.8, label="treat none")
-        panel.plot(THRESHOLDS, treat_all, color=charts.ORANGE, linestyle="--", linewidth=1, label="treat all")
-        panel.plot(THRESHOLDS, curve, color=charts.BLUE, linewidth=1.4)
+def _decision_curve_chart(labels: np.ndarray, probabilities_by_entry: Mapping[str, np.ndarray], prefix: str) -> Chart:
+    """Draws each entry's net benefit, as the mean over the repeats. Its probabilities have a row for each repeat."""
+    titles = [charts.panel_title(entry) for entry in probabilities_by_entry]
+    figure, panels = charts.panels(titles, "Threshold probability", "Net benefit", panel_height=1.8)
+    prevalence = labels.mean()
+    treat_all = net_benefit(labels, np.ones(labels.size), DECISION_THRESHOLDS)
+    curves = []
+    for panel, probabilities in zip(panels, probabilities_by_entry.values(), strict=True):
+        curve = np.mean([net_benefit(labels, repeat, DECISION_THRESHOLDS) for repeat in probabilities], axis=0)
+        curves.append(curve)
+        panel.axhline(0, label="treat none", **charts.REFERENCE_LINE)
+        panel.plot(DECISION_THRESHOLDS, treat_all, color=charts.ORANGE, linestyle="--", linewidth=1, label="treat all")
+        panel.plot(DECISION_THRESHOLDS, curve, color=charts.BLUE, linewidth=1.4)
         panel.set(xlim=(0, 1), ylim=(-0.25 * prevalence, 1.4 * prevalence), xticks=[0, 0.5, 1])
         panel.locator_params(axis="y", nbins=4)
     panels[0].legend(loc="upper right", fontsize=7, borderaxespad=0)
-    rows = np.column_stack([THRESHOLDS, treat_all, *curves]).tolist()
+    points = np.column_stack([DECISION_THRESHOLDS, treat_all, *curves]).tolist()
     return Chart(
         f"{prefix}decision_curves",
         "Decision curves. An entry helps at the thresholds where it lies above both treating all and treating none. "
         f"They hold for this cohort's prevalence, {prevalence:.0%}; harm below the axis's end is cut off.",
         figure,
-        TableBlock(f"{prefix}decision_curves", "", ["Threshold", "Treat all", *scores], rows),
+        TableBlock(f"{prefix}decision_curves", "", ["Threshold", "Treat all", *probabilities_by_entry], points),
     )
-
-
-def _confusion(entries: Mapping[str, Mapping[str, float]], prefix: str) -> Chart:
-    figure, panels = charts.panels([*map(charts.panel_title, entries)], "Predicted", "True", 1.4)
-    for panel, counts in zip(panels, entries.values(), strict=True):
-        for y, keys in enumerate((("tp", "fn"), ("fp", "tn"))):
-            for x, key in enumerate(keys):
-                share = counts[key] / sum(counts[k] for k in keys)
-                panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fc=(charts.BLUE, 0.05 + 0.55 * share), ec="white"))
-                panel.text(x, y, f"{round(counts[key], 1):g}\n{share:.0%}", ha="center", va="center")
-        panel.set(xlim=(-0.5, 1.5), ylim=(1.5, -0.5), frame_on=False)
-        panel.set_xticks([0, 1], ["pos.", "neg."])
-        panel.set_yticks([0, 1], ["pos.", "neg."])
-        panel.tick_params(length=0)
-    return Chart(f"{prefix}confusion", "Confusion matrices: patients, and their share of the true class.", figure)

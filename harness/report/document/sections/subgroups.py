@@ -1,27 +1,50 @@
-"""AUC by site and by tumour size."""
+"""The AUCs by site and by tumour size."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from harness.privacy import LEAST_PATIENTS
-from harness.report.document import charts
-from harness.report.document.blocks import Block, Chart, TableBlock
-from harness.report.document.sections.discrimination import INTERVAL_TITLES
+from harness.report.document import charts, forest
+from harness.report.document.blocks import INTERVAL_TITLES, Block, Chart, TableBlock, mean_count_text
 from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import PatientRecord, by_site
-from harness.stats.auc import LEAST_OF_A_CLASS, Estimate, subgroup_auc
+from harness.stats.auc import LEAST_OF_A_CLASS, subgroup_auc
+from harness.stats.chance import COIN_TOSS
 from harness.wording import count
 
-SMALL_MM = 30
+LARGEST_SMALL_TUMOUR_MM = 30
+
+
+class _EntryInSubgroup(NamedTuple):
+    """How one entry does on one subgroup."""
+
+    entry: str
+    positives: int | None
+    """None where the subgroup is too small for this to be shown."""
+    folds_used: float
+    patients_used: float
+    interval: forest.Interval | None
+    """None where too few patients have one of the classes."""
+
+
+class _Subgroup(NamedTuple):
+    """A site or a range of sizes, with how each entry does there."""
+
+    title: str
+    patients: int
+    entries: list[_EntryInSubgroup]
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
     if not run.rows:
         return
-    patients, scores = run.cohort.group(external=False), run.scores()
-    sites, fitted = by_site(patients), {row.name: row.fitted for row in run.rows}
-    sizes = list(by_size(patients, scores, fitted))
-    if len(sites) > 1 or sizes:
+    patients = run.cohort.group(external=False)
+    scores = run.scores()
+    fitted_entries = {row.name for row in run.rows if row.fitted}
+    sites = by_site(patients)
+    by_size = size_blocks(patients, scores, fitted_entries)
+    if len(sites) > 1 or by_size:
         yield (
             "The models are the cross-validation's, not retrained. A subgroup's AUC is the mean of its fold AUCs, over "
             "the folds in which it has both classes, with the headline's interval. It is given where those folds hold "
@@ -29,52 +52,80 @@ def blocks(run: StoredRun) -> Iterator[Block]:
             "Subgroups are exploratory, and are not tested."
         )
     if len(sites) > 1:
-        yield from _split("auc_by_site", "AUC by site.", sites, scores, fitted)
+        subgroups = [_score_subgroup(site, members, scores, fitted_entries) for site, members in sites.items()]
+        yield from _subgroup_blocks("auc_by_site", "AUC by site.", "Site", subgroups)
     else:
         yield "No AUC by site: the cross-validated patients have no site, or one, or only very small ones."
-    yield from sizes or ["No AUC by tumour size: the groups go by the diameter of the masks, which are lacking."]
+    if by_size:
+        yield from by_size
+    else:
+        yield "No AUC by tumour size: the groups go by the diameter of the masks, which are lacking."
 
 
-def by_size(
-    patients: Sequence[PatientRecord], scores: Mapping[str, Scores], fitted: Mapping[str, bool], prefix: str = ""
-) -> Iterator[Block]:
-    if None not in (diameters := [patient.diameter_mm for patient in patients]):
-        small = [i for i, diameter in enumerate(diameters) if (diameter or 0) <= SMALL_MM]
-        sizes = {"3 cm or less": small, "over 3 cm": sorted(set(range(len(diameters))) - set(small))}
-        caption = "AUC by the largest 3D diameter of any of the patient's masks."
-        yield from _split(f"{prefix}auc_by_size", caption, sizes, scores, fitted)
-
-
-def _interval(estimate: Estimate | None, chance: float) -> charts.Interval | None:
-    if estimate is None:
-        return None
-    return charts.Interval(estimate.value, estimate.low, estimate.high, chance=charts.raised_chance(chance))
-
-
-def _split(
-    file: str, caption: str, groups: Mapping[str, list[int]], scores: Mapping[str, Scores], fitted: Mapping[str, bool]
-) -> Iterator[Block]:
-    rows, columns, too_few = [], [], []
-    for group, who in groups.items():
-        intervals = []
-        for name, own in ((name, own.among(who)) for name, own in scores.items()):
-            found = subgroup_auc(own.labels, own.probabilities, own.folds, fitted=fitted[name], chance=own.chance)
-            intervals.append(_interval(found.estimate, own.chance))
-            positives = int(own.labels.sum()) if len(who) >= LEAST_PATIENTS else None
-            rows.append(
-                [group, name, len(who), positives, found.folds, found.patients, *(intervals[-1] or [None] * 3)[:3]]
-            )
-        if any(intervals):
-            columns.append((f"{charts.label(group, 18)}\n{count(len(who), 'patient')}", intervals))
+def size_blocks(
+    patients: Sequence[PatientRecord], scores: Mapping[str, Scores], fitted_entries: Collection[str], prefix: str = ""
+) -> list[Block]:
+    """Shows the AUCs for small and for large tumours. It gives nothing unless every patient has a diameter."""
+    small = []
+    large = []
+    for index, patient in enumerate(patients):
+        if patient.diameter_mm is None:
+            return []
+        if patient.diameter_mm <= LARGEST_SMALL_TUMOUR_MM:
+            small.append(index)
         else:
-            too_few.append(f"{group} (n = {len(who)})")
-    if columns:
-        drawn = [interval for _, intervals in columns for interval in intervals]
-        yield Chart(
-            file, caption + charts.about_chance(drawn), charts.forest(list(scores), columns, "AUC (95% CI)", 0.5)
-        )
-    if too_few:
-        yield f"Too few patients of one class for an AUC: {'; '.join(too_few)}."
-    used = dict.fromkeys(("Folds used", "Patients used"), lambda mean: f"{round(mean, 1):g}")
-    header = [file.rpartition("_")[2].title(), "Entry", "Patients", "Positive", *used, *INTERVAL_TITLES]
-    yield TableBlock(file, caption, header, rows, used, folded=True)
+            large.append(index)
+    subgroups = [
+        _score_subgroup("3 cm or less", small, scores, fitted_entries),
+        _score_subgroup("over 3 cm", large, scores, fitted_entries),
+    ]
+    caption = "AUC by the largest 3D diameter of any of the patient's masks."
+    return list(_subgroup_blocks(f"{prefix}auc_by_size", caption, "Size", subgroups))
+
+
+def _score_subgroup(
+    title: str, members: Sequence[int], scores: Mapping[str, Scores], fitted_entries: Collection[str]
+) -> _Subgroup:
+    """Computes each entry's AUC among the patients at the positions `members`."""
+    entries = []
+    for entry, all_scores in scores.items():
+        group = all_scores.among(members)
+        is_fitted = entry in fitted_entries
+        auc = subgroup_auc(group.labels, group.probabilities, group.folds, fitted=is_fitted, chance=group.chance)
+        interval = None
+        if estimate := auc.estimate:
+            interval = forest.Interval(estimate.value, estimate.low, estimate.high, chance=group.chance)
+        positives = int(group.labels.sum()) if len(members) >= LEAST_PATIENTS else None
+        entries.append(_EntryInSubgroup(entry, positives, auc.folds, auc.patients, interval))
+    return _Subgroup(title, len(members), entries)
+
+
+def _subgroup_blocks(name: str, caption: str, column_title: str, subgroups: Sequence[_Subgroup]) -> Iterator[Block]:
+    """Gives a forest plot of the subgroups that have an AUC, a sentence on those that have none, and a table of all."""
+    panels = []
+    too_small = []
+    for subgroup in subgroups:
+        intervals = [entry.interval for entry in subgroup.entries]
+        if any(intervals):
+            title = f"{charts.label(subgroup.title, width=18)}\n{count(subgroup.patients, 'patient')}"
+            panels.append(forest.ForestPanel(title, intervals))
+        else:
+            too_small.append(f"{subgroup.title} (n = {subgroup.patients})")
+    if panels:
+        entry_names = [entry.entry for entry in subgroups[0].entries]
+        figure = forest.forest_plot(entry_names, panels, "AUC (95% CI)", COIN_TOSS)
+        yield Chart(name, caption + forest.chance_note(panels), figure)
+    if too_small:
+        yield f"Too few patients of one class for an AUC: {'; '.join(too_small)}."
+    yield _subgroup_table(name, caption, column_title, subgroups)
+
+
+def _subgroup_table(name: str, caption: str, column_title: str, subgroups: Sequence[_Subgroup]) -> TableBlock:
+    rows = []
+    for subgroup in subgroups:
+        for entry, positives, folds_used, patients_used, interval in subgroup.entries:
+            auc_cells = [interval.value, interval.low, interval.high] if interval else [None, None, None]
+            rows.append([subgroup.title, entry, subgroup.patients, positives, folds_used, patients_used, *auc_cells])
+    header = [column_title, "Entry", "Patients", "Positive", "Folds used", "Patients used", *INTERVAL_TITLES]
+    formats = {"Folds used": mean_count_text, "Patients used": mean_count_text}
+    return TableBlock(name, caption, header, rows, formats, folded=True)

@@ -1,170 +1,172 @@
-"""In plain words, what this cohort can and cannot show."""
+"""In plain words, what this cohort can and cannot show. The sentences are in `templates/summary.jinja`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import sqrt
 from statistics import median
+from typing import NamedTuple
 
+from harness.names import LESION_COUNT_ROW
 from harness.report import leaderboard
 from harness.report.document.blocks import Block
-from harness.report.document.sections.differences import against
-from harness.report.document.sections.robustness import site_remains
+from harness.report.document.sections import differences, robustness
+from harness.report.document.templating import Prose
 from harness.results.folder import StoredRun
-from harness.results.schema import LESION_COUNT, ScoredRow
+from harness.results.metrics import HEADLINE_RATES
+from harness.results.schema import Difference, Performance, Results, ScoredRow
 from harness.stats.auc import POWER, detectable_difference
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
-from harness.wording import count
 
-FEW_OF_A_CLASS = 100
-EXTERNAL_UNHARMONISED = "The features of the external patients were not harmonised, since ComBat never saw their site."
+PROSE = Prose("summary.jinja")
+SMALL_CLASS_PATIENTS = 100
+"""The summary warns of a class with fewer patients."""
 
 
-def answers(run: StoredRun) -> dict[str, list[str]]:
-    """The page's first screen."""
-    if not (models := [row for row in run.rows if row.fitted]):
+class _Rival(NamedTuple):
+    """Tumour size or a score, as the best model compares with it."""
+
+    name: str
+    differs: bool
+    is_beaten: bool
+    difference: str
+    holm_p: str
+    note: str | None
+
+
+def answers(run: StoredRun) -> dict[str, str]:
+    """Answers the questions in the box at the top of the page. They are about the best model, so they need one."""
+    best = next((row for row in run.rows if row.fitted), None)
+    if best is None:
         return {}
-    best, results = models[0], run.results
-    which = [f"{best.name} ({best.title})" + f" ranks {best.rank} of {run.scored}." * (run.scored > 1)]
-    if tied := sum(row.tied_with_best for row in run.rows if row is not best):
-        which.append(f"{count(tied, 'other row')} could be the best as well.")
-    good = [_performance(best)]
-    if best.chance > COIN_TOSS:
-        good.append(f"Random scores reach {best.chance:.3f} here, since positive patients have more lesions.")
-    good += ["That is not shown to be above chance."] * (not best.above_chance)
-    external = (row for row in (results.external.entries if results.external else ()) if row.name == best.name)
-    good += [f"On the external patients, its AUC is {row}." for row in external]
+    tied_rows = sum(row.tied_with_best for row in run.rows if row is not best)
     return {
-        "Which model?": which,
-        "How good is it?": good,
-        "Is it better than tumour size and the radiologist?": list(comparisons(run, best)),
-        "What should you doubt?": list(_doubts(run, best)),
+        "Which model?": PROSE.text("which_model", best=best, rows_scored=run.scored, tied_rows=tied_rows),
+        "How good is it?": _how_good(run, best),
+        "Is it better than tumour size and the radiologist?": against_size_and_scores(run, best),
+        "What should you doubt?": _what_to_doubt(run, best),
     }
-
-
-def _performance(row: ScoredRow) -> str:
-    if not row.confusion:
-        return f"Its AUC on held-out patients is {row}. It is constant, so it has no threshold and no classes."
-    sensitivity, specificity = leaderboard.rates(row)
-    return f"Its AUC on held-out patients is {row}, its sensitivity {sensitivity} and its specificity {specificity}."
-
-
-def of_those_shown(run: StoredRun) -> str:
-    return " of those shown" * (run.scored > len(run.rows))
-
-
-def comparisons(run: StoredRun, best: ScoredRow) -> Iterator[str]:
-    scores = [row.name for row in run.rows if not row.fitted]
-    pairs = {pair.first: pair.reversed() for pair in against(run, best.name) if pair.first in scores}
-    if best.versus_size:
-        pairs = {"tumour size": best.versus_size} | pairs
-    else:
-        yield "Tumour size " + (
-            f"itself is the best model{of_those_shown(run)}." if best.name == run.baseline else "was not scored."
-        )
-    for name, pair in pairs.items():
-        verdict = (
-            "not shown to differ from"
-            if pair.p_holm >= ALPHA
-            else "better than"
-            if pair.difference > 0
-            else "worse than"
-        )
-        figures = f"AUC difference {leaderboard.difference_text(pair)}, Holm p {leaderboard.p_text(pair.p_holm)}"
-        if pair.note:
-            figures += f" ({pair.note})"
-        yield f"{best.name} is {verdict} {name}: {figures}."
-    if set(map(run.own_name, scores)) <= {LESION_COUNT}:
-        yield "No reader's rating or published score is compared."
-
-
-def _doubts(run: StoredRun, best: ScoredRow) -> Iterator[str]:
-    results = run.results
-    if run.scored > 1:
-        yield f"The best of {run.scored} is partly lucky."
-    if best.tried > 1:
-        yield f"It is {', and '.join(leaderboard.choosing(best))}."
-    if best.constant_model:
-        yield "Fitted on all patients, it is constant: it gives every new patient the same probability."
-    if (fewer := min(results.positives, results.patients - results.positives)) < FEW_OF_A_CLASS:
-        yield f"The smaller class has only {count(fewer, 'patient')}."
-    if not results.external:
-        yield "No other hospital has tested it."
-    elif best.harmonised:
-        yield EXTERNAL_UNHARMONISED
-    if best.stale or best.reduced:
-        yield "Its row was made with earlier code or settings." if best.stale else "It ran with reduced settings."
-    if site_remains(run):
-        yield "The features still tell the site after ComBat."
-    if results.doubts:
-        yield f"The data have {count(len(results.doubts), 'doubt')}, listed below."
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
     if run.rows:
-        yield [*_findings(run), power(run), *_limits(run)]
+        yield [*hidden_rows_note(run), *_findings(run), power_text(run), *_limits(run)]
     else:
         yield "No entry was scored, so this report describes the cohort only."
 
 
-def _names(rows: Sequence[ScoredRow]) -> str:
-    return ", ".join(row.name for row in rows) or "none"
+def rate_texts(row: Performance) -> dict[str, str]:
+    """Writes the row's headline rates with their intervals, by their key."""
+    return {metric.key: metric.text(row) for metric in HEADLINE_RATES}
 
 
-def _findings(run: StoredRun) -> Iterator[str]:
+def against_size_and_scores(run: StoredRun, best: ScoredRow) -> str:
+    """Says whether the best model is better than tumour size, and than each score that is not fitted."""
+    score_names = [row.name for row in run.rows if not row.fitted]
+    pairs_by_rival = {}
+    if best.versus_size:
+        pairs_by_rival["tumour size"] = best.versus_size
+    for pair in differences.against(run, best.name):
+        if pair.first in score_names:
+            pairs_by_rival[pair.first] = pair.reversed()
+    return PROSE.text(
+        "against_size_and_scores",
+        best=best,
+        is_tumour_size=best.name == run.baseline,
+        has_hidden_rows=run.scored > len(run.rows),
+        rivals=[_rival(name, pair) for name, pair in pairs_by_rival.items()],
+        has_reader_or_published_score=any(run.own_name(name) != str(LESION_COUNT_ROW) for name in score_names),
+    )
+
+
+def hidden_rows_note(run: StoredRun) -> list[str]:
+    """Gives a paragraph if the report shows only some of the rows that were scored, and otherwise none."""
+    return PROSE.paragraphs("hidden_rows", rows_scored=run.scored, rows_shown=len(run.rows))
+
+
+def power_text(run: StoredRun) -> str:
+    """Says how small a difference between two AUCs this cohort could detect."""
+    pair_errors = [pair.se for pair in run.results.comparisons]
+    # Without a pair, think of a second entry that is as precise as the first and independent of it.
+    standard_error = median(pair_errors) if pair_errors else sqrt(2) * run.rows[0].se
+    return PROSE.text(
+        "power",
+        detectable=detectable_difference(standard_error, ALPHA),
+        power=POWER,
+        alpha=ALPHA,
+        is_from_pairs=bool(pair_errors),
+        pairs=run.pairs,
+        detectable_after_correction=detectable_difference(standard_error, ALPHA / max(run.pairs, 1)),
+    )
+
+
+def _rival(name: str, best_minus_rival: Difference) -> _Rival:
+    return _Rival(
+        name=name,
+        differs=best_minus_rival.p_holm < ALPHA,
+        is_beaten=best_minus_rival.difference > 0,
+        difference=leaderboard.difference_text(best_minus_rival),
+        holm_p=leaderboard.p_text(best_minus_rival.p_holm),
+        note=best_minus_rival.note,
+    )
+
+
+def _how_good(run: StoredRun, best: ScoredRow) -> str:
+    external_rows = run.results.external.entries if run.results.external else []
+    return PROSE.text(
+        "how_good",
+        best=best,
+        rates=rate_texts(best),
+        has_raised_chance=best.chance > COIN_TOSS,
+        external_row=next((row for row in external_rows if row.name == best.name), None),
+    )
+
+
+def _what_to_doubt(run: StoredRun, best: ScoredRow) -> str:
+    return PROSE.text(
+        "what_to_doubt",
+        best=best,
+        results=run.results,
+        rows_scored=run.scored,
+        how_chosen=list(leaderboard.choosing(best)),
+        small_class=_small_class_size(run.results),
+        site_remains=robustness.site_remains(run),
+    )
+
+
+def _small_class_size(results: Results) -> int | None:
+    """Counts the patients of the smaller class. None if they are enough to need no warning."""
+    patients = min(results.positives, results.patients - results.positives)
+    return patients if patients < SMALL_CLASS_PATIENTS else None
+
+
+def _findings(run: StoredRun) -> list[str]:
     best, *others = run.rows
-    if run.scored > len(run.rows):
-        yield left_out(run)
-    if others:
-        yield (
-            f"{best.name} ranks {'first' if best.rank == 1 else best.rank}, with an AUC of {best}. The best of "
-            f"{run.scored} is partly lucky, so expect less of it on new patients."
-        )
-        tied = [row for row in others if row.tied_with_best]
-        yield f"These could also be the best: {_names(tied)}." + " That is no proof of equality." * bool(tied)
-    else:
-        yield f"The AUC of {best.name} is {best}."
-    yield f"Shown to beat chance, after Holm's correction: {_names([r for r in run.rows if r.above_chance])}."
-    if all(row.name != run.baseline and not row.versus_size for row in run.rows):
-        yield f"Whether any entry beats tumour size is not known: {run.baseline} was not scored."
-    elif others:
-        better = [r for r in run.rows if (v := r.versus_size) and v.difference > 0 and v.p_holm < ALPHA]
-        yield f"Shown to beat tumour size, after Holm's correction: {_names(better)}."
-
-
-def left_out(run: StoredRun) -> str:
-    return (
-        f"Of the {run.scored} entries that were scored on these patients, {len(run.rows)} are shown. Ranks, ties and "
-        "corrected p-values count them all."
+    return PROSE.paragraphs(
+        "findings",
+        best=best,
+        has_other_rows=bool(others),
+        rows_scored=run.scored,
+        tied=[row.name for row in others if row.tied_with_best],
+        above_chance=[row.name for row in run.rows if row.above_chance],
+        baseline=run.baseline,
+        is_baseline_scored=any(row.name == run.baseline or row.versus_size for row in run.rows),
+        above_size=[row.name for row in run.rows if _beats_tumour_size(row)],
     )
 
 
-def power(run: StoredRun) -> str:
-    errors = [pair.se for pair in run.results.comparisons]
-    se = median(errors) if errors else sqrt(2) * run.rows[0].se
-    basis = "the median standard error of the pairs here" if errors else "an unrelated entry as precise as this one"
-    text = (
-        f"The smallest AUC difference this cohort could detect is about {detectable_difference(se, ALPHA):.2f} "
-        f"({POWER:.0%} power, two-sided α = {ALPHA}, for {basis})"
+def _beats_tumour_size(row: ScoredRow) -> bool:
+    pair = row.versus_size
+    return pair is not None and pair.difference > 0 and pair.p_holm < ALPHA
+
+
+def _limits(run: StoredRun) -> list[str]:
+    most_repeats = max(row.repeats for row in run.rows)
+    return PROSE.paragraphs(
+        "limits",
+        small_class=_small_class_size(run.results),
+        external=run.results.external,
+        stale=[row.name for row in run.rows if row.stale],
+        reduced=[row.name for row in run.rows if row.reduced],
+        adapted=[row.name for row in run.rows if row.adapted],
+        with_fewer_repeats=[row.name for row in run.rows if row.repeats < most_repeats],
     )
-    if run.pairs > 1:
-        text += f", or {detectable_difference(se, ALPHA / run.pairs):.2f} after correcting for {run.pairs} pairs"
-    return f"{text}. Smaller differences may be real and still be missed."
-
-
-def _limits(run: StoredRun) -> Iterator[str]:
-    results = run.results
-    if (fewer := min(results.positives, results.patients - results.positives)) < FEW_OF_A_CLASS:
-        yield f"With {count(fewer, 'patient')} in the smaller class, calibration, net benefit and subgroups are rough."
-    if results.external:
-        yield f"Only the {results.external.patients} external patients speak for other sites; see their own section."
-    else:
-        yield "There is no external validation, so nothing here shows how an entry does at another hospital."
-    if stale := [row for row in run.rows if row.stale]:
-        yield f"Stale, that is, made with earlier code or settings than the other rows: {_names(stale)}."
-    if reduced := [row for row in run.rows if row.reduced]:
-        yield f"Run with reduced settings, and so no test of the published method: {_names(reduced)}."
-    if adapted := [row for row in run.rows if row.adapted]:
-        yield f"Run on other inputs than the published ones: {_names(adapted)}."
-    if fewer_repeats := [row for row in run.rows if row.repeats < max(own.repeats for own in run.rows)]:
-        yield f"With fewer repeats of the folds, and compared with the others on those alone: {_names(fewer_repeats)}."
-    yield "The intervals were checked by simulation with logistic regression, a forest and a tiny network only."

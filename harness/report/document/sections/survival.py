@@ -1,10 +1,10 @@
 """Survival by the true label, and by the class that each entry predicted for patients it had not seen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,21 +13,31 @@ from matplotlib.ticker import MaxNLocator
 from harness.files import csv_text
 from harness.privacy import LEAST_PATIENTS
 from harness.report.document import charts
-from harness.report.document.blocks import Attachment, Block, Chart, TableBlock
+from harness.report.document.blocks import EXTERNAL_PREFIX, Attachment, Block, Chart, TableBlock
 from harness.report.leaderboard import NOTHING, p_text
 from harness.results.folder import StoredRun
-from harness.results.records import PatientRecord
 from harness.stats import survival
 
-LABEL = "label"
+BY_LABEL = "label"
+"""The name of the grouping by the true label. Every other grouping has the name of its entry."""
 NO_RATIO = "not estimable"
-Calls = Mapping[str, tuple[np.ndarray, np.ndarray]]
-"""By `label` or entry: each patient's class (1, 0, or NaN from a constant model) and score."""
+PANELS_ACROSS = 3
+"""The main figure has one row of Kaplan–Meier panels. Further groupings go into a second figure."""
+SMALLEST_RATIO_WITH_TWO_DECIMALS = 0.01
+SHORTEST_TIME_WITHOUT_DECIMALS = 100
+
+
+class _PatientClasses(NamedTuple):
+    """How the label, or one entry, classifies each patient."""
+
+    classes: np.ndarray
+    """1 or 0. It is NaN where a constant model gives no class."""
+    scores: np.ndarray
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """The patients with follow-up for one endpoint, divided in two."""
+    """The patients with follow-up for one endpoint, divided into a positive and a negative group."""
 
     name: str
     times: np.ndarray
@@ -36,97 +46,127 @@ class Grouping:
     scores: np.ndarray
 
     @property
-    def sides(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.is_positive, ~self.is_positive
-
-    @property
     def is_shown(self) -> bool:
-        return min(side.sum() for side in self.sides) >= LEAST_PATIENTS
+        """Whether both groups are so large that their figures point to no patient."""
+        return min(self.is_positive.sum(), (~self.is_positive).sum()) >= LEAST_PATIENTS
 
     @cached_property
     def contrast(self) -> survival.SurvivalComparison:
-        return (
-            survival.compare_survival(self.times, self.events, self.is_positive)
-            if self.is_shown
-            else survival.SurvivalComparison()
-        )
+        """The hazard ratio and the log-rank test. All their values are None where the grouping is not shown."""
+        if not self.is_shown:
+            return survival.SurvivalComparison()
+        return survival.compare_survival(self.times, self.events, self.is_positive)
 
     @property
     def ratio_text(self) -> str:
+        """The hazard ratio with its interval, as in "1.62 (1.08–2.44)"."""
         if not self.is_shown:
             return NOTHING
-        ratio, low, high, _ = self.contrast
+        ratio, low, high, _logrank_p = self.contrast
         if ratio is None or low is None or high is None:
             return NO_RATIO
-        return f"{_ratio_figure(ratio)} ({_ratio_figure(low)}–{_ratio_figure(high)})"
+        return f"{_rounded_ratio(ratio)} ({_rounded_ratio(low)}–{_rounded_ratio(high)})"
 
     @property
     def p_text(self) -> str:
+        """The p-value of the log-rank test."""
         return NOTHING if self.contrast.logrank_p is None else p_text(self.contrast.logrank_p)
 
-    def c_indices(self) -> list[float | None]:
-        """Of the class, and of the score."""
-        risks = (self.is_positive.astype(float), self.scores)
-        return [survival.c_index(self.times, self.events, own) if self.is_shown else None for own in risks]
+    def c_indices(self) -> tuple[float | None, float | None]:
+        """Gives Harrell's C-index of the classes, and that of the scores."""
+        if not self.is_shown:
+            return None, None
+        of_classes = survival.c_index(self.times, self.events, self.is_positive.astype(float))
+        of_scores = survival.c_index(self.times, self.events, self.scores)
+        return of_classes, of_scores
 
-    def summary(self, side: np.ndarray) -> str:
+    def group_text(self, *, positive: bool) -> str:
+        """Writes one group's events, patients and median time, as in "12/40; 18.5"."""
         if not self.is_shown:
             return "withheld"
-        median = survival.median_time(self.times[side], self.events[side])
-        text = "not reached" if median is None else f"{median:.3g}" if median < 100 else f"{median:.0f}"
-        return f"{self.events[side].sum()}/{side.sum()}; {text}"
+        is_member = self.is_positive == positive
+        median = survival.median_time(self.times[is_member], self.events[is_member])
+        return f"{self.events[is_member].sum()}/{is_member.sum()}; {_median_text(median)}"
 
 
-def _ratio_figure(ratio: float) -> str:
-    """A strong protective effect must not be printed as 0.00."""
-    return f"{ratio:.2f}" if ratio >= 0.01 else f"{ratio:.1g}"
+def _rounded_ratio(ratio: float) -> str:
+    """Gives two decimals, unless a strong protective effect would then be printed as 0.00."""
+    return f"{ratio:.2f}" if ratio >= SMALLEST_RATIO_WITH_TWO_DECIMALS else f"{ratio:.1g}"
+
+
+def _median_text(median_time: float | None) -> str:
+    if median_time is None:
+        return "not reached"
+    if median_time < SHORTEST_TIME_WITHOUT_DECIMALS:
+        return f"{median_time:.3g}"
+    return f"{median_time:.0f}"
 
 
 def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Grouping]]:
-    """By endpoint: by the label, then by each model and then by each score, the best first."""
+    """Gives the groupings of each endpoint that enough patients have follow-up for.
+
+    The first is by the label. Those by the models follow, the best first, and then those by the scores.
+    """
     patients = run.cohort.group(external=external)
-    found: dict[str, list[Grouping]] = {}
-    calls = _calls(run, patients, external) if run.cohort.endpoints and patients else {}
+    if not (run.cohort.endpoints and patients):
+        return {}
+    classes_by_name = _classes_by_name(run, external=external)
+    by_endpoint: dict[str, list[Grouping]] = {}
     for endpoint in run.cohort.endpoints:
-        who = [index for index, patient in enumerate(patients) if endpoint in patient.survival]
-        if len(who) >= LEAST_PATIENTS:
-            times, events = np.transpose([patients[index].survival[endpoint] for index in who])
-            found[endpoint] = []
-            for name, (classes, scores) in calls.items():
-                has_class = ~np.isnan(classes[who])
-                if has_class.any():
-                    columns = times, events > 0, classes[who] == 1, scores[who]
-                    found[endpoint].append(Grouping(name, *(column[has_class] for column in columns)))
-    return found
+        followed = [index for index, patient in enumerate(patients) if endpoint in patient.survival]
+        if len(followed) < LEAST_PATIENTS:
+            continue
+        times, events = np.transpose([patients[index].survival[endpoint] for index in followed])
+        by_endpoint[endpoint] = []
+        for name, everyone in classes_by_name.items():
+            classes = everyone.classes[followed]
+            has_class = ~np.isnan(classes)
+            if has_class.any():
+                scores = everyone.scores[followed][has_class]
+                grouping = Grouping(name, times[has_class], events[has_class] > 0, classes[has_class] == 1, scores)
+                by_endpoint[endpoint].append(grouping)
+    return by_endpoint
 
 
-def _calls(run: StoredRun, patients: Sequence[PatientRecord], external: bool) -> Calls:
-    labels = np.array([patient.label for patient in patients], float)
-    calls = {LABEL: (labels, labels)}
+def _classes_by_name(run: StoredRun, *, external: bool) -> dict[str, _PatientClasses]:
+    """Classifies the patients by their label, then by each model and then by each score, in the first repeat."""
+    labels = np.array([patient.label for patient in run.cohort.group(external=external)], float)
+    classes_by_name = {BY_LABEL: _PatientClasses(labels, labels)}
     rows = {row.name: row for row in run.rows}
-    by_entry = run.scores(external=external)
-    for name in sorted(by_entry, key=lambda name: not rows[name].fitted):
-        row, scores = rows[name], by_entry[name]
-        first_repeat = scores.probabilities[0]
+    scores_by_entry = run.scores(external=external)
+    for entry in sorted(scores_by_entry, key=lambda name: not rows[name].fitted):
+        row = rows[entry]
+        scores = scores_by_entry[entry]
+        probabilities = scores.probabilities[0]
         if not external:
             classes = scores.calls(run.results.target_sensitivity, fitted=row.fitted)[0]
         elif row.threshold is None:
-            classes = np.full(len(patients), np.nan)
+            classes = np.full(len(labels), np.nan)
         else:
-            classes = (first_repeat >= row.threshold).astype(float)
-        calls[name if name != LABEL else f"{name} (entry)"] = classes, first_repeat
-    return calls
+            classes = (probabilities >= row.threshold).astype(float)
+        name = f"{entry} (entry)" if entry == BY_LABEL else entry
+        classes_by_name[name] = _PatientClasses(classes, probabilities)
+    return classes_by_name
 
 
-def without_classes(run: StoredRun, external: bool) -> Iterator[str]:
-    patients = run.cohort.group(external=external)
-    who = "external patients" if external else "patients"
-    for name, (classes, _) in _calls(run, patients, external).items() if patients else ():
-        lacking = int(np.isnan(classes).sum())
-        if lacking == len(classes):
-            yield f"{name} does not divide the {who}, since it has no threshold for them."
-        elif lacking:
-            yield f"{name} leaves out {lacking} of the {who}, since the model of their fold is constant."
+def missing_class_notes(run: StoredRun, *, external: bool) -> Iterator[str]:
+    """Gives a sentence for each entry that leaves some or all patients without a class."""
+    if not run.cohort.group(external=external):
+        return
+    patients = "external patients" if external else "patients"
+    for name, (classes, _scores) in _classes_by_name(run, external=external).items():
+        without_class = int(np.isnan(classes).sum())
+        if without_class == len(classes):
+            yield f"{name} does not divide the {patients}, since it has no threshold for them."
+        elif without_class:
+            yield f"{name} leaves out {without_class} of the {patients}, since the model of their fold is constant."
+
+
+def file_name(stem: str, endpoint_number: int = 1, *, external: bool) -> str:
+    """Names a file of this section, as in `kaplan_meier` or `external_kaplan_meier_2`. Endpoints count from 1."""
+    prefix = EXTERNAL_PREFIX if external else ""
+    suffix = f"_{endpoint_number}" if endpoint_number > 1 else ""
+    return f"{prefix}{stem}{suffix}"
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
@@ -138,63 +178,107 @@ def blocks(run: StoredRun) -> Iterator[Block]:
         "against negative patients, and are not adjusted for anything. The p-values are not corrected for the number "
         "of entries."
     )
-    if lacking := [name for name in run.cohort.endpoints if name not in groupings(run)]:
-        yield f"Too few patients have both a time and an event for: {', '.join(lacking)}."
-    for prefix, external in (("", False), ("external_", True)):
-        yield from without_classes(run, external)
-        rows: list[list[Any]] = []
-        for number, (endpoint, own) in enumerate(groupings(run, external=external).items(), 1):
-            title, ending = run.titles.get(endpoint, endpoint), f"_{number}" * (number > 1)
-            rows += ([title, group.name, *group.contrast, *group.c_indices()] for group in own)
-            about = f"{title}{', external patients' * external} (n = {len(own[0].times)})"
-            unit, drawn = run.cohort.endpoints[endpoint], [group for group in own if group.is_shown]
-            for more, groups in (("", drawn[:3]), ("_others", drawn[3:])):
-                if groups:
-                    yield _curves(f"{prefix}kaplan_meier{ending}{more}", about, unit, groups)
-            yield _table(f"{prefix}survival_table{ending}", about, unit, own)
-        if rows:
-            header = ["endpoint", "group", *survival.SurvivalComparison._fields, "c_index", "c_index_of_score"]
-            yield Attachment(f"{prefix}survival.csv", "These figures, unrounded.", csv_text(header, rows))
+    analysed_endpoints = groupings(run)
+    if skipped_endpoints := [name for name in run.cohort.endpoints if name not in analysed_endpoints]:
+        yield f"Too few patients have both a time and an event for: {', '.join(skipped_endpoints)}."
+    yield from _cohort_blocks(run, external=False)
+    yield from _cohort_blocks(run, external=True)
 
 
-def _table(file: str, about: str, unit: str | None, groups: Sequence[Grouping]) -> TableBlock:
+def _cohort_blocks(run: StoredRun, *, external: bool) -> Iterator[Block]:
+    """Gives the curves and tables of every endpoint, for the cross-validated or for the external patients."""
+    yield from missing_class_notes(run, external=external)
+    unrounded_rows: list[list[Any]] = []
+    for number, (endpoint, its_groupings) in enumerate(groupings(run, external=external).items(), 1):
+        title = run.titles.get(endpoint, endpoint)
+        patients = len(its_groupings[0].times)
+        subject = f"{title}, external patients (n = {patients})" if external else f"{title} (n = {patients})"
+        unit = run.cohort.endpoints[endpoint]
+        drawn = [grouping for grouping in its_groupings if grouping.is_shown]
+        chart_name = file_name("kaplan_meier", number, external=external)
+        if drawn:
+            yield _kaplan_meier_chart(chart_name, subject, unit, drawn[:PANELS_ACROSS])
+        if len(drawn) > PANELS_ACROSS:
+            yield _kaplan_meier_chart(f"{chart_name}_others", subject, unit, drawn[PANELS_ACROSS:])
+        yield _survival_table(file_name("survival_table", number, external=external), subject, unit, its_groupings)
+        for grouping in its_groupings:
+            unrounded_rows.append([title, grouping.name, *grouping.contrast, *grouping.c_indices()])
+    if unrounded_rows:
+        header = ["endpoint", "group", "hazard_ratio", "ci_low", "ci_high", "logrank_p", "c_index", "c_index_of_score"]
+        name = file_name("survival", external=external)
+        yield Attachment(f"{name}.csv", "These figures, unrounded.", csv_text(header, unrounded_rows))
+
+
+def _survival_table(name: str, subject: str, unit: str | None, table_groupings: Sequence[Grouping]) -> TableBlock:
     header = ["Divided by", "Positive", "Negative", "Hazard ratio (95% CI)", "Log-rank p", "C, class", "C, score"]
-    rows = [[g.name, *map(g.summary, g.sides), g.ratio_text, g.p_text, *g.c_indices()] for g in groups]
+    rows = [
+        [
+            grouping.name,
+            grouping.group_text(positive=True),
+            grouping.group_text(positive=False),
+            grouping.ratio_text,
+            grouping.p_text,
+            *grouping.c_indices(),
+        ]
+        for grouping in table_groupings
+    ]
+    time = f"time ({unit})" if unit else "time"
     caption = (
-        f"{about}. Each group has its events/patients, and its median time{f' ({unit})' * bool(unit)}. C is Harrell's "
+        f"{subject}. Each group has its events/patients, and its median {time}. C is Harrell's "
         f"C-index. Figures are withheld where a group has fewer than {LEAST_PATIENTS} patients."
     )
-    if any(group.ratio_text == NO_RATIO for group in groups):
+    if any(grouping.ratio_text == NO_RATIO for grouping in table_groupings):
         caption += f" A hazard ratio is {NO_RATIO} where one group has no event while the other is still followed."
-    return TableBlock(file, caption, header, rows)
+    return TableBlock(name, caption, header, rows)
 
 
-def _curves(file: str, about: str, unit: str | None, groups: Sequence[Grouping]) -> Chart:
-    across = min(len(groups), 3)
-    figure = charts.blank(0.5 + 2.35 * ceil(len(groups) / across), charts.WIDTH if across > 1 else charts.COLUMN)
-    for index, group in enumerate(groups):
-        _draw(figure.add_subplot(ceil(len(groups) / across), across, index + 1), group)
+def _kaplan_meier_chart(name: str, subject: str, unit: str | None, panel_groupings: Sequence[Grouping]) -> Chart:
+    across = min(len(panel_groupings), PANELS_ACROSS)
+    down = ceil(len(panel_groupings) / across)
+    figure = charts.blank(0.5 + 2.35 * down, charts.PAGE_WIDTH if across > 1 else charts.COLUMN_WIDTH)
+    for number, grouping in enumerate(panel_groupings, 1):
+        _draw_panel(figure.add_subplot(down, across, number), grouping)
     figure.axes[0].legend(loc="lower left", fontsize=6.5, borderaxespad=0)
-    figure.supxlabel(f"Time{f' ({charts.label(unit, 12, 1)})' if unit else ''}, and the numbers at risk", size=8)
+    time = f"Time ({charts.label(unit, width=12, lines=1)})" if unit else "Time"
+    figure.supxlabel(f"{time}, and the numbers at risk", size=8)
     figure.supylabel("Share without the event", size=8)
     caption = (
-        f"Kaplan–Meier curves: {about}. Under each time are the positive and the negative patients at risk. A curve "
+        f"Kaplan–Meier curves: {subject}. Under each time are the positive and the negative patients at risk. A curve "
         f"ends where fewer than {LEAST_PATIENTS} remain. HR is the hazard ratio (95% CI), and p is the log-rank test's."
     )
-    return Chart(file, caption, figure)
+    return Chart(name, caption, figure)
 
 
-def _draw(panel: Axes, group: Grouping) -> None:
-    ticks = MaxNLocator(5, steps=[1, 1.2, 2, 2.4, 5, 6, 10]).tick_values(0, np.sort(group.times)[-LEAST_PATIENTS] or 1)
-    styles = (("positive", charts.ORANGE, "--"), ("negative", charts.BLUE, "-"))
-    for line, (side, (name, colour, dashes)) in enumerate(zip(group.sides, styles, strict=True)):
-        at, height = survival.kaplan_meier(group.times[side], group.events[side])
-        end = np.sort(group.times[side])[-LEAST_PATIENTS]
-        x, y = [*at[at <= end], end], [*height[at <= end], height[at <= end][-1]]
+def _draw_panel(panel: Axes, grouping: Grouping) -> None:
+    """Draws the curves of both groups, and writes under each tick how many of their patients are at risk."""
+    locator = MaxNLocator(5, steps=[1, 1.2, 2, 2.4, 5, 6, 10])
+    ticks = locator.tick_values(0, _last_shown_time(grouping.times) or 1)
+    groups = (
+        ("positive", grouping.is_positive, charts.ORANGE, "--"),
+        ("negative", ~grouping.is_positive, charts.BLUE, "-"),
+    )
+    for text_line, (name, is_member, colour, dashes) in enumerate(groups):
+        times = grouping.times[is_member]
+        x, y = _shown_curve(times, grouping.events[is_member])
         panel.step(x, y, where="post", color=colour, linestyle=dashes, linewidth=1.2, label=name)
+        offset = (0, -23 - 9 * text_line)
         for tick in ticks:
-            at_risk, below = str((group.times[side] >= tick).sum()), (0, -23 - 9 * line)
-            panel.annotate(at_risk, (tick, 0), below, textcoords="offset points", ha="center", size=6.5, color=colour)
-    who = "True label" if group.name == LABEL else charts.label(group.name, 28)
-    title = f"{who}\nHR {group.ratio_text}, p {group.p_text}"
+            at_risk = str((times >= tick).sum())
+            panel.annotate(at_risk, (tick, 0), offset, textcoords="offset points", ha="center", size=6.5, color=colour)
+    divided_by = "True label" if grouping.name == BY_LABEL else charts.label(grouping.name, width=28)
+    title = f"{divided_by}\nHR {grouping.ratio_text}, p {grouping.p_text}"
     panel.set(title=title, xticks=ticks, xlim=(0, ticks[-1]), ylim=(0, 1.02))
+
+
+def _last_shown_time(times: np.ndarray) -> float:
+    """Gives the last time at which `LEAST_PATIENTS` are still at risk. Later steps could point to one patient."""
+    return float(np.sort(times)[-LEAST_PATIENTS])
+
+
+def _shown_curve(times: np.ndarray, events: np.ndarray) -> tuple[list[float], list[float]]:
+    """Gives the times and heights of a Kaplan–Meier curve, as far as it may be shown."""
+    step_times, heights = survival.kaplan_meier(times, events)
+    end = _last_shown_time(times)
+    is_shown = step_times <= end
+    last_height = heights[is_shown][-1]
+    return [*step_times[is_shown], end], [*heights[is_shown], last_height]
