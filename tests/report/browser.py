@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
@@ -23,8 +23,14 @@ PATIENCE_S = 120
 
 
 class Tab:
+    """A tab in a running Chromium."""
+
     def __init__(self, process):
-        self.process, self.unread, self.sent, self.events, self.session = process, b"", 0, [], {}
+        self.process = process
+        self.unread = b""
+        self.sent = 0
+        self.events = []
+        self.session = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", **target, flatten=True)
         self.call("Page.enable")
@@ -36,8 +42,10 @@ class Tab:
         message = {"id": self.sent, "method": method, "params": params, **self.session}
         self.process.stdin.write(json.dumps(message).encode() + b"\0")
         self.process.stdin.flush()
-        while (answer := self._read()).get("id") != self.sent:
+        answer = self._read()
+        while answer.get("id") != self.sent:
             self.events.append(answer)
+            answer = self._read()
         assert "error" not in answer, answer
         return answer["result"]
 
@@ -65,7 +73,9 @@ class Tab:
 
 @contextmanager
 def chromium(profile):
-    flags = [*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)]
+    flags = [*FLAGS, f"--user-data-dir={profile}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
     # Chromium reads descriptor 3 and writes 4.
     command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", CHROMIUM, *flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -1,3 +1,5 @@
+"""When the commands draw a report or an explanation, and where they put it."""
+
 import stat
 from pathlib import Path
 from types import SimpleNamespace
@@ -106,9 +108,9 @@ def test_explain_draws_each_prediction_into_a_private_folder():
         "predict", "bundle", "--entry", entry, "--benchmark", "benchmark.toml", "--out", "p.csv", "--explain", "why"
     )
     assert done.returncode == 0, done.stderr
-    said = read_rows("why/explanations.csv")
-    assert [(r["name"], r["value"]) for r in said[:2]] == [("probability", "0.25"), ("deciding_slice", "6")]
-    pictures = {row["patient"]: Path("why", row["value"]) for row in said if row["name"] == "picture"}
+    explained = read_rows("why/explanations.csv")
+    assert [(r["name"], r["value"]) for r in explained[:2]] == [("probability", "0.25"), ("deciding_slice", "6")]
+    pictures = {row["patient"]: Path("why", row["value"]) for row in explained if row["name"] == "picture"}
     assert list(pictures) == [row["id"] for row in rows]
     assert sorted(pictures.values()) == sorted(Path("why").glob("*.png"))
     assert (mode("why"), {mode(path) for path in Path("why").iterdir()}) == (0o700, {0o600})
@@ -118,8 +120,8 @@ def test_explain_draws_each_prediction_into_a_private_folder():
     train(str(write_entry("b")), clinical_cohort("table"), Path("tabular"))
     predict(request("table/benchmark.toml", "tabular", Path("b")), Path("p.csv"), Path("why"))
     assert not list(Path("why").glob("*.png"))
-    said = [row["value"] for row in read_rows("why/explanations.csv") if row["name"] == "probability"]
-    assert said == [row["probability"] for row in read_rows("p.csv")]
+    explained = [row["value"] for row in read_rows("why/explanations.csv") if row["name"] == "probability"]
+    assert explained == [row["probability"] for row in read_rows("p.csv")]
     for folder, out in (("table", "p.csv"), ("p.csv", "q.csv"), ("why", "why/explanations.csv")):
         with pytest.raises(InputError, match="choose another"):
             explain.claim(Path(folder), Path(out))
@@ -140,9 +142,10 @@ def test_the_picture_shows_the_slice_that_dual_stream_mil_means_with_the_given_o
     image, mask = lesion(0)
     settings = {"max_slices": 16, "margin_mm": 2, "size": 8, "ct_window": (-100, 250)}
     heights = tumour_slices(SimpleNamespace(images={"ct": image}, masks={"ct": mask}), settings)["z_mm"]
-    masks, said = {"mask": sitk.GetArrayFromImage(mask) > 0}, {"critical_slice_z_mm": float(heights[1])}
+    masks = {"mask": sitk.GetArrayFromImage(mask) > 0}
+    explanation = {"critical_slice_z_mm": float(heights[1])}
     second_outlined = np.flatnonzero(sitk.GetArrayFromImage(mask).any(axis=(1, 2)))[1]
-    assert _choose_slice(image, masks, said)[0] == second_outlined
-    save_explanation(image, masks, said, "$a", True, Path("picture.png"))
+    assert _choose_slice(image, masks, explanation)[0] == second_outlined
+    save_explanation(image, masks, explanation, "$a", True, Path("picture.png"))
     with Image.open("picture.png") as picture:
         assert (np.asarray(picture.convert("RGB")) == (0xF0, 0xE4, 0x42)).all(axis=2).sum() > 100

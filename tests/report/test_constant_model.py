@@ -13,7 +13,8 @@ from tests.helpers import read_rows, train, write_benchmark
 
 @pytest.mark.thorough
 def test_a_constant_model_has_no_nomogram_and_the_report_says_what_was_left_out():
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for index in range(60):
         centimetres = round(rng.uniform(2, 6) + index % 2, 2)
         row = {"id": f"P{index}", "mvi": index % 2, "cm": centimetres, "inches": round(centimetres / 2.54, 2)}
@@ -24,7 +25,8 @@ def test_a_constant_model_has_no_nomogram_and_the_report_says_what_was_left_out(
     benchmark = write_benchmark(".", rows, f'{keys}\nharmonise = "combat"')
     harness.run(["combined_logistic", "lasso_logistic"], benchmark=benchmark, out="run", report=True, jobs=1)
 
-    page, files = Path("run/report.html").read_text(encoding="utf-8"), Path("run/report_files")
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    files = Path("run/report_files")
     assert "lasso_logistic is constant: it gives every patient the probability 0.500. It has no nomogram" in page
     assert "In combined_logistic, the LASSO chose no feature" in page
     assert "inches was left out, since it nearly repeats cm" in page

@@ -1,3 +1,5 @@
+"""The page of a made-up run, with its exported figures and tables."""
+
 import re
 from xml.etree import ElementTree
 
@@ -40,7 +42,8 @@ def svg_text(path):
 
 
 def test_every_figure_and_table_is_exported_and_synthetic_figures_say_so(run):
-    page, files = (run / "report.html").read_text(), run / "report_files"
+    page = (run / "report.html").read_text()
+    files = run / "report_files"
     figures = sorted(files.glob("*.svg"))
     assert len(figures) == page.count("<img") == 19
     for path in figures:
@@ -92,9 +95,8 @@ def test_subgroups_and_external_patients_are_scored_apart(run):
     def auc(people):
         return roc_auc_score([p["label"] for p in people], [ENTRIES[0]["probabilities"][p["patient"]] for p in people])
 
-    sites, sizes = (
-        {r[by]: r for r in table(run, f"auc_by_{by.lower()}") if r["Entry"] == "mine"} for by in ("Site", "Size")
-    )
+    sites = {row["Site"]: row for row in table(run, "auc_by_site") if row["Entry"] == "mine"}
+    sizes = {row["Size"]: row for row in table(run, "auc_by_size") if row["Entry"] == "mine"}
     assert set(sites) == {HOSTILE, CHINESE, "c", "(other sites)"}
     assert (sites["c"]["AUC"], sites["c"]["Patients"], sites["(other sites)"]["Positive"]) == ("", "9", "")
     for row, belongs in (
@@ -102,9 +104,8 @@ def test_subgroups_and_external_patients_are_scored_apart(run):
         (sizes["3 cm or less"], lambda p: p["diameter_mm"] <= 30),
     ):
         folds = [[p for p in PEOPLE if belongs(p) and p["fold"] == fold] for fold in range(3)]
-        assert (float(row["AUC"]), int(row["Patients"])) == pytest.approx(
-            (np.mean([*map(auc, folds)]), sum(map(len, folds)))
-        )
+        assert float(row["AUC"]) == pytest.approx(np.mean([auc(people) for people in folds]))
+        assert int(row["Patients"]) == sum(len(people) for people in folds)
     assert float(table(run, "external_auc")[0]["AUC"]) == pytest.approx(auc(PEOPLE[130:]))
     for name, total in (("confusion", 130), ("external_confusion", 30)):
         assert sum(float(table(run, name)[0][key]) for key in ("TP", "FP", "FN", "TN")) == total
@@ -120,7 +121,8 @@ def test_the_cohort_table_counts_missing_values(run):
 
 
 def test_what_the_models_used(run):
-    (stability,), (weight,) = table(run, "selection_stability"), table(run, "weights")
+    (stability,) = table(run, "selection_stability")
+    (weight,) = table(run, "weights")
     assert [float(value) for value in list(stability.values())[1:]] == pytest.approx([3, 2, 3, 1, (1 / 3 + 1) / 3])
     assert (float(weight["Mean"]), float(weight["SD"])) == pytest.approx((3, 7**0.5))
     assert [row["Feature"] for row in table(run, "top_selected_features")] == [
@@ -132,7 +134,8 @@ def test_what_the_models_used(run):
 
 def test_the_plain_words_and_the_differences_sign(run):
     (pair,) = read_json(run / "results.json")["comparisons"]
-    page, se = (run / "report.html").read_text(), (pair["ci_high"] - pair["ci_low"]) / 3.92
+    page = (run / "report.html").read_text()
+    se = (pair["ci_high"] - pair["ci_low"]) / 3.92
     assert f"could detect is about {2.8016 * se:.2f} " in page
     assert "beat tumour size, after Holm&#39;s correction: mine." in page
     for name, sign in (("size", "+"), ("best", "-")):
@@ -168,4 +171,5 @@ def test_chromium_renders_the_page_without_a_request(run, tmp_path):
         assert tab.evaluate("[...document.images].filter(i => i.naturalWidth > 100 && i.height > 100).length") == 19
         assert tab.evaluate("document.scripts.length") == 0
         assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert {HOSTILE in (text := tab.evaluate("document.body.innerText")), CHINESE in text} == {True}
+        text = tab.evaluate("document.body.innerText")
+        assert HOSTILE in text and CHINESE in text
