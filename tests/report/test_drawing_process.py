@@ -68,6 +68,7 @@ def test_warnings_reach_the_caller():
         in_drawing_process(warnings.warn, "the figure is too narrow")
 
 
+@pytest.mark.filterwarnings("ignore:There are no gridspecs")  # The figure is empty.
 def test_letters_that_no_font_has_give_one_message(messages):
     unassigned_letters = "\u0378\u0379"
     pictures = charts.draw_pictures(partial(charts.blank, 1), unassigned_letters, synthetic=False)
