@@ -1,8 +1,8 @@
 """Radiomics features of a region, by PyRadiomics' names and parameter files."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,20 +10,34 @@ import SimpleITK as sitk
 from harness.contract.manifest import RadiomicsEngine, Region
 from harness.errors import InputError
 from harness.imaging.geometry import box_around, grow, placed
-from harness.imaging.radiomics_engine import masks, names, reference
+from harness.imaging.radiomics_engine import reference, thin_volumes
 from harness.imaging.radiomics_engine.limits import TooManyLevels
 from harness.imaging.radiomics_engine.normalising import normalised
 from harness.imaging.radiomics_engine.parameters import CLASSES as CLASSES
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings, Parameters
-from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline_samples, uses_a_spline
 from harness.imaging.regions import region_mask
+from harness.problems import Problem
 
+UNMEASURABLE_REGION = "region cannot be measured"
+EMPTY_REGION = "empty region"
+BLANK_AROUND_LESION = "blank image around the lesion"
+
+# The project's standard settings.
 NORMALISATION_MARGIN_MM = 10.0
 NORMALISATION_SCALE = 100.0
 BIN_WIDTH = {"ct": 25, "mr": 10, "pet": 10}
-MAX_REFINEMENTS = 3
-# How the features' names start, where that is not the image type in lower case.
-PREFIXES = {"LoG": "log-", "Wavelet": "wavelet", "LBP2D": "lbp-2D_", "LBP3D": "lbp-3D-"}
+PAD_DISTANCE_VOXELS = 10
+MAX_REFINEMENTS = 3  # How often the spacing is halved for a region that is too small.
+
+_SETTINGS_NOT_LISTED_AS_OTHER = (
+    "resampledPixelSpacing",
+    "interpolator",
+    "binWidth",
+    "binCount",
+    "normalizeScale",
+    "additionalInfo",
+)
+"""`describe` gives these under keys of their own, except for the last, which changes no feature."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +57,7 @@ class Extractor:
     engine: RadiomicsEngine
 
     def execute(self, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-        """The engine's own answer. `extract_exactly` also deals with thin volumes, and checks that it is complete."""
+        """Gives the engine's own answer. `extract_exactly` also pads thin volumes, and checks that it is complete."""
         if self.engine == "pyradiomics":
             return reference.measure(self.parameters, image, mask)
         from harness.imaging.radiomics_engine.measure import measure  # numba is slow to import.
@@ -51,12 +65,23 @@ class Extractor:
         return measure(self.parameters, image, mask)
 
     def with_settings(self, **changes: Any) -> Self:
-        """A copy with other general settings."""
+        """Gives a copy with other general settings."""
         return replace(self, parameters=self.parameters.with_settings(**changes))
 
 
+class _ExtractionInput(NamedTuple):
+    """An image and its mask, with their extractor. Padding or refining the volumes changes its settings too."""
+
+    extractor: Extractor
+    image: sitk.Image
+    mask: sitk.Image
+
+    def execute(self) -> dict[str, float]:
+        return self.extractor.execute(self.image, self.mask)
+
+
 def make_extractor(params: Mapping[str, Any], engine: RadiomicsEngine = "mvi-zoo") -> Extractor:
-    """From the content of a parameter file. Bad parameters raise `InputError`.
+    """Makes an extractor from the content of a parameter file. Bad parameters raise `InputError`.
 
     If the file has a setting that only PyRadiomics knows, PyRadiomics computes all of its features.
     """
@@ -68,166 +93,151 @@ def make_extractor(params: Mapping[str, Any], engine: RadiomicsEngine = "mvi-zoo
 
 
 def extract_exactly(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-    """PyRadiomics' values, with the LoG features that it drops from thin volumes."""
+    """Gives PyRadiomics' values, sorted by name, and also the LoG features that it drops from thin volumes."""
+    parameters = extractor.parameters
+    inputs = _ExtractionInput(extractor, image, mask)
     try:
-        extractor, image, mask = _safe_for_splines(extractor, image, mask)
-        features = extractor.execute(image, mask)
-        if missing := _missing_sigmas(extractor.parameters, features):
-            features = _log_of_padded(extractor, image, mask) | features
-            missing = _missing_sigmas(extractor.parameters, features)
+        if safe_sizes := thin_volumes.sizes_for_safe_spline(image, mask, parameters.setting):
+            inputs = _padded(inputs, safe_sizes)
+        features = inputs.execute()
+        missing_sigmas = thin_volumes.missing_sigmas(parameters, features)
+        if missing_sigmas:
+            features = _log_features_of_padded_volume(inputs) | features
+            missing_sigmas = thin_volumes.missing_sigmas(parameters, features)
     except ValueError as error:
-        raise InputError(f"the region cannot be measured: {error}") from error
-    if missing:
-        raise InputError(f"the region is too thin for LoG features at sigma {missing}; raise padDistance")
+        raise InputError(Problem(UNMEASURABLE_REGION, f"the region cannot be measured: {error}")) from error
+    if missing_sigmas:
+        message = f"the region is too thin for LoG features at sigma {missing_sigmas}; raise padDistance"
+        raise InputError(Problem(UNMEASURABLE_REGION, message))
     if extractor.engine == "pyradiomics":
-        _check_complete(extractor.parameters, features)
+        reference.check_complete(parameters, features)
     return {name: features[name] for name in sorted(features)}
 
 
 class StandardExtractor:
-    """The project's settings for one modality, wherever an entry's parameters state none."""
+    """Measures with the project's settings for one modality, wherever an entry's parameters state none."""
 
     def __init__(
         self, params: Mapping[str, Any], modality: str, spacing_mm: float, engine: RadiomicsEngine = "mvi-zoo"
     ) -> None:
-        stated = Parameters.parse(params).setting.stated
-        standard = {
+        stated_settings = Parameters.parse(params).setting.stated
+        standard_settings = {
             "resampledPixelSpacing": [spacing_mm] * 3,
             "binWidth": BIN_WIDTH[modality],
-            "padDistance": 10,
+            "padDistance": PAD_DISTANCE_VOXELS,
             "normalizeScale": NORMALISATION_SCALE,
         }
-        self.extractor = make_extractor({**params, "setting": standard | stated}, engine)
-        self.normalises = modality != "ct" and "normalize" not in stated
+        self.extractor = make_extractor({**params, "setting": standard_settings | stated_settings}, engine)
+        self.normalises = modality != "ct" and "normalize" not in stated_settings
 
     def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
-        """The features of one region. `tumour` is a 0/1 mask on the image's grid."""
-        # As floats, since PyRadiomics rounds a resampled image to the type it was stored in.
-        image, tumour = _unplaced(sitk.Cast(image, sitk.sitkFloat32)), _unplaced(tumour)
+        """Gives the features of one region. `tumour` is a 0/1 mask on the image's grid."""
+        # PyRadiomics rounds a resampled image to the type that it was stored in, so the image is made one of floats.
+        image = _at_origin(sitk.Cast(image, sitk.sitkFloat32))
+        tumour = _at_origin(tumour)
         if self.normalises:
             image = normalise_around(image, tumour)
         mask = region_mask(tumour, region)
         if not sitk.GetArrayViewFromImage(mask).any():
-            raise InputError(f"the {region} region is empty: the image ends where the lesion does")
-        extractor = self.extractor
+            message = f"the {region} region is empty: the image ends where the lesion does"
+            raise InputError(Problem(EMPTY_REGION, message))
+
+        inputs = _ExtractionInput(self.extractor, image, mask)
         for refinement in range(MAX_REFINEMENTS):
             try:
-                return Extraction(_standard_features(extractor, image, mask), refined=refinement > 0)
+                return Extraction(_standard_features(inputs), refined=refinement > 0)
             except InputError as error:
-                if isinstance(error.__cause__, TooManyLevels):
+                if isinstance(error.__cause__, TooManyLevels):  # A finer grid would not help.
                     raise
-                extractor, image, mask = _refined(extractor, image, mask)
-        return Extraction(_standard_features(extractor, image, mask), refined=True)
-
-
-def _standard_features(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-    """Before a B-spline, a volume of two slices gets a third, whatever its lesion. Stored bundles depend on this."""
-    if 2 in image.GetSize() and uses_a_spline(extractor.parameters.setting):
-        size = [3 if voxels == 2 else voxels for voxels in image.GetSize()]
-        extractor, image, mask = _padded(extractor, image, mask, size, size)
-    return extract_exactly(extractor, image, mask)
+                inputs = _refined(inputs)
+        return Extraction(_standard_features(inputs), refined=True)
 
 
 def describe(extractor: Extractor, normalised_around: bool) -> dict[str, Any]:
-    """How it measures, for a report. `other` has the settings that are neither named here nor PyRadiomics' default."""
-    parameters, settings, usual = extractor.parameters, extractor.parameters.setting, dict(ExtractionSettings())
-    named = ("resampledPixelSpacing", "interpolator", "binWidth", "binCount", "normalizeScale", "additionalInfo")
+    """Says how an extractor measures, for a report. `normalised_around` is whether `normalise_around` ran before it.
+
+    The key `other` has the settings that have no key of their own and differ from PyRadiomics' defaults.
+    """
+    parameters = extractor.parameters
+    settings = parameters.setting
+    defaults = dict(ExtractionSettings())
+    other_settings = {
+        name: value
+        for name, value in settings.stated.items()
+        if name not in _SETTINGS_NOT_LISTED_AS_OTHER and value != defaults[name]
+    }
+    is_scaled = normalised_around or settings.normalize
     return {
         "engine": extractor.engine,
-        "spacing_mm": settings.resampledPixelSpacing if settings.interpolator is not None else None,
+        "spacing_mm": settings.resampledPixelSpacing if settings.resamples else None,
         "interpolator": str(settings.interpolator).removeprefix("sitk"),
         "z_score_mm": NORMALISATION_MARGIN_MM if normalised_around else None,
-        "scale": settings.normalizeScale if normalised_around or settings.normalize else None,
+        "scale": settings.normalizeScale if is_scaled else None,
         "bin_width": settings.binWidth,
         "bin_count": settings.binCount,
-        "filters": {kind: own.stated for kind, own in parameters.imageType.items()},
+        "filters": parameters.stated_by_image_type,
         "classes": list(parameters.featureClass),
-        "other": {key: value for key, value in settings.stated.items() if key not in named and value != usual[key]},
+        "other": other_settings,
     }
 
 
 def normalise_around(image: sitk.Image, tumour: sitk.Image) -> sitk.Image:
-    """A z-score from the tumour's surroundings. PyRadiomics' own changes with the field of view."""
-    near = sitk.GetArrayFromImage(grow(tumour, NORMALISATION_MARGIN_MM)) > 0
-    values = sitk.GetArrayViewFromImage(image)[near].astype(np.float64)
-    if values.std() == 0:
-        raise InputError("the image is blank around the lesion")
-    return sitk.ShiftScale(image, -values.mean(), NORMALISATION_SCALE / values.std())
+    """Gives 100 times the z-scores, by the mean and the deviation of the tumour and the 10 mm around it.
+
+    PyRadiomics' own normalisation uses the whole volume, and so changes with the field of view.
+    """
+    is_near_tumour = sitk.GetArrayFromImage(grow(tumour, NORMALISATION_MARGIN_MM)) > 0
+    values = sitk.GetArrayViewFromImage(image)[is_near_tumour].astype(np.float64)
+    deviation = values.std()
+    if deviation == 0:
+        raise InputError(Problem(BLANK_AROUND_LESION, "the image is blank around the lesion"))
+    return sitk.ShiftScale(image, -values.mean(), NORMALISATION_SCALE / deviation)
 
 
-def _unplaced(volume: sitk.Image) -> sitk.Image:
-    """No feature depends on position, yet rounding in a header's position decides ties in resampling."""
+def _at_origin(volume: sitk.Image) -> sitk.Image:
+    """Gives a copy that lies at the origin and is not rotated.
+
+    No feature depends on the position, yet rounding in a header's position decides ties in resampling.
+    """
     spacing = np.array(volume.GetSpacing(), dtype=np.float32).tolist()  # NIfTI's precision
-    return placed(sitk.Image(volume), (0, 0, 0), spacing, np.eye(3).ravel().tolist())
+    no_rotation = np.eye(3).ravel().tolist()
+    return placed(sitk.Image(volume), (0, 0, 0), spacing, no_rotation)
 
 
-def _refined(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> tuple[Extractor, sitk.Image, sitk.Image]:
-    """Halves the spacing. The volumes are split too, since a one-voxel axis is never resampled."""
+def _standard_features(inputs: _ExtractionInput) -> dict[str, float]:
+    # Before a B-spline, a volume of two slices gets a third, whatever its lesion. Stored bundles depend on this.
+    if sizes := thin_volumes.sizes_with_third_slice(inputs.image, inputs.extractor.parameters.setting):
+        inputs = _padded(inputs, sizes)
+    return extract_exactly(inputs.extractor, inputs.image, inputs.mask)
+
+
+def _refined(inputs: _ExtractionInput) -> _ExtractionInput:
+    """Halves the spacing. The volumes' voxels are halved too, since an axis of one voxel is never resampled."""
+    extractor = inputs.extractor
     settings = extractor.parameters.setting
     if spacing := settings.resampledPixelSpacing:
-        halved = [step / 2 for step in spacing]
-        extractor = extractor.with_settings(resampledPixelSpacing=halved, padDistance=2 * settings.padDistance)
-    box = box_around(mask, NORMALISATION_MARGIN_MM)
-    split = [2, 2, 2]
-    return extractor, sitk.Expand(image[box], split), sitk.Expand(mask[box], split, sitk.sitkNearestNeighbor)
+        halved_spacing = [step / 2 for step in spacing]
+        extractor = extractor.with_settings(resampledPixelSpacing=halved_spacing, padDistance=2 * settings.padDistance)
+    box = box_around(inputs.mask, NORMALISATION_MARGIN_MM)
+    factors = [2, 2, 2]
+    finer_image = sitk.Expand(inputs.image[box], factors)
+    finer_mask = sitk.Expand(inputs.mask[box], factors, sitk.sitkNearestNeighbor)
+    return _ExtractionInput(extractor, finer_image, finer_mask)
 
 
-def _check_complete(parameters: Parameters, features: Collection[str]) -> None:
-    """PyRadiomics leaves out what it cannot compute, and only logs that. Here it is an error."""
-    made = [name for name in features if name.split("_")[1] not in names.SHAPES]
-    missing = sorted(names.SHAPES.intersection(parameters.featureClass) - {name.split("_")[1] for name in features})
-    for kind in parameters.measured_types:
-        if not any(name.startswith(PREFIXES.get(kind, f"{kind.lower()}_")) for name in made):
-            missing.append(kind)
-    if missing:
-        raise InputError(f"PyRadiomics gave no {' or '.join(missing)} features, which the parameters ask for")
+def _log_features_of_padded_volume(inputs: _ExtractionInput) -> dict[str, float]:
+    """Measures only the Laplacian of Gaussian (LoG), in a volume that is padded enough for every sigma."""
+    parameters = inputs.extractor.parameters
+    log_parameters = parameters.model_copy(update={"imageType": {"LoG": parameters.imageType["LoG"]}})
+    log_inputs = inputs._replace(extractor=replace(inputs.extractor, parameters=log_parameters))
+    return _padded(log_inputs, thin_volumes.sizes_for_log(inputs.image, parameters)).execute()
 
 
-def _missing_sigmas(parameters: Parameters, features: Collection[str]) -> list[float]:
-    sigmas = parameters.settings_of("LoG").sigma if "LoG" in parameters.measured_types else []
-    made = {name.partition("_")[0] for name in features if name.startswith(PREFIXES["LoG"])}
-    return [sigma for sigma in sigmas if names.of_laplacian(sigma) not in made]
-
-
-def _log_of_padded(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-    parameters, spacing = extractor.parameters, np.array(image.GetSpacing())
-    step = np.maximum(spacing, parameters.setting.resampledPixelSpacing or spacing)
-    needed = np.ceil((max(parameters.settings_of("LoG").sigma) + 4 * step) / spacing).astype(int).tolist()
-    only_log = parameters.model_copy(update={"imageType": {"LoG": parameters.imageType["LoG"]}})
-    extractor, image, mask = _padded(replace(extractor, parameters=only_log), image, mask, needed, needed)
-    return extractor.execute(image, mask)
-
-
-def _safe_for_splines(
-    extractor: Extractor, image: sitk.Image, mask: sitk.Image
-) -> tuple[Extractor, sitk.Image, sitk.Image]:
-    """From the second voxel of an axis of two onwards, ITK's B-spline reads memory outside the image.
-
-    On that voxel, it multiplies what it finds by zero. A third voxel in the image then only keeps NaN out: the new
-    grid follows the mask, so the values stay PyRadiomics'. Beyond that voxel, PyRadiomics gives other values on every
-    run, and the mask is padded too.
-    """
-    is_thin = np.equal(image.GetSize(), 2)
-    if not is_thin.any():
-        return extractor, image, mask
-    last_samples = last_spline_samples(image, *masks.binary(mask), extractor.parameters.setting)
-    reaches_second = is_thin & (last_samples > 1 - INDEX_NOISE)
-    passes_second = is_thin & (last_samples > 1 + INDEX_NOISE)
-    if not reaches_second.any():
-        return extractor, image, mask
-    return _padded(extractor, image, mask, image.GetSize() + reaches_second, mask.GetSize() + passes_second)
-
-
-def _padded(
-    extractor: Extractor, image: sitk.Image, mask: sitk.Image, image_size: Sequence[int], mask_size: Sequence[int]
-) -> tuple[Extractor, sitk.Image, sitk.Image]:
-    """To at least these sizes. Padding goes on the far side alone, which leaves the resampling grid where it was."""
-    if (settings := extractor.parameters.setting).normalize:  # before the padding can change the statistics
-        image, extractor = normalised(image, settings), extractor.with_settings(normalize=False)
-    image = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], _missing_voxels(image, image_size))
-    mask = sitk.ConstantPad(mask, [0, 0, 0], _missing_voxels(mask, mask_size))
-    return extractor, image, mask
-
-
-def _missing_voxels(volume: sitk.Image, size: Sequence[int]) -> list[int]:
-    return np.maximum(np.subtract(size, volume.GetSize()), 0).tolist()
+def _padded(inputs: _ExtractionInput, sizes: thin_volumes.PaddedSizes) -> _ExtractionInput:
+    extractor, image, mask = inputs
+    settings = extractor.parameters.setting
+    if settings.normalize:  # This is done now, before the padding can change the mean and the deviation.
+        image = normalised(image, settings)
+        extractor = extractor.with_settings(normalize=False)
+    image, mask = thin_volumes.pad(image, mask, sizes)
+    return _ExtractionInput(extractor, image, mask)

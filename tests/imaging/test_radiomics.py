@@ -1,3 +1,5 @@
+"""The extractors against PyRadiomics' published baselines, and the project's standard settings."""
+
 import ast
 import csv
 from importlib.util import find_spec
@@ -17,17 +19,18 @@ CASES = ("brain1", "brain2", "breast1")
 
 
 def baselines(data, feature_class):
+    """Gives each test's column of PyRadiomics' baseline file, with its settings and values by name."""
     with (data / f"reference/pyradiomics/baseline/baseline_{feature_class}.csv").open() as file:
         names, *columns = zip(*csv.reader(file), strict=True)
-    found = {column[0]: dict(zip(names, column, strict=True)) for column in columns}
-    return {name: column for name, column in found.items() if column["diagnostics_Configuration_TestCase"] in CASES}
+    by_test = {column[0]: dict(zip(names, column, strict=True)) for column in columns}
+    return {test: column for test, column in by_test.items() if column["diagnostics_Configuration_TestCase"] in CASES}
 
 
 def assert_baseline(found, expected):
     for name, value in found.items():
         # PyRadiomics' current mesh differs from its own baseline by 0.1%, and a little with orientation.
-        mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
-        assert value == pytest.approx(float(expected[name]), rel=0.01 if mesh else 1e-6), name
+        is_from_mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
+        assert value == pytest.approx(float(expected[name]), rel=0.01 if is_from_mesh else 1e-6), name
 
 
 def files(data, case):
@@ -37,15 +40,13 @@ def files(data, case):
 @pytest.mark.parametrize("feature_class", CLASSES)
 def test_features_agree_with_pyradiomics_baselines(data, feature_class):
     for column in baselines(data, feature_class).values():
-        settings = {
-            k: v for k, v in ast.literal_eval(column["diagnostics_Configuration_Settings"]).items() if v is not None
-        }
+        all_settings = ast.literal_eval(column["diagnostics_Configuration_Settings"])
+        settings = {name: value for name, value in all_settings.items() if value is not None}
         if "weightingNorm" in settings and not find_spec("radiomics"):
             continue
         extractor = make_extractor({"setting": settings, "featureClass": {feature_class: None}})
-        found = extract_exactly(
-            extractor, *map(sitk.ReadImage, files(data, column["diagnostics_Configuration_TestCase"]))
-        )
+        image_path, mask_path = files(data, column["diagnostics_Configuration_TestCase"])
+        found = extract_exactly(extractor, sitk.ReadImage(image_path), sitk.ReadImage(mask_path))
         assert_baseline(found, column)
         assert len(found) >= 5
 
@@ -57,7 +58,9 @@ def test_the_features_command_gives_the_baselines_for_unlabelled_patients(data, 
     done = cli("features", "--benchmark", benchmark, "--params", "params.yaml", "--out", "features.csv")
     assert done.returncode == 0, done.stderr
     for row in read_rows("features.csv"):
-        expected = {k: v for c in CLASSES for k, v in baselines(data, c)[row["patient"]].items()}
+        expected = {}
+        for feature_class in CLASSES:
+            expected |= baselines(data, feature_class)[row["patient"]]
         found = {name.removeprefix("mr_t1_tumour_"): float(value) for name, value in list(row.items())[2:]}
         assert len(found) == 107
         assert_baseline(found, expected)
@@ -111,17 +114,19 @@ def test_a_volume_of_two_slices_gets_every_feature_of_the_paper(entry, count):
 
 def test_resampling_two_slices_reads_nothing_beyond_them():
     image, mask = (whole[:, :, 6:8] for whole in lesion(0))
-    three = (sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1]), sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1]))
+    padded_image = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1])
+    padded_mask = sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1])
     extractor = StandardExtractor({}, "ct", 1.0)
-    assert extractor.extract(image, mask, "tumour") == extractor.extract(*three, "tumour")
+    assert extractor.extract(image, mask, "tumour") == extractor.extract(padded_image, padded_mask, "tumour")
 
 
 def test_padding_for_log_leaves_the_other_features_as_pyradiomics_gives_them():
     image, mask = (whole[:, :, 6:8] for whole in lesion(0))
     extractor = make_extractor({"imageType": {"Original": {}, "LoG": {"sigma": [3.0]}}, "setting": {"normalize": True}})
-    stock, ours = extractor.execute(image, mask), extract_exactly(extractor, image, mask)
+    stock = extractor.execute(image, mask)
+    ours = extract_exactly(extractor, image, mask)
     assert (len(stock), len(ours)) == (107, 200)
-    assert {name: ours[name] for name in stock} == pytest.approx({k: float(v) for k, v in stock.items()}, rel=1e-9)
+    assert {name: ours[name] for name in stock} == pytest.approx(stock, rel=1e-9)
 
 
 def test_a_single_voxel_is_measured_on_a_finer_grid():
@@ -145,11 +150,11 @@ def test_mri_features_ignore_gain_and_distant_tissue_but_ct_keeps_its_units():
 
 def test_features_ignore_storage_type_and_position():
     image, mask = lesion(0)
-    moved = [
-        volume(sitk.GetArrayFromImage(v).astype(t), origin=(0.1, -333.3, 7.7)) for v, t in ((image, "f8"), (mask, "u1"))
-    ]
+    origin = (0.1, -333.3, 7.7)
+    moved_image = volume(sitk.GetArrayFromImage(image).astype("f8"), origin=origin)
+    moved_mask = volume(sitk.GetArrayFromImage(mask).astype("u1"), origin=origin)
     extractor = StandardExtractor({}, "ct", 2.0)
-    assert extractor.extract(*moved, "tumour") == extractor.extract(image, mask, "tumour")
+    assert extractor.extract(moved_image, moved_mask, "tumour") == extractor.extract(image, mask, "tumour")
 
 
 @pytest.mark.parametrize("params", [{}, {"imageType": {"Original": {"binWidth": 10, "label": 2}}}], ids=str)
@@ -157,7 +162,8 @@ def test_features_ignore_storage_type_and_position():
 def test_an_image_that_reaches_the_top_of_its_type_is_binned_in_full(dtype, params):
     image, mask = lesion(0)
     voxels = np.minimum(sitk.GetArrayFromImage(image).clip(0).astype(int) - 130, 0) + np.iinfo(dtype).max
-    narrow, wide = (extract_exactly(make_extractor(params), volume(voxels.astype(t)), mask) for t in (dtype, "i4"))
+    narrow = extract_exactly(make_extractor(params), volume(voxels.astype(dtype)), mask)
+    wide = extract_exactly(make_extractor(params), volume(voxels.astype("i4")), mask)
     assert narrow == wide
     assert narrow["original_firstorder_Entropy"] > 1
 
@@ -183,8 +189,7 @@ def test_the_zone_in_mm_is_as_wide_on_thick_slices_as_on_thin(thickness, through
 
 @pytest.mark.parametrize("entry", ["zot_svc", "lasso_spectral_rf"])
 def test_every_filtered_image_keeps_enough_grey_levels(entry):
-    params = select_entries([entry])[0].radiomics_params["ct"]
-    found = StandardExtractor(params, "ct", 2.0).extract(*lesion(0, 12), "tumour").features
+    found = StandardExtractor(params_of(entry), "ct", 2.0).extract(*lesion(0, 12), "tumour").features
     entropies = [
         value for name, value in found.items() if name.endswith("firstorder_Entropy") and "original" not in name
     ]

@@ -9,83 +9,125 @@ from harness.imaging.radiomics_engine.lattice import Lattice
 from harness.imaging.radiomics_engine.limits import MAX_BINS, MAX_LEVELS, TooManyLevels
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
+_NARROWEST_BIN = 1e-300
+"""Prevents a division by zero where two edges are equal."""
 
-class Binned:
-    """One image in one region. Matrices have a row for each level that occurs, and row 0 for all that is outside."""
+
+class BinnedRegion:
+    """One image's voxels in one region, with their grey levels. The lowest bin is level 1.
+
+    A texture matrix has a *row* only for each level that occurs. Row 0 and level 0 stand for everything outside the
+    region. So where only the levels 1, 2 and 7 occur, `levels` is [0, 1, 2, 7], and a voxel of level 7 has row 3.
+
+    A *grid* is the region's box with an empty border, as one flat array. `lattice.positions` says where the region's
+    voxels lie in it.
+    """
 
     def __init__(self, values: np.ndarray, lattice: Lattice, settings: ExtractionSettings) -> None:
-        self.lattice, self.settings = lattice, settings
+        self.lattice = lattice
+        self.settings = settings
         self.values = values.astype(np.float64, copy=False)
-        """In the order of the lattice's positions."""
-        self.ascending = np.sort(values.astype(np.promote_types(values.dtype, np.float32), copy=False))
-        edges = _edges(self.ascending[[0, -1]].astype(values.dtype), settings)
-        self.level_grid, counts = _binned(self.values, edges.astype(np.float64), lattice.positions, lattice.size)
-        self.levels = np.concatenate([[0], np.flatnonzero(counts)])
-        """The grey level of each row. The lowest bin is level 1."""
-        self.histogram = counts[self.levels]
+        """In the order of `lattice.positions`."""
+        float_type = np.promote_types(values.dtype, np.float32)
+        self.sorted_values = np.sort(values.astype(float_type, copy=False))
+
+        extremes = self.sorted_values[[0, -1]].astype(values.dtype)
+        edges = _bin_edges(extremes, settings).astype(np.float64)
+        level_grid, voxels_by_level = _assign_levels(self.values, edges, lattice.positions, lattice.grid_size)
+        self.level_grid = level_grid
+        """Each voxel's grey level, on the grid."""
+        self.levels = np.concatenate([[0], np.flatnonzero(voxels_by_level)])
+        """The grey level of each row."""
+        self.histogram = voxels_by_level[self.levels]
+        """The number of voxels of each row."""
 
     @property
-    def row_grid(self) -> np.ndarray:
-        """Each voxel's row, on the lattice."""
-        return self._matrix_rows[0]
-
-    @property
-    def rows(self) -> np.ndarray:
-        """Each voxel's row, in the order of the lattice's positions."""
-        return self._matrix_rows[1]
+    def occurring_levels(self) -> np.ndarray:
+        return self.levels[1:]
 
     @cached_property
-    def _matrix_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every texture feature starts here. First-order features need no matrix, and so have no limit."""
-        if (levels := len(self.levels) - 1) > MAX_LEVELS:
-            raise TooManyLevels(f"it has {levels:,} grey levels, and texture features allow {MAX_LEVELS:,}")
-        return _rows(self.level_grid, self.levels, self.lattice.positions)
+    def row_grid(self) -> np.ndarray:
+        """Each voxel's row, on the grid."""
+        row_grid, _ = self._rows
+        return row_grid
+
+    @cached_property
+    def voxel_rows(self) -> np.ndarray:
+        """Each voxel's row, in the order of `lattice.positions`."""
+        _, voxel_rows = self._rows
+        return voxel_rows
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        # Every texture feature starts here. First-order features need no matrix, and so have no limit.
+        level_count = len(self.occurring_levels)
+        if level_count > MAX_LEVELS:
+            raise TooManyLevels(f"it has {level_count:,} grey levels, and texture features allow {MAX_LEVELS:,}")
+        return _assign_rows(self.level_grid, self.levels, self.lattice.positions)
 
 
-def _edges(extremes: np.ndarray, settings: ExtractionSettings) -> np.ndarray:
-    """In the precision of the image's own type, since that decides on which side of an edge a voxel falls."""
-    lowest, highest = extremes
+def _bin_edges(extremes: np.ndarray, settings: ExtractionSettings) -> np.ndarray:
+    """Gives the edges of the bins from the lowest value to the highest.
+
+    They are computed in the precision of the image's own type, since that decides on which side of an edge a voxel
+    falls.
+    """
     if not np.isfinite(extremes).all():
         raise ValueError("a filter gives values that are not numbers, as it does on an image of zeros")
     if settings.binCount:
         edges = np.histogram_bin_edges(extremes, settings.binCount)
         edges[-1] += 1  # The last bin includes the highest value.
         return edges
+
+    lowest, highest = extremes
     width = settings.binWidth
-    assert width is not None  # `Parameters.read` asks for one of the two.
+    assert width is not None  # `Parameters.read` asks for binWidth or binCount.
     if float(highest) - float(lowest) > MAX_BINS * width:
         raise TooManyLevels(f"it spans more than {MAX_BINS:,} bins")
     edges = np.arange(lowest - lowest % width, highest + 2 * width, width)
-    if len(edges) < 2 or edges[0] > lowest:
+    if len(edges) <= 1 or edges[0] > lowest:
         raise TooManyLevels("its values are too large for so small a binWidth")
     return edges
 
 
 @compiled("(float64[::1], float64[::1], uint32[::1], int64)")
-def _binned(values: np.ndarray, edges: np.ndarray, positions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's level, which is the number of edges at or below its value; and the voxels at each level."""
-    grid, counts = np.zeros(size, np.int32), np.zeros(len(edges) + 1, np.int64)
-    last = len(edges)
-    first_edge, per_unit = edges[0], 1 / max(edges[1] - edges[0], 1e-300)
+def _assign_levels(
+    values: np.ndarray, edges: np.ndarray, positions: np.ndarray, grid_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the grid of grey levels, and the number of voxels at each level.
+
+    A voxel's level is the number of edges at or below its value.
+    """
+    highest_level = len(edges)
+    level_grid = np.zeros(grid_size, np.int32)
+    voxels_by_level = np.zeros(highest_level + 1, np.int64)
+    first_edge = edges[0]
+    bins_per_unit = 1 / max(edges[1] - first_edge, _NARROWEST_BIN)
     for voxel in range(len(values)):
         value = values[voxel]
-        level = int(min((value - first_edge) * per_unit + 1, last))
+        # Rounding can make this estimate miss, so the edges themselves correct it.
+        level = int(min((value - first_edge) * bins_per_unit + 1, highest_level))
         while level > 1 and value < edges[np.uint64(level - 1)]:
             level -= 1
-        while level < last and value >= edges[np.uint64(level)]:
+        while level < highest_level and value >= edges[np.uint64(level)]:
             level += 1
-        grid[positions[voxel]] = level
-        counts[np.uint64(level)] += 1
-    return grid, counts
+        level_grid[positions[voxel]] = level
+        voxels_by_level[np.uint64(level)] += 1
+    return level_grid, voxels_by_level
 
 
 @compiled("(int32[::1], int64[::1], uint32[::1])")
-def _rows(level_grid: np.ndarray, levels: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's row: on the lattice, and in the order of the positions."""
-    row_of = np.zeros(levels[-1] + 1, np.uint16)
+def _assign_rows(level_grid: np.ndarray, levels: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each voxel's row twice: on the grid, and in the order of `positions`."""
+    row_of_level = np.zeros(levels[-1] + 1, np.uint16)
     for row in range(len(levels)):
-        row_of[levels[row]] = row
-    grid, rows = np.zeros(len(level_grid), np.uint16), np.zeros(len(positions), np.uint16)
+        row_of_level[levels[row]] = row
+
+    row_grid = np.zeros(len(level_grid), np.uint16)
+    voxel_rows = np.zeros(len(positions), np.uint16)
     for voxel in range(len(positions)):
-        grid[positions[voxel]] = rows[voxel] = row_of[np.uint32(level_grid[positions[voxel]])]
-    return grid, rows
+        position = positions[voxel]
+        voxel_row = row_of_level[np.uint32(level_grid[position])]
+        row_grid[position] = voxel_row
+        voxel_rows[voxel] = voxel_row
+    return row_grid, voxel_rows

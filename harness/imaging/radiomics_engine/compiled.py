@@ -1,9 +1,9 @@
 """Compiles a function with numba once, and not once for each copy of the code.
 
-numba keeps machine code beside a source file, and trusts it only while that file is unchanged. Jobs run from copies
+numba caches machine code beside a source file, and trusts it only while that file is unchanged. Jobs run from copies
 of the code, which are read-only. So numba is shown one lasting copy of the file, in a folder named after its content.
 
-Keeping the code only saves time. Whatever is wrong with that folder, the function is still compiled.
+The cache only saves time. Whatever is wrong with its folder, the function is still compiled.
 """
 
 import fcntl
@@ -23,85 +23,101 @@ from harness.files import digest, file_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-DIGESTS = "digests.txt"
+_DIGESTS_FILE = "digests.txt"
 """Lists the files that numba has finished. It does not check them itself, and would run damaged machine code."""
+_NUMBA_CACHE_FILES = "*.nb[ci]"
+"""numba's files of machine code (.nbc), and their indexes (.nbi)."""
+_OWNER_ONLY = 0o700
 
 
 def compiled(*signatures: str) -> Callable[[Function], Function]:
-    """A decorator. The function may use functions and constants of its own file only, or a change would go unseen.
+    """Makes a decorator that compiles a function for these types of arguments, or loads it from the cache.
 
-    As in NumPy, a division by zero gives NaN or infinity. Indices are not checked.
+    A signature is in numba's notation, in which `float64[::1]` is a contiguous array of one dimension.
+
+    The function may use only functions and constants of its own file, since a change in another file would not renew
+    the cache. As in NumPy, a division by zero gives NaN or infinity. Indices are not checked. An unsigned index, such
+    as `np.uint64(level)`, is faster, because numba need not test whether it counts from the end.
     """
 
     def decorate(function: Function) -> Function:
         try:
-            return _loaded_or_compiled(function, signatures)
-        except (OSError, RuntimeError):  # The latter says that there is no home folder, or that numba found no folder.
-            _say_that_code_is_not_kept()
+            return _load_or_compile(function, signatures)
+        except (OSError, RuntimeError):  # RuntimeError: there is no home folder, or numba found no folder.
+            _log_once_that_code_is_not_kept()
             return numba.njit(list(signatures), error_model="numpy")(function)
 
     return decorate
 
 
-def _loaded_or_compiled(function: Function, signatures: Sequence[str]) -> Function:
+def _load_or_compile(function: Function, signatures: Sequence[str]) -> Function:
     source = Path(function.__code__.co_filename)
-    copy = _folder_for(source) / source.name
-    with _alone_in(copy.parent):
-        if not copy.exists() or copy.read_bytes() != source.read_bytes():
-            copy.write_bytes(source.read_bytes())
-        function.__code__ = function.__code__.replace(co_filename=str(copy))
+    folder = _cache_folder_for(source)
+    lasting_copy = folder / source.name
+    with _locked(folder):
+        if not lasting_copy.exists() or lasting_copy.read_bytes() != source.read_bytes():
+            lasting_copy.write_bytes(source.read_bytes())
+        function.__code__ = function.__code__.replace(co_filename=str(lasting_copy))
         dispatcher = numba.njit(cache=True, error_model="numpy")(function)
-        machine_code = Path(dispatcher.stats.cache_path)
-        _remove_damaged_files(machine_code)
+        machine_code_folder = Path(dispatcher.stats.cache_path)
+        _remove_damaged_files(machine_code_folder)
         try:
             for signature in signatures:
                 dispatcher.compile(signature)
             if dispatcher.stats.cache_misses:
-                (machine_code / DIGESTS).write_bytes(b"\n".join(map(_line_for, machine_code.glob("*.nb[ci]"))))
+                _record_digests(machine_code_folder)
         except OSError:
             if len(dispatcher.signatures) < len(signatures):
                 raise
-            _say_that_code_is_not_kept()  # Only saving it failed, as on a full disk.
+            _log_once_that_code_is_not_kept()  # Only saving it failed, as on a full disk.
     dispatcher.disable_compile()
     return dispatcher
 
 
+def _record_digests(folder: Path) -> None:
+    lines = [_digest_line(path) for path in folder.glob(_NUMBA_CACHE_FILES)]
+    (folder / _DIGESTS_FILE).write_bytes(b"\n".join(lines))
+
+
 def _remove_damaged_files(folder: Path) -> None:
-    digests = folder / DIGESTS
-    sound = digests.read_bytes().splitlines() if digests.exists() else []
-    for path in folder.glob("*.nb[ci]"):
-        if _line_for(path) not in sound:
+    """Removes each of numba's files whose digest is not the recorded one."""
+    digests_file = folder / _DIGESTS_FILE
+    recorded_lines = digests_file.read_bytes().splitlines() if digests_file.exists() else []
+    for path in folder.glob(_NUMBA_CACHE_FILES):
+        if _digest_line(path) not in recorded_lines:
             path.unlink()
 
 
-def _line_for(path: Path) -> bytes:
+def _digest_line(path: Path) -> bytes:
     return f"{file_digest(path)} {path.name}".encode()
 
 
 @cache
-def _say_that_code_is_not_kept() -> None:
-    """Once in a process."""
+def _log_once_that_code_is_not_kept() -> None:
+    """Writes the warning into the job's log, where the command looks for it."""
     print(CODE_NOT_KEPT, file=sys.stderr)
 
 
 @cache
-def _folder_for(source: Path) -> Path:
+def _cache_folder_for(source: Path) -> Path:
+    """Creates a folder whose name depends on everything that changes the machine code of this source file."""
     processor = llvmlite.binding.get_host_cpu_name()  # The nodes of a cluster share a home folder.
     name = digest(file_digest(source), file_digest(Path(__file__)), numba.__version__, sys.version, processor)
-    folder = _lasting_root() / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = _cache_root() / name
+    folder.mkdir(mode=_OWNER_ONLY, parents=True, exist_ok=True)
     return folder
 
 
-def _lasting_root() -> Path:
-    if chosen := os.environ.get("MVI_ZOO_COMPILED"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mvi-zoo", "compiled").absolute()
+def _cache_root() -> Path:
+    if chosen_folder := os.environ.get("MVI_ZOO_COMPILED"):
+        return Path(chosen_folder).expanduser().absolute()
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(user_cache, "mvi-zoo", "compiled").absolute()
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """A second process waits, and then loads what the first has compiled."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Makes a second process wait, so that it loads what the first has compiled."""
     with (folder / "lock").open("a") as lock:
         with suppress(OSError):  # Without locks both compile, and numba still replaces each file in one step.
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,6 +1,7 @@
-"""Written by scripts/fit_cube_triangles.py.
+"""The triangles of marching cubes. This file is written by scripts/fit_cube_triangles.py.
 
-A word for each pattern from 1 to 254. Each digit, in base 12, is one of `cubes.EDGES`, and three make a triangle.
+There is a word for each pattern from 1 to 254. Each digit, in base 12, is one of `cubes.EDGES`. The centres of three
+edges are the corners of a triangle.
 """
 
 TRIANGLES = """

@@ -5,61 +5,91 @@ from itertools import product
 
 import numpy as np
 
+_SAMPLED_VOXELS = 64
+"""So many voxels are tried first in the search for two voxels on one line. They nearly always settle it."""
+
 
 class Lattice:
-    """The region's box as one flat array, with an empty border. A direction is then a fixed step in that array."""
+    """Lays out the region's box as a *grid*: one flat array, with an empty border as wide as the farthest neighbour.
+
+    The neighbour of any voxel in one direction is then a fixed *step* further on in that array. Of two opposite
+    directions only the forward one is listed. A *unit* direction leads to a voxel that touches: there are 13 in 3D.
+    """
 
     def __init__(self, inside: np.ndarray, distances: tuple[int, ...], flat_axis: int | None) -> None:
+        """`inside` is the mask, cut to its box. Along `flat_axis`, if there is one, voxels are not neighbours."""
         self.inside = inside
-        self._far, self._near = (_directions(inside.shape, own, flat_axis) for own in (distances, (1,)))
-        padded = np.pad(inside, np.abs(np.vstack([self._far, self._near])).max(axis=0, initial=0)[:, None])
-        self._strides = np.array([padded[0].size, padded.shape[2], 1])
-        self._occupied = padded.ravel()
-        self.size = padded.size
+        self._directions = _forward_directions(inside.shape, distances, flat_axis)
+        self._unit_directions = _forward_directions(inside.shape, (1,), flat_axis)
+
+        all_directions = np.vstack([self._directions, self._unit_directions])
+        border_by_axis = np.abs(all_directions).max(axis=0, initial=0)
+        padded = np.pad(inside, border_by_axis[:, None])
+        _, height, width = padded.shape
+        self._strides = np.array([height * width, width, 1])
+        self._inside_grid = padded.ravel()
+        self.grid_size = padded.size
         self.positions = np.flatnonzero(padded).astype(np.uint32)
-        """Of the region's voxels, ascending. Unsigned indices spare compiled code the check for negative ones."""
+        """Where the region's voxels lie in the grid, ascending. Compiled code is faster with unsigned indices."""
 
     @cached_property
     def steps(self) -> np.ndarray:
-        """To the neighbours at the chosen distances: one step for each pair of opposite directions."""
-        return self._steps_of(self._far)
+        """The steps to the neighbours at the chosen `distances`."""
+        return self._steps_in(self._directions)
 
     @cached_property
     def unit_steps(self) -> np.ndarray:
-        """The same for a distance of 1, which runs and zones always use."""
-        return self._steps_of(self._near)
+        """The steps to the neighbours at a distance of 1, which runs and zones always use."""
+        return self._steps_in(self._unit_directions)
 
     @cached_property
-    def touching(self) -> np.ndarray:
-        """For each unit step, a bit for each unit step that ends on or beside its own end."""
-        touches = np.abs(self._near[:, None] - self._near).max(axis=2) <= 1
-        return touches @ (1 << np.arange(len(self._near)))
+    def touching_neighbours(self) -> np.ndarray:
+        """Says which of a voxel's neighbours touch each other.
+
+        In the number for one unit direction, bit `n` is set if direction `n` leads to the same voxel or beside it.
+        """
+        directions = self._unit_directions
+        distances = np.abs(directions[:, None] - directions).max(axis=2)
+        bit_of_direction = 1 << np.arange(len(directions))
+        return (distances <= 1) @ bit_of_direction
 
     @cached_property
-    def has_lines(self) -> np.ndarray:
-        """For each unit step, whether a line in its direction holds two voxels. Only such directions have runs."""
-        sample = self.positions[:: 1 + len(self.positions) // 64]
-        found = self._occupied[sample + self.unit_steps[:, None]].any(axis=1)
-        for index in np.flatnonzero(~found):
-            points, direction = np.argwhere(self.inside), self._near[index]
-            starts = points - points[:, [np.flatnonzero(direction)[0]]] * direction
-            found[index] = len(np.unique(starts, axis=0)) < len(points)
-        return found
+    def has_runs(self) -> np.ndarray:
+        """For each unit direction, whether any line in it holds two of the region's voxels. Only then do runs count."""
+        sampled_positions = self.positions[:: 1 + len(self.positions) // _SAMPLED_VOXELS]
+        has_runs = self._inside_grid[sampled_positions + self.unit_steps[:, None]].any(axis=1)
+        for index in np.flatnonzero(~has_runs):
+            has_runs[index] = self._do_two_voxels_share_a_line(self._unit_directions[index])
+        return has_runs
 
-    def _steps_of(self, directions: np.ndarray) -> np.ndarray:
+    def _do_two_voxels_share_a_line(self, direction: np.ndarray) -> bool:
+        voxels = np.argwhere(self.inside)
+        first_moving_axis = np.flatnonzero(direction)[0]
+        line_starts = voxels - voxels[:, [first_moving_axis]] * direction
+        return len(np.unique(line_starts, axis=0)) < len(voxels)
+
+    def _steps_in(self, directions: np.ndarray) -> np.ndarray:
         if not len(directions):
             raise ValueError("it is too small to have neighbouring voxels at these `distances` and `force2D`")
         return directions @ self._strides
 
 
-def _directions(shape: tuple[int, ...], distances: tuple[int, ...], flat_axis: int | None) -> np.ndarray:
-    reach = tuple(0 if axis == flat_axis else min(max(distances), size - 1) for axis, size in enumerate(shape))
-    return _directions_within(reach, distances)
+def _forward_directions(shape: tuple[int, ...], distances: tuple[int, ...], flat_axis: int | None) -> np.ndarray:
+    """Gives the (z, y, x) offsets to the neighbours at these distances, as far as they fit into a box of this shape."""
+    reach_by_axis = [min(max(distances), size - 1) for size in shape]
+    if flat_axis is not None:
+        reach_by_axis[flat_axis] = 0
+    return _forward_directions_within(tuple(reach_by_axis), distances)
 
 
 @cache
-def _directions_within(reach: tuple[int, ...], distances: tuple[int, ...]) -> np.ndarray:
-    """As (z, y, x), in PyRadiomics' order. The distance of an offset is its largest component."""
-    offsets = product(*(range(own, -own - 1, -1) for own in reach))
-    forward = [offset for offset in offsets if offset > (0, 0, 0) and max(map(abs, offset)) in distances]
-    return np.array(forward, np.int64).reshape(-1, 3)
+def _forward_directions_within(reach_by_axis: tuple[int, ...], distances: tuple[int, ...]) -> np.ndarray:
+    """Lists the offsets in PyRadiomics' order. The distance of an offset is its largest component."""
+    descending_ranges = [range(reach, -reach - 1, -1) for reach in reach_by_axis]
+    directions = []
+    for offset in product(*descending_ranges):
+        is_forward = offset > (0, 0, 0)
+        distance = max(abs(component) for component in offset)
+        if is_forward and distance in distances:
+            directions.append(offset)
+    return np.array(directions, np.int64).reshape(-1, 3)

@@ -1,11 +1,11 @@
 """How many grey levels can be measured."""
 
 MAX_BINS = 10**7
-"""From the lowest value to the highest, whether they hold a voxel or not."""
+"""Counts the bins from the lowest value to the highest, whether they hold a voxel or not."""
 MAX_LEVELS = 10_000
-"""Of those that occur, for texture features. The time of `ngtdm` grows with their square."""
+"""Counts the grey levels that occur, and limits only texture features. The time of `ngtdm` grows with their square."""
 PYRADIOMICS_MAX_GB = 4
-"""For PyRadiomics' co-occurrence matrices, which hold every pair of levels."""
+"""The memory for PyRadiomics' co-occurrence matrices, which hold every pair of levels."""
 
 
 class TooManyLevels(ValueError):

@@ -1,84 +1,139 @@
-"""All the features of one region. Importing this loads the compiled code, or compiles it the first time."""
+"""Computes all features of one region. Importing this loads the compiled code, or compiles it the first time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.radiomics_engine import connected, firstorder, glcm, masks, names, neighbourhood, shape
-from harness.imaging.radiomics_engine.binning import Binned
-from harness.imaging.radiomics_engine.filters import Filters
+from harness.imaging.radiomics_engine import firstorder, glcm, gldm, glrlm, glszm, masks, names, ngtdm, shape
+from harness.imaging.radiomics_engine.binning import BinnedRegion
+from harness.imaging.radiomics_engine.boxes import VoxelBox, in_whole_volume
+from harness.imaging.radiomics_engine.filters import RegionFilters
 from harness.imaging.radiomics_engine.lattice import Lattice
+from harness.imaging.radiomics_engine.links import find_links
 from harness.imaging.radiomics_engine.normalising import normalised
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings, Parameters
-from harness.imaging.radiomics_engine.resampling import resampled
+from harness.imaging.radiomics_engine.resampling import resample
+
+_RequestedFeatures = Mapping[str, frozenset[str]]
+"""The names of the features that are asked for, by their class."""
+
+
+class _MeasuredRegion(NamedTuple):
+    """The voxels that are measured, in an image that is already normalised and resampled."""
+
+    image: sitk.Image
+    box: VoxelBox
+    inside: np.ndarray
+    """Which voxels of the box have their values measured."""
+    inside_shape: np.ndarray
+    """Which voxels of the box make up the shape. It differs from `inside` only with `resegmentRange`."""
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """In (z, y, x) order."""
+        return np.array(self.image.GetSpacing()[::-1])
 
 
 def measure(parameters: Parameters, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-    """What PyRadiomics' `execute` gives for a volume of finite voxels. Raises `ValueError` for an unfit region."""
-    settings = parameters.setting
-    mask, box = masks.binary(mask)
+    """Gives what PyRadiomics' `execute` gives for a volume of finite voxels.
+
+    A region that cannot be measured raises `ValueError`.
+    """
+    region = _prepare_region(image, mask, parameters.setting)
+    requested = {
+        feature_class: names.requested_features(feature_class, listed_names)
+        for feature_class, listed_names in parameters.featureClass.items()
+    }
+    return _shape_features(region, requested, parameters.setting) | _value_features(region, requested, parameters)
+
+
+def _prepare_region(image: sitk.Image, mask: sitk.Image, settings: ExtractionSettings) -> _MeasuredRegion:
+    """Normalises, resamples and resegments, as far as the settings ask for it, and checks the region's size."""
+    mask, box = masks.binarise(mask)
     if settings.normalize:
         image = normalised(image, settings)
     if settings.resamples:
-        image, mask = resampled(image, mask, box, settings)
-        mask, box = masks.binary(mask)
-    if (moved := masks.on_grid_of(image, mask, settings)) is not mask:
-        mask, box = masks.binary(moved)
+        image, mask = resample(image, mask, box, settings)
+        mask, box = masks.binarise(mask)
+    aligned_mask = masks.on_grid_of(image, mask, settings)
+    if aligned_mask is not mask:
+        mask, box = masks.binarise(aligned_mask)
 
-    inside = outline = sitk.GetArrayViewFromImage(mask)[box] > 0
+    inside = sitk.GetArrayViewFromImage(mask)[box] > 0
     masks.check_size(inside, settings)
-    if settings.resegmentRange:
-        kept, part = masks.resegmented(sitk.GetArrayViewFromImage(image)[box], inside, settings)
-        # Even where the shape is not resegmented, PyRadiomics cuts it to the box of what is kept.
-        inside, outline = kept[part], (kept if settings.resegmentShape else inside)[part]
-        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, part, strict=True))
-        masks.check_size(inside, settings)
+    if not settings.resegmentRange:
+        return _MeasuredRegion(image, box, inside, inside_shape=inside)
 
-    wanted = {family: names.chosen(family, named) for family, named in parameters.featureClass.items()}
-    spacing = np.array(image.GetSpacing()[::-1])
-    found: dict[str, float] = {}
-    for family in wanted.keys() & names.SHAPES:
-        shapes = _shapes(family, outline, spacing, settings)
-        found |= {f"original_{family}_{name}": float(shapes[name]) for name in wanted[family]}
+    kept, kept_box = masks.resegment(sitk.GetArrayViewFromImage(image)[box], inside, settings)
+    masks.check_size(kept[kept_box], settings)
+    # Even where the shape is not resegmented, PyRadiomics cuts it to the box of what is kept.
+    inside_shape = kept if settings.resegmentShape else inside
+    return _MeasuredRegion(image, in_whole_volume(kept_box, box), kept[kept_box], inside_shape[kept_box])
 
-    filters, lattices = Filters(image, box, inside), cache(lambda *neighbours: Lattice(inside, *neighbours))
+
+def _shape_features(
+    region: _MeasuredRegion, requested: _RequestedFeatures, settings: ExtractionSettings
+) -> dict[str, float]:
+    features = {}
+    for feature_class in requested.keys() & names.SHAPE_CLASSES:
+        if feature_class == "shape":
+            values = shape.of_volume(region.inside_shape, region.spacing)
+        else:
+            values = shape.of_slice(region.inside_shape, region.spacing, settings.force2Ddimension)
+        for name in requested[feature_class]:
+            features[f"original_{feature_class}_{name}"] = float(values[name])
+    return features
+
+
+def _value_features(region: _MeasuredRegion, requested: _RequestedFeatures, parameters: Parameters) -> dict[str, float]:
+    """Gives the first-order and texture features of the image, and of each filtered image."""
+
+    @cache
+    def lattice_for(distances: tuple[int, ...], flat_axis: int | None) -> Lattice:
+        return Lattice(region.inside, distances, flat_axis)
+
+    filters = RegionFilters(region.image, region.box, region.inside)
+    voxel_volume = region.spacing.prod()
+    features: dict[str, float] = {}
     for image_type in parameters.measured_types:
-        own = parameters.settings_of(image_type)
-        lattice = lattices(tuple(own.distances), own.flat_axis)
-        for prefix, values in filters.values(image_type, own):
-            for family, computed in _classes(Binned(values, lattice, own), wanted, spacing.prod()):
-                found.update(zip(_columns(prefix, family, wanted[family]), computed, strict=True))
-    found.pop("", None)
-    return found
+        settings = parameters.settings_of(image_type)
+        lattice = lattice_for(tuple(settings.distances), settings.flat_axis)
+        for image_name, voxel_values in filters.apply(image_type, settings):
+            binned = BinnedRegion(voxel_values, lattice, settings)
+            for feature_class, values in _compute_classes(binned, requested, voxel_volume):
+                full_names, is_requested = _full_names(image_name, feature_class, requested[feature_class])
+                features.update(zip(full_names, compress(values, is_requested), strict=True))
+    return features
+
+
+def _compute_classes(
+    region: BinnedRegion, classes: Collection[str], voxel_volume: float
+) -> Iterator[tuple[str, Iterable[float]]]:
+    """Yields each of these classes with the values of all its features, in the order of `names.FEATURES`."""
+    if "firstorder" in classes:
+        yield "firstorder", firstorder.features(region, voxel_volume)
+    if "glcm" in classes:
+        yield "glcm", glcm.features(region).tolist()
+    if "gldm" in classes:
+        yield "gldm", gldm.features(region).tolist()
+    if "ngtdm" in classes:
+        yield "ngtdm", ngtdm.features(region)
+    if "glrlm" in classes or "glszm" in classes:
+        links = find_links(region)
+        if "glrlm" in classes:
+            yield "glrlm", glrlm.features(region, links).tolist()
+        if "glszm" in classes:
+            yield "glszm", glszm.features(region, links).tolist()
 
 
 @cache
-def _columns(prefix: str, family: str, wanted: frozenset[str]) -> list[str]:
-    """The full name of each value that a class computes, or "" for one that was not asked for."""
-    return [f"{prefix}_{family}_{name}" if name in wanted else "" for name in names.FEATURES[family]]
-
-
-def _shapes(family: str, outline: np.ndarray, spacing: np.ndarray, settings: ExtractionSettings) -> dict[str, float]:
-    if family == "shape":
-        return shape.of_volume(outline, spacing)
-    return shape.of_slice(outline, spacing, settings.force2Ddimension)
-
-
-def _classes(image: Binned, wanted: Mapping[str, Any], voxel_volume: float) -> Iterator[tuple[str, Any]]:
-    if "firstorder" in wanted:
-        yield "firstorder", firstorder.features(image, voxel_volume)
-    if "glcm" in wanted:
-        yield "glcm", glcm.features(image).tolist()
-    if "gldm" in wanted:
-        yield "gldm", neighbourhood.dependence_features(image).tolist()
-    if "ngtdm" in wanted:
-        yield "ngtdm", neighbourhood.tone_features(image)
-    if "glrlm" in wanted or "glszm" in wanted:
-        linked = connected.links(image)
-        if "glrlm" in wanted:
-            yield "glrlm", connected.run_features(image, linked).tolist()
-        if "glszm" in wanted:
-            yield "glszm", connected.zone_features(image, linked).tolist()
+def _full_names(image_name: str, feature_class: str, requested_names: frozenset[str]) -> tuple[list[str], list[bool]]:
+    """Gives the requested features' full names, and says for each feature of the class whether it is requested."""
+    all_names = names.FEATURES[feature_class]
+    full_names = [f"{image_name}_{feature_class}_{name}" for name in all_names if name in requested_names]
+    is_requested = [name in requested_names for name in all_names]
+    return full_names, is_requested

@@ -1,4 +1,4 @@
-"""The setting `normalize`."""
+"""PyRadiomics' setting `normalize`."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -8,9 +8,10 @@ from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 
 def normalised(image: sitk.Image, settings: ExtractionSettings) -> sitk.Image:
-    """A z-score over the whole volume, cut at `removeOutliers`, times `normalizeScale`."""
-    scores = sitk.Normalize(image)
+    """Gives z-scores over the whole volume, clipped at `removeOutliers` and multiplied by `normalizeScale`."""
+    z_scores = sitk.Normalize(image)
     if limit := settings.removeOutliers:
-        scores = image_like(np.clip(sitk.GetArrayViewFromImage(scores), -limit, limit), scores)
-    scores *= settings.normalizeScale
-    return scores
+        clipped = np.clip(sitk.GetArrayViewFromImage(z_scores), -limit, limit)
+        z_scores = image_like(clipped, z_scores)
+    z_scores *= settings.normalizeScale
+    return z_scores

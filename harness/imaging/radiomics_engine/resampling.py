@@ -1,7 +1,10 @@
-"""Resampling onto PyRadiomics' grid, which starts at the corner of the volume and is cut to the region."""
+"""Resamples onto PyRadiomics' grid, which starts at the corner of the volume and is cut to the region.
+
+ITK fits its B-spline to the whole volume, which is slow. Two faster ways are tried first. Each of them gives up where
+its tiny difference from ITK could move a voxel into another bin.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,54 +14,64 @@ from harness.imaging.radiomics_engine import spline
 from harness.imaging.radiomics_engine.boxes import VoxelBox, grown
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
-BEYOND_THE_VOLUME = 2
-# As shares of the largest voxel: how far our spline can be from ITK's, and how far ITK's on a crop can be.
-OWN_NOISE, CROP_NOISE = 1e-11, 1e-16
 INDEX_NOISE = 1e-6
 """In voxels: how far rounding in a header can move a sample."""
+_MATRIX_SPLINE_NOISE = 1e-11
+"""How far our spline can be from ITK's, as a share of the largest voxel."""
+_CROPPED_SPLINE_NOISE = 1e-16
+"""How far ITK's spline on a crop can be from that on the whole volume, as a share of the largest voxel."""
+_SINGLE_PRECISION_BYTES = np.dtype(np.float32).itemsize
+
+# The labels of a resampled mask. The rest is 0.
+_INSIDE_REGION = 1
+_OUTSIDE_VOLUME = 2
 
 
 @dataclass(frozen=True)
-class _Grid:
-    """Its sequences are in (x, y, z) order."""
+class _SamplingGrid:
+    """The new grid. Its axes are parallel to those of `source`, and its fields are in (x, y, z) order."""
 
     source: sitk.Image
-    first: np.ndarray
+    first_index: np.ndarray
     """The centre of its first voxel, as a continuous index of `source`."""
     spacing: np.ndarray
     size: list[int]
 
-    def sampled(self, image: sitk.Image, interpolator: int, beyond: float = 0) -> sitk.Image:
-        origin = self.source.TransformContinuousIndexToPhysicalPoint(self.first.tolist())
-        place = origin, self.spacing.tolist(), self.source.GetDirection()
-        return sitk.Resample(image, self.size, sitk.Transform(), interpolator, *place, beyond)
+    def sample(self, image: sitk.Image, interpolator: int, outside_value: float = 0) -> sitk.Image:
+        origin = self.source.TransformContinuousIndexToPhysicalPoint(self.first_index.tolist())
+        spacing = self.spacing.tolist()
+        direction = self.source.GetDirection()
+        return sitk.Resample(
+            image, self.size, sitk.Transform(), interpolator, origin, spacing, direction, outside_value
+        )
 
-    def coordinates(self) -> list[np.ndarray]:
-        """Of its voxels in `source`, along z, y and x."""
+    def indices_xyz(self) -> list[np.ndarray]:
+        """Gives the centres of its voxels along each axis, as continuous indices of `source`."""
         steps = self.spacing / self.source.GetSpacing()
-        return [self.first[axis] + steps[axis] * np.arange(self.size[axis]) for axis in (2, 1, 0)]
+        return [self.first_index[axis] + steps[axis] * np.arange(size) for axis, size in enumerate(self.size)]
+
+    def indices_zyx(self) -> list[np.ndarray]:
+        return self.indices_xyz()[::-1]
 
 
-def resampled(
+def resample(
     image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings
 ) -> tuple[sitk.Image, sitk.Image]:
-    """The image and the mask, which lies in `box`, with `padDistance` new voxels around it."""
+    """Gives the image and the mask on the new grid, with `padDistance` voxels around the mask's `box`."""
     grid = _new_grid(image, mask, box, settings)
     if grid is None:
-        if not same_grid(image, mask):
-            mask = sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
-            box = box_around(mask, 0)[::-1]
-        around = grown(box, [settings.padDistance] * 3, mask.GetSize()[::-1])[::-1]
-        return image[around], mask[around]
+        return _crop(image, mask, box, settings.padDistance)
 
-    marked = grid.sampled(mask, sitk.sitkNearestNeighbor, BEYOND_THE_VOLUME)
+    labels = grid.sample(mask, sitk.sitkNearestNeighbor, outside_value=_OUTSIDE_VOLUME)
     interpolator = _interpolator(settings)
+    new_image = None
     if interpolator == sitk.sitkBSpline and same_grid(image, mask, tolerance=0):
-        values = _by_matrices(image, grid, marked)
-        values = _from_crop(image, grid, marked) if values is None else values
-        if values is not None:
-            return values, marked == 1
-    return grid.sampled(image, interpolator), marked == 1
+        new_image = _spline_by_matrices(image, grid, labels)
+        if new_image is None:
+            new_image = _spline_on_crop(image, grid, labels)
+    if new_image is None:
+        new_image = grid.sample(image, interpolator)
+    return new_image, labels == _INSIDE_REGION
 
 
 def uses_a_spline(settings: ExtractionSettings) -> bool:
@@ -67,7 +80,7 @@ def uses_a_spline(settings: ExtractionSettings) -> bool:
 
 
 def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings) -> np.ndarray:
-    """Along x, y and z, the highest index at which a B-spline samples the image. It is 0 where none runs."""
+    """Gives the highest continuous index along x, y and z at which a B-spline samples the image, or 0 if none runs."""
     if not uses_a_spline(settings):
         return np.zeros(3)
     grid = _new_grid(image, mask, box, settings)
@@ -76,64 +89,97 @@ def last_spline_samples(image: sitk.Image, mask: sitk.Image, box: VoxelBox, sett
     far_edges = np.subtract(image.GetSize(), 0.5)
     if not same_grid(image, mask):  # The new grid follows the mask, and so may lie anywhere in the image.
         return far_edges
-    axes = zip(grid.coordinates()[::-1], far_edges, strict=True)
-    return np.array([indices[indices < edge + INDEX_NOISE].max(initial=0) for indices, edge in axes])
+
+    last_samples = []
+    for indices, far_edge in zip(grid.indices_xyz(), far_edges, strict=True):
+        indices_in_image = indices[indices < far_edge + INDEX_NOISE]
+        last_samples.append(indices_in_image.max(initial=0))
+    return np.array(last_samples)
 
 
-def _interpolator(settings: ExtractionSettings) -> Any:
-    name = settings.interpolator
-    return getattr(sitk, name) if isinstance(name, str) else name
+def _interpolator(settings: ExtractionSettings) -> int:
+    """Gives SimpleITK's number for the interpolator, which the settings have as a name or as that number."""
+    interpolator = settings.interpolator
+    assert interpolator is not None  # Without one, nothing is resampled.
+    return getattr(sitk, interpolator) if isinstance(interpolator, str) else interpolator
 
 
-def _new_grid(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings) -> _Grid | None:
-    """None where the image has the wanted spacing already."""
-    spacing, wanted = np.array(mask.GetSpacing()), np.array(settings.resampledPixelSpacing)
-    start, stop = np.array([(span.start, span.stop) for span in box[::-1]]).T
-    step = np.where((wanted == 0) | (stop - start == 1), spacing, wanted)  # An axis of one voxel is left alone.
-    if np.allclose(image.GetSpacing(), step):
+def _new_grid(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: ExtractionSettings) -> _SamplingGrid | None:
+    """Lays out the grid as PyRadiomics does. It gives None where the image has the wanted spacing already."""
+    box_start = np.array([span.start for span in reversed(box)])
+    box_stop = np.array([span.stop for span in reversed(box)])
+    old_spacing = np.array(mask.GetSpacing())
+    wanted_spacing = np.array(settings.resampledPixelSpacing)
+    keeps_its_spacing = (wanted_spacing == 0) | (box_stop - box_start == 1)
+    new_spacing = np.where(keeps_its_spacing, old_spacing, wanted_spacing)
+    if np.allclose(image.GetSpacing(), new_spacing):
         return None
-    ratio = spacing / step
-    lowest = np.floor((start - 0.5) * ratio - settings.padDistance).clip(min=0)
-    highest = np.minimum(np.ceil((stop - 0.5) * ratio + settings.padDistance), np.ceil(mask.GetSize() * ratio) - 1)
-    first = 0.5 * (step - spacing) / spacing + lowest / ratio
-    return _Grid(mask, first, step, (highest - lowest + 1).astype(int).tolist())
+
+    # These count the voxels of a new grid over the whole volume.
+    new_per_old_voxel = old_spacing / new_spacing
+    last_in_volume = np.ceil(mask.GetSize() * new_per_old_voxel) - 1
+    first_voxel = np.floor((box_start - 0.5) * new_per_old_voxel - settings.padDistance).clip(min=0)
+    last_voxel = np.minimum(np.ceil((box_stop - 0.5) * new_per_old_voxel + settings.padDistance), last_in_volume)
+
+    # The two grids share the corner of the volume, and not the centre of its first voxel.
+    first_index = 0.5 * (new_spacing - old_spacing) / old_spacing + first_voxel / new_per_old_voxel
+    size = (last_voxel - first_voxel + 1).astype(int).tolist()
+    return _SamplingGrid(mask, first_index, new_spacing, size)
 
 
-def _by_matrices(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Image | None:
-    """The fastest way. It gives None where the spline's last digits could survive into a voxel's bin."""
-    voxels, coordinates = sitk.GetArrayViewFromImage(image), grid.coordinates()
-    if voxels.dtype.itemsize > 4:
+def _crop(image: sitk.Image, mask: sitk.Image, box: VoxelBox, margin: int) -> tuple[sitk.Image, sitk.Image]:
+    """Cuts both volumes to the mask's box and a margin of voxels, on the image's own grid."""
+    if not same_grid(image, mask):
+        mask = sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
+        box = box_around(mask, 0)[::-1]
+    crop_box_xyz = grown(box, [margin] * 3, mask.GetSize()[::-1])[::-1]
+    return image[crop_box_xyz], mask[crop_box_xyz]
+
+
+def _spline_by_matrices(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Image) -> sitk.Image | None:
+    """Resamples with our own spline, which is fastest. It gives None where its last digits could change a voxel."""
+    voxels = sitk.GetArrayViewFromImage(image)
+    if voxels.dtype.itemsize > _SINGLE_PRECISION_BYTES:
         return None
-    around = spline.reach(coordinates, voxels.shape, OWN_NOISE)
-    near = voxels[around]
-    values = spline.interpolated(near, [own - span.start for own, span in zip(coordinates, around, strict=True)])
-    noise = OWN_NOISE * max(float(near.max()), -float(near.min()))
-    is_beyond = sitk.GetArrayViewFromImage(marked) == BEYOND_THE_VOLUME
-    if voxels.dtype.kind == "f":
-        is_open = np.abs(values) <= noise  # Single precision absorbs the noise, except around 0.
+    indices_by_axis = grid.indices_zyx()
+    crop_box = spline.box_of_influence(indices_by_axis, voxels.shape, _MATRIX_SPLINE_NOISE)
+    crop = voxels[crop_box]
+    indices_in_crop = [indices - span.start for indices, span in zip(indices_by_axis, crop_box, strict=True)]
+    values = spline.interpolate(crop, indices_in_crop)
+
+    noise = _MATRIX_SPLINE_NOISE * max(float(crop.max()), -float(crop.min()))
+    if np.issubdtype(voxels.dtype, np.floating):
+        # Single precision absorbs the noise, except around 0.
+        is_uncertain = np.abs(values) <= noise
     else:
-        nearest = np.rint(values)  # ITK cuts the fraction off, so 7 ± noise is 6 or 7, while 0 ± noise is 0.
-        is_open = (np.abs(values - nearest) <= noise) & (nearest != 0)
-        values = values.clip(np.iinfo(voxels.dtype).min, np.iinfo(voxels.dtype).max)
-    if (is_open & ~is_beyond).any():
+        # ITK cuts the fraction off, so 7 ± noise is 6 or 7, while 0 ± noise is 0.
+        nearest_integers = np.rint(values)
+        is_uncertain = (np.abs(values - nearest_integers) <= noise) & (nearest_integers != 0)
+        type_limits = np.iinfo(voxels.dtype)
+        values = values.clip(type_limits.min, type_limits.max)
+    is_outside_volume = sitk.GetArrayViewFromImage(labels) == _OUTSIDE_VOLUME
+    if (is_uncertain & ~is_outside_volume).any():
         return None
-    values[is_beyond] = 0
-    return image_like(values.astype(voxels.dtype), marked)
+    values[is_outside_volume] = 0
+    return image_like(values.astype(voxels.dtype), labels)
 
 
-def _from_crop(image: sitk.Image, grid: _Grid, marked: sitk.Image) -> sitk.Image | None:
-    """ITK's own spline, fitted around the grid. It gives None where even the rest of the volume could pick a bin."""
-    around = spline.reach(grid.coordinates(), image.GetSize()[::-1], CROP_NOISE / 10)[::-1]
-    near = sitk.Cast(image[around], sitk.sitkFloat64)
-    # Only the far side is cut off: with another origin, rounding would decide ties the other way.
-    coefficients = sitk.Image([span.stop for span in around], sitk.sitkFloat64)
+def _spline_on_crop(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Image) -> sitk.Image | None:
+    """Resamples with ITK's spline, fitted only around the grid. It gives None where the rest could change a bin."""
+    crop_box_xyz = spline.box_of_influence(grid.indices_zyx(), image.GetSize()[::-1], _CROPPED_SPLINE_NOISE / 10)[::-1]
+    crop = sitk.Cast(image[crop_box_xyz], sitk.sitkFloat64)
+
+    # The coefficients keep the image's origin. With another one, rounding would decide ties the other way.
+    coefficients = sitk.Image([span.stop for span in crop_box_xyz], sitk.sitkFloat64)
     coefficients.SetOrigin(image.GetOrigin())
     coefficients.SetSpacing(image.GetSpacing())
     coefficients.SetDirection(image.GetDirection())
-    coefficients[around] = sitk.BSplineDecomposition(near)
-    values = grid.sampled(coefficients, sitk.sitkBSplineResampler)
-    # In a background of zeros, the faint tails of distant tissue decide.
-    magnitudes = np.abs(sitk.GetArrayViewFromImage(values)[sitk.GetArrayViewFromImage(marked) == 1])
-    if (magnitudes <= CROP_NOISE * np.abs(sitk.GetArrayViewFromImage(near)).max()).any():
+    coefficients[crop_box_xyz] = sitk.BSplineDecomposition(crop)
+    new_image = grid.sample(coefficients, sitk.sitkBSplineResampler)
+
+    # In a background of zeros, the faint tails of distant tissue decide the bin.
+    region_values = sitk.GetArrayViewFromImage(new_image)[sitk.GetArrayViewFromImage(labels) == _INSIDE_REGION]
+    noise = _CROPPED_SPLINE_NOISE * np.abs(sitk.GetArrayViewFromImage(crop)).max()
+    if (np.abs(region_values) <= noise).any():
         return None
-    return sitk.Clamp(values, image.GetPixelID())
+    return sitk.Clamp(new_image, image.GetPixelID())

@@ -1,4 +1,7 @@
-"""ITK's cubic B-spline interpolation (Unser 1999) onto a parallel grid, as one matrix for each axis."""
+"""ITK's cubic B-spline interpolation (Unser 1999) onto a parallel grid, as one matrix for each axis.
+
+The new grid is given as `indices_by_axis`: its ascending continuous indices in the old grid, along z, y and x.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,59 +10,88 @@ import numpy as np
 
 from harness.imaging.radiomics_engine.boxes import VoxelBox
 
-POLE = np.sqrt(3) - 2
-HORIZON = 18
-"""ITK starts its recursion from so many voxels."""
+_POLE = np.sqrt(3) - 2
+"""Of the recursion that fits the spline. A voxel's effect shrinks by this factor, about 0.27, with each step."""
+_GAIN = 6
+"""Of the same recursion."""
+_HORIZON = 18
+"""ITK starts the recursion from so many voxels."""
+_SAFETY_FACTOR = 100
+_KNOT_OFFSETS = np.arange(-1, 3)
+"""A value comes from the coefficients of four voxels: two on each side of it."""
+_KNOTS_ON_EACH_SIDE = 2
 
 
-def reach(coordinates: Sequence[np.ndarray], shape: Sequence[int], share: float) -> VoxelBox:
-    """The voxels with more than that `share` in the values at these continuous indices, which ascend on each axis."""
-    halo = int(np.log(share / 100) / np.log(-POLE))  # A voxel's effect shrinks by 0.27 a step.
+def box_of_influence(indices_by_axis: Sequence[np.ndarray], shape: Sequence[int], least_share: float) -> VoxelBox:
+    """Gives the box of all voxels that have more than `least_share` in any value on the new grid."""
+    steps_to_fade = int(np.log(least_share / _SAFETY_FACTOR) / np.log(-_POLE))
+    margin = steps_to_fade + _KNOTS_ON_EACH_SIDE
     return tuple(
-        slice(max(int(own[0]) - halo - 2, 0), min(int(own[-1]) + halo + 3, size))
-        for own, size in zip(coordinates, shape, strict=True)
+        slice(max(int(indices[0]) - margin, 0), min(int(indices[-1]) + margin + 1, size))
+        for indices, size in zip(indices_by_axis, shape, strict=True)
     )
 
 
-def interpolated(voxels: np.ndarray, coordinates: Sequence[np.ndarray]) -> np.ndarray:
-    """The values at every combination of the z, y and x `coordinates`, in double precision."""
+def interpolate(voxels: np.ndarray, indices_by_axis: Sequence[np.ndarray]) -> np.ndarray:
+    """Gives the values on the new grid, in double precision."""
+
+    def growth(axis: int) -> float:
+        return len(indices_by_axis[axis]) / voxels.shape[axis]
+
     values = voxels.astype(np.float64)
-    for axis in sorted(range(3), key=lambda axis: len(coordinates[axis]) / voxels.shape[axis]):
-        values = _along(axis, _weights(coordinates[axis], voxels.shape[axis]), values)
+    for axis in sorted(range(voxels.ndim), key=growth):  # The axis that shrinks most leaves least work for the others.
+        matrix = _interpolation_matrix(indices_by_axis[axis], voxels.shape[axis])
+        values = _multiply_along(axis, matrix, values)
     return values
 
 
-def _along(axis: int, matrix: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+def _multiply_along(axis: int, matrix: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Multiplies each line of voxels along `axis` by `matrix`."""
     depth, height, width = voxels.shape
     if axis == 0:
         return (matrix @ voxels.reshape(depth, -1)).reshape(-1, height, width)
-    return matrix @ voxels if axis == 1 else (voxels.reshape(-1, width) @ matrix.T).reshape(depth, height, -1)
+    if axis == 1:
+        return matrix @ voxels
+    return (voxels.reshape(-1, width) @ matrix.T).reshape(depth, height, -1)
 
 
-def _weights(coordinates: np.ndarray, size: int) -> np.ndarray:
-    knots = np.floor(coordinates).astype(int)[:, None] + np.arange(-1, 3)
-    distances = np.abs(coordinates[:, None] - knots)
+def _interpolation_matrix(indices: np.ndarray, size: int) -> np.ndarray:
+    """Gives the matrix that turns a line of `size` voxels into its values at these continuous indices."""
+    knots = np.floor(indices).astype(int)[:, None] + _KNOT_OFFSETS
+    distances = np.abs(indices[:, None] - knots)
     basis = np.where(distances < 1, 2 / 3 - distances**2 + distances**3 / 2, (2 - distances) ** 3 / 6)
+
+    # Beyond its ends, the line is mirrored.
     period = max(2 * size - 2, 1)
-    mirrored = np.minimum(knots % period, -knots % period)
-    return (basis[:, None] @ _coefficients(size)[mirrored])[:, 0]
+    mirrored_knots = np.minimum(knots % period, -knots % period)
+    return (basis[:, None] @ _coefficient_matrix(size)[mirrored_knots])[:, 0]
 
 
 @lru_cache(maxsize=64)
-def _coefficients(size: int) -> np.ndarray:
-    """From a line's voxels to its spline's coefficients: a recursion forwards, and one backwards."""
+def _coefficient_matrix(size: int) -> np.ndarray:
+    """Gives the matrix that turns a line of voxels into its spline's coefficients.
+
+    It is made by applying the spline's recursion to the rows of an identity matrix, forwards and then backwards.
+    """
     if size == 1:
         return np.ones((1, 1))
-    rows, index = 6 * np.eye(size), np.arange(size)
-    if size > HORIZON:
-        rows[0] = 6 * POLE**index * (index < HORIZON)
-    else:
-        mirror = POLE ** (2 * size - 2 - index) * (index % (size - 1) > 0)
-        rows[0] = 6 * (POLE**index + mirror) / (1 - POLE ** (2 * size - 2))
+    matrix = _GAIN * np.eye(size)
+    matrix[0] = _first_row(size)
     for row in range(1, size):
-        rows[row] += POLE * rows[row - 1]
-    rows[-1] = POLE / (POLE**2 - 1) * (POLE * rows[-2] + rows[-1])
+        matrix[row] += _POLE * matrix[row - 1]
+    matrix[-1] = _POLE / (_POLE**2 - 1) * (_POLE * matrix[-2] + matrix[-1])
     for row in range(size - 2, -1, -1):
-        rows[row] = POLE * (rows[row + 1] - rows[row])
-    return rows
+        matrix[row] = _POLE * (matrix[row + 1] - matrix[row])
+    return matrix
+
+
+def _first_row(size: int) -> np.ndarray:
+    """Gives each voxel's weight in the value from which the forward recursion starts."""
+    voxel = np.arange(size)
+    if size > _HORIZON:
+        return _GAIN * _POLE**voxel * (voxel < _HORIZON)
+    # A short line is mirrored for ever. The voxels at its two ends are their own mirror images.
+    period = 2 * size - 2
+    has_mirror_image = (voxel > 0) & (voxel < size - 1)
+    mirrored_weights = _POLE ** (period - voxel) * has_mirror_image
+    return _GAIN * (_POLE**voxel + mirrored_weights) / (1 - _POLE**period)

@@ -20,8 +20,10 @@ NO_SHRINKING = [Phase.explicit, Phase.generate]
 
 
 def assert_as_stock(image, mask, filters=FILTERS, classes=None, **setting):
+    """Checks that both engines give the same features, or that both refuse. It gives the number of features."""
     params = {"imageType": filters, "setting": setting, "featureClass": classes}
-    ours, stock = make_extractor(params), make_extractor(params, "pyradiomics")
+    ours = make_extractor(params)
+    stock = make_extractor(params, "pyradiomics")
     assert ours.engine == "mvi-zoo"
     try:
         expected = stock.execute(image, mask)
@@ -96,9 +98,9 @@ def test_many_more_settings(lesion, setting):
 )
 @example(336, (11, 78, 20), (3.0, 0.76, 1.0), "float32", (0.9, 0.9, 1), 1.5, None, True)
 def test_any_shape_spacing_and_position(seed, shape, spacing, dtype, centre, radius, resampling, normalize):
-    setting = {"normalize": normalize, "normalizeScale": 100} | (
-        {"resampledPixelSpacing": resampling} if resampling else {}
-    )
+    setting = {"normalize": normalize, "normalizeScale": 100}
+    if resampling:
+        setting["resampledPixelSpacing"] = resampling
     filters = FILTERS | {"LoG": {"sigma": [1.0, 3.0]}}
     assert_as_stock(*scan(seed, shape, spacing, dtype, centre, radius), filters, **setting)
 
@@ -107,7 +109,8 @@ def test_any_shape_spacing_and_position(seed, shape, spacing, dtype, centre, rad
 @given(seed=st.integers(0, 9999), shape=st.tuples(*[st.integers(1, 4)] * 3), levels=st.integers(1, 5))
 def test_a_handful_of_voxels(seed, shape, levels):
     random = np.random.default_rng(seed)
-    image, mask = random.integers(levels, size=shape) * 30, random.random(shape) < 0.6
+    image = random.integers(levels, size=shape) * 30
+    mask = random.random(shape) < 0.6
     assert_as_stock(volume(image.astype("i2")), volume(mask.astype("u1")), {"Original": {}}, minimumROIDimensions=1)
 
 
@@ -128,7 +131,8 @@ def test_the_mesh_of_any_mask(seed, shape, spacing, filled):
 def test_the_outline_of_any_slice(seed, spacing, filled):
     inside = np.zeros((3, 9, 12), "u1")
     inside[1] = np.random.default_rng(seed).random((9, 12)) < filled
-    mask, classes = volume(inside, spacing=spacing), {"shape2D": list(names.FEATURES["shape2D"])}
+    mask = volume(inside, spacing=spacing)
+    classes = {"shape2D": list(names.FEATURES["shape2D"])}
     assert assert_as_stock(mask, mask, {"Original": {}}, classes, force2D=True) == 10
 
 
@@ -147,17 +151,18 @@ def test_a_mask_on_another_grid(setting):
 
 def test_a_turned_volume_is_resampled_alike():
     image, mask = scan(3, dtype="float32")
-    for own in (image, mask):
-        own.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.2, -0.1, 0.4).GetMatrix())
+    for turned in (image, mask):
+        turned.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.2, -0.1, 0.4).GetMatrix())
     assert assert_as_stock(image, mask, POINTWISE, resampledPixelSpacing=[1.1, 1.1, 1.1]) == 479
 
 
 def test_the_names_are_all_that_pyradiomics_knows():
     from radiomics import getFeatureClasses
 
-    known = {family: set(own.getFeatureNames()) for family, own in getFeatureClasses().items()}
-    assert known == {family: {*names.FEATURES[family], *names.RETIRED.get(family, ())} for family in names.FEATURES}
-    assert set(known) == {*CLASSES, "shape2D"}
+    stock_names = {name: set(feature_class.getFeatureNames()) for name, feature_class in getFeatureClasses().items()}
+    our_names = {name: {*features, *names.RETIRED.get(name, ())} for name, features in names.FEATURES.items()}
+    assert stock_names == our_names
+    assert set(stock_names) == {*CLASSES, "shape2D"}
 
 
 def test_an_image_that_is_flat_around_the_lesion():
@@ -215,7 +220,8 @@ def test_chosen_features_only():
 
 
 def real_pair(image_path, mask_path):
-    image, mask = sitk.ReadImage(image_path), sitk.ReadImage(mask_path)
+    image = sitk.ReadImage(image_path)
+    mask = sitk.ReadImage(mask_path)
     return image, sitk.Resample(mask > 0, image, sitk.Transform(), sitk.sitkNearestNeighbor)
 
 

@@ -41,20 +41,20 @@ def start(folder, factor=2, kept="kept", **options):
     )
 
 
-def said(job):
+def output_of(job):
     return job.communicate()[0].strip()
 
 
 def test_of_two_jobs_at_once_one_compiles_and_an_edit_is_noticed():
-    assert sorted(map(said, [start("first"), start("second")])) == ["42 compiled", "42 loaded"]
-    assert said(start("edited", factor=3)) == "63 compiled"
+    assert sorted(map(output_of, [start("first"), start("second")])) == ["42 compiled", "42 loaded"]
+    assert output_of(start("edited", factor=3)) == "63 compiled"
     assert [path.name for path in Path("first").iterdir()] == ["kernel.py"]
 
 
 @pytest.mark.thorough
 def test_without_a_writable_folder_a_job_compiles_for_itself_and_says_so():
     Path("file").touch()
-    warning, answer = said(start("job", kept="file/kept")).splitlines()
+    warning, answer = output_of(start("job", kept="file/kept")).splitlines()
     assert "MVI_ZOO_COMPILED" in warning and answer == "42 compiled"
     assert not list(Path("temporary").iterdir())
 
@@ -65,9 +65,9 @@ def test_a_full_disk_costs_only_time(largest_file):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
 
-    *_, warning, answer = said(start("full", preexec_fn=limit_files)).splitlines()
+    *_, warning, answer = output_of(start("full", preexec_fn=limit_files)).splitlines()
     assert "cannot be kept" in warning and answer == "42 compiled"
-    assert said(start("with room")) == "42 compiled"
+    assert output_of(start("with room")) == "42 compiled"
 
 
 @pytest.mark.thorough
@@ -124,7 +124,8 @@ def test_the_coordinator_does_not_import_numba():
 
 
 def test_a_container_can_keep_compiled_code_only_where_it_is_given_the_folder():
-    job, resources = SimpleNamespace(inputs=Path("in"), outputs=Path("out")), SimpleNamespace(threads=1, gpu=None)
+    job = SimpleNamespace(inputs=Path("in"), outputs=Path("out"))
+    resources = SimpleNamespace(threads=1, gpu=None)
     for folder, expected in ((Path("kept"), inside.COMPILED), (None, None)):
         code = inside.CodeFolders(Path("code"), folder)
         writable = {bind.target for bind in inside.binds(job, code) if bind.writable}

@@ -57,16 +57,17 @@ BY_SLICE = {
 @pytest.mark.parametrize(("force_2d", "published"), [(False, IN_3D), (True, BY_SLICE)], ids=["3D", "by slice"])
 def test_the_digital_phantom_gives_the_published_values(force_2d, published):
     voxels = np.array(list("".join(PHANTOM.split()).replace(".", "0")), np.int16).reshape(4, 4, 5)
-    image, mask = (volume(own, spacing=(2, 2, 2)) for own in (voxels, (voxels > 0).astype(np.uint8)))
-    classes = {family: list(names.FEATURES[family]) for family in CLASSES}
+    image = volume(voxels, spacing=(2, 2, 2))
+    mask = volume((voxels > 0).astype(np.uint8), spacing=(2, 2, 2))
+    classes = {feature_class: list(names.FEATURES[feature_class]) for feature_class in CLASSES}
     extractor = make_extractor({"setting": {"binWidth": 1, "force2D": force_2d}, "featureClass": classes})
-    found = extract_exactly(extractor, image, mask)
-    found["original_firstorder_Kurtosis"] -= 3  # The standard's is the excess over that of a normal distribution.
+    features = extract_exactly(extractor, image, mask)
+    features["original_firstorder_Kurtosis"] -= 3  # The standard's is the excess over that of a normal distribution.
     for axis in ("Major", "Minor", "Least"):  # The standard divides the covariance by N - 1, and PyRadiomics by N.
-        found[f"original_shape_{axis}AxisLength"] *= np.sqrt(74 / 73)
+        features[f"original_shape_{axis}AxisLength"] *= np.sqrt(74 / 73)
     expected = {
-        f"original_{family}_{name}": float(value)
-        for family, text in published.items()
+        f"original_{feature_class}_{name}": float(value)
+        for feature_class, text in published.items()
         for name, value in zip(text.split()[::2], text.split()[1::2], strict=True)
     }
-    assert {name: float(f"{found[name]:.3g}") for name in expected} == expected
+    assert {name: float(f"{features[name]:.3g}") for name in expected} == expected

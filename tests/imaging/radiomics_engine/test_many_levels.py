@@ -19,6 +19,7 @@ GLCM_ALONE = EACH_VALUE_A_LEVEL | {"featureClass": {"glcm": None}}
 
 
 def whole(voxels):
+    """Gives the image, and a mask that covers all of it."""
     return volume(voxels.astype(np.int32)), volume(np.ones(voxels.shape, np.uint8))
 
 

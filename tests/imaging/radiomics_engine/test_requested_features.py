@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import scipy.special
 
-from harness.imaging.radiomics import describe, extract_exactly, make_extractor
-from harness.imaging.radiomics_engine import reference
+from harness.errors import InputError
+from harness.imaging.radiomics import UNMEASURABLE_REGION, describe, extract_exactly, make_extractor
+from harness.imaging.radiomics_engine import parameters, reference
 from harness.report.document.sections import methods
 from tests.cohort.support import refusal
 from tests.helpers import cli, image_cohort, image_rows, lesion, read_rows, volume
@@ -20,6 +21,13 @@ RARE = [
     ({"setting": {"weightingNorm": "euclidean"}}, "weightingNorm"),
     ({"imageType": {"Square": {"symmetricalGLCM": False}}}, "symmetricalGLCM"),
 ]
+
+
+def only_problem(function, *arguments):
+    with pytest.raises(InputError) as raised:
+        function(*arguments)
+    [problem] = raised.value.details
+    return problem
 
 
 @needs_pyradiomics
@@ -39,8 +47,10 @@ def test_pyradiomics_computes_the_rare_settings_and_is_named(params, _):
 @pytest.mark.parametrize(("params", "name"), [*RARE, ({}, "--engine")], ids=str)
 def test_without_pyradiomics_they_get_the_command_that_installs_it(params, name, monkeypatch):
     monkeypatch.setattr(reference, "find_spec", lambda _: None)
-    said = refusal(make_extractor, params, "mvi-zoo" if params else "pyradiomics")
-    assert name in said and 'pip install "mvi-zoo[pyradiomics]"' in said
+    problem = only_problem(make_extractor, params, "mvi-zoo" if params else "pyradiomics")
+    assert problem.kind == reference.MISSING_RADIOMICS_PACKAGE
+    assert name in problem.message
+    assert 'pip install "mvi-zoo[pyradiomics]"' in problem.message
 
 
 @pytest.mark.skipif(not hasattr(scipy.special, "sph_harm_y"), reason="this SciPy needs no stand-in")
@@ -57,7 +67,7 @@ def test_a_missing_library_is_named(kind, package, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("params", "said"),
+    ("params", "hint"),
     [
         ({"setting": {"binWith": 5}}, "'setting.binWith' (did you mean 'binWidth'?)"),
         ({"settings": {}}, "did you mean 'setting'?"),
@@ -72,13 +82,27 @@ def test_a_missing_library_is_named(kind, package, monkeypatch):
         ({"setting": {"normalize": "no"}}, "setting.normalize: Input should be a valid boolean"),
         ({"setting": {"resampledPixelSpacing": [1, 1]}}, "at least 3 items"),
         ({"setting": {"distances": [1, 1]}}, "listed twice"),
-        ({"imageType": {"LoG": {}}}, "no LoG features"),
-        ({"featureClass": {"shape2D": None}}, "no shape2D features"),
     ],
     ids=str,
 )
-def test_a_mistake_in_the_parameters_is_explained(params, said):
-    assert said in refusal(make_extractor, params)
+def test_a_mistake_in_the_parameters_is_explained(params, hint):
+    assert hint in refusal(make_extractor, params)
+
+
+@pytest.mark.parametrize(
+    ("params", "kind", "setting"),
+    [
+        ({"imageType": {"LoG": {}}}, parameters.MISSING_RADIOMICS_SETTING, "sigma"),
+        ({"featureClass": {"shape2D": None}}, parameters.MISSING_RADIOMICS_SETTING, "force2D"),
+        ({"setting": {"preCrop": True}}, parameters.UNSUPPORTED_RADIOMICS_SETTING, "preCrop"),
+        ({"featureClass": {"glcm": ["Contrst"]}}, parameters.UNKNOWN_RADIOMICS_NAME, "Contrst"),
+    ],
+    ids=str,
+)
+def test_a_problem_with_the_parameters_has_its_kind_and_names_the_setting(params, kind, setting):
+    problem = only_problem(make_extractor, params)
+    assert problem.kind == kind
+    assert setting in problem.message
 
 
 def test_empty_tables_and_retired_features_are_accepted():
@@ -94,7 +118,7 @@ def test_empty_tables_and_retired_features_are_accepted():
 
 
 @pytest.mark.parametrize(
-    ("params", "said"),
+    ("params", "hint"),
     [
         ({"setting": {"force2D": True}, "featureClass": {"shape2D": None}}, "one slice"),
         ({"setting": {"resegmentRange": [5, 6]}}, "resegmentRange"),
@@ -103,9 +127,11 @@ def test_empty_tables_and_retired_features_are_accepted():
     ],
     ids=str,
 )
-def test_a_region_that_cannot_be_measured_says_why(params, said):
+def test_a_region_that_cannot_be_measured_says_why(params, hint):
     ones = np.ones((4, 4, 4), np.uint8)
-    assert said in refusal(extract_exactly, make_extractor(params), volume(0.0 * ones), volume(ones))
+    problem = only_problem(extract_exactly, make_extractor(params), volume(0.0 * ones), volume(ones))
+    assert problem.kind == UNMEASURABLE_REGION
+    assert hint in problem.message
 
 
 def features_of_one_patient(tmp_path, *more):
@@ -116,9 +142,9 @@ def features_of_one_patient(tmp_path, *more):
 
 
 def test_the_usual_features_never_import_pyradiomics(tmp_path):
-    said, _ = features_of_one_patient(tmp_path)
+    printed, _ = features_of_one_patient(tmp_path)
     receipts = [json.loads(path.read_text())["receipt"] for path in tmp_path.rglob("extract/*/.contents.json")]
-    assert receipts and "PyRadiomics" not in said
+    assert receipts and "PyRadiomics" not in printed
     for receipt in receipts:
         assert "numba" in receipt["modules"] and not {"radiomics", "pykwalify"} & set(receipt["modules"])
         assert receipt["output"]["settings"]["engine"] == "mvi-zoo"
@@ -128,14 +154,16 @@ def test_the_usual_features_never_import_pyradiomics(tmp_path):
 @pytest.mark.thorough
 def test_a_reviewer_can_check_the_table_with_pyradiomics(tmp_path):
     _, ours = features_of_one_patient(tmp_path)
-    said, stock = features_of_one_patient(tmp_path, "--engine", "pyradiomics")
-    assert "computed by PyRadiomics" in said
+    printed, stock = features_of_one_patient(tmp_path, "--engine", "pyradiomics")
+    assert "computed by PyRadiomics" in printed
     assert_equal(ours, stock)
 
 
 def test_the_methods_text_names_the_engine_of_each_entry():
     settings = describe(make_extractor({}), False) | {"features": 107}
-    engines = {"usual": settings, "rare": settings | {"engine": "pyradiomics"}}
-    rows = [SimpleNamespace(name=name, radiomics={"ct": own}) for name, own in engines.items()]
+    rows = [
+        SimpleNamespace(name="usual", radiomics={"ct": settings}),
+        SimpleNamespace(name="rare", radiomics={"ct": settings | {"engine": "pyradiomics"}}),
+    ]
     text = " ".join(methods._radiomics(SimpleNamespace(rows=rows)))
     assert "of usual were computed by mvi-zoo's own" in text and "of rare were computed by PyRadiomics" in text

@@ -31,9 +31,16 @@ def measured(case, engine="mvi-zoo"):
     z, y, x = np.indices((9, 21, 22))
     voxels = (7 * x**2 + 13 * y * z + 5 * x * y + z**3) % 151 - 40 + 3 * x - 2 * y
     inside = 6 * (z - 4) ** 2 + (y - 10) ** 2 + 2 * (x - 11) ** 2 + x * y % 17 < 70
-    inside &= (z == 4) | (case != "one slice")
-    pair = (volume(own, spacing=(0.7, 0.9, 2.5)) for own in (voxels.astype(np.float32), inside.astype(np.uint8)))
-    return extract_exactly(make_extractor(CASES[case], engine), *pair)
+    if case == "one slice":
+        inside &= z == 4
+    spacing = (0.7, 0.9, 2.5)
+    image = volume(voxels.astype(np.float32), spacing=spacing)
+    mask = volume(inside.astype(np.uint8), spacing=spacing)
+    return extract_exactly(make_extractor(CASES[case], engine), image, mask)
+
+
+def rounded(features):
+    return {name: float(f"{value:.10g}") for name, value in features.items()}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -42,5 +49,5 @@ def test_the_values_are_those_that_pyradiomics_gave(case):
 
 
 if __name__ == "__main__":
-    rounded = {case: {k: float(f"{v:.10g}") for k, v in measured(case, "pyradiomics").items()} for case in CASES}
-    STORED.write_text(json.dumps(rounded, indent=1) + "\n")
+    features_by_case = {case: rounded(measured(case, "pyradiomics")) for case in CASES}
+    STORED.write_text(json.dumps(features_by_case, indent=1) + "\n")

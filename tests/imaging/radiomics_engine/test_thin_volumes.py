@@ -57,8 +57,9 @@ def test_the_standard_settings_give_a_lesion_on_one_of_two_slices_the_values_tha
     image, mask = two_slices()
     mask[:, :, 1] = 0
     extractor = StandardExtractor({"imageType": {"Wavelet": {}}}, "ct", 1.0)
-    with_a_third = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1]), sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1])
-    assert extractor.extract(image, mask, "tumour") == extractor.extract(*with_a_third, "tumour")
+    padded_image = sitk.ZeroFluxNeumannPad(image, [0, 0, 0], [0, 0, 1])
+    padded_mask = sitk.ConstantPad(mask, [0, 0, 0], [0, 0, 1])
+    assert extractor.extract(image, mask, "tumour") == extractor.extract(padded_image, padded_mask, "tumour")
 
 
 def test_an_entry_with_another_interpolator_gets_the_values_of_the_two_slices():
