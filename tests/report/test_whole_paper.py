@@ -12,6 +12,8 @@ from PIL import Image
 from scipy.special import expit, logit
 
 import harness
+from harness.cohort.columns.roles import FORBIDDEN_COLUMN
+from harness.cohort.columns.survival import NEGATIVE_TIME, UNCLEAR_EVENT
 from harness.commands.calculator import write_calculator
 from harness.commands.init import write_draft
 from harness.commands.report import report
@@ -235,25 +237,27 @@ def test_the_odds_ratios_and_survival_of_a_real_cohort_are_the_published_referen
 
 
 @pytest.mark.parametrize(
-    ("change", "keys", "problem"),
+    ("change", "keys", "kind", "row", "column"),
     [
-        ({"died": "2"}, KEYS, "row 2.*not clear whether '2' is an event"),
-        ({"f_months": -1}, KEYS, "row 2.*cannot be negative"),
-        ({}, KEYS.replace('"age"', '"Died"'), "no method may see"),
+        ({"died": "2"}, KEYS, UNCLEAR_EVENT, 2, "died"),
+        ({"f_months": -1}, KEYS, NEGATIVE_TIME, 2, "f_months"),
+        ({}, KEYS.replace('"age"', '"Died"'), FORBIDDEN_COLUMN, None, "Died"),
     ],
 )
-def test_unclear_follow_up_is_refused(change, keys, problem):
+def test_unclear_follow_up_is_refused(change, keys, kind, row, column):
     first, *others = patients(24, 0)
     file = BenchmarkFile.open(write_benchmark(".", [first | change, *others], keys, TABLES))
-    with pytest.raises(InputError, match=problem):
+    with pytest.raises(InputError) as refusal:
         harness.run("combined_logistic", benchmark=file.path)
+    assert (kind, row, column) in [(problem.kind, problem.row, problem.column) for problem in refusal.value.details]
 
 
 @pytest.mark.parametrize("title", ["Survival", "RFS censored", "Recurrence-free", "生存"])
 def test_yes_under_a_title_that_can_mean_no_event_must_be_explained(title):
     rows = [row | {title: "yes" if row["died"] == "Alive" else "no"} for row in patients(24, 0)]
     tables = f'[survival]\ntime = "f_months"\nevent = "{title}"\n'
-    with pytest.raises(InputError, match="not clear whether"):
+    with pytest.raises(InputError) as refusal:
         harness.run("tumour_size", benchmark=write_benchmark(".", rows, KEYS, tables))
+    assert (UNCLEAR_EVENT, title) in [(problem.kind, problem.column) for problem in refusal.value.details]
     done = cli("check", "--benchmark", write_benchmark(".", rows, KEYS, f'{tables}positive = "no"'))
     assert f"happened to {sum(row['died'] == 'Dead' for row in rows)} of 24" in done.stdout
