@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.splits import Split, assign_folds
-from harness.contract.manifest import Budget
+from harness.contract.manifest import Budget, RunSize
 from harness.entries import BUILT_IN, Entry, select_entries
 from harness.errors import EntryFailed, InputError
 from harness.events import inform, warn
@@ -19,36 +19,51 @@ from harness.pipeline.planning.plan import Plan
 from harness.pipeline.planning.recipe import CannotRun, Recipe
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.entry_run import EntryRun
 from harness.pipeline.running.records import heading
+from harness.problems import Problem
 from harness.report import leaderboard
 from harness.stats.metrics import highest_by_patient
+from harness.studies.held_out import HeldOutPatients
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STUDY_WITHOUT_RADIOMICS = "study without radiomics"
 
 
 def built_in_entry(name: str) -> Entry:
-    """By path, so that a namesake under ./zoo cannot stand in."""
-    return select_entries([str(BUILT_IN / name)])[0]
+    """Finds the entry by its path, so that a user's entry of the same name cannot take its place."""
+    [entry] = select_entries([str(BUILT_IN / name)])
+    return entry
 
 
 def run_or_fail(workspace: Workspace, study: str, group: Group) -> None:
+    """Runs a group of tasks, and raises `EntryFailed` if any of them fails."""
     for failure in workspace.run([group]).values():
         raise EntryFailed(f"The {study} study", failure.reason, failure.log)
 
 
 @dataclass(frozen=True)
 class StudyCohort:
+    """A checked cohort, with its folds and the plan of the entry that a study builds on."""
+
     plan: Plan
     fold_of: Mapping[str, int]
-    """Patients of external sites have no fold, and no part in a study."""
+    """Each patient's fold. Patients of external sites have none, and take no part in a study."""
 
     @classmethod
     def open(cls, entry: str, file: BenchmarkFile, budget: Budget | None, workspace: Workspace) -> Self:
+        """Reads and checks the cohort, as the built-in `entry` needs it. Second masks and ComBat are left out."""
         if file.spec.harmonise:
             warn("A study takes the features as they are, as its paper did; `harmonise` is not used.")
-        file = replace(file, spec=file.spec.without_second_masks().model_copy(update={"harmonise": None}))
+        plain_benchmark = file.spec.without_second_masks().model_copy(update={"harmonise": None})
+        file = replace(file, spec=plain_benchmark)
         try:
-            recipe = Recipe.of(built_in_entry(entry), budget or file.spec.budget, file.spec)
+            recipe = Recipe.of(built_in_entry(entry), budget or plain_benchmark.budget, plain_benchmark)
         except CannotRun as reason:
-            raise InputError(f"{file.path}: the study needs radiomics, but {reason}") from None
+            message = f"{file.path}: the study needs radiomics, but {reason}"
+            raise InputError(Problem(STUDY_WITHOUT_RADIOMICS, message, file=file.path)) from None
         staged = load_checked_cohort(file, workspace, "cross-validate")
         inform(workspace.describe())
         return cls(Plan(recipe, staged), assign_folds(staged.cohort))
@@ -61,40 +76,67 @@ class StudyCohort:
     def labels(self) -> Mapping[str, int]:
         return self.plan.staged.cohort.labels
 
-    def by_patient(self, split: Split, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The held-out patients' labels and scores, from the scores of their lesions along the last axis."""
-        patients = [unit.patient for unit in self.plan.held_out(split)]
-        return np.array([self.labels[p] for p in dict.fromkeys(patients)]), highest_by_patient(patients, scores)
+    @property
+    def budget(self) -> RunSize:
+        return self.plan.recipe.budget
 
-    def marks(self) -> dict[str, str]:
+    def prepare_samples(self) -> EntryRun:
+        """Runs the entry as far as its samples, and fits nothing. The run that it gives can group further tasks."""
+        run_without_splits = EntryRun(self.plan, [])
+        run_without_splits.finish_alone()
+        return run_without_splits
+
+    def held_out_patients(self, split: Split, lesion_scores: np.ndarray) -> HeldOutPatients:
+        """Gives each held-out patient the score of their highest lesion. The lesions lie along the last axis."""
+        patient_of_lesion = [unit.patient for unit in self.plan.held_out(split)]
+        labels = [self.labels[patient] for patient in dict.fromkeys(patient_of_lesion)]
+        return HeldOutPatients(np.array(labels), highest_by_patient(patient_of_lesion, lesion_scores))
+
+    def origin(self) -> dict[str, str]:
+        """Says which data and budget the study ran on, for every row of its tables."""
         data = "synthetic" if self.benchmark.synthetic else "real"
-        return {"benchmark": self.benchmark.name, "data": data, "budget": self.plan.recipe.budget}
+        return {"benchmark": self.benchmark.name, "data": data, "budget": self.budget}
 
-    def facts(self, codes: Sequence[Code]) -> dict[str, Any]:
-        versions = {name: version for code in codes for name, version in code.libraries.items()}
+    def provenance(self, codes: Sequence[Code]) -> dict[str, Any]:
+        """Gives what is needed to repeat the study: the seed, the settings, and the libraries that its code used."""
+        versions: dict[str, str] = {}
+        for code in codes:
+            versions.update(code.libraries)
         return {"seed": self.plan.recipe.seed, "settings": self.plan.manifest.settings, "versions": versions}
 
     def title(self) -> str:
-        notes = ["synthetic data"] * self.benchmark.synthetic + ["quick budget"] * (self.plan.recipe.budget == "quick")
-        return self.benchmark.name + (f" ({', '.join(notes)})" if notes else "")
+        """Gives the benchmark's name, with a warning where the numbers are not real results."""
+        caveats = []
+        if self.benchmark.synthetic:
+            caveats.append("synthetic data")
+        if self.budget == "quick":
+            caveats.append("quick budget")
+        if not caveats:
+            return self.benchmark.name
+        return f"{self.benchmark.name} ({', '.join(caveats)})"
 
-    def pictures(self, name: str, draw: Callable[[], Any]) -> dict[str, bytes]:
-        from harness.report.document import charts  # matplotlib is slow to import
+    def figure_files(self, name: str, draw: Callable[[], "Figure"]) -> dict[str, bytes]:
+        """Draws a figure under the cohort's title, and gives its files by name. `draw` must be fit for pickling."""
+        from harness.report.document import charts  # matplotlib is slow to import.
 
-        with charts.house_style():
-            found = charts.pictures(draw(), self.title(), synthetic=self.benchmark.synthetic)
-        return {f"{name}.{ending}": picture for ending, picture in found.items()}
+        pictures = charts.draw_pictures(draw, self.title(), synthetic=self.benchmark.synthetic)
+        return {f"{name}.{file_format}": picture for file_format, picture in pictures.items()}
 
     def describe(self) -> list[str]:
-        cohort, plan = self.plan.staged.cohort, self.plan
-        patients, lesions = len(self.fold_of), sum(len(cohort.patients[p]) for p in self.fold_of)
-        positives, folds = sum(self.labels[p] for p in self.fold_of), len(set(self.fold_of.values()))
-        lines = leaderboard.introduction(heading(cohort), patients, lesions, positives, folds)
-        lines += leaderboard.doubts(heading(cohort))
-        if external := len(cohort.patients) - patients:
-            lines.append(f"Not used: the {external} patients of the external sites.")
+        """Gives the sentences about the cohort with which a study's page begins."""
+        plan = self.plan
+        cohort = plan.staged.cohort
+        patient_count = len(self.fold_of)
+        lesion_count = sum(len(cohort.patients[patient]) for patient in self.fold_of)
+        positive_count = sum(self.labels[patient] for patient in self.fold_of)
+        fold_count = len(set(self.fold_of.values()))
+
+        sentences = leaderboard.introduction(heading(cohort), patient_count, lesion_count, positive_count, fold_count)
+        sentences += leaderboard.doubts(heading(cohort))
+        if external_count := len(cohort.patients) - patient_count:
+            sentences.append(f"Not used: the {external_count} patients of the external sites.")
         if plan.inputs.adaptation:
-            lines.append(f"Adapted: {plan.inputs.adaptation}.")
+            sentences.append(f"Adapted: {plan.inputs.adaptation}.")
         if plan.extractions:
-            lines.append(f"Radiomics of {', '.join(plan.inputs.images)} at {plan.recipe.spacing_mm:g} mm.")
-        return lines
+            sentences.append(f"Radiomics of {', '.join(plan.inputs.images)} at {plan.recipe.spacing_mm:g} mm.")
+        return sentences

@@ -1,32 +1,72 @@
-"""A study's folder: it holds that study's files and nothing else."""
+"""A study's folder, which holds that study's files and nothing else."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from harness.files import FileContent, csv_text, json_text, read_json
 from harness.results.output import Output
 
-RECORD = "study.json"
-CsvRow = Mapping[str, Any]
-Tables = Mapping[str, Sequence[CsvRow]]
+RECORD_FILE = "study.json"
+"""Says which study the folder belongs to, and with which settings and versions it ran."""
+RECORD_FORMAT = 1
+
+StudyFindings = TypeVar("StudyFindings")
+
+
+@dataclass(frozen=True)
+class StudyResult(Generic[StudyFindings]):
+    """What a study gives to its caller."""
+
+    page: Path
+    """The Markdown page that presents the findings. The study's other files lie beside it."""
+    findings: StudyFindings
 
 
 class StudyFolder:
-    """`benchmark` is None for the paper's synthetic design."""
+    """Where one study writes. Making it raises `InputError` if the folder holds anything but that study's files."""
 
     def __init__(
-        self, path: Path, study: str, benchmark: str | None, contents: Sequence[str], inputs: Collection[Path] = ()
+        self, path: Path, study: str, benchmark: str | None, file_names: Sequence[str], inputs: Collection[Path] = ()
     ) -> None:
-        self.path, self.name = path, {"format": 1, "study": study, "benchmark": benchmark}
-        self.output = Output(path, (RECORD, *contents), self._is_own, inputs, exclusive=True)
+        """`benchmark` is None for a paper's synthetic design. `inputs` are files that must not be overwritten."""
+        self.path = path
+        self._identity = {"format": RECORD_FORMAT, "study": study, "benchmark": benchmark}
+        self._output = Output(path, (RECORD_FILE, *file_names), self._holds_this_study, inputs, exclusive=True)
 
-    def write(self, marks: Mapping[str, str], facts: CsvRow, tables: Tables, others: Mapping[str, FileContent]) -> None:
-        """`marks` go on every row, since a table travels without its page."""
-        files = {RECORD: json_text({**self.name, **marks, **facts}), **others}
-        for name, rows in tables.items():
-            files[name] = csv_text([*rows[0], *marks], ([*row.values(), *marks.values()] for row in rows))
-        self.output.write(files, public=files)
+    def write(
+        self,
+        *,
+        origin: Mapping[str, str],
+        record: Mapping[str, Any],
+        tables: Mapping[str, Sequence[NamedTuple]],
+        other_files: Mapping[str, FileContent],
+    ) -> None:
+        """Writes `record` into study.json, each of the `tables` as CSV, and the other files as they are.
 
-    def _is_own(self) -> bool:
-        return self.name.items() <= dict(read_json(self.path / RECORD)).items()
+        `origin` says what data the study ran on. It is added to every row, since a table travels without its page.
+        """
+        files = {RECORD_FILE: json_text({**self._identity, **origin, **record}), **other_files}
+        for file_name, table in tables.items():
+            rows = [{**_cells_by_column(row), **origin} for row in table]
+            header = list(rows[0])
+            files[file_name] = csv_text(header, [list(row.values()) for row in rows])
+        self._output.write(files, public=files)
+
+    def _holds_this_study(self) -> bool:
+        stored_record = dict(read_json(self.path / RECORD_FILE))
+        return self._identity.items() <= stored_record.items()
+
+
+def _cells_by_column(row: NamedTuple) -> dict[str, Any]:
+    """Gives a cell for each field. A field that is a named tuple or a dictionary gives a cell for each of its parts."""
+    cells: dict[str, Any] = {}
+    for field, value in row._asdict().items():
+        if hasattr(value, "_asdict"):
+            cells |= _cells_by_column(value)
+        elif isinstance(value, dict):
+            cells |= value
+        else:
+            cells[field] = value
+    return cells

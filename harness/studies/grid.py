@@ -4,6 +4,8 @@ import importlib.util
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,124 +21,215 @@ from harness.execution.options import RunOptions
 from harness.execution.store import Task
 from harness.files import digest
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.pipeline.running.entry_run import EntryRun
+from harness.problems import Problem
 from harness.report.document.charts import overlaid_roc
+from harness.stats.folds import stratified_folds
 from harness.studies import grid_page
 from harness.studies.cohort import StudyCohort, run_or_fail
-from harness.studies.folder import StudyFolder
-from harness.studies.grid_design import FUSIONS, PREDICTORS, QUICK, Design, Sizes
-from harness.studies.grid_scores import COMPARED, GridFindings, HeldOut, analyse
+from harness.studies.folder import StudyFolder, StudyResult
+from harness.studies.grid_design import FUSIONS, PAPER_SIZES, PREDICTORS, QUICK_SIZES, UMAP, GridDesign
+from harness.studies.grid_scores import LEADER_COUNT, GridFindings, ScoredSplit, analyse
 from harness.studies.heat_map import heat_map_files
-from harness.studies.steps import blocks
-from harness.studies.steps.grid_predict import FILE, GridInput, grid_predict
-from harness.studies.steps.grid_reduce import Reduction, grid_reduce
-from harness.studies.steps.grid_umap import Embedding, grid_umap
+from harness.studies.held_out import HeldOutPatients
+from harness.studies.steps.blocks import BLOCKS_FILE, BlockWidths
+from harness.studies.steps.grid_predict import PROBABILITIES_FILE, GridPredictInput, grid_predict
+from harness.studies.steps.grid_reduce import GridReduceInput, grid_reduce
+from harness.studies.steps.grid_umap import GridUmapInput, grid_umap
+
+TOO_FEW_FOR_INNER_FOLDS = "too few patients for the grid's inner folds"
 
 ENTRY = "lasso_spectral_rf"
-CONTENTS: tuple[str, ...] = ("grid.md", "grid.csv", "selection.csv", "comparisons.csv", "paper_pairs.csv")
-CONTENTS += ("grid.svg", "grid.png", "roc.svg", "roc.png")
-# One to validate on in an inner fold, and two for LASSO's own folds within that.
+PAGE = "grid.md"
+FILE_NAMES = (
+    PAGE,
+    "grid.csv",
+    "selection.csv",
+    "comparisons.csv",
+    "paper_pairs.csv",
+    "grid.svg",
+    "grid.png",
+    "roc.svg",
+    "roc.png",
+)
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
+"""One to validate on in an inner fold, and two for LASSO's own folds within that."""
+
+
+def study_grid(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool) -> Path:
+    """Runs the study, and gives only its page."""
+    return run_grid_study(file, out, options, budget, umap).page
 
 
 @activity("Working on the study")
-def study_grid(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool) -> Path:
-    """Returns the page that it wrote."""
+def run_grid_study(
+    file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool
+) -> StudyResult[GridFindings]:
+    """Runs the study on a benchmark, and writes its files into the folder `out`. `umap` includes the UMAP models."""
     if umap and not importlib.util.find_spec("umap"):
         raise InputError("the grid needs UMAP: run `pip install umap-learn`, or give --no-umap to leave out its models")
-    folder = StudyFolder(out, "grid", file.spec.name, CONTENTS, file.inputs)
+    folder = StudyFolder(out, "grid", file.spec.name, FILE_NAMES, file.inputs)
     cohort = StudyCohort.open(ENTRY, file, budget, file.workspace(options, out))
-    fusions = tuple(name for name in FUSIONS if umap or name != "UMAP")
-    run_grid(cohort, Design(QUICK if cohort.plan.recipe.budget == "quick" else Sizes(), fusions), folder)
-    return out / "grid.md"
+    sizes = QUICK_SIZES if cohort.budget == "quick" else PAPER_SIZES
+    fusions = tuple(fusion for fusion in FUSIONS if umap or fusion != UMAP)
+    findings = run_grid(cohort, GridDesign(sizes, fusions), folder)
+    return StudyResult(out / PAGE, findings)
 
 
-def run_grid(cohort: StudyCohort, design: Design, folder: StudyFolder) -> None:
-    def tasks_of(fold_of: Mapping[str, int]) -> list[SplitTasks]:
-        return [SplitTasks(cohort, design, split) for split in fold_splits(fold_of)]
+class GridSplit:
+    """The tasks that fit every model on one split. Like the entry's own job, they get its training labels alone."""
 
-    outer = tasks_of(cohort.fold_of)
-    inner = [tasks_of(inner_folds(cohort, k, design.sizes.inner_folds)) for k in range(len(outer))]
-    splits, run = [*outer, *(split for within in inner for split in within)], EntryRun(cohort.plan, [])
-    run.finish_alone()  # Prepares the samples.
-    stages: dict[str, Sequence[Task[Any, Any]]] = {
-        "Selecting and fusing features": [split.reduce for split in splits],
-        "Embedding with UMAP": [task for split in splits for task in split.umap],
-        "Fitting the predictors": [split.predict for split in splits],
-    }
-    for title, tasks in stages.items():
-        # Quick tasks share a process, which saves its start-up, and so does UMAP, which is slow to compile.
-        is_long = cohort.plan.recipe.budget == "paper" and "UMAP" not in title
-        run_or_fail(cohort.plan.workspace, "grid", replace(run.group(title, tasks), tasks_a_job=1 if is_long else None))
-    held_out = [split.held_out() for split in outer]
-    findings = analyse(design.models, held_out, [[split.held_out() for split in own] for own in inner])
-    curves = {
-        f"{row['model']}, AUC {row['auc']:.3f}": [
-            (fold.labels, fold.probabilities[design.models.index(row["model"])]) for fold in held_out
-        ]
-        for row in findings.models[:COMPARED]
-    }
-    narrowed = list(dict.fromkeys(name for own in splits for name in own.narrowed()))
-    _write(cohort, design, findings, narrowed, folder, cohort.pictures("roc", lambda: overlaid_roc(curves)))
+    def __init__(self, cohort: StudyCohort, design: GridDesign, split: Split) -> None:
+        self.cohort = cohort
+        self.design = design
+        self.split = split
+        plan = cohort.plan
+        split_data = plan.split_data(split)
+        dimensions = list(design.dimensions)
 
-
-def inner_folds(cohort: StudyCohort, outer: int, wanted: int) -> dict[str, int]:
-    """Folds of the patients that fold `outer` trains on, dealt by label as the benchmark's are."""
-    labels = {patient: cohort.labels[patient] for patient, fold in cohort.fold_of.items() if fold != outer}
-    fewest = min(Counter(labels.values()).values())
-    if fewest < MIN_TRAINING_PATIENTS_OF_A_CLASS:
-        raise InputError(
-            f"fold {outer} trains on {fewest} patients of one class, where the grid's inner cross-validation "
-            f"needs at least {MIN_TRAINING_PATIENTS_OF_A_CLASS}"
+        reduce_input = GridReduceInput(
+            **dict(split_data), dimensions=dimensions, ica_iterations=design.sizes.ica_iterations
         )
-    deck = sorted(labels, key=lambda p: (labels[p], digest(cohort.benchmark.seed, outer, normalised_text(p))))
-    return {patient: position % min(wanted, fewest) for position, patient in enumerate(deck)}
+        self.reduce_task = plan.workspace.task(grid_reduce, reduce_input, plan.code)
 
+        self.umap_task: Task[GridUmapInput, BlockWidths] | None = None
+        if design.has_umap:
+            umap_input = GridUmapInput(
+                blocks=self.reduce_task.file(BLOCKS_FILE), dimensions=dimensions, epochs=design.sizes.umap_epochs
+            )
+            self.umap_task = plan.workspace.task(grid_umap, umap_input)
 
-class SplitTasks:
-    """Like the entry's own job, they are given the split's training labels and no others."""
-
-    def __init__(self, cohort: StudyCohort, design: Design, split: Split) -> None:
-        self.cohort, self.design, self.split = cohort, design, split
-        plan, sizes, dimensions = cohort.plan, design.sizes, list(design.dimensions)
-        data = plan.split_data(split)
-        reduction = Reduction(**dict(data), dimensions=dimensions, ica_iterations=sizes.ica_iterations)
-        self.reduce = plan.workspace.task(grid_reduce, reduction, plan.code)
-        embedding = Embedding(blocks=self.reduce.file(blocks.FILE), dimensions=dimensions, epochs=sizes.umap_epochs)
-        self.umap = [plan.workspace.task(grid_umap, embedding)] if "UMAP" in design.fusions else []
-        grid = GridInput(
-            **dict(data),
-            blocks=[self.reduce.file(blocks.FILE), *(task.file(blocks.FILE) for task in self.umap)],
-            sizes=asdict(sizes),
+        predict_input = GridPredictInput(
+            method=split_data.method,
+            labels=split_data.labels,
+            patients=split_data.patients,
+            blocks=[task.file(BLOCKS_FILE) for task in self._block_tasks],
+            sizes=asdict(design.sizes),
             predictors=list(PREDICTORS),
-            feature_sets=list(map(list, design.feature_sets)),
+            feature_sets=design.feature_sets,
         )
-        self.predict = plan.workspace.task(grid_predict, grid, plan.code)
+        self.predict_task = plan.workspace.task(grid_predict, predict_input, plan.code)
 
-    def held_out(self) -> HeldOut:
-        probabilities = load_values(self.predict.folder / FILE)
-        return HeldOut(*self.cohort.by_patient(self.split, np.array([probabilities[m] for m in self.design.models])))
+    @property
+    def _block_tasks(self) -> list[Task[Any, BlockWidths]]:
+        """The tasks that make the blocks of columns, of which the feature sets consist."""
+        if self.umap_task is None:
+            return [self.reduce_task]
+        return [self.reduce_task, self.umap_task]
 
-    def narrowed(self) -> list[str]:
-        """The fusions for which these training rows allow fewer dimensions than their name says."""
-        columns = self.reduce.result.columns | (self.umap[0].result.columns if self.umap else {})
-        design = self.design
-        return [f"{name}-{d}" for name in design.fusions for d in design.dimensions if columns[f"{name}-{d}"] < d]
+    def held_out_by_model(self) -> ScoredSplit:
+        """Gives the held-out patients with each model's probabilities. The tasks must have run."""
+        probabilities_by_model = load_values(self.predict_task.folder / PROBABILITIES_FILE)
+        models = self.design.models
+        lesion_probabilities = np.array([probabilities_by_model[model] for model in models])
+        patients = self.cohort.held_out_patients(self.split, lesion_probabilities)
+        return {
+            model: HeldOutPatients(patients.labels, probabilities)
+            for model, probabilities in zip(models, patients.scores, strict=True)
+        }
+
+    def narrowed_blocks(self) -> list[str]:
+        """Names the fusions for which this split's training rows allow fewer dimensions than their name says."""
+        widths: dict[str, int] = {}
+        for task in self._block_tasks:
+            widths |= task.result.columns
+        return [block for block, dimensions in self.design.fused_blocks.items() if widths[block] < dimensions]
 
 
-def _write(
-    cohort: StudyCohort,
-    design: Design,
-    found: GridFindings,
-    narrowed: Sequence[str],
-    folder: StudyFolder,
-    roc: Mapping[str, bytes],
-) -> None:
-    plan, umap = cohort.plan, "UMAP" in design.fusions
-    codes = [plan.workspace.code(grid_reduce, plan.code), *([plan.workspace.code(grid_umap)] if umap else [])]
-    facts = {"models": len(design.models), **asdict(design), **cohort.facts(codes)}
-    tables = {"grid.csv": found.models, "selection.csv": found.selection, "comparisons.csv": found.comparisons}
-    tables["paper_pairs.csv"] = found.paper_pairs
-    title = cohort.title() + ("" if umap else ", without UMAP")
-    page = grid_page.page(title, cohort.describe(), design, found, narrowed)
-    folder.write(cohort.marks(), facts, tables, {"grid.md": page, **roc, **heat_map_files(title, design, found)})
+def run_grid(cohort: StudyCohort, design: GridDesign, folder: StudyFolder) -> GridFindings:
+    """Fits the design's models on each fold and on its inner folds, and writes the findings."""
+    outer_splits = _grid_splits(cohort, design, cohort.fold_of)
+    inner_splits_by_fold = [
+        _grid_splits(cohort, design, assign_inner_folds(cohort, fold, design.sizes.inner_folds))
+        for fold in range(len(outer_splits))
+    ]
+    all_splits = list(chain(outer_splits, *inner_splits_by_fold))
+    _run_tasks(cohort, all_splits)
+
+    scored_folds = _scored(outer_splits)
+    findings = analyse(scored_folds, [_scored(inner_splits) for inner_splits in inner_splits_by_fold])
+    narrowed_blocks = list(dict.fromkeys(block for split in all_splits for block in split.narrowed_blocks()))
+
+    title = cohort.title()
+    if not design.has_umap:
+        title += ", without UMAP"
+    folder.write(
+        origin=cohort.origin(),
+        record=_record(cohort, design),
+        tables={
+            "grid.csv": findings.models,
+            "selection.csv": findings.selection,
+            "comparisons.csv": findings.comparisons,
+            "paper_pairs.csv": findings.paper_pairs,
+        },
+        other_files={
+            PAGE: grid_page.page(title, cohort.describe(), design, findings, narrowed_blocks),
+            **_roc_files(cohort, findings, scored_folds),
+            **heat_map_files(title, design, findings),
+        },
+    )
+    return findings
+
+
+def assign_inner_folds(cohort: StudyCohort, outer_fold: int, wanted_folds: int) -> dict[str, int]:
+    """Assigns the patients that a fold trains on to inner folds, stratified by label.
+
+    There are no more folds than patients of the smaller class.
+    """
+    training_patients = [patient for patient, fold in cohort.fold_of.items() if fold != outer_fold]
+    class_sizes = Counter(cohort.labels[patient] for patient in training_patients)
+    smaller_class_size = min(class_sizes.values())
+    if smaller_class_size < MIN_TRAINING_PATIENTS_OF_A_CLASS:
+        message = (
+            f"fold {outer_fold} trains on {smaller_class_size} patients of one class, where the grid's inner "
+            f"cross-validation needs at least {MIN_TRAINING_PATIENTS_OF_A_CLASS}"
+        )
+        raise InputError(Problem(TOO_FEW_FOR_INNER_FOLDS, message))
+
+    def by_label_then_shuffled(patient: str) -> tuple[int, str]:
+        return cohort.labels[patient], digest(cohort.benchmark.seed, outer_fold, normalised_text(patient))
+
+    fold_count = min(wanted_folds, smaller_class_size)
+    return stratified_folds(training_patients, fold_count, order_by=by_label_then_shuffled)
+
+
+def _grid_splits(cohort: StudyCohort, design: GridDesign, fold_of: Mapping[str, int]) -> list[GridSplit]:
+    return [GridSplit(cohort, design, split) for split in fold_splits(fold_of)]
+
+
+def _scored(splits: Sequence[GridSplit]) -> list[ScoredSplit]:
+    return [split.held_out_by_model() for split in splits]
+
+
+def _run_tasks(cohort: StudyCohort, splits: Sequence[GridSplit]) -> None:
+    entry_run = cohort.prepare_samples()
+
+    def run_stage(title: str, tasks: Sequence[Task[Any, Any]], *, job_for_each_task: bool) -> None:
+        group = replace(entry_run.group(title, tasks), tasks_a_job=1 if job_for_each_task else None)
+        run_or_fail(cohort.plan.workspace, "grid", group)
+
+    # Quick tasks share a job, which saves its start-up. So do UMAP's, since each job must compile UMAP anew.
+    are_tasks_long = cohort.budget == "paper"
+    reduce_tasks = [split.reduce_task for split in splits]
+    umap_tasks = [split.umap_task for split in splits if split.umap_task is not None]
+    predict_tasks = [split.predict_task for split in splits]
+    run_stage("Selecting and fusing features", reduce_tasks, job_for_each_task=are_tasks_long)
+    run_stage("Embedding with UMAP", umap_tasks, job_for_each_task=False)
+    run_stage("Fitting the predictors", predict_tasks, job_for_each_task=are_tasks_long)
+
+
+def _record(cohort: StudyCohort, design: GridDesign) -> dict[str, Any]:
+    """Gives what study.json says about the grid, and about the code that fitted it."""
+    workspace = cohort.plan.workspace
+    codes = [workspace.code(grid_reduce, cohort.plan.code)]
+    if design.has_umap:
+        codes.append(workspace.code(grid_umap))
+    return {"models": len(design.models), **asdict(design), **cohort.provenance(codes)}
+
+
+def _roc_files(cohort: StudyCohort, findings: GridFindings, scored_folds: Sequence[ScoredSplit]) -> dict[str, bytes]:
+    """Draws the ROC curves of the best models."""
+    curves = {}
+    for leader in findings.models[:LEADER_COUNT]:
+        legend = f"{leader.model}, AUC {leader.performance.metrics.auc:.3f}"
+        curves[legend] = [fold[leader.model] for fold in scored_folds]
+    return cohort.figure_files("roc", partial(overlaid_roc, curves))

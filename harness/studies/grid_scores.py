@@ -1,113 +1,232 @@
 """Scores the grid: every model, the best of them, and what choosing the best is really worth."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.stats.auc import cross_validated_auc, holm, paired_difference
 from harness.stats.delong import Placements, placements
 from harness.stats.metrics import classification_metrics
-from harness.studies.grid_design import PAPER_PAIRS
-from harness.studies.steps.blocks import ALL, LASSO
+from harness.studies.grid_design import PAPER_GAINS
+from harness.studies.held_out import HeldOutPatients
+from harness.studies.steps.blocks import ALL_FEATURES, LASSO, model_name, predictor_of
 
-METRICS = ("accuracy", "precision", "recall", "f1", "auc", "mean_of_five")
-RULES = ("mean_of_five", "auc")
-COMPARED = 5
-BEST, NESTED = "best on the test folds (optimistic)", "chosen by inner cross-validation"
-Rankings = dict[str, list[int]]
-"""The models, best first, by each rule."""
+# The two rules by which models are ranked. Each is the name of a metric.
+BY_MEAN_OF_FIVE = "mean_of_five"
+BY_AUC = "auc"
+RULES = (BY_MEAN_OF_FIVE, BY_AUC)
+
+# The two estimates of the best model's performance.
+OPTIMISTIC = "best on the test folds (optimistic)"
+NESTED = "chosen by inner cross-validation"
+
+LEADER_COUNT = 5
+"""So many of the best models by each rule are compared with each other."""
+_RANKING_DECIMALS = 12
+"""Rounding keeps floating-point noise from breaking ties."""
+
+ScoredSplit = Mapping[str, HeldOutPatients]
+"""One split's held-out patients with their probabilities, by each model's name. Earlier models win ties."""
+_RankingByRule = dict[str, list[str]]
+"""The models' names, best first."""
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """One split's held-out patients."""
+class PaperMetrics(NamedTuple):
+    """The paper's five metrics, and their mean, by which it ranks the models."""
 
-    labels: np.ndarray
-    probabilities: np.ndarray
-    """A row for each model."""
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    auc: float
+    mean_of_five: float
 
-    def metrics(self, model: int) -> list[float]:
-        """In the order of METRICS. Precision is 0 where no one is called positive, as in scikit-learn."""
-        found = classification_metrics(self.labels, self.probabilities[model])
-        five = [found[name] or 0.0 for name in ("accuracy", "ppv", "sensitivity", "f1")]
-        five.append(placements(self.labels, self.probabilities[model]).auc)
-        return [*five, sum(five) / len(five)]
+
+class GridPerformance(NamedTuple):
+    """The means of the metrics over the folds, and the 95% interval of the AUC."""
+
+    metrics: PaperMetrics
+    ci_low: float
+    ci_high: float
+
+
+class RankedModel(NamedTuple):
+    """One model of the grid. The best has rank 1."""
+
+    model: str
+    rank_by_mean_of_five: int
+    rank_by_auc: int
+    performance: GridPerformance
+
+    def rank_by(self, rule: str) -> int:
+        return self.rank_by_auc if rule == BY_AUC else self.rank_by_mean_of_five
+
+
+class SelectionEstimate(NamedTuple):
+    """How well the best model by one rule does."""
+
+    rule: str
+    estimate: str
+    """`OPTIMISTIC` or `NESTED`."""
+    model: str
+    """For a nested estimate, each fold's model in turn."""
+    performance: GridPerformance
+
+
+class ModelComparison(NamedTuple):
+    """The AUC of one model minus that of another, on the same folds."""
+
+    model: str
+    versus: str
+    auc_difference: float
+    ci_low: float
+    ci_high: float
+    p: float
+    p_holm: float
+
+
+class PaperComparison(NamedTuple):
+    """A comparison of the paper's Table 4, as it comes out here and as it was published."""
+
+    here: ModelComparison
+    paper_difference: float
+    paper_p: float
 
 
 @dataclass(frozen=True)
 class GridFindings:
-    models: list[dict[str, Any]]
-    """In the paper's ranking."""
-    selection: list[dict[str, Any]]
-    comparisons: list[dict[str, Any]]
-    paper_pairs: list[dict[str, Any]]
+    """The numbers of the grid study."""
+
+    models: list[RankedModel]
+    """Ranked by the mean of five metrics, as in the paper."""
+    selection: list[SelectionEstimate]
+    comparisons: list[ModelComparison]
+    paper_pairs: list[PaperComparison]
 
 
-def analyse(names: Sequence[str], outer: Sequence[HeldOut], inner: Sequence[Sequence[HeldOut]]) -> GridFindings:
-    """`inner[k]` holds the splits of the patients that `outer[k]` was trained on."""
-    rankings = _rankings(outer)
-    inner_rankings = [_rankings(splits) for splits in inner]
-    models: list[dict[str, Any]] = []
-    for model in rankings["mean_of_five"]:
-        ranks = {f"rank_by_{rule}": rankings[rule].index(model) + 1 for rule in RULES}
-        models.append({"model": names[model], **ranks, **_performance(outer, [model] * len(outer))})
-    selection: list[dict[str, Any]] = []
-    for rule in RULES:
-        best, chosen = rankings[rule][0], [ranking[rule][0] for ranking in inner_rankings]
-        ways = (BEST, names[best], [best] * len(outer)), (NESTED, "; ".join(names[m] for m in chosen), chosen)
-        selection += ({"rule": rule, "estimate": e, "model": name, **_performance(outer, own)} for e, name, own in ways)
-    pairs = [(names.index(own), _plainer(names, own, ALL)) for own in PAPER_PAIRS if own in names]
-    paper_pairs = [
-        row | dict(zip(("paper_difference", "paper_p"), PAPER_PAIRS[row["model"]], strict=True))
-        for row in _differences(names, outer, pairs)
+def analyse(folds: Sequence[ScoredSplit], inner_folds_by_fold: Sequence[Sequence[ScoredSplit]]) -> GridFindings:
+    """Ranks and compares the models. A fold's inner folds divide the patients that it was trained on."""
+    ranking = _rank(folds)
+    inner_rankings = [_rank(inner_folds) for inner_folds in inner_folds_by_fold]
+    models = [
+        RankedModel(
+            model,
+            rank_by_mean_of_five=ranking[BY_MEAN_OF_FIVE].index(model) + 1,
+            rank_by_auc=ranking[BY_AUC].index(model) + 1,
+            performance=_performance(_scored_by(model, folds)),
+        )
+        for model in ranking[BY_MEAN_OF_FIVE]
     ]
-    return GridFindings(models, selection, _comparisons(names, outer, rankings), paper_pairs)
+    selection = []
+    for rule in RULES:
+        selection.append(_optimistic_estimate(rule, folds, ranking))
+        selection.append(_nested_estimate(rule, folds, inner_rankings))
+    return GridFindings(models, selection, _compare_leaders(folds, ranking), _compare_as_in_paper(folds))
 
 
-def _rankings(splits: Sequence[HeldOut]) -> Rankings:
-    """Rounding keeps floating-point noise from breaking ties."""
-    models = range(len(splits[0].probabilities))
-    means = np.mean([[split.metrics(model) for model in models] for split in splits], axis=0).round(12)
-    return {rule: np.argsort(-means[:, METRICS.index(rule)], kind="stable").tolist() for rule in RULES}
+def _paper_metrics(patients: HeldOutPatients) -> PaperMetrics:
+    """As in scikit-learn, the precision is 0 where no patient is called positive."""
+    rates = classification_metrics(patients.labels, patients.scores)
+    five = {
+        "accuracy": rates["accuracy"] or 0.0,
+        "precision": rates["ppv"] or 0.0,
+        "recall": rates["sensitivity"] or 0.0,
+        "f1": rates["f1"] or 0.0,
+        "auc": placements(patients.labels, patients.scores).auc,
+    }
+    return PaperMetrics(**five, mean_of_five=sum(five.values()) / len(five))
 
 
-def _performance(outer: Sequence[HeldOut], model_of_fold: Sequence[int]) -> dict[str, float]:
-    folds = list(zip(outer, model_of_fold, strict=True))
-    means = np.mean([fold.metrics(model) for fold, model in folds], axis=0).tolist()
-    auc = cross_validated_auc(_placed(outer, model_of_fold))
-    return dict(zip(METRICS, means, strict=True)) | {"ci_low": auc.low, "ci_high": auc.high}
+def _rank(splits: Sequence[ScoredSplit]) -> _RankingByRule:
+    """Ranks the models by the means of their metrics over these splits."""
+    models = list(splits[0])
+    metrics_by_split = [[_paper_metrics(split[model]) for model in models] for split in splits]
+    means_by_model = np.mean(metrics_by_split, axis=0).round(_RANKING_DECIMALS)
+    ranking = {}
+    for rule in RULES:
+        means = means_by_model[:, PaperMetrics._fields.index(rule)]
+        ranking[rule] = [models[index] for index in np.argsort(-means, kind="stable")]
+    return ranking
 
 
-def _placed(outer: Sequence[HeldOut], model_of_fold: Sequence[int]) -> Placements:
-    labels, scores = [fold.labels for fold in outer], [outer[k].probabilities[m] for k, m in enumerate(model_of_fold)]
-    folds = np.repeat(np.arange(len(outer)), [own.size for own in labels])
-    return placements(np.concatenate(labels), np.concatenate(scores), folds)
+def _scored_by(model: str, folds: Sequence[ScoredSplit]) -> list[HeldOutPatients]:
+    return [fold[model] for fold in folds]
 
 
-def _comparisons(names: Sequence[str], outer: Sequence[HeldOut], rankings: Rankings) -> list[dict[str, Any]]:
-    """The highest AUC against the other leaders and, as in the paper's Table 4, each leader without its fusion."""
-    leaders = list(dict.fromkeys(model for rule in ("auc", "mean_of_five") for model in rankings[rule][:COMPARED]))
-    pairs = [(leaders[0], other) for other in leaders[1:]]
-    pairs += [(model, _plainer(names, names[model], features)) for model in leaders for features in (ALL, LASSO)]
-    unique: dict[frozenset[int], tuple[int, int]] = {}
-    for first, second in pairs:
-        if first != second:
-            unique.setdefault(frozenset((first, second)), (first, second))
-    return _differences(names, outer, list(unique.values()))
+def _performance(folds: Sequence[HeldOutPatients]) -> GridPerformance:
+    means = np.mean([_paper_metrics(fold) for fold in folds], axis=0).tolist()
+    auc = cross_validated_auc(_placements_within_folds(folds))
+    return GridPerformance(PaperMetrics(*means), auc.low, auc.high)
 
 
-def _plainer(names: Sequence[str], model: str, features: str) -> int:
-    return names.index(f"{model.partition(' + ')[0]} + {features}")
+def _placements_within_folds(folds: Sequence[HeldOutPatients]) -> Placements:
+    """Gives DeLong's placement values, from which AUCs and their variances are computed."""
+    labels = np.concatenate([fold.labels for fold in folds])
+    scores = np.concatenate([fold.scores for fold in folds])
+    fold_of_patient = np.repeat(np.arange(len(folds)), [len(fold.labels) for fold in folds])
+    return placements(labels, scores, fold_of_patient)
 
 
-def _differences(
-    names: Sequence[str], outer: Sequence[HeldOut], pairs: Sequence[tuple[int, int]]
-) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = []
-    for first, second in pairs:
-        found = paired_difference(*(_placed(outer, [model] * len(outer)) for model in (first, second)))
-        estimate = {"auc_difference": found.value, "ci_low": found.low, "ci_high": found.high, "p": found.p_against(0)}
-        rows.append({"model": names[first], "versus": names[second], **estimate})
-    return [row | {"p_holm": p} for row, p in zip(rows, holm([row["p"] for row in rows]), strict=True)]
+def _optimistic_estimate(rule: str, folds: Sequence[ScoredSplit], ranking: _RankingByRule) -> SelectionEstimate:
+    """Scores the best model on the very folds that chose it."""
+    best_model = ranking[rule][0]
+    return SelectionEstimate(rule, OPTIMISTIC, best_model, _performance(_scored_by(best_model, folds)))
+
+
+def _nested_estimate(
+    rule: str, folds: Sequence[ScoredSplit], inner_rankings: Sequence[_RankingByRule]
+) -> SelectionEstimate:
+    """Scores each fold with the model that was best in its inner folds."""
+    chosen_models = [inner_ranking[rule][0] for inner_ranking in inner_rankings]
+    scored_folds = [fold[model] for fold, model in zip(folds, chosen_models, strict=True)]
+    return SelectionEstimate(rule, NESTED, "; ".join(chosen_models), _performance(scored_folds))
+
+
+def _compare_leaders(folds: Sequence[ScoredSplit], ranking: _RankingByRule) -> list[ModelComparison]:
+    """Compares the model with the highest AUC with the other leaders, and each leader with its plainer forms."""
+    leaders = list(dict.fromkeys(ranking[BY_AUC][:LEADER_COUNT] + ranking[BY_MEAN_OF_FIVE][:LEADER_COUNT]))
+    best_model, *other_leaders = leaders
+    candidates = [(best_model, leader) for leader in other_leaders]
+    for leader in leaders:
+        candidates.append((leader, _same_predictor_on(ALL_FEATURES, leader)))
+        candidates.append((leader, _same_predictor_on(LASSO, leader)))
+
+    pairs: list[tuple[str, str]] = []
+    for model, other_model in candidates:
+        is_listed = (model, other_model) in pairs or (other_model, model) in pairs
+        if model != other_model and not is_listed:
+            pairs.append((model, other_model))
+    return _compare_pairs(folds, pairs)
+
+
+def _compare_as_in_paper(folds: Sequence[ScoredSplit]) -> list[PaperComparison]:
+    """Repeats those comparisons of the paper's Table 4 whose models are in the grid."""
+    fitted_models = folds[0].keys()
+    pairs = [(model, _same_predictor_on(ALL_FEATURES, model)) for model in PAPER_GAINS if model in fitted_models]
+    paper_comparisons = []
+    for comparison in _compare_pairs(folds, pairs):
+        published = PAPER_GAINS[comparison.model]
+        paper_comparisons.append(PaperComparison(comparison, published.auc_difference, published.p))
+    return paper_comparisons
+
+
+def _same_predictor_on(block: str, model: str) -> str:
+    return model_name(predictor_of(model), [block])
+
+
+def _compare_pairs(folds: Sequence[ScoredSplit], pairs: Sequence[tuple[str, str]]) -> list[ModelComparison]:
+    """Compares the two models of each pair. Holm's correction covers these pairs, and no others."""
+    differences = []
+    for model, other_model in pairs:
+        model_placements = _placements_within_folds(_scored_by(model, folds))
+        other_placements = _placements_within_folds(_scored_by(other_model, folds))
+        differences.append(paired_difference(model_placements, other_placements))
+    p_values = [difference.p_against(0) for difference in differences]
+    return [
+        ModelComparison(model, other_model, difference.value, difference.low, difference.high, p_value, p_holm)
+        for (model, other_model), difference, p_value, p_holm in zip(
+            pairs, differences, p_values, holm(p_values), strict=True
+        )
+    ]

@@ -1,57 +1,107 @@
-"""Every model's AUC in one figure: a row a feature set, a column a predictor."""
+"""Draws every model's AUC in one figure, with a row for each feature set and a column for each predictor."""
 
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from textwrap import fill
 
-import matplotlib
 import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from harness.studies.grid_design import PREDICTORS, Design
-from harness.studies.grid_scores import BEST, NESTED, GridFindings
-from harness.studies.steps.blocks import LASSO
+from harness.report.document.drawing_process import in_drawing_process
+from harness.studies.grid_design import PREDICTORS, GridDesign
+from harness.studies.grid_scores import BY_AUC, NESTED, OPTIMISTIC, GridFindings
+from harness.studies.steps.blocks import LASSO, feature_set_name, model_name
+
+_STYLE = {
+    "font.size": 8,
+    "text.parse_math": False,  # A benchmark's name is text, and not mathematics.
+    "svg.hashsalt": "grid",  # Equal results then give equal files.
+}
+_COLOUR_MAP = "viridis"
+"""It brightens steadily, so it can be read without colour vision and in grey."""
+_BRIGHT_FROM = 0.5
+"""Above this share of the colour scale, a cell's number is black, and otherwise white."""
+_WIDTH_INCHES = 10
+_MARGIN_INCHES = 1.8
+_INCHES_PER_FEATURE_SET = 0.11
+_TITLE_LETTERS = 110
+_PNG_DPI = 300
 
 
-def heat_map_files(title: str, design: Design, findings: GridFindings) -> dict[str, bytes]:
-    svg, png = BytesIO(), BytesIO()
-    # A benchmark's name is text, not mathematics; and equal results give equal files.
-    with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "grid", "font.size": 8}):
+def heat_map_files(title: str, design: GridDesign, findings: GridFindings) -> dict[str, bytes]:
+    """Gives the figure's files by name. It is drawn in a process of its own, since matplotlib's style is global."""
+    return in_drawing_process(_draw_and_save, title, design, findings)
+
+
+def _draw_and_save(title: str, design: GridDesign, findings: GridFindings) -> dict[str, bytes]:
+    svg = BytesIO()
+    png = BytesIO()
+    with style.context(["default", _STYLE]):
         figure = _draw(title, design, findings)
         figure.savefig(svg, format="svg", metadata={"Date": None})
-        figure.savefig(png, format="png", dpi=300)
+        figure.savefig(png, format="png", dpi=_PNG_DPI)
     return {"grid.svg": svg.getvalue(), "grid.png": png.getvalue()}
 
 
-def _draw(title: str, design: Design, findings: GridFindings) -> Figure:
-    auc = {row["model"]: row["auc"] for row in findings.models}
-    by_auc = {row["estimate"]: row for row in findings.selection if row["rule"] == "auc"}
-    panels = {
-        "Without LASSO": [parts for parts in design.feature_sets if LASSO not in parts],
-        "With LASSO": [parts for parts in design.feature_sets if LASSO in parts],
+def _draw(title: str, design: GridDesign, findings: GridFindings) -> Figure:
+    auc_by_model = {ranked.model: ranked.performance.metrics.auc for ranked in findings.models}
+    estimates = {selection.estimate: selection for selection in findings.selection if selection.rule == BY_AUC}
+    optimistic = estimates[OPTIMISTIC]
+    nested = estimates[NESTED]
+    feature_sets_by_heading = {
+        "Without LASSO": [blocks for blocks in design.feature_sets if LASSO not in blocks],
+        "With LASSO": [blocks for blocks in design.feature_sets if LASSO in blocks],
     }
-    figure = Figure(figsize=(10, 1.8 + 0.11 * len(design.feature_sets)), layout="constrained")
-    axes = figure.subplots(1, 2)
-    for ax, (heading, sets) in zip(axes, panels.items(), strict=True):
-        models = [[" + ".join([predictor, *parts]) for predictor in PREDICTORS] for parts in sets]
-        values = np.array([[auc[model] for model in row] for row in models])
-        # Viridis brightens steadily, so it reads without colour vision and in grey.
-        image = ax.imshow(values, cmap="viridis", vmin=min(auc.values()), vmax=max(auc.values()), aspect="auto")
-        for (y, x), value in np.ndenumerate(values):
-            colour = "black" if image.norm(value) > 0.5 else "white"
-            ax.text(x, y, f"{value:.2f}", ha="center", va="center", fontsize=7, color=colour)
-            if models[y][x] == by_auc[BEST]["model"]:
-                ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, linewidth=2, zorder=3, clip_on=False))
-        for first in range(1, len(sets), len(design.dimensions)):
-            ax.axhline(first - 0.5, color="white", linewidth=1.5)
-        ax.set_xticks(range(len(PREDICTORS)), PREDICTORS)
-        ax.set_yticks(range(len(sets)), [" + ".join(parts) for parts in sets])
-        ax.tick_params(length=0, labeltop=True)
-        ax.set_title(heading)
-    figure.colorbar(image, ax=axes, label="AUC, mean of the folds", shrink=0.6)
-    figure.suptitle(
-        f"{fill(f'Grid study: {title}', 110)}\nBest of {len(auc)} (outlined; optimistic): AUC "
-        f"{by_auc[BEST]['auc']:.3f}. Chosen by inner cross-validation: AUC {by_auc[NESTED]['auc']:.3f}.",
-        fontsize=10,
+
+    height = _MARGIN_INCHES + _INCHES_PER_FEATURE_SET * len(design.feature_sets)
+    figure = Figure(figsize=(_WIDTH_INCHES, height), layout="constrained")
+    panels = figure.subplots(1, len(feature_sets_by_heading))
+    for panel, (heading, feature_sets) in zip(panels, feature_sets_by_heading.items(), strict=True):
+        image = _draw_cells(panel, feature_sets, auc_by_model, outlined_model=optimistic.model)
+        _label_panel(panel, heading, feature_sets, rows_per_fusion=len(design.dimensions))
+    figure.colorbar(image, ax=panels, label="AUC, mean of the folds", shrink=0.6)  # Both panels have the same scale.
+
+    wrapped_title = fill(f"Grid study: {title}", _TITLE_LETTERS)
+    subtitle = (
+        f"Best of {len(auc_by_model)} (outlined; optimistic): AUC {optimistic.performance.metrics.auc:.3f}. "
+        f"Chosen by inner cross-validation: AUC {nested.performance.metrics.auc:.3f}."
     )
+    figure.suptitle(f"{wrapped_title}\n{subtitle}", fontsize=10)
     return figure
+
+
+def _draw_cells(
+    panel: Axes, feature_sets: Sequence[Sequence[str]], auc_by_model: Mapping[str, float], outlined_model: str
+) -> AxesImage:
+    """Colours a cell for each model, on a scale that spans the whole grid, and writes its AUC into it."""
+    aucs = np.array([_aucs_on(blocks, auc_by_model) for blocks in feature_sets])
+    lowest_auc = min(auc_by_model.values())
+    highest_auc = max(auc_by_model.values())
+    image = panel.imshow(aucs, cmap=_COLOUR_MAP, vmin=lowest_auc, vmax=highest_auc, aspect="auto")
+    shares_of_scale = np.asarray(image.norm(aucs))
+    for (row, column), auc in np.ndenumerate(aucs):
+        text_colour = "black" if shares_of_scale[row, column] > _BRIGHT_FROM else "white"
+        panel.text(column, row, f"{auc:.2f}", ha="center", va="center", fontsize=7, color=text_colour)
+        if model_name(PREDICTORS[column], feature_sets[row]) == outlined_model:
+            corner = (column - 0.5, row - 0.5)
+            panel.add_patch(Rectangle(corner, width=1, height=1, fill=False, linewidth=2, zorder=3, clip_on=False))
+    return image
+
+
+def _aucs_on(blocks: Sequence[str], auc_by_model: Mapping[str, float]) -> list[float]:
+    """Gives each predictor's AUC on one feature set."""
+    return [auc_by_model[model_name(predictor, blocks)] for predictor in PREDICTORS]
+
+
+def _label_panel(panel: Axes, heading: str, feature_sets: Sequence[Sequence[str]], rows_per_fusion: int) -> None:
+    """Names the rows and columns, and draws a line above each fusion's rows. The first row has no fusion."""
+    for first_row_of_fusion in range(1, len(feature_sets), rows_per_fusion):
+        panel.axhline(first_row_of_fusion - 0.5, color="white", linewidth=1.5)
+    panel.set_xticks(range(len(PREDICTORS)), PREDICTORS)
+    panel.set_yticks(range(len(feature_sets)), [feature_set_name(blocks) for blocks in feature_sets])
+    panel.tick_params(length=0, labeltop=True)
+    panel.set_title(heading)

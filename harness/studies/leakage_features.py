@@ -1,42 +1,59 @@
-"""Which features each pipeline chose: the counterpart of Biondi's Figure 2."""
+"""Finds which features each pipeline of the leakage study chose most often."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
-
-from harness.report.document import charts
-from harness.studies.folder import CsvRow
 
 
-def most_chosen(pipeline: str, selections: Sequence[Mapping[str, float]]) -> list[CsvRow]:
-    """As many as one split chooses. A coefficient's mean is over the splits that chose its feature."""
-    sizes: dict[str, list[float]] = {}
+class ChosenFeature(NamedTuple):
+    """A feature that a pipeline's ridge regression chose in many of its splits."""
+
+    pipeline: str
+    """Its title."""
+    feature: str
+    share_of_splits: float
+    coefficient: float
+    """The mean absolute coefficient, over the splits that chose the feature."""
+    sd: float
+
+
+class RegionCounts(NamedTuple):
+    """How many of a pipeline's chosen features come from each image and region."""
+
+    pipeline: str
+    """Its title."""
+    features_by_region: dict[str, int]
+
+
+def most_chosen(pipeline_title: str, selections: Sequence[Mapping[str, float]]) -> list[ChosenFeature]:
+    """Gives as many features as one split chooses: the most often chosen first, and among equals the strongest.
+
+    Each of the `selections` has the features that one split chose, with their absolute coefficients.
+    """
+    coefficients_by_feature: dict[str, list[float]] = {}
     for selection in selections:
-        for name, size in selection.items():
-            sizes.setdefault(name, []).append(size)
-    ranked = sorted(sizes, key=lambda name: (-len(sizes[name]), -np.mean(sizes[name])))[: len(selections[0])]
-    return [
-        {"pipeline": pipeline, "feature": name, "share_of_splits": len(sizes[name]) / len(selections)}
-        | {"coefficient": float(np.mean(sizes[name])), "sd": float(np.std(sizes[name]))}
-        for name in ranked
+        for feature, coefficient in selection.items():
+            coefficients_by_feature.setdefault(feature, []).append(coefficient)
+
+    candidates = [
+        ChosenFeature(
+            pipeline_title,
+            feature,
+            share_of_splits=len(coefficients) / len(selections),
+            coefficient=float(np.mean(coefficients)),
+            sd=float(np.std(coefficients)),
+        )
+        for feature, coefficients in coefficients_by_feature.items()
     ]
+    candidates.sort(key=lambda candidate: (-candidate.share_of_splits, -candidate.coefficient))
+    features_in_a_split = len(selections[0])
+    return candidates[:features_in_a_split]
 
 
-def by_region(chosen: Mapping[str, Sequence[CsvRow]], regions: Sequence[str]) -> list[CsvRow]:
-    """`regions` are the beginnings of the features' names, such as `ct_portal_zot`."""
-    return [
-        {"pipeline": pipeline} | {own: sum(row["feature"].startswith(f"{own}_") for row in rows) for own in regions}
-        for pipeline, rows in chosen.items()
-    ]
-
-
-def figure(chosen: Mapping[str, Sequence[CsvRow]]) -> Figure:
-    drawn = charts.blank(0.6 + sum(0.6 + 0.15 * len(rows) for rows in chosen.values()))
-    for panel, (pipeline, rows) in zip(drawn.subplots(len(chosen), sharex=True), chosen.items(), strict=True):
-        panel.barh(range(len(rows)), [r["coefficient"] for r in rows], xerr=[r["sd"] for r in rows], color=charts.BLUE)
-        names = [f"{charts.label(row['feature'], 75, 1)} ({row['share_of_splits']:.0%})" for row in rows]
-        panel.set_yticks(range(len(rows)), names, size=6)
-        panel.set(title=pipeline, ylim=(len(rows) - 0.4, -0.6))
-    drawn.supxlabel("Absolute ridge coefficient, mean and SD. In brackets: the share of splits that chose the feature")
-    return drawn
+def count_by_region(pipeline_title: str, chosen: Sequence[ChosenFeature], regions: Sequence[str]) -> RegionCounts:
+    """Counts the chosen features of each region. A region is how its features' names begin, as in `ct_portal_zot`."""
+    features_by_region = {}
+    for region in regions:
+        features_by_region[region] = sum(choice.feature.startswith(f"{region}_") for choice in chosen)
+    return RegionCounts(pipeline_title, features_by_region)

@@ -1,15 +1,24 @@
-"""The leakage study as Markdown."""
+"""Writes the leakage study's page, in Markdown."""
 
 from collections.abc import Mapping, Sequence
 
 from harness.report.leaderboard import NOTHING, SYNTHETIC
 from harness.report.markdown import escape, table
 from harness.results.schema import Auc
-from harness.studies.folder import CsvRow
-from harness.studies.leakage_scores import METRICS, PAPER_PATIENTS, PAPER_SYNTHETIC, PIPELINES
+from harness.studies.leakage_features import RegionCounts
+from harness.studies.leakage_scores import (
+    METRIC_NAMES,
+    PAPER_ON_PATIENTS,
+    PAPER_ON_SYNTHETIC_DATA,
+    PIPELINE_TITLES,
+    LeakageMetrics,
+    MetricAcrossSeeds,
+    PipelineScore,
+)
+from harness.studies.pages import bullet_list, join_paragraphs
 from harness.wording import count
 
-COLUMNS = ("Sensitivity", "Specificity", "Precision", "Balanced accuracy", "AUC")
+METRIC_COLUMNS = ("Sensitivity", "Specificity", "Precision", "Balanced accuracy", "AUC")
 WARNING = (
     "> **Pipelines 1 and 2 are wrong on purpose.** They let the test rows into training, to show what that does "
     "to a score. Never quote their figures as a model's performance."
@@ -21,61 +30,94 @@ NOTES = (
     "The other metrics are at the SVC's own boundary. Where the classes are already balanced, SMOTE adds few rows "
     "and Pipeline 2 has little to leak."
 )
-SOURCE = "Biondi et al. 2023, doi:10.3390/app13031371"
+ABOUT_SYNTHETIC_DESIGN = (
+    "100 samples (about 80 negative, 20 positive) and 2,000 features, 20 of them informative. The paper gives no "
+    "other setting of the generator, so the rest are scikit-learn's defaults."
+)
 
 
-def of_cohort(title: str, facts: Sequence[str], rows: Sequence[CsvRow], regions: Sequence[CsvRow]) -> str:
-    cells = (
-        [row["pipeline"], str(row["scored"]), *(_number(row[metric]) for metric in METRICS[:-1]), _auc(row)]
-        for row in rows
-    )
-    results = table(["Pipeline", "Rows scored", *COLUMNS], cells)
-    parts = ["## The features that were chosen", "![Ridge coefficients of the chosen features](selected.svg)"]
+def of_cohort(
+    title: str, about_cohort: Sequence[str], scores: Sequence[PipelineScore], regions: Sequence[RegionCounts]
+) -> str:
+    """Gives the page of a study on a benchmark."""
+    results = table(["Pipeline", "Rows scored", *METRIC_COLUMNS], [_score_cells(score) for score in scores])
+    paragraphs = [
+        *_results_section(title, about_cohort, results),
+        *_paper_section("its own 55 nodules", PAPER_ON_PATIENTS),
+        *_chosen_features_section(regions),
+    ]
+    return join_paragraphs(paragraphs)
+
+
+def of_synthetic_design(seed_count: int, summary: Sequence[MetricAcrossSeeds]) -> str:
+    """Gives the page of a study on the paper's simulated patients."""
+    about_data = [SYNTHETIC, ABOUT_SYNTHETIC_DESIGN, f"Mean ± standard deviation over {count(seed_count, 'seed')}."]
+    rows = [_summary_cells(pipeline_title, summary, seed_count) for pipeline_title in PIPELINE_TITLES.values()]
+    results = table(["Pipeline", *METRIC_COLUMNS, "AUC range", "Paper's AUC"], rows)
+    paragraphs = [
+        *_results_section("the paper's design (synthetic data)", about_data, results),
+        *_paper_section("its synthetic dataset", PAPER_ON_SYNTHETIC_DATA),
+    ]
+    return join_paragraphs(paragraphs)
+
+
+def _results_section(title: str, about_data: Sequence[str], results_table: str) -> list[str]:
+    heading = f"# Leakage study, NOT A LEADERBOARD: {escape(title)}"
+    return [heading, WARNING, bullet_list(about_data), results_table, NOTES]
+
+
+def _paper_section(data_name: str, metrics_by_pipeline: Mapping[str, LeakageMetrics]) -> list[str]:
+    rows = []
+    for pipeline, metrics in metrics_by_pipeline.items():
+        metric_cells = [_two_decimals(value) for value in metrics]
+        rows.append([PIPELINE_TITLES[pipeline], *metric_cells])
+    return [
+        f"## The paper, on {data_name}",
+        table(["Pipeline", *METRIC_COLUMNS], rows),
+        "Biondi et al. 2023, doi:10.3390/app13031371.",
+    ]
+
+
+def _chosen_features_section(regions: Sequence[RegionCounts]) -> list[str]:
+    paragraphs = ["## The features that were chosen", "![Ridge coefficients of the chosen features](selected.svg)"]
     if regions:
-        counts = table(["Pipeline", *list(regions[0])[1:]], (map(str, row.values()) for row in regions))
-        parts += ["How many of them come from each image and region:", counts]
-    parts.append("In the paper, 11 of the 15 came from the tumour (6 portal, 5 arterial), and 4 from its zone.\n")
-    return "\n".join([_page(title, facts, results, "its own 55 nodules", PAPER_PATIENTS), "\n\n".join(parts)])
+        rows = []
+        for pipeline_title, features_by_region in regions:
+            count_cells = [str(feature_count) for feature_count in features_by_region.values()]
+            rows.append([pipeline_title, *count_cells])
+        paragraphs.append("How many of them come from each image and region:")
+        paragraphs.append(table(["Pipeline", *regions[0].features_by_region], rows))
+    paragraphs.append("In the paper, 11 of the 15 came from the tumour (6 portal, 5 arterial), and 4 from its zone.")
+    return paragraphs
 
 
-def of_synthetic_design(seeds: int, summary: Sequence[CsvRow]) -> str:
-    facts = [
-        SYNTHETIC,
-        "100 samples (about 80 negative, 20 positive) and 2,000 features, 20 of them informative. The paper gives no "
-        "other setting of the generator, so the rest are scikit-learn's defaults.",
-        f"Mean ± standard deviation over {count(seeds, 'seed')}.",
-    ]
-    cells = []
-    for name in PIPELINES.values():
-        own = {row["metric"]: row for row in summary if row["pipeline"] == name}
-        extremes = f"{own['auc']['lowest']:.2f}–{own['auc']['highest']:.2f}"
-        cells.append([name, *(_spread(own[m], seeds) for m in METRICS), extremes, _number(own["auc"]["paper"])])
-    results = table(["Pipeline", *COLUMNS, "AUC range", "Paper's AUC"], cells)
-    return _page("the paper's design (synthetic data)", facts, results, "its synthetic dataset", PAPER_SYNTHETIC)
+def _score_cells(score: PipelineScore) -> list[str]:
+    metrics = score.metrics
+    rates = (metrics.sensitivity, metrics.specificity, metrics.precision, metrics.balanced_accuracy)
+    rate_cells = [_two_decimals(rate) for rate in rates]
+    if score.ci_low is None or score.ci_high is None:
+        auc_cell = f"{metrics.auc:.3f}"
+    else:
+        auc_cell = str(Auc(auc=metrics.auc, ci_low=score.ci_low, ci_high=score.ci_high))
+    return [score.pipeline, str(score.scored), *rate_cells, auc_cell]
 
 
-def _page(title: str, facts: Sequence[str], results: str, paper_data: str, paper: Mapping[str, Sequence[float]]) -> str:
-    parts = [
-        f"# Leakage study, NOT A LEADERBOARD: {escape(title)}",
-        WARNING,
-        "\n".join(f"- {escape(fact)}" for fact in facts),
-        results,
-        NOTES,
-        f"## The paper, on {paper_data}",
-        table(["Pipeline", *COLUMNS], ([PIPELINES[key], *map(_number, values)] for key, values in paper.items())),
-        f"{SOURCE}.",
-    ]
-    return "\n\n".join(parts) + "\n"
+def _summary_cells(pipeline_title: str, summary: Sequence[MetricAcrossSeeds], seed_count: int) -> list[str]:
+    by_metric = {row.metric: row for row in summary if row.pipeline == pipeline_title}
+    metric_cells = [_mean_and_spread(by_metric[metric], seed_count) for metric in METRIC_NAMES]
+    auc = by_metric["auc"]
+    return [pipeline_title, *metric_cells, f"{auc.lowest:.2f}–{auc.highest:.2f}", _two_decimals(auc.paper)]
 
 
-def _auc(row: CsvRow) -> str:
-    return f"{row['auc']:.3f}" if row["ci_low"] is None else str(Auc(**row))
+def _mean_and_spread(metric: MetricAcrossSeeds, seed_count: int) -> str:
+    """Gives `0.80 ± 0.05`. If the metric is undefined for some seeds, it adds how many have it."""
+    text = _two_decimals(metric.mean)
+    if metric.sd is not None:
+        text += f" ± {metric.sd:.2f}"
+    if metric.seeds != seed_count:
+        text += f" ({count(metric.seeds, 'seed')})"
+    return text
 
 
-def _spread(row: CsvRow, seeds: int) -> str:
-    text = _number(row["mean"]) + ("" if row["sd"] is None else f" ± {row['sd']:.2f}")
-    return text if row["seeds"] == seeds else f"{text} ({count(row['seeds'], 'seed')})"
-
-
-def _number(value: float | None) -> str:
+def _two_decimals(value: float | None) -> str:
     return NOTHING if value is None else f"{value:.2f}"

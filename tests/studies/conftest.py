@@ -23,7 +23,7 @@ def feature_rows():
             centre = rng.normal(size=features)
             centre[0] += signal * label
             for lesion in range(lesions):
-                values = {f"f_{i}": value for i, value in enumerate(centre + rng.normal(0, 0.01, features))}
+                values = {f"f_{column}": value for column, value in enumerate(centre + rng.normal(0, 0.01, features))}
                 table.append({"id": f"case-{patient:03d}", "lesion": lesion, "mvi": label, **values})
         return table
 

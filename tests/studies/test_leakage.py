@@ -15,9 +15,14 @@ from harness.entries import select_entries
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.studies import leakage, leakage_features
-from harness.studies.leakage_scores import across_seeds, score
+from harness.report.markdown import table
+from harness.studies import leakage, leakage_features, leakage_page
+from harness.studies.cohort import STUDY_WITHOUT_RADIOMICS
+from harness.studies.folder import StudyFolder
+from harness.studies.leakage_features import ChosenFeature, RegionCounts
+from harness.studies.leakage_scores import score_pipeline, summarise_seeds
 from harness.studies.steps import leakage as pipelines
+from harness.studies.steps.leakage import HeldOutScore
 from tests.helpers import clinical_cohort, read_rows
 from zoo.zot_svc import method
 
@@ -26,56 +31,68 @@ SMALL = {"n_samples": 30, "n_features": 60, "n_informative": 4, "weights": [0.7,
 CONTEXT = Context(select_entries(["zot_svc"])[0].published.settings, seed=3)
 
 
-def by_hand(pipeline, x, y):
-    def top(x, y):
-        return np.sort(np.argsort(-np.abs(Ridge().fit(x, y).coef_))[:15])
+def strongest_columns(features, labels):
+    coefficients = np.abs(Ridge().fit(features, labels).coef_)
+    return np.sort(np.argsort(-coefficients)[:15])
 
-    smote, svc = SMOTE(random_state=3).fit_resample, SVC(kernel="linear")
+
+def oversample(features, labels):
+    return SMOTE(random_state=3).fit_resample(features, labels)
+
+
+def by_hand(pipeline, features, labels):
+    """Gives the labels and held-out scores of one of the paper's pipelines, from scikit-learn alone."""
+    svc = SVC(kernel="linear")
     if pipeline == "1":
-        x, y = smote(robust_scale(x)[:, top(robust_scale(x), y)], y)
-        return y, cross_val_predict(svc, x, y, cv=LeaveOneOut(), method="decision_function")
+        scaled = robust_scale(features)
+        features, labels = oversample(scaled[:, strongest_columns(scaled, labels)], labels)
+        return labels, cross_val_predict(svc, features, labels, cv=LeaveOneOut(), method="decision_function")
     if pipeline == "2":
-        x, y = smote(robust_scale(x), y)
+        features, labels = oversample(robust_scale(features), labels)
     scores = []
-    for train, test in LeaveOneOut().split(x):
-        low, median, high = np.percentile(x[train], [25, 50, 75], axis=0)
-        z = (x - median) / (high - low) if pipeline == "3" else x
-        z = z[:, top(z[train], y[train])]
-        rows = smote(z[train], y[train]) if pipeline == "3" else (z[train], y[train])
-        scores += svc.fit(*rows).decision_function(z[test]).tolist()
-    return y, np.array(scores)
+    for train, test in LeaveOneOut().split(features):
+        scaled = features
+        if pipeline == "3":
+            low, median, high = np.percentile(features[train], [25, 50, 75], axis=0)
+            scaled = (features - median) / (high - low)
+        selected = scaled[:, strongest_columns(scaled[train], labels[train])]
+        if pipeline == "3":
+            svc.fit(*oversample(selected[train], labels[train]))
+        else:
+            svc.fit(selected[train], labels[train])
+        scores += svc.decision_function(selected[test]).tolist()
+    return labels, np.array(scores)
 
 
 @pytest.mark.parametrize("pipeline", ["1", "2", "3"])
 def test_pipelines_and_metrics_match_scikit_learn_however_the_work_is_shared(pipeline):
     data = pipelines.simulate(SMALL, seed=0)
-    labels, scores = by_hand(pipeline, np.array([list(s.values()) for s in data.samples]), data.labels)
-    run = pipelines.PIPELINES[pipeline]
-    scored = sorted(row for part in range(2) for row in run(method, data, CONTEXT, slice(part, None, 2)))
-    assert [row[2] for row in scored] == pytest.approx(scores, abs=1e-2)  # libsvm's tolerance
-    found = score(pipeline, scored)
-    assert found["scored"] == (30 if pipeline == "3" else 2 * (data.labels == 0).sum())
-    assert found["auc"] == pytest.approx(roc_auc_score(labels, scores))
-    assert found["sensitivity"] == recall_score(labels, scores > 0)
-    assert found["precision"] == precision_score(labels, scores > 0)
-    assert found["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(labels, scores > 0))
+    features = np.array([list(sample.values()) for sample in data.samples])
+    labels, scores = by_hand(pipeline, features, data.labels)
+    run_pipeline = pipelines.PIPELINES[pipeline]
+    held_out = sorted(row for part in range(2) for row in run_pipeline(method, data, CONTEXT, slice(part, None, 2)))
+    assert [row.score for row in held_out] == pytest.approx(scores, abs=1e-2)  # libsvm's tolerance
+    result = score_pipeline(pipeline, held_out)
+    assert result.scored == (30 if pipeline == "3" else 2 * (data.labels == 0).sum())
+    assert result.metrics.auc == pytest.approx(roc_auc_score(labels, scores))
+    assert result.metrics.sensitivity == recall_score(labels, scores > 0)
+    assert result.metrics.precision == precision_score(labels, scores > 0)
+    assert result.metrics.balanced_accuracy == pytest.approx(balanced_accuracy_score(labels, scores > 0))
 
 
 @pytest.mark.usefixtures("in_process")
 def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, feature_cohort):
     # Leaving out a lesion, and not its patient, would score near 1 on these twins.
     benchmark = feature_cohort(tmp_path / "data", feature_rows(features=100, signal=0, lesions=2))
-    page = leakage.study_leakage(BenchmarkFile.open(benchmark), Path("study"), HERE).read_text()
+    page = leakage.run_leakage_study(BenchmarkFile.open(benchmark), Path("study"), HERE).page.read_text()
     first, second, third, folds = rows = read_rows("study/leakage.csv")
     assert [row["scored"] for row in rows] == ["80", "80", "30", "30"]
     assert min(float(first["auc"]), float(second["auc"])) > 0.9
     assert float(third["auc"]) < 0.7
 
     assert page.startswith("# Leakage study, NOT A LEADERBOARD: test (quick budget)")
-    assert {path.name for path in Path("study").glob("[!.]*")} == {*leakage.CONTENTS, "study.json"} - {
-        "seeds.csv",
-        "regions.csv",
-    }
+    expected_files = {*leakage.FILE_NAMES, "study.json"} - {"seeds.csv", "regions.csv"}
+    assert {path.name for path in Path("study").glob("[!.]*")} == expected_files
     chosen = read_rows("study/selected.csv")
     assert len(chosen) == 45 and {(row["share_of_splits"], row["sd"]) for row in chosen[:15]} == {("1.0", "0.0")}
     assert not any(b"case-" in path.read_bytes() for path in Path("study").iterdir())
@@ -87,15 +104,15 @@ def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, featu
     for name in ("auc", "ci_low", "ci_high"):
         assert float(folds[name]) == pytest.approx(entry[name])
     with pytest.raises(InputError, match="already holds"):
-        leakage.study_leakage(BenchmarkFile.open(benchmark), Path("run"), HERE)
+        leakage.run_leakage_study(BenchmarkFile.open(benchmark), Path("run"), HERE)
 
 
 def test_the_synthetic_study_reruns_only_new_seeds(monkeypatch):
-    monkeypatch.setattr(leakage, "DESIGN", SMALL)
-    leakage.study_leakage(None, Path("study"), HERE, seeds=1)
+    monkeypatch.setattr(leakage, "SYNTHETIC_DESIGN", SMALL)
+    leakage.run_leakage_study(None, Path("study"), HERE, seeds=1)
     cache = Path(".mvi-zoo-cache/leakage")
     before = {path: path.read_text() for path in cache.glob("*/.contents.json")}
-    page = leakage.study_leakage(None, Path("study"), HERE, seeds=2).read_text()
+    page = leakage.run_leakage_study(None, Path("study"), HERE, seeds=2).page.read_text()
     assert (len(before), len(list(cache.iterdir()))) == (4, 8)
     assert all(path.read_text() == text for path, text in before.items())
 
@@ -107,17 +124,29 @@ def test_the_synthetic_study_reruns_only_new_seeds(monkeypatch):
 
 def test_the_most_often_chosen_features_are_averaged_and_counted_by_region():
     selections = [{"ct_zot_a": 1, "ct_tumour_b": 5}, {"ct_zot_a": 3, "ct_tumour_c": 6}]
-    rows = leakage_features.most_chosen("3", selections)
-    assert [list(row.values())[1:] for row in rows] == [["ct_zot_a", 1, 2, 1], ["ct_tumour_c", 0.5, 6, 0]]
-    assert leakage_features.by_region({"3": rows}, ["ct_tumour", "ct_zot"]) == [
-        {"pipeline": "3", "ct_tumour": 1, "ct_zot": 1}
+    chosen = leakage_features.most_chosen("3", selections)
+    assert chosen == [
+        ChosenFeature("3", "ct_zot_a", share_of_splits=1, coefficient=2, sd=1),
+        ChosenFeature("3", "ct_tumour_c", share_of_splits=0.5, coefficient=6, sd=0),
     ]
+    counts = leakage_features.count_by_region("3", chosen, ["ct_tumour", "ct_zot"])
+    assert counts == RegionCounts("3", {"ct_tumour": 1, "ct_zot": 1})
+
+
+def test_regions_are_columns_of_the_table_and_of_the_page():
+    regions = [RegionCounts("3", {"ct_tumour": 11, "ct_zot": 4})]
+    folder = StudyFolder(Path("study"), "leakage", "test", leakage.FILE_NAMES)
+    folder.write(origin={"data": "real"}, record={}, tables={"regions.csv": regions}, other_files={})
+    assert read_rows("study/regions.csv") == [{"pipeline": "3", "ct_tumour": "11", "ct_zot": "4", "data": "real"}]
+    page = leakage_page.of_cohort("test", [], [], regions)
+    assert table(["Pipeline", "ct_tumour", "ct_zot"], [["3", "11", "4"]]) in page
 
 
 def test_a_seed_without_a_positive_call_has_no_precision():
-    rows = [score("3", [(0, 1, top), (1, 0, -2.0)]) for top in (-1.0, 1.0)]
-    (precision,) = (row for row in across_seeds(rows) if row["seeds"] and row["metric"] == "precision")
-    assert (precision["seeds"], precision["mean"], precision["sd"]) == (1, 1.0, None)
+    negative = HeldOutScore(split=1, label=0, score=-2.0)
+    scores = [score_pipeline("3", [HeldOutScore(split=0, label=1, score=score), negative]) for score in (-1.0, 1.0)]
+    (precision,) = (row for row in summarise_seeds(scores) if row.seeds and row.metric == "precision")
+    assert (precision.seeds, precision.mean, precision.sd) == (1, 1.0, None)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "leakage.csv", "study.json"])
@@ -125,10 +154,13 @@ def test_a_folder_with_others_files_is_refused(name):
     Path("mine").mkdir()
     Path("mine", name).write_text("mine")
     with pytest.raises(InputError, match="already holds"):
-        leakage.study_leakage(None, Path("mine"), HERE)
+        leakage.run_leakage_study(None, Path("mine"), HERE)
     assert Path("mine", name).read_text() == "mine"
 
 
 def test_a_cohort_without_radiomics_is_refused(tmp_path):
-    with pytest.raises(InputError, match="needs radiomics"):
-        leakage.study_leakage(BenchmarkFile.open(clinical_cohort(tmp_path / "data")), Path("study"), HERE)
+    benchmark = BenchmarkFile.open(clinical_cohort(tmp_path / "data"))
+    with pytest.raises(InputError) as raised:
+        leakage.run_leakage_study(benchmark, Path("study"), HERE)
+    [problem] = raised.value.details
+    assert (problem.kind, problem.file) == (STUDY_WITHOUT_RADIOMICS, benchmark.path)

@@ -1,16 +1,20 @@
-"""What each of bagged_ann's networks says alone."""
+"""The bagging study's step, which asks each of bagged_ann's networks alone."""
 
 from harness.contract.storage import load_sample, load_values
 from harness.execution.step import Needs, Values, Work
 from harness.steps.split_data import SavedModelData
 
 
-class Outputs(Values):
-    lesions: list[list[float]]
+class NetworkOutputs(Values):
+    """What the networks say before they vote."""
+
+    by_lesion: list[list[float]]
     """For each held-out lesion, the output of each network."""
 
 
 @Needs(isolation=True)
-def single_networks(given: SavedModelData, work: Work) -> Outputs:
-    outputs = given.method.load().network_outputs(load_values(given.weights.path), given.method.context(work))
-    return Outputs(lesions=[outputs(load_sample(file.path)).tolist() for file in given.test])
+def single_networks(saved_model: SavedModelData, work: Work) -> NetworkOutputs:
+    entry = saved_model.method.load()
+    weights = load_values(saved_model.weights.path)
+    outputs_for = entry.network_outputs(weights, saved_model.method.context(work))
+    return NetworkOutputs(by_lesion=[outputs_for(load_sample(file.path)).tolist() for file in saved_model.test])

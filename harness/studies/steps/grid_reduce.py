@@ -1,6 +1,11 @@
-"""Feng's Table 2 on one split, but for UMAP. Scaling, LASSO and the spectral embedding are lasso_spectral_rf's."""
+"""Makes the blocks of columns of Feng's Table 2 on one split, except for UMAP's.
+
+Scaling, LASSO and the spectral embedding are the stages of the entry lasso_spectral_rf.
+"""
 
 import warnings
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA, FastICA
@@ -11,45 +16,72 @@ from sklearn.preprocessing import KernelCenterer
 from harness.contract.storage import load_sample
 from harness.execution.step import Needs, Work
 from harness.steps.split_data import SplitData
-from harness.studies.steps.blocks import ALL, LASSO, ColumnBlock, Widths, save_blocks
+from harness.studies.steps.blocks import ALL_FEATURES, LASSO, BlockWidths, ColumnBlock, fusion_name, save_blocks
 
 PAPER_SEED = 42
+_LEAST_EIGENVALUE_SHARE = 1e-8
+"""An eigenvalue counts as positive above this share of the largest."""
 
 
-class Reduction(SplitData):
+class GridReduceInput(SplitData):
+    """One split, and the numbers of dimensions to which its features are reduced."""
+
     dimensions: list[int]
     ica_iterations: int
 
 
 @Needs(isolation=True, labels=True)
-def grid_reduce(given: Reduction, work: Work) -> Widths:
-    method, context, train = given.method.load(), given.method.context(work), given.training_set()
-    scaler, x = method.Scaler.fit(train.samples)
-    held_out = scaler.rows([load_sample(file.path) for file in given.test])
-    selected = method.select_by_lasso(x, train, context)
-    blocks: dict[str, ColumnBlock] = {ALL: (x, held_out), LASSO: (x[:, selected], held_out[:, selected])}
+def grid_reduce(split: GridReduceInput, work: Work) -> BlockWidths:
+    """Fits each selection and reduction on the training rows. A block is narrower where those allow no more."""
+    entry = split.method.load()
+    context = split.method.context(work)
+    training_set = split.training_set()
+    scaler, training = entry.Scaler.fit(training_set.samples)
+    held_out = scaler.rows([load_sample(file.path) for file in split.test])
+    features = ColumnBlock(training, held_out)
+    selected = entry.select_by_lasso(training, training_set, context)
+    blocks = {ALL_FEATURES: features, LASSO: ColumnBlock(training[:, selected], held_out[:, selected])}
 
     neighbours = context.settings["neighbours"]
-    isomap_neighbours = min(neighbours, len(x) - 1)
-    rank, isomap_rank = int(np.linalg.matrix_rank(x)), _isomap_rank(x, isomap_neighbours)
-    for wanted in given.dimensions:
+    isomap_neighbours = min(neighbours, len(training) - 1)
+    linear_rank = int(np.linalg.matrix_rank(training))
+    isomap_rank = _isomap_rank(training, isomap_neighbours)
+    for dimensions in split.dimensions:
+        linear_dimensions = min(dimensions, linear_rank)
         reducers = {
-            "PCA": PCA(min(wanted, rank), random_state=PAPER_SEED),
-            "ICA": FastICA(min(wanted, rank), random_state=PAPER_SEED, max_iter=given.ica_iterations),
-            # ARPACK, the default on larger cohorts, starts from a random vector.
-            "Isomap": Isomap(
-                n_components=min(wanted, isomap_rank), n_neighbors=isomap_neighbours, eigen_solver="dense"
-            ),
+            "PCA": PCA(linear_dimensions, random_state=PAPER_SEED),
+            "ICA": FastICA(linear_dimensions, random_state=PAPER_SEED, max_iter=split.ica_iterations),
+            "Isomap": _isomap(min(dimensions, isomap_rank), isomap_neighbours),
         }
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            blocks |= {f"{name}-{wanted}": (r.fit_transform(x), r.transform(held_out)) for name, r in reducers.items()}
-        embedding, embedded = method.fit_embedding(x, wanted, neighbours)
-        blocks[f"spectral-{wanted}"] = embedded, np.array([method.place(embedding, row) for row in held_out])
+        for fusion, reducer in reducers.items():
+            blocks[fusion_name(fusion, dimensions)] = _reduce(reducer, features)
+        blocks[fusion_name("spectral", dimensions)] = _embed_spectrally(entry, features, dimensions, neighbours)
     return save_blocks(blocks, work.out)
 
 
-def _isomap_rank(x: np.ndarray, neighbours: int) -> int:
-    """Geodesic distances are not Euclidean: only the positive eigenvalues of their kernel give coordinates."""
-    distances = Isomap(n_components=1, n_neighbors=neighbours, eigen_solver="dense").fit(x).dist_matrix_
-    values = np.linalg.eigvalsh(KernelCenterer().fit_transform(-0.5 * distances**2))
-    return int((values > 1e-8 * values.max()).sum())
+def _reduce(reducer: Any, features: ColumnBlock) -> ColumnBlock:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        training = reducer.fit_transform(features.training)
+        return ColumnBlock(training, reducer.transform(features.held_out))
+
+
+def _embed_spectrally(entry: ModuleType, features: ColumnBlock, dimensions: int, neighbours: int) -> ColumnBlock:
+    embedding, training = entry.fit_embedding(features.training, dimensions, neighbours)
+    held_out = np.array([entry.place(embedding, row) for row in features.held_out])
+    return ColumnBlock(training, held_out)
+
+
+def _isomap(dimensions: int, neighbours: int) -> Isomap:
+    # The default solver on larger cohorts, ARPACK, would start from a random vector.
+    return Isomap(n_components=dimensions, n_neighbors=neighbours, eigen_solver="dense")
+
+
+def _isomap_rank(training: np.ndarray, neighbours: int) -> int:
+    """Gives the most dimensions that Isomap can give for these rows.
+
+    Its geodesic distances are not Euclidean, and only the positive eigenvalues of their kernel give coordinates.
+    """
+    distances = _isomap(1, neighbours).fit(training).dist_matrix_
+    kernel = KernelCenterer().fit_transform(-0.5 * distances**2)
+    eigenvalues = np.linalg.eigvalsh(kernel)
+    return int(np.count_nonzero(eigenvalues > _LEAST_EIGENVALUE_SHARE * eigenvalues.max()))

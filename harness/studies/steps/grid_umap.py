@@ -1,29 +1,45 @@
-"""Feng's UMAP on one split. A step of its own, so that few processes pay for compiling UMAP."""
+"""Makes Feng's UMAP blocks on one split. It is a step of its own, so that few processes pay for compiling UMAP."""
 
 import numpy as np
 
 from harness.execution.step import File, Needs, Values, Work
-from harness.studies.steps.blocks import ALL, ColumnBlock, Widths, load_blocks, save_blocks
+from harness.studies.steps.blocks import ALL_FEATURES, BlockWidths, ColumnBlock, fusion_name, load_blocks, save_blocks
+
+_NEIGHBOURS = 15
+_MIN_DISTANCE = 0.1
+_SEED = 42
 
 
-class Embedding(Values):
+class GridUmapInput(Values):
+    """One split's scaled features, and the numbers of dimensions to which they are reduced."""
+
     blocks: File
     dimensions: list[int]
     epochs: int | None
+    """None leaves it to UMAP."""
 
 
 @Needs()  # It runs no entry's code, and the container image has no UMAP.
-def grid_umap(given: Embedding, work: Work) -> Widths:
+def grid_umap(request: GridUmapInput, work: Work) -> BlockWidths:
     import numba
     from umap import UMAP  # An optional extra.
 
-    numba.set_num_threads(1)  # Placing one row is less work than waking threads for it.
-    x, held_out = load_blocks(given.blocks.path)[ALL]
-    blocks: dict[str, ColumnBlock] = {}
-    for wanted in given.dimensions:
-        size, near = min(wanted, len(x) - 2), min(15, len(x) - 1)  # Its spectral start allows no larger size.
-        umap = UMAP(n_neighbors=near, n_components=size, min_dist=0.1, n_epochs=given.epochs, random_state=42, n_jobs=1)
-        umap.fit(x)
-        # One at a time: in a batch, a patient's place would depend on who else is held out.
-        blocks[f"UMAP-{wanted}"] = umap.embedding_, np.vstack([umap.transform(row[None]) for row in held_out])
+    numba.set_num_threads(1)  # Embedding one row is less work than waking threads for it.
+    features = load_blocks(request.blocks.path)[ALL_FEATURES]
+    training_rows = len(features.training)
+    most_dimensions = training_rows - 2  # UMAP's spectral initialisation allows no more.
+    blocks = {}
+    for dimensions in request.dimensions:
+        umap = UMAP(
+            n_neighbors=min(_NEIGHBOURS, training_rows - 1),
+            n_components=min(dimensions, most_dimensions),
+            min_dist=_MIN_DISTANCE,
+            n_epochs=request.epochs,
+            random_state=_SEED,
+            n_jobs=1,
+        )
+        umap.fit(features.training)
+        # One row at a time: in a batch, a patient's coordinates would depend on who else is held out.
+        held_out = np.vstack([umap.transform(row[None]) for row in features.held_out])
+        blocks[fusion_name("UMAP", dimensions)] = ColumnBlock(umap.embedding_, held_out)
     return save_blocks(blocks, work.out)

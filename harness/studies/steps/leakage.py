@@ -1,12 +1,14 @@
-"""Biondi's pipelines, made of zot_svc's stages. Pipelines 1 and 2 leak on purpose.
+"""Biondi's pipelines, made of the stages of the entry zot_svc. Pipelines 1 and 2 leak on purpose.
 
-A task gives the SVC's held-out scores, each with its label and its split's number.
+The stages are scaling, the selection of features by ridge regression, oversampling by SMOTE, and an SVC. The pipelines
+differ in which of them run before a row is held out. Each takes the entry's module, the data, the entry's context,
+and a slice that says which of the splits are this task's share.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import make_classification
@@ -17,108 +19,151 @@ from harness.execution.step import Needs, Values, Work
 from harness.stats.metrics import highest_by_patient
 from harness.steps.split_data import SplitData
 
-ScoredLesions = Iterator[tuple[int, int, float]]
-"""(split, label, score)"""
+ON_FOLDS = "folds"
+"""Pipeline 3 on folds of patients. The other pipelines leave one out, and have the paper's numbers: "1" to "3"."""
+_SELECTIONS = "selections"
+"""The key in `context.records` under which a pipeline lists the features that it chose."""
 
 
-class LeaveOneOut(SplitData):
+class HeldOutScore(NamedTuple):
+    """The SVC's score for one held-out row or patient."""
+
+    split: int
+    label: int
+    score: float
+
+
+class LeakageInput(SplitData):
+    """All patients, and the pipeline that is to split and score them."""
+
     pipeline: str
-    design: dict[str, Any] | None = None
-    """Of simulated patients, in place of the training set."""
+    synthetic_design: dict[str, Any] | None = None
+    """With it, patients are simulated in place of the training set."""
     part: int = 0
-    parts: int = 1
-    """Several tasks share the work: each takes every `parts`-th split."""
+    part_count: int = 1
+    """Several tasks share the work. Each begins at the split numbered `part`, and goes on in steps of this size."""
 
 
-class HeldOutScores(Values):
-    scored: list[tuple[int, int, float]]
+class LeakageOutput(Values):
+    """What a pipeline found in one task's share of the splits."""
+
+    held_out: list[HeldOutScore]
     selections: list[dict[str, float]]
-    """The features that each ridge regression chose, with the size of their coefficients."""
+    """The features that each ridge regression chose, with their absolute coefficients."""
 
 
-class LesionScores(Values):
-    scores: list[float]
+class FoldScores(Values):
+    """The SVC's scores in one of the benchmark's folds."""
 
-
-@Needs(isolation=True, labels=True)
-def leakage(given: LeaveOneOut, work: Work) -> HeldOutScores:
-    method, share = given.method.load(), slice(given.part, None, given.parts)
-    data = simulate(given.design, given.method.seed) if given.design else given.training_set()
-    data = replace(data, samples=list(data.samples))  # Each is used many times.
-    context = given.method.context(work)
-    scored = list(PIPELINES[given.pipeline](method, data, context, share))
-    return HeldOutScores(scored=scored, selections=context.records.get("selections", []))
+    by_lesion: list[float]
 
 
 @Needs(isolation=True, labels=True)
-def leakage_fold(given: SplitData, work: Work) -> LesionScores:
-    """Pipeline 3 on one of the benchmark's folds: zot_svc's scores before its sigmoid."""
-    train = given.training_set()
-    pipeline = given.method.load().fit_pipeline(list(train.samples), train.labels, given.method.context(work))
-    return LesionScores(scores=pipeline.scores([load_sample(file.path) for file in given.test]).tolist())
+def leakage(request: LeakageInput, work: Work) -> LeakageOutput:
+    """Runs one pipeline on this task's share of the splits."""
+    entry = request.method.load()
+    if request.synthetic_design:
+        data = simulate(request.synthetic_design, request.method.seed)
+    else:
+        data = request.training_set()
+    data = replace(data, samples=list(data.samples))  # Each sample is read once, and used many times.
+    context = request.method.context(work)
+    share = slice(request.part, None, request.part_count)
+    run_pipeline = PIPELINES[request.pipeline]
+    held_out = list(run_pipeline(entry, data, context, share))
+    return LeakageOutput(held_out=held_out, selections=context.records.get(_SELECTIONS, []))
+
+
+@Needs(isolation=True, labels=True)
+def leakage_fold(split: SplitData, work: Work) -> FoldScores:
+    """Runs pipeline 3 on one of the benchmark's folds. Its scores are those of zot_svc before its sigmoid."""
+    entry = split.method.load()
+    training_set = split.training_set()
+    fitted = entry.fit_pipeline(list(training_set.samples), training_set.labels, split.method.context(work))
+    held_out_samples = [load_sample(file.path) for file in split.test]
+    return FoldScores(by_lesion=fitted.scores(held_out_samples).tolist())
 
 
 def simulate(design: dict[str, Any], seed: int) -> TrainingSet:
-    x, labels = make_classification(**design, random_state=seed)
-    names = [f"{column:04d}" for column in range(x.shape[1])]
-    return TrainingSet([dict(zip(names, row, strict=True)) for row in x.tolist()], labels, np.arange(len(x)))
+    """Makes up patients with one lesion each. `design` has the arguments of scikit-learn's `make_classification`."""
+    features, labels = make_classification(**design, random_state=seed)
+    patient_count, feature_count = features.shape
+    feature_names = [f"{column:04d}" for column in range(feature_count)]
+    samples = [dict(zip(feature_names, row, strict=True)) for row in features.tolist()]
+    return TrainingSet(samples, labels, np.arange(patient_count))
 
 
-def selection_and_smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
-    scaler, x = method.scale(data.samples, context)
-    kept, importance = method.select_by_ridge(x, data.labels, context)
-    _note(scaler.select(kept).names, importance, context)
-    x, labels = method.oversample(x[:, kept], data.labels, context)
-    for row, others in _each_row(len(x), share):
-        svc = method.fit_svc(x[others], labels[others], context)
-        yield row, int(labels[row]), float(svc.decision_function(x[[row]])[0])
+def selection_and_smote_outside(
+    entry: ModuleType, data: TrainingSet, context: Context, share: slice
+) -> Iterator[HeldOutScore]:
+    """Pipeline 1 scales, selects and oversamples all rows, and only then leaves out each row in turn."""
+    scaler, features = entry.scale(data.samples, context)
+    columns, coefficients = entry.select_by_ridge(features, data.labels, context)
+    _record_selection(scaler.select(columns).names, coefficients, context)
+    features, labels = entry.oversample(features[:, columns], data.labels, context)
+    for row in range(len(labels))[share]:
+        yield _score_left_out_row(entry, features, labels, row, context)
 
 
-def smote_outside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
-    scaler, x = method.scale(data.samples, context)
-    x, labels = method.oversample(x, data.labels, context)
-    for row, others in _each_row(len(x), share):
-        columns, importance = method.select_by_ridge(x[others], labels[others], context)
-        _note(scaler.select(columns).names, importance, context)
-        kept = x[:, columns]
-        svc = method.fit_svc(kept[others], labels[others], context)
-        yield row, int(labels[row]), float(svc.decision_function(kept[[row]])[0])
+def smote_outside(entry: ModuleType, data: TrainingSet, context: Context, share: slice) -> Iterator[HeldOutScore]:
+    """Pipeline 2 scales and oversamples all rows. It then leaves out each row in turn, and selects without it."""
+    scaler, features = entry.scale(data.samples, context)
+    features, labels = entry.oversample(features, data.labels, context)
+    for row in range(len(labels))[share]:
+        is_training = np.arange(len(labels)) != row
+        columns, coefficients = entry.select_by_ridge(features[is_training], labels[is_training], context)
+        _record_selection(scaler.select(columns).names, coefficients, context)
+        yield _score_left_out_row(entry, features[:, columns], labels, row, context)
 
 
-def all_inside(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
-    patients = np.unique(data.patients)[share].tolist()
-    return _hold_out(method, data, context, ((p, np.flatnonzero(data.patients == p)) for p in patients))
+def all_inside(entry: ModuleType, data: TrainingSet, context: Context, share: slice) -> Iterator[HeldOutScore]:
+    """Pipeline 3 leaves out each patient in turn, and runs every stage without them."""
+    for patient in np.unique(data.patients)[share].tolist():
+        held_out_rows = np.flatnonzero(data.patients == patient)
+        yield from _score_held_out_patients(entry, data, context, patient, held_out_rows)
 
 
-def all_inside_on_folds(method: ModuleType, data: TrainingSet, context: Context, share: slice) -> ScoredLesions:
-    """For simulated patients. A cohort has the benchmark's folds, which `leakage_fold` runs."""
-    splits = method.patient_splits(data.labels, data.patients, context.settings["study_folds"], context.seed)
-    return _hold_out(method, data, context, [(k, held_out) for k, (_, held_out) in enumerate(splits)][share])
+def all_inside_on_folds(entry: ModuleType, data: TrainingSet, context: Context, share: slice) -> Iterator[HeldOutScore]:
+    """Runs pipeline 3 on folds of simulated patients. A cohort has the benchmark's folds, which `leakage_fold` runs."""
+    splits = entry.patient_splits(data.labels, data.patients, context.settings["study_folds"], context.seed)
+    for fold, (_, held_out_rows) in list(enumerate(splits))[share]:
+        yield from _score_held_out_patients(entry, data, context, fold, held_out_rows)
 
 
-def _note(names: list[str], importance: np.ndarray, context: Context) -> None:
-    context.records.setdefault("selections", []).append(dict(zip(names, importance.tolist(), strict=True)))
+def _score_left_out_row(
+    entry: ModuleType, features: np.ndarray, labels: np.ndarray, row: int, context: Context
+) -> HeldOutScore:
+    """Fits the SVC alone on all other rows, and scores this one."""
+    is_training = np.arange(len(labels)) != row
+    svc = entry.fit_svc(features[is_training], labels[is_training], context)
+    [score] = svc.decision_function(features[[row]])
+    return HeldOutScore(split=row, label=int(labels[row]), score=float(score))
 
 
-def _each_row(rows: int, share: slice) -> Iterator[tuple[int, np.ndarray]]:
-    return ((row, np.arange(rows) != row) for row in range(rows)[share])
+def _score_held_out_patients(
+    entry: ModuleType, data: TrainingSet, context: Context, split: int, held_out_rows: np.ndarray
+) -> Iterator[HeldOutScore]:
+    """Fits every stage on all other rows, and gives each held-out patient the score of their highest lesion."""
+    training_rows = np.setdiff1d(np.arange(len(data.labels)), held_out_rows)
+    fitted = entry.fit_pipeline([data.samples[row] for row in training_rows], data.labels[training_rows], context)
+    _record_selection(fitted.scaler.names, fitted.importance, context)
+
+    patient_of_lesion = data.patients[held_out_rows].tolist()
+    lesion_scores = fitted.scores([data.samples[row] for row in held_out_rows])
+    labels = highest_by_patient(patient_of_lesion, data.labels[held_out_rows])
+    scores = highest_by_patient(patient_of_lesion, lesion_scores)
+    for label, score in zip(labels, scores, strict=True):
+        yield HeldOutScore(split, int(label), float(score))
 
 
-def _hold_out(
-    method: ModuleType, data: TrainingSet, context: Context, splits: Iterable[tuple[int, np.ndarray]]
-) -> ScoredLesions:
-    for split, held_out in splits:
-        others = np.setdiff1d(np.arange(len(data.labels)), held_out)
-        pipeline = method.fit_pipeline([data.samples[i] for i in others], data.labels[others], context)
-        _note(pipeline.scaler.names, pipeline.importance, context)
-        lesions = np.array([data.labels[held_out], pipeline.scores([data.samples[i] for i in held_out])])
-        for label, score in highest_by_patient(data.patients[held_out].tolist(), lesions).T:
-            yield split, int(label), float(score)
+def _record_selection(feature_names: list[str], coefficients: np.ndarray, context: Context) -> None:
+    selection = dict(zip(feature_names, coefficients.tolist(), strict=True))
+    context.records.setdefault(_SELECTIONS, []).append(selection)
 
 
-PIPELINES: dict[str, Callable[[ModuleType, TrainingSet, Context, slice], ScoredLesions]] = {
+PIPELINES: dict[str, Callable[[ModuleType, TrainingSet, Context, slice], Iterator[HeldOutScore]]] = {
     "1": selection_and_smote_outside,
     "2": smote_outside,
     "3": all_inside,
-    "folds": all_inside_on_folds,
+    ON_FOLDS: all_inside_on_folds,
 }
