@@ -1,7 +1,6 @@
 """A weight bundle on disk: `weights.safetensors`, `config.json`, a model card and, if asked for, the entry's code."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,25 @@ from harness.bundles.config import FORMAT, Config
 from harness.entries import row_name
 from harness.errors import InputError
 from harness.files import FileContent, digest, file_digest, json_text, read_json
+from harness.problems import REPLACE_FILE, Problem
 from harness.results.output import Output
 
-WEIGHTS, CONFIG, CARD = FILES = ("weights.safetensors", "config.json", "README.md")
+NOT_A_BUNDLE = "not a bundle"
+DAMAGED_BUNDLE = "damaged bundle"
+NEWER_BUNDLE = "bundle of a newer release"
+
+WEIGHTS = "weights.safetensors"
+CONFIG = "config.json"
+CARD = "README.md"
+FILES = (WEIGHTS, CONFIG, CARD)
 OWN_CHECKSUM = "config_checksum"
+"""The key under which `config.json` holds the checksum of all its other keys."""
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle's folder, with its `config.json` read."""
+
     folder: Path
     config: Config
 
@@ -29,62 +39,89 @@ class Bundle:
 
     @property
     def code(self) -> dict[str, Path]:
+        """The files of the entry's source, by their names in the bundle. Most bundles have none."""
         return {name: self.folder / name for name in self.config.code}
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Opens a bundle, and checks each of its files against its checksum."""
     config = read_config(folder / CONFIG)
     for name in (WEIGHTS, *config.code):
-        if not (folder / name).is_file():
-            raise InputError(f"{folder}: the bundle has no {name}")
-        if file_digest(folder / name) != config.checksums.get(name):
-            raise InputError(f"{folder / name}: damaged, for its checksum is not the one in {CONFIG}; fetch it again")
+        file = folder / name
+        if not file.is_file():
+            raise InputError(_damaged(file, f"{folder}: the bundle has no {name}"))
+        if file_digest(file) != config.checksums.get(name):
+            message = f"{file}: damaged, for its checksum is not the one in {CONFIG}; fetch it again"
+            raise InputError(_damaged(file, message))
     return Bundle(folder, config)
 
 
 def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Path] = ()) -> Output:
-    """A bundle may follow only an earlier one of the same entry and benchmark."""
+    """Checks that a bundle may be written there. It may replace only one of the same entry and benchmark."""
 
-    def is_own() -> bool:
+    def holds_same_model() -> bool:
         earlier = read_json(folder / CONFIG)
         name = row_name(earlier["entry"], earlier["variant"], earlier.get("clinical_set"), earlier.get("changes", {}))
-        return (name, earlier["training"]["benchmark"]) == (entry, benchmark)
+        return name == entry and earlier["training"]["benchmark"] == benchmark
 
-    earlier_code = []
-    with suppress(InputError):
+    try:
         earlier_code = read_config(folder / CONFIG).code
-    return Output(folder, (*FILES, *earlier_code), is_own, inputs)
+    except InputError:
+        earlier_code = []
+    return Output(folder, (*FILES, *earlier_code), holds_same_model, inputs)
 
 
 def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
-    from harness.bundles.card import model_card  # It brings the statistics, which `predict` does without.
+    from harness.bundles.card import model_card  # It imports the statistics, which `predict` does without.
 
-    described: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}
-    output.write({WEIGHTS: weights, **described}, public=[*described, *[WEIGHTS] * (not config.holds_patient_rows)])
+    texts: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}
+    public_files = list(texts)
+    if not config.holds_patient_rows:
+        public_files.append(WEIGHTS)
+    output.write({WEIGHTS: weights, **texts}, public=public_files)
     return Bundle(output.folder, config)
 
 
 def config_text(config: Config) -> str:
-    """With its own checksum: a changed setting would change predictions as surely as changed weights."""
+    """`config.json`, with its own checksum: a changed setting would change predictions as surely as changed weights."""
     is_earlier_format = config.format < FORMAT  # It must not gain keys, which its own release would refuse.
     values = config.model_dump(mode="json", exclude_unset=is_earlier_format)
     return json_text(values | {OWN_CHECKSUM: digest(values)})
 
 
 def read_config(path: Path) -> Config:
-    try:
-        values: Any = read_json(path)
-    except OSError:
-        raise InputError(f"{path.parent}: not a weight bundle, for it has no {CONFIG}") from None
-    except ValueError as error:
-        raise InputError(f"{path}: damaged ({error})") from None
-    if not isinstance(values, dict) or not isinstance(values.get("format"), int):
-        raise InputError(f"{path}: not the configuration of an mvi-zoo bundle")
+    """Reads a `config.json` of this or an earlier format. Raises `InputError` if it was edited."""
+    values = _read_values(path)
     if values["format"] > FORMAT:
-        raise InputError(f"{path}: format {values['format']} is newer than this mvi-zoo reads ({FORMAT}); upgrade")
-    if values.pop(OWN_CHECKSUM, None) != digest(values):
-        raise InputError(f"{path}: damaged or edited, for its checksum does not match; fetch or train it again")
+        message = f"{path}: format {values['format']} is newer than this mvi-zoo reads ({FORMAT}); upgrade"
+        raise InputError(Problem(NEWER_BUNDLE, message, file=path))
+    stored_checksum = values.pop(OWN_CHECKSUM, None)
+    if stored_checksum != digest(values):
+        message = f"{path}: damaged or edited, for its checksum does not match; fetch or train it again"
+        raise InputError(_damaged(path, message))
     try:
         return Config.model_validate(values)
     except ValidationError as error:
-        raise InputError(f"{path}: {'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()) from None
+        problems = []
+        for fault in error.errors():
+            key = ".".join(str(part) for part in fault["loc"])
+            problems.append(_damaged(path, f"{path}: {key}: {fault['msg']}"))
+        raise InputError(problems) from None
+
+
+def _read_values(path: Path) -> dict[str, Any]:
+    """The file's JSON, which at least states a `format`."""
+    try:
+        values = read_json(path)
+    except OSError:
+        message = f"{path.parent}: not a weight bundle, for it has no {CONFIG}"
+        raise InputError(Problem(NOT_A_BUNDLE, message, file=path.parent)) from None
+    except ValueError as error:
+        raise InputError(_damaged(path, f"{path}: damaged ({error})")) from None
+    if not isinstance(values, dict) or not isinstance(values.get("format"), int):
+        raise InputError(Problem(NOT_A_BUNDLE, f"{path}: not the configuration of an mvi-zoo bundle", file=path))
+    return values
+
+
+def _damaged(file: Path, message: str) -> Problem:
+    return Problem(DAMAGED_BUNDLE, message, file=file, remedies=(REPLACE_FILE,))

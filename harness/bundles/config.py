@@ -14,39 +14,44 @@ from harness.version import cited
 FORMAT: Final = 3
 """Formats 1 and 2 have fewer keys."""
 
-Name = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
+EntryName = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
 """Never a path, so that a bundle cannot choose which code runs."""
 
-CODE = "entry-code/"
+CODE_FOLDER = "entry-code/"
 """Python cannot import a folder of this name, not even from within the bundle."""
-SOURCE_FILE = rf"^{CODE}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
+SOURCE_FILE = rf"^{CODE_FOLDER}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
 
 CONSTANT = "the model gives every patient the same probability, so it has no threshold and gives no class"
 
-ConfidenceInterval = tuple[float, float]
+Bounds = tuple[float, float]
+"""The lowest and the highest value."""
 
 
 class ColumnRange(Strict):
-    """Of a column of numbers in the training cohort."""
+    """Where a column's numbers lay in the training cohort, so that a new cohort in other units is noticed."""
 
-    possible: ConfidenceInterval
+    possible: Bounds
     """Well beyond its lowest and highest value."""
-    usual: ConfidenceInterval
+    usual: Bounds
     """Well beyond its quartiles."""
 
 
 class ModelInputs(Strict):
+    """What the model takes, and how its training cohort was read."""
+
     given: list[Need]
+    """The kinds of input that the entry got, such as `clinical` or `mask`."""
     images: list[ImageName]
     adaptation: str | None
+    """In words, how its inputs differed from those of the entry's paper."""
     numbers: list[str]
-    """Clinical columns."""
+    """The clinical columns that held numbers."""
     categories: dict[str, list[str]]
     """Clinical columns, with the values that enough training patients shared."""
     rare_share: dict[str, float] = {}
     """By column, the share of training patients whose category was too rare to be kept."""
     features: list[str]
-    """Precomputed columns."""
+    """The table's own feature columns."""
     size: str | None = None
     """The column of sizes."""
     empty: list[str] = Field(default_factory=list)
@@ -54,10 +59,10 @@ class ModelInputs(Strict):
     constant: list[str] = []
     """The columns in which all that had a value had the same."""
     units: dict[str, str] = {}
-    """By column, where its cells had one."""
+    """By column, the unit that its cells named, if they named one."""
     column_ranges: dict[str, ColumnRange] = {}
-    scan_ranges: dict[str, dict[str, ConfidenceInterval]] = {}
-    """By image and measure, such as the pixel size."""
+    scan_ranges: dict[str, dict[str, Bounds]] = {}
+    """By image, the range of each measure such as the pixel size."""
     regions: list[Region]
     radiomics_params: dict[str, dict[str, Any]]
     spacing_mm: float = Field(gt=0)
@@ -78,8 +83,11 @@ class ModelInputs(Strict):
 
     @property
     def columns(self) -> list[str]:
-        """Stored fingerprints of rows depend on this order."""
-        return list(dict.fromkeys([*self.numbers, *self.categories, *self.features, *filter(None, [self.size])]))
+        """Every column that the model takes. Stored fingerprints of rows depend on this order."""
+        columns = [*self.numbers, *self.categories, *self.features]
+        if self.size:
+            columns.append(self.size)
+        return list(dict.fromkeys(columns))
 
     @property
     def clinical(self) -> dict[str, list[str] | None]:
@@ -88,12 +96,14 @@ class ModelInputs(Strict):
 
     @property
     def informative_columns(self) -> list[str]:
-        """Those that a model can have learned from."""
-        idle = {*self.empty, *self.constant}
-        return [name for name in self.columns if name not in idle]
+        """The columns that a model can have learned from, since they varied in training."""
+        without_information = {*self.empty, *self.constant}
+        return [column for column in self.columns if column not in without_information]
 
 
 class Training(Strict):
+    """The cohort that the model was trained on."""
+
     benchmark: str
     outcome: str
     synthetic: bool
@@ -110,6 +120,7 @@ class Axis(Strict):
     unit: float
     """What the last digit of its training values was worth."""
     step: float = Field(gt=0)
+    """The width of a cell."""
     bits: float = Field(ge=0)
     """Two patients share a cell once in 2 to the power of this."""
 
@@ -128,8 +139,9 @@ class Fingerprints(Strict):
 
     scans: list[str]
     rows: list[str] | None
-    """For a model that sees no image. None where they were withheld from an upload."""
+    """Only a model that sees no image has these. None where they were withheld from an upload."""
     rows_are_guessable: bool
+    """Whether a row has so few possible values that trying them all would reveal it."""
     rounded_rows: RoundedRows | None = None
     """The rows that it covers have only the beginning of their hash in `rows`."""
 
@@ -146,6 +158,8 @@ class MadeUp(Strict):
 
 
 class CrossValidation(Auc):
+    """The figures of a run of the same entry on the training cohort, which the card quotes."""
+
     folds: int
     repeats: int = 1
     sensitivity: float | None
@@ -161,21 +175,25 @@ class Threshold(Strict):
 
 
 class Config(Strict):
+    """All that a bundle says about its weights."""
+
     format: Literal[1, 2, 3]
-    entry: Name
+    entry: EntryName
     variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
-    clinical_set: Name | None = None
+    clinical_set: EntryName | None = None
     changes: dict[str, Any] = {}
     """The settings that were given with `--set`. They only name the model."""
     searched: list[str] = []
     """The settings that the entry's `[search]` chose."""
     package: str | None = None
-    """That the entry was installed from."""
+    """The package that the entry was installed from."""
     code: list[Annotated[str, StringConstraints(pattern=SOURCE_FILE)]] = []
     """The files of the entry's source, if the bundle has them."""
     title: str
     weights_version: int | None
+    """Any code of the entry that states the same version promises to read these weights."""
     entry_code: str
+    """The digest of the code that trained them. Without a `weights_version`, only that code may read them."""
     budget: Budget
     seed: int
     settings: dict[str, Any]
@@ -188,7 +206,7 @@ class Config(Strict):
     holds_patient_rows: bool
     versions: dict[str, str]
     commit: str | None = None
-    """Of the mvi-zoo that trained it, where that was known."""
+    """The commit of the mvi-zoo that trained it, where that was known."""
     checksums: dict[str, str]
     """SHA-256, by file name."""
     cases: Fingerprints

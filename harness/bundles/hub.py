@@ -1,14 +1,12 @@
 """Pushing bundles to the Hugging Face hub and pulling them from it."""
 
-import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import huggingface_hub as hub
+import huggingface_hub
 from huggingface_hub import constants, errors
 
 from harness.bundles.bundle import (
@@ -23,216 +21,212 @@ from harness.bundles.bundle import (
     write_bundle,
 )
 from harness.bundles.card import model_card
-from harness.bundles.config import Fingerprints
+from harness.bundles.config import Config, Fingerprints
+from harness.bundles.hub_errors import TRANSFER_FAILED, explaining_failures, hub_host
 from harness.bundles.titles import LAST_FORMAT_WITH_EVERY_CODE, with_stock_codes_only
 from harness.errors import InputError
 from harness.events import inform
 from harness.files import write_file
+from harness.problems import Problem
 from harness.results.output import check_writable
 
+PATIENT_DATA_IN_BUNDLE = "patient data in bundle"
+OTHER_AUDIENCE = "other audience"
+
 COMMIT = re.compile(r"[0-9a-f]{40}")
-# Only the two groups, scheme and host, are ever shown: any other part may hold a password or a token.
-URL = re.compile(r"(https?://)(?:[^/?#\s]*@)?((?:[\w.-]+|\[[\w:]+\])(?::\d+)?)(?:[/?#][^@\s]*)?", re.IGNORECASE)
-ADVICE = {
-    401: "it does not accept your login, so log in again with `hf auth login`",
-    403: "your account or token has no permission for this, so check it with `hf auth whoami`",
-    429: "it has had too many requests, so try again later",
-}
+ADDRESS = re.compile(r"(?:hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
 
 
 @dataclass(frozen=True)
 class Address:
+    """A repository on the hub, as in `hf://ORG/REPO@REVISION`."""
+
     repo: str
     revision: str | None = None
+    """A branch, a tag or a commit. None stands for the main branch."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if match := re.fullmatch(r"(?:hf://)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?", text):
-            return cls(*match.groups())
+        if match := ADDRESS.fullmatch(text):
+            return cls(match["repo"], match["revision"])
         raise InputError(f"{text}: a hub address is hf://ORG/REPO, or hf://ORG/REPO@REVISION")
 
+    def of_snapshot(self, snapshot: Path) -> "Address":
+        """The address of the very commit in a folder of the hub's cache, which names each folder after its commit."""
+        return Address(self.repo, snapshot.name)
+
     def __str__(self) -> str:
-        return f"hf://{self.repo}" + (f"@{self.revision}" if self.revision else "")
+        if self.revision:
+            return f"hf://{self.repo}@{self.revision}"
+        return f"hf://{self.repo}"
 
 
 def pull(address: Address) -> Bundle:
-    """Into the hub's standard cache. Nothing but a bundle's own files is fetched, and none is run."""
-    host, revision = _host(), address.revision or "main"
-    with _explained(address):
-        folder = _cached(address.repo, revision)
-    if folder and (constants.HF_HUB_OFFLINE or COMMIT.fullmatch(revision)):
-        source = "the local cache, without asking the hub"
-    elif constants.HF_HUB_OFFLINE:
-        raise InputError(f"{address}: it is not in the local cache, and offline mode (HF_HUB_OFFLINE) is on")
-    else:
-        source = host
-        way_out = f". The cached copy may be out of date; to use it, ask for {_at(address, folder)}" if folder else ""
-        with _explained(address, way_out):
-            folder = _download(address.repo, revision)
-    inform(f"Using {_at(address, folder)} from {source}.")
-    return load_bundle(folder)
+    """Downloads a bundle into the hub's standard cache. Nothing but its own files is fetched, and none is run."""
+    host = hub_host()
+    revision = address.revision or "main"
+    with explaining_failures(str(address)):
+        cached = _cached_snapshot(address.repo, revision)
+    if cached and (constants.HF_HUB_OFFLINE or COMMIT.fullmatch(revision)):
+        inform(f"Using {address.of_snapshot(cached)} from the local cache, without asking the hub.")
+        return load_bundle(cached)
+    if constants.HF_HUB_OFFLINE:
+        message = f"{address}: it is not in the local cache, and offline mode (HF_HUB_OFFLINE) is on"
+        raise InputError(Problem(TRANSFER_FAILED, message))
+
+    way_out = ""
+    if cached:
+        way_out = f". The cached copy may be out of date; to use it, ask for {address.of_snapshot(cached)}"
+    with explaining_failures(str(address), way_out):
+        snapshot = _download(address.repo, revision)
+    inform(f"Using {address.of_snapshot(snapshot)} from {host}.")
+    return load_bundle(snapshot)
 
 
 def pull_to(address: Address, out: Path | None) -> Bundle:
+    """Downloads a bundle and says what it is. With `out`, it is also copied into that folder."""
     if out:
         check_writable(out)
     bundle = pull(address)
-    config, training = bundle.config, bundle.config.training
-    inform(f"{config.name}, trained on {training.benchmark}{' (synthetic data)' * training.synthetic}")
+    config = bundle.config
+    synthetic_mark = " (synthetic data)" if config.training.synthetic else ""
+    inform(f"{config.name}, trained on {config.training.benchmark}{synthetic_mark}")
     if config.code:
         inform("It brings the code of its entry, which runs only with --trust-code.")
     if not out:
         return bundle
-    return write_bundle(claim_bundle(out, config.name, training.benchmark), config, bundle.weights, bundle.code)
+    output = claim_bundle(out, config.name, config.training.benchmark)
+    return write_bundle(output, config, bundle.weights, bundle.code)
 
 
-def _at(address: Address, snapshot: Path) -> Address:
-    """The cache names each folder after its commit."""
-    return Address(address.repo, snapshot.name)
-
-
-def _cached(repo: str, revision: str) -> Path | None:
-    config = hub.try_to_load_from_cache(repo, CONFIG, revision=revision)
-    if not isinstance(config, str):
+def _cached_snapshot(repo: str, revision: str) -> Path | None:
+    """The folder of this revision in the local cache, if all the bundle's files are there."""
+    cached_config = huggingface_hub.try_to_load_from_cache(repo, CONFIG, revision=revision)
+    if not isinstance(cached_config, str):
         return None
-    with suppress(InputError):  # A damaged copy is reported once it has been asked for.
-        if not all((Path(config).parent / name).is_file() for name in read_config(Path(config)).code):
-            return None
-    return Path(config).parent if Path(config).with_name(WEIGHTS).is_file() else None
+    snapshot = Path(cached_config).parent
+    needed_files = [WEIGHTS]
+    with suppress(InputError):  # A damaged copy is reported when it is opened.
+        needed_files += read_config(snapshot / CONFIG).code
+    is_complete = all((snapshot / name).is_file() for name in needed_files)
+    return snapshot if is_complete else None
 
 
 def _download(repo: str, revision: str) -> Path:
-    # Given a branch or a tag, the client's downloads answer any failure with an older copy. So they get a commit.
-    found = hub.model_info(repo, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT).sha or ""
-    if not COMMIT.fullmatch(found) or (COMMIT.fullmatch(revision) and found != revision):
-        raise ValueError(f"the answer does not name the commit of {revision}")
-    hub.hf_hub_download(repo, WEIGHTS, revision=found)
-    folder = Path(hub.hf_hub_download(repo, CONFIG, revision=found)).parent
-    for name in read_config(folder / CONFIG).code:
-        hub.hf_hub_download(repo, name, revision=found)
+    """Fetches a bundle's files into the local cache, and returns their folder."""
+    # Given a branch or a tag, the client answers any failure with an older copy. So each download gets the commit.
+    commit = _commit_of(repo, revision)
+    huggingface_hub.hf_hub_download(repo, WEIGHTS, revision=commit)
+    snapshot = Path(huggingface_hub.hf_hub_download(repo, CONFIG, revision=commit)).parent
+    for name in read_config(snapshot / CONFIG).code:
+        huggingface_hub.hf_hub_download(repo, name, revision=commit)
     with suppress(errors.RemoteEntryNotFoundError):  # A bundle works without its card.
-        hub.hf_hub_download(repo, CARD, revision=found)
-    if found != revision:
-        ref = folder.parents[1] / "refs" / revision  # Offline mode finds the commit by this file.
-        with suppress(OSError):  # A shared cache may be read-only.
-            ref.parent.mkdir(parents=True, exist_ok=True)
-            write_file(ref, found, private=False)
-    return folder
+        huggingface_hub.hf_hub_download(repo, CARD, revision=commit)
+    if commit != revision:
+        _remember_commit(snapshot, revision, commit)
+    return snapshot
+
+
+def _commit_of(repo: str, revision: str) -> str:
+    commit = huggingface_hub.model_info(repo, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT).sha or ""
+    is_another_commit = COMMIT.fullmatch(revision) and commit != revision
+    if is_another_commit or not COMMIT.fullmatch(commit):
+        raise ValueError(f"the answer does not name the commit of {revision}")
+    return commit
+
+
+def _remember_commit(snapshot: Path, branch_or_tag: str, commit: str) -> None:
+    """Writes the file by which the client finds a branch's or a tag's commit in offline mode."""
+    reference = snapshot.parents[1] / "refs" / branch_or_tag
+    with suppress(OSError):  # A shared cache may be read-only.
+        reference.parent.mkdir(parents=True, exist_ok=True)
+        write_file(reference, commit, private=False)
 
 
 def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patient_rows: bool = False) -> Address:
-    """Returns the address of the new commit."""
+    """Uploads a bundle, without what could point to a patient, and returns the address of the new commit."""
     config = bundle.config
-    if config.holds_patient_rows and not allow_patient_rows:
-        raise InputError(
-            f"the weights of {config.name} hold a row of values for each training lesion, so they were not "
-            "uploaded; if you may share patient-level data, add --allow-patient-rows"
-        )
-    may_hold_rare_text = config.inputs.categories and "rare_share" not in config.inputs.model_fields_set
-    if may_hold_rare_text and not config.training.synthetic and not allow_patient_rows:
-        raise InputError("this bundle is of a release that kept rare text; train it again, or add --allow-patient-rows")
-    if config.cases.rows_are_guessable and not allow_patient_rows:
-        scans_only = Fingerprints(scans=config.cases.scans, rows=None, rows_are_guessable=True)
-        config = config.model_copy(update={"cases": scans_only})
-        inform("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
-    titles = with_stock_codes_only(config.inputs.titles)
-    if config.format <= LAST_FORMAT_WITH_EVERY_CODE and titles != config.inputs.titles:
-        config = config.model_copy(update={"inputs": config.inputs.model_copy(update={"titles": titles})})
-        inform("Some texts under `missing` may come from one patient's cell: they stay here.")
-    card = model_card(config)  # Afresh, so that no note added to the local one leaves the machine unseen.
-    contents = {WEIGHTS: bundle.weights.read_bytes(), CONFIG: config_text(config).encode(), CARD: card.encode()}
-    contents |= {name: path.read_bytes() for name, path in bundle.code.items()}
-    with_code = f", with {', '.join(config.code)}" * bool(config.code)
-    inform(f"The upload goes to {address.repo} on {_host()}{with_code}.")
-    api = hub.HfApi()
-    with _explained(address):
+    if not allow_patient_rows:
+        _refuse_patient_data(config)
+        config = _without_guessable_fingerprints(config)
+    config = _without_private_missing_codes(config)
+    files = {
+        WEIGHTS: bundle.weights.read_bytes(),
+        CONFIG: config_text(config).encode(),
+        # It is written afresh, so that no note which was added to the local card leaves the machine unseen.
+        CARD: model_card(config).encode(),
+    }
+    files |= {name: path.read_bytes() for name, path in bundle.code.items()}
+
+    with_code = f", with {', '.join(config.code)}" if config.code else ""
+    inform(f"The upload goes to {address.repo} on {hub_host()}{with_code}.")
+    api = huggingface_hub.HfApi()
+    with explaining_failures(str(address)):
         api.create_repo(address.repo, private=not public, exist_ok=True)
-        _check_audience(address.repo, api.model_info(address.repo), public)
+        _check_audience(address.repo, api.model_info(address.repo), public=public)
         if address.revision:
             api.create_branch(address.repo, branch=address.revision, exist_ok=True)
         commit = api.create_commit(
             address.repo,
-            [hub.CommitOperationAdd(name, content) for name, content in contents.items()],
+            [huggingface_hub.CommitOperationAdd(name, content) for name, content in files.items()],
             commit_message=f"Add the weights of {config.name}",
             revision=address.revision,
         )
     return Address(address.repo, commit.oid)
 
 
-def _check_audience(repo: str, info: "hub.ModelInfo", public: bool) -> None:
-    """The hub ignores `private` for a repository that exists."""
+def _refuse_patient_data(config: Config) -> None:
+    if config.holds_patient_rows:
+        message = (
+            f"the weights of {config.name} hold a row of values for each training lesion, so they were not "
+            "uploaded; if you may share patient-level data, add --allow-patient-rows"
+        )
+        raise InputError(Problem(PATIENT_DATA_IN_BUNDLE, message))
+    # The key `rare_share` came with the release that began to drop rare categories.
+    may_hold_rare_text = config.inputs.categories and "rare_share" not in config.inputs.model_fields_set
+    if may_hold_rare_text and not config.training.synthetic:
+        message = "this bundle is of a release that kept rare text; train it again, or add --allow-patient-rows"
+        raise InputError(Problem(PATIENT_DATA_IN_BUNDLE, message))
+
+
+def _without_guessable_fingerprints(config: Config) -> Config:
+    if not config.cases.rows_are_guessable:
+        return config
+    inform("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
+    scans_only = Fingerprints(scans=config.cases.scans, rows=None, rows_are_guessable=True)
+    return config.model_copy(update={"cases": scans_only})
+
+
+def _without_private_missing_codes(config: Config) -> Config:
+    """A bundle of today's format never had any."""
+    titles = with_stock_codes_only(config.inputs.titles)
+    if config.format > LAST_FORMAT_WITH_EVERY_CODE or titles == config.inputs.titles:
+        return config
+    inform("Some texts under `missing` may come from one patient's cell: they stay here.")
+    inputs = config.inputs.model_copy(update={"titles": titles})
+    return config.model_copy(update={"inputs": inputs})
+
+
+def _check_audience(repo: str, info: "huggingface_hub.ModelInfo", *, public: bool) -> None:
+    """Raises `InputError` unless the repository is as public as was asked. The hub never changes one that exists."""
+    if info.private and public:
+        message = (
+            f"{repo} is private, so nothing was uploaded. Making it public would also publish its other files, "
+            "branches and earlier versions. If all of them may be shared, make it public under Settings on its "
+            f"page at {hub_host()}, and push again; otherwise push to a new repository, or leave out --public"
+        )
+        raise InputError(Problem(OTHER_AUDIENCE, message))
     if info.private:
-        if public:
-            raise InputError(
-                f"{repo} is private, so nothing was uploaded. Making it public would also publish its other files, "
-                "branches and earlier versions. If all of them may be shared, make it public under Settings on its "
-                f"page at {_host()}, and push again; otherwise push to a new repository, or leave out --public"
-            )
         return
-    state = "public"
-    if info.gated:
-        who = "the people whom its owner approves" if info.gated == "manual" else "anyone who accepts its conditions"
-        state = f"public and gated: anyone can read its model card, and {who} can download the weights"
+    audience = f"{repo} is {_how_public(info)}."
     if not public:
-        raise InputError(f"{repo} is {state}. Nothing was uploaded; to publish the weights there, add --public")
-    inform(f"{repo} is {state}.")
+        message = f"{audience} Nothing was uploaded; to publish the weights there, add --public"
+        raise InputError(Problem(OTHER_AUDIENCE, message))
+    inform(audience)
 
 
-def _host() -> str:
-    """Call it before the client loads, which fails on a malformed endpoint and quotes a part of it."""
-    if match := URL.fullmatch(constants.ENDPOINT):
-        return match[1] + match[2]
-    raise InputError(
-        "HF_ENDPOINT must be an address such as https://HOST; in a password, write / as %2F, ? as %3F and # as %23"
-    )
-
-
-def _without_secrets(text: str) -> str:
-    return URL.sub(r"\1\2", " ".join(text.split()))
-
-
-def _clean_record(record: logging.LogRecord) -> bool:
-    record.msg, record.args = _without_secrets(record.getMessage()), None
-    return True
-
-
-@contextmanager
-def _explained(address: Address, way_out: str = "") -> Iterator[None]:
-    for handler in logging.getLogger("huggingface_hub").handlers:
-        handler.addFilter(_clean_record)  # The client logs the whole URL when it tries again.
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
-        raise InputError(f"{address}: {_without_secrets(_cause(error))}{way_out}") from None
-
-
-def _cause(error: BaseException) -> str:
-    host = _host()
-    match error:
-        case errors.LocalEntryNotFoundError() if error.__cause__:
-            return _cause(error.__cause__)
-        case errors.OfflineModeIsEnabled():
-            return "offline mode (HF_HUB_OFFLINE) is on, so the hub cannot be used"
-        case errors.GatedRepoError():  # A kind of RepositoryNotFoundError, so it comes first.
-            return (
-                f"the repository is gated, and you do not have access; ask for it on its page at {host} "
-                "and log in with `hf auth login`"
-            )
-        case errors.HfHubHTTPError():
-            return f"{host} answered with error {error.response.status_code}; {_advice(error)}"
-    return f"the transfer with {host} failed, so check the connection. The cause is {type(error).__name__}: {error}"
-
-
-def _advice(error: errors.HfHubHTTPError) -> str:
-    match error:
-        case errors.RevisionNotFoundError():
-            return "there is no such revision"
-        case errors.RepositoryNotFoundError():
-            return "there is no such repository, or it is private and you must log in with `hf auth login`"
-        case errors.RemoteEntryNotFoundError():
-            return f"the repository is not a weight bundle, for it lacks {WEIGHTS} or {CONFIG}"
-    status = error.response.status_code
-    usual = "it is out of order, so try again later" if status >= 500 else "check the address and HF_ENDPOINT"
-    return ADVICE.get(status, usual) + (f". It says: {error.server_message}" if error.server_message else "")
+def _how_public(info: "huggingface_hub.ModelInfo") -> str:
+    if not info.gated:
+        return "public"
+    allowed = "the people whom its owner approves" if info.gated == "manual" else "anyone who accepts its conditions"
+    return f"public and gated: anyone can read its model card, and {allowed} can download the weights"

@@ -17,7 +17,7 @@ MOST_HASH_BITS = 32
 MOST_CELLS = 2**20
 """A row that is rounded so far that it may lie in more cells is not looked for."""
 MOST_ROW_CHANCE = 0.9
-"""Nor is a row that would be found by chance more often than this."""
+"""A row that would be found by chance more often than this is not looked for."""
 CROWDING = 4
 """Patients may share cells so much more often than their columns alone suggest."""
 REFUSAL_CHANCE = 5e-4
@@ -40,48 +40,59 @@ CellRanges = tuple[range | None, ...]
 
 
 def fingerprint_rows(columns: Columns, salt: str) -> tuple[RoundedRows | None, list[int]]:
-    """With the positions of the rows that it covers. The others have too few digits to hide among other cells."""
-    if not (axes := choose_axes(columns)):
+    """Hashes the cell of each training row, and gives the positions of the rows that this covers.
+
+    The other rows have too few digits to hide among other cells. If that holds for most, there are no hashes.
+    """
+    axes = choose_axes(columns)
+    if not axes:
         return None, []
-    bits = row_bits(axes, columns)
-    hash_bits = min(math.floor(np.median(bits)) - DECOY_BITS, MOST_HASH_BITS)
-    covered = np.flatnonzero(bits >= hash_bits + DECOY_BITS).tolist()
-    if hash_bits < math.log2(len(covered)):  # Nearly every hash would be taken.
+    bits_by_row = row_bits(axes, columns)
+    hash_bits = min(math.floor(np.median(bits_by_row)) - DECOY_BITS, MOST_HASH_BITS)
+    covered_rows = np.flatnonzero(bits_by_row >= hash_bits + DECOY_BITS).tolist()
+    if hash_bits < math.log2(len(covered_rows)):  # Nearly every hash would be taken.
         return None, []
     hashes: set[int] = set()
-    for row in covered:
-        box = tuple(_cells(axis, columns[axis.column][row], 0, 0) for axis in axes)
-        hashes.update(_hashes(box, hash_bits, salt).tolist())
-    return RoundedRows(axes=axes, hash_bits=hash_bits, hashes=sorted(hashes)), covered
+    for row in covered_rows:
+        cell = tuple(_cells_around(axis, columns[axis.column][row], below=0, above=0) for axis in axes)
+        hashes.update(_hashes(cell, hash_bits, salt).tolist())
+    return RoundedRows(axes=axes, hash_bits=hash_bits, hashes=sorted(hashes)), covered_rows
 
 
 @dataclass(frozen=True)
 class NewRows:
-    """A cohort's rows, held against a bundle's fingerprints."""
+    """A cohort's rows, compared with a bundle's fingerprints.
+
+    A rounded row could have come from any of several cells. These form its *box*, and the row is *found* if one of
+    them has a stored hash.
+    """
 
     stored: RoundedRows
     columns: Columns
     salt: str
 
     def is_in_a_training_cell(self, row: int) -> bool:
-        """With its values as they are. Other people's rows may be too."""
-        return self._is_found(self._box(row, None))
+        """Whether the row is found with its values as they are. Another person's row may be too, by chance."""
+        return self._is_found(self._box(row, rounding=None))
 
     def rounded_copies(self) -> list[int]:
         """The positions of the rows that round from training rows, where chance cannot explain that."""
         copies: set[int] = set()
         for rounding in ROUNDINGS.values():
-            boxes = [self._box(row, rounding) for row in range(len(self._bits))]
-            # Equal rows are found or missed together, so they count once.
-            chances = {box: self._chance(box, bits) for box, bits in zip(boxes, self._bits, strict=True)}
-            chances = {box: chance for box, chance in chances.items() if chance <= MOST_ROW_CHANCE}
-            found = {box for box in chances if self._is_found(box)}
-            limit = _beyond_chance_up_to([chances[box] for box in found], list(chances.values()))
-            copies.update(row for row, box in enumerate(boxes) if box in found and chances[box] <= limit)
+            copies.update(self._copies_by(rounding))
         return sorted(copies)
 
+    def _copies_by(self, rounding: Rounding) -> list[int]:
+        boxes = [self._box(row, rounding) for row in range(len(self._bits_by_row))]
+        # Equal rows are found or missed together, so they count once.
+        chance_by_box = {box: self._chance(box, bits) for box, bits in zip(boxes, self._bits_by_row, strict=True)}
+        searched = {box: chance for box, chance in chance_by_box.items() if chance <= MOST_ROW_CHANCE}
+        found = {box: chance for box, chance in searched.items() if self._is_found(box)}
+        highest_chance = _highest_chance_of_a_copy(list(found.values()), list(searched.values()))
+        return [row for row, box in enumerate(boxes) if box in found and found[box] <= highest_chance]
+
     @cached_property
-    def _bits(self) -> list[float]:
+    def _bits_by_row(self) -> list[float]:
         return row_bits(self.stored.axes, self.columns).tolist()
 
     @cached_property
@@ -89,25 +100,32 @@ class NewRows:
         return np.array(self.stored.hashes, np.uint64)
 
     @cached_property
-    def _last_digits(self) -> dict[str, list[float]]:
+    def _last_digits_by_column(self) -> dict[str, list[float]]:
         return {axis.column: _last_digits(self.columns[axis.column].tolist()) for axis in self.stored.axes}
 
     def _box(self, row: int, rounding: Rounding | None) -> CellRanges:
+        """The cells in which the row may have lain before it was rounded in this way."""
         box = []
         for axis in self.stored.axes:
-            value, digit = float(self.columns[axis.column][row]), self._last_digits[axis.column][row]
-            below, above = rounding(value) if rounding and digit > axis.unit else (0, 0)
+            value = float(self.columns[axis.column][row])
+            last_digit_worth = self._last_digits_by_column[axis.column][row]
+            has_lost_digits = last_digit_worth > axis.unit
+            digits_below, digits_above = rounding(value) if rounding and has_lost_digits else (0, 0)
             slack = min(SIX_DIGITS * abs(value), axis.step)
-            box.append(_cells(axis, value, below * digit + slack, above * digit + slack))
+            below = digits_below * last_digit_worth + slack
+            above = digits_above * last_digit_worth + slack
+            box.append(_cells_around(axis, value, below, above))
         return tuple(box)
 
     def _chance(self, box: CellRanges, bits: float) -> float:
-        """That another person's row is found: by an equal hash, or by lying in a training row's cell."""
-        cells = math.prod(on_axis.stop - on_axis.start for on_axis in box if on_axis is not None)
-        if cells > MOST_CELLS:
+        """The chance that another person's row is found: by an equal hash, or by lying in a training row's cell."""
+        cell_count = math.prod(cells.stop - cells.start for cells in box if cells is not None)
+        if cell_count > MOST_CELLS:
             return 1.0
-        for_one_cell = len(self.stored.hashes) * (2.0**-self.stored.hash_bits + CROWDING * 2.0**-bits)
-        return 1 - max(1 - for_one_cell, 0) ** cells
+        equal_hash = 2.0**-self.stored.hash_bits
+        same_cell = CROWDING * 2.0**-bits
+        chance_of_one_cell = len(self.stored.hashes) * (equal_hash + same_cell)
+        return 1 - max(1 - chance_of_one_cell, 0) ** cell_count
 
     def _is_found(self, box: CellRanges) -> bool:
         hashes = _hashes(box, self.stored.hash_bits, self.salt)
@@ -115,53 +133,59 @@ class NewRows:
         return bool((self._stored_hashes.take(nearest, mode="clip") == hashes).any())
 
 
-def _beyond_chance_up_to(found: Sequence[float], tried: Sequence[float]) -> float:
-    """Each list has the chance of its rows. Gives the highest one up to which too many rows were found, or else 0.
+def _highest_chance_of_a_copy(found: Sequence[float], searched: Sequence[float]) -> float:
+    """The highest chance up to which more rows were found than luck explains, or 0 if there is none.
 
-    One row with many digits is enough, and rows with few digits count only together.
+    `found` and `searched` hold, for each such row, its chance of being found by luck. So one row with many digits is
+    enough, and rows with few digits count only together.
     """
     if not found:
         return 0
-    from scipy.special import bdtrc  # slow to import
+    from scipy.special import bdtrc  # The binomial distribution's upper tail. It is slow to import.
 
-    found_chances, tried_chances = np.array(found), np.array(tried)
+    found_chances = np.array(found)
+    searched_chances = np.array(searched)
     for limit in sorted(set(found), reverse=True):
-        as_telling = tried_chances[tried_chances <= limit]
-        number_found = np.count_nonzero(found_chances <= limit)
-        if bdtrc(number_found - 1, len(as_telling), as_telling.mean()) < REFUSAL_CHANCE:
+        searched_up_to_limit = searched_chances[searched_chances <= limit]
+        found_count = np.count_nonzero(found_chances <= limit)
+        chance_of_as_many = bdtrc(found_count - 1, len(searched_up_to_limit), searched_up_to_limit.mean())
+        if chance_of_as_many < REFUSAL_CHANCE:
             return limit
     return 0
 
 
 def _last_digits(values: Sequence[float]) -> list[float]:
-    """To what each value of a column may have been rounded. Each is judged alone, since only some rows may be copies.
+    """For each value of a column, the worth of the digit to which it may have been rounded.
 
-    Nobody rounds 1000 to one digit, and a zero does not show its decimals.
+    Each is judged alone, since only some rows may be copies. Nobody rounds 1000 to one digit, so a value keeps two.
+    A zero does not show its decimals, and gets the column's usual worth.
     """
-    digits = {}
+    worth_by_value = {}
     for value in set(values):
         if value and math.isfinite(value):
-            second_digit = 10.0 ** (math.floor(math.log10(abs(value))) - 1)
-            digits[value] = min(last_digit(value), max(second_digit, 1))
-    usual = float(np.median(list(digits.values()))) if digits else 0.0
-    return [digits.get(value, usual) for value in values]
+            second_digit_worth = 10.0 ** (math.floor(math.log10(abs(value))) - 1)
+            worth_by_value[value] = min(last_digit(value), max(second_digit_worth, 1))
+    usual_worth = float(np.median(list(worth_by_value.values()))) if worth_by_value else 0.0
+    return [worth_by_value.get(value, usual_worth) for value in values]
 
 
-def _cells(axis: Axis, value: float, below: float, above: float) -> range | None:
+def _cells_around(axis: Axis, value: float, below: float, above: float) -> range | None:
+    """The axis's cells from so far below the value to so far above it. None for an empty value."""
     if math.isnan(value):
         return None
     return range(cell_of(value - below, axis.step), cell_of(value + above, axis.step) + 1)
 
 
 def _hashes(box: CellRanges, bits: int, salt: str) -> np.ndarray:
-    """Of every cell in the box. It is tabulation hashing, which makes a million of them at once."""
+    """The hash of every cell in the box. It is tabulation hashing, which makes a million of them at once."""
     hashes = np.zeros(1, np.uint64)
-    for axis, cells in enumerate(box):
-        on_axis = [_axis_hash(salt, axis, cell) for cell in cells or [None]]
-        hashes = np.bitwise_xor.outer(hashes, np.array(on_axis, np.uint64)).ravel()
+    for axis_number, cells in enumerate(box):
+        hashes_on_axis = [_axis_hash(salt, axis_number, cell) for cell in cells or [None]]
+        hashes = np.bitwise_xor.outer(hashes, np.array(hashes_on_axis, np.uint64)).ravel()
     return hashes % np.uint64(2**bits)
 
 
 @lru_cache(maxsize=2**17)
-def _axis_hash(salt: str, axis: int, cell: int | None) -> int:
-    return int.from_bytes(hashlib.sha256(f"{salt} {axis} {cell}".encode()).digest()[:8])
+def _axis_hash(salt: str, axis_number: int, cell: int | None) -> int:
+    """64 bits for one cell of one axis."""
+    return int.from_bytes(hashlib.sha256(f"{salt} {axis_number} {cell}".encode()).digest()[:8])

@@ -18,14 +18,17 @@ FEWEST_VALUES = 7
 """A column with fewer holds codes, which nobody rounds."""
 WANTED_BITS = 30
 """With 2³⁰ cells, two patients hardly ever share one."""
-LEAST_AXIS_BITS, MOST_AXIS_BITS = 4, 14
+LEAST_AXIS_BITS = 4
+MOST_AXIS_BITS = 14
 ENOUGH_BITS = 22
+"""With so many from the sturdy columns, the others are not needed."""
 STURDY_SPREAD = 0.2
 """Rounding to two decimals may wipe out a narrower column, so it is used only if the others have too few bits."""
 FINEST_STEP = 1e-4
 """As a share of the column's median. A spreadsheet may keep no more than six digits."""
-COMMON_SHARE, COMMON_ROWS = 0.1, 4
-"""A value that so many rows have, such as 0 or a laboratory's limit, tells none of them apart."""
+COMMON_SHARE = 0.1
+COMMON_ROWS = 4
+"""A value that both this share and this number of rows have, such as 0, tells none of them apart."""
 CLOSE_SHARE = 0.1
 """The share of closest pairs of values that shows how dense a column is."""
 PARTNERS = 30
@@ -35,34 +38,41 @@ NEW_SPREADS = (0.5, 0.1)
 
 
 def choose_axes(columns: Mapping[str, np.ndarray]) -> list[Axis]:
-    """`columns` has the training rows' numbers, with NaN for an empty cell."""
-    telling = {name: values[is_telling(values)] for name, values in columns.items()}
-    measured = [name for name, values in telling.items() if len(np.unique(values)) >= FEWEST_VALUES]
-    spreads = {name: _spread_against_rounding(telling[name]) for name in measured}
-    measured.sort(key=lambda name: -spreads[name])
+    """Chooses the columns that form the grid, and the width of their cells.
+
+    `columns` has the training rows' numbers, with NaN for an empty cell. Those that rounding changes least come first.
+    """
+    distinctive_values = {name: values[is_distinctive(values)] for name, values in columns.items()}
+    measurements = [name for name, values in distinctive_values.items() if len(np.unique(values)) >= FEWEST_VALUES]
+    spreads = {name: _spread_against_rounding(distinctive_values[name]) for name in measurements}
+    measurements.sort(key=lambda name: -spreads[name])
 
     def axes_among(names: Sequence[str]) -> list[Axis]:
         new_spreads = _least_alike({name: columns[name] for name in names})
-        wanted_bits = float(np.clip(WANTED_BITS / max(len(new_spreads), 1), LEAST_AXIS_BITS, MOST_AXIS_BITS))
-        return [_axis(name, telling[name], wanted_bits, new_spread) for name, new_spread in new_spreads.items()]
+        bits_an_axis = float(np.clip(WANTED_BITS / max(len(new_spreads), 1), LEAST_AXIS_BITS, MOST_AXIS_BITS))
+        return [_axis(name, distinctive_values[name], bits_an_axis, new_spreads[name]) for name in new_spreads]
 
-    sturdy = axes_among([name for name in measured if spreads[name] >= STURDY_SPREAD])
-    return sturdy if sum(axis.bits for axis in sturdy) >= ENOUGH_BITS else axes_among(measured)
+    sturdy_axes = axes_among([name for name in measurements if spreads[name] >= STURDY_SPREAD])
+    if sum(axis.bits for axis in sturdy_axes) >= ENOUGH_BITS:
+        return sturdy_axes
+    return axes_among(measurements)
 
 
-def is_telling(values: np.ndarray) -> np.ndarray:
-    """Whether each value helps to tell its row from the others. Empty and common ones often come together."""
-    _, kinds, times = np.unique(values, return_inverse=True, return_counts=True)
-    is_common = times[kinds] >= max(COMMON_ROWS, COMMON_SHARE * len(values))
+def is_distinctive(values: np.ndarray) -> np.ndarray:
+    """Whether each value helps to tell its row from the others. An empty or a common one does not."""
+    _, distinct_index, rows_with_value = np.unique(values, return_inverse=True, return_counts=True)
+    is_common = rows_with_value[distinct_index] >= max(COMMON_ROWS, COMMON_SHARE * len(values))
     return np.isfinite(values) & ~is_common
 
 
 def row_bits(axes: Sequence[Axis], columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    """For each row: another patient lies in the same cell once in 2 to the power of this."""
-    return np.sum([axis.bits * is_telling(columns[axis.column]) for axis in axes], axis=0)
+    """How distinctive each row is: another patient lies in the same cell once in 2 to the power of this."""
+    bits_by_axis = [np.where(is_distinctive(columns[axis.column]), axis.bits, 0.0) for axis in axes]
+    return np.sum(bits_by_axis, axis=0)
 
 
 def cell_of(value: float, step: float) -> int:
+    """The number of the cell that holds a value. Cell 0 has its middle at 0."""
     return math.floor(value / step + 0.5)
 
 
@@ -72,41 +82,51 @@ def last_digit(value: float) -> float:
 
 
 def _spread_against_rounding(values: np.ndarray) -> float:
-    """Columns with more of it lose less when they are rounded to decimals or to significant digits."""
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return float((high - low) / max(1, abs(median) / 10))
+    """The range between the quartiles, against what rounding to whole numbers or to two digits would take away."""
+    lower_quartile, median, upper_quartile = np.quantile(values, [0.25, 0.5, 0.75])
+    rounding_step = max(1, abs(median) / 10)
+    return float((upper_quartile - lower_quartile) / rounding_step)
 
 
 def _least_alike(columns: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """The first columns that do not repeat each other, each with the share of its ranks' spread that is new."""
-    chosen: dict[str, float] = {}
-    directions: list[np.ndarray] = []
-    for least in NEW_SPREADS:
-        for name in columns:
-            if name in chosen or len(chosen) == MOST_AXES:
+    """The first columns that do not repeat each other, each with the share of its ranks' spread that is new.
+
+    This is Gram–Schmidt on the ranks: what the chosen columns explain is taken out of each further one.
+    """
+    new_spreads: dict[str, float] = {}
+    chosen_directions: list[np.ndarray] = []
+    for least_new_spread in NEW_SPREADS:
+        for name, values in columns.items():
+            if name in new_spreads or len(new_spreads) == MOST_AXES:
                 continue
-            filled = np.nan_to_num(columns[name], nan=np.nanmedian(columns[name]))
-            ranks = np.searchsorted(np.sort(filled), filled)
-            rest = ranks - ranks.mean()
-            rest /= np.linalg.norm(rest)
-            for direction in directions:
-                rest -= (rest @ direction) * direction
-            new_spread = float(np.linalg.norm(rest))
-            if new_spread >= least:
-                chosen[name] = new_spread
-                directions.append(rest / new_spread)
-    return chosen
+            unexplained = _unit_ranks(values)
+            for direction in chosen_directions:
+                unexplained -= (unexplained @ direction) * direction
+            new_spread = float(np.linalg.norm(unexplained))
+            if new_spread >= least_new_spread:
+                new_spreads[name] = new_spread
+                chosen_directions.append(unexplained / new_spread)
+    return new_spreads
+
+
+def _unit_ranks(values: np.ndarray) -> np.ndarray:
+    """The values' ranks, centred and of length 1. An empty cell counts as the median."""
+    filled = np.nan_to_num(values, nan=np.nanmedian(values))
+    ranks = np.searchsorted(np.sort(filled), filled)
+    centred = ranks - ranks.mean()
+    return centred / np.linalg.norm(centred)
 
 
 def _axis(column: str, values: np.ndarray, wanted_bits: float, new_spread: float) -> Axis:
+    """Cuts a column into cells so narrow that two patients share one about once in 2 to the `wanted_bits`."""
     shuffled = np.random.default_rng(0).permutation(values)
     partners = np.array([np.roll(shuffled, shift) for shift in range(1, min(len(values), PARTNERS))])
     gaps = np.abs(partners - shuffled)
     # Two patients share a cell with a chance of about `density * step`.
     density = CLOSE_SHARE / (2 * np.quantile(gaps[gaps > 0], CLOSE_SHARE))
-    unit = min(map(last_digit, values.tolist()))
+    unit = min(last_digit(value) for value in values.tolist())
     step = max(2**-wanted_bits / density, unit, FINEST_STEP * abs(np.median(values)))
     step = float(f"{step:.2g}")
-    sharing = density * step + np.mean(gaps == 0)
-    bits = max(math.log2(new_spread / sharing), 0)
+    chance_of_sharing = density * step + np.mean(gaps == 0)
+    bits = max(math.log2(new_spread / chance_of_sharing), 0)
     return Axis(column=column, unit=unit, step=step, bits=round(bits, 1))

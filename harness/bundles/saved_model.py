@@ -1,78 +1,109 @@
-"""A bundle joined with its entry's code, and held against a new cohort."""
+"""A bundle joined with its entry's code, and the benchmark and cohort made to suit it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from harness.bundles.bundle import CONFIG, Bundle, load_bundle
-from harness.bundles.code import bundled_entry, what_to_read
+from harness.bundles.code import bundled_entry, untrusted_code_problem
 from harness.bundles.config import Config
-from harness.cohort.benchmark import Benchmark, as_toml
+from harness.bundles.suitability import benchmark_problems, feature_positions, value_problems
+from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort, FeatureRow
 from harness.cohort.spreadsheet.rows import normalised_text
 from harness.entries import MANIFEST, Entry, entry_sources, select_entries
 from harness.errors import InputError
-from harness.wording import count, some_of
+from harness.names import RowName
+from harness.problems import Problem
 
-GAPS_ARE_NO_CHANCE_FROM = 10
-"""Among fewer patients, all may happen to lack one laboratory value."""
+NO_SHIPPED_WEIGHTS = "no shipped weights"
+ENTRY_NOT_FOUND = "entry not found"
+OTHER_CODE = "other code"
 
 
-def open_bundle(source: str) -> Bundle:
-    """From a bundle's folder, a hub address, or an entry that ships weights (`zoo/NAME` or `NAME`)."""
+def open_bundle(source: str, working_folder: Path = Path()) -> Bundle:
+    """Opens a bundle's folder, a hub address, or the weights that an entry ships (`zoo/NAME` or `NAME`)."""
     if source.startswith("hf://"):
         from harness.bundles.hub import Address, pull  # slow to import
 
         return pull(Address.parse(source))
-    folder = Path(source)
-    if not folder.exists():
-        folder = next((s.folder for s in entry_sources() if folder in (Path(s.name), Path("zoo", s.name))), folder)
-    if not (folder / MANIFEST).exists():
+    folder = _folder_of(source, working_folder)
+    is_entry = (folder / MANIFEST).exists()
+    if not is_entry:
         return load_bundle(folder)
     if not (folder / "weights" / CONFIG).exists():
-        raise InputError(
+        message = (
             f"{folder.name} ships no weights; build them with "
             f"`python -m harness train {folder.name} --out DIR`, and give DIR here"
         )
+        raise InputError(Problem(NO_SHIPPED_WEIGHTS, message, file=folder))
     return load_bundle(folder / "weights")
 
 
-def _local_entry(config: Config, folder: Path | None) -> Entry:
-    if folder is None and config.entry not in [source.name for source in entry_sources()]:
+def _folder_of(source: str, working_folder: Path) -> Path:
+    """A folder of that name comes before an entry of that name."""
+    folder = working_folder / source
+    if not folder.exists():
+        for entry in entry_sources(working_folder):
+            if Path(source) in (Path(entry.name), Path("zoo", entry.name)):
+                return entry.folder
+    return folder
+
+
+def _local_entry(config: Config, entry_folder: Path | None, working_folder: Path) -> Entry:
+    """The user's own copy of a bundle's entry. Raises `InputError` if there is none that can read these weights."""
+    known_entries = [source.name for source in entry_sources(working_folder)]
+    if entry_folder is None and config.entry not in known_entries:
         install = f"install its package ({config.package}), " if config.package else ""
-        raise InputError(
+        message = (
             f"these weights are for the entry {config.entry!r}, which `list` does not show, and they bring no code; "
             f"{install}name the entry's folder with --entry, or ask for a bundle made with `train --with-code`"
         )
-    (local,) = select_entries([f"{folder or config.entry}" + (f":{config.variant}" if config.variant else "")])
-    promised = config.weights_version is not None and config.weights_version == local.published.weights_version
-    if not (promised and local.source.name == config.entry) and local.code_digest != config.entry_code:
-        raise InputError(
-            f"{local.folder} is not the code that trained these weights, and might misread them; "
+        raise InputError(Problem(ENTRY_NOT_FOUND, message))
+
+    row = RowName(str(entry_folder or config.entry), config.variant or "")
+    (entry,) = select_entries([str(row)], working_folder=working_folder)
+    promises_to_read_them = (
+        config.weights_version is not None
+        and config.weights_version == entry.published.weights_version
+        and config.entry == entry.source.name
+    )
+    if not promises_to_read_them and entry.code_digest != config.entry_code:
+        message = (
+            f"{entry.folder} is not the code that trained these weights, and might misread them; "
             "train again, or restore that version (see `weights_version` in docs/entries.md)"
         )
-    return local
+        raise InputError(Problem(OTHER_CODE, message, file=entry.folder))
+    return entry
 
 
 @dataclass(frozen=True)
 class SavedModel:
+    """Trained weights, with the entry whose code can predict with them."""
+
     bundle: Bundle
     entry: Entry
     runs_bundled_code: bool = False
 
     @classmethod
-    def open(cls, source: str, entry: Path | None = None, *, trust_code: bool = False) -> Self:
-        """The code is an entry that the user has installed or named. Only `trust_code` takes the bundle's own."""
-        bundle = open_bundle(source)
+    def open(
+        cls, source: str, entry: Path | None = None, *, trust_code: bool = False, working_folder: Path = Path()
+    ) -> Self:
+        """Opens the bundle at `source`, and finds its code.
+
+        That is an entry which the user has installed, or the folder `entry`. Only `trust_code` takes the bundle's own.
+        """
+        bundle = open_bundle(source, working_folder)
         config = bundle.config
-        if trust_code and config.code and not entry:
-            return cls(bundle, bundled_entry(bundle.folder, config).with_suffix(config.variant or "", ()), True)
+        could_use_bundled_code = bool(config.code) and entry is None
+        if could_use_bundled_code and trust_code:
+            row = bundled_entry(bundle.folder, config).with_suffix(config.variant or "", clinical_sets=())
+            return cls(bundle, row, runs_bundled_code=True)
         try:
-            return cls(bundle, _local_entry(config, entry))
+            return cls(bundle, _local_entry(config, entry, working_folder))
         except InputError:
-            if config.code and not entry:
-                raise InputError(what_to_read(bundle.folder, config)) from None
+            if could_use_bundled_code:
+                raise InputError(untrusted_code_problem(bundle.folder, config)) from None
             raise
 
     @property
@@ -80,100 +111,72 @@ class SavedModel:
         return self.bundle.config
 
     def images(self, benchmark: Benchmark) -> list[str]:
-        """Those that it uses. A mask's size is the same on any image."""
+        """The benchmark's images that the model uses."""
         inputs = self.config.inputs
-        is_there = set(inputs.images) <= set(benchmark.images)
-        return inputs.images if inputs.sees_pixels or is_there else benchmark.image_names[:1]
+        has_training_images = set(inputs.images) <= set(benchmark.images)
+        if inputs.sees_pixels or has_training_images:
+            return inputs.images
+        return benchmark.image_names[:1]  # It only measures the mask, whose size is the same on any image.
 
     def fit_benchmark(self, benchmark: Benchmark, *, allow_synthetic: bool) -> Benchmark:
-        """Checks that it offers the model's inputs, and has clinical columns read as they were in training."""
-        if problems := list(self._benchmark_problems(benchmark, allow_synthetic)):
+        """The benchmark, set to read its columns as in training. Raises `InputError` if it lacks a model's input."""
+        if problems := list(benchmark_problems(self.config, benchmark, allow_synthetic=allow_synthetic)):
             raise InputError(problems)
         inputs = self.config.inputs
-        columns = {"clinical": list(inputs.clinical), "categories": list(inputs.categories), "clinical_sets": {}}
-        features = benchmark.features if inputs.features else []
-        return benchmark.model_copy(update={**columns, "features": features, "size": inputs.size})
+        return benchmark.model_copy(
+            update={
+                "clinical": list(inputs.clinical),
+                "categories": list(inputs.categories),
+                "clinical_sets": {},
+                "features": benchmark.features if inputs.features else [],
+                "size": inputs.size,
+            }
+        )
 
     def narrowed(self, benchmark: Benchmark) -> Benchmark:
-        """Without the files the model does not use, whose absence should cost no patient a prediction."""
-        used = set(self.images(benchmark))
-        images = {name: benchmark.images[name] for name in sorted(used)}
-        if "training_mask" in self.config.inputs.given and not self.config.inputs.needs_mask:
+        """The benchmark without the files that the model does not use, so that lacking one costs no prediction."""
+        inputs = self.config.inputs
+        used_images = set(self.images(benchmark))
+        images = {name: benchmark.images[name] for name in sorted(used_images)}
+        finds_lesion_itself = "training_mask" in inputs.given and not inputs.needs_mask
+        if finds_lesion_itself:
             images = {name: columns.model_copy(update={"mask": None}) for name, columns in images.items()}
-        elif (reference := benchmark.drawn_on) and not all(columns.mask for columns in images.values()):
-            return benchmark.model_copy(update={"images": {n: benchmark.images[n] for n in sorted({*used, reference})}})
-        masks = benchmark.masks if any(columns.mask for columns in images.values()) else "all"
+        elif benchmark.drawn_on and not all(columns.mask for columns in images.values()):
+            # The shared mask can reach the other images only through the one on which it was drawn.
+            with_reference = {name: benchmark.images[name] for name in sorted({*used_images, benchmark.drawn_on})}
+            return benchmark.model_copy(update={"images": with_reference})
+        has_masks = any(columns.mask for columns in images.values())
+        masks = benchmark.masks if has_masks else "all"  # "partial" is refused without a mask column.
         return benchmark.model_copy(update={"images": images, "mask": None, "masks": masks, "reference": None})
 
-    def fit_cohort(self, cohort: Cohort) -> tuple[Cohort, list[str]]:
-        """With the features, names and order of the training; and the problems of the table's values."""
-        inputs = self.config.inputs
+    def fit_cohort(self, cohort: Cohort) -> tuple[Cohort, list[Problem]]:
+        """The cohort with the features of the training, in their order, and the problems of its table's values.
+
+        Doubts about columns that the model does not use are dropped.
+        """
         if not cohort.lesions:
             return cohort, []
-        titles = {normalised_text(title): title for title in cohort.lesions[0].features}
-        if absent := [name for name in inputs.features if normalised_text(name) not in titles]:
-            raise InputError(f"{cohort.table}: {count(len(absent), 'feature column')} missing, such as {absent[0]!r}")
-        positions = {name: position for position, name in enumerate(inputs.features)}
-        sources = [cohort.lesions[0].features.positions[titles[normalised_text(name)]] for name in positions]
-        lesions = [replace(own, features=FeatureRow(positions, own.features.array[sources])) for own in cohort.lesions]
-        used = set(map(normalised_text, inputs.informative_columns))
-        doubts = [doubt for doubt in cohort.doubts if not doubt.column or normalised_text(doubt.column) in used]
+        inputs = self.config.inputs
+        position_in_table = feature_positions(inputs, cohort)
+        position_in_model = {name: position for position, name in enumerate(position_in_table)}
+        table_positions = list(position_in_table.values())
+        lesions = [
+            replace(lesion, features=FeatureRow(position_in_model, lesion.features.array[table_positions]))
+            for lesion in cohort.lesions
+        ]
+        used_columns = {normalised_text(column) for column in inputs.informative_columns}
+        doubts = [doubt for doubt in cohort.doubts if not doubt.column or normalised_text(doubt.column) in used_columns]
         cohort = replace(cohort, lesions=lesions, doubts=doubts)
-        return cohort, [*self._value_problems(cohort), *self._empty_columns(cohort)]
+        return cohort, list(value_problems(inputs, cohort))
 
     def gaps(self, cohort: Cohort) -> dict[str, set[str]]:
-        """By column, the patients for whom the model has no value that it can use."""
+        """By column, the patients whose cell is empty or holds a category that the model never met."""
         inputs = self.config.inputs
         gaps: dict[str, set[str]] = {}
         for column in inputs.informative_columns:
-            known = inputs.categories.get(column)
+            categories = inputs.categories.get(column)
             for lesion in cohort.lesions:
-                if lesion.lacks(column) or (known is not None and lesion.value(column) not in known):
+                is_new_category = categories is not None and lesion.value(column) not in categories
+                if lesion.lacks(column) or is_new_category:
                     gaps.setdefault(column, set()).add(lesion.patient)
         return gaps
-
-    def _empty_columns(self, cohort: Cohort) -> Iterator[str]:
-        columns = self.config.inputs.informative_columns
-        empty = [name for name in columns if all(lesion.lacks(name) for lesion in cohort.lesions)]
-        if empty and len(cohort.patients) >= GAPS_ARE_NO_CHANCE_FROM:
-            yield (
-                f"{cohort.table}: no patient has a value in {some_of(empty)}, which the model was trained on; "
-                "fill that in, or train a model without it"
-            )
-
-    def _benchmark_problems(self, benchmark: Benchmark, allow_synthetic: bool) -> Iterator[str]:
-        name, inputs = self.config.name, self.config.inputs
-        if self.config.training.synthetic and not (benchmark.synthetic or allow_synthetic):
-            yield (
-                f"these weights of {name} were trained on synthetic data and mean nothing for real patients; "
-                "train on a real cohort, or add --allow-synthetic to try the software"
-            )
-        if inputs.sees_pixels and (absent := [image for image in inputs.images if image not in benchmark.images]):
-            yield (
-                f"{name} was trained on {', '.join(absent)}, which the benchmark lacks "
-                f"(it has {', '.join(benchmark.images) or 'no images'}); another modality or phase cannot stand in"
-            )
-        if inputs.needs_mask and not benchmark.has_masks:
-            yield f"{name} needs a mask of each lesion"
-        if inputs.harmonised and not benchmark.site:
-            yield f"{name} harmonises the features of each site, so the benchmark file must name the `site` column"
-        if inputs.size and normalised_text(inputs.size) != normalised_text(benchmark.size or ""):
-            yield f"{name} needs `size = {as_toml(inputs.size)}` in the benchmark file, in the unit of its training"
-        listed = set(map(normalised_text, benchmark.clinical_columns))
-        if absent := [column for column in inputs.clinical if normalised_text(column) not in listed]:
-            yield f"{name} needs these in the benchmark's `clinical`: {', '.join(absent)}"
-        if inputs.features and not benchmark.features:
-            yield f"{name} was trained on feature columns, such as {inputs.features[0]!r}; list them in `features`"
-
-    def _value_problems(self, cohort: Cohort) -> Iterator[str]:
-        inputs = self.config.inputs
-        for column, known in inputs.categories.items():
-            filled = [lesion for lesion in cohort.lesions if lesion.clinical[column] is not None]
-            new = [lesion for lesion in filled if lesion.clinical[column] not in known]
-            # A rare category is to be expected. Many are another coding, such as F for female.
-            rare = inputs.rare_share.get(column, 0)
-            if len(new) > (0.1 + rare) * len(filled) + 2 * (rare > 0) and column not in inputs.empty:
-                yield (
-                    f"{cohort.where(new[0])}, column {column!r}: the model does not know {new[0].clinical[column]!r} "
-                    f"({count(len(new), 'row')} in all); use one of {', '.join(known)}, or leave the cell empty"
-                )
