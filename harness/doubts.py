@@ -4,6 +4,7 @@ A problem (`InputError`) must always be mended. A doubt may be accepted in the b
 wherever the numbers appear.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from harness.wording import count, some_of
 
 @dataclass(frozen=True)
 class DoubtKind:
+    """One sort of doubt. Each is defined beside the check that finds it."""
+
     name: str
     """A word or two, as written in `accept` and in `results.json`."""
     summary: str
@@ -26,7 +29,7 @@ class DoubtKind:
 
 @dataclass(frozen=True)
 class Doubt:
-    """About a patient, a column, a patient's value in a column or, with neither, the whole cohort."""
+    """A doubt about a patient, a column, or a patient's value in a column. With neither, it is about the cohort."""
 
     kind: DoubtKind
     message: str
@@ -34,7 +37,7 @@ class Doubt:
     patient: str | None = None
     column: str | None = None
     row: int | None = None
-    """Of the table, where the doubt is about one of the patient's lesions."""
+    """The row of the table, where the doubt is about one of the patient's lesions."""
     accepted: bool = False
     remedies: tuple[Remedy, ...] = ()
     """The ways to mend it. Accepting it is always one more."""
@@ -54,26 +57,33 @@ class DoubtCount(Strict):
     columns: list[str]
 
     def __str__(self) -> str:
-        about = [some_of(self.columns), count(self.patients, "patient") if self.patients else ""]
-        details = "; ".join(filter(None, about))
-        return f"{'accepted' if self.accepted else 'doubtful'}: {self.summary}" + (f" ({details})" if details else "")
+        """As in "doubtful: the mask has separate parts (3 patients)"."""
+        verdict = "accepted" if self.accepted else "doubtful"
+        details = []
+        if self.columns:
+            details.append(some_of(self.columns))
+        if self.patients:
+            details.append(count(self.patients, "patient"))
+        if not details:
+            return f"{verdict}: {self.summary}"
+        return f"{verdict}: {self.summary} ({'; '.join(details)})"
 
     def sentence(self) -> str:
-        return f"{str(self)[0].upper()}{str(self)[1:]}."
+        """The same words with a capital letter and a full stop."""
+        text = str(self)
+        return f"{text[0].upper()}{text[1:]}."
 
 
 def count_doubts(doubts: Iterable[Doubt]) -> list[DoubtCount]:
-    """The accepted come first, since they would have stopped the command."""
-    groups: dict[tuple[bool, str, str], list[Doubt]] = {}
+    """Counts the doubts of each kind. The accepted come first, since they would have stopped the command."""
+    groups: dict[tuple[str, str, bool], list[Doubt]] = defaultdict(list)
     for doubt in doubts:
-        groups.setdefault((not doubt.accepted, doubt.kind.name, doubt.kind.summary), []).append(doubt)
-    return [
-        DoubtCount(
-            kind=name,
-            summary=summary,
-            accepted=own[0].accepted,
-            patients=len({doubt.patient for doubt in own if doubt.patient}),
-            columns=sorted({doubt.column for doubt in own if doubt.column}),
+        groups[doubt.kind.name, doubt.kind.summary, doubt.accepted].append(doubt)
+    counts = []
+    for (kind, summary, accepted), group in groups.items():
+        patients = {doubt.patient for doubt in group if doubt.patient}
+        columns = sorted({doubt.column for doubt in group if doubt.column})
+        counts.append(
+            DoubtCount(kind=kind, summary=summary, accepted=accepted, patients=len(patients), columns=columns)
         )
-        for (_, name, summary), own in sorted(groups.items())
-    ]
+    return sorted(counts, key=lambda counted: (not counted.accepted, counted.kind, counted.summary))

@@ -1,7 +1,6 @@
 """Failures that are reported in words, without a traceback."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.problems import OTHER, Problem
@@ -34,14 +33,6 @@ def as_problem(problem: str | Problem) -> Problem:
     if isinstance(problem, Problem):
         return problem
     return Problem(OTHER, problem)
-
-
-@contextmanager
-def noting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += error.problems
 
 
 class Cancelled(Exception):

@@ -17,13 +17,19 @@ ROOT = Path(__file__).resolve().parents[1]
 FileContent = str | bytes | Path
 """What a file is to hold. A path stands for that file's content."""
 
+DIGEST_CHARACTERS = 32
+ONLY_THE_OWNER_READS = 0o600
+EVERYONE_READS = 0o644
+STARTS_OF_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
 
 def digest(*values: Any) -> str:
     """A name for JSON values that changes whenever they do."""
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:DIGEST_CHARACTERS]
 
 
 def file_digest(content: FileContent) -> str:
+    """The SHA-256 of a file's content, as `sha256sum` prints it."""
     with _opened(content) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -33,15 +39,18 @@ def read_json(path: Path) -> Any:
 
 
 def write_file(path: Path, content: FileContent, *, private: bool = True) -> None:
+    """Writes a draft beside the file, and then renames it. A `private` file can be read only by its owner."""
     with _opened(content) as file, NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
         shutil.copyfileobj(file, draft)
-    Path(draft.name).chmod(0o600 if private else 0o644)
+    Path(draft.name).chmod(ONLY_THE_OWNER_READS if private else EVERYONE_READS)
     Path(draft.name).replace(path)
 
 
 def link_or_copy(source: Path | str, target: Path | str) -> None:
+    """Gives a file a second name, which costs no space, or else copies it."""
+    real_source = os.path.realpath(source) if os.path.islink(source) else source  # noqa: PTH114
     try:
-        os.link(os.path.realpath(source) if os.path.islink(source) else source, target)  # noqa: PTH114
+        os.link(real_source, target)
     except OSError:  # Some network and USB drives have no hard links.
         shutil.copyfile(source, target)
 
@@ -51,19 +60,25 @@ def json_text(value: Any) -> str:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    """A table as CSV, in which no cell can act as a formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, header))
-    writer.writerows(map(_inert, row) for row in rows)
+    writer.writerow(_never_a_formula(title) for title in header)
+    for row in rows:
+        writer.writerow(_never_a_formula(cell) for cell in row)
     return text.getvalue()
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def _never_a_formula(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula. An apostrophe in front keeps it text."""
+    if isinstance(cell, str) and cell.startswith(STARTS_OF_A_FORMULA):
+        return f"'{cell}"
+    return cell
 
 
 def _opened(content: FileContent) -> io.BufferedReader | io.BytesIO:
     if isinstance(content, Path):
         return content.open("rb")
-    return io.BytesIO(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+    if isinstance(content, str):
+        return io.BytesIO(content.encode(errors="surrogateescape"))  # A path in the text may not be valid UTF-8.
+    return io.BytesIO(content)

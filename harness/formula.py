@@ -21,29 +21,31 @@ class Term(Strict):
     ticks: list[FiniteFloat] = []
     """Round values that span the training patients."""
     floor: FiniteFloat | None = None
-    """With it, the value enters as its logarithm to base 10, and a lower value counts as this one."""
+    """If set, the value enters as its logarithm to base 10, and a lower value counts as this one."""
     category: str | None = None
-    """With it, the value is 1 for this category and otherwise 0."""
+    """If set, the value is 1 for this category and otherwise 0."""
     reference: str | None = None
     """The category that has no term."""
     score: "Formula | None" = None
-    """With it, the value is the log odds of this formula."""
+    """If set, the value is the log odds of this formula."""
 
     def value(self, sample: Mapping[str, Any]) -> float:
-        """NaN where the cell is empty."""
+        """The term's value for one lesion, before any logarithm. It is NaN where the cell is empty."""
         if self.score:
             return self.score.log_odds(sample)
+        cell = sample[self.column]
         if self.category is not None:
-            return math.nan if sample[self.column] is None else float(sample[self.column] == self.category)
-        return sample[self.column] if math.isfinite(sample[self.column]) else math.nan
+            return math.nan if cell is None else float(cell == self.category)
+        return cell if math.isfinite(cell) else math.nan
 
     def entered(self, value: float) -> float:
-        """What the coefficient multiplies."""
-        value = self.typical if math.isnan(value) else value
+        """What the coefficient multiplies: the value, or the typical one for NaN, after any logarithm."""
+        if math.isnan(value):
+            value = self.typical
         return math.log10(max(value, self.floor)) if self.floor else value
 
     def label(self, shown: Callable[[str], str] = str) -> str:
-        """`shown` may change the name of a column, or of `column=category`."""
+        """As in `age`, `sex=m` or `log10(afp)`. `shown` may change the name of a column, or of `column=category`."""
         name = shown(self.column if self.category is None else f"{self.column}={self.category}")
         return f"log10({name})" if self.floor else name
 
@@ -55,13 +57,16 @@ class Formula(Strict):
     terms: list[Term]
 
     def log_odds(self, sample: Mapping[str, Any]) -> float:
-        """For one lesion's values, by column."""
+        """The log odds of one lesion, whose values are given by column."""
         return self.intercept + math.fsum(term.coefficient * term.entered(term.value(sample)) for term in self.terms)
 
     def inputs(self) -> Iterator[Term]:
         """The terms that read a column, those inside a score included."""
         for term in self.terms:
-            yield from term.score.inputs() if term.score else [term]
+            if term.score:
+                yield from term.score.inputs()
+            else:
+                yield term
 
 
 class Effect(Strict):
@@ -74,7 +79,7 @@ class Effect(Strict):
 
 
 class Variable(Strict):
-    """The effects of one term. None where one cannot be estimated."""
+    """One term's effect alone, and adjusted for the other terms. None where it cannot be estimated."""
 
     term: Term
     alone: Effect | None
@@ -82,18 +87,19 @@ class Variable(Strict):
 
 
 class LassoPath(Strict):
-    """From the strongest penalty down."""
+    """A LASSO at each penalty that was tried, from the strongest down."""
 
     penalties: list[FiniteFloat]
     deviance: list[FiniteFloat]
-    """Of the held-out lesions in the inner folds, as a mean."""
+    """The mean deviance of the held-out lesions in the inner folds."""
     coefficients: dict[str, list[FiniteFloat]]
     """For one standard deviation of each feature that ever enters."""
     chosen: int
+    """The position of the chosen penalty."""
 
     def features_kept(self) -> int:
-        """At the chosen penalty."""
-        return sum(bool(trace[self.chosen]) for trace in self.coefficients.values())
+        """How many features have a coefficient at the chosen penalty."""
+        return sum(1 for along_path in self.coefficients.values() if along_path[self.chosen] != 0)
 
 
 class Repeat(Strict):

@@ -4,6 +4,7 @@ The rule: a value may leave if `LEAST_PATIENTS` patients share it. A measurement
 median, but an identifier may not. An entry's error message can quote anything, so it never leaves.
 """
 
+import math
 import os
 import re
 import sys
@@ -28,6 +29,8 @@ DIGITS_OF_A_MEASUREMENT = 3
 DIGITS_OF_A_SERIAL_NUMBER = 5
 LONG_NUMBER = 10 ** (DIGITS_OF_A_SERIAL_NUMBER - 1)
 """A column of smaller numbers is not taken for an identifier by its values alone."""
+SERIAL_NUMBERS_SPAN = 100
+"""The largest of a column's serial numbers is at most so many times the usual one."""
 MOST_OF_A_COLUMN = 0.7
 """Of serial numbers, nine in ten do not end in 0. A small cohort may have fewer."""
 
@@ -43,12 +46,14 @@ Cell = float | str | None
 PatientCells = Collection[tuple[str, Cell]]
 """A column's pairs of a patient and a value."""
 Span = tuple[int, int]
+"""Where a part of a text starts and ends."""
 
 
 def shared_texts(texts: Iterable[object]) -> list[str]:
-    """Of one value for each patient, the texts that enough of them share, the most frequent first."""
-    counts = Counter(text for text in texts if isinstance(text, str))
-    return [text for text in sorted(counts, key=lambda text: (-counts[text], text)) if counts[text] >= LEAST_PATIENTS]
+    """Takes one value for each patient, and gives the texts that enough of them share, the most frequent first."""
+    patients_with = Counter(text for text in texts if isinstance(text, str))
+    shared = [text for text, patients in patients_with.items() if patients >= LEAST_PATIENTS]
+    return sorted(shared, key=lambda text: (-patients_with[text], text))
 
 
 def look_serial(numbers: Collection[float]) -> bool:
@@ -56,8 +61,8 @@ def look_serial(numbers: Collection[float]) -> bool:
     if not numbers or not all(number.is_integer() for number in numbers):
         return False
     # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
-    least = max(max(numbers) / 100, LONG_NUMBER)
-    long_and_exact = [number for number in numbers if number >= least and number % 10 > 0]
+    smallest_serial = max(max(numbers) / SERIAL_NUMBERS_SPAN, LONG_NUMBER)
+    long_and_exact = [number for number in numbers if number >= smallest_serial and number % 10 != 0]
     return len(long_and_exact) > MOST_OF_A_COLUMN * len(numbers)
 
 
@@ -66,16 +71,18 @@ def pseudonym(patient: str) -> str:
     return digest("a patient of mvi-zoo", patient)
 
 
-def as_quotation(said: str) -> str:
-    """What a job says of its own failure, in the form that `public_reason` knows, whatever it has written."""
-    return said if RAISED.match(said) else f"Error: {said}"
+def as_quotation(job_message: str) -> str:
+    """Makes a job's own words about its failure look like an exception, so that `public_reason` withholds them."""
+    return job_message if RAISED.match(job_message) else f"Error: {job_message}"
 
 
 def public_reason(reason: str) -> str:
-    """Why a job failed. Of an exception, only the type is kept."""
-    if not (raised := RAISED.match(reason)):
+    """Why a job failed, in words that may be published. Of an exception, only the type is kept."""
+    quoted_exception = RAISED.match(reason)
+    if not quoted_exception:
         return reason
-    return OUT_OF_MEMORY if raised[1] == "MemoryError" else raised[1]
+    exception_type = quoted_exception[1]
+    return OUT_OF_MEMORY if exception_type == "MemoryError" else exception_type
 
 
 class PrivateValues:
@@ -98,7 +105,10 @@ class PrivateValues:
         titles: Iterable[str] = (),
         images: Iterable[str] = (),
     ) -> None:
-        """`identifiers` are titles. The `titles` of further inputs and the names of the `images` are no secret."""
+        """`columns` has the cells by title, and `identifiers` are the titles of those that hold names or numbers.
+
+        `ids` are the patients' ids. The `titles` of further inputs and the names of the `images` are no secret.
+        """
         self._titles = {*columns, *titles}
         self._identifiers = [_letters(title) for title in identifiers]
         self._rare_by_title: dict[str, set[str]] = {}
@@ -108,149 +118,189 @@ class PrivateValues:
         self._serial_numbers: set[float] = set()
         for title, cells in columns.items():
             self._add_column(title, cells, is_identifier=title in identifiers)
-            rare_words = _rare_words(cells)
-            self._rare_by_title[_letters(title)] |= rare_words
-            if title in identifiers:
-                self._rare_texts |= rare_words
 
     def _add_column(self, title: str, cells: PatientCells, *, is_identifier: bool) -> None:
-        filled = {(patient, value) for patient, value in cells if value is not None and value == value}
-        rare_values = self._rare_by_title.setdefault(_letters(title), set())
-        for value, patients in Counter(value for _, value in filled).items():
-            letters = _letters(value if isinstance(value, str) else f"{value:.15g}")
-            if patients >= LEAST_PATIENTS:
-                if isinstance(value, str):
-                    self._shared_texts.add(letters)
-                continue
-            rare_values.add(letters)
-            if isinstance(value, str):
-                self._rare_texts.add(letters)
-            elif is_identifier and abs(value) >= 10 ** (DIGITS_OF_A_MEASUREMENT - 1):
-                self._serial_numbers.add(abs(value))
-            # A whole number, such as 107, is as often the number of features as one patient's platelets.
-            elif value % 1 and _digits(value) >= DIGITS_OF_A_MEASUREMENT:
-                self._measurements.add(abs(value))
+        rare_words = _rare_words(cells)
+        rare_in_column = self._rare_by_title.setdefault(_letters(title), set())
+        rare_in_column |= rare_words
+        if is_identifier:
+            self._rare_texts |= rare_words
+
+        for value, patients in _patients_by_value(cells).items():
+            is_rare = patients < LEAST_PATIENTS
+            if isinstance(value, str) and is_rare:
+                rare_in_column.add(_letters(value))
+                self._rare_texts.add(_letters(value))
+            elif isinstance(value, str):
+                self._shared_texts.add(_letters(value))
+            elif is_rare:
+                rare_in_column.add(_letters(f"{value:.15g}"))
+                self._add_rare_number(abs(value), is_identifier=is_identifier)
+
+    def _add_rare_number(self, number: float, *, is_identifier: bool) -> None:
+        # A whole number, such as 107, is as often the number of features as one patient's platelets.
+        has_decimals = bool(number % 1)
+        if is_identifier and number >= 10 ** (DIGITS_OF_A_MEASUREMENT - 1):
+            self._serial_numbers.add(number)
+        elif has_decimals and _significant_digits(number) >= DIGITS_OF_A_MEASUREMENT:
+            self._measurements.add(number)
 
     def is_serial_number(self, number: float) -> bool:
+        """Whether the number stands in a column of identifiers."""
         return abs(number) in self._serial_numbers
 
     def is_one_patients(self, number: float) -> bool:
+        """Whether the number is an identifier, or an exact measurement that too few patients share."""
         return self.is_serial_number(number) or abs(number) in self._measurements
 
     def names_an_identifier(self, name: str) -> bool:
         """Whether an entry's name for an input, such as `clinical/MRN`, holds the title of an identifier."""
         if name in self._titles:
             return _letters(name) in self._identifiers
-        return any(_places(title, _folded(name), whole_word=True) for title in self._identifiers)
+        return any(_spans_of(title, _lower_case(name), whole_word=True) for title in self._identifiers)
 
     def hidden(self, text: str, replacement: str = WITHHELD) -> str:
-        """A text with nothing to hide is returned as it is, and any other in lower case."""
+        """The text with each private value replaced.
+
+        A text with nothing to hide is returned as it is, and any other in lower case.
+        """
         if text in self._titles:
             return text
         prefix, slash, last_part = text.rpartition("/")
         if slash and last_part in self._titles:
             return f"{self.hidden(prefix, replacement)}/{last_part}"
-        folded = _folded(text)
-        public = self._places_of(self._shared_texts, folded)
-        anywhere = [*self._places_of(self._rare_texts, folded), *self._quoted(folded), *self._numbers_in(folded)]
-        spans = [span for span in anywhere if not _lies_in(span, public)]
-        # `wilson=yes` is private although many patients have a yes in another column.
-        for span in self._after_titles(folded):
-            if not _lies_in(span, [longer for longer in public if longer != span]):
-                spans.append(span)
-        return _replaced(folded, spans, replacement) if spans else text
+        lower_case = _lower_case(text)
+        private_spans = self._private_spans(lower_case)
+        return _replaced(lower_case, private_spans, replacement) if private_spans else text
 
     def hidden_remark(self, text: str, patients: int) -> str:
-        """For what an entry said of so many patients. In a remark about a few, any number may be theirs."""
+        """As `hidden`, for what an entry said of so many patients. In a remark on a few, any number may be theirs."""
         text = self.hidden(text)
         return text if patients >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
 
-    def _places_of(self, values: Collection[str], folded: str) -> list[Span]:
-        letters = _letters(folded)
-        spans = []
-        for value in values:
-            if value in letters and (len(value) >= LETTERS_OF_A_WORD or not value.isascii()):
-                spans += _places(value, folded, whole_word=len(value) < LETTERS_OF_A_RARE_WORD)
-        return spans
+    def _private_spans(self, text: str) -> list[Span]:
+        """Where a text in lower case has a private value that is not part of a public one."""
+        public_spans = _spans_of_values(self._shared_texts, text)
+        suspects = [*_spans_of_values(self._rare_texts, text), *self._quoted_values(text), *self._private_numbers(text)]
+        private_spans = [span for span in suspects if not _lies_in_one_of(span, public_spans)]
+        # `wilson=yes` is private although many patients have a yes in another column.
+        for span in self._values_after_titles(text):
+            longer_public_spans = [public_span for public_span in public_spans if public_span != span]
+            if not _lies_in_one_of(span, longer_public_spans):
+                private_spans.append(span)
+        return private_spans
 
-    def _quoted(self, folded: str) -> Iterator[Span]:
-        """Short values in quotes or after an equals sign."""
-        for word in re.finditer(r"""(?<=['"=])[^\W_]+""", folded):
+    def _quoted_values(self, text: str) -> Iterator[Span]:
+        """Rare values in quotes or after an equals sign. There, even a short one is no coincidence."""
+        for word in re.finditer(r"""(?<=['"=])[^\W_]+""", text):
             if word[0] in self._rare_texts and word[0] not in self._shared_texts:
                 yield word.span()
 
-    def _numbers_in(self, folded: str) -> Iterator[Span]:
-        for number in NUMBER.finditer(folded):
-            value = float(number[0])
-            if self.is_one_patients(value) or _digits(value) >= DIGITS_OF_A_SERIAL_NUMBER:
-                yield number.span()
+    def _private_numbers(self, text: str) -> Iterator[Span]:
+        for match in NUMBER.finditer(text):
+            number = float(match[0])
+            if self.is_one_patients(number) or _significant_digits(number) >= DIGITS_OF_A_SERIAL_NUMBER:
+                yield match.span()
 
-    def _after_titles(self, folded: str) -> Iterator[Span]:
-        letters = _letters(folded)
+    def _values_after_titles(self, text: str) -> Iterator[Span]:
+        """A column's rare values where they follow its title, as in `stage_iv`."""
+        text_letters = _letters(text)
         for title, values in self._rare_by_title.items():
-            if title not in letters:
+            if title not in text_letters:
                 continue
             for value in values:
-                if value and title + value in letters:
-                    pattern = rf"(?<![a-z]){_spread(title)}{SEPARATORS}({_spread(value)})(?![a-z0-9])"
-                    yield from (found.span(1) for found in re.finditer(pattern, folded))
+                if value and title + value in text_letters:
+                    pattern = rf"(?<![a-z]){_with_any_signs(title)}{SEPARATORS}({_with_any_signs(value)})(?![a-z0-9])"
+                    yield from (match.span(1) for match in re.finditer(pattern, text))
+
+
+def _patients_by_value(cells: PatientCells) -> Counter[float | str]:
+    """How many patients have each value. A patient with several lesions counts once, and an empty cell not at all."""
+    patients: Counter[float | str] = Counter()
+    for _patient, value in set(cells):
+        if isinstance(value, str) or (value is not None and not math.isnan(value)):
+            patients[value] += 1
+    return patients
 
 
 def _rare_words(cells: PatientCells) -> set[str]:
-    texts = [(patient, value) for patient, value in cells if isinstance(value, str)]
-    uses = {(patient, word) for patient, text in texts for word in WORD.findall(_folded(text))}
-    words = [word for _, word in uses]
+    """The single words of a column's texts, such as a surname, that too few patients share."""
+    patient_words: set[tuple[str, str]] = set()
+    for patient, value in cells:
+        if isinstance(value, str):
+            patient_words.update((patient, word) for word in WORD.findall(_lower_case(value)))
+    words = [word for _patient, word in patient_words]
     return set(words).difference(shared_texts(words))
 
 
-def _folded(text: str) -> str:
+def _lower_case(text: str) -> str:
+    """Full-width letters and ligatures become the ordinary ones too."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _letters(text: str) -> str:
-    """`Wilson's disease` and `WILSONS_DISEASE` both become `wilsonsdisease`."""
-    return re.sub(SEPARATORS, "", _folded(text))
+    """Only the letters and digits: `Wilson's disease` and `WILSONS_DISEASE` both become `wilsonsdisease`."""
+    return re.sub(SEPARATORS, "", _lower_case(text))
 
 
-def _spread(letters: str) -> str:
-    return SEPARATORS.join(map(re.escape, letters))
+def _with_any_signs(letters: str) -> str:
+    """A pattern for these letters with any signs or spaces between them."""
+    return SEPARATORS.join(re.escape(letter) for letter in letters)
 
 
-def _places(letters: str, folded: str, *, whole_word: bool) -> list[Span]:
-    pattern = _spread(letters)
+def _spans_of_values(values: Collection[str], text: str) -> list[Span]:
+    """Where a text in lower case has one of these values, each given by its `_letters`."""
+    text_letters = _letters(text)
+    spans = []
+    for value in values:
+        is_long_enough = len(value) >= LETTERS_OF_A_WORD or not value.isascii()  # A Chinese word may have one sign.
+        if value in text_letters and is_long_enough:
+            spans += _spans_of(value, text, whole_word=len(value) < LETTERS_OF_A_RARE_WORD)
+    return spans
+
+
+def _spans_of(letters: str, text: str, *, whole_word: bool) -> list[Span]:
+    pattern = _with_any_signs(letters)
     if whole_word and letters.isascii():
         pattern = rf"(?<![a-z0-9]){pattern}(?![a-z0-9])"
-    return [found.span() for found in re.finditer(pattern, folded)]
+    return [match.span() for match in re.finditer(pattern, text)]
 
 
-def _digits(number: float) -> int:
-    """Those that are significant: 20.5 has three, and 1000 has one."""
-    return len(f"{abs(number):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
+def _significant_digits(number: float) -> int:
+    """20.5 has three, and 1000 has one."""
+    mantissa = f"{abs(number):.14e}".partition("e")[0]
+    return len(mantissa.replace(".", "").rstrip("0"))
 
 
-def _lies_in(span: Span, others: Sequence[Span]) -> bool:
-    return any(start <= span[0] and span[1] <= end for start, end in others)
+def _lies_in_one_of(span: Span, others: Sequence[Span]) -> bool:
+    start, end = span
+    return any(other_start <= start and end <= other_end for other_start, other_end in others)
 
 
 def _replaced(text: str, spans: Iterable[Span], replacement: str) -> str:
-    """Spans that overlap are replaced as one."""
+    """The text with each span replaced. Spans that overlap are replaced as one."""
     parts = []
-    done = 0
+    position = 0
     for start, end in sorted(spans):
-        if start >= done:
-            parts += [text[done:start], replacement]
-        done = max(done, end)
-    return "".join([*parts, text[done:]])
+        if start >= position:
+            parts += [text[position:start], replacement]
+        position = max(position, end)
+    parts.append(text[position:])
+    return "".join(parts)
 
 
 def relative_paths(text: str, *folders: Path) -> str:
     """For logs: paths under `folders`, the project, Python or the user's home lose their beginning."""
-    known = dict.fromkeys((*folders, ROOT, Path(sys.prefix), Path(sys.base_prefix)), "") | {Path.home(): f"~{os.sep}"}
-    for folder in sorted(known, key=lambda folder: -len(folder.parts)):
-        if len(folder.parts) > 1:
-            text = text.replace(f"{folder}{os.sep}", known[folder])
+    replacements = dict.fromkeys((*folders, ROOT, Path(sys.prefix), Path(sys.base_prefix)), "")
+    replacements[Path.home()] = f"~{os.sep}"
+    deepest_first = sorted(replacements, key=lambda folder: -len(folder.parts))
+    for folder in deepest_first:
+        is_root = len(folder.parts) <= 1
+        if not is_root:
+            text = text.replace(f"{folder}{os.sep}", replacements[folder])
     return text
 
 
 def without_paths(text: str) -> str:
+    """A path may hold a patient's name or id, so each is replaced."""
     return PATH.sub("(a path)", text)

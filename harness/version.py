@@ -8,23 +8,24 @@ from importlib import metadata
 
 from harness.files import ROOT
 
-SHORT_COMMIT = 12
+COMMIT_CHARACTERS = 12
 MODIFIED = "-modified"
 """Follows the commit of a checkout whose code has been edited since."""
 
 
 def release() -> str:
+    """The version of the installed package, such as "0.3.0"."""
     return metadata.version("mvi-zoo")
 
 
 @cache
 def commit() -> str | None:
-    """Known in a git checkout, and after installing from a git address."""
+    """The commit of this code. It is known in a git checkout, and after installing from a git address."""
     if (ROOT / ".git").exists():
         return _commit_of_checkout()
     origin = json.loads(metadata.distribution("mvi-zoo").read_text("direct_url.json") or "{}")  # PEP 610
-    installed = origin.get("vcs_info", {}).get("commit_id")
-    return installed[:SHORT_COMMIT] if installed else None
+    installed_commit = origin.get("vcs_info", {}).get("commit_id")
+    return installed_commit[:COMMIT_CHARACTERS] if installed_commit else None
 
 
 def cited(version: str, at_commit: str | None) -> str:
@@ -34,7 +35,7 @@ def cited(version: str, at_commit: str | None) -> str:
 
 def _commit_of_checkout() -> str | None:
     with suppress(OSError, subprocess.CalledProcessError):  # Git may be absent, or refuse another user's checkout.
-        head = _git("rev-parse", "HEAD")[:SHORT_COMMIT]
+        head = _git("rev-parse", "HEAD")[:COMMIT_CHARACTERS]
         edits = _git("status", "--porcelain", "--untracked-files=no", "--", "harness", "zoo")
         return head + MODIFIED if edits else head
     return None

@@ -19,14 +19,16 @@ class LazySequence(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return LazySequence(self._sources[index], self._read)
-        return self._read(source) if (source := self._sources[index]) else None
+        source = self._sources[index]
+        return self._read(source) if source else None
 
 
 class LazyMapping(Mapping[str, Item]):
     """A dict whose value for each name is `read(name)`."""
 
     def __init__(self, names: Sequence[str], read: Callable[[str], Item]) -> None:
-        self._names, self._read = names, read
+        self._names = names
+        self._read = read
 
     def __len__(self) -> int:
         return len(self._names)

@@ -1,6 +1,6 @@
 """The schema of `entry.toml`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from math import prod
 from string import Template
@@ -19,7 +19,9 @@ Need = Literal["images", "mask", "training_mask", "mask_slices", "clinical", "ra
 RadiomicsEngine = Literal["mvi-zoo", "pyradiomics"]
 Region = Literal["tumour", "zot", "zot_mm", "rim"]
 COSTS = ("time_limit_minutes", "cpu_seconds_per_lesion", "gpu_memory_gb")
+"""The keys that say what an entry costs. They change no result."""
 MOST_CANDIDATES = 200
+"""The most combinations that `[search]` may have."""
 
 
 class Regions(Strict):
@@ -32,7 +34,7 @@ class Radiomics(Regions):
     """The `[radiomics]` table: which features to extract, and from which regions."""
 
     params: str | dict[Literal["ct", "mr", "pet"], str] | None = None
-    """A PyRadiomics parameter file, or one a modality. Without it: the 107 original features."""
+    """A PyRadiomics parameter file, or one for each modality. Without it, the 107 original features are taken."""
 
 
 class Pretrained(Strict):
@@ -62,6 +64,9 @@ class Override(Strict):
     cpu_seconds_per_lesion: float | None = Field(None, ge=0)
     gpu_memory_gb: float | None = Field(None, gt=0)
 
+    def settings_changed(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
 
 class Variant(Override):
     """A `[variants.NAME]` table: another version of the entry, which runs as `entry:NAME`."""
@@ -86,7 +91,7 @@ class Manifest(Strict):
     optional: list[Need] = []
     """Inputs that the entry takes where the cohort has them."""
     images: list[ImageName] = []
-    """As published. Empty means all of the cohort's."""
+    """The images that the paper used. An empty list stands for all of the cohort's."""
     training_mask_margin_mm: float = Field(0, ge=0)
     """The masks to learn, and to be scored on, are grown by this much."""
     weights_version: int | None = None
@@ -96,7 +101,7 @@ class Manifest(Strict):
     gpu_memory_gb: float = Field(4, gt=0)
     """What one job needs of a GPU. As many jobs share one as its free memory holds."""
     time_limit_minutes: float = Field(240, gt=0)
-    """For one job."""
+    """The time that one job may take."""
     cpu_seconds_per_lesion: float = Field(0, ge=0)
     """One fit on one core, for each training lesion: the basis of a run's time estimate."""
     radiomics: Radiomics = Radiomics()
@@ -107,48 +112,77 @@ class Manifest(Strict):
     search: dict[str, list[Any]] = {}
     """The values to try for some settings. Each fold chooses among all their combinations, on its training patients."""
     search_folds: int = Field(5, ge=2, le=20)
-    """The inner folds of patients in which it does so."""
+    """The number of inner folds, of patients, in which that choice is made."""
     budget: dict[RunSize, Override] = {}
     variants: dict[str, Variant] = {}
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        unknown = [key for key in self.prepare_settings or () if key not in self.settings]
-        problems = [f"prepare_settings: {key!r} is not in [settings]" for key in unknown]
-        for key, values in self.search.items():
-            if key not in self.settings:
-                problems.append(f"[search] has {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}")
-            elif not values or any(isinstance(own, list) != isinstance(self.settings[key], list) for own in values):
-                problems.append(f"[search]: {key} needs a list of values that are each like {self.settings[key]!r}")
-        if (number := prod(map(len, self.search.values()))) > MOST_CANDIDATES:
-            problems.append(f"[search] has {number} combinations, and the limit is {MOST_CANDIDATES}")
-        overrides = {f"budget.{name}": override for name, override in self.budget.items()}
-        for name, variant in self.variants.items():
-            if not name.replace("_", "").replace("-", "").isalnum():
-                problems.append(f"the variant name {name!r} may hold only letters, digits, _ and -")
-            overrides[f"variants.{name}"] = variant
-            overrides |= {f"variants.{name}.budget.{key}": nested for key, nested in variant.budget.items()}
-        wanted = {*self.needs, *self.optional}
-        wanted.update(*((*(own.needs or ()), *(own.optional or ())) for own in overrides.values()))
-        if "mask_slices" in wanted and "training_mask" not in wanted:
-            problems.append("mask_slices is for an entry that has training_mask; others can ask for mask")
-        if "training_mask" in wanted and wanted & {"mask", "radiomics", "size"}:
-            problems.append("training_mask rules out mask, radiomics and size, which reveal the held-out masks")
-        problems += [
-            f"[{where}] changes {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
-            for where, override in overrides.items()
-            for key in override.model_extra or ()
-            if key not in self.settings
+    def _check_keys_agree(self) -> Self:
+        faults = [
+            *self._faults_of_prepare_settings(),
+            *self._faults_of_search(),
+            *self._faults_of_variant_names(),
+            *self._faults_of_needs(),
+            *self._faults_of_overrides(),
         ]
-        if problems:
-            raise ValueError("; ".join(problems))
+        if faults:
+            raise ValueError("; ".join(faults))
         return self
 
+    def _faults_of_prepare_settings(self) -> Iterator[str]:
+        for key in self.prepare_settings or ():
+            if key not in self.settings:
+                yield f"prepare_settings: {key!r} is not in [settings]"
+
+    def _faults_of_search(self) -> Iterator[str]:
+        for key, values in self.search.items():
+            if key not in self.settings:
+                yield f"[search] has {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
+                continue
+            takes_a_list = isinstance(self.settings[key], list)
+            if not values or any(isinstance(value, list) != takes_a_list for value in values):
+                yield f"[search]: {key} needs a list of values that are each like {self.settings[key]!r}"
+        combinations = prod(len(values) for values in self.search.values())
+        if combinations > MOST_CANDIDATES:
+            yield f"[search] has {combinations} combinations, and the limit is {MOST_CANDIDATES}"
+
+    def _faults_of_variant_names(self) -> Iterator[str]:
+        for name in self.variants:
+            if not name.replace("_", "").replace("-", "").isalnum():
+                yield f"the variant name {name!r} may hold only letters, digits, _ and -"
+
+    def _faults_of_needs(self) -> Iterator[str]:
+        """Variants can be combined, so the inputs of all budgets and variants are judged together."""
+        inputs = {*self.needs, *self.optional}
+        for override in self._overrides_by_table().values():
+            inputs.update(override.needs or ())
+            inputs.update(override.optional or ())
+        if "mask_slices" in inputs and "training_mask" not in inputs:
+            yield "mask_slices is for an entry that has training_mask; others can ask for mask"
+        if "training_mask" in inputs and inputs & {"mask", "radiomics", "size"}:
+            yield "training_mask rules out mask, radiomics and size, which reveal the held-out masks"
+
+    def _faults_of_overrides(self) -> Iterator[str]:
+        for table, override in self._overrides_by_table().items():
+            for key in override.settings_changed():
+                if key not in self.settings:
+                    yield f"[{table}] changes {key!r}, which is not in [settings]{did_you_mean(key, self.settings)}"
+
+    def _overrides_by_table(self) -> dict[str, Override]:
+        """Every budget and variant, by the name of its table in `entry.toml`."""
+        overrides = {f"budget.{size}": override for size, override in self.budget.items()}
+        for name, variant in self.variants.items():
+            overrides[f"variants.{name}"] = variant
+            for size, override in variant.budget.items():
+                overrides[f"variants.{name}.budget.{size}"] = override
+        return overrides
+
     def described(self, given: Collection[Need]) -> str | None:
-        """The method in words, as it ran with these inputs."""
+        """The method in words, as it ran with these inputs. None where the entry has no such text."""
         sentences = [self.method, *(text for need, text in self.method_with.items() if need in given)]
-        tried = {key: " or ".join(map(str, values)) for key, values in self.search.items()}
-        return Template(" ".join(filter(None, sentences))).safe_substitute(self.settings | tried) or None
+        paragraph = " ".join(sentence for sentence in sentences if sentence)
+        searched_values = {key: " or ".join(str(value) for value in values) for key, values in self.search.items()}
+        return Template(paragraph).safe_substitute(self.settings | searched_values) or None
 
     def candidates(self) -> list[dict[str, Any]]:
         """Each combination of the values in `[search]`. Without that table, there is one, which changes nothing."""
@@ -156,11 +190,12 @@ class Manifest(Strict):
 
     @property
     def fits_a_split(self) -> int:
-        """Those of the search, and the one that is scored."""
-        return 1 + len(self.candidates()) * self.search_folds * bool(self.search)
+        """How often `fit` runs for one split: for each candidate in each inner fold, and once more to be scored."""
+        search_fits = len(self.candidates()) * self.search_folds if self.search else 0
+        return search_fits + 1
 
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
-        """A setting that is given a value is no longer searched."""
+        """A copy with these settings. A setting that is given a value is no longer searched."""
         search = {key: values for key, values in self.search.items() if key not in changes}
         return self.model_copy(update={"settings": self.settings | dict(changes), "search": search})
 
@@ -169,16 +204,26 @@ class Manifest(Strict):
         return self.model_dump(mode="json", exclude={"title", "citation", "method", "method_with", *COSTS})
 
     def resolve(self, budget: RunSize, variant: str | None = None) -> Self:
-        """As it runs: the budget's changes, then each variant's and its budget's. `a+b` is two variants."""
-        scales: list[RunSize] = ["quick", "verify"] if budget == "verify" else [budget]
-        layers = [self.budget.get(scale) for scale in scales]
-        for own in (self.variants[name] for name in (variant.split("+") if variant else ())):
-            layers += [own, *(own.budget.get(scale) for scale in scales)]
+        """The manifest as it runs: with the budget's changes, then each variant's, and then that variant's budget's.
+
+        The variant `a+b` is two variants, of which the later wins.
+        """
+        sizes: list[RunSize] = ["quick", "verify"] if budget == "verify" else [budget]
+        overrides = [self.budget[size] for size in sizes if size in self.budget]
+        variant_names = variant.split("+") if variant else []
+        for name in variant_names:
+            chosen_variant = self.variants[name]
+            overrides.append(chosen_variant)
+            overrides += [chosen_variant.budget[size] for size in sizes if size in chosen_variant.budget]
+
         resolved = self.model_copy(update={"budget": {}, "variants": {}})
-        for layer in filter(None, layers):
-            replaced = layer.model_dump(include={"needs", "optional", "images", *COSTS}, exclude_none=True)
-            replaced["radiomics"] = resolved.radiomics.model_copy(update=dict(layer.radiomics or {}))
-            pretrained = {name: item for name, item in (resolved.pretrained | layer.pretrained).items() if item}
-            resolved = resolved.model_copy(update={**replaced, "pretrained": pretrained})
-            resolved = resolved.with_settings(layer.model_extra or {})
+        for override in overrides:
+            resolved = resolved._with_override(override)
         return resolved
+
+    def _with_override(self, override: Override) -> Self:
+        changes = override.model_dump(include={"needs", "optional", "images", *COSTS}, exclude_none=True)
+        changes["radiomics"] = self.radiomics.model_copy(update=dict(override.radiomics or {}))
+        all_pretrained = self.pretrained | override.pretrained
+        changes["pretrained"] = {name: item for name, item in all_pretrained.items() if item is not False}
+        return self.model_copy(update=changes).with_settings(override.settings_changed())

@@ -13,7 +13,12 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 FORMAT = 1
+HEADER_KEY = "mvi-zoo"
+"""Under this key, the metadata of a safetensors file holds our JSON."""
 PACKED_NAMES = "mvi-zoo.names"
+"""A sample of plain numbers has its names, compressed, in the array of this name."""
+NUMERIC_KINDS = "biuf"
+"""NumPy's letters for booleans, signed and unsigned integers, and floats."""
 
 
 def save_values(values: Mapping[str, Any], path: Path) -> None:
@@ -21,28 +26,29 @@ def save_values(values: Mapping[str, Any], path: Path) -> None:
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
         raise TypeError(f"expected a mapping from names to arrays or JSON values, not {type(values).__name__}")
     # safetensors writes an array's memory as it lies, which scrambles any that is not C-contiguous.
-    arrays = {name: np.asarray(v, order="C") for name, v in values.items() if isinstance(v, np.ndarray)}
+    arrays = {name: np.asarray(value, order="C") for name, value in values.items() if isinstance(value, np.ndarray)}
     for name, array in arrays.items():
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in NUMERIC_KINDS:
             raise TypeError(f"{name!r} is an array of {array.dtype}; pass text as a list")
-    plain = {name: value for name, value in values.items() if name not in arrays}
-    header = {"format": FORMAT, "order": list(values), "values": plain}
-    save_file(arrays, path, metadata={"mvi-zoo": json.dumps(header, default=plain_json)})
+    json_values = {name: value for name, value in values.items() if name not in arrays}
+    header = {"format": FORMAT, "order": list(values), "values": json_values}
+    save_file(arrays, path, metadata={HEADER_KEY: json.dumps(header, default=plain_json)})
 
 
 def load_values(path: Path) -> dict[str, Any]:
     """Reads a file that `save_values` wrote, with the names in the same order."""
     with safe_open(path, "np") as file:
-        header = json.loads(file.metadata()["mvi-zoo"])
+        header = json.loads(file.metadata()[HEADER_KEY])
         if header["format"] > FORMAT:
             raise ValueError(f"{path.name} was written by a newer mvi-zoo; upgrade to read it")
-        plain = header["values"]
-        return {name: plain[name] if name in plain else file.get_tensor(name) for name in header["order"]}
+        json_values = header["values"]
+        return {name: json_values[name] if name in json_values else file.get_tensor(name) for name in header["order"]}
 
 
 def save_sample(sample: Mapping[str, Any], path: Path) -> None:
-    """Thousands of plain numbers are kept as one array. Only the cache holds these files."""
-    if isinstance(sample, Mapping) and set(map(type, sample.values())) == {float}:
+    """As `save_values`, but quick for thousands of plain numbers, which become one array. Only the cache has these."""
+    has_only_floats = isinstance(sample, Mapping) and set(map(type, sample.values())) == {float}
+    if has_only_floats:
         names = np.frombuffer(_packed_names(tuple(sample)), np.uint8)
         sample = {PACKED_NAMES: names, "numbers": np.fromiter(sample.values(), float, len(sample))}
     save_values(sample, path)
@@ -50,13 +56,16 @@ def save_sample(sample: Mapping[str, Any], path: Path) -> None:
 
 def load_sample(path: Path) -> dict[str, Any]:
     """Reads a file that `save_sample` wrote."""
-    if PACKED_NAMES not in (stored := load_values(path)):
+    stored = load_values(path)
+    if PACKED_NAMES not in stored:
         return stored
-    return dict(zip(_unpacked_names(stored[PACKED_NAMES].tobytes()), stored["numbers"].tolist(), strict=True))
+    names = _unpacked_names(stored[PACKED_NAMES].tobytes())
+    return dict(zip(names, stored["numbers"].tolist(), strict=True))
 
 
 @lru_cache(maxsize=16)
 def _packed_names(names: tuple[str, ...]) -> bytes:
+    """It is cached, as is its reverse, since all the samples of a cohort have the same names."""
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a sample's names must be text")
     return zlib.compress(json.dumps(names).encode())
