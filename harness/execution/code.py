@@ -1,19 +1,18 @@
 """The project's code as it was when a command began. Keys are made from this copy, and jobs run it."""
 
-import ast
 import importlib.metadata
 import platform
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
+from harness.execution.imports import all_imports, first_imports
 from harness.files import ROOT, digest, file_digest
 
 PACKAGES = ("harness", "zoo")
+WORKER_MODULE = "harness.execution.worker"
 # Where a library's name differs from what it imports as, or its results rest on others.
 DISTRIBUTIONS = {
     "imblearn": ("imbalanced-learn", "scikit-learn", "scipy"),
@@ -27,8 +26,23 @@ DISTRIBUTIONS = {
     "umap": ("umap-learn", "numba"),
 }
 # These start no thread when they are imported. JAX and TensorFlow do, and would hang in a copy of the process.
-SAFE_TO_FORK = {"harness", "zoo", "numpy", "scipy", "sklearn", "imblearn", "skops", "SimpleITK", "torch", "torchvision"}
-SAFE_TO_FORK |= {"timm", "segmentation_models_pytorch", "statsmodels"}
+SAFE_TO_FORK = {
+    "harness",
+    "imblearn",
+    "numpy",
+    "scipy",
+    "segmentation_models_pytorch",
+    "SimpleITK",
+    "sklearn",
+    "skops",
+    "statsmodels",
+    "timm",
+    "torch",
+    "torchvision",
+    "zoo",
+}
+_ENTRY_PACKAGE = "this_entry"
+"""Stands for the entry's folder in the names of its relative imports."""
 
 Sources = Mapping[str, bytes]
 """Files by their relative path."""
@@ -47,36 +61,65 @@ class Code:
 
 
 def read_sources(root: Path = ROOT) -> Sources:
-    paths = (path for package in PACKAGES for path in sorted((root / package).rglob("*.py")) if path.is_file())
-    named = {path.relative_to(root).as_posix(): path for path in paths}
-    return {name: path.read_bytes() for name, path in named.items() if "/." not in name}  # not a cache or a .venv
+    """Every Python file of the project's packages."""
+    sources = {}
+    for package in PACKAGES:
+        for path in sorted((root / package).rglob("*.py")):
+            name = path.relative_to(root).as_posix()
+            is_hidden = "/." in name  # as in a cache or a .venv
+            if path.is_file() and not is_hidden:
+                sources[name] = path.read_bytes()
+    return sources
 
 
 def within(sources: Sources, *beginnings: str) -> Sources:
+    """The files whose paths begin in one of these ways."""
     return {path: text for path, text in sources.items() if path.startswith(beginnings)}
 
 
 def step_code(sources: Sources, module: str, entry: Sources) -> Code:
-    """The `entry`'s files are searched for imports; their own content is hashed elsewhere."""
-    scripts = {PurePosixPath(path): text for path, text in entry.items() if path.endswith(".py")}
-    pending = ["harness.execution.worker", module, *(name for own in scripts.values() for name in _imports(own, None))]
-    modules: dict[str, str] = {}
-    outside = set()
+    """What a job depends on when it runs a step of this `module` with the `entry`'s files.
+
+    The entry's files are only searched for imports. Their own content is hashed elsewhere.
+    """
+    entry_scripts = {PurePosixPath(path): text for path, text in entry.items() if path.endswith(".py")}
+    imported_first = [WORKER_MODULE, module]
+    for text in entry_scripts.values():
+        imported_first += all_imports(text, None)
+    digest_by_module, outside_modules = _follow_imports(imported_first, sources)
+
+    entry_modules = {name for path in entry_scripts for name in (path.stem, path.parent.name)}
+    library_modules = outside_modules - sys.stdlib_module_names - entry_modules
+    versions = {"python": platform.python_version()}
+    for library in sorted(distributions(library_modules)):
+        if version := _installed_version(library):  # One that is not installed is left to the job to report.
+            versions[library] = version
+    return Code(digest(sorted(digest_by_module.items())), frozenset(library_modules), versions)
+
+
+def _follow_imports(names: Iterable[str], sources: Sources) -> tuple[dict[str, str], set[str]]:
+    """The digest of each of the project's modules that these names lead to, and all other top-level modules."""
+    digest_by_module: dict[str, str] = {}
+    outside_modules = set()
+    pending = list(names)
     while pending:
         name = pending.pop()
-        top, parent, stem = name.partition(".")[0], name.rpartition(".")[0], name.replace(".", "/")
-        if top not in PACKAGES:
-            outside.add(top)
-        elif parent and name not in modules:  # The top packages only offer the Python API.
-            pending.append(parent)
-            for path, package in ((f"{stem}.py", parent), (f"{stem}/__init__.py", name)):
-                if path in sources:
-                    modules[name] = file_digest(sources[path])
-                    pending += _imports(sources[path], package)
-    outside -= sys.stdlib_module_names | {part for path in scripts for part in (path.stem, path.parent.name)}
-    # A library that is not installed is left to the job to report.
-    versions = {name: version for name in sorted(distributions(outside)) if (version := _version(name))}
-    return Code(digest(sorted(modules.items())), frozenset(outside), {"python": platform.python_version()} | versions)
+        top_package = name.partition(".")[0]
+        if top_package not in PACKAGES:
+            outside_modules.add(top_package)
+            continue
+        parent = name.rpartition(".")[0]
+        if not parent or name in digest_by_module:  # The top packages only offer the Python API.
+            continue
+        pending.append(parent)
+        # The name is a module, a package, or neither: then it is something that its parent defines.
+        stem = name.replace(".", "/")
+        package_of_file = {f"{stem}.py": parent, f"{stem}/__init__.py": name}
+        for path, package in package_of_file.items():
+            if path in sources:
+                digest_by_module[name] = file_digest(sources[path])
+                pending += all_imports(sources[path], package)
+    return digest_by_module, outside_modules
 
 
 def opening_imports(entry: Sources, start: str = "method.py") -> tuple[str, ...]:
@@ -84,59 +127,38 @@ def opening_imports(entry: Sources, start: str = "method.py") -> tuple[str, ...]
 
     An import further down may depend on what the entry has done before it.
     """
-    found, files = [], [start]
-    for path in files:
-        with suppress(SyntaxError):
-            for node in takewhile(_is_opening, ast.parse(entry.get(path, b"")).body):
-                for name in _imported(node, "own"):
-                    if (own := f"{name.removeprefix('own.').partition('.')[0]}.py") in entry:
-                        files += [own] * (own not in files)
-                    elif name.partition(".")[0] in SAFE_TO_FORK:
-                        found.append(name)
-    return tuple(dict.fromkeys(found))
-
-
-def _is_opening(node: ast.stmt) -> bool:
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_docstring or isinstance(node, ast.Import | ast.ImportFrom)
+    safe_modules = []
+    entry_files = [start]
+    for path in entry_files:  # The list grows with each file of the entry that is imported.
+        for name in first_imports(entry.get(path, b""), _ENTRY_PACKAGE):
+            first_part = name.removeprefix(f"{_ENTRY_PACKAGE}.").partition(".")[0]
+            file_name = f"{first_part}.py"
+            if file_name not in entry:
+                if name.partition(".")[0] in SAFE_TO_FORK:
+                    safe_modules.append(name)
+            elif file_name not in entry_files:
+                entry_files.append(file_name)
+    return tuple(dict.fromkeys(safe_modules))
 
 
 def distributions(modules: set[str]) -> set[str]:
-    """The libraries behind these top-level modules."""
-    names = {name for module in modules for name in DISTRIBUTIONS.get(module, (module,))}
-    unknown = (name for name in modules if name not in DISTRIBUTIONS and not _version(name))
-    return names | {found for name in unknown for found in _providers().get(name, ())}
+    """The names under which the libraries behind these top-level modules are installed."""
+    names: set[str] = set()
+    for module in modules:
+        names.update(DISTRIBUTIONS.get(module, [module]))
+        if module not in DISTRIBUTIONS and not _installed_version(module):
+            names.update(_distributions_by_module().get(module, ()))
+    return names
 
 
-@cache
-def _imports(text: bytes, package: str | None) -> list[str]:
-    try:
-        return [name for node in _statements(ast.parse(text)) for name in _imported(node, package)]
-    except SyntaxError:
-        return []  # The job that loads the file reports it, and only that entry fails.
-
-
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """No import stands inside an expression, and those are most of a file."""
-    yield node
-    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for child in getattr(node, field, ()):
-            yield from _statements(child)
-
-
-def _imported(node: ast.AST, package: str | None) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-        base = [package.rsplit(".", node.level - 1)[0]] if package and node.level else []
-        yield from (".".join(filter(None, [*base, node.module, alias.name])) for alias in node.names)
-
-
-def _version(distribution: str) -> str | None:
+def _installed_version(distribution: str) -> str | None:
     try:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:
         return None
 
 
-_providers = cache(importlib.metadata.packages_distributions)  # slow, so only for an unknown name
+@cache
+def _distributions_by_module() -> Mapping[str, list[str]]:
+    """This is slow, so it is asked only for a module that no distribution is named after."""
+    return importlib.metadata.packages_distributions()

@@ -1,7 +1,9 @@
 """A process that imports libraries once, and starts each job as a copy of itself.
 
 It never loads an entry's code or reads a job's input, so every copy begins as clean as a new process would.
-Run by `forking.py` as `python -m harness.execution.fork_server`, with a socket as its standard input.
+`forking.py` runs it as `python -m harness.execution.fork_server`, with a socket as its standard input.
+
+For each job the server forks a *supervisor*, which forks the job and tells the coordinator how that ended.
 """
 
 import gc
@@ -19,26 +21,35 @@ from typing import NoReturn
 from harness.execution import lifeline, worker
 from harness.execution.step import Values
 
-LONGEST_REQUEST = 1 << 16
+LONGEST_REQUEST_BYTES = 1 << 16
 STDIN = 0
 SPARE_STREAM = 3
+"""The first file descriptor after the standard three."""
 
 
 def serve(requests: socket.socket) -> None:
-    """A request is a job's modules and paths, with its own socket. Returns when the coordinator is done or gone."""
-    loaded: set[str] = set()
-    while (request := socket.recv_fds(requests, LONGEST_REQUEST, 1))[0]:
-        modules, paths = json.loads(request[0])
-        if new := [name for name in modules if name not in loaded]:
-            _load(new)
-            loaded.update(new)
-        with socket.socket(fileno=request[1][0]) as line:
-            if not os.fork():
-                os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())
-                _supervise(line, *map(Path, paths))
+    """Starts a job for each request, until the coordinator is done or gone.
+
+    A request has the modules to import and the job's paths, and brings a socket for that job's exit status.
+    """
+    imported: set[str] = set()
+    while True:
+        request, descriptors, _flags, _address = socket.recv_fds(requests, LONGEST_REQUEST_BYTES, maxfds=1)
+        if not request:
+            return
+        modules, paths = json.loads(request)
+        if new_modules := [name for name in modules if name not in imported]:
+            _import_modules(new_modules)
+            imported.update(new_modules)
+        inputs, outputs, log = map(Path, paths)
+        with socket.socket(fileno=descriptors[0]) as coordinator:
+            is_supervisor = os.fork() == 0
+            if is_supervisor:
+                os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())  # No job may read later requests.
+                _supervise(coordinator, inputs, outputs, log)
 
 
-def _load(modules: list[str]) -> None:
+def _import_modules(modules: list[str]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # A library may start a program, and wait for it.
     for name in modules:
         with suppress(Exception):  # The job that imports it reports the fault.
@@ -46,56 +57,69 @@ def _load(modules: list[str]) -> None:
     for model in Values.__subclasses__():
         model.model_rebuild(raise_errors=False)
     gc.freeze()  # A collection in a copy would touch, and so duplicate, every object.
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Supervisors that have ended then leave no zombies.
 
 
-def _supervise(line: socket.socket, inputs: Path, outputs: Path, log: Path) -> NoReturn:
-    """Sends the job's status. When the line closes, even through `kill -9`, it ends the job and all that it started."""
+def _supervise(coordinator: socket.socket, inputs: Path, outputs: Path, log: Path) -> NoReturn:
+    """Starts the job, and sends its exit status to the coordinator.
+
+    When the coordinator's socket closes, even through `kill -9`, it ends the job and all that the job started.
+    """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     lifeline.adopt_orphans()
-    jobs_end, supervisors_end = os.pipe()
-    if not (job := os.fork()):
+    lifelines_end, supervisors_end = os.pipe()
+    job_pid = os.fork()
+    if job_pid == 0:
         os.close(supervisors_end)
         os.setpgid(0, 0)
-        _start_lifeline(jobs_end, line)
+        _start_lifeline(lifelines_end, coordinator)
         _run_job(inputs, outputs, log)
 
-    def kill_once_closed() -> None:
-        with suppress(OSError):
-            line.recv(1)
-        lifeline.end_job(job)
-
-    with suppress(OSError):  # Either process may come first.
-        os.setpgid(job, job)
-    threading.Thread(target=kill_once_closed, daemon=True).start()
-    status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
-    with suppress(ChildProcessError):  # No child is left.
-        while True:
-            lifeline.kill_descendants(os.getpid())
-            os.wait()
+    with suppress(OSError):  # The job does the same, and either process may come first.
+        os.setpgid(job_pid, job_pid)
+    threading.Thread(target=_end_job_when_closed, args=(coordinator, job_pid), daemon=True).start()
+    _, wait_status = os.waitpid(job_pid, 0)
+    _kill_remaining_children()
     with suppress(OSError):
-        line.send(str(status).encode())
+        coordinator.send(str(os.waitstatus_to_exitcode(wait_status)).encode())
     os._exit(0)
 
 
-def _start_lifeline(pipe: int, line: socket.socket) -> None:
-    """The shell holds the line open, so the coordinator hears of a killed supervisor only once the job is gone."""
+def _end_job_when_closed(coordinator: socket.socket, job_pid: int) -> None:
+    with suppress(OSError):
+        coordinator.recv(1)  # The coordinator sends nothing, so this returns only when it closes.
+    lifeline.end_job(job_pid)
+
+
+def _kill_remaining_children() -> None:
+    with suppress(ChildProcessError):  # `os.wait` raises this once no child is left.
+        while True:
+            lifeline.kill_descendants(os.getpid())
+            os.wait()
+
+
+def _start_lifeline(pipe: int, coordinator: socket.socket) -> None:
+    """Starts the shell that ends this job if its supervisor is killed.
+
+    The shell holds the coordinator's socket open, so the coordinator hears of that only once the job is gone.
+    """
     lifeline.adopt_orphans()
     command = ["sh", "-c", lifeline.script(str(os.getpid()))]
-    streams = [(os.POSIX_SPAWN_DUP2, pipe, STDIN), (os.POSIX_SPAWN_DUP2, line.fileno(), SPARE_STREAM)]
+    streams = [(os.POSIX_SPAWN_DUP2, pipe, STDIN), (os.POSIX_SPAWN_DUP2, coordinator.fileno(), SPARE_STREAM)]
     os.posix_spawnp("sh", command, os.environ, file_actions=streams)
     os.close(pipe)
-    line.close()
+    coordinator.close()
 
 
 def _run_job(inputs: Path, outputs: Path, log: Path) -> NoReturn:
-    """Its log starts with what the libraries said as they were imported, as that of a new process would."""
+    """Runs the worker. Its log starts with what the libraries said as they were imported, as in a new process."""
     os.chdir(outputs)
-    errors = sys.stderr.fileno()
-    with log.open("wb") as file:
-        file.write(os.pread(errors, os.fstat(errors).st_size, 0))
-        os.dup2(file.fileno(), sys.stdout.fileno())
-        os.dup2(file.fileno(), errors)
+    error_stream = sys.stderr.fileno()
+    import_messages = os.pread(error_stream, os.fstat(error_stream).st_size, 0)
+    with log.open("wb") as log_file:
+        log_file.write(import_messages)
+        os.dup2(log_file.fileno(), sys.stdout.fileno())
+        os.dup2(log_file.fileno(), error_stream)
     worker.main(inputs, outputs)
 
 

@@ -9,89 +9,129 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from harness.execution.backend import Exit, Running, exit_of, out_of_time
 from harness.execution.job import Job, Resources
-from harness.execution.local import LocalBackend
+from harness.execution.local import PRIVATE_UMASK, LocalBackend
 
 IS_SAFE = sys.platform == "linux"
 """On macOS, the system's own libraries do not survive a fork."""
+LONGEST_STATUS_BYTES = 16
 
 
-class _Fork:
-    def __init__(self, line: socket.socket, resources: Resources) -> None:
-        self.line, self.resources, self.deadline = line, resources, time.monotonic() + resources.time_limit_s
+class _ForkedJob:
+    """A running job, known by the socket to its supervisor."""
+
+    def __init__(self, supervisor: socket.socket, resources: Resources) -> None:
+        self._supervisor = supervisor
+        self._resources = resources
+        self._deadline = time.monotonic() + resources.time_limit_s
         self.has_ended = False
 
     def poll(self) -> Exit | None:
         try:
-            status = self.line.recv(16, socket.MSG_DONTWAIT)
+            status = self._supervisor.recv(LONGEST_STATUS_BYTES, socket.MSG_DONTWAIT)
         except BlockingIOError:
-            return out_of_time(self.resources) if time.monotonic() > self.deadline else None
-        return exit_of(int(status or -signal.SIGKILL))  # Without a status, its server was killed.
+            return out_of_time(self._resources) if time.monotonic() > self._deadline else None
+        if not status:  # The socket closed without one, so the supervisor or its server was killed.
+            return exit_of(-signal.SIGKILL)
+        return exit_of(int(status))
 
     def stop(self) -> None:
-        with self.line:
-            self.line.shutdown(socket.SHUT_WR)
-            self.line.recv(16)
+        """Closing our side makes the supervisor end the job. It answers or closes once the job is gone."""
+        with self._supervisor:
+            self._supervisor.shutdown(socket.SHUT_WR)
+            self._supervisor.recv(LONGEST_STATUS_BYTES)
         self.has_ended = True
 
 
 class _Server:
+    """One `fork_server` process, as the coordinator sees it."""
+
     def __init__(self, backend: LocalBackend, resources: Resources) -> None:
-        self.forks: list[_Fork] = []
-        self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            self.process = subprocess.Popen(
+        self._jobs: list[_ForkedJob] = []
+        self._requests, servers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with servers_end:
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "harness.execution.fork_server"],
-                stdin=theirs.fileno(),
+                stdin=servers_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=backend.code,
                 env=backend.environment(resources),
                 start_new_session=True,
-                umask=0o077,
+                umask=PRIVATE_UMASK,
             )
 
-    def fork(self, modules: Sequence[str], job: Job, resources: Resources) -> _Fork:
-        line, theirs = socket.socketpair()
-        request = json.dumps([modules, [str(path) for path in (job.inputs, job.outputs, job.log)]]).encode()
-        with theirs, suppress(ConnectionError):  # The job then fails as killed.
-            socket.send_fds(self.requests, [request], [theirs.fileno()])
-        self.forks = [*(fork for fork in self.forks if not fork.has_ended), _Fork(line, resources)]
-        return self.forks[-1]
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def is_idle(self) -> bool:
+        return all(job.has_ended for job in self._jobs)
+
+    def start_job(self, modules: Sequence[str], job: Job, resources: Resources) -> _ForkedJob:
+        """Asks the server to import these modules, if it has not yet, and to fork the job."""
+        our_end, supervisors_end = socket.socketpair()
+        paths = [str(job.inputs), str(job.outputs), str(job.log)]
+        request = json.dumps([modules, paths]).encode()
+        with supervisors_end, suppress(ConnectionError):  # If the server is gone, the job fails as killed.
+            socket.send_fds(self._requests, [request], [supervisors_end.fileno()])
+        forked_job = _ForkedJob(our_end, resources)
+        self._jobs = [earlier for earlier in self._jobs if not earlier.has_ended]
+        self._jobs.append(forked_job)
+        return forked_job
 
     def close(self) -> None:
-        self.requests.close()
-        self.process.kill()
-        self.process.wait()
+        self._requests.close()
+        self._process.kill()
+        self._process.wait()
+
+
+class _ServerKey(NamedTuple):
+    """Jobs share a server only if these agree. Libraries read the number of threads as they are imported."""
+
+    libraries: tuple[str, ...]
+    threads: int
 
 
 class ForkServers:
-    """One for each set of libraries, through all phases. Idle ones make room for a new one: torch takes 400 MB."""
+    """A command's servers, one for each set of libraries. Idle ones make room for a new one: torch takes 400 MB."""
 
     def __init__(self) -> None:
-        self._servers: dict[tuple[tuple[str, ...], int], _Server] = {}
+        self._servers: dict[_ServerKey, _Server] = {}
 
-    def fork(self, backend: "ForkingBackend", job: Job, resources: Resources) -> _Fork:
-        key = backend.libraries, resources.threads
-        if key not in self._servers or self._servers[key].process.poll() is not None:
-            for other, server in list(self._servers.items()):
-                if other == key or all(fork.has_ended for fork in server.forks):
-                    self._servers.pop(other).close()
+    def fork(self, backend: "ForkingBackend", job: Job, resources: Resources) -> _ForkedJob:
+        """Starts the job from the server of its libraries, and first that server if there is none."""
+        key = _ServerKey(backend.libraries, resources.threads)
+        if key in self._servers and not self._servers[key].is_alive:
+            self._servers.pop(key).close()
+        if key not in self._servers:
+            self._close_idle_servers()
             self._servers[key] = _Server(backend, resources)
-        return self._servers[key].fork([*backend.libraries, *backend.modules], job, resources)
+        return self._servers[key].start_job([*backend.libraries, *backend.modules], job, resources)
+
+    def _close_idle_servers(self) -> None:
+        idle_keys = [key for key, server in self._servers.items() if server.is_idle]
+        for key in idle_keys:
+            self._servers.pop(key).close()
 
     def close(self) -> None:
         while self._servers:
-            self._servers.popitem()[1].close()
+            _, server = self._servers.popitem()
+            server.close()
 
 
 @dataclass(frozen=True)
 class ForkingBackend(LocalBackend):
+    """Runs jobs on this machine as copies of a server, except those that get a GPU."""
+
     libraries: tuple[str, ...]
-    """Jobs share a server only if these are the same."""
+    """The slow imports. Jobs share a server only if these are the same."""
     modules: tuple[str, ...]
+    """The step's own modules, which the server imports too."""
     servers: ForkServers
 
     def start(self, job: Job, resources: Resources) -> Running:

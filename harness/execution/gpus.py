@@ -15,6 +15,9 @@ PATIENCE_S = 120
 BLACKWELL = 10.0
 """The lowest compute capability of those cards, such as the B200. That of the RTX 50 series is 12.0."""
 FIRST_CUDA_FOR_BLACKWELL = (12, 8)
+MIB_IN_GIB = 1024
+NAMES_FOR_NO_GPU = ("", "-1", "NoDevFiles")
+"""What CUDA_VISIBLE_DEVICES holds where none may be used."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,12 @@ class CudaBuild:
     oldest_card: float
     too_new_from: float = math.inf
 
+    def runs_on(self, capability: float) -> bool:
+        return self.oldest_card <= capability < self.too_new_from
+
 
 BUILDS = {13: CudaBuild(580, 7.5), 12: CudaBuild(525, 5.0, too_new_from=BLACKWELL)}
+"""By the major version of CUDA."""
 HOW_TO_GET = {
     13: "`build --cuda 13` for containers, else `pip install --upgrade torch torchvision`",
     12: "`build --cuda 12` for containers, else torch 2.7.1 with torchvision 0.22.1",
@@ -45,16 +52,22 @@ class DriverFailure(Exception):
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, as nvidia-smi describes it. What the driver does not tell is None."""
+
     id: str
     """For CUDA_VISIBLE_DEVICES. A UUID, since Slurm and Docker each number the GPUs in their own way."""
     name: str = "NVIDIA GPU"
     free_gb: float | None = None
     """When the command began. The driver does not tell it for every card."""
     driver: float | None = None
+    """The major version of its driver."""
     capability: float | None = None
+    """Its compute capability."""
     is_shareable: bool = False
+    """Whether its compute mode lets several processes use it at once."""
 
     def unfit_for(self, cuda: int | None) -> str | None:
+        """Why a torch for this major version of CUDA cannot use the card, with advice. None if it can."""
         if cuda is None:
             return None
         build = BUILDS[cuda]
@@ -69,17 +82,18 @@ class Gpu:
         return None
 
     def advice(self) -> str:
-        """It names only those builds of torch that can run on this card."""
-        choices = [
-            f"CUDA {cuda} with the NVIDIA driver {build.oldest_driver} or later ({HOW_TO_GET[cuda]})"
-            for cuda, build in BUILDS.items()
-            if self.capability is None or build.oldest_card <= self.capability < build.too_new_from
-        ]
+        """What to install for this card. It names only those builds of torch that can run on it."""
+        choices = []
+        for cuda, build in BUILDS.items():
+            if self.capability is None or build.runs_on(self.capability):
+                choices.append(
+                    f"CUDA {cuda} with the NVIDIA driver {build.oldest_driver} or later ({HOW_TO_GET[cuda]})"
+                )
         if not choices:
             return "No torch that mvi-zoo supports runs on this card"
         if self.capability is None:
-            return f"Use {', or, on a card from before the Blackwell (RTX 50) series, '.join(choices)}"
-        return f"This card needs {', or '.join(choices)}"
+            return "Use " + ", or, on a card from before the Blackwell (RTX 50) series, ".join(choices)
+        return "This card needs " + ", or ".join(choices)
 
 
 def advice() -> str:
@@ -88,83 +102,106 @@ def advice() -> str:
         gpus = visible_gpus()
     except DriverFailure as failure:
         return str(failure)
-    return next(iter(gpus), Gpu("")).advice()
+    gpu = gpus[0] if gpus else Gpu(id="")
+    return gpu.advice()
 
 
 def cuda_version(libraries: Collection[str]) -> int | None:
-    """That of torch, which brings a cuDNN to match."""
+    """The major version of CUDA that the torch among these libraries was built for. It brings a cuDNN to match."""
     names = {name.replace("_", "-") for name in libraries}
-    return next((cuda for cuda in BUILDS if f"nvidia-cudnn-cu{cuda}" in names), None)
+    for cuda in BUILDS:
+        if f"nvidia-cudnn-cu{cuda}" in names:
+            return cuda
+    return None
 
 
 def why_unfit(gpus: Sequence[Gpu], libraries: Mapping[str, str]) -> str | None:
-    """For the torch among these libraries, which come with their versions."""
+    """Why the torch among these libraries, which are given with their versions, cannot use one of the GPUs."""
     versions = {name.replace("_", "-"): version for name, version in libraries.items()}
     runtime = versions.get("nvidia-cuda-runtime-cu12", "0")
-    if tuple(map(int, runtime.split(".")[:2])) >= FIRST_CUDA_FOR_BLACKWELL:
+    major_and_minor = tuple(int(part) for part in runtime.split(".")[:2])
+    if major_and_minor >= FIRST_CUDA_FOR_BLACKWELL:
         return None  # A build of the user's own, for other cards than ours. Each job still tests its GPU.
-    return next(filter(None, (gpu.unfit_for(cuda_version(libraries)) for gpu in gpus)), None)
+    for gpu in gpus:
+        if reason := gpu.unfit_for(cuda_version(libraries)):
+            return reason
+    return None
 
 
 def visible_gpus() -> tuple[Gpu, ...]:
-    """Asks the driver, since torch is slow to import. Raises `DriverFailure`."""
-    program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=WSL_TOOLS)
-    allowed = _allowed_names()
-    if not program or allowed == []:
+    """The GPUs that this process may use. It asks the driver, since torch is slow to import. Raises `DriverFailure`."""
+    nvidia_smi = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=WSL_TOOLS)
+    allowed_names = _allowed_names()
+    if not nvidia_smi or allowed_names == []:
         return ()
-    listed = _listed_gpus(program)
-    if allowed is None:
-        return tuple(listed)
-    return tuple(  # The driver does not list a part of a GPU (MIG) here.
-        next((gpu for index, gpu in enumerate(listed) if name == str(index) or gpu.id.startswith(name)), Gpu(name))
-        for name in allowed
-    )
+    all_gpus = _listed_gpus(nvidia_smi)
+    if allowed_names is None:
+        return tuple(all_gpus)
+    return tuple(_gpu_called(name, all_gpus) for name in allowed_names)
 
 
 def _allowed_names() -> list[str] | None:
-    """None where all GPUs may be used."""
-    if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    """The numbers or UUIDs in CUDA_VISIBLE_DEVICES. None where it is not set, so that all GPUs may be used."""
+    variable = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if variable is None:
         return None
-    return [name.strip() for name in allowed.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
+    names = [name.strip() for name in variable.split(",")]
+    return [name for name in names if name not in NAMES_FOR_NO_GPU]
 
 
-def _listed_gpus(program: str) -> list[Gpu]:
-    answer = _ask(program, "uuid,name,memory.free,driver_version,compute_mode")
-    rows = [row for row in answer if row.startswith("GPU-")]
-    if not rows:
-        raise DriverFailure(" ".join(answer) or "it lists no GPU")
+def _gpu_called(name: str, all_gpus: Sequence[Gpu]) -> Gpu:
+    """The GPU with this number, or whose UUID begins so."""
+    for number, gpu in enumerate(all_gpus):
+        if name == str(number) or gpu.id.startswith(name):
+            return gpu
+    return Gpu(id=name)  # The driver does not list a part of a GPU (MIG) here.
+
+
+def _listed_gpus(nvidia_smi: str) -> list[Gpu]:
+    lines = _query(nvidia_smi, "uuid,name,memory.free,driver_version,compute_mode")
+    gpu_lines = [line for line in lines if line.startswith("GPU-")]
+    if not gpu_lines:
+        raise DriverFailure(" ".join(lines) or "it lists no GPU")
     try:
-        capabilities = _ask(program, "compute_cap")[: len(rows)]
+        capabilities = _query(nvidia_smi, "compute_cap")[: len(gpu_lines)]
     except DriverFailure:  # Old drivers do not know this field.
         capabilities = []
-    return [_gpu(capability, *row.split(", ")) for row, capability in zip_longest(rows, capabilities, fillvalue="")]
+    gpus = []
+    for line, capability in zip_longest(gpu_lines, capabilities, fillvalue=""):
+        gpus.append(_parse_gpu(capability, *line.split(", ")))
+    return gpus
 
 
-def _gpu(capability: str, uuid: str, name: str = "", free_mb: str = "", driver: str = "", mode: str = "") -> Gpu:
-    free = 0 if mode == "Prohibited" else _number(free_mb)
+def _parse_gpu(capability: str, uuid: str, name: str = "", free: str = "", driver: str = "", mode: str = "") -> Gpu:
+    """From the fields of nvidia-smi, as text."""
+    free_mib = 0 if mode == "Prohibited" else _number_or_none(free)
     return Gpu(
         id=uuid,
         name=name or Gpu.name,
-        free_gb=None if free is None else free / 1024,
-        driver=_number(driver.partition(".")[0]),
-        capability=_number(capability),
+        free_gb=None if free_mib is None else free_mib / MIB_IN_GIB,
+        driver=_number_or_none(driver.partition(".")[0]),
+        capability=_number_or_none(capability),
         is_shareable=mode == "Default",
     )
 
 
-def _number(text: str) -> float | None:
+def _number_or_none(text: str) -> float | None:
+    """nvidia-smi writes words such as `[N/A]` for what it does not know."""
     return float(text) if text.replace(".", "", 1).isdecimal() else None
 
 
-def _ask(program: str, fields: str) -> list[str]:
-    query = [program, f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+def _query(nvidia_smi: str, fields: str) -> list[str]:
+    """The lines that nvidia-smi prints for these fields, one for each GPU."""
+    command = [nvidia_smi, f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
-        answer = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=PATIENCE_S, check=True)
+        finished = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=PATIENCE_S, check=True
+        )
     except subprocess.CalledProcessError as error:
-        said = " ".join(f"{error.stdout} {error.stderr}".split())
-        raise DriverFailure(said or f"exit code {error.returncode}") from None
+        output = " ".join(f"{error.stdout} {error.stderr}".split())
+        raise DriverFailure(output or f"exit code {error.returncode}") from None
     except subprocess.TimeoutExpired:
         raise DriverFailure(f"no answer within {PATIENCE_S} seconds") from None
     except OSError as error:
         raise DriverFailure(str(error)) from None
-    return answer.stdout.splitlines()
+    return finished.stdout.splitlines()

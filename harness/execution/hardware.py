@@ -10,9 +10,13 @@ from harness.execution.gpus import DriverFailure, Gpu, visible_gpus
 from harness.execution.step import USUAL_MEMORY_GB
 
 MAX_DEFAULT_JOBS = 16
+"""Unless the user asks for more with --jobs."""
+BYTES_IN_GIB = 2**30
 
 
 class Capacity:
+    """What this machine has, and how many jobs it can run at a time."""
+
     def __init__(self, jobs: int | None) -> None:
         """`jobs` is how many the user wants at a time."""
         self.jobs = jobs
@@ -23,12 +27,15 @@ class Capacity:
             self.gpus = visible_gpus()
         except DriverFailure as failure:  # It matters only once an entry asks for a GPU.
             self.driver_failure = str(failure)
-        self.memory_gb = psutil.virtual_memory().total / 2**30
+        self.memory_gb = psutil.virtual_memory().total / BYTES_IN_GIB
 
     def share(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:
         """How many jobs of this size run at a time, and the threads of each."""
-        jobs = self.jobs or max(1, min(self.cores, round(self.memory_gb / memory_gb), MAX_DEFAULT_JOBS))
-        return jobs, max(1, self.cores // jobs)
+        jobs_that_fit_memory = round(self.memory_gb / memory_gb)
+        default_jobs = max(1, min(self.cores, jobs_that_fit_memory, MAX_DEFAULT_JOBS))
+        jobs = self.jobs or default_jobs
+        threads = max(1, self.cores // jobs)
+        return jobs, threads
 
 
 def usable_cores() -> int:
@@ -39,7 +46,10 @@ def usable_cores() -> int:
 
 @cache
 def processor_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
+    """The processor's model, such as "AMD EPYC". On Linux, only /proc/cpuinfo tells it."""
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    for line in lines:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

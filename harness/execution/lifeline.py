@@ -14,24 +14,26 @@ from contextlib import suppress
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
+"""From Linux's prctl.h."""
 
 
-def script(job: str) -> str:
-    """For `sh`, with the pipe as its input. `job` is the job's process id, as a number or a shell variable."""
+def script(job_pid: str) -> str:
+    """The commands for `sh`, which has the pipe as its input. `job_pid` is a number or a shell variable."""
     end_this_job = shlex.join([sys.executable, "-P", __file__])
-    return f"read _; {end_this_job} {job}; kill -9 0"
+    return f"read _; {end_this_job} {job_pid}; kill -9 0"
 
 
-def end_job(job: int) -> None:
-    """The job leads a process group. A program that it started may have left that group."""
-    kill_descendants(job)
+def end_job(job_pid: int) -> None:
+    """Kills a job's process group, and any program that it started which has left that group."""
+    kill_descendants(job_pid)
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(job, signal.SIGKILL)
+        os.killpg(job_pid, signal.SIGKILL)
 
 
-def kill_descendants(ancestor: int) -> None:
+def kill_descendants(ancestor_pid: int) -> None:
+    """Kills a process's children, their children and so on, but never the calling process."""
     with suppress(psutil.NoSuchProcess):
-        for process in psutil.Process(ancestor).children(recursive=True):
+        for process in psutil.Process(ancestor_pid).children(recursive=True):
             if process.pid != os.getpid():
                 with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                     process.kill()
@@ -39,7 +41,9 @@ def kill_descendants(ancestor: int) -> None:
 
 def adopt_orphans() -> None:
     """For Linux: a descendant whose parent has ended becomes this process's child, and so can still be found."""
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    switch_on = ctypes.c_ulong(1)
+    unused = ctypes.c_ulong(0)
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, switch_on, unused, unused, unused)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,14 @@ from harness.execution.worker import run_tasks
 
 # The lifeline waits in the background on the pipe from the coordinator, and the shell itself becomes the job.
 WITH_LIFELINE = f'exec 3<&0 </dev/null; ({lifeline.script("$$")}) <&3 & exec "$@" 3<&-'
+PRIVATE_UMASK = 0o077
+"""What a job writes can be read only by its owner."""
+EXCEPTION_LINE = re.compile(r"[\w.]+Error: ")
 
 
 class Process:
+    """A job that runs as a new process, and ends when the coordinator does."""
+
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], job: Job, resources: Resources) -> None:
         self.resources = resources
         self.deadline = time.monotonic() + resources.time_limit_s
@@ -32,7 +37,7 @@ class Process:
                 cwd=job.outputs,
                 env=environment,
                 start_new_session=True,
-                umask=0o077,
+                umask=PRIVATE_UMASK,
             )
 
     def poll(self) -> Exit | None:
@@ -48,7 +53,10 @@ class Process:
 
 @dataclass(frozen=True)
 class LocalBackend:
+    """Runs each job as a new process on this machine."""
+
     code: Path
+    """The cache's copy of the project, which the job imports."""
     name = "local"
     image_id = None
 
@@ -61,6 +69,8 @@ class LocalBackend:
 
 
 class InProcessBackend:
+    """Runs each job inside the coordinator, where a debugger can stop it. No limit applies."""
+
     name = "in-process"
     image_id = None
 
@@ -70,7 +80,7 @@ class InProcessBackend:
 
 @dataclass(frozen=True)
 class _InProcess:
-    """Runs when first polled, since Ctrl-C is held back while a job starts."""
+    """A job that runs when it is first polled, since Ctrl-C is held back while a job starts."""
 
     job: Job
     threads: int
@@ -84,13 +94,18 @@ class _InProcess:
 
 
 def python_path(code: Path) -> str:
-    return os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
+    """A job's PYTHONPATH: the copy of the project, and then what the user has set."""
+    if users_path := os.environ.get("PYTHONPATH"):
+        return f"{code}{os.pathsep}{users_path}"
+    return str(code)
 
 
 def gpu_problem() -> str | None:
-    """A driver can list a GPU and still be too old for the installed torch."""
+    """Why the installed torch cannot compute on the GPU, or None if it can. A listed GPU's driver may be too old."""
     probe = [sys.executable, "-P", "-c", "import torch; torch.zeros(1, device='cuda').add_(1).item()"]
-    if (done := subprocess.run(probe, capture_output=True, text=True, check=False)).returncode:
-        said = next((line for line in done.stderr.splitlines() if re.match(r"[\w.]+Error: ", line)), "no reason given")
-        return f"torch cannot use this machine's GPU ({said}). {advice()}"
-    return None
+    finished = subprocess.run(probe, capture_output=True, text=True, check=False)
+    if finished.returncode == 0:
+        return None
+    errors = [line for line in finished.stderr.splitlines() if EXCEPTION_LINE.match(line)]
+    reason = errors[0] if errors else "no reason given"
+    return f"torch cannot use this machine's GPU ({reason}). {advice()}"

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 MAX_JSON_BYTES = 1 << 28
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
 
 
 def read_json(path: Path) -> Any:
-    """None for anything but a plain file of JSON."""
+    """A file's JSON. It is None for anything else, such as a link, or a pipe that would block the reader."""
     try:
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            return json.loads(file.read(MAX_JSON_BYTES)) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with os.fdopen(descriptor, "rb") as file:
+            is_plain_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+            return json.loads(file.read(MAX_JSON_BYTES)) if is_plain_file else None
     except (OSError, ValueError, RecursionError):
         return None
 
@@ -28,15 +32,16 @@ def make_plain(folder: Path) -> None:
         with suppress(OSError):  # gone, or nested too deep to name
             mode = path.lstat().st_mode
             if stat.S_ISDIR(mode):
-                path.chmod(0o700)
+                path.chmod(PRIVATE_FOLDER)
                 pending += path.iterdir()
             elif stat.S_ISREG(mode):
-                path.chmod(0o600)
+                path.chmod(PRIVATE_FILE)
             else:
                 path.unlink()
 
 
 def remove(path: Path) -> None:
+    """Removes a file, a link or a folder as far as it can, and never follows a link."""
     with suppress(OSError, RecursionError):
         if stat.S_ISDIR(path.lstat().st_mode):
             shutil.rmtree(path, ignore_errors=True)

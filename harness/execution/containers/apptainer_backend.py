@@ -13,19 +13,27 @@ from harness.execution.backend import Exit
 from harness.execution.containers import inside
 from harness.execution.containers.inside import Bind
 from harness.execution.containers.recipe import Image
+from harness.execution.hardware import BYTES_IN_GIB
 from harness.execution.job import Job, Resources
 from harness.execution.local import Process
 from harness.files import csv_text
 
 MEMORY_CHECK_S = 0.5
-OWN_FAILURE = 255
+APPTAINER_FAILED = 255
+"""The exit status with which Apptainer reports a failure of its own."""
+END_CHECK_S = 0.01
+HARMLESS_VARIABLES = ("APPTAINER_CACHEDIR", "APPTAINER_TMPDIR", "APPTAINER_DOCKER_")
 
 
 @dataclass(frozen=True)
 class ApptainerBackend:
+    """Runs each job in an Apptainer container without a network."""
+
     image: Image
     root: Path
+    """The folder with the base image's file system."""
     environments: Sequence[Bind]
+    """The Python environments that are mounted into it."""
     code: inside.CodeFolders
     memory_gb: float | None
     name = "apptainer"
@@ -38,7 +46,9 @@ class ApptainerBackend:
         scratch = job.outputs / "scratch"  # Apptainer's own /tmp holds only 64 MB.
         scratch.mkdir()
         binds = [*self.environments, *inside.binds(job, self.code), Bind(scratch, "/tmp", writable=True)]
-        options = ["--net", "--network", "none", "--cwd", inside.OUTPUTS, *(["--nv"] if resources.gpu else [])]
+        options = ["--net", "--network", "none", "--cwd", inside.OUTPUTS]
+        if resources.gpu:
+            options.append("--nv")
         # Through `env`, since --env splits values at commas.
         variables = [f"{name}={value}" for name, value in inside.environment(resources, self.code).items()]
         command = contained(self.root, binds, options, ["env", *variables, *inside.command(self.image)])
@@ -46,52 +56,66 @@ class ApptainerBackend:
 
 
 def contained(root: Path, binds: Iterable[Bind], options: Sequence[str], command: Sequence[str]) -> list[str]:
-    """A command line with none of the folders that Apptainer, or a site's configuration, would share."""
+    """The command line that runs `command` in a container, which sees only these `binds`.
+
+    Apptainer, or a site's configuration, would otherwise share further folders.
+    """
     isolation = ["--containall", "--no-eval", "--no-privs", "--no-mount", "bind-paths,hostfs,home,cwd,tmp"]
-    mounts = [word for bind in binds for word in ("--mount", _mount(bind))]
+    mounts = []
+    for bind in binds:
+        mounts += ["--mount", _mount_option(bind)]
     return ["apptainer", "--quiet", "exec", *isolation, *options, *mounts, str(root), *command]
 
 
 def host_environment() -> dict[str, str]:
-    """Clusters set variables such as APPTAINER_BIND, which would add to the container."""
-    harmless = ("APPTAINER_CACHEDIR", "APPTAINER_TMPDIR", "APPTAINER_DOCKER_")
-    own = {name for name in os.environ if name.startswith(("APPTAINER", "SINGULARITY"))}
-    return {name: value for name, value in os.environ.items() if name not in own or name.startswith(harmless)}
+    """This process's variables, without those such as APPTAINER_BIND with which clusters add to every container."""
+    environment = {}
+    for name, value in os.environ.items():
+        steers_apptainer = name.startswith(("APPTAINER", "SINGULARITY"))
+        if not steers_apptainer or name.startswith(HARMLESS_VARIABLES):
+            environment[name] = value
+    return environment
 
 
-def _mount(bind: Bind) -> str:
+def _mount_option(bind: Bind) -> str:
     """--mount is read as CSV, so unlike --bind it takes paths with commas and colons."""
-    fields = ["type=bind", f"source={bind.source}", f"destination={bind.target}", *([] if bind.writable else ["ro"])]
-    return csv_text(fields, []).removesuffix("\n")
+    fields = ["type=bind", f"source={bind.source}", f"destination={bind.target}"]
+    if not bind.writable:
+        fields.append("ro")
+    return csv_text(fields, rows=[]).removesuffix("\n")
 
 
 class _Container(Process):
-    """Watches memory from outside: Apptainer's own limit needs control groups, which clusters rarely delegate."""
+    """A job under Apptainer.
+
+    Its memory is watched from outside: Apptainer's own limit needs control groups, which clusters rarely delegate.
+    """
 
     def __init__(self, command: Sequence[str], job: Job, resources: Resources, memory_gb: float | None) -> None:
         # Apptainer lets proxy settings through even a clean environment, and they may hold a password.
         environment = {name: value for name, value in host_environment().items() if not name.lower().endswith("_proxy")}
         super().__init__(command, environment, job, resources)
-        self.memory, self.next_check = memory_gb and int(memory_gb * 2**30), 0.0
+        self._memory_limit_bytes = int(memory_gb * BYTES_IN_GIB) if memory_gb else None
+        self._next_memory_check = 0.0
 
     def poll(self) -> Exit | None:
         status = self.process.poll()
-        if status == OWN_FAILURE:
+        if status == APPTAINER_FAILED:
             return Exit("Apptainer could not run the container; see the job's log")
         if status is not None:
             return inside.exit_from(status)
-        if self.memory and time.monotonic() > self.next_check:
-            self.next_check = time.monotonic() + MEMORY_CHECK_S
-            if self._memory_in_use() > self.memory:
-                return inside.out_of_memory(int(self.memory))
+        if self._memory_limit_bytes and time.monotonic() > self._next_memory_check:
+            self._next_memory_check = time.monotonic() + MEMORY_CHECK_S
+            if self._bytes_in_use() > self._memory_limit_bytes:
+                return inside.out_of_memory(self._memory_limit_bytes)
         return super().poll()
 
     def stop(self) -> None:
         processes = self._processes()
         super().stop()
         # The kernel ends the rest of the container a moment after its first process.
-        while any(map(_alive, processes)):
-            time.sleep(0.01)
+        while any(_is_alive(process) for process in processes):
+            time.sleep(END_CHECK_S)
 
     def _processes(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
@@ -99,7 +123,7 @@ class _Container(Process):
                 return psutil.Process(self.process.pid).children(recursive=True)
         return []
 
-    def _memory_in_use(self) -> int:
+    def _bytes_in_use(self) -> int:
         total = 0
         for process in self._processes():
             with suppress(psutil.Error):
@@ -108,7 +132,7 @@ class _Container(Process):
         return total
 
 
-def _alive(process: psutil.Process) -> bool:
+def _is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

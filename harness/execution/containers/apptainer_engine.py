@@ -25,6 +25,8 @@ MOUNT_POINTS = (SHARED, OWN, inside.CODE, inside.COMPILED, inside.INPUTS, inside
 
 
 class ApptainerEngine:
+    """Finds and builds images for Apptainer. `engine.Engine` describes its methods."""
+
     name = "Apptainer"
 
     def __init__(self) -> None:
@@ -48,13 +50,13 @@ class ApptainerEngine:
 
     def build(self, recipe: ImageRecipe) -> Iterator[str]:
         self.storage().mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))
+        draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))  # Renamed only once it is whole.
         try:
-            root = (self.storage() / recipe.parent.tag if recipe.parent else draft) / "root"
-            if not recipe.parent:
-                yield from _output(["apptainer", "build", "--sandbox", "--fix-perms", str(root), _source(recipe.base)])
-                for point in MOUNT_POINTS:
-                    (root / point.lstrip("/")).mkdir(parents=True, exist_ok=True)
+            if recipe.parent:
+                root = self.storage() / recipe.parent.tag / "root"
+            else:
+                root = draft / "root"
+                yield from _unpack_base(recipe.base, root)
             yield from self._install(recipe, root, draft)
             (draft / "id").write_text(f"apptainer:{uuid.uuid4().hex}")
             remove(self.storage() / recipe.tag)
@@ -70,34 +72,54 @@ class ApptainerEngine:
         return ApptainerBackend(image, root, self._environments(image), code, memory_gb)
 
     def _install(self, recipe: ImageRecipe, root: Path, draft: Path) -> Iterator[str]:
-        build, scratch, environment = draft / "build", draft / "scratch", draft / "environment"
-        for folder in (build, scratch, environment):
+        """Runs the recipe's install.py in a container, to make `draft/environment`. Yields its output."""
+        build_files = draft / "build"
+        scratch = draft / "scratch"
+        environment = draft / "environment"
+        for folder in (build_files, scratch, environment):
             folder.mkdir()
         for name, path in recipe.files.items():
-            shutil.copyfile(path, build / name)
-        binds = [Bind(build, "/build"), Bind(scratch, "/tmp", True), Bind(environment, recipe.target, True)]
-        binds += self._environments(recipe.parent) if recipe.parent else []
+            shutil.copyfile(path, build_files / name)
+
+        binds = [
+            Bind(build_files, "/build"),
+            Bind(scratch, "/tmp", writable=True),
+            Bind(environment, recipe.target, writable=True),
+        ]
+        options = ["--cwd", "/tmp"]
+        if recipe.parent:
+            binds += self._environments(recipe.parent)
         if recipe.wheels:
-            (build / "wheels").mkdir()
+            (build_files / "wheels").mkdir()
             binds.append(Bind(recipe.wheels, "/build/wheels"))
-        options = ["--cwd", "/tmp", *(["--net", "--network", "none"] if recipe.wheels else [])]
-        yield from _output(contained(root, binds, options, ["python3", "/build/install.py", recipe.target]))
-        remove(build)
+            options += ["--net", "--network", "none"]
+        yield from _output_of(contained(root, binds, options, ["python3", "/build/install.py", recipe.target]))
+        remove(build_files)
         remove(scratch)
 
     def _environments(self, image: Image) -> list[Bind]:
+        """The shared Python environment and, for an entry's layer, that entry's too."""
         layers = {SHARED: image.parent, OWN: image} if image.parent else {SHARED: image}
         return [Bind(self.storage() / layer.tag / "environment", target) for target, layer in layers.items()]
 
 
-def _source(base: str) -> str:
+def _unpack_base(base: str, root: Path) -> Iterator[str]:
+    """Makes the folder `root` from the base image. Yields Apptainer's output."""
+    yield from _output_of(["apptainer", "build", "--sandbox", "--fix-perms", str(root), _address_of(base)])
+    for mount_point in MOUNT_POINTS:
+        (root / mount_point.lstrip("/")).mkdir(parents=True, exist_ok=True)
+
+
+def _address_of(base: str) -> str:
     """A bare name is a registry's, as for Docker. Folders, files and Apptainer's own addresses pass."""
     if Path(base).exists():
         return str(Path(base).absolute())
-    return base if "://" in base or base.startswith(("docker-archive:", "docker-daemon:")) else f"docker://{base}"
+    is_address = "://" in base or base.startswith(("docker-archive:", "docker-daemon:"))
+    return base if is_address else f"docker://{base}"
 
 
-def _output(command: Sequence[str]) -> Iterator[str]:
+def _output_of(command: Sequence[str]) -> Iterator[str]:
+    """Runs a command and yields its lines as they come. Raises `BuildFailed` if it fails."""
     with Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=host_environment(), errors="replace") as process:
         try:
             yield from process.stdout or ()

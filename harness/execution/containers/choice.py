@@ -10,10 +10,13 @@ from harness.execution.containers.engine import Engine
 from harness.execution.containers.recipe import Image, ImageRecipe
 
 ENGINES = ("docker", "apptainer")
+PATIENCE_S = 20
 AUTO_PATIENCE_S = 2
+"""An engine that nobody asked for must not hold up the command."""
 
 
-def open_engine(name: str, patience_s: float = 20) -> Engine:
+def open_engine(name: str, patience_s: float = PATIENCE_S) -> Engine:
+    """One of `ENGINES`. Raises `InputError`, with advice, where it cannot be used."""
     if name == "apptainer":
         return ApptainerEngine()
     from harness.execution.containers.docker_engine import DockerEngine  # The SDK is slow to import.
@@ -22,30 +25,38 @@ def open_engine(name: str, patience_s: float = 20) -> Engine:
 
 
 def already_built(recipe: ImageRecipe, *, slurm: bool) -> tuple[Engine, Image] | None:
-    """For `auto`. Under Slurm, this machine's Docker says nothing about the nodes'."""
-    for name in ENGINES if not slurm and _docker_may_be_here() else ["apptainer"]:
-        try:
+    """For `--backend auto`: the first engine that has the recipe's image, with that image."""
+    for name in _engines_worth_trying(slurm=slurm):
+        with suppress(InputError):
             engine = open_engine(name, AUTO_PATIENCE_S)
             if image := engine.find(recipe):
                 return engine, image
-        except InputError:
-            continue
     return None
 
 
 def most_isolated() -> str:
     """The backend for code that came from elsewhere: any engine that answers, even if its image must be built first."""
-    if found := already_built(ImageRecipe.shared(), slurm=False):
-        return found[0].name.lower()
-    for name in ENGINES if _docker_may_be_here() else ["apptainer"]:
+    if engine_and_image := already_built(ImageRecipe.shared(), slurm=False):
+        engine, _image = engine_and_image
+        return engine.name.lower()
+    for name in _engines_worth_trying(slurm=False):
         with suppress(InputError):
-            return open_engine(name, AUTO_PATIENCE_S).name.lower()
+            open_engine(name, AUTO_PATIENCE_S)
+            return name
     return "local"
 
 
+def _engines_worth_trying(*, slurm: bool) -> tuple[str, ...]:
+    """Under Slurm, this machine's Docker says nothing about the nodes'."""
+    if slurm or not _docker_may_be_here():
+        return ("apptainer",)
+    return ENGINES
+
+
 def _docker_may_be_here() -> bool:
-    """Saves importing the SDK. An engine on another machine could not mount the jobs' folders."""
+    """Whether a local Docker Engine could answer. Looking for its socket saves importing the SDK."""
     if host := os.environ.get("DOCKER_HOST"):
-        return host.startswith("unix://") and os.access(host.removeprefix("unix://"), os.W_OK)
+        is_local = host.startswith("unix://")  # An engine on another machine could not mount the jobs' folders.
+        return is_local and os.access(host.removeprefix("unix://"), os.W_OK)
     contexts = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
     return os.access("/var/run/docker.sock", os.W_OK) or os.access(contexts, os.R_OK)

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 import docker
@@ -17,16 +18,24 @@ from harness.execution.containers import inside
 from harness.execution.containers.docker_client import ENGINE_ERRORS, connect, explain
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.recipe import Image
+from harness.execution.hardware import BYTES_IN_GIB
 from harness.execution.job import Job, Resources
 from harness.files import digest
 
 DEFAULT_MEMORY_SHARE = 0.9
+"""Of the engine's memory, for a job without --memory."""
 MAX_PROCESSES = 4096
+NANO_CPUS_IN_A_CORE = 10**9
+LOG_WAIT_S = 5
+GONE_OR_GOING = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+"""How the engine refuses to remove a container that is removed already, or is being removed."""
 ENGINE_STOPPED = "the Docker Engine stopped during the job; start it and run again"
 
 
 @dataclass(frozen=True)
 class DockerBackend:
+    """Runs each job in a Docker container without a network or privileges."""
+
     image: Image
     code: inside.CodeFolders
     memory_gb: float | None
@@ -41,8 +50,11 @@ class DockerBackend:
 
 
 class Container:
+    """One job's container. Making it starts it; if that fails, `poll` gives the reason."""
+
     def __init__(self, backend: DockerBackend, job: Job, resources: Resources) -> None:
-        self.job, self.resources = job, resources
+        self.job = job
+        self.resources = resources
         self.name = f"mvi-zoo-{digest(str(job.folder))}"
         self.deadline = time.monotonic() + resources.time_limit_s
         self.api: docker.APIClient | None = None
@@ -51,7 +63,8 @@ class Container:
         job.log.write_bytes(b"")
         host = None
         try:
-            self.api = api = connect()
+            api = connect()
+            self.api = api
             host = DockerHost(api.info())
             self._remove()  # The remains of a killed coordinator.
             self._create(api, host, backend)
@@ -59,27 +72,35 @@ class Container:
             stream = api.attach_socket(self.name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             api.start(self.name)
         except ENGINE_ERRORS as error:
-            advice = f"{host.mount_advice()}. " if host and "source path" in explain(error) else ""
-            self.ended = Exit(f"its container could not start: {advice}{explain(error)}")
+            cause = explain(error)
+            cannot_see_a_mount = "source path" in cause
+            advice = f"{host.mount_advice()}. " if host and cannot_see_a_mount else ""
+            self.ended = Exit(f"its container could not start: {advice}{cause}")
         else:
             self.follower = threading.Thread(target=self._follow, args=(api, stream), daemon=True)
             self.follower.start()
 
     def poll(self) -> Exit | None:
-        return self.ended or (out_of_time(self.resources) if time.monotonic() > self.deadline else None)
+        if not self.ended and time.monotonic() > self.deadline:
+            return out_of_time(self.resources)
+        return self.ended
 
     def stop(self) -> None:
         with suppress(*ENGINE_ERRORS):  # A stopped engine has taken its containers with it.
             self._remove()
         if self.follower:
-            self.follower.join(timeout=5)
+            self.follower.join(timeout=LOG_WAIT_S)
         if self.api:
             self.api.close()
 
     def _create(self, api: docker.APIClient, host: DockerHost, backend: DockerBackend) -> None:
-        engine, gpu = host.info, self.resources.gpu
-        memory = backend.memory_gb * 2**30 if backend.memory_gb else engine["MemTotal"] * DEFAULT_MEMORY_SHARE
-        self.memory = int(memory)
+        if backend.memory_gb:
+            self.memory_limit_bytes = int(backend.memory_gb * BYTES_IN_GIB)
+        else:
+            self.memory_limit_bytes = int(host.info["MemTotal"] * DEFAULT_MEMORY_SHARE)
+        cores = min(self.resources.threads, host.info["NCPU"])
+        can_limit_cores = host.info["CpuCfsQuota"]
+        gpu_options = host.gpu_options(self.resources.gpu) if self.resources.gpu else {}
         config = api.create_host_config(
             mounts=[
                 Mount(bind.target, str(bind.source), type="bind", read_only=not bind.writable)
@@ -90,16 +111,16 @@ class Container:
             tmpfs={"/tmp": "exec,mode=1777"},  # Triton and Numba load what they compile.
             cap_drop=["ALL"],
             security_opt=host.security_options(),
-            mem_limit=self.memory,
-            memswap_limit=self.memory,
-            shm_size=self.memory,
-            nano_cpus=min(self.resources.threads, engine["NCPU"]) * 10**9 if engine["CpuCfsQuota"] else None,
+            mem_limit=self.memory_limit_bytes,
+            memswap_limit=self.memory_limit_bytes,
+            shm_size=self.memory_limit_bytes,
+            nano_cpus=cores * NANO_CPUS_IN_A_CORE if can_limit_cores else None,
             pids_limit=MAX_PROCESSES,
             log_config=LogConfig(type=LogConfig.types.NONE),  # Output may quote patient data.
-            **(host.gpu_options(gpu) if gpu else {}),
+            **gpu_options,
         )
         # A rootless engine maps the caller to the container's root.
-        rootless = "name=rootless" in (engine["SecurityOptions"] or ())
+        is_rootless = "name=rootless" in (host.info["SecurityOptions"] or ())
         api.create_container(
             backend.image.id,
             name=self.name,
@@ -107,7 +128,7 @@ class Container:
             command=inside.command(backend.image),
             environment=inside.environment(self.resources, backend.code),
             working_dir=inside.OUTPUTS,
-            user="0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+            user="0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
             stdin_open=True,
             labels=["mvi-zoo.job"],
             host_config=config,
@@ -122,8 +143,8 @@ class Container:
                 for _, output in frames_iter(stream, tty=False):
                     log.write(output)
             status = api.wait(self.name, timeout=None)["StatusCode"]
-            starved = status and api.inspect_container(self.name)["State"]["OOMKilled"]
-            ended = inside.out_of_memory(self.memory) if starved else inside.exit_from(status)
+            ran_out_of_memory = status != 0 and api.inspect_container(self.name)["State"]["OOMKilled"]
+            ended = inside.out_of_memory(self.memory_limit_bytes) if ran_out_of_memory else inside.exit_from(status)
         except NotFound:
             ended = Exit("its container was removed during the job")
         except ENGINE_ERRORS:
@@ -138,5 +159,5 @@ class Container:
         try:
             self.api.remove_container(self.name, force=True, v=True)
         except APIError as error:
-            if error.status_code not in (404, 409):  # gone, or going
+            if error.status_code not in GONE_OR_GOING:
                 raise

@@ -7,7 +7,7 @@ from urllib3.exceptions import HTTPError
 
 PATIENCE_S = 120
 ENGINE_ERRORS = (DockerException, OSError, HTTPError)
-"""The SDK lets those of `requests`, which are OSErrors, and of `urllib3` through."""
+"""Beside its own errors, the SDK raises those of `requests`, which are OSErrors, and of `urllib3`."""
 
 
 def connect(patience_s: float = PATIENCE_S) -> docker.APIClient:
@@ -15,7 +15,7 @@ def connect(patience_s: float = PATIENCE_S) -> docker.APIClient:
 
 
 def explain(error: BaseException) -> str:
-    """The SDK's own text is a nest of exceptions."""
+    """Why a call to the engine failed, and what to do. The SDK's own text is a nest of exceptions."""
     if isinstance(error, APIError):
         return f"Docker reports: {error.explanation}"
     causes = [error]

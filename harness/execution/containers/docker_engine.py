@@ -21,13 +21,16 @@ from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.interrupts import uninterrupted
 
 REPOSITORY = "mvi-zoo"
+CHUNK_BYTES = 1 << 20
 
 
 class DockerEngine:
+    """Finds and builds images for Docker. `engine.Engine` describes its methods."""
+
     name = "Docker"
 
-    def __init__(self, patience_s: float = 20) -> None:
-        with _reporting():
+    def __init__(self, patience_s: float) -> None:
+        with _engine_errors_explained():
             self.api = connect(patience_s)
             self.version = self.api.version()["Version"]
 
@@ -35,31 +38,37 @@ class DockerEngine:
         return f"Docker Engine {self.version}"
 
     def storage(self) -> Path:
-        with _reporting():
+        with _engine_errors_explained():
             return Path(self.api.info()["DockerRootDir"])
 
     def find(self, recipe: ImageRecipe) -> Image | None:
-        with _reporting():
+        with _engine_errors_explained():
             try:
                 image_id = self.api.inspect_image(f"{REPOSITORY}:{recipe.tag}")["Id"]
             except ImageNotFound:
                 return None
-            with self._container(image_id) as container:
-                chunks, _ = self.api.get_archive(container, f"{recipe.target}/versions.json")
-                with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
-                    file = archive.extractfile("versions.json")
-                    return Image(recipe.tag, image_id, json.load(file) if file else {}, recipe.parent)
+            return Image(recipe.tag, image_id, self._library_versions(image_id, recipe.target), recipe.parent)
+
+    def _library_versions(self, image_id: str, environment: str) -> dict[str, str]:
+        """What the build noted in a Python environment of the image. Docker reads files only from a container."""
+        with self._temporary_container(image_id) as container:
+            chunks, _ = self.api.get_archive(container, f"{environment}/versions.json")
+            archive_bytes = b"".join(chunks)
+        with tarfile.open(fileobj=io.BytesIO(archive_bytes)) as archive:
+            file = archive.extractfile("versions.json")
+            return json.load(file) if file else {}
 
     def build(self, recipe: ImageRecipe) -> Iterator[str]:
-        build = uuid.uuid4().hex
-        wheels = {f"wheels/{path.name}": path for path in sorted(recipe.wheels.glob("*.whl"))} if recipe.wheels else {}
+        build_id = uuid.uuid4().hex  # It labels the first stage, so that only ours is removed.
+        wheel_paths = sorted(recipe.wheels.glob("*.whl")) if recipe.wheels else []
+        wheels = {f"wheels/{path.name}": path for path in wheel_paths}
         self.api.timeout = None  # Sending and deleting gigabytes is slow, and silent.
         try:
             for event in self.api.build(
-                fileobj=_tar(recipe.files | wheels),
+                fileobj=_tar_stream(recipe.files | wheels),
                 custom_context=True,
                 tag=f"{REPOSITORY}:{recipe.tag}",
-                buildargs={"BASE": recipe.base, "TARGET": recipe.target, "BUILD": build},
+                buildargs={"BASE": recipe.base, "TARGET": recipe.target, "BUILD": build_id},
                 network_mode="none" if recipe.wheels else None,
                 nocache=True,
                 rm=True,
@@ -73,13 +82,13 @@ class DockerEngine:
             raise BuildFailed(explain(error)) from None
         finally:
             with suppress(*ENGINE_ERRORS):  # The first stage is larger than the image.
-                self.api.prune_images({"dangling": True, "label": f"mvi-zoo.build={build}"})
+                self.api.prune_images({"dangling": True, "label": f"mvi-zoo.build={build_id}"})
 
     def gpu_problem(self, image: Image) -> str | None:
-        with _reporting():
+        with _engine_errors_explained():
             host = DockerHost(self.api.info())
             try:
-                with self._container(image.id, **host.gpu_options()) as container:
+                with self._temporary_container(image.id, **host.gpu_options()) as container:
                     self.api.start(container)
             except APIError as error:
                 return f"Docker cannot reach the GPU ({explain(error)}); {host.gpu_advice()}"
@@ -89,9 +98,10 @@ class DockerEngine:
         return DockerBackend(image, code, memory_gb)
 
     @contextmanager
-    def _container(self, image_id: str, **host: Any) -> Iterator[str]:
+    def _temporary_container(self, image_id: str, **host_options: Any) -> Iterator[str]:
+        """The id of a container that does nothing, and is removed after the block."""
         self.api.timeout = PATIENCE_S  # The engine has answered by now; a busy one may take its time.
-        config = self.api.create_host_config(network_mode="none", cap_drop=["ALL"], **host)
+        config = self.api.create_host_config(network_mode="none", cap_drop=["ALL"], **host_options)
         with uninterrupted():
             container = self.api.create_container(image_id, entrypoint=["true"], host_config=config)["Id"]
             try:
@@ -101,22 +111,22 @@ class DockerEngine:
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
+def _engine_errors_explained() -> Iterator[None]:
     try:
         yield
     except ENGINE_ERRORS as error:
         raise InputError(explain(error)) from None
 
 
-def _tar(files: Mapping[str, Path]) -> Iterator[bytes]:
-    """As a stream: the SDK would first copy gigabytes of wheels into a temporary file."""
+def _tar_stream(files: Mapping[str, Path]) -> Iterator[bytes]:
+    """A tar archive of these files, piece by piece. The SDK would first copy gigabytes of wheels into a temporary file."""
     for name, path in files.items():
         header = tarfile.TarInfo(name)
         header.size = path.stat().st_size
         yield header.tobuf()
         with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(CHUNK_BYTES):
                 yield chunk
         if padding := -header.size % tarfile.BLOCKSIZE:
             yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)  # Two empty blocks end an archive.

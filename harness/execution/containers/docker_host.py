@@ -6,9 +6,13 @@ from typing import Any
 
 from docker.types import DeviceRequest
 
+ALL_GPUS = -1
+
 
 @dataclass(frozen=True)
 class DockerHost:
+    """The machine that a Docker Engine runs on, and the options and advice that suit it."""
+
     info: Mapping[str, Any]
     """What `docker info` says."""
 
@@ -25,12 +29,16 @@ class DockerHost:
         return [] if self.is_snap else ["no-new-privileges"]
 
     def gpu_options(self, gpus: str | None = None) -> dict[str, Any]:
-        """Neither WSL2 nor snap picks a GPU by its UUID. There, CUDA_VISIBLE_DEVICES chooses among all."""
-        which = {"device_ids": gpus.split(",")} if gpus and not (self.is_wsl or self.is_snap) else {"count": -1}
-        request = DeviceRequest(capabilities=[["gpu"]], **which)
+        """The options that give a container the GPUs with these UUIDs, or else all."""
+        # Neither WSL2 nor snap picks a GPU by its UUID. There, CUDA_VISIBLE_DEVICES chooses among all.
+        if gpus and not (self.is_wsl or self.is_snap):
+            request = DeviceRequest(capabilities=[["gpu"]], device_ids=gpus.split(","))
+        else:
+            request = DeviceRequest(capabilities=[["gpu"]], count=ALL_GPUS)
         return {"device_requests": [request], "runtime": "nvidia" if self.is_snap else None}
 
     def gpu_advice(self) -> str:
+        """What to do where a container cannot reach the GPU."""
         if self.is_snap:
             return "Docker from snap brings its own NVIDIA Container Toolkit, so remove any other and restart"
         if "Docker Desktop" in self.info["OperatingSystem"]:
@@ -38,6 +46,7 @@ class DockerHost:
         return "install the NVIDIA Container Toolkit"
 
     def mount_advice(self) -> str:
+        """What to do where the engine cannot see the job's folders."""
         if self.is_snap:
             return "Docker from snap sees only your home folder, so set MVI_ZOO_CACHE to a folder in it"
         if self.is_wsl:

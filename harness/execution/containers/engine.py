@@ -8,41 +8,46 @@ from typing import Protocol
 from rich.text import Text
 
 from harness.errors import EntryUnavailable, InputError
-from harness.events import ActivityOutput, activity, emit, inform
+from harness.events import ActivityOutput, activity, emit, inform, stop_if_cancelled
 from harness.execution.backend import Backend
 from harness.execution.containers.inside import CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.privacy import relative_paths
 
 LINES_SHOWN = 15
+"""So many of a failed build's last lines are shown."""
 
 
 class BuildFailed(Exception):
-    pass
+    """An image could not be built. The message says why."""
 
 
 class Engine(Protocol):
-    """Making one raises InputError, with advice, where the engine cannot be used."""
+    """Docker or Apptainer. Making one raises InputError, with advice, where the engine cannot be used."""
 
     name: str
 
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """Its name and version."""
 
     def storage(self) -> Path:
         """The folder that images take up room in."""
 
-    def find(self, recipe: ImageRecipe) -> Image | None: ...
+    def find(self, recipe: ImageRecipe) -> Image | None:
+        """The recipe's image, if it has been built."""
 
     def build(self, recipe: ImageRecipe) -> Iterator[str]:
         """Yields the build's output as it comes. Raises BuildFailed."""
 
     def gpu_problem(self, image: Image) -> str | None:
-        """Why containers cannot reach this machine's GPUs."""
+        """Why containers cannot reach this machine's GPUs. None if they can."""
 
-    def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> Backend: ...
+    def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> Backend:
+        """What runs jobs in containers of this image."""
 
 
 def shared_image(engine: Engine, recipe: ImageRecipe, *, rebuild: bool = False) -> Image:
+    """The image that all entries use. It is built if it is not there, or if `rebuild` asks for that."""
     if not rebuild and (image := engine.find(recipe)):
         return image
     inform(f"Building the {engine.name} image on {recipe.base}. This happens once, and takes some minutes.")
@@ -70,18 +75,27 @@ def entry_image(engine: Engine, recipe: ImageRecipe, shared: Image, entry: Path,
 
 
 def _build(engine: Engine, recipe: ImageRecipe) -> Image:
-    tail: deque[str] = deque(maxlen=LINES_SHOWN)
+    """Builds the image, and passes its output on as events. Raises `BuildFailed`."""
+    last_lines: deque[str] = deque(maxlen=LINES_SHOWN)
     try:
         with activity("Building"):
             for output in engine.build(recipe):
-                for line in filter(None, map(str.strip, Text.from_ansi(output).plain.splitlines())):
-                    tail.append(line)
+                stop_if_cancelled()
+                for line in _plain_lines(output):
+                    last_lines.append(line)
                     emit(ActivityOutput(line))
     except BuildFailed as error:
-        inform("\n".join(tail))
+        inform("\n".join(last_lines))
         # pip's last word says more than the engine's "non-zero code".
-        errors = [line.removeprefix("ERROR: ") for line in tail if line.startswith(("ERROR: ", "FATAL: "))]
+        errors = [line.removeprefix("ERROR: ") for line in last_lines if line.startswith(("ERROR: ", "FATAL: "))]
         raise BuildFailed(errors[-1] if errors else str(error)) from None
-    if not (image := engine.find(recipe)):
+    image = engine.find(recipe)
+    if image is None:
         raise BuildFailed("the build left no image")
     return image
+
+
+def _plain_lines(output: str) -> list[str]:
+    """The lines of a program's output, without colours and empty ones."""
+    lines = Text.from_ansi(output).plain.splitlines()
+    return [line.strip() for line in lines if line.strip()]

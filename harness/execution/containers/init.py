@@ -2,6 +2,7 @@
 
 The engine closes standard input when the coordinator's connection drops, even through `kill -9`.
 The kernel then ends every other process of the container, and none of them can kill this one.
+It runs with `python -I -S`, so it can import only the standard library.
 """
 
 import ctypes
@@ -11,6 +12,17 @@ import sys
 import threading
 
 PR_SET_NO_NEW_PRIVS = 38
+"""From Linux's prctl.h."""
+PRIVATE_UMASK = 0o077
+SIGNAL_STATUS_OFFSET = 128
+"""A shell reports death by a signal as this plus the signal's number."""
+
+
+def _forbid_new_privileges() -> None:
+    """Docker's option does the same, but Docker from snap cannot set that."""
+    switch_on = ctypes.c_ulong(1)
+    unused = ctypes.c_ulong(0)
+    ctypes.CDLL(None).prctl(PR_SET_NO_NEW_PRIVS, switch_on, unused, unused, unused)
 
 
 def _exit_with_the_coordinator() -> None:
@@ -19,7 +31,8 @@ def _exit_with_the_coordinator() -> None:
 
 
 if __name__ == "__main__":
-    ctypes.CDLL(None).prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # Docker from snap cannot set it.
+    _forbid_new_privileges()
     threading.Thread(target=_exit_with_the_coordinator, daemon=True).start()
-    status = subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, umask=0o077)
-    os._exit(128 - status if status < 0 else status)
+    status = subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, umask=PRIVATE_UMASK)
+    was_killed_by_signal = status < 0
+    os._exit(SIGNAL_STATUS_OFFSET + abs(status) if was_killed_by_signal else status)

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.execution.backend import Exit, exit_of, worker_command, worker_environment
+from harness.execution.containers.init import SIGNAL_STATUS_OFFSET
 from harness.execution.containers.recipe import Image
+from harness.execution.hardware import BYTES_IN_GIB
 from harness.execution.job import Job, Resources
 
-CODE, INPUTS, OUTPUTS = "/job/code", "/job/inputs", "/job/outputs"
+CODE = "/job/code"
+INPUTS = "/job/inputs"
+OUTPUTS = "/job/outputs"
 COMPILED = "/job/compiled"
 INIT = "harness/execution/containers/init.py"
-# Not the other entries, and not harness.cohort, whose phantom generator knows the labels.
+# The code that a container gets: not the other entries, nor harness.cohort, whose phantom knows the labels.
 JOB_CODE = (
     *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula", "privacy", "problems")),
     *(f"harness/{package}/" for package in ("contract", "imaging", "stats", "steps", "studies/steps")),
@@ -20,10 +24,13 @@ JOB_CODE = (
 )
 # These choose numeric kernels, and so the last digits of a prediction.
 NUMERIC_VARIABLES = ("OPENBLAS_", "NPY_", "MKL_CBWR", "MKL_ENABLE_", "ATEN_CPU_", "ONEDNN_", "DNNL_", "CUBLAS_")
+HIGHEST_SIGNAL = 63
 
 
 @dataclass(frozen=True)
 class Bind:
+    """A folder of this machine that a container sees at `target`."""
+
     source: Path
     target: str
     writable: bool = False
@@ -31,14 +38,22 @@ class Bind:
 
 @dataclass(frozen=True)
 class CodeFolders:
+    """The folders from which a container's job takes its code."""
+
     source: Path
+    """The copy of `JOB_CODE`."""
     compiled: Path | None = None
     """Where the job may keep machine code for later jobs."""
 
 
 def binds(job: Job, code: CodeFolders) -> list[Bind]:
-    kept = [Bind(code.compiled, COMPILED, writable=True)] if code.compiled else []
-    return [Bind(code.source, CODE), *kept, Bind(job.inputs, INPUTS), Bind(job.outputs, OUTPUTS, writable=True)]
+    """All the folders that a job's container sees."""
+    folders = [Bind(code.source, CODE)]
+    if code.compiled:
+        folders.append(Bind(code.compiled, COMPILED, writable=True))
+    folders.append(Bind(job.inputs, INPUTS))
+    folders.append(Bind(job.outputs, OUTPUTS, writable=True))
+    return folders
 
 
 def command(image: Image) -> list[str]:
@@ -46,16 +61,22 @@ def command(image: Image) -> list[str]:
 
 
 def environment(resources: Resources, code: CodeFolders) -> dict[str, str]:
-    numeric = {name: value for name, value in os.environ.items() if name.startswith(NUMERIC_VARIABLES)}
-    kept = {"MVI_ZOO_COMPILED": COMPILED} if code.compiled else {}
+    """All the variables of a job's container. Of the user's, it gets only the numeric ones."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith(NUMERIC_VARIABLES)}
+    if code.compiled:
+        variables["MVI_ZOO_COMPILED"] = COMPILED
+    variables |= worker_environment(resources)
     # torch asks for the user's name, and the image knows none for the caller's id.
-    return numeric | kept | worker_environment(resources) | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
+    return variables | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
 
 
 def exit_from(status: int) -> Exit:
-    """A container reports death by a signal as a shell does."""
-    return exit_of(128 - status if 128 < status < 128 + 64 else status)
+    """How a job ended, from its container's exit status. That reports death by a signal as a shell does."""
+    signal_number = status - SIGNAL_STATUS_OFFSET
+    if 1 <= signal_number <= HIGHEST_SIGNAL:
+        return exit_of(-signal_number)
+    return exit_of(status)
 
 
 def out_of_memory(limit_bytes: int) -> Exit:
-    return Exit(f"ran out of memory at its limit of {limit_bytes / 2**30:.3g} GB; raise it with --memory")
+    return Exit(f"ran out of memory at its limit of {limit_bytes / BYTES_IN_GIB:.3g} GB; raise it with --memory")

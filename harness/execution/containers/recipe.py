@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name as canonical
+from packaging.utils import canonicalize_name
 
 from harness.errors import InputError
 from harness.files import ROOT, digest, file_digest
@@ -14,17 +14,22 @@ from harness.files import ROOT, digest, file_digest
 FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"
 # Not the slim image: PyRadiomics needs a C compiler, and Apptainer builds without the right to install one.
 DEFAULT_BASE = "python:3.11.13-bookworm"
-SHARED, OWN = "/opt/shared", "/opt/entry"
-"""The image's Python environments: everyone's, and one entry's."""
+SHARED = "/opt/shared"
+"""The image's Python environment for all entries."""
+OWN = "/opt/entry"
+"""The environment that one entry's layer adds."""
+TAG_CHARACTERS = 12
 
 
 @dataclass(frozen=True)
 class Image:
+    """A built image: the shared one or, with a `parent`, an entry's layer on top of that."""
+
     tag: str
     id: str
     """Differs between any two builds."""
     versions: Mapping[str, str]
-    """Of what this image adds to its parent."""
+    """The version of each library that this image adds to its parent."""
     parent: "Image | None" = None
 
     @property
@@ -33,15 +38,24 @@ class Image:
 
     def libraries(self, imported: Mapping[str, str]) -> dict[str, str]:
         """The image's versions of the libraries named, and of all that an entry's layer adds."""
-        shared = {canonical(name): version for name, version in (self.parent or self).versions.items()}
-        found = {canonical(name): (name, shared[canonical(name)]) for name in imported if canonical(name) in shared}
+        shared_image = self.parent or self
+        shared_versions = {canonicalize_name(name): version for name, version in shared_image.versions.items()}
+        # A library's name has several spellings, and must be listed under only one.
+        name_and_version = {}
+        for name in imported:
+            library = canonicalize_name(name)
+            if library in shared_versions:
+                name_and_version[library] = (name, shared_versions[library])
         if self.parent:
-            found |= {canonical(name): (name, version) for name, version in self.versions.items()}
-        return dict(sorted(found.values()))
+            for name, version in self.versions.items():
+                name_and_version[canonicalize_name(name)] = (name, version)
+        return dict(sorted(name_and_version.values()))
 
 
 @dataclass(frozen=True)
 class ImageRecipe:
+    """What to build an image from. With a `parent`, it is for an entry's layer on top of that image."""
+
     requirements: Path
     base: str = DEFAULT_BASE
     wheels: Path | None = None
@@ -50,33 +64,43 @@ class ImageRecipe:
 
     @classmethod
     def shared(cls, base: str | None = None, wheels: Path | None = None) -> "ImageRecipe":
-        requirements = _path("MVI_ZOO_REQUIREMENTS") or FOLDER / "requirements.txt"
-        wheels = wheels or _path("MVI_ZOO_WHEELS")
+        """The recipe of the image that all entries use. What is not given comes from the environment."""
+        requirements = _path_in_environment("MVI_ZOO_REQUIREMENTS") or FOLDER / "requirements.txt"
+        wheels = wheels or _path_in_environment("MVI_ZOO_WHEELS")
         if not requirements.is_file():
             raise InputError(f"{requirements}: no such requirements file (MVI_ZOO_REQUIREMENTS)")
         if wheels and not any(wheels.glob("*.whl")):
             raise InputError(f"{wheels}: not a folder of wheels; see docs/containers.md")
-        return cls(requirements, base or os.environ.get("MVI_ZOO_BASE") or DEFAULT_BASE, wheels and wheels.absolute())
+        base = base or os.environ.get("MVI_ZOO_BASE") or DEFAULT_BASE
+        return cls(requirements, base, wheels.absolute() if wheels else None)
 
     def layer(self, requirements: Path, parent: Image) -> "ImageRecipe":
         return ImageRecipe(requirements, parent.id, self.wheels, parent)
 
     @property
     def target(self) -> str:
+        """Where the image has the Python environment that this recipe makes."""
         return OWN if self.parent else SHARED
 
     @property
     def files(self) -> dict[str, Path]:
+        """The files that the build gets, by their names there."""
         requirements = FOLDER / "requirements-cuda12.txt" if self.cuda_12 else self.requirements
-        return {name: FOLDER / name for name in ("Dockerfile", "install.py")} | {"requirements.txt": requirements}
+        return {
+            "Dockerfile": FOLDER / "Dockerfile",
+            "install.py": FOLDER / "install.py",
+            "requirements.txt": requirements,
+        }
 
     @property
     def tag(self) -> str:
-        """Leaves out the base, the wheels and CUDA, so that a plain `run` finds the image however it was built."""
+        """The image's name. It ignores the base, the wheels and CUDA, so that a plain `run` finds any such build."""
         files = replace(self, cuda_12=False).files.values()
-        content = digest([file_digest(path) for path in files], self.parent and self.parent.id)[:12]
-        return f"{self.parent.tag}-{content}" if self.parent else content
+        parent_id = self.parent.id if self.parent else None
+        own_tag = digest([file_digest(path) for path in files], parent_id)[:TAG_CHARACTERS]
+        return f"{self.parent.tag}-{own_tag}" if self.parent else own_tag
 
 
-def _path(variable: str) -> Path | None:
-    return Path(value).expanduser() if (value := os.environ.get(variable)) else None
+def _path_in_environment(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser() if value else None
