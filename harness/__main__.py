@@ -1,3 +1,5 @@
+"""What `python -m harness` runs."""
+
 from harness.cli import main
 
 main()

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate as evaluate_command
-from harness.commands.predict import Request
+from harness.commands.request import Request
 from harness.commands.train import train as train_command
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile

@@ -1,5 +1,6 @@
-"""A cohort as the entries see it, to explore and to debug."""
+"""Checking a cohort, and exploring it as the entries see it."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from harness.cohort.splits import Split, assign_folds, benchmark_splits
+from harness.commands.check import Findings, check_cohort
 from harness.contract import Case, Context, TrainingSet
 from harness.contract.lazy import LazySequence
 from harness.contract.manifest import Budget
 from harness.entries import select_entries
 from harness.errors import InputError
+from harness.events import Listener, listening
 from harness.execution.options import RunOptions
 from harness.pipeline.planning.plan import Plan, whole_case
 from harness.pipeline.planning.recipe import CannotRun, Recipe
@@ -21,17 +24,42 @@ from harness.pipeline.preparing.validation import load_checked_cohort
 from harness.pipeline.running.entry_run import EntryRun
 
 
-def load_cohort(benchmark: str | Path = "phantom", *, data: str | Path | None = None) -> "Cohort":
+def check(
+    benchmark: str | Path,
+    *,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    working_folder: str | Path = ".",
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> Findings:
+    """Does what `mvi-zoo check` does, and returns the `summary`, `problems`, `doubts` and `contact_sheet`.
+
+    Each problem has `kind`, `message`, `file`, `patient`, `row`, `column` and `remedies`. Only a benchmark file or a
+    table that cannot be read at all raises `InputError`. `working_folder`, `on_event` and `cancel` are as in `run`.
+    """
+    with listening(on_event, cancel):
+        file = BenchmarkFile.open(benchmark, data, working_folder=Path(working_folder))
+        return check_cohort(file, Path(working_folder, out) if out else None, jobs)
+
+
+def load_cohort(
+    benchmark: str | Path = "phantom", *, data: str | Path | None = None, working_folder: str | Path = "."
+) -> "Cohort":
     """Opens a benchmark file, or `phantom`, with all the checks of a run. It shares the run's cache."""
-    file = BenchmarkFile.open(benchmark, data)
-    return Cohort(load_checked_cohort(file, file.workspace(RunOptions("local")), "cross-validate"))
+    file = BenchmarkFile.open(benchmark, data, working_folder=Path(working_folder))
+    staged = load_checked_cohort(file, file.workspace(RunOptions("local")), "cross-validate")
+    return Cohort(staged, file.working_folder)
 
 
 class Cohort:
     """The included patients and their splits. What you learn from held-out labels here can bias your method."""
 
-    def __init__(self, staged: StagedCohort) -> None:
-        self._staged, self._cohort = staged, staged.cohort
+    def __init__(self, staged: StagedCohort, working_folder: Path) -> None:
+        self._staged = staged
+        self._cohort = staged.cohort
+        self._working_folder = working_folder
 
     def table(self) -> pd.DataFrame:
         """A row for each lesion: `patient`, `lesion`, `label`, `site`, `fold`, then its clinical values and features.
@@ -39,20 +67,29 @@ class Cohort:
         `fold` is that of the first repeat, and empty for an external patient. A column of yours with one of these five
         names begins with `clinical_`.
         """
-        lesions, folds = self._cohort.lesions, assign_folds(self._cohort)
-        rows = [(own.patient, own.name, own.label, own.site, folds.get(own.patient)) for own in lesions]
-        table = pd.DataFrame(rows, columns=["patient", "lesion", "label", "site", "fold"]).astype({"fold": "Int64"})
-        values = pd.DataFrame([{**own.clinical, **own.features.as_dict()} for own in lesions])
-        return table.join(values.rename(columns={name: f"clinical_{name}" for name in table}))
+        lesions = self._cohort.lesions
+        fold_of_patient = assign_folds(self._cohort)
+        table = pd.DataFrame(
+            {
+                "patient": [lesion.patient for lesion in lesions],
+                "lesion": [lesion.name for lesion in lesions],
+                "label": [lesion.label for lesion in lesions],
+                "site": [lesion.site for lesion in lesions],
+                "fold": pd.array([fold_of_patient.get(lesion.patient) for lesion in lesions], dtype="Int64"),
+            }
+        )
+        users_columns = pd.DataFrame([{**lesion.clinical, **lesion.features.as_dict()} for lesion in lesions])
+        users_columns = users_columns.rename(columns={title: f"clinical_{title}" for title in table.columns})
+        return table.join(users_columns)
 
     @cached_property
     def cases(self) -> Sequence[Case]:
-        """One for each row of `table()`, with all its registered images and masks. They are read when you use them."""
+        """A case for each row of `table()`, with all its registered images and masks. Each is read when you use it."""
         return LazySequence(self._cohort.lesions, lambda lesion: whole_case(self._staged, lesion).case())
 
     @cached_property
     def splits(self) -> list[Split]:
-        """Those of a run. Each has `name`, `role`, `repeat`, and the sets of patient ids `train` and `test`."""
+        """The splits of a run. Each has `name`, `role`, `repeat`, and the sets of patient ids `train` and `test`."""
         return benchmark_splits(self._cohort, self._cohort.benchmark.repeats_of())
 
     def fit_inputs(
@@ -62,19 +99,28 @@ class Cohort:
 
         A searched setting has its first value.
         """
+        plan = self._plan(entry, budget)
+        EntryRun(plan, splits=[]).finish_alone()  # Without a split, it only prepares the samples.
+        split_data = plan.split_data(self.splits[split])
+        split_data = split_data.choosing(0 if split_data.candidates else None)
+        training_set = split_data.harmonised()[0]
+        method = split_data.method
+        pretrained_files = {name: file.path for name, file in method.pretrained.items()}
+        return training_set, Context(method.settings, method.seed, pretrained=pretrained_files)
+
+    def _plan(self, entry_name: str | Path, budget: Budget | None) -> Plan:
         benchmark = self._cohort.benchmark
-        chosen = select_entries([str(entry)], clinical_sets=benchmark.clinical_sets)[0]
+        rows = select_entries(
+            [str(entry_name)], clinical_sets=benchmark.clinical_sets, working_folder=self._working_folder
+        )
+        entry = rows[0]
         try:
-            plan = Plan(Recipe.of(chosen, budget or benchmark.budget, benchmark), self._staged)
+            return Plan(Recipe.of(entry, budget or benchmark.budget, benchmark), self._staged)
         except CannotRun as reason:
-            raise InputError(f"{chosen.name} cannot run on {benchmark.name}: {reason}") from None
-        EntryRun(plan, []).finish_alone()
-        given = plan.split_data(self.splits[split])
-        given = given.choosing(0 if given.candidates else None)
-        pretrained = {name: file.path for name, file in given.method.pretrained.items()}
-        return given.harmonised()[0], Context(given.method.settings, given.method.seed, pretrained=pretrained)
+            raise InputError(f"{entry.name} cannot run on {benchmark.name}: {reason}") from None
 
     def __repr__(self) -> str:
-        benchmark, labels = self._cohort.benchmark, self._cohort.labels
-        patients = f"{len(labels)} {'synthetic ' * benchmark.synthetic}patients"
-        return f"<{benchmark.name}: {patients}, {sum(labels.values())} positive>"
+        benchmark = self._cohort.benchmark
+        labels = self._cohort.labels
+        patients = "synthetic patients" if benchmark.synthetic else "patients"
+        return f"<{benchmark.name}: {len(labels)} {patients}, {sum(labels.values())} positive>"

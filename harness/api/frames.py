@@ -1,9 +1,10 @@
-"""A data frame, written as a table in which each of its rows has a known place."""
+"""Writes a data frame as a table, so that it meets the same rules as a user's file and no row loses its place."""
 
 import csv
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,57 +13,99 @@ from harness.cohort.spreadsheet.rows import normalised_text
 
 NO_TITLE = re.compile(r"Unnamed: \d+_level_\d+|nan|")
 """What pandas makes of an empty cell in a header of several rows."""
+LINE_ENDING = "\r\n"
+"""With this one, both of its characters are quoted in a cell, and so no cell can begin a new row."""
 
 
-def write_frame(frame: pd.DataFrame, inputs: ModelInputs, path: Path) -> range:
-    """With a column of ids, and with paths that hold wherever the table lies. Returns the numbers of its rows."""
+class _FrameColumn(NamedTuple):
+    group: str
+    """The title above its own, such as `Preoperative`."""
+    title: str
+    cells: pd.Series
+
+    def is_titled(self, title: str) -> bool:
+        return normalised_text(self.title) == normalised_text(title)
+
+
+def write_frame(frame: pd.DataFrame, inputs: ModelInputs, path: Path, working_folder: Path = Path()) -> range:
+    """Writes the frame as a CSV file for a model with these `inputs`, and returns the numbers of its rows there.
+
+    The file always has a column of ids. Paths of images are made absolute, since the file lies in another folder.
+    """
     id_title = inputs.titles.get("patient", "patient")
     lesion_title = inputs.titles.get("lesion", id_title)
-    images = inputs.titles.get("images", {}).values()
-    file_titles = [inputs.titles.get("mask"), *(image.get(key) for image in images for key in ("image", "mask"))]
-    files = {normalised_text(title) for title in file_titles if title}
-    wanted = files | set(map(normalised_text, (id_title, lesion_title, *inputs.columns)))
+    path_titles = _path_titles(inputs)
+    wanted_titles = {normalised_text(title) for title in (id_title, lesion_title, *path_titles, *inputs.columns)}
 
-    headings = [_heading(label, wanted) for label in frame.columns]
-    body = frame.set_axis(range(len(headings)), axis="columns").reset_index(drop=True)
-    for level, name in enumerate(frame.index.names):
-        group, title = _heading(name, wanted)
-        if normalised_text(title) in wanted and normalised_text(title) not in [
-            normalised_text(known) for _, known in headings
-        ]:
-            body[len(headings)] = frame.index.get_level_values(level).to_numpy()
-            headings.append((group, title))
-    titles = [normalised_text(title) for _, title in headings]
-    if normalised_text(id_title) not in titles:  # Each row is a patient.
-        body = body.drop(
-            columns=[position for position, title in enumerate(titles) if title == normalised_text(lesion_title)]
-        )
-        body.insert(0, len(headings), [f"row {position}" for position in range(len(body))])
-        headings.append(("", id_title))
-    for position in (position for position, title in enumerate(titles) if title in files):
-        body[position] = body[position].map(_absolute, "ignore")
+    columns = _columns_of(frame, wanted_titles)
+    if not any(column.is_titled(id_title) for column in columns):
+        # Each row is then a patient, and so there are no lesions to tell apart.
+        ids = pd.Series([f"row {position}" for position in range(len(frame))])
+        columns = [
+            _FrameColumn("", id_title, ids),
+            *(column for column in columns if not column.is_titled(lesion_title)),
+        ]
+    for position, column in enumerate(columns):
+        if any(column.is_titled(title) for title in path_titles):
+            paths = column.cells.map(lambda cell: _absolute_path(cell, working_folder), na_action="ignore")
+            columns[position] = column._replace(cells=paths)
 
-    groups = [headings[position][0] for position in body.columns]
-    header = [[headings[position][1] for position in body.columns]]
-    if any(groups):
-        header.insert(0, groups)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        # With this line ending, both of its characters are quoted in a cell, and no cell can begin a new row.
-        csv.writer(file, lineterminator="\r\n").writerows(header)
-        body.to_csv(file, header=False, index=False, lineterminator="\r\n")
-    return range(len(header) + 1, len(header) + 1 + len(body))
+    header_rows = _write_csv(columns, path)
+    return range(header_rows + 1, header_rows + 1 + len(frame))
 
 
-def _heading(label: Hashable, wanted: Collection[str]) -> tuple[str, str]:
-    """A column's group, such as `Preoperative`, and its title. Of several levels, the title is the one that fits."""
+def _path_titles(inputs: ModelInputs) -> list[str]:
+    """The titles of the columns that hold the paths of images and masks."""
+    titles = [inputs.titles.get("mask")]
+    for image_columns in inputs.titles.get("images", {}).values():
+        titles += [image_columns.get("image"), image_columns.get("mask")]
+    return [title for title in titles if title]
+
+
+def _columns_of(frame: pd.DataFrame, wanted_titles: Collection[str]) -> list[_FrameColumn]:
+    """The frame's columns, and each level of its index that the model needs and no column holds."""
+    columns = []
+    for label, cells in frame.reset_index(drop=True).items():
+        group, title = _group_and_title(label, wanted_titles)
+        columns.append(_FrameColumn(group, title, cells))
+    for level, label in enumerate(frame.index.names):
+        group, title = _group_and_title(label, wanted_titles)
+        is_a_column_too = any(column.is_titled(title) for column in columns)
+        if normalised_text(title) in wanted_titles and not is_a_column_too:
+            cells = pd.Series(frame.index.get_level_values(level).to_numpy())
+            columns.append(_FrameColumn(group, title, cells))
+    return columns
+
+
+def _group_and_title(label: Hashable, wanted_titles: Collection[str]) -> tuple[str, str]:
+    """Of a label with several levels, the title is the last that the model knows. The other levels are its group."""
+    if label is None:
+        return "", ""
     if not isinstance(label, tuple):
-        return "", "" if label is None else str(label)
-    levels = [text for text in map(str, label) if not NO_TITLE.fullmatch(text)]
-    fitting = [text for text in levels if normalised_text(text) in wanted]
-    title = (fitting or levels or [""])[-1]
-    return " ".join(text for text in levels if text != title), title
+        return "", str(label)
+    levels = [str(level) for level in label if not NO_TITLE.fullmatch(str(level))]
+    if not levels:
+        return "", ""
+    known_levels = [level for level in levels if normalised_text(level) in wanted_titles]
+    title = known_levels[-1] if known_levels else levels[-1]
+    group = " ".join(level for level in levels if level != title)
+    return group, title
 
 
-def _absolute(cell: object) -> Path | str:
+def _absolute_path(cell: object, working_folder: Path) -> Path | str:
     text = str(cell).strip()
-    return Path(text).expanduser().absolute() if text else ""
+    if not text:
+        return ""
+    return (working_folder / Path(text).expanduser()).absolute()
+
+
+def _write_csv(columns: Sequence[_FrameColumn], path: Path) -> int:
+    """Returns how many rows its header has."""
+    header = [[column.title for column in columns]]
+    if any(column.group for column in columns):
+        header.insert(0, [column.group for column in columns])
+    body = pd.concat([column.cells for column in columns], axis="columns", ignore_index=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator=LINE_ENDING).writerows(header)
+        body.to_csv(file, header=False, index=False, lineterminator=LINE_ENDING)
+    return len(header)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,13 +10,17 @@ import pandas as pd
 from harness.api.frames import write_frame
 from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate
-from harness.commands.predict import LEFT_OUT, Predictions, Request, predictions
+from harness.commands.predict import LEFT_OUT, Predictions, compute_predictions
+from harness.commands.request import Request
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.new_table import benchmark_for
+from harness.problems import Problem
+from harness.results.metrics import HEADLINE_METRICS
 
 NO_PATIENT = f"{LEFT_OUT}: the row is empty, or a part of the header"
+EVALUATION_COLUMNS = ["auc", "ci_low", "ci_high", *(metric.key for metric in HEADLINE_METRICS), "threshold", "notes"]
 
 
 def load_model(
@@ -27,29 +31,36 @@ def load_model(
     allow_synthetic: bool = False,
     backend: str = "auto",
     jobs: int | None = None,
+    working_folder: str | Path = ".",
 ) -> "Model":
-    """Opens a bundle's folder, `zoo/ENTRY` or `hf://ORG/REPO[@REVISION]`. The options are those of `predict`."""
-    frozen = SavedModel.open(str(bundle), Path(entry) if entry else None, trust_code=trust_code)
-    return Model(frozen, RunOptions(backend, jobs), allow_synthetic)
+    """Opens a bundle's folder, `zoo/ENTRY` or `hf://ORG/REPO[@REVISION]`. The options are those of `predict`.
+
+    Relative paths, here and in the model's methods, start from `working_folder`.
+    """
+    entry_folder = Path(entry) if entry else None
+    saved = SavedModel.open(str(bundle), entry_folder, trust_code=trust_code, working_folder=Path(working_folder))
+    return Model(saved, RunOptions(backend, jobs), allow_synthetic, Path(working_folder))
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
     """Trained weights with their entry. They predict in a job, with the same checks as on the command line."""
 
-    _frozen: SavedModel
+    _saved: SavedModel
     _options: RunOptions
     _allow_synthetic: bool
+    _working_folder: Path
 
     @property
     def columns(self) -> list[str]:
         """The clinical, feature and size columns that a table must have."""
-        return self._frozen.config.inputs.columns
+        return self._saved.config.inputs.columns
 
     @property
     def threshold(self) -> float | None:
         """The class is 1 from this probability."""
-        return own.value if (own := self._frozen.config.threshold) else None
+        threshold = self._saved.config.threshold
+        return threshold.value if threshold else None
 
     def predict(self, table: pd.DataFrame | str | Path, *, accept: Sequence[str] = ()) -> pd.DataFrame:
         """Gives `patient`, `probability`, `note` and, where there is a threshold, `class`.
@@ -64,43 +75,60 @@ class Model:
         """
         if isinstance(table, pd.DataFrame):
             return self._predict_frame(table, accept)
-        is_benchmark = Path(table).suffix.lower() in (".toml", "")
-        file = BenchmarkFile.open(table) if is_benchmark else benchmark_for(Path(table), self._frozen.config)
-        return _frame(predictions(self._request(file, accept)))
+        is_benchmark = Path(table).suffix.lower() in (".toml", "")  # `phantom` has no ending.
+        file = self._open_benchmark(table) if is_benchmark else self._benchmark_for_table(Path(table))
+        return _as_frame(compute_predictions(self._request(file, accept)))
 
     def evaluate(
         self, benchmark: str | Path, out: str | Path, *, accept: Sequence[str] = (), allow_equal_rows: bool = False
     ) -> pd.DataFrame:
         """Validates on an external cohort, writes the folder `out`, and gives a row for the model and each score."""
-        request = self._request(BenchmarkFile.open(benchmark), accept)
-        found = evaluate([request], Path(out), allow_equal_rows=allow_equal_rows)
-        table = pd.DataFrame([row.model_dump() for row in found.entries]).rename(columns={"name": "entry"})
-        shown = ["auc", "ci_low", "ci_high", "sensitivity", "specificity", "brier", "threshold", "notes"]
-        return table.set_index("entry")[shown].assign(synthetic=found.synthetic, looks=found.looks)
+        request = self._request(self._open_benchmark(benchmark), accept)
+        evaluation = evaluate([request], self._working_folder / out, allow_equal_rows=allow_equal_rows)
+        table = pd.DataFrame([row.model_dump() for row in evaluation.entries])
+        table = table.rename(columns={"name": "entry"}).set_index("entry")
+        return table[EVALUATION_COLUMNS].assign(synthetic=evaluation.synthetic, looks=evaluation.looks)
+
+    def _open_benchmark(self, source: str | Path) -> BenchmarkFile:
+        return BenchmarkFile.open(source, working_folder=self._working_folder)
+
+    def _benchmark_for_table(self, table: Path) -> BenchmarkFile:
+        return benchmark_for(table, self._saved.config, working_folder=self._working_folder)
 
     def _request(self, file: BenchmarkFile, accept: Sequence[str]) -> Request:
-        accepted = [accept] if isinstance(accept, str) else accept
-        return Request(self._frozen, file, self._options, self._allow_synthetic, accepted)
+        accepted_columns = [accept] if isinstance(accept, str) else accept
+        return Request(self._saved, file, self._options, self._allow_synthetic, accepted_columns)
 
     def _predict_frame(self, frame: pd.DataFrame, accept: Sequence[str]) -> pd.DataFrame:
-        """It is read as a table, so that it meets the same rules as a file."""
+        """The frame is written and read as a table, so that it meets the same rules as a file."""
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "frame.csv")
-            numbers = write_frame(frame, self._frozen.config.inputs, path)
+            table = Path(scratch, "frame.csv")
+            row_numbers = write_frame(frame, self._saved.config.inputs, table, self._working_folder)
             try:
-                found = predictions(self._request(benchmark_for(path, self._frozen.config), accept))
+                predictions = compute_predictions(self._request(self._benchmark_for_table(table), accept))
             except InputError as error:
-                where = f"the data frame (whose first row counts as row {numbers.start})"
-                raise InputError(problem.replace(str(path), where) for problem in error.problems) from None
-        answers = _frame(found).set_axis([row.number for row in found.cohort.rows])
-        return answers.reindex(numbers).fillna({"note": NO_PATIENT}).set_axis(frame.index)
+                raise InputError(_about_frame(problem, table, row_numbers) for problem in error.details) from None
+        answers = _as_frame(predictions).set_axis([row.number for row in predictions.cohort.rows])
+        answer_for_every_row = answers.reindex(row_numbers).fillna({"note": NO_PATIENT})
+        return answer_for_every_row.set_axis(frame.index)
 
     def __repr__(self) -> str:
-        config, training = self._frozen.config, self._frozen.config.training
-        patients = f"{training.patients} {'synthetic ' * training.synthetic}patients"
-        return f"<{config.name} for {training.outcome}, trained on {training.benchmark} ({patients})>"
+        config = self._saved.config
+        training = config.training
+        patients = "synthetic patients" if training.synthetic else "patients"
+        return (
+            f"<{config.name} for {training.outcome}, trained on {training.benchmark} ({training.patients} {patients})>"
+        )
 
 
-def _frame(found: Predictions) -> pd.DataFrame:
-    frame = pd.DataFrame({**found.columns, "note": found.columns.get("note", "")})
-    return frame.astype({"probability": float})  # Also where no row has one.
+def _as_frame(predictions: Predictions) -> pd.DataFrame:
+    """It always has the column `note`, and `probability` holds floats even where no row has one."""
+    columns = {**predictions.columns, "note": predictions.columns.get("note", "")}
+    return pd.DataFrame(columns).astype({"probability": float})
+
+
+def _about_frame(problem: Problem, temporary_table: Path, row_numbers: range) -> Problem:
+    """The problem without the temporary file, which the user never saw."""
+    place = f"the data frame (whose first row counts as row {row_numbers.start})"
+    message = problem.message.replace(str(temporary_table), place)
+    return replace(problem, message=message, file=None if problem.file == temporary_table else problem.file)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+from harness.cli.display import showing_events
 
 
 def new(
@@ -17,20 +18,24 @@ def new(
 
     folder = scaffold(name, kind, package=package)
     print(f"Created {folder}. Edit its method.py, then:")
-    print(f"  pip install --editable ./{name}\n" * package, end="")
-    print(f"  python -m harness verify {name}\n  python -m harness run {name}")
+    if package:
+        print(f"  pip install --editable ./{name}")
+    print(f"  python -m harness verify {name}")
+    print(f"  python -m harness run {name}")
 
 
 def verify(
-    entry: options.Entry,
+    entry: options.EntryArgument,
     in_process: Annotated[bool, Option("--in-process", help="Run the entry in this process, for a debugger.")] = False,
-    backend: options.Backend = "local",
+    backend: options.BackendOption = "local",
 ) -> None:
     """Check an entry on a small synthetic cohort."""
     from harness.commands.verify import verify
 
-    checks = verify(entry, in_process=in_process, backend=backend)
+    with showing_events(redraw=False):
+        checks = verify(entry, in_process=in_process, backend=backend)
     for check in checks:
-        print(f"{'ok    ' if check.passed else 'FAILED'}  {check.name}: {check.detail}")
+        verdict = "ok" if check.passed else "FAILED"
+        print(f"{verdict:<6}  {check.name}: {check.detail}")
     if not all(check.passed for check in checks):
         raise Exit(1)

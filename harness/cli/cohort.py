@@ -1,14 +1,19 @@
-"""The commands that get a user's own cohort ready."""
+"""The commands that get a user's own cohort ready, and measure it."""
 
 import shlex
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from harness.cli import options
 from harness.errors import InputError
+from harness.execution.options import RunOptions
+
+# Older versions of typer take no list of `Literal`s. The regions are those of the contract, which is slow to import.
+RegionChoice = StrEnum("RegionChoice", ["tumour", "zot", "zot_mm", "rim"])
 
 
 def init(
@@ -21,8 +26,8 @@ def init(
     from harness.commands.init import write_draft
 
     path, draft = write_draft(table, out, sheet, encoding)
-    for title, why in draft.left_out.items():
-        print(f"Left out {title!r}: {why}.")
+    for title, reason in draft.left_out.items():
+        print(f"Left out {title!r}: {reason}.")
     print(f"Wrote {path}. It is a guess: open it and read every line.")
     for question in draft.open_questions:
         print(f"  To do: {question}")
@@ -30,19 +35,51 @@ def init(
 
 
 def check(
-    benchmark: options.Benchmark,
-    data: options.Data = None,
+    benchmark: options.BenchmarkOption,
+    data: options.DataOption = None,
     out: Annotated[Path | None, Option(metavar="HTML", help="Default: runs/<benchmark>/contact-sheet.html.")] = None,
-    jobs: options.Jobs = None,
+    jobs: options.JobsOption = None,
 ) -> None:
     """List every problem of a cohort, and draw its outlines. Trains nothing."""
+    from harness.cli.findings import findings_lines
     from harness.commands.check import check_cohort
 
-    found = check_cohort(options.opened(benchmark, data), out, jobs)
-    print("\n".join([*found.summary, *(f"Note: {note}" for note in found.notes)]))
-    if found.sheet:
-        print(f"Look at every outline in {found.sheet}")
-    if found.problems:
+    findings = check_cohort(options.open_benchmark(benchmark, data), out, jobs)
+    for line in findings_lines(findings):
+        print(line)
+    if findings.problems:
         sys.stdout.flush()  # In a log of both streams, the summary comes before the problems.
-        raise InputError(found.problems)
+        raise InputError(findings.problems)
     print("No problems found.")
+
+
+def features(
+    out: Annotated[Path, Option(metavar="CSV", help="The table to write.")],
+    benchmark: options.BenchmarkOption = "phantom",
+    params: Annotated[
+        Path | None,
+        Option(metavar="YAML", help="A PyRadiomics parameter file. Default: the entries' standard settings."),
+    ] = None,
+    region: Annotated[list[RegionChoice] | None, Option(help="May be repeated. Default: tumour.")] = None,
+    engine: Annotated[
+        Literal["mvi-zoo", "pyradiomics"], Option(help="With pyradiomics, PyRadiomics itself computes the features.")
+    ] = "mvi-zoo",
+    as_stored: Annotated[
+        bool, Option("--as-stored", help="Do not turn the files to LPS. With --params, this gives PyRadiomics' values.")
+    ] = False,
+    data: options.DataOption = None,
+    budget: options.BudgetOption = None,
+    backend: options.BackendOption = "auto",
+    jobs: options.JobsOption = None,
+) -> None:
+    """Write a cohort's radiomics as a table. Needs no labels."""
+    from harness.commands.features import write_features
+
+    regions: list[Any] = list(dict.fromkeys(str(choice) for choice in region or ())) or ["tumour"]
+    file = options.open_benchmark(benchmark, data)
+    table = write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine, as_stored=as_stored)
+    written = f"{len(table.features)} features of {table.lesions} lesion(s)"
+    if table.engine == "pyradiomics":
+        written += ", computed by PyRadiomics"
+    print(f"{table.path}: {written}; {table.patients_left_out} patient(s) left out")
+    print(table.orientation)

@@ -91,6 +91,9 @@ class ProgressLines:
         started_at = self._started_at.setdefault(event.title, now)
         if event.state in (JobState.DONE, JobState.FAILED):
             self._print_line(f"{event.title}: {event.state} after {duration(now - started_at)}")
+            # Another entry may bring more tasks under the same title, and those are timed anew.
+            del self._started_at[event.title]
+            self._paces.pop(event.title, None)
         elif event.done:
             self._estimate_time_left(event, now)
 

@@ -4,7 +4,7 @@ import codecs
 import io
 import sys
 
-HANDLER = "mvi-zoo-plain-signs"
+ERROR_HANDLER = "mvi-zoo-plain-signs"
 PLAIN_SIGNS = str.maketrans(
     {"–": "-", "−": "-", "—": "-", "×": "x", "Δ": "d", "†": "+", "±": "+/-", "≥": ">=", "≤": "<="}
 )
@@ -13,13 +13,15 @@ PLAIN_SIGNS = str.maketrans(
 
 def print_in_any_encoding() -> None:
     """A character that the terminal lacks becomes a plain sign or an escape, and never an error."""
-    codecs.register_error(HANDLER, _plainly)
+    codecs.register_error(ERROR_HANDLER, _replace_missing_characters)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=HANDLER)
+            stream.reconfigure(errors=ERROR_HANDLER)
 
 
-def _plainly(error: UnicodeError) -> tuple[str, int]:
+def _replace_missing_characters(error: UnicodeError) -> tuple[str, int]:
+    """An error handler for `codecs`: gives the text to print, and the position at which encoding goes on."""
     assert isinstance(error, UnicodeEncodeError)
-    lacking = error.object[error.start : error.end]
-    return lacking.translate(PLAIN_SIGNS).encode("ascii", "backslashreplace").decode(), error.end
+    missing_characters = error.object[error.start : error.end]
+    with_plain_signs = missing_characters.translate(PLAIN_SIGNS)
+    return with_plain_signs.encode("ascii", "backslashreplace").decode(), error.end

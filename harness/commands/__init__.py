@@ -1,1 +1,6 @@
-"""One function for each thing that a user does. `harness.cli` turns arguments into calls of these."""
+"""One function for each thing that a user does. `harness.cli` and `harness.api` are thin faces on these.
+
+A command returns typed values and never prints. While it works it emits events, and its caller can cancel it: see
+`harness.events`. It never changes the process's current directory. Where it looks for `./zoo` or `./runs`, it takes a
+`working_folder`, either itself or through the `BenchmarkFile` that it is given.
+"""

@@ -1,40 +1,84 @@
 """The `cache` command: what the caches hold, and emptying them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from rich.filesize import decimal
 
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.store import Store
+from harness.problems import Problem
 from harness.results.evaluation_history import remove_ids
 
+CACHE_IN_USE = "cache in use"
 
-def cache(run: Path | None = None, *, clear: bool = False) -> Iterator[str]:
-    """Yields what it found. Without a `run`, it takes the caches of runs under ./runs and directly in this folder."""
-    stores = dict.fromkeys(map(Store.beside, [run] if run else [Path("runs/any"), Path("any")]))
-    for store in [store for store in stores if store.root.is_dir()] or list(stores)[:1]:
-        items, sizes = store.items(), Counter[str]()
-        files = {path.lstat(): item for item in items for path in (item, *item.rglob("*")) if path.is_file()}
-        for status, item in files.items():  # A file with two names counts once.
-            sizes[item.parent.name] += status.st_size
-        yield f"{store.root}: {decimal(sizes.total())}"
-        yield from (f"  {kind:<20}{decimal(size):>10}" for kind, size in sizes.most_common() if size)
-        if clear:
+
+@dataclass(frozen=True)
+class CacheUsage:
+    """What one cache held when the command began."""
+
+    folder: Path
+    bytes_by_kind: dict[str, int]
+    """By the kind of work, the largest first."""
+    was_cleared: bool
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self.bytes_by_kind.values())
+
+
+def cache(run: Path | None = None, *, clear: bool = False, working_folder: Path = Path()) -> list[CacheUsage]:
+    """Measures the cache of a run's folder and, with `clear`, empties it.
+
+    Without a `run`, it takes the caches of the runs under `runs/` and of those directly in the working folder.
+    """
+    stores = _stores(run, working_folder)
+    if clear:
+        for store in stores:
             _refuse_if_busy(store)
-            for item in items:
-                untrusted.remove(item)
-            remove_ids(store.root)
-            yield "Cleared. Runs and bundles are untouched."
+    usages = [CacheUsage(store.root, _bytes_by_kind(store), was_cleared=clear) for store in stores]
+    if clear:
+        for store in stores:
+            _empty(store)
+    return usages
+
+
+def _stores(run: Path | None, working_folder: Path) -> list[Store]:
+    """The caches that exist. Where none does, it is the one that a run would make."""
+    # A cache lies beside its runs' folders, so any name of a run will do.
+    run_folders = [run] if run else [Path("runs", "any"), Path("any")]
+    stores = list(dict.fromkeys(Store.beside(working_folder / folder) for folder in run_folders))
+    existing = [store for store in stores if store.root.is_dir()]
+    return existing or stores[:1]
+
+
+def _bytes_by_kind(store: Store) -> dict[str, int]:
+    sizes: Counter[str] = Counter()
+    counted_files = set()
+    for item in store.items():
+        for path in (item, *item.rglob("*")):
+            status = path.lstat()
+            file_identity = (status.st_dev, status.st_ino)  # A file with two names counts once.
+            if path.is_file() and file_identity not in counted_files:
+                counted_files.add(file_identity)
+                sizes[item.parent.name] += status.st_size
+    return {kind: size for kind, size in sizes.most_common() if size}
 
 
 def _refuse_if_busy(store: Store) -> None:
-    try:
-        for job in store.root.glob("work/*"):
-            with FileLock(store.area("locks") / job.name, blocking=False):
+    """A job holds a lock for as long as it runs."""
+    for job_folder in store.root.glob("work/*"):
+        try:
+            with FileLock(store.area("locks") / job_folder.name, blocking=False):
                 pass
-    except Timeout:
-        raise InputError(f"a job is running in {store.root}; clear the cache when it has ended") from None
+        except Timeout:
+            message = f"a job is running in {store.root}; clear the cache when it has ended"
+            raise InputError(Problem(CACHE_IN_USE, message, file=store.root)) from None
+
+
+def _empty(store: Store) -> None:
+    for item in store.items():
+        untrusted.remove(item)
+    remove_ids(store.root)

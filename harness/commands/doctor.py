@@ -4,9 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.execution.containers.choice import ENGINES, open_engine
+from harness.execution.containers.engine import Engine
 from harness.execution.containers.recipe import ImageRecipe
 from harness.execution.gpus import Gpu, why_unfit
 from harness.execution.hardware import Capacity, processor_name
@@ -14,52 +16,82 @@ from harness.execution.local import gpu_problem
 from harness.execution.options import missing_slurm_commands
 from harness.wording import count
 
-PATIENCE_S = 5
-# The wheels, the build stage and the image all exist for a moment.
+ENGINE_TIMEOUT_S = 5
 GB_TO_BUILD = 20
+"""While the image is built, the wheels, the build stage and the image all exist at once."""
+DEFAULT_IMAGE_CUDA = 13
+BYTES_IN_GB = 1e9
 NO_GPU = "none that nvidia-smi lists; networks train on the processor"
 
 
-def findings() -> Iterator[tuple[str, str]]:
+class Finding(NamedTuple):
+    """What the machine has of one thing, such as "GPU" or "Docker"."""
+
+    subject: str
+    description: str
+
+
+class _EngineState(NamedTuple):
+    has_image: bool
+    description: str
+
+
+def findings(working_folder: Path = Path()) -> Iterator[Finding]:
+    """Gives each finding as soon as it is known, since asking an engine can take seconds."""
     machine = Capacity(jobs=None)
-    gpus = machine.gpus
-    yield "Processor", f"{processor_name()}, {count(machine.cores, 'core')}"
-    yield "GPU", "; ".join(map(_describe, gpus)) or machine.driver_failure or NO_GPU
-    if gpus:
-        yield "Local", gpu_problem() or "torch can use the GPU"
-    yield "Disk", f"{_free_gb(Path.cwd()):.0f} GB free here"
-    recipe, usable = ImageRecipe.shared(), []
+    yield Finding("Processor", f"{processor_name()}, {count(machine.cores, 'core')}")
+    gpu_names = "; ".join(_describe_gpu(gpu) for gpu in machine.gpus)
+    yield Finding("GPU", gpu_names or machine.driver_failure or NO_GPU)
+    if machine.gpus:
+        yield Finding("Local", gpu_problem() or "torch can use the GPU")
+    yield Finding("Disk", f"{_free_gb(working_folder.absolute()):.0f} GB free here")
+
+    recipe = ImageRecipe.shared()
+    engines_with_image = []
     for name in ENGINES:
-        try:
-            built, finding = _engine(name, recipe, gpus)
-        except InputError as error:
-            built, finding = False, str(error)
-        usable += [name] * built
-        yield name.capitalize(), finding
-    yield "Slurm", "not installed; only --slurm needs it" if missing_slurm_commands() else "installed"
-    yield "Backend", f"--backend auto uses {usable[0] if usable else 'local processes, which are not isolated'}"
+        state = _engine_state(name, recipe, machine.gpus)
+        if state.has_image:
+            engines_with_image.append(name)
+        yield Finding(name.capitalize(), state.description)
+
+    yield Finding("Slurm", "not installed; only --slurm needs it" if missing_slurm_commands() else "installed")
+    automatic_backend = engines_with_image[0] if engines_with_image else "local processes, which are not isolated"
+    yield Finding("Backend", f"--backend auto uses {automatic_backend}")
 
 
-def _describe(gpu: Gpu) -> str:
-    return gpu.name + (f", driver {gpu.driver:g}" if gpu.driver else "")
+def _describe_gpu(gpu: Gpu) -> str:
+    if gpu.driver:
+        return f"{gpu.name}, driver {gpu.driver:g}"
+    return gpu.name
 
 
-def _engine(name: str, recipe: ImageRecipe, gpus: Sequence[Gpu]) -> tuple[bool, str]:
-    engine = open_engine(name, PATIENCE_S)
-    parts = [engine.describe()]
-    if image := engine.find(recipe):
-        parts.append(f"image {image.tag} is built")
-        if gpus:
-            parts.append(why_unfit(gpus, image.versions) or engine.gpu_problem(image) or "containers get the GPU")
-    else:
-        parts.append(f"no image yet: run `python -m harness build --backend {name}`")
-        if (free := _free_gb(engine.storage())) < GB_TO_BUILD:
-            parts.append(f"building it takes about {GB_TO_BUILD} GB, and {engine.storage()} has {free:.0f} GB free")
-        parts += filter(None, (gpu.unfit_for(13) for gpu in gpus[:1]))
-    return image is not None, "; ".join(parts)
+def _engine_state(name: str, recipe: ImageRecipe, gpus: Sequence[Gpu]) -> _EngineState:
+    try:
+        engine = open_engine(name, ENGINE_TIMEOUT_S)
+        remarks = [engine.describe()]
+        image = engine.find(recipe)
+        if image is None:
+            remarks += _advice_on_building(name, engine, gpus)
+        else:
+            remarks.append(f"image {image.tag} is built")
+        if image and gpus:
+            remarks.append(why_unfit(gpus, image.versions) or engine.gpu_problem(image) or "containers get the GPU")
+    except InputError as error:
+        return _EngineState(has_image=False, description=str(error))
+    return _EngineState(has_image=image is not None, description="; ".join(remarks))
+
+
+def _advice_on_building(name: str, engine: Engine, gpus: Sequence[Gpu]) -> Iterator[str]:
+    yield f"no image yet: run `python -m harness build --backend {name}`"
+    free_gb = _free_gb(engine.storage())
+    if free_gb < GB_TO_BUILD:
+        yield f"building it takes about {GB_TO_BUILD} GB, and {engine.storage()} has {free_gb:.0f} GB free"
+    why_gpu_is_unfit = gpus[0].unfit_for(DEFAULT_IMAGE_CUDA) if gpus else None
+    if why_gpu_is_unfit:
+        yield why_gpu_is_unfit
 
 
 def _free_gb(folder: Path) -> float:
-    """Of the nearest folder that exists and may be looked at."""
-    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
-    return shutil.disk_usage(nearest).free / 1e9
+    """The free space on a folder's disk. The folder need not exist yet."""
+    nearest_existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    return shutil.disk_usage(nearest_existing).free / BYTES_IN_GB

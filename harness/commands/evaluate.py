@@ -1,14 +1,15 @@
-"""The `evaluate` command: frozen models, and the benchmark's scores, on an external cohort with labels."""
+"""The `evaluate` command: saved models, and the benchmark's scores, on an external cohort with labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness import version
 from harness.bundles.bundle import WEIGHTS
+from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
-from harness.commands.predict import Request, describe_gaps
+from harness.commands.request import Request, describe_gaps
 from harness.doubts import count_doubts
 from harness.errors import InputError
 from harness.events import activity
@@ -25,11 +26,13 @@ from harness.results.evaluation_history import EvaluationHistory
 from harness.results.folder import EXPORTS, PAGE, RESULTS
 from harness.results.output import Output
 from harness.results.predictions import ExternalScores, Scores
+from harness.results.records import CohortRecord
 from harness.results.schema import Evaluated, Evaluation, Finished
 from harness.stats.metrics import THRESHOLD
 from harness.stats.thresholds import natural_threshold
 
-PREDICTIONS, SUMMARY = "predictions.csv", "evaluation.md"
+PREDICTIONS = "predictions.csv"
+SUMMARY = "evaluation.md"
 NO_THRESHOLD = f"the bundle has no threshold, so sensitivity and specificity are at a probability of {THRESHOLD}"
 
 
@@ -37,80 +40,148 @@ NO_THRESHOLD = f"the bundle has no threshold, so sensitivity and specificity are
 def evaluate(
     requests: Sequence[Request], out: Path, *, allow_equal_rows: bool = False, report: bool | None = None
 ) -> Evaluation:
-    """The requests are for one benchmark. Every model is checked against it before any is run."""
-    named = _by_name(requests)
-    inputs = [path for request in requests for path in request.inputs]
-    names, drawn = (RESULTS, PREDICTIONS, SUMMARY, PAGE, EXPORTS), (PAGE, EXPORTS)
-    output = Output(out, names, lambda: _is_earlier(read_json(out / RESULTS), requests), inputs, derived=drawn)
-    staged = {name: request.stage("evaluate") for name, request in named.items()}
-    notes = {name: _notes(request, staged[name], allow_equal_rows) for name, request in named.items()}
-    runs = {name: request.score(staged[name]) for name, request in named.items()}
+    """Scores one benchmark's patients with each request's model, and writes the results into the folder `out`.
 
-    first, *others = staged.values()
-    entries = {name: _frozen(named[name], run) for name, run in runs.items()}
-    for record in score_records(first.cohort, [external_split((), first.cohort.patients)]):
-        is_probability = isinstance(record.row, Finished) and record.row.is_probability
-        own = Scores.of(record.predictions)  # There are no other patients on whom to choose its threshold.
-        entries[record.row.name] = ExternalScores(own, natural_threshold(own.probabilities), is_probability)
-    scores, store = {name: own.scores for name, own in entries.items()}, first.workspace.store
+    Every model is checked against the benchmark before any is run. A patient who was among a model's training
+    patients stops the command, unless `allow_equal_rows` says that equal values belong to other people.
+    """
+    request_by_row = _by_row_name(requests)
+    output = _claim_folder(out, requests)
+    staged_by_row = {row: request.load_cohort("evaluate") for row, request in request_by_row.items()}
+    notes_by_row = {row: _notes(request_by_row[row], staged, allow_equal_rows) for row, staged in staged_by_row.items()}
+
+    scores_by_row = {}
+    model_fields_by_row = {}
+    for row, request in request_by_row.items():
+        entry_run = request.score(staged_by_row[row])
+        scores_by_row[row] = _model_scores(request, entry_run)
+        model_fields_by_row[row] = {"notes": notes_by_row[row], **_provenance(request, entry_run)}
+    staged_cohorts = list(staged_by_row.values())
+    scores_by_row |= _benchmark_scores(staged_cohorts[0].cohort)
+
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    looks = EvaluationHistory(out, store.root, first.cohort.benchmark.name).note_look(entries)
-    doubts = list(dict.fromkeys(doubt for own in (first, *others) for doubt in own.cohort.doubts))
-    cohort = records.cohort_record(first, all_external=True)
-    cohort = cohort.model_copy(update={"external_looks": looks, "doubts": count_doubts(doubts)})
-    found = external_results(cohort, entries)
-    more = {name: {"notes": notes[name], **_provenance(named[name], run)} for name, run in runs.items()}
-    rows = [Evaluated(**dict(row), **more[row.name]) if row.name in more else row for row in found.entries]
-    fields = dict(cohort) | dict(found) | {"entries": rows}
-    results = Evaluation.model_validate(fields | {"mvi_zoo": version.release(), "commit": version.commit()})
-
-    lines = ((name, patient, label, p) for name, own in scores.items() for patient, _, label, p in own.rows())
-    table = csv_text(["entry", "patient", "label", "probability"], lines)
-    files = {RESULTS: json_text(results.model_dump()), PREDICTIONS: table, SUMMARY: evaluation_section(results)}
+    cohort = _counted_cohort(staged_cohorts, scores_by_row, out)
+    evaluation = _evaluation(cohort, scores_by_row, model_fields_by_row)
+    patient_scores = {row: external.scores for row, external in scores_by_row.items()}
+    files = {
+        RESULTS: json_text(evaluation.model_dump()),
+        PREDICTIONS: _predictions_table(patient_scores),
+        SUMMARY: evaluation_section(evaluation),
+    }
     output.write(files, public=(RESULTS, SUMMARY))
-    report_files.of_evaluation(out, results, cohort, scores, report, store.area("logs") / "report.txt")
-    return results
+    report_log = staged_cohorts[0].workspace.store.area("logs") / "report.txt"
+    report_files.of_evaluation(out, evaluation, cohort, patient_scores, report, report_log)
+    return evaluation
 
 
-def _by_name(requests: Sequence[Request]) -> dict[str, Request]:
-    """Two bundles of one entry are told apart by their place on the command line."""
-    times = Counter(request.model.config.name for request in requests)
-    names = (request.model.config.name for request in requests)
-    if len({request.model.bundle.folder.resolve() for request in requests}) < len(requests):
+def _by_row_name(requests: Sequence[Request]) -> dict[str, Request]:
+    """Two bundles of one entry are told apart by their place on the command line, as in `zot_svc (2)`."""
+    folders = {request.model.bundle.folder.resolve() for request in requests}
+    if len(folders) < len(requests):
         raise InputError("a bundle is named twice")
-    return {name + f" ({i + 1})" * (times[name] > 1): requests[i] for i, name in enumerate(names)}
+    bundles_of_name = Counter(request.model.config.name for request in requests)
+    request_by_row = {}
+    for place, request in enumerate(requests, start=1):
+        name = request.model.config.name
+        row = name if bundles_of_name[name] == 1 else f"{name} ({place})"
+        request_by_row[row] = request
+    return request_by_row
 
 
-def _is_earlier(stored: Any, requests: Sequence[Request]) -> bool:
-    """An evaluation on the same benchmark, of none but these entries and weights."""
-    rows = (row for row in stored["entries"] if "weights_sha256" in row)
-    earlier = {(row["name"].partition(" (")[0], row["weights_sha256"]) for row in rows}
-    is_alike = (stored["kind"], stored["benchmark"]) == ("external validation", requests[0].file.spec.name)
-    return is_alike and earlier <= {(own.model.config.name, own.model.config.checksums[WEIGHTS]) for own in requests}
+def _claim_folder(out: Path, requests: Sequence[Request]) -> Output:
+    inputs = [path for request in requests for path in request.input_files]
+    names = (RESULTS, PREDICTIONS, SUMMARY, PAGE, EXPORTS)
+    return Output(out, names, lambda: _holds_same_evaluation(out, requests), inputs, derived=(PAGE, EXPORTS))
+
+
+def _holds_same_evaluation(folder: Path, requests: Sequence[Request]) -> bool:
+    """Whether the folder holds an evaluation on the same benchmark, of none but these entries and weights."""
+    stored = read_json(folder / RESULTS)
+    if stored["kind"] != "external validation" or stored["benchmark"] != requests[0].file.spec.name:
+        return False
+    stored_models = set()
+    for row in stored["entries"]:
+        if "weights_sha256" in row:  # A score of the benchmark has no weights.
+            name_without_place = row["name"].partition(" (")[0]
+            stored_models.add((name_without_place, row["weights_sha256"]))
+    configs = [request.model.config for request in requests]
+    return stored_models <= {(config.name, config.checksums[WEIGHTS]) for config in configs}
 
 
 def _notes(request: Request, staged: StagedCohort, allow_equal_rows: bool) -> list[str]:
+    """What a reader of this model's row should know. Raises `InputError` if it was trained on these patients."""
     config = request.model.config
-    notes = [*request.standing_notes(), *refuse_training_cases(staged, config, allow_equal_rows)]
+    notes = request.notes_on_the_model()
+    notes += refuse_training_cases(staged, config, allow_equal_rows)
     if config.training.outcome != request.file.spec.outcome:
         notes.append(f"the model was trained for another outcome: {config.training.outcome}")
     if gaps := request.model.gaps(staged.cohort):
         notes.append(describe_gaps(gaps))
-    return notes if config.threshold or config.constant else [*notes, NO_THRESHOLD]
+    if not (config.threshold or config.constant):
+        notes.append(NO_THRESHOLD)
+    return notes
 
 
-def _frozen(request: Request, run: EntryRun) -> ExternalScores:
-    config, scores = request.model.config, Scores.of(run.predictions())
+def _model_scores(request: Request, entry_run: EntryRun) -> ExternalScores:
+    config = request.model.config
+    scores = Scores.of(entry_run.predictions())
     if config.constant:
-        return ExternalScores(scores, None)
+        return ExternalScores(scores, threshold=None)
     return ExternalScores(scores, config.threshold.value if config.threshold else THRESHOLD)
 
 
-def _provenance(request: Request, run: EntryRun) -> dict[str, Any]:
+def _benchmark_scores(cohort: Cohort) -> dict[str, ExternalScores]:
+    """The rows that are not fitted, such as a reader's rating."""
+    scores_by_row = {}
+    for record in score_records(cohort, [external_split((), cohort.patients)]):
+        scores = Scores.of(record.predictions)
+        threshold = natural_threshold(scores.probabilities)  # There are no other patients on whom to choose one.
+        is_probability = isinstance(record.row, Finished) and record.row.is_probability
+        scores_by_row[record.row.name] = ExternalScores(scores, threshold, is_probability)
+    return scores_by_row
+
+
+def _provenance(request: Request, entry_run: EntryRun) -> dict[str, Any]:
+    """The fields that only a model's row has."""
     return {
-        "backend": run.jobs[0].task.receipt.backend,
+        "backend": entry_run.jobs[0].task.receipt.backend,
         "trained_on": request.model.config.training.model_dump(),
         "weights_sha256": request.model.config.checksums[WEIGHTS],
-        "flags": run.flag_counts(run.jobs),
-        "segmentation": run.segmentation(run.jobs),
+        "flags": entry_run.flag_counts(entry_run.jobs),
+        "segmentation": entry_run.segmentation(entry_run.jobs),
     }
+
+
+def _counted_cohort(
+    staged_cohorts: Sequence[StagedCohort], scores_by_row: Mapping[str, ExternalScores], out: Path
+) -> CohortRecord:
+    """Adds this evaluation to the patients' history, and gives their record with that count and every model's doubts.
+
+    The cohort was read once for each model, since each has its own columns and training ranges.
+    """
+    first = staged_cohorts[0]
+    history = EvaluationHistory(out, first.workspace.store.root, first.cohort.benchmark.name)
+    evaluation_counts = history.note_look(scores_by_row)
+    distinct_doubts = dict.fromkeys(doubt for staged in staged_cohorts for doubt in staged.cohort.doubts)
+    cohort = records.cohort_record(first, all_external=True)
+    return cohort.model_copy(update={"external_looks": evaluation_counts, "doubts": count_doubts(distinct_doubts)})
+
+
+def _evaluation(
+    cohort: CohortRecord, scores_by_row: Mapping[str, ExternalScores], model_fields_by_row: Mapping[str, dict[str, Any]]
+) -> Evaluation:
+    statistics = external_results(cohort, scores_by_row)
+    rows = []
+    for row in statistics.entries:
+        model_fields = model_fields_by_row.get(row.name)
+        rows.append(Evaluated(**dict(row), **model_fields) if model_fields else row)
+    software = {"mvi_zoo": version.release(), "commit": version.commit()}
+    return Evaluation.model_validate(dict(cohort) | dict(statistics) | {"entries": rows} | software)
+
+
+def _predictions_table(scores_by_row: Mapping[str, Scores]) -> str:
+    lines = []
+    for row, scores in scores_by_row.items():
+        for patient, _fold, label, probability in scores.rows():
+            lines.append((row, patient, label, probability))
+    return csv_text(["entry", "patient", "label", "probability"], lines)

@@ -1,6 +1,7 @@
 """`predict --explain`: what the model said about each lesion, as a table and pictures in a private folder."""
 
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,62 +11,109 @@ from harness.errors import InputError
 from harness.execution.step import Values
 from harness.execution.store import Task
 from harness.files import FileContent, csv_text
+from harness.pipeline.planning.plan import Unit
 from harness.pipeline.running.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.running.importance import contributions
 from harness.results.digests import OwnFiles
 from harness.results.output import Output
 from harness.steps.draw import PICTURE, Explanation, draw_explanation
-from harness.steps.fit import PREDICTED_MASK
+from harness.steps.fit import PREDICTED_MASK, Answer
 
 TABLE = "explanations.csv"
 PICTURE_NAME = re.compile(r"\d{4,}_.*\.png")
+LONGEST_ID_IN_A_NAME = 80
 RELEASED_LIST = ".mvi-zoo-explanations"
-"""In it, earlier releases named the files that they had written."""
+"""In this file, earlier releases named the files that they had written."""
+ONLY_THE_OWNER = 0o700
+
+ExplanationRow = tuple[str, str, str, Any]
+"""The cells under `EXPLANATION_COLUMNS`: patient, lesion, name and value."""
 
 
 def claim(folder: Path, predictions: Path) -> Output:
+    """Raises `InputError` unless the folder is new, empty or holds earlier explanations."""
     if predictions.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
         raise InputError(f"{predictions}: --explain writes there; choose another --out")
-    earlier = [name for name in OwnFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
+    written_earlier = [name for name in OwnFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
     if (folder / RELEASED_LIST).is_file():
-        earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]
-    names = [path.name for path in folder.glob("*") if path.name in earlier]
-    return Output(folder, names, lambda: bool(earlier), exclusive=True)
+        written_earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]
+    still_there = [path.name for path in folder.glob("*") if path.name in written_earlier]
+    return Output(folder, still_there, lambda: bool(written_earlier), exclusive=True)
 
 
-def write(output: Output, run: EntryRun, notes: list[str], config: Config) -> None:
-    said, added = list(enumerate(answers(run.jobs))), contributions(run, config.inputs.typical)
-    pictures = {index: _picture(run, index, notes) for index, _ in said if run.plan.inputs.images}
-    run.plan.workspace.require("Drawing explanations", pictures.values())
-    by_row: dict[int, list[tuple[str, str, str, Any]]] = {}
+def write(output: Output, entry_run: EntryRun, marks: list[str], config: Config) -> None:
+    """Writes the table, in the order of the user's rows, and a picture of each lesion if the entry takes images.
+
+    `marks`, such as "synthetic data", stand on every picture and with every lesion.
+    """
+    answered = list(answers(entry_run.jobs))
+    input_contributions = contributions(entry_run, config.inputs.typical)
+    drawings = {}
+    if entry_run.plan.inputs.images:
+        drawings = {index: _drawing_task(entry_run, index, marks) for index in range(len(answered))}
+    entry_run.plan.workspace.require("Drawing explanations", drawings.values())
+
+    rows_by_table_row = _left_out_rows(entry_run)
     files: dict[str, FileContent] = {}
-    for row in run.plan.staged.cohort.rows:
-        if row.left_out and row.patient:
-            by_row[row.number] = [(row.patient, row.lesion, "flag", f"left out: {row.left_out}")]
-    for number, (index, (unit, answer)) in enumerate(sorted(said, key=lambda own: own[1][0].lesions[0].row), start=1):
-        rows = by_row.setdefault(unit.lesions[0].row, [])
-        rows += [(unit.patient, unit.name, "probability", answer.probability), *explanation_rows(unit, answer)]
-        largest = sorted(added[index].items(), key=lambda item: -abs(item[1]))
-        rows += [(unit.patient, unit.name, f"contribution: {name}", value) for name, value in largest]
-        rows += [(unit.patient, unit.name, "flag", note) for note in notes]
-        if index in pictures:
-            # The number keeps apart ids that differ only in what a file's name cannot hold.
-            name = f"{number:04d}_{re.sub(r'[^0-9A-Za-z_-]+', '_', f'{unit.patient} {unit.name}'.strip())[:80]}.png"
-            files[name] = pictures[index].folder / PICTURE
-            rows.append((unit.patient, unit.name, "picture", name))
-    files[TABLE] = csv_text(EXPLANATION_COLUMNS, (line for number in sorted(by_row) for line in by_row[number]))
+    first_table_rows = [unit.lesions[0].row for unit, _ in answered]
+    in_table_order = sorted(range(len(answered)), key=lambda index: first_table_rows[index])
+    for picture_number, index in enumerate(in_table_order, start=1):
+        unit, answer = answered[index]
+        rows = rows_by_table_row.setdefault(first_table_rows[index], [])
+        rows += _answer_rows(unit, answer, input_contributions[index], marks)
+        if index in drawings:
+            picture_name = _picture_name(picture_number, unit)
+            files[picture_name] = drawings[index].folder / PICTURE
+            rows.append((unit.patient, unit.name, "picture", picture_name))
+
+    all_rows = (row for table_row in sorted(rows_by_table_row) for row in rows_by_table_row[table_row])
+    files[TABLE] = csv_text(EXPLANATION_COLUMNS, all_rows)
     output.write(files)
-    output.folder.chmod(0o700)
+    output.folder.chmod(ONLY_THE_OWNER)
 
 
-def _picture(run: EntryRun, index: int, notes: list[str]) -> Task[Explanation, Values]:
-    """On the entry's first image, placed as the entry saw it."""
-    plan, (job,) = run.plan, run.jobs
-    lesion, name, answer = job.held_out[index].lesions[0], plan.inputs.images[0], job.result.answers[index]
-    image = plan.placed(lesion, name)
-    masks = {"mask": plan.staged.outline(lesion, name).mask} if image.grid else {}
+def _left_out_rows(entry_run: EntryRun) -> dict[int, list[ExplanationRow]]:
+    """By the number of a row in the user's table, why that patient has no answer."""
+    return {
+        row.number: [(row.patient, row.lesion, "flag", f"left out: {row.left_out}")]
+        for row in entry_run.plan.staged.cohort.rows
+        if row.left_out and row.patient
+    }
+
+
+def _answer_rows(
+    unit: Unit, answer: Answer, contribution_by_input: Mapping[str, float], marks: list[str]
+) -> Iterator[ExplanationRow]:
+    yield unit.patient, unit.name, "probability", answer.probability
+    yield from explanation_rows(unit, answer)
+    largest_first = sorted(contribution_by_input, key=lambda name: -abs(contribution_by_input[name]))
+    for name in largest_first:
+        yield unit.patient, unit.name, f"contribution: {name}", contribution_by_input[name]
+    for mark in marks:
+        yield unit.patient, unit.name, "flag", mark
+
+
+def _picture_name(number: int, unit: Unit) -> str:
+    """The number keeps apart ids that differ only in what a file's name cannot hold."""
+    safe_id = re.sub(r"[^0-9A-Za-z_-]+", "_", f"{unit.patient} {unit.name}".strip())
+    return f"{number:04d}_{safe_id[:LONGEST_ID_IN_A_NAME]}.png"
+
+
+def _drawing_task(entry_run: EntryRun, index: int, marks: list[str]) -> Task[Explanation, Values]:
+    """Draws one answer on the entry's first image, registered as the entry saw it."""
+    plan = entry_run.plan
+    (job,) = entry_run.jobs
+    lesion = job.held_out[index].lesions[0]
+    answer = job.result.answers[index]
+    image_name = plan.inputs.images[0]
+    image = plan.placed(lesion, image_name)
+
+    masks = {}
+    if image.grid:  # Only a lesion with a mask has one.
+        masks["mask"] = plan.staged.outline(lesion, image_name).mask
     if answer.has_mask:
         masks["predicted"] = job.task.file(PREDICTED_MASK.format(index))
-    title = "\n".join([*notes, f"{run.name} on {name}: probability {answer.probability:.2f}"])
-    given = Explanation(image=image, is_ct=modality(name) == "ct", masks=masks, said=answer.explanation, title=title)
-    return plan.workspace.task(draw_explanation, given)
+    title = "\n".join([*marks, f"{entry_run.name} on {image_name}: probability {answer.probability:.2f}"])
+    is_ct = modality(image_name) == "ct"
+    explanation = Explanation(image=image, is_ct=is_ct, masks=masks, said=answer.explanation, title=title)
+    return plan.workspace.task(draw_explanation, explanation)

@@ -1,7 +1,8 @@
 """The `features` command: a cohort's radiomics as one table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.cohort.model import Lesion
@@ -14,10 +15,30 @@ from harness.files import csv_text
 from harness.pipeline.planning.extraction import SPACING_MM, ExtractionPlan
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.orientation import check_only_turned, orientation_note
+from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.problems import REPLACE_FILE, Action, Problem, Remedy, exclude_patient
 from harness.results.output import Output
 
-HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
+NO_MASKS = "no masks"
+EXTRACTION_FAILED = "extraction failed"
+LESION_NOT_MEASURABLE = "lesion not measurable"
+
+OWN_HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
+"""A file with such a first line is an earlier output of this command."""
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """The table that `write_features` has written."""
+
+    path: Path
+    features: list[str]
+    lesions: int
+    patients_left_out: int
+    engine: RadiomicsEngine
+    """The one that computed the features. Some settings need PyRadiomics even if it was not asked for."""
+    orientation: str
 
 
 @activity("Writing the features")
@@ -31,34 +52,76 @@ def write_features(
     engine: RadiomicsEngine = "mvi-zoo",
     *,
     as_stored: bool = False,
-) -> str:
-    """Returns what it wrote, in words."""
-    settings, spec = read_params(params) if params else {}, file.spec
-    if not spec.has_masks:
-        raise InputError(f"{file.path}: radiomics need [images], and a mask of every lesion")
-    output = Output.file(out, HEADER, file.inputs)
+) -> FeatureTable:
+    """Measures each region of each lesion on every image, and writes a row for each lesion.
+
+    `params` is a PyRadiomics parameter file. Without one, the entries' standard settings for the `budget` are used.
+    With `as_stored`, the files are not turned to LPS first.
+    """
+    settings = read_params(params) if params else {}
+    if not file.spec.has_masks:
+        message = f"{file.path}: radiomics need [images], and a mask of every lesion"
+        raise InputError(Problem(NO_MASKS, message, file=file.path, remedies=(Remedy(Action.SET_KEY, "mask"),)))
+    output = Output.file(out, OWN_HEADER, file.inputs)
     staged = load_checked_cohort(file, file.workspace(options), "predict")
-    cohort, spacing = staged.cohort, None if params else SPACING_MM[budget or spec.budget]
     if as_stored:
         check_only_turned(staged)
+
+    standard_spacing_mm = None if params else SPACING_MM[budget or file.spec.budget]
     extractions = [
-        ExtractionPlan(staged, name, region, settings, spacing, engine, as_stored=as_stored)
-        for name in spec.image_names
+        ExtractionPlan(staged, image, region, settings, standard_spacing_mm, engine, as_stored=as_stored)
+        for image in file.spec.image_names
         for region in regions
     ]
-    for failure in staged.workspace.run([extraction.group for extraction in extractions]).values():
-        raise InputError(f"{params or file.path}: {failure.reason}")
-    if found := [f"{cohort.where(lesion)}: {why}" for e in extractions for lesion, why in e.take_problems().items()]:
-        raise InputError(found)
+    _extract(extractions, staged, settings_file=params or file.path)
 
-    def features(lesion: Lesion) -> dict[str, float]:
-        return {name: value for extraction in extractions for name, value in extraction.features(lesion).items()}
+    lesions = staged.cohort.lesions
+    feature_names = list(_features_of(lesions[0], extractions))
+    rows = _table_rows(lesions, extractions, feature_names)
+    output.write({out.name: csv_text(["patient", "lesion", *feature_names], rows)})
+    return FeatureTable(
+        path=out,
+        features=feature_names,
+        lesions=len(lesions),
+        patients_left_out=sum(staged.cohort.exclusions.values()),
+        engine=extractions[0].tasks[lesions[0]].result.settings["engine"],
+        orientation=orientation_note(staged, as_stored=as_stored),
+    )
 
-    names = list(features(cohort.lesions[0]))
-    rows = ([lesion.patient, lesion.name, *map(features(lesion).__getitem__, names)] for lesion in cohort.lesions)
-    output.write({out.name: csv_text(["patient", "lesion", *names], rows)})
-    left_out = sum(cohort.exclusions.values())
-    used = extractions[0].tasks[cohort.lesions[0]].result.settings["engine"]
-    by = ", computed by PyRadiomics" * (used == "pyradiomics")
-    written = f"{out}: {len(names)} features of {len(cohort.lesions)} lesion(s){by}; {left_out} patient(s) left out"
-    return f"{written}\n{orientation_note(staged, as_stored=as_stored)}"
+
+def _extract(extractions: Sequence[ExtractionPlan], staged: StagedCohort, settings_file: Path) -> None:
+    """Runs the extractions. Raises `InputError` if a job fails, or with every lesion that cannot be measured."""
+    failures = staged.workspace.run([extraction.group for extraction in extractions])
+    if failures:
+        reason = next(iter(failures.values())).reason
+        raise InputError(Problem(EXTRACTION_FAILED, f"{settings_file}: {reason}", file=settings_file))
+
+    problems = []
+    for extraction in extractions:
+        for lesion, cause in extraction.take_problems().items():
+            problem = Problem(
+                LESION_NOT_MEASURABLE,
+                f"{staged.cohort.where(lesion)}: {cause}",
+                file=staged.cohort.table,
+                patient=lesion.patient,
+                row=lesion.row,
+                remedies=(REPLACE_FILE, exclude_patient(lesion.patient)),
+            )
+            problems.append(problem)
+    if problems:
+        raise InputError(problems)
+
+
+def _features_of(lesion: Lesion, extractions: Sequence[ExtractionPlan]) -> dict[str, float]:
+    features: dict[str, float] = {}
+    for extraction in extractions:
+        features |= extraction.features(lesion)
+    return features
+
+
+def _table_rows(
+    lesions: Sequence[Lesion], extractions: Sequence[ExtractionPlan], feature_names: Sequence[str]
+) -> Iterator[list[object]]:
+    for lesion in lesions:
+        features = _features_of(lesion, extractions)
+        yield [lesion.patient, lesion.name, *(features[name] for name in feature_names)]

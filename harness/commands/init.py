@@ -2,20 +2,40 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.cohort.draft import Draft
 from harness.cohort.spreadsheet.table import read_table
 from harness.events import activity
 from harness.results.output import Output
 
+LONGEST_BENCHMARK_NAME = 80
+
+
+class WrittenDraft(NamedTuple):
+    """The new benchmark file, and the guesses and open questions in it."""
+
+    path: Path
+    draft: Draft
+
 
 @activity("Reading the table")
 def write_draft(
     table: Path, out: Path | None = None, sheet: str | None = None, encoding: str | None = None
-) -> tuple[Path, Draft]:
+) -> WrittenDraft:
+    """Guesses what the table's columns hold, and writes that as a benchmark file for its user to correct."""
     draft = Draft(read_table(table, (), sheet, encoding))
     out = out or table.parent / "benchmark.toml"
-    name = "".join(c if c.isalnum() else "-" for c in table.name.partition(".")[0]).strip("-")[:80] or "cohort"
-    text = draft.text(name, os.path.relpath(table.parent.resolve() / table.name, out.parent.resolve()), encoding)
-    Output(out.parent, [out.name], is_own=lambda: False).write({out.name: text})  # Its user edits it.
-    return out, draft
+    table_from_benchmark = os.path.relpath(table.parent.resolve() / table.name, out.parent.resolve())
+    text = draft.text(_benchmark_name(table), table_from_benchmark, encoding)
+    # Users edit a benchmark file, so one that is already there is never replaced.
+    output = Output(out.parent, [out.name], is_own=lambda: False)
+    output.write({out.name: text})
+    return WrittenDraft(out, draft)
+
+
+def _benchmark_name(table: Path) -> str:
+    """As in `My-study` for `My study.csv.gz`."""
+    stem = table.name.partition(".")[0]
+    with_dashes = "".join(character if character.isalnum() else "-" for character in stem)
+    return with_dashes.strip("-")[:LONGEST_BENCHMARK_NAME] or "cohort"

@@ -13,7 +13,8 @@ import harness
 from harness.api.frames import write_frame
 from harness.bundles.config import ModelInputs
 from harness.cohort.spreadsheet.table import read_table
-from harness.commands.predict import Request, predict
+from harness.commands.predict import predict
+from harness.commands.request import Request
 from harness.commands.train import train
 from harness.errors import InputError
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile

@@ -78,13 +78,13 @@ def test_as_stored_gives_pyradiomics_values_on_the_files_themselves():
         "cropped": save("cropped", image, mask[3:, 2:-1, 1:]),
     }
     benchmark = BenchmarkFile.open(cohort_of(files))
-    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"), as_stored=True)
+    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"), as_stored=True).orientation
     assert "Not stored in LPS orientation: 6 of 8 files" in said
     as_stored = written_features()
     for name, paths in files.items():
         assert_equal(as_stored[name], by_pyradiomics(*paths))
 
-    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"))
+    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml")).orientation
     assert "Turned to LPS orientation: 6 of 8 files" in said and "--as-stored" in said
     in_lps = written_features()
     assert in_lps["plain"] == as_stored["plain"]

@@ -11,7 +11,8 @@ import pytest
 
 import harness
 from harness.bundles.saved_model import SavedModel
-from harness.commands.predict import Request, predict
+from harness.commands.predict import predict
+from harness.commands.request import Request
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.results.folder import StoredRun
 from tests.helpers import LOCAL, evaluate, read_rows, request
