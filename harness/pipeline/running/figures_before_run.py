@@ -29,12 +29,12 @@ class FilesOfOneRun(OwnFiles):
         yield
         self._interim_figures = self._read_figures()
 
-    def move_aside(self, names: Iterable[str], what: str) -> None:
+    def move_aside(self, names: Iterable[str], subject: str) -> None:
         names = list(names)
         for name in names:
             if name in FIGURES:
                 self._undo_interim_figure(name)
-        super().move_aside(names, what)
+        super().move_aside(names, subject)
 
     def _undo_interim_figure(self, name: str) -> None:
         """Puts back the figure from before the command. If there was none, or it has been moved, none is left."""
