@@ -61,9 +61,11 @@ def test_a_problem_with_a_file_has_its_kind_and_place(faulty_benchmark):
         (9, "mask", staging.UNUSABLE_MASK, "case-007_ct.nii.gz"),
         (11, "mask", scan_problems.MASK_WITHOUT_ORIGIN, "case-009_mask.nii.gz"),
         (12, "ct", staging.FILE_NOT_FOUND, "E:/scans/10.nii"),
+        (16, "mask", scan_problems.DUPLICATE_LESION, "case-013_mask.nii.gz"),
     ]
+    patient_by_row = {number: row["id"] for number, row in enumerate(read_rows("cohort.csv"), start=2)}
     for problem in of_files:
-        assert problem.patient == f"case-{problem.row - 2:03d}"
+        assert problem.patient == patient_by_row[problem.row]
         assert exclude_patient(problem.patient) in problem.remedies
 
 
