@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 import harness
 from harness.commands.predict import predict
+from harness.contract.storage import load_values
 from harness.files import read_json
 from harness.imaging.perturbation import perturbed
 from harness.pipeline.preparing.second_masks import LITTLE_OVERLAP, SAME_MASK
@@ -81,6 +82,20 @@ def test_perturbed_masks_are_called_that_and_stay_near_the_first():
     assert all(0.4 < patient.dice < 1 for patient in run.cohort.patients)
     speck = lesion(0, 0.1)[1]
     assert all(sitk.GetArrayFromImage(perturbed(speck, seed)).any() for seed in range(10))
+
+
+SAVES_THE_ICC = f"""
+def fit(train, context):
+    return {{"icc": train.icc.get("{SIZE}")}}
+def predictor(weights, context):
+    return lambda sample: 0.5
+"""
+
+
+def test_a_model_that_is_trained_for_a_bundle_gets_the_icc_too():
+    entry = write_entry("icc", SAVES_THE_ICC, 'needs = ["radiomics"]')
+    train(entry, image_cohort("data", keys="perturb_masks = true"), "bundle")
+    assert 0 < load_values(Path("bundle/weights.safetensors"))["icc"] < 1
 
 
 def noise_of_two_sites(number=200):

@@ -56,9 +56,11 @@ class ExtractionPlan:
             )
             self.tasks[lesion] = staged.workspace.task(extract, measurement)
 
+        # By row, since `train` plans on edited copies of the lesions that were staged.
+        second_mask_by_row = {lesion.row: task for (lesion, name), task in staged.second_masks.items() if name == image}
         self.second = {}
-        for (lesion, name), second_mask in staged.second_masks.items():
-            if name == image:
+        for lesion in staged.cohort.lesions:
+            if second_mask := second_mask_by_row.get(lesion.row):
                 measurement = _with_other_mask(self.tasks[lesion].given, second_mask.file(MASK))
                 self.second[lesion] = staged.workspace.task(extract, measurement)
         self.group = staged.workspace.group("Extracting radiomics", [*self.tasks.values(), *self.second.values()])
