@@ -27,7 +27,9 @@ def predictor(weights, context):
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):
     """Each lesion's label is a toss of a coin, and every column is noise."""
-    folder, rng, rows = tmp_path_factory.mktemp("lesions"), np.random.default_rng(3), []
+    folder = tmp_path_factory.mktemp("lesions")
+    rng = np.random.default_rng(3)
+    rows = []
     for patient in range(400):
         per_patient = rng.random()
         for lesion in range(rng.choice([1, 1, 2, 6])):
@@ -76,7 +78,8 @@ def test_the_figures_mark_that_level(noise):
 
 def test_scores_have_their_ordinary_aucs_and_test(noise):
     run, patients = noise
-    rows, labels = {row.name: row for row in run.rows}, patients.mvi.to_numpy()
+    rows = {row.name: row for row in run.rows}
+    labels = patients.mvi.to_numpy()
     for column in ("per_lesion", "per_patient"):
         assert rows[f"score:{column}"].auc == pytest.approx(roc_auc_score(labels, patients[column]), abs=1e-12)
     delong = paired_difference(

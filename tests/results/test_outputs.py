@@ -96,10 +96,8 @@ def test_an_earlier_output_from_other_data_is_moved_aside(command, out, result):
 
 def test_an_entrys_earlier_results_stay_when_it_then_fails():
     harness.run(write_entry("a"), benchmark=clinical_cohort("."), out="run")
-    predictions, weights = (
-        read_rows("run/predictions.csv"),
-        Path("run/entries/a/fold-0/weights.safetensors").read_bytes(),
-    )
+    predictions = read_rows("run/predictions.csv")
+    weights = Path("run/entries/a/fold-0/weights.safetensors").read_bytes()
     write_entry("a", MEAN_DIFFERENCE.replace("    x = ", "    1 / 0\n    x = "))
     for _ in range(2):
         assert harness.run("a", benchmark="benchmark.toml", out="run")["entries"][0]["status"] == "failed"
@@ -137,7 +135,8 @@ def test_a_card_never_quotes_a_run_that_knew_more_categories_than_its_weights():
 
 
 def test_what_the_user_adds_to_an_output_is_never_lost():
-    entry, benchmark = write_entry("a"), clinical_cohort(".")
+    entry = write_entry("a")
+    benchmark = clinical_cohort(".")
     harness.run(entry, benchmark=benchmark, out="run")
     train(entry, benchmark, "bundle")
     for path in ("run/entries/a/notes.txt", "bundle/README.md"):

@@ -11,6 +11,8 @@ import harness
 from harness.errors import InputError
 from harness.execution.code import read_sources
 from harness.report.markdown import escape
+from harness.results.folder import RunFolder
+from harness.results.output import OUTPUT_TAKEN
 from tests.helpers import (
     MEAN_DIFFERENCE,
     cli,
@@ -43,7 +45,8 @@ def test_a_second_run_adds_rows_and_other_data_is_never_mixed_in():
 
 def test_a_run_replaces_only_its_own_section_and_publishes_no_id():
     rows = clinical_rows()
-    rows[0]["id"], rows[1]["mvi"] = "=case-000", ""
+    rows[0]["id"] = "=case-000"
+    rows[1]["mvi"] = ""
     benchmark = clinical_cohort(".", rows)
     harness.run(write_entry("a"), benchmark=benchmark)
     Path("leaderboard.md").write_text(f"Before.\n{Path('leaderboard.md').read_text()}After.\n")
@@ -65,6 +68,14 @@ def test_a_users_own_files_are_not_overwritten():
     with pytest.raises(InputError, match=r"already holds patients\.csv"):
         harness.run(write_entry("a"), benchmark=clinical_cohort("."), out=".")
     assert Path("patients.csv").read_text() == "mine"
+
+
+def test_a_taken_folder_is_a_problem_with_its_kind_and_place():
+    Path("patients.csv").write_text("mine")
+    with pytest.raises(InputError) as refusal:
+        RunFolder(Path())
+    (problem,) = refusal.value.details
+    assert (problem.kind, problem.file) == (OUTPUT_TAKEN, Path())
 
 
 def test_mistakes_in_entries_and_cohort_are_listed_together():
@@ -102,8 +113,8 @@ def test_ranking_ties_and_the_difference_from_size():
     scores = {"tumour_size": 0.5 * labels + rng.normal(size=300), "a": strong, "b": strong + rng.normal(size=300) / 5}
     scores["noise"] = rng.normal(size=300)
     entries = [
-        folders.entry(name, [], 0) | {"probabilities": {str(i): 1 / (1 + np.exp(-s)) for i, s in enumerate(own)}}
-        for name, own in scores.items()
+        folders.entry(name, [], 0) | {"probabilities": {str(i): 1 / (1 + np.exp(-s)) for i, s in enumerate(logits)}}
+        for name, logits in scores.items()
     ]
     folders.write_run(Path("run"), people, entries)
     rows = {row["name"]: row for row in json.loads(Path("run/results.json").read_text())["entries"]}

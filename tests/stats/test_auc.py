@@ -43,7 +43,8 @@ def test_interval_and_paired_test_agree_with_proc(asah):
 
 def test_the_headline_worked_by_hand():
     # In each fold the placements are 1/2 and 1 for both classes: AUC 3/4, variance 2 × (1/8) / 2.
-    labels, scores = np.tile([0, 0, 1, 1], 2), np.tile([0.1, 0.5, 0.4, 0.9], 2)
+    labels = np.tile([0, 0, 1, 1], 2)
+    scores = np.tile([0.1, 0.5, 0.4, 0.9], 2)
     found = auc.cross_validated_auc(placements(labels, scores, np.repeat([0, 1], 4)))
     se = np.sqrt(2 * (1 / 8 + 1 / 8)) / 2
     bounds = expit(logit(0.75) + np.array([-1, 1]) * 1.959964 * se / (0.75 * 0.25))
@@ -52,14 +53,17 @@ def test_the_headline_worked_by_hand():
 
 
 def test_chance_is_not_beaten_where_the_interval_holds_it():
-    labels, scores = np.tile([0, 0, 0, 1, 1, 1], 9), np.tile([1, 2, 5, 3, 4, 6], 9)
+    labels = np.tile([0, 0, 0, 1, 1, 1], 9)
+    scores = np.tile([1, 2, 5, 3, 4, 6], 9)
     found = auc.cross_validated_auc(placements(labels, scores, np.repeat(range(9), 6)))
     assert found.low < 0.5 < found.high and found.p_chance > 0.05
     assert found.p_against(0.5) < 0.05  # on the linear scale
 
 
 def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little():
-    labels, folds, scores = np.tile([0] * 9 + [1], 5), np.repeat(range(5), 10), np.tile(np.arange(10.0), 5)
+    labels = np.tile([0] * 9 + [1], 5)
+    folds = np.repeat(range(5), 10)
+    scores = np.tile(np.arange(10.0), 5)
     perfect = auc.cross_validated_auc(placements(labels, scores, folds))
     scores[9] = 7.5
     nearly = auc.cross_validated_auc(placements(labels, scores, folds))
@@ -68,7 +72,8 @@ def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little()
 
 
 def test_a_shift_between_folds_does_not_move_the_headline():
-    labels, folds = np.tile([0, 0, 1, 1], 2), np.repeat([0, 1], 4)
+    labels = np.tile([0, 0, 1, 1], 2)
+    folds = np.repeat([0, 1], 4)
     scores = np.array([0.1, 0.15, 0.2, 0.25, 0.6, 0.7, 0.8, 0.9])
     assert auc.cross_validated_auc(placements(labels, scores, folds)).value == 1
     assert auc.delong_auc(labels, scores).value == 0.75
@@ -109,14 +114,16 @@ def test_any_cohort_gets_the_right_auc_in_an_interval_of_some_width(cohort):
 def test_differences_are_antisymmetric_and_an_entry_ties_with_itself(cohort):
     labels, folds, *scores = cohort
     a, b = (placements(labels, each, folds) for each in scores)
-    forward, back = auc.paired_difference(a, b), auc.paired_difference(b, a)
+    forward = auc.paired_difference(a, b)
+    back = auc.paired_difference(b, a)
     assert (forward.value, forward.low, forward.se) == pytest.approx((-back.value, -back.high, back.se))
     assert forward.low < forward.high
     assert auc.paired_difference(a, a).p_against(0) == 1
 
 
 def test_nadeau_bengio_worked_by_hand():
-    labels, scores = np.tile([0, 0, 1, 1], 3), np.array([1, 2, 3, 4, 1, 3, 2, 4, 1, 4, 2, 3])
+    labels = np.tile([0, 0, 1, 1], 3)
+    scores = np.array([1, 2, 3, 4, 1, 3, 2, 4, 1, 4, 2, 3])
     found = auc.corrected_t_auc(placements(labels, scores, np.repeat([0, 1, 2], 4)).fold_aucs, 1 / 2)
     assert (found.value, found.se) == pytest.approx((0.75, 0.25 * np.sqrt(1 / 3 + 1 / 2)))
 
@@ -128,7 +135,8 @@ def test_holm():
 
 def test_threshold_metrics_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
-    labels, probabilities = rng.integers(2, size=60), rng.integers(11, size=60) / 10
+    labels = rng.integers(2, size=60)
+    probabilities = rng.integers(11, size=60) / 10
     called = probabilities >= 0.5
     assert classification_metrics(labels, probabilities) == pytest.approx(
         {
@@ -159,6 +167,7 @@ def test_segmentation_metrics_agree_with_scikit_learn():
 
 
 def test_a_score_with_few_positives_is_covered_nineteen_times_in_twenty():
-    rng, labels = np.random.default_rng(0), (np.arange(50) < 7).astype(int)
+    rng = np.random.default_rng(0)
+    labels = (np.arange(50) < 7).astype(int)
     intervals = [auc.cross_validated_auc(placements(labels, rng.normal(size=50))) for _ in range(2000)]
     assert np.mean([interval.low <= 0.5 <= interval.high for interval in intervals]) > 0.945

@@ -16,8 +16,8 @@ FOLDS = np.arange(200)[None] % 5
 
 
 def youden(calls):
-    rates = ConfusionCounts.of(LABELS, calls).rates()
-    return rates["sensitivity"].value + rates["specificity"].value - 1
+    counts = ConfusionCounts.of(LABELS, calls)
+    return counts.sensitivity().value + counts.specificity().value - 1
 
 
 @given(SEEDS)
@@ -67,7 +67,8 @@ def test_a_saved_model_with_a_stronger_penalty_calls_the_same_share_positive():
 
 def test_a_model_that_knows_its_patients_by_heart_gets_its_threshold_from_held_out_ones():
     rng = np.random.default_rng(0)
-    by_heart, held_out = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200), rng.uniform(0.4, 0.6, 200)
+    by_heart = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200)
+    held_out = rng.uniform(0.4, 0.6, 200)
     training = TrainingScores([ScoreScale.of(by_heart)] * 5, by_heart)
     assert carried_threshold(held_out, FOLDS[0], training, 0.75) == pytest.approx(0.45, abs=0.02)
 
@@ -80,14 +81,16 @@ def test_a_model_that_gives_its_own_patients_only_0_and_1_does_so_too():
 
 @pytest.mark.parametrize("share", [0.02, 0.3, 0.98])
 def test_the_threshold_of_a_model_with_two_values_lies_between_them(share):
-    two_values, many_values = 0.2 + 0.2 * LABELS, np.linspace(0.05, 0.6, 200)
+    two_values = 0.2 + 0.2 * LABELS
+    many_values = np.linspace(0.05, 0.6, 200)
     training = TrainingScores([ScoreScale.of(two_values)] * 5, two_values)
     assert carried_threshold(two_values, FOLDS[0], training, share) == pytest.approx(0.3)
     assert 0.2 < carried_threshold(many_values, FOLDS[0], training, share) < 0.4
 
 
 def test_tiny_folds_do_not_flatter_the_rates():
-    shift, pairs = 1.2, np.arange(200)[None] % 100
+    shift = 1.2
+    pairs = np.arange(200)[None] % 100
     cohorts = (np.random.default_rng(seed).normal(size=pairs.shape) + shift * LABELS for seed in range(10))
     found = np.mean([youden(held_out_calls(LABELS, scores, pairs)) for scores in cohorts])
     assert found == pytest.approx(2 * ndtr(shift / 2) - 1, abs=0.06)

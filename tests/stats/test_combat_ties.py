@@ -38,7 +38,8 @@ def test_only_the_tied_feature_stays_as_it_is(kind):
 
 
 def test_a_chance_tie_empty_cells_and_one_patients_equal_lesions_are_no_ties():
-    values, patients = shifted_by_site().round(4), np.arange(120)
+    values = shifted_by_site().round(4)
+    patients = np.arange(120)
     values[2, 0] = values[0, 0]
     values[:20, 1] = np.nan
     values[:10:2, 2] = values[0, 2]

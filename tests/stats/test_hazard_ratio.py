@@ -12,7 +12,8 @@ def efron_peak(times, events, is_positive):
     """The hazard ratio by the definition of Efron's partial likelihood."""
 
     def loss(log_ratio):
-        risk, total = np.exp(log_ratio * is_positive), 0.0
+        risk = np.exp(log_ratio * is_positive)
+        total = 0.0
         for time in np.unique(times[events]):
             tied = events & (times == time)
             shares = np.arange(tied.sum()) / tied.sum()
@@ -24,10 +25,12 @@ def efron_peak(times, events, is_positive):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_strong_effect_in_a_small_group_has_its_ratio(seed):
-    random, is_positive = np.random.default_rng(seed), np.arange(100) < 10
+    random = np.random.default_rng(seed)
+    is_positive = np.arange(100) < 10
     months = np.ceil(random.exponential(np.where(is_positive, 4, 40)))
     followed = random.uniform(12, 80, 100).round()
-    times, events = np.minimum(months, followed), months <= followed
+    times = np.minimum(months, followed)
+    events = months <= followed
     found = compare_survival(times, events, is_positive)
     assert found.hazard_ratio == pytest.approx(efron_peak(times, events, is_positive), rel=1e-5)
     assert compare_survival(times, events, ~is_positive)[:3] == pytest.approx(
@@ -36,7 +39,9 @@ def test_a_strong_effect_in_a_small_group_has_its_ratio(seed):
 
 
 def test_groups_that_do_not_overlap_have_no_ratio_and_say_so():
-    times, events, is_positive = np.arange(1.0, 21), np.ones(20, bool), np.arange(20) < 10
+    times = np.arange(1.0, 21)
+    events = np.ones(20, bool)
+    is_positive = np.arange(20) < 10
     group = Grouping("label", times, events, is_positive, is_positive)
     assert (group.contrast.hazard_ratio, group.ratio_text) == (None, "not estimable")
     assert group.contrast.logrank_p < 0.001
