@@ -148,12 +148,6 @@ def rates(row: schema.Performance) -> list[str]:
     return [metric.text(row) for metric in metrics.HEADLINE_RATES]
 
 
-def rate_text(row: schema.Performance, name: str) -> str:
-    """The row's rate of this name, with its interval."""
-    (metric,) = (metric for metric in metrics.THRESHOLD_METRICS if metric.key == name)
-    return metric.text(row)
-
-
 def difference_text(pair: schema.Difference, mark: str = "") -> str:
     """As in "+0.042 (-0.01 to +0.09)". `mark` stands right after the difference."""
     return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"

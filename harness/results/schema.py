@@ -5,21 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.doubts import DoubtCount
-from harness.names import LESION_COUNT_ROW, RowName
 from harness.stats.chance import COIN_TOSS
 
 BASELINE = "tumour_size"
 """The entry with which every other row is compared."""
 RESULTS_FORMAT = 2
-SCORE = "score:"
-"""Begins the name of a row that is not fitted."""
-LESION_COUNT = str(LESION_COUNT_ROW)
-"""The row that is added wherever patients differ in their number of lesions."""
-
-
-def entry_of(row: str) -> str:
-    """The entry of which a row is a variant or a setting. Each score stands for itself."""
-    return RowName.parse(row).family
 
 
 class Record(BaseModel):
