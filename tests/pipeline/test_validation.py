@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from harness.cohort.reading.scan_files import NOT_A_COUNT
+from harness.cohort.splits import TOO_FEW_PATIENTS
 from harness.commands.features import write_features
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing import scan_problems, staging
@@ -94,8 +96,9 @@ def test_every_problem_is_in_one_message_and_nothing_is_trained(faulty_benchmark
 
 
 def test_too_few_of_a_class():
-    message = refusal(intake, clinical_cohort(".", clinical_rows(9), "folds = 5"))
-    assert message == "cohort.csv: too few positive patients: 4, where 5 folds need at least 5"
+    (problem,) = problems_of(intake, clinical_cohort(".", clinical_rows(9), "folds = 5"))
+    assert (problem.kind, problem.column) == (TOO_FEW_PATIENTS, "mvi")
+    assert "positive patients: 4, where 5 folds need at least 5" in problem.message
 
 
 def test_mistyped_keys_are_listed_together():
@@ -110,9 +113,7 @@ def test_a_phase_cell_must_be_a_number():
     rows = [{"id": "a", "mvi": 1, "ct": "x", "n": "2.0"}, {"id": "b", "mvi": 0, "ct": "y", "n": "0"}]
     cohort, problems = load(write(".", rows, "", '[images]\nct = { image = "ct", phase = { column = "n" } }'))
     assert cohort.lesions[0].images["ct"].pick.phase == 2
-    assert [str(problem) for problem in problems] == [
-        "cohort.csv, row 3, column 'n': '0' is not a number counted from 1"
-    ]
+    assert [(problem.kind, problem.row, problem.column) for problem in problems] == [(NOT_A_COUNT, 3, "n")]
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """From a benchmark to a staged cohort with its doubts, or to one list of everything that is wrong with it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +12,7 @@ from harness.cohort.checks.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
 from harness.doubts import Doubt, DoubtKind, count_doubts
-from harness.errors import InputError, as_problem
+from harness.errors import InputError
 from harness.events import activity, warn
 from harness.execution.workspace import Workspace
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile, generate_phantom
@@ -58,22 +58,18 @@ def examine_cohort(
     cohort, problems = _read_table(file, workspace, purpose, model_inputs)
     if model:
         cohort, mismatches = model.fit_cohort(cohort)
-        problems += _as_problems(mismatches)
+        problems += mismatches
     elif purpose != "predict":
         cohort = _without_useless_combat(cohort)
 
     staged, file_problems = stage_cohort(cohort, workspace)
-    problems += _as_problems(_class_problems(cohort, purpose))
+    problems += _class_problems(cohort, purpose)
     problems += file_problems
     problems += scan_problems(staged)
 
     staged = _with_all_doubts(staged, file.spec.accept, model_inputs)
     problems += [with_remedy(doubt, cohort.table) for doubt in staged.cohort.doubts if doubt.stops]
     return staged, problems
-
-
-def _as_problems(problems: Iterable[str | Problem]) -> list[Problem]:
-    return [as_problem(problem) for problem in problems]
 
 
 def _read_table(
@@ -83,14 +79,13 @@ def _read_table(
     benchmark = file.spec
     if purpose not in ("cross-validate", "train"):
         benchmark = benchmark.without_second_masks()
-    cohort, table_problems = load_cohort(
+    cohort, problems = load_cohort(
         benchmark,
         file.folder or generate_phantom(workspace),
         labelled=purpose != "predict",
         as_trained=dict.fromkeys(model_inputs.columns) | model_inputs.clinical if model_inputs else {},
         trained_units=model_inputs.units if model_inputs else {},
     )
-    problems = _as_problems(table_problems)
 
     # `predict` answers each row, even if each answer is only the reason why the row was left out.
     may_be_empty = model_inputs is not None and purpose == "predict"
@@ -114,7 +109,7 @@ def _without_useless_combat(cohort: Cohort) -> Cohort:
     return replace(cohort, benchmark=benchmark, doubts=[*cohort.doubts, Doubt(ONE_SITE, message)])
 
 
-def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[str | Problem]:
+def _class_problems(cohort: Cohort, purpose: Purpose) -> Iterator[Problem]:
     """Checks that there are enough positive and negative patients for the purpose."""
     if purpose == "cross-validate":
         yield from splits.split_problems(cohort)
