@@ -6,7 +6,7 @@ settings of an entry that have been cross-validated.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +48,8 @@ class EvaluationHistory:
     folder: Path
     cache: Path
     benchmark: str
+    _recorded: dict[str, Scoring] = field(default_factory=dict, init=False)
+    """By kind, the occasion that this object has recorded. All that it notes later belongs to the same occasion."""
 
     def note_look(self, entries: Mapping[str, ExternalScores]) -> EvaluationCounts:
         """Records that external patients were scored, and gives the counts so far.
@@ -80,7 +82,12 @@ class EvaluationHistory:
         with _lock(cached_file):
             history = _read_together(files)
             if new_models := models - _models_of(_involving(pseudonyms, history)):
-                history.append(Scoring(pseudonyms, sorted(new_models)))
+                occasion_so_far = self._recorded.get(kind)
+                if occasion_so_far and occasion_so_far in history:
+                    history.remove(occasion_so_far)
+                    new_models.update(occasion_so_far.models)
+                self._recorded[kind] = Scoring(pseudonyms, sorted(new_models))
+                history.append(self._recorded[kind])
             for file in files:
                 _write(file, history)
         return _involving(pseudonyms, history)

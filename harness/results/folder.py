@@ -147,6 +147,8 @@ class RunFolder:
         self.path = path
         self.output = Output(path, CONTENTS, is_own=lambda: bool(_read_cohort(path)), inputs=inputs)
         self.files = OwnFiles(path)
+        self._history: EvaluationHistory | None = None
+        """One for all calls of `add`, so that together they count as one look at the external patients."""
 
     def lock(self) -> FileLock:
         """The lock to hold while adding entries or drawing the report, since several runs may share the folder."""
@@ -173,7 +175,9 @@ class RunFolder:
         self._move_aside_what_would_be_lost(earlier, new)
 
         records = list({**earlier, **new}.values())
-        cohort = _count_scorings(cohort, records, EvaluationHistory(self.path, cache, cohort.benchmark))
+        if self._history is None:
+            self._history = EvaluationHistory(self.path, cache, cohort.benchmark)
+        cohort = _count_scorings(cohort, records, self._history)
         records = [_marked(record, stale=is_stale(record)) for record in records]
         self._write_records(cohort, records, added)
         run = StoredRun.read(self.path)

@@ -184,13 +184,13 @@ def test_earlier_gets_the_figures_from_before_the_run_once(changed):
     assert not any(row.stale for row in outcome.results.entries)
 
 
-def test_one_run_is_one_look_at_the_external_patients(monkeypatch):
-    monkeypatch.setattr(run_writer, "PAUSE_AS_MULTIPLE_OF_STORING_TIME", 0)
+def test_one_run_is_one_look_at_the_external_patients():
     rows = [row | {"site": "here" if index < 24 else "there"} for index, row in enumerate(clinical_rows(36))]
     benchmark = clinical_cohort(".", rows, 'folds = 2\nsite = "site"\nexternal_sites = ["there"]')
-    entries = [write_entry("a"), write_entry("b", REVERSED)]
-    (outcome,) = run_benchmarks(entries, benchmark=benchmark, out="run", jobs=1)
+    outcome, _ = run_in_two_batches([write_entry("quick"), gated_entry("slow", REVERSED)], benchmark)
     assert (outcome.results.external.looks, outcome.results.external.models_scored) == (1, 2)
+    (outcome,) = run_benchmarks(write_entry("later"), benchmark=benchmark, out="run")
+    assert (outcome.results.external.looks, outcome.results.external.models_scored) == (2, 3)
 
 
 def test_all_problems_are_listed_at_once_with_their_kinds():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.cohort.splits import external_patients
 from harness.events import Event, activity, emit
 from harness.execution.interrupts import uninterrupted
 from harness.pipeline.running import associations, records
@@ -65,8 +64,6 @@ class RunWriter:
         self._unstored_runs: list[EntryRun] = []
         self._stored: StoredRun | None = None
         self._next_batch_at = 0.0
-        # Each batch would count as one more look at the external patients, so such a cohort is stored only once.
-        self._stores_only_once = bool(external_patients(self._staged.cohort))
 
     def add(self, run: EntryRun) -> None:
         """Takes an entry whose run has ended, for the next batch."""
@@ -75,7 +72,7 @@ class RunWriter:
 
     def store_if_due(self) -> None:
         """Stores the entries that have finished, unless the last batch was stored only a moment ago."""
-        if self._unstored_runs and not self._stores_only_once and time.monotonic() >= self._next_batch_at:
+        if self._unstored_runs and time.monotonic() >= self._next_batch_at:
             self._store_batch()
 
     def store_the_rest(self) -> Results:
