@@ -31,7 +31,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# leaderboard.md and benchmarks/results. DATA holds a folder for each cohort: see docs/cohorts.md.
+# leaderboard.md and benchmarks/results. DATA holds a folder for each cohort: see docs/public-data.md.
 # ONLY names long runs, such as paper/phantom, which are otherwise kept as they are.
 published: $(READY)
 	@test -d "$(DATA)" || { echo "usage: make published DATA=FOLDER" >&2; exit 2; }

@@ -56,7 +56,7 @@ def shared_texts(texts: Iterable[object]) -> list[str]:
     return sorted(shared, key=lambda text: (-patients_with[text], text))
 
 
-def look_serial(numbers: Collection[float]) -> bool:
+def look_like_serial_numbers(numbers: Collection[float]) -> bool:
     """Whether a column's distinct numbers look like hospital numbers or dates, whatever its title."""
     if not numbers or not all(number.is_integer() for number in numbers):
         return False
@@ -159,7 +159,7 @@ class PrivateValues:
             return _letters(name) in self._identifiers
         return any(_spans_of(title, _lower_case(name), whole_word=True) for title in self._identifiers)
 
-    def hidden(self, text: str, replacement: str = WITHHELD) -> str:
+    def redact(self, text: str, replacement: str = WITHHELD) -> str:
         """The text with each private value replaced.
 
         A text with nothing to hide is returned as it is, and any other in lower case.
@@ -168,14 +168,14 @@ class PrivateValues:
             return text
         prefix, slash, last_part = text.rpartition("/")
         if slash and last_part in self._titles:
-            return f"{self.hidden(prefix, replacement)}/{last_part}"
+            return f"{self.redact(prefix, replacement)}/{last_part}"
         lower_case = _lower_case(text)
         private_spans = self._private_spans(lower_case)
         return _replaced(lower_case, private_spans, replacement) if private_spans else text
 
-    def hidden_remark(self, text: str, patients: int) -> str:
+    def redact_remark(self, text: str, patients: int) -> str:
         """As `hidden`, for what an entry said of so many patients. In a remark on a few, any number may be theirs."""
-        text = self.hidden(text)
+        text = self.redact(text)
         return text if patients >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
 
     def _private_spans(self, text: str) -> list[Span]:

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate as evaluate_command
-from harness.commands.request import Request
+from harness.commands.request import ScoringRequest
 from harness.commands.train import train as train_command
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
@@ -38,7 +38,7 @@ def cli(*arguments, **options):
 
 
 def read_benchmark(path):
-    return BenchmarkFile.open(path).spec
+    return BenchmarkFile.open(path).benchmark
 
 
 def train(entry, benchmark, out):
@@ -46,7 +46,7 @@ def train(entry, benchmark, out):
 
 
 def request(benchmark, bundle="bundle", entry=None, **options):
-    return Request(SavedModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
+    return ScoringRequest(SavedModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
 
 
 def evaluate(one, out, **options):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.cohort.checks.identifiers import are_serial, identifiers
+from harness.cohort.checks.identifiers import are_serial, identifier_columns
 from harness.cohort.load import load_cohort
 from harness.commands.cache import cache
 from harness.execution.store import Store
@@ -69,7 +69,7 @@ PRIVATE = PrivateValues(
     ],
 )
 def test_a_rare_value_is_found_however_an_entry_writes_it(text, public):
-    assert PRIVATE.hidden(text, "#") == public
+    assert PRIVATE.redact(text, "#") == public
 
 
 @pytest.mark.parametrize(
@@ -80,17 +80,17 @@ def test_a_rare_value_is_found_however_an_entry_writes_it(text, public):
     ],
 )
 def test_shared_values_and_other_words_stay_as_they_are(text):
-    assert PRIVATE.hidden(text) == text
+    assert PRIVATE.redact(text) == text
 
 
 @given(st.text(), st.sampled_from([str.upper, str.title, str.lower]), st.sampled_from([" ", "_", "-", ""]), st.text())
 def test_no_prefix_or_ending_hides_a_rare_value(before, in_case, gap, after):
-    assert "wilson" not in PRIVATE.hidden(f"{before}{in_case(f'wilsons{gap}disease')}{gap or ' '}{after}").casefold()
+    assert "wilson" not in PRIVATE.redact(f"{before}{in_case(f'wilsons{gap}disease')}{gap or ' '}{after}").casefold()
 
 
 def test_a_remark_on_few_patients_loses_its_numbers():
-    assert PRIVATE.hidden_remark("only 61 slices", patients=4) == "only (withheld) slices"
-    assert PRIVATE.hidden_remark("under 20 slices", patients=5) == "under 20 slices"
+    assert PRIVATE.redact_remark("only 61 slices", patients=4) == "only (withheld) slices"
+    assert PRIVATE.redact_remark("under 20 slices", patients=5) == "under 20 slices"
 
 
 @given(st.text(min_size=1))
@@ -109,7 +109,7 @@ def test_identifiers_are_found_in_every_kind_of_column():
     keys = 'clinical = ["age", "in_clinical", "code"]\nfeatures = ["f_*"]\nsize = "as_size"'
     benchmark = write_benchmark(".", rows, keys, '[scores]\nscore = "in_score"')
     cohort, _ = load_cohort(read_benchmark(benchmark), Path())
-    assert set(identifiers(cohort)) == {*serial_columns, "code"}
+    assert set(identifier_columns(cohort)) == {*serial_columns, "code"}
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_a_releases_counts_lose_their_ids_and_go_on_counting():
     assert not any(patient.patient in stored for patient in run.cohort.patients)
 
     history, scores = EvaluationHistory(Path(), store.root, "table"), run.scores()["lasso_logistic"]
-    assert history.note_trials({"lasso_logistic": scores}) == run.cohort.tried
-    assert history.note_trials({"lasso_logistic:other": scores}) == run.cohort.tried | {"lasso_logistic": 2}
+    assert history.record_trials({"lasso_logistic": scores}) == run.cohort.tried
+    assert history.record_trials({"lasso_logistic:other": scores}) == run.cohort.tried | {"lasso_logistic": 2}
     frozen = external_scores_by_entry(run.cohort, run.entries.values())["lasso_logistic"]
-    assert history.note_look({"another": frozen}).looks == run.cohort.external_looks.looks + 1
+    assert history.record_external_scoring({"another": frozen}).looks == run.cohort.external_looks.looks + 1

@@ -45,7 +45,7 @@ def test_the_quick_look_clears_no_column_that_tells_the_label(values, shift):
     positive = np.arange(14) < 6
     values = np.array(values, float) + shift * positive
     is_strong = label_leaks.associate(values.tolist(), positive.astype(int).tolist()).auc >= label_leaks.STRONG_AUC
-    assert label_leaks._may_tell(values, positive) or not is_strong
+    assert label_leaks._may_be_strong(values, positive) or not is_strong
 
 
 @given(st.lists(st.integers(0, 30), min_size=40, max_size=40), st.integers(1, 39))

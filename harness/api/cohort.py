@@ -100,10 +100,10 @@ class Cohort:
         A searched setting has its first value.
         """
         plan = self._plan(entry, budget)
-        EntryRun(plan, splits=[]).finish_alone()  # Without a split, it only prepares the samples.
+        EntryRun(plan, splits=[]).run_or_raise()  # Without a split, it only prepares the samples.
         split_data = plan.split_data(self.splits[split])
-        split_data = split_data.choosing(0 if split_data.candidates else None)
-        training_set = split_data.harmonised()[0]
+        split_data = split_data.with_candidate(0 if split_data.candidates else None)
+        training_set = split_data.harmonised_training_set()[0]
         method = split_data.method
         pretrained_files = {name: file.path for name, file in method.pretrained.items()}
         return training_set, Context(method.settings, method.seed, pretrained=pretrained_files)
@@ -115,7 +115,7 @@ class Cohort:
         )
         entry = rows[0]
         try:
-            return Plan(Recipe.of(entry, budget or benchmark.budget, benchmark), self._staged)
+            return Plan(Recipe.for_training(entry, budget or benchmark.budget, benchmark), self._staged)
         except CannotRun as reason:
             raise InputError(f"{entry.name} cannot run on {benchmark.name}: {reason}") from None
 

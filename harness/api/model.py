@@ -11,7 +11,7 @@ from harness.api.frames import write_frame
 from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate
 from harness.commands.predict import LEFT_OUT, Predictions, compute_predictions
-from harness.commands.request import Request
+from harness.commands.request import ScoringRequest
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
@@ -95,9 +95,9 @@ class Model:
     def _benchmark_for_table(self, table: Path) -> BenchmarkFile:
         return benchmark_for(table, self._saved.config, working_folder=self._working_folder)
 
-    def _request(self, file: BenchmarkFile, accept: Sequence[str]) -> Request:
+    def _request(self, file: BenchmarkFile, accept: Sequence[str]) -> ScoringRequest:
         accepted_columns = [accept] if isinstance(accept, str) else accept
-        return Request(self._saved, file, self._options, self._allow_synthetic, accepted_columns)
+        return ScoringRequest(self._saved, file, self._options, self._allow_synthetic, accepted_columns)
 
     def _predict_frame(self, frame: pd.DataFrame, accept: Sequence[str]) -> pd.DataFrame:
         """The frame is written and read as a table, so that it meets the same rules as a file."""

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from harness.commands.report import require_run_folder
-from harness.commands.run import is_folder, run_benchmarks
+from harness.commands.run import is_benchmark_folder, run_benchmarks
 from harness.events import Listener, listening
 from harness.report import leaderboard
 from harness.results.folder import StoredRun
@@ -46,7 +46,7 @@ def run(
     with listening(on_event, cancel):
         outcomes = run_benchmarks(entries, working_folder=Path(working_folder), **options)
     by_benchmark = {outcome.results.benchmark: _as_dict(outcome.results) for outcome in outcomes}
-    if is_folder(options.get("benchmark", "phantom"), working_folder=Path(working_folder)):
+    if is_benchmark_folder(options.get("benchmark", "phantom"), working_folder=Path(working_folder)):
         return by_benchmark
     (only_results,) = by_benchmark.values()
     return only_results
@@ -116,9 +116,9 @@ def _ranking_table(results: Results) -> pd.DataFrame:
     """The leaderboard as it is printed, without the columns on time and memory."""
     rows = []
     for row in results.entries:
-        ranking_cells = leaderboard.cells(row)[: len(leaderboard.RANKING)]
+        ranking_cells = leaderboard.cells(row)[: len(leaderboard.RANKING_COLUMNS)]
         rows.append([*ranking_cells, leaderboard.notes(row)])
-    return pd.DataFrame(rows, columns=[*leaderboard.RANKING, "Notes"])
+    return pd.DataFrame(rows, columns=[*leaderboard.RANKING_COLUMNS, "Notes"])
 
 
 def _leaderboard_html(results: Results) -> str:

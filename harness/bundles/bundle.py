@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.bundles.config import FORMAT, Config
+from harness.bundles.config import FORMAT, BundleConfig
 from harness.entries import row_name
 from harness.errors import InputError
 from harness.files import FileContent, digest, file_digest, json_text, read_json
 from harness.problems import REPLACE_FILE, Problem
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 
 NOT_A_BUNDLE = "not a bundle"
 DAMAGED_BUNDLE = "damaged bundle"
@@ -31,7 +31,7 @@ class Bundle:
     """A bundle's folder, with its `config.json` read."""
 
     folder: Path
-    config: Config
+    config: BundleConfig
 
     @property
     def weights(self) -> Path:
@@ -56,7 +56,7 @@ def load_bundle(folder: Path) -> Bundle:
     return Bundle(folder, config)
 
 
-def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Path] = ()) -> Output:
+def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Path] = ()) -> OutputClaim:
     """Checks that a bundle may be written there. It may replace only one of the same entry and benchmark."""
 
     def holds_same_model() -> bool:
@@ -68,10 +68,10 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
         earlier_code = read_config(folder / CONFIG).code
     except InputError:
         earlier_code = []
-    return Output(folder, (*FILES, *earlier_code), holds_same_model, inputs)
+    return OutputClaim(folder, (*FILES, *earlier_code), holds_same_model, inputs)
 
 
-def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
+def write_bundle(output: OutputClaim, config: BundleConfig, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
     from harness.bundles.card import model_card  # It imports the statistics, which `predict` does without.
 
     texts: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}
@@ -82,14 +82,14 @@ def write_bundle(output: Output, config: Config, weights: Path, code: Mapping[st
     return Bundle(output.folder, config)
 
 
-def config_text(config: Config) -> str:
+def config_text(config: BundleConfig) -> str:
     """`config.json`, with its own checksum: a changed setting would change predictions as surely as changed weights."""
     is_earlier_format = config.format < FORMAT  # It must not gain keys, which its own release would refuse.
     values = config.model_dump(mode="json", exclude_unset=is_earlier_format)
     return json_text(values | {OWN_CHECKSUM: digest(values)})
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path) -> BundleConfig:
     """Reads a `config.json` of this or an earlier format. Raises `InputError` if it was edited."""
     values = _read_values(path)
     if values["format"] > FORMAT:
@@ -100,7 +100,7 @@ def read_config(path: Path) -> Config:
         message = f"{path}: damaged or edited, for its checksum does not match; fetch or train it again"
         raise InputError(_damaged(path, message))
     try:
-        return Config.model_validate(values)
+        return BundleConfig.model_validate(values)
     except ValidationError as error:
         problems = []
         for fault in error.errors():

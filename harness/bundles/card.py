@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.bundles.config import CONSTANT, Config, CrossValidation
+from harness.bundles.config import CONSTANT_MODEL_NOTE, BundleConfig, CrossValidation
 from harness.report.markdown import escape, table
 from harness.results.metrics import NOTHING
 
@@ -18,7 +18,7 @@ THRESHOLD_BY_SHARE = (
 )
 THRESHOLD_BY_FOLD = "Each fold's threshold was chosen on the other folds."
 FIRST_FORMAT_WITH_THRESHOLD_BY_SHARE = 3
-HOW_TO_PREDICT = "```\npython -m harness predict THIS_FOLDER --benchmark new-patients.toml --out predictions.csv\n```"
+HOW_TO_PREDICT = "```\nmvi-zoo predict THIS_FOLDER --benchmark new-patients.toml --out predictions.csv\n```"
 WITH_CODE = "The entry's source is in `entry-code/`. It runs only if you add `--trust-code`, so read it first."
 UNITS = (
     "Clinical values must be in the units of the training cohort. "
@@ -26,12 +26,12 @@ UNITS = (
 )
 
 
-def model_card(config: Config) -> str:
+def model_card(config: BundleConfig) -> str:
     """The bundle's README.md, as Markdown with the hub's header."""
     return "\n\n".join(_paragraphs(config)) + "\n"
 
 
-def _paragraphs(config: Config) -> Iterator[str]:
+def _paragraphs(config: BundleConfig) -> Iterator[str]:
     yield _hub_header(config)
     if config.training.synthetic:
         yield f"# {escape(config.title)} (synthetic)"
@@ -41,7 +41,7 @@ def _paragraphs(config: Config) -> Iterator[str]:
     if config.holds_patient_rows:
         yield PATIENT_ROWS
     if config.constant:
-        yield f"**Note:** {CONSTANT}."
+        yield f"**Note:** {CONSTANT_MODEL_NOTE}."
     yield RESEARCH_ONLY
     yield _description_table(config)
 
@@ -57,14 +57,14 @@ def _paragraphs(config: Config) -> Iterator[str]:
     yield UNITS
 
 
-def _hub_header(config: Config) -> str:
+def _hub_header(config: BundleConfig) -> str:
     tags = ["mvi-zoo", "medical-imaging"]
     if config.training.synthetic:
         tags.append("synthetic")
     return f"---\nlibrary_name: mvi-zoo\ntags: [{', '.join(tags)}]\n---"
 
 
-def _description_table(config: Config) -> str:
+def _description_table(config: BundleConfig) -> str:
     """What the model is and what it takes. A row that would be empty is left out."""
     training = config.training
     inputs = config.inputs
@@ -89,7 +89,7 @@ def _description_table(config: Config) -> str:
     return table(["", ""], [(title, text) for title, text in rows.items() if text])
 
 
-def _results(config: Config) -> Iterator[str]:
+def _results(config: BundleConfig) -> Iterator[str]:
     figures = config.cross_validation
     if config.inputs.rare_share:
         yield "None: these weights were fitted without the rare categories, so a run's figures are not theirs."
@@ -101,7 +101,7 @@ def _results(config: Config) -> Iterator[str]:
         yield table(["AUC (95% CI)", "Sensitivity", "Specificity"], [cells])
 
 
-def _how_measured(config: Config, figures: CrossValidation) -> str:
+def _how_measured(config: BundleConfig, figures: CrossValidation) -> str:
     cohort = "synthetic training cohort" if config.training.synthetic else "training cohort"
     repeated = f", repeated {figures.repeats} times" if figures.repeats > 1 else ""
     sentences = [f"From {figures.folds} patient folds of the {cohort}{repeated}."]

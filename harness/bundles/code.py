@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from harness.bundles.bundle import DAMAGED_BUNDLE
-from harness.bundles.config import CODE_FOLDER, SOURCE_FILE, Config
+from harness.bundles.config import CODE_FOLDER, SOURCE_FILE, BundleConfig
 from harness.entries import MANIFEST, Entry, EntrySource
 from harness.entries.requirements import REQUIREMENTS
 from harness.errors import InputError
@@ -34,7 +34,7 @@ def source_files(entry: Entry) -> dict[str, bytes]:
     return {CODE_FOLDER + name: content for name, content in files.items()}
 
 
-def bundled_entry(bundle_folder: Path, config: Config) -> Entry:
+def bundled_entry(bundle_folder: Path, config: BundleConfig) -> Entry:
     """The entry that a bundle brings. Its listed files have been checked, and this also finds one that was added."""
     code_folder = bundle_folder / CODE_FOLDER
     entry = Entry.load(EntrySource(config.entry, code_folder.resolve(), "from a bundle"))
@@ -44,7 +44,7 @@ def bundled_entry(bundle_folder: Path, config: Config) -> Entry:
     return entry
 
 
-def untrusted_code_problem(bundle_folder: Path, config: Config) -> Problem:
+def untrusted_code_problem(bundle_folder: Path, config: BundleConfig) -> Problem:
     """Tells the user which files to read before they let the bundle's code run."""
     code_folder = bundle_folder / CODE_FOLDER
     file_names = [name.removeprefix(CODE_FOLDER) for name in config.code]

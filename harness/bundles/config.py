@@ -21,7 +21,7 @@ CODE_FOLDER = "entry-code/"
 """Python cannot import a folder of this name, not even from within the bundle."""
 SOURCE_FILE = rf"^{CODE_FOLDER}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
 
-CONSTANT = "the model gives every patient the same probability, so it has no threshold and gives no class"
+CONSTANT_MODEL_NOTE = "the model gives every patient the same probability, so it has no threshold and gives no class"
 
 Bounds = tuple[float, float]
 """The lowest and the highest value."""
@@ -113,7 +113,7 @@ class Training(Strict):
     doubts: list[DoubtCount] = []
 
 
-class Axis(Strict):
+class GridAxis(Strict):
     """A column of measurements, cut into cells of equal width."""
 
     column: str
@@ -128,7 +128,7 @@ class Axis(Strict):
 class RoundedRows(Strict):
     """Short hashes of the training rows' cells; see `row_grid.py`."""
 
-    axes: list[Axis] = Field(min_length=1)
+    axes: list[GridAxis] = Field(min_length=1)
     hash_bits: int = Field(ge=0, le=32)
     hashes: list[int] = Field(min_length=1)
     """In ascending order."""
@@ -146,7 +146,7 @@ class Fingerprints(Strict):
     """The rows that it covers have only the beginning of their hash in `rows`."""
 
 
-class MadeUp(Strict):
+class MadeUpAnswers(Strict):
     """Lesions that no patient has, and what the model said of them when it was trained."""
 
     lesions: int = Field(ge=1, le=10)
@@ -174,7 +174,7 @@ class Threshold(Strict):
     rule: str
 
 
-class Config(Strict):
+class BundleConfig(Strict):
     """All that a bundle says about its weights."""
 
     format: Literal[1, 2, 3]
@@ -210,7 +210,7 @@ class Config(Strict):
     checksums: dict[str, str]
     """SHA-256, by file name."""
     cases: Fingerprints
-    made_up: MadeUp | None = None
+    made_up: MadeUpAnswers | None = None
 
     @property
     def made_by(self) -> str:

@@ -21,7 +21,7 @@ from harness.bundles.bundle import (
     write_bundle,
 )
 from harness.bundles.card import model_card
-from harness.bundles.config import Config, Fingerprints
+from harness.bundles.config import BundleConfig, Fingerprints
 from harness.bundles.hub_errors import TRANSFER_FAILED, explaining_failures, hub_host
 from harness.bundles.titles import LAST_FORMAT_WITH_EVERY_CODE, with_stock_codes_only
 from harness.errors import InputError
@@ -38,7 +38,7 @@ ADDRESS = re.compile(r"(?:hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\
 
 
 @dataclass(frozen=True)
-class Address:
+class HubAddress:
     """A repository on the hub, as in `hf://ORG/REPO@REVISION`."""
 
     repo: str
@@ -51,9 +51,9 @@ class Address:
             return cls(match["repo"], match["revision"])
         raise InputError(f"{text}: a hub address is hf://ORG/REPO, or hf://ORG/REPO@REVISION")
 
-    def of_snapshot(self, snapshot: Path) -> "Address":
+    def of_snapshot(self, snapshot: Path) -> "HubAddress":
         """The address of the very commit in a folder of the hub's cache, which names each folder after its commit."""
-        return Address(self.repo, snapshot.name)
+        return HubAddress(self.repo, snapshot.name)
 
     def __str__(self) -> str:
         if self.revision:
@@ -61,7 +61,7 @@ class Address:
         return f"hf://{self.repo}"
 
 
-def pull(address: Address) -> Bundle:
+def pull(address: HubAddress) -> Bundle:
     """Downloads a bundle into the hub's standard cache. Nothing but its own files is fetched, and none is run."""
     host = hub_host()
     revision = address.revision or "main"
@@ -83,7 +83,7 @@ def pull(address: Address) -> Bundle:
     return load_bundle(snapshot)
 
 
-def pull_to(address: Address, out: Path | None) -> Bundle:
+def pull_to(address: HubAddress, out: Path | None) -> Bundle:
     """Downloads a bundle and says what it is. With `out`, it is also copied into that folder."""
     if out:
         check_writable(out)
@@ -143,7 +143,7 @@ def _remember_commit(snapshot: Path, branch_or_tag: str, commit: str) -> None:
         write_file(reference, commit, private=False)
 
 
-def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patient_rows: bool = False) -> Address:
+def push(bundle: Bundle, address: HubAddress, *, public: bool = False, allow_patient_rows: bool = False) -> HubAddress:
     """Uploads a bundle, without what could point to a patient, and returns the address of the new commit."""
     config = bundle.config
     if not allow_patient_rows:
@@ -172,10 +172,10 @@ def push(bundle: Bundle, address: Address, *, public: bool = False, allow_patien
             commit_message=f"Add the weights of {config.name}",
             revision=address.revision,
         )
-    return Address(address.repo, commit.oid)
+    return HubAddress(address.repo, commit.oid)
 
 
-def _refuse_patient_data(config: Config) -> None:
+def _refuse_patient_data(config: BundleConfig) -> None:
     if config.holds_patient_rows:
         message = (
             f"the weights of {config.name} hold a row of values for each training lesion, so they were not "
@@ -189,7 +189,7 @@ def _refuse_patient_data(config: Config) -> None:
         raise InputError(Problem(PATIENT_DATA_IN_BUNDLE, message))
 
 
-def _without_guessable_fingerprints(config: Config) -> Config:
+def _without_guessable_fingerprints(config: BundleConfig) -> BundleConfig:
     if not config.cases.rows_are_guessable:
         return config
     inform("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
@@ -197,7 +197,7 @@ def _without_guessable_fingerprints(config: Config) -> Config:
     return config.model_copy(update={"cases": scans_only})
 
 
-def _without_private_missing_codes(config: Config) -> Config:
+def _without_private_missing_codes(config: BundleConfig) -> BundleConfig:
     """A bundle of today's format never had any."""
     titles = with_stock_codes_only(config.inputs.titles)
     if config.format > LAST_FORMAT_WITH_EVERY_CODE or titles == config.inputs.titles:

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from harness.bundles.config import Axis, RoundedRows
+from harness.bundles.config import GridAxis, RoundedRows
 from harness.bundles.row_grid import cell_of, choose_axes, last_digit, row_bits
 
 DECOY_BITS = 4
@@ -169,7 +169,7 @@ def _last_digits(values: Sequence[float]) -> list[float]:
     return [worth_by_value.get(value, usual_worth) for value in values]
 
 
-def _cells_around(axis: Axis, value: float, below: float, above: float) -> range | None:
+def _cells_around(axis: GridAxis, value: float, below: float, above: float) -> range | None:
     """The axis's cells from so far below the value to so far above it. None for an empty value."""
     if math.isnan(value):
         return None

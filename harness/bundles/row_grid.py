@@ -10,7 +10,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from harness.bundles.config import Axis
+from harness.bundles.config import GridAxis
 
 MOST_AXES = 12
 """A rounded value may lie in several cells of its axis, and these choices multiply."""
@@ -37,7 +37,7 @@ NEW_SPREADS = (0.5, 0.1)
 """The share of a column's spread that earlier axes must leave unexplained: at first choice, and at second."""
 
 
-def choose_axes(columns: Mapping[str, np.ndarray]) -> list[Axis]:
+def choose_axes(columns: Mapping[str, np.ndarray]) -> list[GridAxis]:
     """Chooses the columns that form the grid, and the width of their cells.
 
     `columns` has the training rows' numbers, with NaN for an empty cell. Those that rounding changes least come first.
@@ -47,7 +47,7 @@ def choose_axes(columns: Mapping[str, np.ndarray]) -> list[Axis]:
     spreads = {name: _spread_against_rounding(distinctive_values[name]) for name in measurements}
     measurements.sort(key=lambda name: -spreads[name])
 
-    def axes_among(names: Sequence[str]) -> list[Axis]:
+    def axes_among(names: Sequence[str]) -> list[GridAxis]:
         new_spreads = _least_alike({name: columns[name] for name in names})
         bits_an_axis = float(np.clip(WANTED_BITS / max(len(new_spreads), 1), LEAST_AXIS_BITS, MOST_AXIS_BITS))
         return [_axis(name, distinctive_values[name], bits_an_axis, new_spreads[name]) for name in new_spreads]
@@ -65,7 +65,7 @@ def is_distinctive(values: np.ndarray) -> np.ndarray:
     return np.isfinite(values) & ~is_common
 
 
-def row_bits(axes: Sequence[Axis], columns: Mapping[str, np.ndarray]) -> np.ndarray:
+def row_bits(axes: Sequence[GridAxis], columns: Mapping[str, np.ndarray]) -> np.ndarray:
     """How distinctive each row is: another patient lies in the same cell once in 2 to the power of this."""
     bits_by_axis = [np.where(is_distinctive(columns[axis.column]), axis.bits, 0.0) for axis in axes]
     return np.sum(bits_by_axis, axis=0)
@@ -117,7 +117,7 @@ def _unit_ranks(values: np.ndarray) -> np.ndarray:
     return centred / np.linalg.norm(centred)
 
 
-def _axis(column: str, values: np.ndarray, wanted_bits: float, new_spread: float) -> Axis:
+def _axis(column: str, values: np.ndarray, wanted_bits: float, new_spread: float) -> GridAxis:
     """Cuts a column into cells so narrow that two patients share one about once in 2 to the `wanted_bits`."""
     shuffled = np.random.default_rng(0).permutation(values)
     partners = np.array([np.roll(shuffled, shift) for shift in range(1, min(len(values), PARTNERS))])
@@ -129,4 +129,4 @@ def _axis(column: str, values: np.ndarray, wanted_bits: float, new_spread: float
     step = float(f"{step:.2g}")
     chance_of_sharing = density * step + np.mean(gaps == 0)
     bits = max(math.log2(new_spread / chance_of_sharing), 0)
-    return Axis(column=column, unit=unit, step=step, bits=round(bits, 1))
+    return GridAxis(column=column, unit=unit, step=step, bits=round(bits, 1))

@@ -6,7 +6,7 @@ from typing import Self
 
 from harness.bundles.bundle import CONFIG, Bundle, load_bundle
 from harness.bundles.code import bundled_entry, untrusted_code_problem
-from harness.bundles.config import Config
+from harness.bundles.config import BundleConfig
 from harness.bundles.suitability import benchmark_problems, feature_positions, value_problems
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort, FeatureRow
@@ -24,9 +24,9 @@ OTHER_CODE = "other code"
 def open_bundle(source: str, working_folder: Path = Path()) -> Bundle:
     """Opens a bundle's folder, a hub address, or the weights that an entry ships (`zoo/NAME` or `NAME`)."""
     if source.startswith("hf://"):
-        from harness.bundles.hub import Address, pull  # slow to import
+        from harness.bundles.hub import HubAddress, pull  # slow to import
 
-        return pull(Address.parse(source))
+        return pull(HubAddress.parse(source))
     folder = _folder_of(source, working_folder)
     is_entry = (folder / MANIFEST).exists()
     if not is_entry:
@@ -34,7 +34,7 @@ def open_bundle(source: str, working_folder: Path = Path()) -> Bundle:
     if not (folder / "weights" / CONFIG).exists():
         message = (
             f"{folder.name} ships no weights; build them with "
-            f"`python -m harness train {folder.name} --out DIR`, and give DIR here"
+            f"`mvi-zoo train {folder.name} --out DIR`, and give DIR here"
         )
         raise InputError(Problem(NO_SHIPPED_WEIGHTS, message, file=folder))
     return load_bundle(folder / "weights")
@@ -50,7 +50,7 @@ def _folder_of(source: str, working_folder: Path) -> Path:
     return folder
 
 
-def _local_entry(config: Config, entry_folder: Path | None, working_folder: Path) -> Entry:
+def _local_entry(config: BundleConfig, entry_folder: Path | None, working_folder: Path) -> Entry:
     """The user's own copy of a bundle's entry. Raises `InputError` if there is none that can read these weights."""
     known_entries = [source.name for source in entry_sources(working_folder)]
     if entry_folder is None and config.entry not in known_entries:
@@ -65,13 +65,13 @@ def _local_entry(config: Config, entry_folder: Path | None, working_folder: Path
     (entry,) = select_entries([str(row)], working_folder=working_folder)
     promises_to_read_them = (
         config.weights_version is not None
-        and config.weights_version == entry.published.weights_version
+        and config.weights_version == entry.base_manifest.weights_version
         and config.entry == entry.source.name
     )
     if not promises_to_read_them and entry.code_digest != config.entry_code:
         message = (
             f"{entry.folder} is not the code that trained these weights, and might misread them; "
-            "train again, or restore that version (see `weights_version` in docs/entries.md)"
+            "train again, or restore that version (see `weights_version` in docs/methods.md)"
         )
         raise InputError(Problem(OTHER_CODE, message, file=entry.folder))
     return entry
@@ -107,7 +107,7 @@ class SavedModel:
             raise
 
     @property
-    def config(self) -> Config:
+    def config(self) -> BundleConfig:
         return self.bundle.config
 
     def images(self, benchmark: Benchmark) -> list[str]:
@@ -118,7 +118,7 @@ class SavedModel:
             return inputs.images
         return benchmark.image_names[:1]  # It only measures the mask, whose size is the same on any image.
 
-    def fit_benchmark(self, benchmark: Benchmark, *, allow_synthetic: bool) -> Benchmark:
+    def adapt_benchmark(self, benchmark: Benchmark, *, allow_synthetic: bool) -> Benchmark:
         """The benchmark, set to read its columns as in training. Raises `InputError` if it lacks a model's input."""
         if problems := list(benchmark_problems(self.config, benchmark, allow_synthetic=allow_synthetic)):
             raise InputError(problems)
@@ -133,7 +133,7 @@ class SavedModel:
             }
         )
 
-    def narrowed(self, benchmark: Benchmark) -> Benchmark:
+    def without_unused_files(self, benchmark: Benchmark) -> Benchmark:
         """The benchmark without the files that the model does not use, so that lacking one costs no prediction."""
         inputs = self.config.inputs
         used_images = set(self.images(benchmark))
@@ -141,15 +141,17 @@ class SavedModel:
         finds_lesion_itself = "training_mask" in inputs.given and not inputs.needs_mask
         if finds_lesion_itself:
             images = {name: columns.model_copy(update={"mask": None}) for name, columns in images.items()}
-        elif benchmark.drawn_on and not all(columns.mask for columns in images.values()):
+        elif benchmark.shared_mask_image and not all(columns.mask for columns in images.values()):
             # The shared mask can reach the other images only through the one on which it was drawn.
-            with_reference = {name: benchmark.images[name] for name in sorted({*used_images, benchmark.drawn_on})}
+            with_reference = {
+                name: benchmark.images[name] for name in sorted({*used_images, benchmark.shared_mask_image})
+            }
             return benchmark.model_copy(update={"images": with_reference})
         has_masks = any(columns.mask for columns in images.values())
         masks = benchmark.masks if has_masks else "all"  # "partial" is refused without a mask column.
         return benchmark.model_copy(update={"images": images, "mask": None, "masks": masks, "reference": None})
 
-    def fit_cohort(self, cohort: Cohort) -> tuple[Cohort, list[Problem]]:
+    def adapt_cohort(self, cohort: Cohort) -> tuple[Cohort, list[Problem]]:
         """The cohort with the features of the training, in their order, and the problems of its table's values.
 
         Doubts about columns that the model does not use are dropped.
@@ -169,7 +171,7 @@ class SavedModel:
         cohort = replace(cohort, lesions=lesions, doubts=doubts)
         return cohort, list(value_problems(inputs, cohort))
 
-    def gaps(self, cohort: Cohort) -> dict[str, set[str]]:
+    def patients_without_values(self, cohort: Cohort) -> dict[str, set[str]]:
         """By column, the patients whose cell is empty or holds a category that the model never met."""
         inputs = self.config.inputs
         gaps: dict[str, set[str]] = {}

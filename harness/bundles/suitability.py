@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.bundles.config import Config, ModelInputs
+from harness.bundles.config import BundleConfig, ModelInputs
 from harness.cohort.benchmark import Benchmark, as_toml
 from harness.cohort.model import Cohort
 from harness.cohort.spreadsheet.rows import normalised_text
@@ -23,7 +23,7 @@ EXTRA_ROWS_WITH_RARE_CATEGORIES = 2
 """Where training had rare categories too, even a very small table may hold so many."""
 
 
-def benchmark_problems(config: Config, benchmark: Benchmark, *, allow_synthetic: bool) -> Iterator[Problem]:
+def benchmark_problems(config: BundleConfig, benchmark: Benchmark, *, allow_synthetic: bool) -> Iterator[Problem]:
     """The problems that the benchmark file alone shows."""
     if config.training.synthetic and not (benchmark.synthetic or allow_synthetic):
         yield Problem(
@@ -35,7 +35,7 @@ def benchmark_problems(config: Config, benchmark: Benchmark, *, allow_synthetic:
         yield Problem(MODEL_INPUT_LACKING, f"{config.name} {message}", remedies=(Remedy(Action.SET_KEY, key),))
 
 
-def _lacking_inputs(config: Config, benchmark: Benchmark) -> Iterator[tuple[str, str]]:
+def _lacking_inputs(config: BundleConfig, benchmark: Benchmark) -> Iterator[tuple[str, str]]:
     """Each key of the benchmark file that lacks something, with the words that follow the model's name."""
     inputs = config.inputs
     absent_images = [image for image in inputs.images if image not in benchmark.images]

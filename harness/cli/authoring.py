@@ -20,8 +20,8 @@ def new(
     print(f"Created {folder}. Edit its method.py, then:")
     if package:
         print(f"  pip install --editable ./{name}")
-    print(f"  python -m harness verify {name}")
-    print(f"  python -m harness run {name}")
+    print(f"  mvi-zoo verify {name}")
+    print(f"  mvi-zoo run {name}")
 
 
 def verify(

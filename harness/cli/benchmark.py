@@ -102,7 +102,7 @@ def list_entries() -> None:
     from harness.entries import select_entries
 
     for entry in select_entries([], everything=True):
-        manifest = entry.published
+        manifest = entry.base_manifest
         print(f"{entry.name}: {manifest.title}")
         print(f"    from: {entry.source.origin}")
         for field in MANIFEST_FIELDS_LISTED:

@@ -4,13 +4,17 @@ import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from harness.cli import options
 from harness.errors import InputError
 from harness.execution.options import RunOptions
+from harness.wording import count
+
+if TYPE_CHECKING:
+    from harness.pipeline.preparing.orientation import OrientationCounts
 
 # Older versions of typer take no list of `Literal`s. The regions are those of the contract, which is slow to import.
 RegionChoice = StrEnum("RegionChoice", ["tumour", "zot", "zot_mm", "rim"])
@@ -82,4 +86,19 @@ def features(
     if table.engine == "pyradiomics":
         written += ", computed by PyRadiomics"
     print(f"{table.path}: {written}; {table.patients_left_out} patient(s) left out")
-    print(table.orientation)
+    print(_orientation_note(table.orientations, as_stored=as_stored))
+
+
+def _orientation_note(orientations: "OrientationCounts", *, as_stored: bool) -> str:
+    if not orientations.not_in_lps:
+        return "No file was turned: all are stored in LPS orientation."
+    share = f"{orientations.not_in_lps} of {count(orientations.files, 'file')} (images and masks)"
+    if as_stored:
+        return (
+            f"No file was turned. Not stored in LPS orientation: {share}. "
+            "Resampled and wavelet features are comparable only between scans that are stored in the same orientation."
+        )
+    return (
+        f"Turned to LPS orientation: {share}, so that the same anatomy gives the same features. "
+        "PyRadiomics does not turn files, so its resampled and wavelet features differ; --as-stored gives its values."
+    )

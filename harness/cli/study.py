@@ -29,12 +29,13 @@ def leakage(
     time_limit: options.TimeLimitOption = None,
 ) -> None:
     """Show how far leakage inflates a score (Biondi 2023)."""
-    from harness.studies.leakage import study_leakage
+    from harness.studies.leakage import run_leakage_study
 
     if data and benchmark is None:
         raise InputError("--data has no use without --benchmark")
     file = None if benchmark is None else options.open_benchmark(benchmark, data)
-    _print_study(study_leakage(file, out, RunOptions(backend, jobs, time_limit=time_limit), budget, seeds))
+    study = run_leakage_study(file, out, RunOptions(backend, jobs, time_limit=time_limit), budget, seeds)
+    _print_study(study.page)
 
 
 @app.command()
@@ -49,10 +50,11 @@ def grid(
     time_limit: options.TimeLimitOption = None,
 ) -> None:
     """Score 558 models, and the act of choosing the best (Feng 2026)."""
-    from harness.studies.grid import study_grid
+    from harness.studies.grid import run_grid_study
 
     run_options = RunOptions(backend, jobs, time_limit=time_limit)
-    _print_study(study_grid(options.open_benchmark(benchmark, data), out, run_options, budget, umap=not no_umap))
+    study = run_grid_study(options.open_benchmark(benchmark, data), out, run_options, budget, umap=not no_umap)
+    _print_study(study.page)
 
 
 @app.command()
@@ -65,9 +67,10 @@ def bagging(
     jobs: options.JobsOption = None,
 ) -> None:
     """Show what a vote gains over its single networks (Xu 2024)."""
-    from harness.studies.bagging import study_bagging
+    from harness.studies.bagging import run_bagging_study
 
-    _print_study(study_bagging(options.open_benchmark(benchmark, data), out, RunOptions(backend, jobs), budget))
+    study = run_bagging_study(options.open_benchmark(benchmark, data), out, RunOptions(backend, jobs), budget)
+    _print_study(study.page)
 
 
 def _print_study(page: Path) -> None:

@@ -50,13 +50,13 @@ def show_comparison(results: Comparison) -> None:
 
 
 def _ranking_cells(cells: Sequence[str]) -> Sequence[str]:
-    return cells[: len(leaderboard.RANKING)]
+    return cells[: len(leaderboard.RANKING_COLUMNS)]
 
 
 def _cost_cells(cells: Sequence[str]) -> Sequence[str]:
     """The entry's name, with its times and memory."""
     entry = cells[leaderboard.COLUMNS.index("Entry")]
-    return [entry, *cells[len(leaderboard.RANKING) :]]
+    return [entry, *cells[len(leaderboard.RANKING_COLUMNS) :]]
 
 
 def _start_output(title: str, heading: Sequence[str]) -> Console:

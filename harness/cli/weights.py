@@ -11,7 +11,7 @@ from harness.execution.options import RunOptions
 from harness.wording import count
 
 if TYPE_CHECKING:
-    from harness.bundles.config import Config
+    from harness.bundles.config import BundleConfig
     from harness.cohort.model import Cohort
 
 BUNDLE_HELP = "A bundle's folder, zoo/ENTRY, or hf://ORG/REPO[@REV]."
@@ -83,7 +83,7 @@ def predict(
     """Score new patients with trained weights. Needs no labels."""
     from harness.bundles.saved_model import SavedModel
     from harness.commands.predict import predict
-    from harness.commands.request import Request
+    from harness.commands.request import ScoringRequest
     from harness.pipeline.preparing.new_table import benchmark_for
 
     if table and (benchmark or data):
@@ -91,7 +91,7 @@ def predict(
     out = out or _predictions_beside(table)
     model = SavedModel.open(bundle, entry, trust_code=trust_code)
     file = benchmark_for(table, model.config) if table else options.open_benchmark(benchmark or "phantom", data)
-    request = Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ())
+    request = ScoringRequest(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ())
     predictions = predict(request, out, explain)
     _print_what_was_predicted(predictions.cohort, model.config, out, explain)
 
@@ -104,7 +104,7 @@ def _predictions_beside(table: Path | None) -> Path:
     return table.with_name(f"{table.stem}-predictions{ending}")
 
 
-def _print_what_was_predicted(cohort: "Cohort", config: "Config", out: Path, explanations: Path | None) -> None:
+def _print_what_was_predicted(cohort: "Cohort", config: "BundleConfig", out: Path, explanations: Path | None) -> None:
     from harness.commands.request import SYNTHETIC_NOTE
 
     print(f"{out}: {count(len(cohort.patients), 'patient')}, probability of: {config.training.outcome}")
@@ -138,11 +138,13 @@ def evaluate(
     from harness.bundles.saved_model import SavedModel
     from harness.cli.tables import show_evaluation
     from harness.commands.evaluate import evaluate
-    from harness.commands.request import Request
+    from harness.commands.request import ScoringRequest
 
     models = [SavedModel.open(bundle, entry, trust_code=trust_code) for bundle in bundles]
     file = options.open_benchmark(benchmark, data)
-    requests = [Request(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()) for model in models]
+    requests = [
+        ScoringRequest(model, file, RunOptions(backend, jobs), allow_synthetic, accept or ()) for model in models
+    ]
     show_evaluation(evaluate(requests, out, allow_equal_rows=allow_equal_rows, report=report))
     print(f"The results are in {out}")
 
@@ -167,7 +169,7 @@ def push(
     from harness.bundles import hub
     from harness.bundles.saved_model import open_bundle
 
-    address = hub.Address.parse(repo)
+    address = hub.HubAddress.parse(repo)
     print(hub.push(open_bundle(bundle), address, public=public, allow_patient_rows=allow_patient_rows))
 
 
@@ -178,4 +180,4 @@ def pull(
     """Download and check a bundle, and print its folder."""
     from harness.bundles import hub
 
-    print(hub.pull_to(hub.Address.parse(address), out).folder)
+    print(hub.pull_to(hub.HubAddress.parse(address), out).folder)

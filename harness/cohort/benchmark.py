@@ -221,7 +221,7 @@ class Benchmark(Strict):
         only_in_sets = [name for normalised, name in in_sets.items() if normalised not in listed]
         return [*self.clinical, *only_in_sets]
 
-    def clinical_of(self, clinical_set: str | None) -> list[str]:
+    def clinical_columns_of(self, clinical_set: str | None) -> list[str]:
         """The sorted columns of a clinical set, or else of `clinical`, spelt as in `clinical_columns`."""
         names = self.clinical_sets[clinical_set] if clinical_set else self.clinical
         wanted = set(map(normalised_text, names))
@@ -244,7 +244,7 @@ class Benchmark(Strict):
     @property
     def image_names(self) -> list[str]:
         """The reference image first, then the others in alphabetical order."""
-        reference = self.drawn_on or self.reference
+        reference = self.shared_mask_image or self.reference
         return sorted(self.images, key=lambda name: (name != reference, name))
 
     @property
@@ -252,18 +252,18 @@ class Benchmark(Strict):
         return [name for name, columns in self.images.items() if not columns.mask]
 
     @property
-    def drawn_on(self) -> str | None:
+    def shared_mask_image(self) -> str | None:
         """The image that the shared mask was drawn on. None if there is no shared mask."""
         if not self.mask:
             return None
         return self.reference or self.images_without_own_mask[0]
 
     @property
-    def registered(self) -> list[str]:
+    def registered_images(self) -> list[str]:
         """The images that are aligned to the image of the shared mask. One with its own mask stays where it is."""
-        if self.drawn_on is None:
+        if self.shared_mask_image is None:
             return []
-        return sorted(name for name in self.images_without_own_mask if name != self.drawn_on)
+        return sorted(name for name in self.images_without_own_mask if name != self.shared_mask_image)
 
     @property
     def mask_columns(self) -> list[str]:

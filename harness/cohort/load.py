@@ -112,7 +112,7 @@ def _lesions(cells: NamedCells, rows: Sequence[SheetRow], labels: RowLabels, val
             features=FeatureRow(values.feature_positions, values.features[index]),
             pinned_fold=canonical(cells.filled_text(row, benchmark.fold_column)) or None,
             true_risk=values.true_risks[index] if values.true_risks else None,
-            compared={name: column[index] for name, column in values.compared.items()},
+            comparator_values={name: column[index] for name, column in values.compared.items()},
             second_masks=scan_files.second_mask_sources(cells, row, masks),
             survival={endpoint: follow_up for endpoint, follow_up in follow_ups.items() if follow_up},
         )

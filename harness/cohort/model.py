@@ -22,10 +22,10 @@ class ImageSource:
     """The file or folder of an image, and which of its volumes is meant."""
 
     path: Path
-    pick: VolumeSelector
+    selector: VolumeSelector
 
     def __str__(self) -> str:
-        choices = {"series": self.pick.series, "phase": self.pick.phase, "echo": self.pick.echo}
+        choices = {"series": self.selector.series, "phase": self.selector.phase, "echo": self.selector.echo}
         stated = [f"{name} {choice}" for name, choice in choices.items() if choice]
         if not stated:
             return str(self.path)
@@ -96,7 +96,7 @@ class Lesion:
     """The cell of the benchmark's `fold_column`."""
     true_risk: float | None = None
     """Known only in a synthetic cohort."""
-    compared: Mapping[str, float] = field(default_factory=dict)
+    comparator_values: Mapping[str, float] = field(default_factory=dict)
     """By column, the size and the parts of the scores: what clinicians compare the entries with."""
     second_masks: Mapping[str, MaskSource] = field(default_factory=dict)
     """By image name, a second reader's outline."""
@@ -109,7 +109,7 @@ class Lesion:
             return self.features[column]
         if column in self.clinical:
             return self.clinical[column]
-        return self.compared[column]
+        return self.comparator_values[column]
 
     def lacks(self, column: str) -> bool:
         """Whether the lesion's cell in this column is empty."""
@@ -159,7 +159,7 @@ class Cohort:
         """Each patient's label, by id. A patient is positive when any lesion is."""
         return {patient: int(any(lesion.label for lesion in lesions)) for patient, lesions in self.patients.items()}
 
-    def spelled(self, column: str | None, value: CellValue) -> CellValue | str:
+    def usual_spelling(self, column: str | None, value: CellValue) -> CellValue | str:
         """A site or a category as the table usually spells it. Any other value is returned as it is."""
         if column is None or not isinstance(value, str):
             return value

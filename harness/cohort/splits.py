@@ -61,7 +61,7 @@ def external_split(train: Iterable[str], test: Iterable[str]) -> Split:
     return _split(EXTERNAL_SPLIT, train, test)
 
 
-def whole_split(cohort: Cohort) -> Split:
+def all_patients_split(cohort: Cohort) -> Split:
     """The split that trains on all development patients, and tests on nobody."""
     return _split(ALL_PATIENTS_SPLIT, development_patients(cohort), test=())
 
@@ -158,7 +158,7 @@ def site_problems(cohort: Cohort) -> Iterator[Problem]:
     if not benchmark.external_sites:
         return
     sites = {lesion.site for lesion in cohort.lesions}
-    listed_sites = ", ".join(cohort.spelled(benchmark.site, site) for site in sorted(sites))
+    listed_sites = ", ".join(cohort.usual_spelling(benchmark.site, site) for site in sorted(sites))
     for site in benchmark.external_sites:
         if canonical(site) not in sites:
             yield Problem(

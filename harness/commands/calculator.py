@@ -11,8 +11,8 @@ from harness.contract.storage import load_values
 from harness.errors import InputError
 from harness.formula import Formula
 from harness.problems import Problem
-from harness.report.calculator import FIRST_LINE, Trained, calculator_page
-from harness.results.output import Output
+from harness.report.calculator import FIRST_LINE, ModelDescription, calculator_page
+from harness.results.output import OutputClaim
 
 NO_CALCULATOR = "no calculator"
 
@@ -22,10 +22,12 @@ def write_calculator(source: str, out: Path, *, working_folder: Path = Path()) -
     bundle = open_bundle(source, working_folder)
     out = working_folder / out
     bundle_files = [bundle.folder / name for name in FILES]
-    output = Output.file(out, re.compile(re.escape(FIRST_LINE)), bundle_files)
+    output = OutputClaim.for_file(out, re.compile(re.escape(FIRST_LINE)), bundle_files)
 
     config = bundle.config
-    training = Trained(config.name, config.training.outcome, config.training.patients, config.training.synthetic)
+    training = ModelDescription(
+        config.name, config.training.outcome, config.training.patients, config.training.synthetic
+    )
     threshold = config.threshold.value if config.threshold else None
     page = calculator_page(_usable_formula(bundle), training, threshold)
     output.write({out.name: page}, public=[out.name])

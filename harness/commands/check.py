@@ -16,8 +16,8 @@ from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import examine_cohort
 from harness.problems import Problem
-from harness.report.contact_sheet import SIGNATURE, Strip, contact_sheet
-from harness.results.output import Output
+from harness.report.contact_sheet import SIGNATURE, LesionStrip, contact_sheet
+from harness.results.output import OutputClaim
 from harness.steps.draw import THUMBNAIL, Thumbnail, draw_outline
 
 OWN_FIRST_LINE = re.compile(f"{re.escape(SIGNATURE)}.*")
@@ -49,13 +49,13 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     It raises `InputError` only where the benchmark file or the table is too broken to look further.
     """
     sheet_path = out or file.run_folder / "contact-sheet.html"
-    output = Output.file(sheet_path, OWN_FIRST_LINE, file.inputs)
+    output = OutputClaim.for_file(sheet_path, OWN_FIRST_LINE, file.input_files)
     workspace = file.workspace(RunOptions("local", jobs))
-    staged, problems = examine_cohort(file, workspace, "cross-validate" if file.spec.label else "predict")
+    staged, problems = examine_cohort(file, workspace, "cross-validate" if file.benchmark.label else "predict")
 
     strips = _draw_strips(staged)
     if strips:
-        output.write({sheet_path.name: contact_sheet(file.spec.name, strips)}, keep=False)
+        output.write({sheet_path.name: contact_sheet(file.benchmark.name, strips)}, keep=False)
     return Findings(
         summary=summarise(staged.cohort),
         problems=problems,
@@ -65,14 +65,16 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     )
 
 
-def _draw_strips(staged: StagedCohort) -> list[Strip]:
+def _draw_strips(staged: StagedCohort) -> list[LesionStrip]:
     """A row of pictures, one for each image, for every lesion whose files could all be read."""
     images = staged.cohort.benchmark.image_names
     lesions = staged.align(staged.cohort.lesions)
     drawings = {}
     for lesion, image in product(lesions, images):
         thumbnail = Thumbnail(
-            image=staged.placed(lesion, image), lesion=staged.outline(lesion, image), is_ct=modality(image) == "ct"
+            image=staged.aligned_image(lesion, image),
+            lesion=staged.aligned_mask(lesion, image),
+            is_ct=modality(image) == "ct",
         )
         drawings[lesion, image] = staged.workspace.task(draw_outline, thumbnail)
     staged.workspace.require("Drawing outlines", drawings.values())
@@ -80,10 +82,10 @@ def _draw_strips(staged: StagedCohort) -> list[Strip]:
     doubts_by_row = _doubts_by_row(staged.cohort)
     strips = []
     for lesion in lesions:
-        mask = staged.mask(lesion, images[0]).facts
+        mask = staged.mask(lesion, images[0]).summary
         size = f"{mask.diameter_mm:.0f} mm, {mask.volume_ml:.1f} ml"
         pictures = {image: drawings[lesion, image].folder / THUMBNAIL for image in images}
-        strips.append(Strip(lesion.patient, lesion.name, lesion.row, size, pictures, doubts_by_row[lesion.row]))
+        strips.append(LesionStrip(lesion.patient, lesion.name, lesion.row, size, pictures, doubts_by_row[lesion.row]))
     return strips
 
 

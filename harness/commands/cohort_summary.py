@@ -72,7 +72,7 @@ def _column_titles(cohort: Cohort) -> list[str]:
     """The clinical columns, and then those of the size and the scores."""
     if not cohort.lesions:
         return []
-    return list(dict.fromkeys([*cohort.benchmark.clinical_columns, *cohort.lesions[0].compared]))
+    return list(dict.fromkeys([*cohort.benchmark.clinical_columns, *cohort.lesions[0].comparator_values]))
 
 
 def _summarise_column(cohort: Cohort, title: str) -> ColumnSummary:

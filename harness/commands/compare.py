@@ -7,11 +7,11 @@ from harness.errors import InputError
 from harness.events import activity
 from harness.files import FileContent, json_text, read_json
 from harness.problems import Problem
-from harness.report.document.comparison import pictures
+from harness.report.document.comparison import comparison_pictures
 from harness.report.markdown import comparison_section
 from harness.results.comparison import Comparison, StoredResults, compare_runs
 from harness.results.folder import RESULTS
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 from harness.results.schema import RESULTS_FORMAT
 
 UNUSABLE_RESULTS = "unusable results"
@@ -30,7 +30,7 @@ def compare(runs: Sequence[Path], out: Path) -> Comparison:
     """
     results_files = [file for run in runs for file in _results_files(run, out)]
     stored_results = _read_all(results_files)
-    output = Output(out, COMPARISON_FILES, lambda: _holds_a_comparison(out), results_files)
+    output = OutputClaim(out, COMPARISON_FILES, lambda: _holds_a_comparison(out), results_files)
     comparison = compare_runs(stored_results)
     output.write(_comparison_files(comparison), public=COMPARISON_FILES)
     return comparison
@@ -88,7 +88,7 @@ def _holds_a_comparison(folder: Path) -> bool:
 
 def _comparison_files(comparison: Comparison) -> dict[str, FileContent]:
     files: dict[str, FileContent] = {}
-    for ending, picture in pictures(comparison).items():
+    for ending, picture in comparison_pictures(comparison).items():
         files[f"{COMPARISON}.{ending}"] = picture
     files[COMPARISON_JSON] = json_text(comparison.model_dump())
     files[f"{COMPARISON}.md"] = f"{comparison_section(comparison)}\n![Each entry against the best]({COMPARISON}.png)\n"

@@ -12,8 +12,8 @@ from harness.execution.containers.engine import Engine
 from harness.execution.containers.recipe import ImageRecipe
 from harness.execution.gpus import Gpu, why_unfit
 from harness.execution.hardware import Capacity, processor_name
-from harness.execution.local import gpu_problem
 from harness.execution.options import missing_slurm_commands
+from harness.execution.processes.local import gpu_problem
 from harness.wording import count
 
 ENGINE_TIMEOUT_S = 5
@@ -82,7 +82,7 @@ def _engine_state(name: str, recipe: ImageRecipe, gpus: Sequence[Gpu]) -> _Engin
 
 
 def _advice_on_building(name: str, engine: Engine, gpus: Sequence[Gpu]) -> Iterator[str]:
-    yield f"no image yet: run `python -m harness build --backend {name}`"
+    yield f"no image yet: run `mvi-zoo build --backend {name}`"
     free_gb = _free_gb(engine.storage())
     if free_gb < GB_TO_BUILD:
         yield f"building it takes about {GB_TO_BUILD} GB, and {engine.storage()} has {free_gb:.0f} GB free"

@@ -9,13 +9,13 @@ from harness import version
 from harness.bundles.bundle import WEIGHTS
 from harness.cohort.model import Cohort
 from harness.cohort.splits import external_split
-from harness.commands.request import Request, describe_gaps
+from harness.commands.request import ScoringRequest, describe_missing_values
 from harness.doubts import count_doubts
 from harness.errors import InputError
 from harness.events import activity
 from harness.files import csv_text, json_text, read_json
 from harness.pipeline.preparing.staging import StagedCohort
-from harness.pipeline.running import records
+from harness.pipeline.running import cohort_records
 from harness.pipeline.running.entry_run import EntryRun
 from harness.pipeline.running.scores import score_records
 from harness.pipeline.saved_models.overlap import refuse_training_cases
@@ -24,10 +24,10 @@ from harness.report.markdown import evaluation_section
 from harness.results.compute import external_results
 from harness.results.evaluation_history import EvaluationHistory
 from harness.results.folder import EXPORTS, PAGE, RESULTS
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 from harness.results.predictions import ExternalScores, Scores
 from harness.results.records import CohortRecord
-from harness.results.schema import Evaluated, Evaluation, Finished
+from harness.results.schema import EvaluatedModel, Evaluation, FinishedRow
 from harness.stats.metrics import THRESHOLD
 from harness.stats.thresholds import natural_threshold
 
@@ -38,7 +38,7 @@ NO_THRESHOLD = f"the bundle has no threshold, so sensitivity and specificity are
 
 @activity("Validating")
 def evaluate(
-    requests: Sequence[Request], out: Path, *, allow_equal_rows: bool = False, report: bool | None = None
+    requests: Sequence[ScoringRequest], out: Path, *, allow_equal_rows: bool = False, report: bool | None = None
 ) -> Evaluation:
     """Scores one benchmark's patients with each request's model, and writes the results into the folder `out`.
 
@@ -70,11 +70,11 @@ def evaluate(
     }
     output.write(files, public=(RESULTS, SUMMARY))
     report_log = staged_cohorts[0].workspace.store.area("logs") / "report.txt"
-    report_files.of_evaluation(out, evaluation, cohort, patient_scores, report, report_log)
+    report_files.refresh_evaluation_report(out, evaluation, cohort, patient_scores, report, report_log)
     return evaluation
 
 
-def _by_row_name(requests: Sequence[Request]) -> dict[str, Request]:
+def _by_row_name(requests: Sequence[ScoringRequest]) -> dict[str, ScoringRequest]:
     """Two bundles of one entry are told apart by their place on the command line, as in `zot_svc (2)`."""
     folders = {request.model.bundle.folder.resolve() for request in requests}
     if len(folders) < len(requests):
@@ -88,16 +88,16 @@ def _by_row_name(requests: Sequence[Request]) -> dict[str, Request]:
     return request_by_row
 
 
-def _claim_folder(out: Path, requests: Sequence[Request]) -> Output:
+def _claim_folder(out: Path, requests: Sequence[ScoringRequest]) -> OutputClaim:
     inputs = [path for request in requests for path in request.input_files]
     names = (RESULTS, PREDICTIONS, SUMMARY, PAGE, EXPORTS)
-    return Output(out, names, lambda: _holds_same_evaluation(out, requests), inputs, derived=(PAGE, EXPORTS))
+    return OutputClaim(out, names, lambda: _holds_same_evaluation(out, requests), inputs, derived=(PAGE, EXPORTS))
 
 
-def _holds_same_evaluation(folder: Path, requests: Sequence[Request]) -> bool:
+def _holds_same_evaluation(folder: Path, requests: Sequence[ScoringRequest]) -> bool:
     """Whether the folder holds an evaluation on the same benchmark, of none but these entries and weights."""
     stored = read_json(folder / RESULTS)
-    if stored["kind"] != "external validation" or stored["benchmark"] != requests[0].file.spec.name:
+    if stored["kind"] != "external validation" or stored["benchmark"] != requests[0].file.benchmark.name:
         return False
     stored_models = set()
     for row in stored["entries"]:
@@ -108,23 +108,23 @@ def _holds_same_evaluation(folder: Path, requests: Sequence[Request]) -> bool:
     return stored_models <= {(config.name, config.checksums[WEIGHTS]) for config in configs}
 
 
-def _notes(request: Request, staged: StagedCohort, allow_equal_rows: bool) -> list[str]:
+def _notes(request: ScoringRequest, staged: StagedCohort, allow_equal_rows: bool) -> list[str]:
     """What a reader of this model's row should know. Raises `InputError` if it was trained on these patients."""
     config = request.model.config
     notes = request.notes_on_the_model()
     notes += refuse_training_cases(staged, config, allow_equal_rows)
-    if config.training.outcome != request.file.spec.outcome:
+    if config.training.outcome != request.file.benchmark.outcome:
         notes.append(f"the model was trained for another outcome: {config.training.outcome}")
-    if gaps := request.model.gaps(staged.cohort):
-        notes.append(describe_gaps(gaps))
+    if gaps := request.model.patients_without_values(staged.cohort):
+        notes.append(describe_missing_values(gaps))
     if not (config.threshold or config.constant):
         notes.append(NO_THRESHOLD)
     return notes
 
 
-def _model_scores(request: Request, entry_run: EntryRun) -> ExternalScores:
+def _model_scores(request: ScoringRequest, entry_run: EntryRun) -> ExternalScores:
     config = request.model.config
-    scores = Scores.of(entry_run.predictions())
+    scores = Scores.from_rows(entry_run.predictions())
     if config.constant:
         return ExternalScores(scores, threshold=None)
     return ExternalScores(scores, config.threshold.value if config.threshold else THRESHOLD)
@@ -134,14 +134,14 @@ def _benchmark_scores(cohort: Cohort) -> dict[str, ExternalScores]:
     """The rows that are not fitted, such as a reader's rating."""
     scores_by_row = {}
     for record in score_records(cohort, [external_split((), cohort.patients)]):
-        scores = Scores.of(record.predictions)
+        scores = Scores.from_rows(record.predictions)
         threshold = natural_threshold(scores.probabilities)  # There are no other patients on whom to choose one.
-        is_probability = isinstance(record.row, Finished) and record.row.is_probability
+        is_probability = isinstance(record.row, FinishedRow) and record.row.is_probability
         scores_by_row[record.row.name] = ExternalScores(scores, threshold, is_probability)
     return scores_by_row
 
 
-def _provenance(request: Request, entry_run: EntryRun) -> dict[str, Any]:
+def _provenance(request: ScoringRequest, entry_run: EntryRun) -> dict[str, Any]:
     """The fields that only a model's row has."""
     return {
         "backend": entry_run.jobs[0].task.receipt.backend,
@@ -161,9 +161,9 @@ def _counted_cohort(
     """
     first = staged_cohorts[0]
     history = EvaluationHistory(out, first.workspace.store.root, first.cohort.benchmark.name)
-    evaluation_counts = history.note_look(scores_by_row)
+    evaluation_counts = history.record_external_scoring(scores_by_row)
     distinct_doubts = dict.fromkeys(doubt for staged in staged_cohorts for doubt in staged.cohort.doubts)
-    cohort = records.cohort_record(first, all_external=True)
+    cohort = cohort_records.cohort_record(first, all_external=True)
     return cohort.model_copy(update={"external_looks": evaluation_counts, "doubts": count_doubts(distinct_doubts)})
 
 
@@ -174,7 +174,7 @@ def _evaluation(
     rows = []
     for row in statistics.entries:
         model_fields = model_fields_by_row.get(row.name)
-        rows.append(Evaluated(**dict(row), **model_fields) if model_fields else row)
+        rows.append(EvaluatedModel(**dict(row), **model_fields) if model_fields else row)
     software = {"mvi_zoo": version.release(), "commit": version.commit()}
     return Evaluation.model_validate(dict(cohort) | dict(statistics) | {"entries": rows} | software)
 
@@ -182,6 +182,6 @@ def _evaluation(
 def _predictions_table(scores_by_row: Mapping[str, Scores]) -> str:
     lines = []
     for row, scores in scores_by_row.items():
-        for patient, _fold, label, probability in scores.rows():
+        for patient, _fold, label, probability in scores.patient_predictions():
             lines.append((row, patient, label, probability))
     return csv_text(["entry", "patient", "label", "probability"], lines)

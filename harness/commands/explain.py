@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.bundles.config import Config
+from harness.bundles.config import BundleConfig
 from harness.contract import modality
 from harness.errors import InputError
 from harness.execution.step import Values
 from harness.execution.store import Task
 from harness.files import FileContent, csv_text
-from harness.pipeline.planning.plan import Unit
+from harness.pipeline.planning.plan import SampleUnit
 from harness.pipeline.running.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.running.importance import contributions
-from harness.results.digests import OwnFiles
-from harness.results.output import Output
+from harness.results.output import OutputClaim
+from harness.results.tracked_files import TrackedFiles
 from harness.steps.draw import PICTURE, Explanation, draw_explanation
 from harness.steps.fit import PREDICTED_MASK, Answer
 
@@ -30,18 +30,18 @@ ExplanationRow = tuple[str, str, str, Any]
 """The cells under `EXPLANATION_COLUMNS`: patient, lesion, name and value."""
 
 
-def claim(folder: Path, predictions: Path) -> Output:
+def claim(folder: Path, predictions: Path) -> OutputClaim:
     """Raises `InputError` unless the folder is new, empty or holds earlier explanations."""
     if predictions.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
         raise InputError(f"{predictions}: --explain writes there; choose another --out")
-    written_earlier = [name for name in OwnFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
+    written_earlier = [name for name in TrackedFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
     if (folder / RELEASED_LIST).is_file():
         written_earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]
     still_there = [path.name for path in folder.glob("*") if path.name in written_earlier]
-    return Output(folder, still_there, lambda: bool(written_earlier), exclusive=True)
+    return OutputClaim(folder, still_there, lambda: bool(written_earlier), exclusive=True)
 
 
-def write(output: Output, entry_run: EntryRun, marks: list[str], config: Config) -> None:
+def write(output: OutputClaim, entry_run: EntryRun, marks: list[str], config: BundleConfig) -> None:
     """Writes the table, in the order of the user's rows, and a picture of each lesion if the entry takes images.
 
     `marks`, such as "synthetic data", stand on every picture and with every lesion.
@@ -82,7 +82,7 @@ def _left_out_rows(entry_run: EntryRun) -> dict[int, list[ExplanationRow]]:
 
 
 def _answer_rows(
-    unit: Unit, answer: Answer, contribution_by_input: Mapping[str, float], marks: list[str]
+    unit: SampleUnit, answer: Answer, contribution_by_input: Mapping[str, float], marks: list[str]
 ) -> Iterator[ExplanationRow]:
     yield unit.patient, unit.name, "probability", answer.probability
     yield from explanation_rows(unit, answer)
@@ -93,7 +93,7 @@ def _answer_rows(
         yield unit.patient, unit.name, "flag", mark
 
 
-def _picture_name(number: int, unit: Unit) -> str:
+def _picture_name(number: int, unit: SampleUnit) -> str:
     """The number keeps apart ids that differ only in what a file's name cannot hold."""
     safe_id = re.sub(r"[^0-9A-Za-z_-]+", "_", f"{unit.patient} {unit.name}".strip())
     return f"{number:04d}_{safe_id[:LONGEST_ID_IN_A_NAME]}.png"
@@ -106,14 +106,14 @@ def _drawing_task(entry_run: EntryRun, index: int, marks: list[str]) -> Task[Exp
     lesion = job.held_out[index].lesions[0]
     answer = job.result.answers[index]
     image_name = plan.inputs.images[0]
-    image = plan.placed(lesion, image_name)
+    image = plan.entry_image(lesion, image_name)
 
     masks = {}
     if image.grid:  # Only a lesion with a mask has one.
-        masks["mask"] = plan.staged.outline(lesion, image_name).mask
+        masks["mask"] = plan.staged.aligned_mask(lesion, image_name).mask
     if answer.has_mask:
         masks["predicted"] = job.task.file(PREDICTED_MASK.format(index))
     title = "\n".join([*marks, f"{entry_run.name} on {image_name}: probability {answer.probability:.2f}"])
     is_ct = modality(image_name) == "ct"
-    explanation = Explanation(image=image, is_ct=is_ct, masks=masks, said=answer.explanation, title=title)
+    explanation = Explanation(image=image, is_ct=is_ct, masks=masks, explanation=answer.explanation, title=title)
     return plan.workspace.task(draw_explanation, explanation)

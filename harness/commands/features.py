@@ -14,11 +14,11 @@ from harness.execution.options import RunOptions
 from harness.files import csv_text
 from harness.pipeline.planning.extraction import SPACING_MM, ExtractionPlan
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.pipeline.preparing.orientation import check_only_turned, orientation_note
+from harness.pipeline.preparing.orientation import OrientationCounts, check_only_turned, count_orientations
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import load_checked_cohort
 from harness.problems import REPLACE_FILE, Action, Problem, Remedy, exclude_patient
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 
 NO_MASKS = "no masks"
 EXTRACTION_FAILED = "extraction failed"
@@ -38,7 +38,7 @@ class FeatureTable:
     patients_left_out: int
     engine: RadiomicsEngine
     """The one that computed the features. Some settings need PyRadiomics even if it was not asked for."""
-    orientation: str
+    orientations: OrientationCounts
 
 
 @activity("Writing the features")
@@ -59,18 +59,18 @@ def write_features(
     With `as_stored`, the files are not turned to LPS first.
     """
     settings = read_params(params) if params else {}
-    if not file.spec.has_masks:
+    if not file.benchmark.has_masks:
         message = f"{file.path}: radiomics need [images], and a mask of every lesion"
         raise InputError(Problem(NO_MASKS, message, file=file.path, remedies=(Remedy(Action.SET_KEY, "mask"),)))
-    output = Output.file(out, OWN_HEADER, file.inputs)
+    output = OutputClaim.for_file(out, OWN_HEADER, file.input_files)
     staged = load_checked_cohort(file, file.workspace(options), "predict")
     if as_stored:
         check_only_turned(staged)
 
-    standard_spacing_mm = None if params else SPACING_MM[budget or file.spec.budget]
+    standard_spacing_mm = None if params else SPACING_MM[budget or file.benchmark.budget]
     extractions = [
         ExtractionPlan(staged, image, region, settings, standard_spacing_mm, engine, as_stored=as_stored)
-        for image in file.spec.image_names
+        for image in file.benchmark.image_names
         for region in regions
     ]
     _extract(extractions, staged, settings_file=params or file.path)
@@ -85,7 +85,7 @@ def write_features(
         lesions=len(lesions),
         patients_left_out=sum(staged.cohort.exclusions.values()),
         engine=extractions[0].tasks[lesions[0]].result.settings["engine"],
-        orientation=orientation_note(staged, as_stored=as_stored),
+        orientations=count_orientations(staged),
     )
 
 

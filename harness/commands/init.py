@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.cohort.draft import Draft
+from harness.cohort.drafting.draft import Draft
 from harness.cohort.spreadsheet.table import read_table
 from harness.events import activity
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 
 LONGEST_BENCHMARK_NAME = 80
 
@@ -29,7 +29,7 @@ def write_draft(
     table_from_benchmark = os.path.relpath(table.parent.resolve() / table.name, out.parent.resolve())
     text = draft.text(_benchmark_name(table), table_from_benchmark, encoding)
     # Users edit a benchmark file, so one that is already there is never replaced.
-    output = Output(out.parent, [out.name], is_own=lambda: False)
+    output = OutputClaim(out.parent, [out.name], is_own=lambda: False)
     output.write({out.name: text})
     return WrittenDraft(out, draft)
 

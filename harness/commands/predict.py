@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.cohort.model import Cohort
 from harness.commands import explain
-from harness.commands.request import NO_VALUE, SYNTHETIC_NOTE, Request, describe_gaps
+from harness.commands.request import NO_VALUE, SYNTHETIC_NOTE, ScoringRequest, describe_missing_values
 from harness.doubts import Doubt, count_doubts
 from harness.events import activity, warn
 from harness.pipeline.running.entry_run import EntryRun, answers
@@ -34,7 +34,7 @@ class Predictions:
         return self.entry_run.plan.staged.cohort
 
 
-def predict(request: Request, out: Path, explain_in: Path | None = None) -> Predictions:
+def predict(request: ScoringRequest, out: Path, explain_in: Path | None = None) -> Predictions:
     """Writes the predictions as the table `out` and, if asked, their explanations into the folder `explain_in`."""
     output = claim_table(out, OWN_HEADER, request.input_files)
     explanations_output = explain.claim(explain_in, out) if explain_in else None
@@ -57,7 +57,7 @@ def predict(request: Request, out: Path, explain_in: Path | None = None) -> Pred
 
 
 @activity("Predicting")
-def compute_predictions(request: Request) -> Predictions:
+def compute_predictions(request: ScoringRequest) -> Predictions:
     """Each row gets the answer for its patient, whose probability is that of their highest lesion."""
     staged = request.load_cohort("predict")
     entry_run = request.score(staged)
@@ -92,7 +92,7 @@ def _class_of(probability: float | None, threshold: float) -> int | None:
     return int(probability >= threshold)
 
 
-def _notes_by_patient(request: Request, entry_run: EntryRun) -> dict[str, str]:
+def _notes_by_patient(request: ScoringRequest, entry_run: EntryRun) -> dict[str, str]:
     """What to doubt about each answer: first the model and the cohort, then the patient's own data."""
     cohort = entry_run.plan.staged.cohort
     doubts_by_patient: dict[str | None, list[Doubt]] = defaultdict(list)
@@ -105,12 +105,12 @@ def _notes_by_patient(request: Request, entry_run: EntryRun) -> dict[str, str]:
     for unit, answer in answers(entry_run.jobs):
         notes[unit.patient] += [flag for flag in answer.flags if flag not in notes[unit.patient]]
 
-    gaps = request.model.gaps(cohort)
+    gaps = request.model.patients_without_values(cohort)
     for patient in set().union(*gaps.values()):
         columns = [column for column, patients in gaps.items() if patient in patients]
         notes[patient].append(f"{NO_VALUE}: {some_of(columns)}")
     if gaps:
-        warn(f"Note: {describe_gaps(gaps)}.")
+        warn(f"Note: {describe_missing_values(gaps)}.")
     return {patient: "; ".join(patient_notes) for patient, patient_notes in notes.items()}
 
 

@@ -12,7 +12,7 @@ from harness.files import read_json
 from harness.problems import Problem
 from harness.report import files as report_files
 from harness.results.folder import COHORT, EXPORTS, PAGE, RunFolder, StoredRun
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 from harness.results.view import View
 
 NOT_A_RUN = "not a run"
@@ -41,8 +41,8 @@ def report(
         problems = [*_unknown_entries(entries, run), *name_problems, *_repeated_names(old_names, new_names)]
         if problems:
             raise InputError(problems)
-        view = View.of(run, entries or run.entries, new_names)
-        return report_files.of_view(view, out or folder, formats)
+        view = View.from_run(run, entries or run.entries, new_names)
+        return report_files.draw_view_report(view, out or folder, formats)
 
 
 def require_run_folder(folder: Path) -> None:
@@ -55,9 +55,9 @@ def _claim_report_folder(out: Path) -> None:
 
     def holds_only_a_report() -> bool:
         has_results = any(out.glob("*.json"))
-        return (out / EXPORTS / report_files.STAMP).is_file() and not has_results
+        return (out / EXPORTS / report_files.STAMP_FILE).is_file() and not has_results
 
-    Output(out, (PAGE, EXPORTS), holds_only_a_report)  # Making it checks that these may be written.
+    OutputClaim(out, (PAGE, EXPORTS), holds_only_a_report)  # Making it checks that these may be written.
     out.mkdir(parents=True, exist_ok=True)
 
 

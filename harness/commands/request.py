@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.bundles.bundle import FILES, WEIGHTS
-from harness.bundles.config import CONSTANT
+from harness.bundles.config import CONSTANT_MODEL_NOTE
 from harness.bundles.saved_model import SavedModel
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.columns.cells import UNKNOWN_UNIT
@@ -21,7 +21,7 @@ from harness.pipeline.preparing.doubts.training_ranges import OTHER_UNITS
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import Purpose, load_checked_cohort
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.saved_models.stored_answers import finish_checked
+from harness.pipeline.saved_models.stored_answers import run_and_check_answers
 from harness.problems import Problem
 from harness.wording import count, some_of
 
@@ -34,7 +34,7 @@ DOUBTS_ABOUT_THE_MODEL = ("site", "maybe postoperative")
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoringRequest:
     """A saved model, and the benchmark whose patients it is to score."""
 
     model: SavedModel
@@ -49,7 +49,7 @@ class Request:
     def input_files(self) -> list[Path]:
         """The files that no output may replace."""
         bundle_files = [self.model.bundle.folder / name for name in FILES]
-        return [*self.file.inputs, *bundle_files]
+        return [*self.file.input_files, *bundle_files]
 
     def load_cohort(self, purpose: Purpose) -> StagedCohort:
         """Reads and checks the patients, with their columns understood as they were in training."""
@@ -57,18 +57,18 @@ class Request:
         inputs = self.model.config.inputs
         if (inputs.numbers or inputs.features) and not inputs.column_ranges:
             warn("This bundle has no ranges of its training values, so check the units yourself.")
-        file = replace(self.file, spec=benchmark)
+        file = replace(self.file, benchmark=benchmark)
         return load_checked_cohort(file, file.workspace(self._safest_options()), purpose, self.model)
 
     def _benchmark_for_model(self, purpose: Purpose) -> Benchmark:
-        benchmark = self.file.spec
+        benchmark = self.file.benchmark
         if purpose == "predict" and self.model.config.inputs.needs_mask:
             # A row without its mask is then left out, with the reason.
             benchmark = benchmark.model_copy(update={"masks": "all"})
-        benchmark = self.model.fit_benchmark(benchmark, allow_synthetic=self.allow_synthetic)
+        benchmark = self.model.adapt_benchmark(benchmark, allow_synthetic=self.allow_synthetic)
         accepted_doubts = [f"{kind.name}: {name}" for name in self.accept for kind in (OTHER_UNITS, UNKNOWN_UNIT)]
         benchmark = benchmark.model_copy(update={"accept": [*benchmark.accept, *accepted_doubts]})
-        return self.model.narrowed(benchmark) if purpose == "predict" else benchmark
+        return self.model.without_unused_files(benchmark) if purpose == "predict" else benchmark
 
     def _safest_options(self) -> RunOptions:
         """Code that came in a bundle runs in a container where there is an engine, unless the user chose a backend."""
@@ -83,10 +83,10 @@ class Request:
         """Runs the model on all the patients, and checks that it still gives the answers that its bundle stores."""
         inform(staged.workspace.describe())
         weights = staged.workspace.store.keep_file("weights", self.model.bundle.weights)
-        plan = Plan(Recipe.frozen(self.model, staged.cohort.benchmark), staged, weights)
+        plan = Plan(Recipe.for_saved_model(self.model, staged.cohort.benchmark), staged, weights)
         self._refuse_other_weights({WEIGHTS: weights.identity} | plan.pretrained_checksums())
         entry_run = EntryRun(plan, [external_split((), staged.cohort.patients)])
-        finish_checked(entry_run, self.model, weights)
+        run_and_check_answers(entry_run, self.model, weights)
         return entry_run
 
     def _refuse_other_weights(self, checksums: Mapping[str, str]) -> None:
@@ -102,14 +102,14 @@ class Request:
         if config.training.synthetic:
             notes.append(SYNTHETIC_NOTE)
         if config.constant:
-            notes.append(CONSTANT)
+            notes.append(CONSTANT_MODEL_NOTE)
         for doubt in config.training.doubts:
             if doubt.accepted or doubt.kind in DOUBTS_ABOUT_THE_MODEL:
                 notes.append(f"in training, {doubt}")
         return notes
 
 
-def describe_gaps(gaps: Mapping[str, Collection[str]]) -> str:
+def describe_missing_values(gaps: Mapping[str, Collection[str]]) -> str:
     """One note on the columns in which patients have no usable value. `gaps` has those patients, by column."""
     emptiest_first = sorted(gaps, key=lambda column: -len(gaps[column]))
     columns = [f"{column} ({count(len(gaps[column]), 'patient')})" for column in emptiest_first]

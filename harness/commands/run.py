@@ -7,12 +7,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.checks.identifiers import IF_MEASURED, identifiers
+from harness.cohort.checks.identifiers import IF_MEASURED, identifier_columns
 from harness.cohort.model import Cohort
 from harness.config import did_you_mean
 from harness.contract.manifest import Budget
 from harness.entries import Entry, select_entries
-from harness.entries.settings import spelled
+from harness.entries.settings import setting_text
 from harness.errors import InputError, as_problem
 from harness.events import activity, inform, stop_if_cancelled, warn
 from harness.execution.options import RunOptions
@@ -35,7 +35,7 @@ REPEATED_BENCHMARK_NAME = "repeated benchmark name"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     """What a run has left for one benchmark."""
 
     results: Results
@@ -67,7 +67,7 @@ class _RunRequest:
 
     @property
     def has_many_benchmarks(self) -> bool:
-        return is_folder(self.benchmark, working_folder=self.working_folder)
+        return is_benchmark_folder(self.benchmark, working_folder=self.working_folder)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class _CheckedBenchmark:
     """Those of the entries that the user named, as opposed to those that only `--all` brings."""
 
 
-def is_folder(benchmark: str | Path, *, working_folder: Path = Path()) -> bool:
+def is_benchmark_folder(benchmark: str | Path, *, working_folder: Path = Path()) -> bool:
     """Whether `--benchmark` names a folder of benchmark files."""
     return str(benchmark) not in BUILT_IN and (working_folder / benchmark).is_dir()
 
@@ -102,7 +102,7 @@ def run_benchmarks(
     report: bool | None = None,
     working_folder: Path = Path(),
     **options: Any,
-) -> list[Outcome]:
+) -> list[RunOutcome]:
     """Cross-validates entries on a benchmark, or on each one in a folder, and returns an outcome for each benchmark.
 
     Each row is stored as soon as its entry has finished, and announced by the event `RowFinished`. A cancelled run
@@ -113,9 +113,9 @@ def run_benchmarks(
     """
     entry_names = _as_names(entries)
     if not (entry_names or all):
-        raise InputError("name the entries to run, or give --all; `python -m harness list` shows them")
+        raise InputError("name the entries to run, or give --all; `mvi-zoo list` shows them")
     working_folder = Path(working_folder)
-    if data and is_folder(benchmark, working_folder=working_folder):
+    if data and is_benchmark_folder(benchmark, working_folder=working_folder):
         raise InputError("--data has no use with a folder of benchmarks; each file names its own table")
     request = _RunRequest(
         entry_names=entry_names,
@@ -147,7 +147,7 @@ def _as_sweeps(settings: Sequence[str] | str | Mapping[str, Any] | None) -> list
     if isinstance(settings, str):
         return [settings]
     if isinstance(settings, Mapping):
-        return [f"{key}={spelled(value)}" for key, value in settings.items()]
+        return [f"{key}={setting_text(value)}" for key, value in settings.items()]
     return list(settings or ())
 
 
@@ -192,7 +192,7 @@ class _BenchmarkChecker:
         """Returns None where it has noted a problem. The entries are checked even if the benchmark has one."""
         file = self._open(source)
         staged_and_folder = self._stage(file) if file else None
-        clinical_sets = file.spec.clinical_sets if file else {}
+        clinical_sets = file.benchmark.clinical_sets if file else {}
         try:
             entries, named_entries = self._select_entries(clinical_sets)
         except InputError as error:
@@ -207,7 +207,7 @@ class _BenchmarkChecker:
         request = self._request
         try:
             file = BenchmarkFile.open(source, request.data, working_folder=request.working_folder)
-            return file.asking(repeats=request.repeats, seed=request.seed)
+            return file.with_overrides(repeats=request.repeats, seed=request.seed)
         except InputError as error:
             self._problems += error.details
             return None
@@ -216,7 +216,7 @@ class _BenchmarkChecker:
         """Checks that the results may be written, and then reads the cohort into the cache."""
         try:
             self._claim_name(file)
-            folder = RunFolder(self._run_folder(file), file.inputs)
+            folder = RunFolder(self._run_folder(file), file.input_files)
             if not self._request.out:
                 check_writable(self._request.working_folder)  # For the shared leaderboard.
             staged = load_checked_cohort(file, self._workspace_beside(folder.path), "cross-validate")
@@ -227,7 +227,7 @@ class _BenchmarkChecker:
 
     def _claim_name(self, file: BenchmarkFile) -> None:
         """Two benchmarks of one name would share a run's folder, and some drives ignore the case of a name."""
-        name = file.spec.name
+        name = file.benchmark.name
         first_path = self._paths_by_name.setdefault(name.casefold(), file.path)
         if first_path != file.path:
             message = f"{file.path} and {first_path} are both called {name!r}; give each its own `name`"
@@ -239,7 +239,7 @@ class _BenchmarkChecker:
         if not request.out:
             return file.run_folder
         out = request.working_folder / request.out
-        return out / file.spec.name if request.has_many_benchmarks else out
+        return out / file.benchmark.name if request.has_many_benchmarks else out
 
     def _workspace_beside(self, run_folder: Path) -> Workspace:
         store = Store.beside(run_folder)
@@ -264,7 +264,7 @@ class _BenchmarkChecker:
         return entries, named
 
 
-def _run(request: _RunRequest, benchmarks: Sequence[_CheckedBenchmark]) -> list[Outcome]:
+def _run(request: _RunRequest, benchmarks: Sequence[_CheckedBenchmark]) -> list[RunOutcome]:
     workspace = benchmarks[0].staged.workspace
     for benchmark in benchmarks:
         _introduce(benchmark.staged.cohort)
@@ -278,7 +278,7 @@ def _run(request: _RunRequest, benchmarks: Sequence[_CheckedBenchmark]) -> list[
     for writer, results in zip(writers, all_results, strict=True):
         stop_if_cancelled()
         page = writer.draw_report(is_wanted=request.wants_report)
-        outcomes.append(Outcome(results, writer.folder.path, sorted(writer.failed_rows), page))
+        outcomes.append(RunOutcome(results, writer.folder.path, sorted(writer.failed_rows), page))
     return outcomes
 
 
@@ -302,7 +302,7 @@ def _introduce(cohort: Cohort) -> None:
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
     )
-    if identifying := identifiers(cohort):
+    if identifying := identifier_columns(cohort):
         warn(
             f"Names, dates or hospital numbers seem to be in: {some_of(identifying)}. The report withholds their "
             f"values, but the entries learn from them, so take such columns out of the benchmark file. {IF_MEASURED}.",

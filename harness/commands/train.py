@@ -6,11 +6,19 @@ from pathlib import Path
 from harness import version
 from harness.bundles.bundle import WEIGHTS, Bundle, claim_bundle, write_bundle
 from harness.bundles.code import source_files
-from harness.bundles.config import CONSTANT, FORMAT, Config, CrossValidation, ModelInputs, Threshold, Training
+from harness.bundles.config import (
+    CONSTANT_MODEL_NOTE,
+    FORMAT,
+    BundleConfig,
+    CrossValidation,
+    ModelInputs,
+    Threshold,
+    Training,
+)
 from harness.bundles.saved_model import SavedModel
 from harness.cohort.benchmark import Benchmark
 from harness.cohort.model import Cohort, Lesion
-from harness.cohort.splits import Split, assign_folds, fold_problems, fold_splits, whole_split
+from harness.cohort.splits import Split, all_patients_split, assign_folds, fold_problems, fold_splits
 from harness.commands.model_inputs import describe_inputs, without_rare_categories
 from harness.contract.manifest import Budget
 from harness.doubts import count_doubts
@@ -25,12 +33,12 @@ from harness.pipeline.planning.recipe import CannotRun, Recipe
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.cohort_records import fingerprint
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.running.forecast import announce
-from harness.pipeline.running.records import fingerprint
+from harness.pipeline.running.forecast import announce_forecast
 from harness.pipeline.saved_models.bundle_threshold import BundleThreshold, choose_bundle_threshold
 from harness.pipeline.saved_models.overlap import fingerprint_cases
-from harness.pipeline.saved_models.stored_answers import first_answers
+from harness.pipeline.saved_models.stored_answers import record_answers
 from harness.problems import Problem
 from harness.results.folder import StoredRun
 
@@ -58,23 +66,23 @@ def train(
     `run` is the run's folder whose cache is used, and whose results go on the card. Without a `threshold`, one is
     chosen on the first repeat's folds, which such a run has already fitted. `sets` are the texts after `--set`.
     """
-    budget = budget or file.spec.budget
+    budget = budget or file.benchmark.budget
     chosen = _select_one_model(entry, sets, file)
     code = source_files(chosen) if with_code else {}
-    output = claim_bundle(out, chosen.name, file.spec.name, file.inputs)
-    _refuse_if_it_cannot_run(chosen, budget, file.spec)
+    output = claim_bundle(out, chosen.name, file.benchmark.name, file.input_files)
+    _refuse_if_it_cannot_run(chosen, budget, file.benchmark)
 
     staged = load_checked_cohort(file, file.workspace(options, run), "train")
-    recipe = Recipe.of(chosen, budget, staged.cohort.benchmark)
-    training_split = whole_split(staged.cohort)
+    recipe = Recipe.for_training(chosen, budget, staged.cohort.benchmark)
+    training_split = all_patients_split(staged.cohort)
     lesions = [lesion for lesion in staged.cohort.lesions if lesion.patient in training_split.train]
     inputs = describe_inputs(recipe, staged, lesions)
     inform(staged.workspace.describe())
 
     folds = _folds_for_threshold(staged.cohort) if threshold is None else []
     entry_run = EntryRun(Plan(recipe, without_rare_categories(staged, inputs)), [training_split, *folds])
-    announce([entry_run], staged.workspace)
-    entry_run.finish_alone()
+    announce_forecast([entry_run], staged.workspace)
+    entry_run.run_or_raise()
 
     # A run learns from rare categories too, so its figures would not be this model's.
     figures = None if inputs.rare_share else _figures_of_run(run or file.run_folder, entry_run, staged, file)
@@ -82,14 +90,16 @@ def train(
     config = _with_threshold(config, entry_run, figures, threshold)
     final_fit = entry_run.jobs[0].task
     model = SavedModel(Bundle(final_fit.folder, config), chosen)
-    made_up_answers = first_answers(model, entry_run.plan, training_split.train, final_fit.file(WEIGHTS))
+    made_up_answers = record_answers(model, entry_run.plan, training_split.train, final_fit.file(WEIGHTS))
     config = config.model_copy(update={"made_up": made_up_answers})
     return write_bundle(output, config, final_fit.folder / WEIGHTS, code)
 
 
 def _select_one_model(entry: str, sets: Sequence[str], file: BenchmarkFile) -> Entry:
     """The first row that the name stands for. The clinical model brings more rows, one for each clinical set."""
-    rows = select_entries([entry], clinical_sets=file.spec.clinical_sets, sets=sets, working_folder=file.working_folder)
+    rows = select_entries(
+        [entry], clinical_sets=file.benchmark.clinical_sets, sets=sets, working_folder=file.working_folder
+    )
     if any(row.changes != rows[0].changes for row in rows):
         raise InputError("a bundle holds one model, so give --set one value for each setting")
     return rows[0]
@@ -98,7 +108,7 @@ def _select_one_model(entry: str, sets: Sequence[str], file: BenchmarkFile) -> E
 def _refuse_if_it_cannot_run(entry: Entry, budget: Budget, benchmark: Benchmark) -> None:
     """The benchmark file alone shows this, so the user need not wait for the scans to be read."""
     try:
-        Recipe.of(entry, budget, benchmark)
+        Recipe.for_training(entry, budget, benchmark)
     except CannotRun as reason:
         message = f"{entry.name} cannot be trained on {benchmark.name}: {reason}"
         raise InputError(Problem(INPUTS_LACKING, message)) from None
@@ -144,7 +154,7 @@ def _bundle_config(
     inputs: ModelInputs,
     code: Mapping[str, bytes],
     budget: Budget,
-) -> Config:
+) -> BundleConfig:
     """`config.json` for the model of the run's first job, as yet without threshold, figures and made-up answers."""
     recipe = entry_run.plan.recipe
     entry = recipe.entry
@@ -152,7 +162,7 @@ def _bundle_config(
     inputs = inputs.model_copy(update={"typical": final_job.task.result.typical})
     weights_checksum = file_digest(final_job.task.folder / WEIGHTS)
     code_checksums = {name: file_digest(content) for name, content in code.items()}
-    return Config(
+    return BundleConfig(
         format=FORMAT,
         entry=entry.source.name,
         variant=entry.variant,
@@ -166,7 +176,7 @@ def _bundle_config(
         entry_code=entry.code_digest,
         budget=budget,
         seed=recipe.seed,
-        settings=recipe.manifest.settings | final_job.chosen,
+        settings=recipe.manifest.settings | final_job.chosen_settings,
         inputs=inputs,
         training=_describe_training(staged.cohort, lesions),
         cross_validation=None,
@@ -192,15 +202,15 @@ def _describe_training(cohort: Cohort, lesions: Sequence[Lesion]) -> Training:
 
 
 def _with_threshold(
-    config: Config, entry_run: EntryRun, figures: CrossValidation | None, users_threshold: float | None
-) -> Config:
+    config: BundleConfig, entry_run: EntryRun, figures: CrossValidation | None, users_threshold: float | None
+) -> BundleConfig:
     """Adds the threshold and the run's figures. The run's rates stay only if they belong to that threshold."""
     if users_threshold is None:
         chosen = choose_bundle_threshold(entry_run, figures)
     else:
         chosen = BundleThreshold(Threshold(value=users_threshold, rule="set by hand"))
     if chosen.is_constant:
-        warn(f"Note: {CONSTANT}.")
+        warn(f"Note: {CONSTANT_MODEL_NOTE}.")
     if figures and (chosen.is_constant or users_threshold is not None):
         figures = figures.model_copy(update=NO_RATES)
     return config.model_copy(

@@ -53,7 +53,7 @@ def verify(
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(Store(Path(scratch) / "cache"), options)
         staged = stage_toy_cohort(entry, workspace)
-        recipe = Recipe.of(entry, "verify", staged.cohort.benchmark)
+        recipe = Recipe.for_training(entry, "verify", staged.cohort.benchmark)
         try:
             checks.extend(_checks_on_the_processor(recipe, staged))
             checks.extend(_checks_on_the_gpu(recipe, staged))
@@ -90,7 +90,7 @@ def _checks_on_the_processor(recipe: Recipe, staged: StagedCohort) -> Iterator[C
     yield _check_first_fold("determinism", refitted, scores, when="between two fits", advice="draw from context.seed")
 
     first_fit = first_run.jobs[0]
-    with_chosen_settings = replace(recipe, manifest=recipe.manifest.with_settings(first_fit.chosen))
+    with_chosen_settings = replace(recipe, manifest=recipe.manifest.with_settings(first_fit.chosen_settings))
     from_weights = _plan(with_chosen_settings, staged, first_fit.task.file(WEIGHTS))
     reloaded = _run_and_score(EntryRun(from_weights, splits[:1]))
     advice = "return all that the predictor needs from fit"
@@ -117,12 +117,12 @@ def _plan(recipe: Recipe, staged: StagedCohort, weights: File | None = None) -> 
 
 
 def _run_and_score(entry_run: EntryRun) -> Scores:
-    entry_run.finish_alone()
-    return Scores.of(entry_run.predictions())
+    entry_run.run_or_raise()
+    return Scores.from_rows(entry_run.predictions())
 
 
 def _check_at_chance(name: str, scores: Scores) -> Check:
-    auc = scores.placed().auc
+    auc = scores.placements().auc
     return Check(name, auc < MAX_CHANCE_AUC, f"AUC {auc:.2f} (must be under {MAX_CHANCE_AUC})")
 
 

@@ -65,6 +65,7 @@ class Override(Strict):
     gpu_memory_gb: float | None = Field(None, gt=0)
 
     def settings_changed(self) -> dict[str, Any]:
+        """The keys of this table that replace one of the `[settings]`."""
         return self.model_extra or {}
 
 
@@ -177,7 +178,7 @@ class Manifest(Strict):
                 overrides[f"variants.{name}.budget.{size}"] = override
         return overrides
 
-    def described(self, given: Collection[Need]) -> str | None:
+    def method_text(self, given: Collection[Need]) -> str | None:
         """The method in words, as it ran with these inputs. None where the entry has no such text."""
         sentences = [self.method, *(text for need, text in self.method_with.items() if need in given)]
         paragraph = " ".join(sentence for sentence in sentences if sentence)
@@ -189,7 +190,7 @@ class Manifest(Strict):
         return [dict(zip(self.search, values, strict=True)) for values in product(*self.search.values())]
 
     @property
-    def fits_a_split(self) -> int:
+    def fits_per_split(self) -> int:
         """How often `fit` runs for one split: for each candidate in each inner fold, and once more to be scored."""
         search_fits = len(self.candidates()) * self.search_folds if self.search else 0
         return search_fits + 1

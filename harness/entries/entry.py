@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from harness.config import load_toml
 from harness.contract.manifest import ENTRY_NAME, Manifest, RunSize
-from harness.entries.settings import read_values, spelled
+from harness.entries.settings import read_values, setting_text
 from harness.entries.sources import MANIFEST, EntrySource
 from harness.errors import InputError
 from harness.files import digest, file_digest
@@ -36,7 +36,7 @@ class Entry:
     """One row of an entry: its code, with the variants, clinical set and settings that the user chose."""
 
     source: EntrySource
-    published: Manifest
+    base_manifest: Manifest
     """`entry.toml` as it is written, before a budget, a variant or `--set` changes it."""
     variant: str | None = None
     """Several variants are joined by `+`."""
@@ -75,7 +75,7 @@ class Entry:
         """The name of its row, such as `dual_stream_mil:no_attention+epochs=5`."""
         return row_name(self.source.name, self.variant, self.clinical_set, self.changes)
 
-    def but(self, **fields: Any) -> "Entry":
+    def with_fields(self, **fields: Any) -> "Entry":
         """Another row of the same code, with these fields changed."""
         other_row = replace(self, **fields)
         # `replace` drops the cached properties, and the files must not be read a second time.
@@ -89,28 +89,28 @@ class Entry:
         names = [part for part in parts if "=" not in part]
         self._refuse_unknown_variants(names, clinical_sets)
 
-        variants = [name for name in names if name in self.published.variants]
-        chosen_sets = [name for name in names if name not in self.published.variants]
+        variants = [name for name in names if name in self.base_manifest.variants]
+        chosen_sets = [name for name in names if name not in self.base_manifest.variants]
         if len(chosen_sets) > 1:
             raise InputError(f"{self.source.name}:{suffix} names two clinical sets; add one with the columns of both")
         clinical_set = chosen_sets[0] if chosen_sets else None
-        return self.but(variant="+".join(variants) or None, clinical_set=clinical_set, changes=changes)
+        return self.with_fields(variant="+".join(variants) or None, clinical_set=clinical_set, changes=changes)
 
     def _read_settings(self, assignments: Sequence[str], suffix: str) -> dict[str, Any]:
         """Each `KEY=VALUE` of a suffix. One name is one row, so a key has one value."""
         settings = {}
         for assignment in assignments:
             key, _, text = assignment.partition("=")
-            values = read_values(self.source.name, self.published.settings, key, text)
+            values = read_values(self.source.name, self.base_manifest.settings, key, text)
             if len(values) > 1:
                 raise InputError(f"{self.source.name}:{suffix} has several values; give those with --set {key}={text}")
             settings[key] = values[0]
         return settings
 
     def _refuse_unknown_variants(self, names: Sequence[str], clinical_sets: Collection[str]) -> None:
-        allowed_names = list(self.published.variants)
+        allowed_names = list(self.base_manifest.variants)
         hint = ""
-        if "clinical" in (*self.published.needs, *self.published.optional):
+        if "clinical" in (*self.base_manifest.needs, *self.base_manifest.optional):
             allowed_names += clinical_sets
             hint = " (a clinical set must be in every benchmark file that you run)"
         for name in names:
@@ -121,7 +121,7 @@ class Entry:
 
     def manifest(self, budget: RunSize) -> Manifest:
         """The manifest that this row runs with: after the budget, the variants and the user's settings."""
-        return self.published.resolve(budget, self.variant).with_settings(self.changes)
+        return self.base_manifest.resolve(budget, self.variant).with_settings(self.changes)
 
     @property
     def may_prepare(self) -> bool:
@@ -152,7 +152,7 @@ class Entry:
     @cached_property
     def radiomics_params(self) -> Mapping[str, dict[str, Any]]:
         """The content of the entry's parameter file for each modality. It is empty where the entry names none."""
-        params = self.published.radiomics.params
+        params = self.base_manifest.radiomics.params
         file_by_modality = params if isinstance(params, dict) else dict.fromkeys(("ct", "mr", "pet"), params)
         return {
             modality: read_params(self.folder / file) if file else {} for modality, file in file_by_modality.items()
@@ -162,7 +162,7 @@ class Entry:
 def row_name(entry: str, variant: str | None, clinical_set: str | None, changes: Mapping[str, Any]) -> str:
     """The name that `Entry.with_suffix` reads back. The settings are sorted, so that one row has one name."""
     parts = [name for name in (variant, clinical_set) if name]
-    parts += [f"{key}={spelled(changes[key])}" for key in sorted(changes)]
+    parts += [f"{key}={setting_text(changes[key])}" for key in sorted(changes)]
     return str(RowName(entry, "+".join(parts)))
 
 

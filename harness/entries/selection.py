@@ -66,7 +66,7 @@ def _load(
         return Entry.load(source).with_suffix(suffix, clinical_sets)
     name = name or wanted
     hint = did_you_mean(name, [source.name for source in sources])
-    raise InputError(Problem(UNKNOWN_ENTRY, f"no entry {name!r}{hint}; `python -m harness list` shows them"))
+    raise InputError(Problem(UNKNOWN_ENTRY, f"no entry {name!r}{hint}; `mvi-zoo list` shows them"))
 
 
 def _find_source(name_or_path: str, sources: Sequence[EntrySource], working_folder: Path) -> EntrySource | None:
@@ -92,16 +92,16 @@ def _with_related_rows(entry: Entry, clinical_sets: Collection[str], *, variants
         return [entry]
     rows = [entry]
     if variants:
-        rows += [entry.but(variant=variant) for variant in entry.published.variants]
+        rows += [entry.with_fields(variant=variant) for variant in entry.base_manifest.variants]
     if entry.source.name == CLINICAL_MODEL:
         _refuse_sets_named_as_variants(entry, clinical_sets)
-        rows += [entry.but(clinical_set=clinical_set) for clinical_set in clinical_sets]
+        rows += [entry.with_fields(clinical_set=clinical_set) for clinical_set in clinical_sets]
     return rows
 
 
 def _refuse_sets_named_as_variants(entry: Entry, clinical_sets: Collection[str]) -> None:
     for name in clinical_sets:
-        if name in entry.published.variants:
+        if name in entry.base_manifest.variants:
             message = f"[clinical_sets]: {name!r} is a variant of {CLINICAL_MODEL}; give the set another name"
             raise InputError(Problem(NAME_TAKEN, message, remedies=(Remedy(Action.SET_KEY, "clinical_sets"),)))
 

@@ -35,12 +35,12 @@ def read_values(entry_name: str, defaults: Mapping[str, Any], key: str, text: st
     for value in values:
         if not _is_of_same_kind(value, default):
             raise InputError(
-                f"{key}={spelled(value)}: in {entry_name}, this setting takes a value like {spelled(default)}"
+                f"{key}={setting_text(value)}: in {entry_name}, this setting takes a value like {setting_text(default)}"
             )
     return values
 
 
-def spelled(value: Any) -> str:
+def setting_text(value: Any) -> str:
     """A value as the text that `read_values` reads back. A list of one number needs no brackets."""
     is_list_of_one = isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list)
     return _with_all_brackets(value[0] if is_list_of_one else value)

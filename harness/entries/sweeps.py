@@ -35,7 +35,7 @@ def swept_rows(entries: Sequence[Entry], set_options: Sequence[str]) -> list[Ent
         sweep = sweep_by_entry[entry.source.name]
         for values in product(*sweep.values()):
             settings = dict(zip(sweep, values, strict=True))
-            rows.append(entry.but(changes={**entry.changes, **settings}))
+            rows.append(entry.with_fields(changes={**entry.changes, **settings}))
     return rows
 
 
@@ -55,7 +55,7 @@ def _add_option(option: str, entry_by_name: Mapping[str, Entry], sweep_by_entry:
     sweep = sweep_by_entry[entry_name]
     if key in sweep or key in entry.changes:
         raise InputError(f"--set {option}: {key} is set twice; give its values in one --set, with commas between them")
-    values = read_values(entry_name, entry.published.settings, key, values_text.strip())
+    values = read_values(entry_name, entry.base_manifest.settings, key, values_text.strip())
     row_count = len(values) * prod(len(earlier_values) for earlier_values in sweep.values())
     if row_count > MOST_ROWS_OF_A_SWEEP:
         raise InputError(f"--set makes {row_count} rows of {entry_name}, and the limit is {MOST_ROWS_OF_A_SWEEP}")
@@ -66,10 +66,10 @@ def _entry_with_setting(key: str, entry_by_name: Mapping[str, Entry], option: st
     """The name of the entry that is meant by an option which names none."""
     if len(entry_by_name) == 1:
         return next(iter(entry_by_name))
-    owners = [name for name, entry in entry_by_name.items() if key in entry.published.settings]
+    owners = [name for name, entry in entry_by_name.items() if key in entry.base_manifest.settings]
     if len(owners) > 1:
         raise InputError(f"--set {option}: {' and '.join(owners)} have this setting; write --set {owners[0]}.{option}")
     if not owners:
-        all_keys = [setting for entry in entry_by_name.values() for setting in entry.published.settings]
+        all_keys = [setting for entry in entry_by_name.values() for setting in entry.base_manifest.settings]
         raise InputError(f"--set {option}: none of these entries has the setting {key!r}{did_you_mean(key, all_keys)}")
     return owners[0]

@@ -26,17 +26,17 @@ NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 
 
 @dataclass(frozen=True)
-class Exit:
+class JobExit:
     """Says that a job has ended, whether it succeeded or not."""
 
     cause: str | None = None
     """Why the job was cut off, where the backend knows better than the worker."""
 
 
-class Running(Protocol):
+class JobProcess(Protocol):
     """The process or container of a job that has started."""
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> JobExit | None:
         """Returns None while the job runs. It also enforces the time limit."""
 
     def stop(self) -> None:
@@ -53,7 +53,7 @@ class Backend(Protocol):
     def image_id(self) -> str | None:
         """None where jobs do not run in containers."""
 
-    def start(self, job: Job, resources: Resources) -> Running: ...
+    def start(self, job: Job, resources: Resources) -> JobProcess: ...
 
 
 def worker_command(python: str, inputs: str, outputs: str) -> list[str]:
@@ -74,15 +74,15 @@ def worker_environment(resources: Resources) -> dict[str, str]:
     }
 
 
-def out_of_time(resources: Resources) -> Exit:
-    return Exit(f"stopped at its time limit of {duration(resources.time_limit_s)}; raise it with --time-limit")
+def out_of_time(resources: Resources) -> JobExit:
+    return JobExit(f"stopped at its time limit of {duration(resources.time_limit_s)}; raise it with --time-limit")
 
 
-def exit_of(status: int) -> Exit:
+def exit_from_status(status: int) -> JobExit:
     """Explains a process's exit status, which is negative where a signal ended the process."""
     if status >= 0:
-        return Exit()
+        return JobExit()
     signal_number = -status
     if signal_number == signal.SIGKILL:
-        return Exit("killed (SIGKILL), most often for lack of memory; try fewer --jobs or --budget quick")
-    return Exit(f"crashed with signal {signal_number} ({signal.strsignal(signal_number)})")
+        return JobExit("killed (SIGKILL), most often for lack of memory; try fewer --jobs or --budget quick")
+    return JobExit(f"crashed with signal {signal_number} ({signal.strsignal(signal_number)})")

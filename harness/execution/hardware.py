@@ -29,7 +29,7 @@ class Capacity:
             self.driver_failure = str(failure)
         self.memory_gb = psutil.virtual_memory().total / BYTES_IN_GIB
 
-    def share(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:
+    def jobs_and_threads(self, memory_gb: float = USUAL_MEMORY_GB) -> tuple[int, int]:
         """How many jobs of this size run at a time, and the threads of each."""
         jobs_that_fit_memory = round(self.memory_gb / memory_gb)
         default_jobs = max(1, min(self.cores, jobs_that_fit_memory, MAX_DEFAULT_JOBS))

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from harness.execution import untrusted
 from harness.execution.step import File
-from harness.execution.store import CONTENTS, RESULT, AnyTask, Receipt, Store, stamp
+from harness.execution.store import CONTENTS, RESULT, AnyTask, Receipt, Store, size_and_mtime
 from harness.files import digest, link_or_copy, write_file
 from harness.privacy import as_quotation, relative_paths
 
@@ -84,7 +84,7 @@ class Job:
             return {"path": name}
 
         # Serialising an input calls the context for each `File` in it.
-        task_list = [(task.step.address, task.given.model_dump(context=add_to_inputs)) for task in self.tasks]
+        task_list = [(task.step.address, task.step_input.model_dump(context=add_to_inputs)) for task in self.tasks]
         write_file(self.inputs / "job.json", json.dumps(task_list))
         self._started_at = time.monotonic()
 
@@ -145,7 +145,7 @@ class Job:
             if has_refused_input:
                 return
             output = task.step.output_type(**receipt.output)
-            if not output.is_complete(task.given, draft):
+            if not output.is_complete(task.step_input, draft):
                 raise ValueError(MALFORMED_OUTPUT)
 
     def _redact_and_shorten_log(self) -> None:
@@ -171,7 +171,7 @@ class Job:
 
 def _has_changed(users_file: File) -> bool:
     """Whether a user's file is no longer as it was when the task's key was made from it."""
-    return any(not path.exists() or stamp(path) != earlier_stamp for path, earlier_stamp in users_file.stamps)
+    return any(not path.exists() or size_and_mtime(path) != earlier_stamp for path, earlier_stamp in users_file.stamps)
 
 
 def _link_or_copy_input(file: File, target: str, self_contained: bool) -> None:

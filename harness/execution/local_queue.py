@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from harness.errors import CODE_NOT_KEPT
 from harness.events import warn
-from harness.execution.backend import Exit, Running
+from harness.execution.backend import JobExit, JobProcess
 from harness.execution.gpu_pool import GpuPool
 from harness.execution.gpus import Gpu
 from harness.execution.group import Failure, Group, GroupStatus
@@ -46,7 +46,7 @@ class _QueuedGroup:
 class _StartedJob:
     """A job's process or container, and the group that the job belongs to."""
 
-    process: Running
+    process: JobProcess
     queued: _QueuedGroup
 
 
@@ -64,7 +64,7 @@ class LocalQueue:
 
     def add(self, group: Group) -> GroupStatus:
         memory_gb = max((task.step.needs.memory_gb for task in group.tasks), default=USUAL_MEMORY_GB)
-        jobs_at_a_time, threads = self._capacity.share(memory_gb)
+        jobs_at_a_time, threads = self._capacity.jobs_and_threads(memory_gb)
         jobs = [Job(self._store, batch) for batch in group.batches(jobs_at_a_time)]
         status = GroupStatus(group, unfinished_jobs=len(jobs))
         self._queued[status] = _QueuedGroup(status, jobs, jobs_at_a_time, threads)
@@ -139,7 +139,7 @@ class LocalQueue:
         with uninterrupted():
             self._started[job] = _StartedJob(group.backend.start(job, resources), queued)
 
-    def _finish(self, job: Job, queued: _QueuedGroup, job_exit: Exit) -> None:
+    def _finish(self, job: Job, queued: _QueuedGroup, job_exit: JobExit) -> None:
         workers_reason = self._stop_and_collect(job)
         self._warn_if_compiled_code_was_not_kept(job)
         undone_task = job.first_undone_task

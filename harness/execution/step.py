@@ -46,7 +46,7 @@ class File(Values):
 
 
 @dataclass(frozen=True)
-class Work:
+class StepContext:
     """What a running step has besides its input."""
 
     out: Path
@@ -65,8 +65,8 @@ StepOutput = TypeVar("StepOutput", bound=Values)
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What a step needs. As a decorator, it makes a `Step` of a function from an input and a `Work` to an output."""
+class StepRequirements:
+    """What a step needs. As a decorator, it makes a `Step` of a function `(step_input, context) -> output`."""
 
     isolation: bool = False
     """It runs where the user asked entries to run: in a container, or on Slurm. Other steps run on this machine."""
@@ -85,7 +85,7 @@ class Needs:
     compiled: tuple[str, ...] = ()
     """Modules that compile code when first imported. A fork server loads them, and a container can keep the code."""
 
-    def __call__(self, function: Callable[[StepInput, Work], StepOutput]) -> "Step[StepInput, StepOutput]":
+    def __call__(self, function: Callable[[StepInput, StepContext], StepOutput]) -> "Step[StepInput, StepOutput]":
         type_hints = get_type_hints(function)
         first_parameter = next(iter(inspect.signature(function).parameters))
         input_type = type_hints[first_parameter]
@@ -99,8 +99,8 @@ class Needs:
 class Step(Generic[StepInput, StepOutput]):
     """A function that a job can run, with its needs and the types of its input and output."""
 
-    function: Callable[[StepInput, Work], StepOutput]
-    needs: Needs
+    function: Callable[[StepInput, StepContext], StepOutput]
+    needs: StepRequirements
     input_type: type[StepInput]
     output_type: type[StepOutput]
 

@@ -53,7 +53,7 @@ class Task(Generic[StepInput, StepOutput]):
     """A step with one input, and the folder that holds its result once it is done."""
 
     step: Step[StepInput, StepOutput]
-    given: StepInput = field(repr=False)
+    step_input: StepInput = field(repr=False)
     """The step's input."""
     key: str
     """A digest of all that the result depends on."""
@@ -79,9 +79,9 @@ class Task(Generic[StepInput, StepOutput]):
     @property
     def users_files(self) -> list[File]:
         """The files of its input that are the user's own, such as a scan."""
-        return [value for _name, value in self.given if isinstance(value, File) and value.outside_store]
+        return [value for _name, value in self.step_input if isinstance(value, File) and value.outside_store]
 
-    def take_problem(self) -> str | None:
+    def pop_problem(self) -> str | None:
         """Returns the fault that the task found in its input, if any.
 
         The store then forgets the task, so that the next run tries again: a full disk or a lost drive may pass.
@@ -133,11 +133,11 @@ class Store:
         areas = step_areas | set(AREAS)
         return sorted(path for path in candidates if path.parent.name in areas or path.name.startswith(DRAFT_PREFIX))
 
-    def task(self, step: Step[StepInput, StepOutput], given: StepInput, code: str) -> Task[StepInput, StepOutput]:
+    def task(self, step: Step[StepInput, StepOutput], step_input: StepInput, code: str) -> Task[StepInput, StepOutput]:
         """Makes a task, which may or may not be done. `code` is a digest of the code and libraries that it runs."""
-        input_with_file_identities = given.model_dump(context=lambda file: file.identity)
+        input_with_file_identities = step_input.model_dump(context=lambda file: file.identity)
         key = digest(step.address, code, input_with_file_identities)
-        return Task(step, given, key, self.root / step.function.__name__ / key)
+        return Task(step, step_input, key, self.root / step.function.__name__ / key)
 
     def keep(self, area: str, files: Mapping[str, FileContent]) -> File:
         """Copies `files` into a folder of the store, so that a later edit cannot reach a job. Returns that folder."""
@@ -183,7 +183,7 @@ def _write_contents(folder: Path, receipt: Receipt | None) -> None:
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
         if path.is_file() and name != CONTENTS:
-            files[name] = [*stamp(path), file_digest(path)]
+            files[name] = [*size_and_mtime(path), file_digest(path)]
     contents = {"files": files, "receipt": receipt.model_dump() if receipt else None}
     write_file(folder / CONTENTS, json.dumps(contents | {"digest": digest(contents)}))
 
@@ -200,14 +200,14 @@ def verified_contents(folder: Path) -> dict[str, Any] | None:
             return None
         for name, (size, changed_at, sha256) in contents["files"].items():
             path = folder / name
-            was_touched = stamp(path) != (size, changed_at)
+            was_touched = size_and_mtime(path) != (size, changed_at)
             if was_touched and file_digest(path) != sha256:
                 return None
         return contents
     return None
 
 
-def stamp(path: Path) -> tuple[int, int]:
+def size_and_mtime(path: Path) -> tuple[int, int]:
     """A file's size and time of change, which show cheaply whether it has been touched."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns

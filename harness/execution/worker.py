@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.errors import InputError
-from harness.execution.step import Step, Values, Work
+from harness.execution.step import Step, StepContext, Values
 from harness.files import read_json, write_file
 from harness.privacy import OUT_OF_MEMORY
 
@@ -54,7 +54,7 @@ def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
         step = pkgutil.resolve_name(step_address)
         report_progress = partial(_report_progress, outputs, index)
         is_last_task = index == len(tasks) - 1
-        work = Work(outputs / str(index), outputs / "checkpoint", threads, report_progress, is_last_task)
+        work = StepContext(outputs / str(index), outputs / "checkpoint", threads, report_progress, is_last_task)
         work.out.mkdir()
 
         started = time.perf_counter()
@@ -67,7 +67,7 @@ def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
         work.progress(1)
 
 
-def _run_step(step: Step[Any, Any], step_input: Values, work: Work) -> dict[str, Any]:
+def _run_step(step: Step[Any, Any], step_input: Values, work: StepContext) -> dict[str, Any]:
     """The step's output or, for a step that checks the user's input, the problem that it found."""
     try:
         return {"output": step.function(step_input, work).model_dump()}

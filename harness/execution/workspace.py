@@ -9,18 +9,25 @@ from typing import Any, NamedTuple
 
 from harness.errors import EntryUnavailable, InputError
 from harness.events import warn
-from harness.execution import forking, local
 from harness.execution.backend import Backend
-from harness.execution.code import Code, Sources, opening_imports, read_sources, step_code, within
 from harness.execution.containers.choice import ENGINES, already_built, open_engine
 from harness.execution.containers.engine import Engine, entry_image, shared_image
 from harness.execution.containers.inside import JOB_CODE, CodeFolders
 from harness.execution.containers.recipe import Image, ImageRecipe
+from harness.execution.dependencies import (
+    Sources,
+    StepDependencies,
+    opening_imports,
+    read_sources,
+    sources_under,
+    step_code,
+)
 from harness.execution.gpus import why_unfit
 from harness.execution.group import Failure, Group, Workflow
 from harness.execution.hardware import Capacity
 from harness.execution.local_queue import LocalQueue
 from harness.execution.options import RunOptions
+from harness.execution.processes import forking, local
 from harness.execution.progress import ProgressCounter
 from harness.execution.scheduler import JobQueue, Scheduler
 from harness.execution.step import File, Step, StepInput, StepOutput
@@ -57,7 +64,7 @@ class Workspace:
         self.sources = read_sources()
         self._requested_engine = open_engine(options.backend) if options.backend in ENGINES else None
         self._entry_images: dict[File, Image | EntryUnavailable] = {}
-        self._codes: dict[tuple[str, File | None], Code] = {}
+        self._codes: dict[tuple[str, File | None], StepDependencies] = {}
         self._tasks: dict[str, AnyTask] = {}
         self._fork_servers = forking.ForkServers()
         weakref.finalize(self, self._fork_servers.close)
@@ -67,16 +74,16 @@ class Workspace:
         self._fork_servers.close()
 
     def task(
-        self, step: Step[StepInput, StepOutput], given: StepInput, entry: File | None = None
+        self, step: Step[StepInput, StepOutput], step_input: StepInput, entry: File | None = None
     ) -> Task[StepInput, StepOutput]:
         """Makes the task of a step with this input. Equal tasks are one object."""
         code = self.code(step, entry)
         image = self._image(step, entry)
         environment = image.id if image else code.libraries
-        task = self.store.task(step, given, digest(code.source, environment))
+        task = self.store.task(step, step_input, digest(code.source, environment))
         return self._tasks.setdefault(task.key, task)
 
-    def code(self, step: Step[Any, Any], entry: File | None = None) -> Code:
+    def code(self, step: Step[Any, Any], entry: File | None = None) -> StepDependencies:
         """The code that a step reaches, with the versions of the libraries where it will run."""
         if (step.address, entry) not in self._codes:
             code = step_code(self.sources, step.function.__module__, _python_files(entry))
@@ -169,7 +176,7 @@ class Workspace:
             sentences = [f"{place} on Slurm: {count(options.cpus, 'thread')} a job."]
         else:
             place = self._containers_in_words() or "Local processes"
-            jobs, threads = self.capacity.share()
+            jobs, threads = self.capacity.jobs_and_threads()
             sentences = [f"{place}: {count(jobs, 'job')} at a time, {count(threads, 'thread')} each."]
         if options.backend == "auto" and not self._containers:
             engine_name = "apptainer" if options.slurm else "docker"
@@ -267,7 +274,7 @@ class Workspace:
     @cached_property
     def _job_code(self) -> Path:
         """The store's copy of the part of the code that a container may see."""
-        return self.store.keep("code", within(self.sources, *JOB_CODE)).path
+        return self.store.keep("code", sources_under(self.sources, *JOB_CODE)).path
 
 
 def _python_files(entry: File | None) -> Sources:

@@ -56,7 +56,7 @@ def axis_cosines(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     return unit_axes(first).T @ unit_axes(second)
 
 
-def is_turned(first: ArrayLike, second: ArrayLike) -> bool:
+def axes_differ(first: ArrayLike, second: ArrayLike) -> bool:
     """Whether an axis differs by over 45° between the two, as it does when axes are flipped or swapped."""
     cosine_of_each_axis = np.diag(axis_cosines(first, second))
     return bool((cosine_of_each_axis < np.cos(np.pi / 4)).any())

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import jinja2
 
 from harness.formula import Formula
-from harness.report.levels import level
+from harness.report.category_labels import category_label
 
 FIRST_LINE = "<!doctype html><!-- mvi-zoo calculator -->"
 """Begins the page, so that an earlier one can be told from a user's file."""
 
 
-class Trained(NamedTuple):
+class ModelDescription(NamedTuple):
     """What the page says about the model and its training."""
 
     name: str
@@ -36,7 +36,7 @@ class _FormField:
 
 
 def calculator_page(
-    formula: Formula, trained: Trained, threshold: float | None, shown: Callable[[str], str] = str
+    formula: Formula, trained: ModelDescription, threshold: float | None, shown: Callable[[str], str] = str
 ) -> str:
     """The calculator as HTML. `shown` gives the printable form of a column's or a category's name.
 
@@ -57,8 +57,8 @@ def _form_fields(formula: Formula, shown: Callable[[str], str]) -> dict[str, _Fo
         form_field = fields.setdefault(term.column, _FormField(shown(term.column), term.ticks))
         if term.category is not None:
             if not form_field.options:
-                form_field.options.append(level(term.column, term.reference, shown))
-            form_field.options.append(level(term.column, term.category, shown))
+                form_field.options.append(category_label(term.column, term.reference, shown))
+            form_field.options.append(category_label(term.column, term.category, shown))
     return fields
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.report.leaderboard import NOTHING, TextTable
-from harness.results.comparison import Compared, Comparison
+from harness.results.comparison import ComparedEntry, Comparison
 from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL
 from harness.wording import count
 
@@ -56,7 +56,7 @@ def parts(results: Comparison) -> Iterator[str | TextTable]:
     yield _cohort_table(results, [entry.name for entry in ranked])
 
 
-def difference_text(entry: Compared) -> str:
+def difference_text(entry: ComparedEntry) -> str:
     """An entry's difference from the first, with its interval or else with the number of cohorts behind it."""
     if entry.difference_from_best is None:
         return "no shared cohort"
@@ -65,18 +65,18 @@ def difference_text(entry: Compared) -> str:
     return f"{entry.difference_from_best:+z.3f} ({entry.ci_low:+.3f} to {entry.ci_high:+.3f})"
 
 
-def _opening_cells(entry: Compared) -> list[str]:
+def _opening_cells(entry: ComparedEntry) -> list[str]:
     return [entry.name, str(entry.cohorts), f"{entry.mean_auc:.3f}"]
 
 
-def _ranked_cells(entry: Compared, results: Comparison) -> list[str]:
+def _ranked_cells(entry: ComparedEntry, results: Comparison) -> list[str]:
     """A ranked entry's cells, up to its difference from the first."""
     is_first = entry is results.entries[0]
     difference = NOTHING if is_first else difference_text(entry)
     return [*_opening_cells(entry), f"{entry.mean_rank:.2f}", f"{entry.wins:.3g}", difference]
 
 
-def _verdict_cells(entry: Compared, results: Comparison) -> list[str]:
+def _verdict_cells(entry: ComparedEntry, results: Comparison) -> list[str]:
     verdict = "best" if entry.name == results.best else VERDICT_WORDS[entry.tied_with_best]
     return [f"{entry.bound:+.3f} ({entry.bound_against})", verdict]
 

@@ -12,7 +12,7 @@ SIGNATURE = "<!doctype html><!-- mvi-zoo contact sheet -->"
 
 
 @dataclass(frozen=True)
-class Strip:
+class LesionStrip:
     """One lesion's row of pictures. It has no label, because outlines are judged blind."""
 
     patient: str
@@ -26,7 +26,7 @@ class Strip:
     doubts: Sequence[str]
 
 
-def contact_sheet(name: str, strips: Sequence[Strip]) -> str:
+def contact_sheet(name: str, strips: Sequence[LesionStrip]) -> str:
     """The HTML page for the benchmark of this `name`. The pictures are inside it."""
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True)

@@ -11,13 +11,13 @@ from typing import Any
 from harness.events import activity, report_failure
 from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
 from harness.report.document import page
-from harness.results.digests import OwnFiles
 from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
+from harness.results.tracked_files import TrackedFiles
 
-STAMP = ".drawn-from"
+STAMP_FILE = ".drawn-from"
 """The file among the exports that holds a digest of all that the report was drawn from."""
 VIEW_STAMP = "a view"
 """It is no run's digest, so a later run into the same folder draws the whole report again."""
@@ -46,30 +46,30 @@ def is_wanted(asked: bool | None) -> bool:
     return setting not in ("0", "no", "false", "off")
 
 
-def of_run(
+def refresh_run_report(
     run: StoredRun,
     features: Mapping[str, Callable[[], Any]],
     wanted: bool | None,
     log: Path,
-    own_files: OwnFiles | None = None,
+    own_files: TrackedFiles | None = None,
 ) -> Path | None:
     """Brings a run's report up to date. Returns the page's path, or None if none is wanted or drawing failed.
 
     `features` has, by key, a function that computes the statistics of a set of features. These are stored even where
     no report is wanted, since a later report could not compute them.
     """
-    own_files = own_files or OwnFiles(run.path)
+    own_files = own_files or TrackedFiles(run.path)
     sources = _run_sources(run, features, own_files)
     return _refresh(own_files, sources, partial(page.run_page, run), wanted, log)
 
 
-def of_view(view: StoredRun, folder: Path, formats: Collection[str]) -> Path:
+def draw_view_report(view: StoredRun, folder: Path, formats: Collection[str]) -> Path:
     """Draws the report of some of a run's entries into `folder`, whatever is there. Returns the page's path."""
-    _draw(OwnFiles(folder), VIEW_STAMP, partial(page.run_page, view, formats=formats))
+    _draw(TrackedFiles(folder), VIEW_STAMP, partial(page.run_page, view, formats=formats))
     return folder / PAGE
 
 
-def of_evaluation(
+def refresh_evaluation_report(
     folder: Path,
     results: Evaluation,
     cohort: CohortRecord,
@@ -77,12 +77,12 @@ def of_evaluation(
     wanted: bool | None,
     log: Path,
 ) -> Path | None:
-    """Brings an evaluation's report up to date. Returns the page's path, or None as `of_run` does."""
+    """Brings an evaluation's report up to date. Returns the page's path, or None as `refresh_run_report` does."""
     sources = [results.model_dump_json(), cohort.model_dump_json()]
-    return _refresh(OwnFiles(folder), sources, partial(page.evaluation_page, results, cohort, scores), wanted, log)
+    return _refresh(TrackedFiles(folder), sources, partial(page.evaluation_page, results, cohort, scores), wanted, log)
 
 
-def _run_sources(run: StoredRun, features: Mapping[str, Callable[[], Any]], own_files: OwnFiles) -> Iterator[Path]:
+def _run_sources(run: StoredRun, features: Mapping[str, Callable[[], Any]], own_files: TrackedFiles) -> Iterator[Path]:
     """Stores the features' statistics that are lacking, and then gives the files that a run's report is drawn from.
 
     As a generator, it does its work inside `_refresh`, where a failure costs only the report.
@@ -97,7 +97,7 @@ def _run_sources(run: StoredRun, features: Mapping[str, Callable[[], Any]], own_
 
 
 def _refresh(
-    own_files: OwnFiles, sources: Iterable[Path | str], draw_page: DrawPage, wanted: bool | None, log: Path
+    own_files: TrackedFiles, sources: Iterable[Path | str], draw_page: DrawPage, wanted: bool | None, log: Path
 ) -> Path | None:
     """Removes a report that was drawn from other `sources`, and draws a new one if that is wanted.
 
@@ -126,29 +126,29 @@ def _stamp(sources: Iterable[Path | str]) -> str:
 
 def _stamp_file_lines(folder: Path) -> list[str]:
     """Reads the stamp's file. Earlier releases wrote a further line for each exported file, beginning with its name."""
-    path = folder / EXPORTS / STAMP
+    path = folder / EXPORTS / STAMP_FILE
     if not path.is_file():
         return []
     return path.read_text(encoding="utf-8", errors="replace").splitlines()
 
 
-def _report_file_names(own_files: OwnFiles) -> list[str]:
+def _report_file_names(own_files: TrackedFiles) -> list[str]:
     """Lists the files of the report that is there, without those that the user has put beside its figures."""
     names = {PAGE} | {name for name in own_files.listed() if name.startswith(f"{EXPORTS}/")}
     if stamp_lines := _stamp_file_lines(own_files.folder):
-        names.add(f"{EXPORTS}/{STAMP}")
+        names.add(f"{EXPORTS}/{STAMP_FILE}")
         exported_by_earlier_release = {line.partition(" ")[0] for line in stamp_lines[1:]}
         present = {path.name for path in (own_files.folder / EXPORTS).iterdir()}
         names |= {f"{EXPORTS}/{name}" for name in exported_by_earlier_release & present}
     return sorted(names)
 
 
-def _is_current(own_files: OwnFiles, stamp: str) -> bool:
+def _is_current(own_files: TrackedFiles, stamp: str) -> bool:
     is_complete = all((own_files.folder / name).exists() for name in _report_file_names(own_files))
     return is_complete and _stamp_file_lines(own_files.folder) == [stamp]
 
 
-def _remove_report(own_files: OwnFiles) -> None:
+def _remove_report(own_files: TrackedFiles) -> None:
     own_files.update({}, remove=_report_file_names(own_files))
     exports = own_files.folder / EXPORTS
     if exports.is_dir() and not exports.is_symlink() and not any(exports.iterdir()):
@@ -156,12 +156,12 @@ def _remove_report(own_files: OwnFiles) -> None:
 
 
 @activity("Drawing the report")
-def _draw(own_files: OwnFiles, stamp: str, draw_page: DrawPage) -> None:
+def _draw(own_files: TrackedFiles, stamp: str, draw_page: DrawPage) -> None:
     """Draws into a draft folder, and replaces the report only when the draft is complete."""
     with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft_name:
         draft = Path(draft_name)
         files: dict[str, FileContent] = {PAGE: draw_page(draft)}
         for path in sorted(draft.iterdir()):
             files[f"{EXPORTS}/{path.name}"] = path
-        files[f"{EXPORTS}/{STAMP}"] = stamp
+        files[f"{EXPORTS}/{STAMP_FILE}"] = stamp
         own_files.update(files, remove=_report_file_names(own_files), public=files)

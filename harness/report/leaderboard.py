@@ -4,18 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.results import metrics, schema
-from harness.results.schema import BASELINE, Evaluation, Heading, Results, ScoredRow, UnscoredRow
+from harness.results.schema import BASELINE, CohortHeading, Evaluation, Results, ScoredRow, UnscoredRow
 from harness.stats.chance import COIN_TOSS
 from harness.stats.ranking import ALPHA
 from harness.wording import count, duration
 
-RANKING = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
-RATES = tuple(f"{metric.short_title} (95% CI)" for metric in metrics.HEADLINE_RATES)
+RANKING_COLUMNS = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
+RATE_COLUMNS = tuple(f"{metric.short_title} (95% CI)" for metric in metrics.HEADLINE_RATES)
 COSTS = ("Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
-COLUMNS = (*RANKING, *RATES, *COSTS)
+COLUMNS = (*RANKING_COLUMNS, *RATE_COLUMNS, *COSTS)
 """The titles of the leaderboard's columns."""
 EXTERNAL_PROBABILITY_METRICS = tuple(metric for metric in metrics.PROBABILITY_METRICS if metric.is_headline)
-EXTERNAL_COLUMNS = ("Entry", "AUC (95% CI)", *RATES, *(metric.short_title for metric in EXTERNAL_PROBABILITY_METRICS))
+EXTERNAL_COLUMNS = (
+    "Entry",
+    "AUC (95% CI)",
+    *RATE_COLUMNS,
+    *(metric.short_title for metric in EXTERNAL_PROBABILITY_METRICS),
+)
 PAIR_COLUMNS = ("First", "Second", "First − second (95% CI)", "DeLong p", "Holm p")
 SMALLEST_PRINTED_P = 0.001
 ROUNDS_UP_TO_ALPHA = 0.0495
@@ -44,18 +49,18 @@ class TextTable(NamedTuple):
 # The lines above the table.
 
 
-def title(results: Heading) -> str:
+def title(results: CohortHeading) -> str:
     return f"{results.benchmark} (synthetic data)" if results.synthetic else results.benchmark
 
 
-def introduction(cohort: Heading, patients: int, lesions: int, positives: int, folds: int) -> list[str]:
+def introduction(cohort: CohortHeading, patients: int, lesions: int, positives: int, folds: int) -> list[str]:
     """Three lines on a cohort: its outcome, its size, and whether its data is real."""
     size = f"{patients} patients"
     if lesions > patients:
         size += f" with {lesions} lesions"
     return [
         f"Outcome: {cohort.outcome}.",
-        f"{size}, {positives} positive, in {folds} folds. {exclusions(cohort)}",
+        f"{size}, {positives} positive, in {folds} folds. {exclusions_line(cohort)}",
         SYNTHETIC if cohort.synthetic else "Data: real.",
     ]
 
@@ -63,13 +68,13 @@ def introduction(cohort: Heading, patients: int, lesions: int, positives: int, f
 def heading(results: Results) -> list[str]:
     """The lines that stand above a run's leaderboard."""
     lines = introduction(results, results.patients, results.lesions, results.positives, results.folds)
-    lines += chance_of_noise(results.scored)
+    lines += chance_level_lines(results.scored_rows)
     lines.append(f"Threshold: {threshold_rule(results.target_sensitivity)}.")
-    if hardware := sorted({_hardware(row) for row in results.scored if row.fitted}):
+    if hardware := sorted({_hardware(row) for row in results.scored_rows if row.fitted}):
         lines.append(f"Hardware: {'; '.join(hardware)}.")
     if results.accepted:
         lines.append(f"Declared to be known before surgery, despite appearances: {', '.join(results.accepted)}.")
-    lines += doubts(results)
+    lines += doubt_lines(results)
     if results.true_risk:
         lines.append(f"Ceiling: the true risk scores {results.true_risk} on these patients; only luck does better.")
     return lines
@@ -80,8 +85,8 @@ def evaluation_heading(results: Evaluation) -> list[str]:
     lines = [f"Outcome: {results.outcome}."]
     if results.synthetic:
         lines.append(SYNTHETIC)
-    lines.append(exclusions(results))
-    lines += doubts(results)
+    lines.append(exclusions_line(results))
+    lines += doubt_lines(results)
     for row in results.models:
         training = row.trained_on
         lines.append(f"{row.name} was trained on {training['benchmark']} ({training['patients']} patients).")
@@ -89,7 +94,7 @@ def evaluation_heading(results: Evaluation) -> list[str]:
     return lines
 
 
-def chance_of_noise(rows: Sequence[schema.Performance]) -> list[str]:
+def chance_level_lines(rows: Sequence[schema.Performance]) -> list[str]:
     """A line that gives the AUC of random scores, or no line where that is 0.5 for every row."""
     level = max((row.chance for row in rows), default=COIN_TOSS)
     if level == COIN_TOSS:
@@ -105,12 +110,12 @@ def threshold_rule(sensitivity: float | None) -> str:
     return f"the highest with a sensitivity of at least {sensitivity:g}" if sensitivity else "the highest Youden index"
 
 
-def doubts(results: Heading) -> list[str]:
+def doubt_lines(results: CohortHeading) -> list[str]:
     """A sentence for each kind of doubt about the cohort's data."""
     return [doubt.sentence() for doubt in results.doubts]
 
 
-def exclusions(results: Heading) -> str:
+def exclusions_line(results: CohortHeading) -> str:
     """As in "Excluded: 3 no label."."""
     reasons = ", ".join(f"{number} {reason}" for reason, number in results.exclusions.items())
     return f"Excluded: {reasons or 'none'}."
@@ -138,13 +143,13 @@ def cells(row: ScoredRow | UnscoredRow) -> list[str]:
         _possible_ranks_text(row),
         _versus_size_text(row),
         str(row.repeats),
-        *rates(row),
+        *rate_cells(row),
         *_cost_cells(row),
     ]
 
 
-def rates(row: schema.Performance) -> list[str]:
-    """A row's cell in each of the columns `RATES`, such as its sensitivity with the interval."""
+def rate_cells(row: schema.Performance) -> list[str]:
+    """A row's cell in each of the columns `RATE_COLUMNS`, such as its sensitivity with the interval."""
     return [metric.text(row) for metric in metrics.HEADLINE_RATES]
 
 
@@ -203,7 +208,7 @@ def notes(row: ScoredRow | UnscoredRow) -> str:
     return "; ".join([*_standing_notes(row), *_method_notes(row), *_running_notes(row), *_flag_notes(row.flags)])
 
 
-def constancy(row: ScoredRow) -> Iterator[str]:
+def constant_model_notes(row: ScoredRow) -> Iterator[str]:
     """Notes on the row's models that gave every patient the same score."""
     folds = len(row.fold_aucs)
     if row.constant_folds == folds:
@@ -214,7 +219,7 @@ def constancy(row: ScoredRow) -> Iterator[str]:
         yield "its model for new patients is constant, and has no threshold"
 
 
-def choosing(row: ScoredRow) -> Iterator[str]:
+def selection_notes(row: ScoredRow) -> Iterator[str]:
     """Notes on a row that is one of several versions or settings of its entry."""
     if row.tried > 1:
         yield f"one of {row.tried} versions and settings scored on these patients"
@@ -237,10 +242,10 @@ def _standing_notes(row: ScoredRow) -> Iterator[str]:
         yield "quick"
     if not row.fitted:
         yield "not fitted"
-    yield from choosing(row)
+    yield from selection_notes(row)
     if row.harmonised:
         yield "ComBat"
-    yield from constancy(row)
+    yield from constant_model_notes(row)
     if row.versus_size and row.versus_size.note:
         yield f"its difference from size is {row.versus_size.note}"
 
@@ -272,10 +277,10 @@ def _flag_notes(flags: Mapping[str, int]) -> list[str]:
 # External validation.
 
 
-def external_parts(external: schema.External) -> Iterator[str | TextTable]:
+def external_parts(external: schema.ExternalValidation) -> Iterator[str | TextTable]:
     """The paragraphs and tables of an external validation. The tests within each site are only in the report."""
     yield external_heading(external)
-    yield from chance_of_noise(external.entries)
+    yield from chance_level_lines(external.entries)
     yield TextTable(EXTERNAL_COLUMNS, [_external_cells(row) for row in external.entries])
     if external.comparisons:
         yield TextTable(PAIR_COLUMNS, [_pair_cells(pair) for pair in external.comparisons])
@@ -283,7 +288,7 @@ def external_parts(external: schema.External) -> Iterator[str | TextTable]:
         yield _site_table(external.sites)
 
 
-def external_heading(external: schema.External) -> str:
+def external_heading(external: schema.ExternalValidation) -> str:
     """Says who the external patients are, and how often they have been used for validation."""
     text = (
         f"External validation: {external.patients} patients, {external.positives} positive, scored by models that "
@@ -300,7 +305,7 @@ def how_often(times: int) -> str:
 
 
 def _external_cells(row: schema.Performance) -> list[str]:
-    return [row.name, str(row), *rates(row), *(metric.text(row) for metric in EXTERNAL_PROBABILITY_METRICS)]
+    return [row.name, str(row), *rate_cells(row), *(metric.text(row) for metric in EXTERNAL_PROBABILITY_METRICS)]
 
 
 def _pair_cells(pair: schema.Difference) -> list[str]:

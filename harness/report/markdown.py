@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from harness.report import comparison, leaderboard
 from harness.results.comparison import Comparison
-from harness.results.schema import Evaluation, Heading, Results
+from harness.results.schema import CohortHeading, Evaluation, Results
 
-ABOUT_SECTIONS = f"Each section is written by `python -m harness run`. {leaderboard.LEGEND}"
+ABOUT_SECTIONS = f"Each section is written by `mvi-zoo run`. {leaderboard.LEGEND}"
 PREAMBLE = f"# Leaderboard\n\n{ABOUT_SECTIONS}\n"
 MARKUP = re.compile(
     r"""
@@ -63,7 +63,7 @@ def markers(benchmark: str) -> tuple[str, str]:
     return f"<!-- start of {benchmark} -->", f"<!-- end of {benchmark} -->"
 
 
-def _opening(results: Heading, lines: Iterable[str]) -> str:
+def _opening(results: CohortHeading, lines: Iterable[str]) -> str:
     """The section's title, and under it the lines as a list."""
     bullets = "\n".join(f"- {escape(line)}" for line in lines)
     return f"## {escape(leaderboard.title(results))}\n\n{bullets}"

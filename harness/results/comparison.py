@@ -81,7 +81,7 @@ class ComparedCohort(Record):
     """By entry, the mean over the cohort's runs."""
 
 
-class Compared(Record):
+class ComparedEntry(Record):
     """One entry's row in a comparison. An entry with too few cohorts is listed apart, and has no `mean_rank`."""
 
     name: str
@@ -113,7 +113,7 @@ class Comparison(Record):
     best: str | None
     """The first entry, if it is ahead of every other and there are enough cohorts to say so."""
     cohorts: list[ComparedCohort]
-    entries: list[Compared]
+    entries: list[ComparedEntry]
     notes: list[str]
 
 
@@ -201,12 +201,12 @@ def _too_few_cohorts(cohorts: Sequence[ComparedCohort]) -> Problem:
     return Problem(TOO_FEW_COHORTS, message)
 
 
-def _unranked_row(name: str, leader: str, aucs: AucsByEntry) -> Compared:
+def _unranked_row(name: str, leader: str, aucs: AucsByEntry) -> ComparedEntry:
     """An entry's row with its mean AUC and its difference from the leader, but without a rank or a verdict."""
     entry_aucs = aucs[name][~np.isnan(aucs[name])]
     pair = PairedAucs.of(aucs[name], aucs[leader])
     interval = pair.bounds(ALPHA / 2) if pair.has_interval else None
-    return Compared(
+    return ComparedEntry(
         name=name,
         cohorts=entry_aucs.size,
         mean_auc=entry_aucs.mean(),
@@ -217,7 +217,7 @@ def _unranked_row(name: str, leader: str, aucs: AucsByEntry) -> Compared:
     )
 
 
-def _ranked_row(place: OverallPlace, names: Sequence[str], leader: str, aucs: AucsByEntry) -> Compared:
+def _ranked_row(place: OverallPlace, names: Sequence[str], leader: str, aucs: AucsByEntry) -> ComparedEntry:
     """The whole row of the entry at this place. `place` refers to entries by their positions in `names`."""
     fields: dict[str, object] = {"mean_rank": place.mean_rank, "wins": place.wins}
     if verdict := place.verdict:
@@ -231,11 +231,11 @@ def _ranked_row(place: OverallPlace, names: Sequence[str], leader: str, aucs: Au
     return _unranked_row(names[place.row], leader, aucs).model_copy(update=fields)
 
 
-def _without_verdict(entry: Compared) -> Compared:
+def _without_verdict(entry: ComparedEntry) -> ComparedEntry:
     return entry.model_copy(update={"tied_with_best": None})
 
 
-def _no_verdict_notes(entries: Sequence[Compared], aucs: AucsByEntry) -> dict[str, str]:
+def _no_verdict_notes(entries: Sequence[ComparedEntry], aucs: AucsByEntry) -> dict[str, str]:
     """A note for each entry that passes the tests although a rival further down beats it on nearly all cohorts.
 
     The rival may have too few cohorts for a test, or the entries may beat each other in a circle. The rival must have
@@ -288,7 +288,7 @@ def _possible_duplicate_notes(cohorts: Sequence[ComparedCohort]) -> Iterator[str
             yield f"{some_of(names)} have the same outcome and size. Each counts; give only one if they are one cohort."
 
 
-def _missing_result_notes(entries: Sequence[Compared], cohorts: Sequence[ComparedCohort]) -> Iterator[str]:
+def _missing_result_notes(entries: Sequence[ComparedEntry], cohorts: Sequence[ComparedCohort]) -> Iterator[str]:
     """One note for all the entries that lack the same cohorts."""
     entries_by_gaps: dict[tuple[str, ...], list[str]] = {}
     for entry in entries:
@@ -298,7 +298,7 @@ def _missing_result_notes(entries: Sequence[Compared], cohorts: Sequence[Compare
         yield f"With a mean AUC and wins that do not compare: {', '.join(names)}. No result on {some_of(gaps)}."
 
 
-def _run_notes(runs: Sequence[StoredResults], entries: Sequence[Compared]) -> Iterator[str]:
+def _run_notes(runs: Sequence[StoredResults], entries: Sequence[ComparedEntry]) -> Iterator[str]:
     """Notes on the rows that were never scored, are quick or are stale, and on the runs with doubts."""
     rows = [row for run in runs for row in run.entries]
     if never_scored := sorted({row.name for row in rows} - {entry.name for entry in entries}):

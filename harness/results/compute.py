@@ -10,8 +10,17 @@ from harness.results.cross_validation import rank_rows
 from harness.results.differences import compare_all_pairs
 from harness.results.performance import auc_record, probability_fields, threshold_fields
 from harness.results.predictions import ExternalScores, has_both_classes, scores_by_entry
-from harness.results.records import CohortRecord, EntryRecord, PatientRecord, by_site
-from harness.results.schema import Auc, External, Finished, Performance, Results, SiteResults, UnscoredRow, Validation
+from harness.results.records import CohortRecord, EntryRecord, PatientRecord, positions_by_site
+from harness.results.schema import (
+    Auc,
+    ExternalValidation,
+    FinishedRow,
+    Performance,
+    Results,
+    SiteResults,
+    UnscoredRow,
+    Validation,
+)
 from harness.stats import auc
 from harness.stats.delong import placements
 from harness.stats.thresholds import ConfusionCounts
@@ -19,12 +28,12 @@ from harness.stats.thresholds import ConfusionCounts
 
 def compute_results(cohort: CohortRecord, entries: Sequence[EntryRecord]) -> Results:
     """All that `results.json` holds. The scored rows come first, best first, and then the failed and skipped ones."""
-    patients = cohort.group(external=False)
+    patients = cohort.select_patients(external=False)
     ranked = rank_rows(cohort, entries)
     unscored = [entry.row for entry in entries if isinstance(entry.row, UnscoredRow)]
     unscored.sort(key=lambda row: (row.status, row.name))
     external = None
-    if cohort.group(external=True):
+    if cohort.select_patients(external=True):
         external_scores = external_scores_by_entry(cohort, entries)
         best_first = {row.name: external_scores[row.name] for row in ranked.rows} if external_scores else {}
         external = external_results(cohort, best_first)
@@ -58,7 +67,7 @@ def external_scores_by_entry(cohort: CohortRecord, entries: Iterable[EntryRecord
     for entry in entries:
         name = entry.row.name
         on_external_patients = scores_by_entry(entry.predictions, external=True).get(name)
-        if not on_external_patients or not isinstance(entry.row, Finished):
+        if not on_external_patients or not isinstance(entry.row, FinishedRow):
             continue
         if in_folds := scores_by_entry(entry.predictions).get(name):
             threshold = entry.threshold(in_folds, cohort.target_sensitivity)
@@ -66,19 +75,19 @@ def external_scores_by_entry(cohort: CohortRecord, entries: Iterable[EntryRecord
     return external_scores
 
 
-def external_results(cohort: CohortRecord, entries: Mapping[str, ExternalScores]) -> External:
+def external_results(cohort: CohortRecord, entries: Mapping[str, ExternalScores]) -> ExternalValidation:
     """Validates the entries on the cohort's external patients, for `run` and for `evaluate` alike.
 
     The entries keep their order. To rank them here would be to choose a model with these patients.
     """
-    patients = cohort.group(external=True)
+    patients = cohort.select_patients(external=True)
     labels = np.array([patient.label for patient in patients])
     sites = []
     if any(patient.site for patient in patients):
-        for site, positions in by_site(patients).items():
+        for site, positions in positions_by_site(patients).items():
             if len(positions) >= LEAST_PATIENTS:
                 sites.append(_validate_at_site(site, positions, labels, entries))
-    return External(**dict(_validate(labels, entries)), **dict(cohort.external_looks), sites=sites)
+    return ExternalValidation(**dict(_validate(labels, entries)), **dict(cohort.external_looks), sites=sites)
 
 
 def _validate_at_site(
@@ -88,7 +97,7 @@ def _validate_at_site(
     site_labels = labels[positions]
     site_entries = {}
     if has_both_classes(site_labels):
-        site_entries = {name: entry._replace(scores=entry.scores.among(positions)) for name, entry in entries.items()}
+        site_entries = {name: entry._replace(scores=entry.scores.subset(positions)) for name, entry in entries.items()}
     return SiteResults(site=site, **dict(_validate(site_labels, site_entries)))
 
 
@@ -104,7 +113,7 @@ def _external_performance(name: str, labels: np.ndarray, entry: ExternalScores) 
     probabilities = entry.scores.probabilities
     counts = None
     if entry.threshold is not None:
-        counts = ConfusionCounts.of(labels, probabilities >= entry.threshold)
+        counts = ConfusionCounts.from_calls(labels, probabilities >= entry.threshold)
     return Performance(
         name=name,
         chance=entry.scores.chance,

@@ -11,7 +11,7 @@ from harness.results.differences import compare_all_pairs
 from harness.results.performance import auc_record, probability_fields, threshold_fields
 from harness.results.predictions import Scores, scores_by_entry
 from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import BASELINE, Difference, Finished, ScoredRow, Sweep
+from harness.results.schema import BASELINE, Difference, FinishedRow, ScoredRow, Sweep
 from harness.stats import auc, ranking
 from harness.stats.delong import Placements
 from harness.stats.thresholds import design_effect
@@ -28,11 +28,11 @@ class RankedRows(NamedTuple):
 class _Candidate:
     """A finished row, with all that is known of it before it is compared with the others."""
 
-    row: Finished
+    row: FinishedRow
     record: EntryRecord
     scores: Scores
     placements: Placements
-    estimate: auc.Headline
+    estimate: auc.HeadlineAuc
 
     @property
     def name(self) -> str:
@@ -81,12 +81,12 @@ def rank_rows(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> RankedRow
 
 def _candidates(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> list[_Candidate]:
     """The finished rows, in the order of their names."""
-    lesions = np.array([patient.lesions for patient in cohort.group(external=False)])
+    lesions = np.array([patient.lesions for patient in cohort.select_patients(external=False)])
     candidates = []
     for record in sorted(entries, key=lambda record: record.row.name):
-        if isinstance(record.row, Finished):
+        if isinstance(record.row, FinishedRow):
             scores = _cross_validated_scores(record, lesions)
-            placements = scores.placed(fitted=record.row.fitted)
+            placements = scores.placements(fitted=record.row.fitted)
             candidates.append(_Candidate(record.row, record, scores, placements, auc.cross_validated_auc(placements)))
     return candidates
 
@@ -153,7 +153,7 @@ def _auc_fields(candidate: _Candidate) -> dict[str, Any]:
 def _decision_fields(candidate: _Candidate, target_sensitivity: float | None) -> dict[str, Any]:
     """The fields of a `ScoredRow` that say how well it classifies the patients, and at which threshold."""
     scores = candidate.scores
-    counts = scores.counts(target_sensitivity, fitted=candidate.row.fitted)
+    counts = scores.confusion_counts(target_sensitivity, fitted=candidate.row.fitted)
     training_scores = candidate.record.training_scores
     return {
         **threshold_fields(counts, design_effect(scores.repeats)),

@@ -15,9 +15,9 @@ from filelock import FileLock
 from harness.files import digest, json_text, read_json, write_file
 from harness.names import RowName
 from harness.privacy import pseudonym
-from harness.results.digests import PRIVATE_FOLDER_MODE
 from harness.results.predictions import ExternalScores, Scores
 from harness.results.schema import EvaluationCounts
+from harness.results.tracked_files import PRIVATE_FOLDER_MODE
 
 LOOKS = "looks"
 TRIALS = "trials"
@@ -51,7 +51,7 @@ class EvaluationHistory:
     _recorded: dict[str, Scoring] = field(default_factory=dict, init=False)
     """By kind, the occasion that this object has recorded. All that it notes later belongs to the same occasion."""
 
-    def note_look(self, entries: Mapping[str, ExternalScores]) -> EvaluationCounts:
+    def record_external_scoring(self, entries: Mapping[str, ExternalScores]) -> EvaluationCounts:
         """Records that external patients were scored, and gives the counts so far.
 
         A look that shows only what was seen before does not count.
@@ -61,7 +61,7 @@ class EvaluationHistory:
         looks = self._record(LOOKS, patients, models)
         return EvaluationCounts(looks=len(looks), models_scored=len(_models_of(looks)))
 
-    def note_trials(self, rows: Mapping[str, Scores]) -> dict[str, int]:
+    def record_trials(self, rows: Mapping[str, Scores]) -> dict[str, int]:
         """Records these cross-validations, and gives each entry's number of trials so far.
 
         Two trials differ in their row's name or in their predictions. More repeats make no new trial.

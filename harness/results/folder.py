@@ -15,13 +15,13 @@ from harness.files import FileContent, csv_text, json_text, read_json
 from harness.names import EXTERNAL_SPLIT
 from harness.problems import Problem
 from harness.results.compute import compute_results, external_scores_by_entry
-from harness.results.digests import PRIVATE_FOLDER_MODE, OwnFiles
 from harness.results.evaluation_history import EvaluationHistory
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 from harness.results.patient_tables import folds_table, patients_table
 from harness.results.predictions import Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
 from harness.results.schema import BASELINE, Record, Results, ScoredRow
+from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
 from harness.results.withheld import without_error_text, without_private_thresholds
 
 COHORT = "cohort.json"
@@ -36,9 +36,9 @@ PAGE = "report.html"
 EXPORTS = "report_files"
 ASSOCIATIONS = "associations"
 ENTRIES = "entries"
-FIGURES = (RESULTS, LEADERBOARD, PREDICTIONS, EXTERNAL_PREDICTIONS)
+RESULT_FILES = (RESULTS, LEADERBOARD, PREDICTIONS, EXTERNAL_PREDICTIONS)
 """The files that hold the numbers of all the rows together."""
-CONTENTS = (*FIGURES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, ENTRIES, FOLDS, PATIENTS, COHORT)
+CONTENTS = (*RESULT_FILES, ASSOCIATIONS, EXPORTS, PAGE, REGISTRATION, ENTRIES, FOLDS, PATIENTS, COHORT)
 """All the files and folders that a run may write."""
 
 ENTRY_RECORD = "entry.json"
@@ -97,24 +97,24 @@ class StoredRun:
     @cached_property
     def rows(self) -> list[ScoredRow]:
         """The rows that have an AUC, best first."""
-        return self.results.scored
+        return self.results.scored_rows
 
     @property
-    def scored(self) -> int:
+    def scored_count(self) -> int:
         """The number of scored rows, including those that a report leaves out."""
         return len(self.rows)
 
     @property
-    def pairs(self) -> int:
+    def pair_count(self) -> int:
         """The number of pairs of scored rows, over which p-values are corrected."""
-        return self.scored * (self.scored - 1) // 2
+        return self.scored_count * (self.scored_count - 1) // 2
 
     @property
     def baseline(self) -> str:
         """What a report calls the row of tumour size."""
         return self.titles.get(BASELINE, BASELINE)
 
-    def own_name(self, title: str) -> str:
+    def stored_name(self, title: str) -> str:
         """The name that the run gave to the row which a report calls `title`."""
         for name, chosen_title in self.titles.items():
             if chosen_title == title:
@@ -132,7 +132,7 @@ class StoredRun:
         """The lines of `predictions.csv` or, with `external`, of `external_predictions.csv`."""
         for entry, scores in sorted(self.scores(external=external).items()):
             for repeat in range(scores.repeats):
-                for row in scores.rows(repeat):
+                for row in scores.patient_predictions(repeat):
                     fold = str(EXTERNAL_SPLIT) if external else row.fold
                     yield PredictionLine(entry, row.patient, fold, row.label, row.probability, repeat)
 
@@ -145,8 +145,8 @@ class RunFolder:
 
     def __init__(self, path: Path, inputs: Collection[Path] = ()) -> None:
         self.path = path
-        self.output = Output(path, CONTENTS, is_own=lambda: bool(_read_cohort(path)), inputs=inputs)
-        self.files = OwnFiles(path)
+        self.output = OutputClaim(path, CONTENTS, is_own=lambda: bool(_read_cohort(path)), inputs=inputs)
+        self.files = TrackedFiles(path)
         self._history: EvaluationHistory | None = None
         """One for all calls of `add`, so that together they count as one look at the external patients."""
 
@@ -209,7 +209,7 @@ class RunFolder:
         subject = f"The earlier results of {', '.join(Path(folder).name for folder in lost)}"
         if damaged:
             subject += ", of which a record is damaged,"
-        self.files.move_aside([*lost, *FIGURES], subject)
+        self.files.move_aside([*lost, *RESULT_FILES], subject)
 
     def _write_records(
         self, cohort: CohortRecord, records: Iterable[EntryRecord], added: Iterable[EntryRecordWithFiles]
@@ -241,8 +241,8 @@ def _scores_of(entries: Iterable[EntryRecord], *, external: bool = False) -> dic
 def _count_scorings(cohort: CohortRecord, entries: Collection[EntryRecord], history: EvaluationHistory) -> CohortRecord:
     """Adds the entries to the history, and gives the cohort with the counts of all that was scored on its patients."""
     fitted = [entry for entry in entries if entry.row.status == "ok" and entry.row.fitted]
-    tried = history.note_trials(_scores_of(fitted))
-    looks = history.note_look(external_scores_by_entry(cohort, entries))
+    tried = history.record_trials(_scores_of(fitted))
+    looks = history.record_external_scoring(external_scores_by_entry(cohort, entries))
     return cohort.model_copy(update={"external_looks": looks, "tried": tried})
 
 
@@ -290,7 +290,7 @@ def _tables(run: StoredRun) -> dict[str, str]:
     """By name, the text of each file that is made from the records."""
     tables = {PATIENTS: patients_table(run.cohort), FOLDS: folds_table(run.cohort, run.scores().values())}
     for name, external in ((PREDICTIONS, False), (EXTERNAL_PREDICTIONS, True)):
-        if run.cohort.group(external=external):
+        if run.cohort.select_patients(external=external):
             tables[name] = csv_text(PredictionLine._fields, run.prediction_rows(external=external))
     tables[RESULTS] = json_text(run.results.model_dump())
     return tables

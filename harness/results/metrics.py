@@ -116,7 +116,7 @@ def compute_rates(counts: ConfusionCounts, design_effect: float = 1) -> dict[str
 
 def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
     """Every metric, by its key, where a probability of 0.5 or more counts as positive. Both classes must be present."""
-    rates = compute_rates(ConfusionCounts.of(labels, probabilities >= THRESHOLD))
+    rates = compute_rates(ConfusionCounts.from_calls(labels, probabilities >= THRESHOLD))
     values = {key: rate.value if rate else None for key, rate in rates.items()}
     for metric in PROBABILITY_METRICS:
         values[metric.key] = metric.compute(labels, probabilities)

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.files import FileContent, file_digest
 from harness.problems import Problem
-from harness.results.digests import PRIVATE_FOLDER_MODE, OwnFiles
+from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
 from harness.wording import some_of
 
 OUTPUT_IS_INPUT = "output is an input"
@@ -25,7 +25,7 @@ USUAL_FOLDER_MODE = 0o777
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputClaim:
     """A claim on some files in one folder. Creating it raises InputError unless they may be written."""
 
     folder: Path
@@ -34,7 +34,7 @@ class Output:
     is_own: Callable[[], bool]
     """Tells whether what is there is this command's output on the same subject. It may raise if that is unreadable.
 
-    It only decides whether the command may go on. What may be overwritten is decided by `OwnFiles`.
+    It only decides whether the command may go on. What may be overwritten is decided by `TrackedFiles`.
     """
     inputs: Collection[Path] = ()
     """The files that the command reads. No output may take their place."""
@@ -49,7 +49,7 @@ class Output:
         check_writable(self.folder)
 
     @classmethod
-    def file(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "Output":
+    def for_file(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "OutputClaim":
         """Claims one file. A file that is there counts as an earlier output if its first line matches `header`."""
 
         def has_own_header() -> bool:
@@ -66,7 +66,7 @@ class Output:
         is always moved aside.
         """
         self._check(files)  # Again, since the work may have taken hours.
-        own_files = OwnFiles(self.folder)
+        own_files = TrackedFiles(self.folder)
         if keep and (differing := self._earlier_files_that_differ(files)):
             subject = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
             own_files.move_aside(self.names, subject)

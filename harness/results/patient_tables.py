@@ -24,7 +24,7 @@ def folds_table(cohort: CohortRecord, entry_scores: Iterable[Scores]) -> str:
     """The text of `folds.csv`. It has the benchmark's repeats, or those of an earlier run's entry that had more."""
     assignments = [cohort.folds, *(scores.folds for scores in entry_scores)]
     with_most_repeats = max(assignments, key=len)
-    patients = cohort.group(external=False)
+    patients = cohort.select_patients(external=False)
     rows = []
     for repeat, folds in enumerate(with_most_repeats.tolist()):
         for patient, fold in zip(patients, folds, strict=True):

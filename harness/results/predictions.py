@@ -58,7 +58,7 @@ class Scores:
     """For each patient, of how many scores theirs is the highest. All 1 if a patient's lesions never differ."""
 
     @classmethod
-    def of(cls, rows: Sequence[PredictionRow]) -> "Scores":
+    def from_rows(cls, rows: Sequence[PredictionRow]) -> "Scores":
         """Gives each patient the highest of their lesions' rows. Every repeat must list the same lesions in order."""
         rows = sorted(rows, key=lambda row: row.repeat)
         repeats = len({row.repeat for row in rows})
@@ -92,11 +92,11 @@ class Scores:
             by_repeat.append([is_constant(scores[fold_of == fold]) for fold in np.unique(fold_of)])
         return np.array(by_repeat)
 
-    def placed(self, *, fitted: bool = True) -> Placements:
+    def placements(self, *, fitted: bool = True) -> Placements:
         """DeLong's placements within the folds, from which the AUC and its variance follow."""
         return placements(self.labels, self.probabilities, self.folds, fitted=fitted, chance=self.chance)
 
-    def among(self, positions: Sequence[int]) -> "Scores":
+    def subset(self, positions: Sequence[int]) -> "Scores":
         """The scores of only the patients at these positions."""
         return Scores(
             patients=[self.patients[position] for position in positions],
@@ -106,16 +106,16 @@ class Scores:
             lesions=self.lesions[positions],
         )
 
-    def calls(self, sensitivity: float | None, *, fitted: bool = True) -> np.ndarray:
+    def held_out_calls(self, sensitivity: float | None, *, fitted: bool = True) -> np.ndarray:
         """Each patient's class in each repeat, at a threshold that the other folds chose. NaN where there is none."""
         return held_out_calls(self.labels, self.probabilities, self.folds, sensitivity, fitted=fitted)
 
-    def counts(self, sensitivity: float | None, *, fitted: bool = True) -> ConfusionCounts | None:
+    def confusion_counts(self, sensitivity: float | None, *, fitted: bool = True) -> ConfusionCounts | None:
         """How many of the `calls` are right and wrong. None if the model of every fold is constant."""
-        calls = with_guesses(self.calls(sensitivity, fitted=fitted))
+        calls = with_guesses(self.held_out_calls(sensitivity, fitted=fitted))
         if calls is None:
             return None
-        return ConfusionCounts.of(self.labels, calls)
+        return ConfusionCounts.from_calls(self.labels, calls)
 
     def pooled_threshold(self, sensitivity: float | None) -> float | None:
         """A threshold chosen on all patients at once, which suits a score that has one scale in every fold."""
@@ -124,7 +124,7 @@ class Scores:
         return choose_threshold(self.labels, self.probabilities[0], sensitivity)
 
     def share_called_positive(self, sensitivity: float | None) -> float | None:
-        counts = self.counts(sensitivity)
+        counts = self.confusion_counts(sensitivity)
         return None if counts is None else counts.share_called_positive
 
     def model_threshold(self, share: float | None, training: TrainingScores | None) -> float | None:
@@ -138,7 +138,7 @@ class Scores:
             return float(np.quantile(self.probabilities, 1 - share))
         return carried_threshold(self.probabilities[0], self.folds[0], training, share)
 
-    def rows(self, repeat: int = 0) -> Iterable[PatientPrediction]:
+    def patient_predictions(self, repeat: int = 0) -> Iterable[PatientPrediction]:
         """The predictions of one repeat, patient by patient."""
         folds = self.folds[repeat].tolist()
         probabilities = self.probabilities[repeat].tolist()
@@ -164,7 +164,7 @@ def scores_by_entry(table: Iterable[PredictionRow], *, external: bool = False) -
     for row in table:
         if row.is_external == external:
             rows_by_entry.setdefault(row.entry, []).append(row)
-    return {entry: Scores.of(rows) for entry, rows in rows_by_entry.items()}
+    return {entry: Scores.from_rows(rows) for entry, rows in rows_by_entry.items()}
 
 
 def _lesions_differ_in_score(rows: Sequence[PredictionRow]) -> bool:

@@ -10,7 +10,7 @@ from harness.formula import FinalModel
 from harness.names import EXTERNAL_SPLIT, SplitName
 from harness.privacy import shared_texts
 from harness.results.predictions import PredictionRow, Scores, scores_by_entry
-from harness.results.schema import EvaluationCounts, Finished, Heading, Record, UnscoredRow
+from harness.results.schema import CohortHeading, EvaluationCounts, FinishedRow, Record, UnscoredRow
 from harness.stats.carry_over import TrainingScores
 from harness.stats.thresholds import ROUNDING
 
@@ -51,19 +51,19 @@ class PatientRecord(Record):
         return self.fold == EXTERNAL_SPLIT.role
 
 
-def by_site(patients: Sequence[PatientRecord]) -> dict[str, list[int]]:
+def positions_by_site(patients: Sequence[PatientRecord]) -> dict[str, list[int]]:
     """The positions of each site's patients. Sites that are too small to be named in public come last, as one."""
     sites = [patient.site or "(no site)" for patient in patients]
-    positions_by_site: dict[str, list[int]] = {site: [] for site in sorted(shared_texts(sites))}
+    positions: dict[str, list[int]] = {site: [] for site in sorted(shared_texts(sites))}
     at_small_sites: list[int] = []
     for position, site in enumerate(sites):
-        positions_by_site.get(site, at_small_sites).append(position)
+        positions.get(site, at_small_sites).append(position)
     if at_small_sites:
-        positions_by_site["(other sites)"] = at_small_sites
-    return positions_by_site
+        positions["(other sites)"] = at_small_sites
+    return positions
 
 
-class CohortRecord(Heading):
+class CohortRecord(CohortHeading):
     """The content of `cohort.json`: the patients of a run, and how they were prepared and split."""
 
     fingerprint: str
@@ -90,10 +90,10 @@ class CohortRecord(Heading):
     @property
     def folds(self) -> np.ndarray:
         """The fold of each cross-validated patient, with a row for each repeat."""
-        folds_by_patient = [[patient.fold, *patient.later_folds] for patient in self.group(external=False)]
+        folds_by_patient = [[patient.fold, *patient.later_folds] for patient in self.select_patients(external=False)]
         return np.array(folds_by_patient).T
 
-    def group(self, *, external: bool) -> list[PatientRecord]:
+    def select_patients(self, *, external: bool) -> list[PatientRecord]:
         """Either the external patients, or those who are cross-validated."""
         return [patient for patient in self.patients if patient.is_external == external]
 
@@ -111,7 +111,7 @@ class Importance(NamedTuple):
 class EntryRecord(Record):
     """The content of an `entry.json`: one row of the leaderboard, with its private predictions."""
 
-    row: Annotated[Finished | UnscoredRow, Field(discriminator="status")]
+    row: Annotated[FinishedRow | UnscoredRow, Field(discriminator="status")]
     """The part that may be published."""
     predictions: list[PredictionRow] = []
     """In the order of the cohort's patients."""
@@ -141,7 +141,7 @@ class EntryRecord(Record):
         """The entry's threshold for new patients, from its cross-validated scores. A constant model has none."""
         if self.spent_threshold is not None:
             return self.spent_threshold
-        if isinstance(self.row, Finished) and not self.row.fitted:
+        if isinstance(self.row, FinishedRow) and not self.row.fitted:
             return held_out.pooled_threshold(sensitivity)
         return held_out.model_threshold(held_out.share_called_positive(sensitivity), self.training_scores)
 

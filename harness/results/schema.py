@@ -108,7 +108,7 @@ class UnscoredRow(LeaderboardRow):
     backend: None = None
 
 
-class Chosen(Record):
+class ChosenSettings(Record):
     """The settings that a search chose in one split."""
 
     settings: dict[str, Any]
@@ -123,7 +123,7 @@ class Search(Record):
     """By setting, the values that were tried."""
     folds: int
     """The number of inner folds."""
-    chosen: dict[str, Chosen]
+    chosen: dict[str, ChosenSettings]
     """By split, in the first repeat."""
 
 
@@ -135,7 +135,7 @@ class Sweep(Record):
     """How much choosing the best row is likely to have added to its AUC."""
 
 
-class Finished(LeaderboardRow):
+class FinishedRow(LeaderboardRow):
     """How an entry ran, and at what cost. A score did not run, and keeps the defaults."""
 
     status: Literal["ok"] = "ok"
@@ -185,7 +185,7 @@ class Finished(LeaderboardRow):
     versions: dict[str, str] = {}
 
 
-class ScoredRow(Performance, Finished):
+class ScoredRow(Performance, FinishedRow):
     """The row of a finished entry or of a score, with the statistics of its cross-validation."""
 
     constant_folds: int = 0
@@ -216,7 +216,7 @@ class ScoredRow(Performance, Finished):
     """Only for the best row of an entry that has several."""
 
 
-class Heading(Record):
+class CohortHeading(Record):
     """The facts about a cohort that are shown wherever its results are."""
 
     benchmark: str
@@ -250,13 +250,13 @@ class EvaluationCounts(Record):
     models_scored: int = 0
 
 
-class External(EvaluationCounts, Validation):
+class ExternalValidation(EvaluationCounts, Validation):
     """The validation on all external patients together, and at each of their sites."""
 
     sites: list[SiteResults]
 
 
-class Results(Heading):
+class Results(CohortHeading):
     """What `run` writes."""
 
     format: int = RESULTS_FORMAT
@@ -274,15 +274,15 @@ class Results(Heading):
     """The AUC of each patient's true risk, which only a simulated cohort has."""
     entries: list[Annotated[ScoredRow | UnscoredRow, Field(discriminator="status")]]
     comparisons: list[Difference]
-    external: External | None
+    external: ExternalValidation | None
 
     @property
-    def scored(self) -> list[ScoredRow]:
+    def scored_rows(self) -> list[ScoredRow]:
         """The rows that have an AUC, best first."""
         return [row for row in self.entries if isinstance(row, ScoredRow)]
 
 
-class Evaluated(Performance):
+class EvaluatedModel(Performance):
     """A bundle's row in the results of `evaluate`."""
 
     status: Literal["ok"] = "ok"
@@ -294,17 +294,17 @@ class Evaluated(Performance):
     segmentation: dict[str, float | None] | None
 
 
-class Evaluation(External, Heading):
+class Evaluation(ExternalValidation, CohortHeading):
     """What `evaluate` writes."""
 
     format: int = RESULTS_FORMAT
     kind: Literal["external validation"] = "external validation"
     mvi_zoo: str
     commit: str | None = None
-    entries: list[Evaluated | Performance]
+    entries: list[EvaluatedModel | Performance]
     """The bundles, and then the benchmark's scores."""
 
     @property
-    def models(self) -> list[Evaluated]:
+    def models(self) -> list[EvaluatedModel]:
         """The bundles' rows, without the scores."""
-        return [row for row in self.entries if isinstance(row, Evaluated)]
+        return [row for row in self.entries if isinstance(row, EvaluatedModel)]

@@ -10,7 +10,7 @@ from typing import Any
 from harness.errors import InputError
 from harness.files import FileContent, csv_text
 from harness.problems import Problem
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 
 UNSUPPORTED_ENDINGS = (".xls", ".xlsm", ".ods")
 UNSUPPORTED_OUTPUT = "unsupported output format"
@@ -18,13 +18,13 @@ FIXED_CREATION_DATE = datetime(2000, 1, 1)
 """Every workbook has this date, so that equal results give equal files."""
 
 
-def claim_table(path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> Output:
+def claim_table(path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> OutputClaim:
     """Claims `path` for a table. A file that is there counts as an earlier output if its first row matches `header`."""
     if path.suffix.lower() in UNSUPPORTED_ENDINGS:
         raise InputError(Problem(UNSUPPORTED_OUTPUT, f"{path}: the output is a .csv or an .xlsx file", file=path))
     if not _is_workbook(path):
-        return Output.file(path, header, inputs)
-    return Output(path.parent, [path.name], is_own=lambda: _is_one_sheet_with_header(path, header), inputs=inputs)
+        return OutputClaim.for_file(path, header, inputs)
+    return OutputClaim(path.parent, [path.name], is_own=lambda: _is_one_sheet_with_header(path, header), inputs=inputs)
 
 
 def table_content(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> FileContent:

@@ -24,7 +24,7 @@ class View(StoredRun):
     """The run with all its rows."""
 
     @classmethod
-    def of(cls, run: StoredRun, chosen: Collection[str], titles: Mapping[str, str]) -> "View":
+    def from_run(cls, run: StoredRun, chosen: Collection[str], titles: Mapping[str, str]) -> "View":
         """Shows the `chosen` rows of the run. `titles` gives new names to some of them."""
         entries = {}
         for name in chosen:
@@ -43,9 +43,9 @@ class View(StoredRun):
         return Results.model_validate(self._renamed_and_filtered(self.whole.results.model_dump()))
 
     @property
-    def scored(self) -> int:
+    def scored_count(self) -> int:
         """The number of scored rows in the whole run."""
-        return self.whole.scored
+        return self.whole.scored_count
 
     def _renamed_and_filtered(self, part: Mapping[str, Any]) -> dict[str, Any]:
         """A copy of a part of the results with the user's titles, and without all that names a row that is left out."""

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from math import isnan
 from typing import TypeVar
 
-from harness.privacy import look_serial, public_reason
+from harness.privacy import look_like_serial_numbers, public_reason
 from harness.results.records import CohortRecord, EntryRecord
-from harness.results.schema import External, Performance, Results, SiteResults, UnscoredRow
+from harness.results.schema import ExternalValidation, Performance, Results, SiteResults, UnscoredRow
 
-TableOfRows = TypeVar("TableOfRows", Results, External, SiteResults)
+TableOfRows = TypeVar("TableOfRows", Results, ExternalValidation, SiteResults)
 
 
-def identifiers(cohort: CohortRecord) -> list[str]:
+def identifying_columns(cohort: CohortRecord) -> list[str]:
     """The columns that look like names or hospital numbers.
 
     Earlier releases did not record them, so in their runs they are guessed from the values.
@@ -22,7 +22,7 @@ def identifiers(cohort: CohortRecord) -> list[str]:
     for column in cohort.patients[0].clinical:
         values = {patient.clinical[column] for patient in cohort.patients}
         numbers = [value for value in values if isinstance(value, float) and not isnan(value)]
-        if look_serial(numbers):
+        if look_like_serial_numbers(numbers):
             serial_columns.append(column)
     return serial_columns
 
@@ -43,8 +43,8 @@ def without_private_thresholds(results: Results, cohort: CohortRecord) -> Result
 
     A score's threshold is in its columns' own unit, so that of a hospital number can be a patient's number.
     """
-    private_columns = set(identifiers(cohort))
-    scores = [row for row in results.scored if not row.fitted]
+    private_columns = set(identifying_columns(cohort))
+    scores = [row for row in results.scored_rows if not row.fitted]
     # The settings of a score are its columns.
     private_rows = [row.name for row in scores if private_columns.intersection(row.settings)]
     if not private_rows:

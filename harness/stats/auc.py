@@ -36,7 +36,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Headline(Estimate):
+class HeadlineAuc(Estimate):
     """The AUC that the leaderboard shows for a row."""
 
     p_chance: float
@@ -55,7 +55,7 @@ class SubgroupAuc:
     """None where a class has too few patients."""
 
 
-def cross_validated_auc(placed: Placements) -> Headline:
+def cross_validated_auc(placed: Placements) -> HeadlineAuc:
     """The mean of the fold AUCs or, for a score that is not fitted, the AUC over all patients.
 
     The interval is made on the logit scale, so it stays between 0 and 1.
@@ -70,7 +70,7 @@ def cross_validated_auc(placed: Placements) -> Headline:
     logit_se = se / (auc * (1 - auc))
     low, high = expit([logit_auc - Z95 * logit_se, logit_auc + Z95 * logit_se]).tolist()
     lead_over_chance = logit_auc - float(logit(placed.chance))
-    return Headline(auc, low, high, se, p_chance=two_sided_p(lead_over_chance / logit_se))
+    return HeadlineAuc(auc, low, high, se, p_chance=two_sided_p(lead_over_chance / logit_se))
 
 
 def subgroup_auc(
@@ -200,7 +200,7 @@ def _hanley_mcneil_variance(placed: Placements, auc: float, in_folds: np.ndarray
     return variance / placed.repeats
 
 
-def _hanley_mcneil_interval(placed: Placements) -> Headline:
+def _hanley_mcneil_interval(placed: Placements) -> HeadlineAuc:
     """The AUC with an interval for where DeLong's fails.
 
     It holds every true AUC that the observed one would not reject, as Wilson's interval does for a proportion.
@@ -220,4 +220,4 @@ def _hanley_mcneil_interval(placed: Placements) -> Headline:
     low = brentq(distance_beyond_margin, start, 0.0)
     high = brentq(distance_beyond_margin, start, 1.0)
     p_chance = two_sided_p((auc - placed.chance) / se_at(placed.chance))
-    return Headline(auc, low, high, se_at(_shrunken_auc(placed)), p_chance)
+    return HeadlineAuc(auc, low, high, se_at(_shrunken_auc(placed)), p_chance)

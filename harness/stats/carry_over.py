@@ -24,7 +24,7 @@ class ScoreScale(NamedTuple):
     """The mean distance from the centre, which one outlier moves less than a standard deviation. 0 if constant."""
 
     @classmethod
-    def of(cls, probabilities: np.ndarray) -> Self:
+    def from_probabilities(cls, probabilities: np.ndarray) -> Self:
         """Measures the scale of a model from the probabilities that it gives its training patients."""
         logits = log_odds(probabilities)
         centre = float(logits.mean())
@@ -78,6 +78,6 @@ def _threshold_on_saved_scale(held_out: np.ndarray, folds: np.ndarray, training:
     ]
     if not standardised_by_fold:  # Every fold's model was constant, so this one can have learned little by heart.
         return float(np.quantile(training_probabilities, 1 - share))
-    saved_scale = ScoreScale.of(training_probabilities)
+    saved_scale = ScoreScale.from_probabilities(training_probabilities)
     spreads_from_centre = np.quantile(np.concatenate(standardised_by_fold), 1 - share)
     return float(expit(saved_scale.centre + saved_scale.spread * spreads_from_centre))

@@ -4,8 +4,6 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from harness.stats.thresholds import ConfusionCounts
-
 THRESHOLD = 0.5
 """The probability from which a patient counts as positive, where no other threshold was chosen."""
 NEARLY_ZERO = 0.001
@@ -43,12 +41,6 @@ def confusion(truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
     fn = int(np.count_nonzero(truth)) - tp
     tn = truth.size - tp - fp - fn
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
-
-
-def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
-    """A probability of 0.5 or more counts as positive. Both classes must be present."""
-    rates = ConfusionCounts.of(labels, probabilities >= THRESHOLD).rates()
-    return {name: rate.value if rate else None for name, rate in rates.items()}
 
 
 def segmentation_metrics(tp: int, fp: int, fn: int, tn: int) -> dict[str, float | None]:

@@ -43,7 +43,7 @@ class ConfusionCounts(NamedTuple):
     tn: float
 
     @classmethod
-    def of(cls, labels: np.ndarray, called_positive: np.ndarray) -> "ConfusionCounts":
+    def from_calls(cls, labels: np.ndarray, called_positive: np.ndarray) -> "ConfusionCounts":
         """Counts the calls. They may have a row for each repeat, and fractions for patients who were guessed at."""
         share_positive = np.atleast_2d(called_positive).mean(axis=0)
         share_negative = 1 - share_positive
@@ -96,12 +96,6 @@ class ConfusionCounts(NamedTuple):
         margin_below = np.hypot(sensitivity.low - sensitivity.value, specificity.low - specificity.value) / 2
         margin_above = np.hypot(sensitivity.high - sensitivity.value, specificity.high - specificity.value) / 2
         return Rate(value, value - float(margin_below), value + float(margin_above))
-
-    def rates(self, effect: float = 1) -> dict[str, Rate | None]:
-        """Every rate, by its name. `effect` multiplies their variance."""
-        counts = self.divided_by(effect)
-        names = ("accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "balanced_accuracy")
-        return {name: getattr(counts, name)() for name in names}
 
 
 def wilson(hits: float, patients: float) -> Rate:

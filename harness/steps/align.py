@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.contract.storage import save_mask
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -81,8 +81,8 @@ class LesionMask(Values):
         return load_lesion(self.mask.path, self.grid)
 
 
-@Needs(loads=("harness.imaging.cached_volumes",))
-def align(given: ImageAndMask, work: Work) -> Alignment:
+@StepRequirements(loads=("harness.imaging.cached_volumes",))
+def align(given: ImageAndMask, work: StepContext) -> Alignment:
     """Registers the image to its reference if it has one, and resamples the mask onto the image's voxels."""
     import SimpleITK as sitk
 

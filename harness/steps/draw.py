@@ -3,7 +3,7 @@
 from typing import Any
 
 from harness.contract.storage import load_mask
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.steps.align import LesionMask, RegisteredImage
 
 THUMBNAIL = "outline.jpg"
@@ -27,13 +27,13 @@ class Explanation(Values):
     is_ct: bool
     masks: dict[str, File]
     """By the name under which the picture shows them."""
-    said: dict[str, Any]
+    explanation: dict[str, Any]
     """The `explanation` of the model's prediction."""
     title: str
 
 
-@Needs(loads=("harness.imaging.inspection.pictures",))
-def draw_outline(given: Thumbnail, work: Work) -> Values:
+@StepRequirements(loads=("harness.imaging.inspection.pictures",))
+def draw_outline(given: Thumbnail, work: StepContext) -> Values:
     """Writes the `THUMBNAIL`. Only the slices that it shows are read."""
     import SimpleITK as sitk
 
@@ -46,11 +46,11 @@ def draw_outline(given: Thumbnail, work: Work) -> Values:
     return Values()
 
 
-@Needs()
-def draw_explanation(given: Explanation, work: Work) -> Values:
+@StepRequirements()
+def draw_explanation(given: Explanation, work: StepContext) -> Values:
     """Writes the `PICTURE`."""
     from harness.imaging.inspection.pictures import save_explanation
 
     masks = {name: load_mask(file.path) for name, file in given.masks.items()}
-    save_explanation(given.image.load(), masks, given.said, given.title, given.is_ct, work.out / PICTURE)
+    save_explanation(given.image.load(), masks, given.explanation, given.title, given.is_ct, work.out / PICTURE)
     return Values()

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from harness.contract import Sample
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.steps.fit import as_prediction, open_model
 from harness.steps.split_data import SavedModelData, SplitData
 from harness.steps.typical import MOST_INPUTS, Typical, input_of, typical_inputs
 
 
-class Replaced(Values):
+class AnswersWithReplacedInputs(Values):
     """The model's answers with one input replaced."""
 
     probabilities: dict[str, list[float]]
@@ -35,8 +35,8 @@ class FittedModel(SplitData):
     """The features that the entry says it has selected."""
 
 
-@Needs(isolation=True, tasks_a_job=1)
-def explain_stored(given: StoredModel, work: Work) -> Replaced:
+@StepRequirements(isolation=True, tasks_a_job=1)
+def explain_stored(given: StoredModel, work: StepContext) -> AnswersWithReplacedInputs:
     """Predicts all samples once for each input, with that input replaced."""
     predictor, held_out = open_model(given, given.method.context(work))
     samples = [sample for sample, _ in held_out]
@@ -48,15 +48,15 @@ def explain_stored(given: StoredModel, work: Work) -> Replaced:
         names = names_by_input.get(input_name, set())
         predictions = (as_prediction(predictor(_replaced(sample, names, typical_values))) for sample in samples)
         probabilities[input_name] = [float(prediction.probability) for prediction in predictions]
-    return Replaced(probabilities=probabilities)
+    return AnswersWithReplacedInputs(probabilities=probabilities)
 
 
-@Needs(isolation=True, labels=True, tasks_a_job=1)
-def explain_fold(given: FittedModel, work: Work) -> Replaced:
+@StepRequirements(isolation=True, labels=True, tasks_a_job=1)
+def explain_fold(given: FittedModel, work: StepContext) -> AnswersWithReplacedInputs:
     """Does the same for a fold's model, with the typical values of that fold's training samples."""
-    train, _ = given.harmonised()
+    train, _ = given.harmonised_training_set()
     typical = typical_inputs(train.samples, train.labels, given.clinical, given.selected)
-    model = StoredModel(**dict(given.frozen(given.weights)), clinical=given.clinical, typical=typical)
+    model = StoredModel(**dict(given.with_weights(given.weights)), clinical=given.clinical, typical=typical)
     return explain_stored.function(model, work)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.contract.manifest import RadiomicsEngine, Region
 from harness.errors import InputError
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.files import write_file
 from harness.steps.align import LesionMask, RegisteredImage
 
@@ -56,8 +56,8 @@ class Extracted(Values):
     """Those that a Methods section must state."""
 
 
-@Needs(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
-def extract(given: Measurement, work: Work) -> Extracted:
+@StepRequirements(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
+def extract(given: Measurement, work: StepContext) -> Extracted:
     """Measures the region, by the harness's standard extraction or exactly as the parameters say."""
     from harness.imaging.radiomics import Extraction, describe, extract_exactly
     from harness.imaging.regions import region_mask
@@ -88,14 +88,14 @@ def _load_image_and_tumour(measurement: Measurement, *, on_masks_grid: bool) -> 
     if stored is None:
         return measurement.image.load(as_stored=True), measurement.lesion.load()
 
-    from harness.imaging.formats.straighten import turned_back
+    from harness.imaging.formats.straighten import in_stored_orientation
 
     image = load_volume(stored.image.volume.path)
     if on_masks_grid and stored.mask:
-        tumour = turned_back(load_volume(stored.mask.volume.path), stored.mask.affine)
+        tumour = in_stored_orientation(load_volume(stored.mask.volume.path), stored.mask.affine)
     else:
-        tumour = turned_back(load_lesion(measurement.lesion.mask.path, grid_of(image)), stored.image.affine)
-    return turned_back(image, stored.image.affine), tumour
+        tumour = in_stored_orientation(load_lesion(measurement.lesion.mask.path, grid_of(image)), stored.image.affine)
+    return in_stored_orientation(image, stored.image.affine), tumour
 
 
 @cache

@@ -15,7 +15,7 @@ from pydantic import Field
 from harness.contract import HOLDS_PATIENT_ROWS, Context, Prediction, Predictor, Sample, TrainingSet, Weights
 from harness.contract.storage import load_sample, load_values, plain_json, save_mask, save_values
 from harness.execution.hardware import processor_name
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.steps.harmoniser import COMBAT_PREFIX, UNKNOWN_SITE, Harmoniser
 from harness.steps.method import gpu_name, peak_gpu_memory_mb, refuse_outside_code
 from harness.steps.search import SearchResult, search_settings
@@ -91,8 +91,8 @@ class _FinishedFit(NamedTuple):
 
 
 # Each fit is a job of its own, since two folds together hold each other's held-out labels.
-@Needs(isolation=True, gpu=True, labels=True, tasks_a_job=1)
-def fit(given: SplitData, work: Work) -> Fitted:
+@StepRequirements(isolation=True, gpu=True, labels=True, tasks_a_job=1)
+def fit(given: SplitData, work: StepContext) -> Fitted:
     """Searches the entry's settings if it asks for that, fits it, and predicts from the saved weights."""
     module = given.method.load()
     for name in ("fit", "predictor"):
@@ -105,7 +105,7 @@ def fit(given: SplitData, work: Work) -> Fitted:
     choice = None
     if given.candidates:
         choice, work = search_settings(given, work, _fit_inner_fold)
-        given = given.choosing(choice.index)
+        given = given.with_candidate(choice.index)
     train, context, weights = _fit_and_save(given, work)
     fit_seconds = time.perf_counter() - started
 
@@ -122,20 +122,20 @@ def fit(given: SplitData, work: Work) -> Fitted:
     )
 
 
-def _fit_and_save(split: SplitData, work: Work) -> _FinishedFit:
+def _fit_and_save(split: SplitData, work: StepContext) -> _FinishedFit:
     """Calls the entry's `fit`, and writes its weights, with those of ComBat if that is used."""
     context = replace(split.method.context(work, work.checkpoint_dir), is_final=not split.test)
-    train, combat_weights = split.harmonised()
+    train, combat_weights = split.harmonised_training_set()
     weights = split.method.load().fit(train, context)
     save_values({**weights, **combat_weights} if combat_weights else weights, work.out / WEIGHTS)
     return _FinishedFit(train, context, weights)
 
 
-def _predict_from_saved_weights(split: SplitData, work: Work) -> Predicted:
-    return predict.function(split.frozen(File(path=work.out / WEIGHTS)), work)
+def _predict_from_saved_weights(split: SplitData, work: StepContext) -> Predicted:
+    return predict.function(split.with_weights(File(path=work.out / WEIGHTS)), work)
 
 
-def _fit_inner_fold(split: SplitData, work: Work) -> list[float]:
+def _fit_inner_fold(split: SplitData, work: StepContext) -> list[float]:
     """Fits, saves and predicts an inner fold just as an outer one, and gives the held-out probabilities."""
     with TemporaryDirectory(dir=work.out) as scratch:
         scratch_work = replace(work, out=Path(scratch))
@@ -144,8 +144,8 @@ def _fit_inner_fold(split: SplitData, work: Work) -> list[float]:
     return [answer.probability for answer in predicted.answers]
 
 
-@Needs(isolation=True, gpu=True, tasks_a_job=1)
-def predict(given: SavedModelData, work: Work) -> Predicted:
+@StepRequirements(isolation=True, gpu=True, tasks_a_job=1)
+def predict(given: SavedModelData, work: StepContext) -> Predicted:
     """Predicts each sample with a fresh context, so that only the saved weights pass from `fit` to the predictor."""
     given.method.load()  # First, so that the context seeds the libraries that the entry imports.
     context = given.method.context(work)

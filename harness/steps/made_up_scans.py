@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.execution.step import Needs, Values, Work
+from harness.execution.step import StepContext, StepRequirements, Values
 from harness.steps.read import READERS
 
 SCAN_FILE = "scan-{lesion}-{image}.mha"
@@ -19,8 +19,8 @@ class MadeUpScans(Values):
     """Of each lesion."""
 
 
-@Needs(memory_gb=1, loads=READERS)
-def made_up_scans(given: MadeUpScans, work: Work) -> Values:
+@StepRequirements(memory_gb=1, loads=READERS)
+def made_up_scans(given: MadeUpScans, work: StepContext) -> Values:
     """Writes each lesion's mask and scans, which show a textured ball in textured tissue.
 
     Stored bundles hold their answers to these very voxels, so they may never change. They come from whole numbers

@@ -17,7 +17,7 @@ import numpy as np
 from harness.contract import Context
 from harness.contract.types import ENTRY_PACKAGE
 from harness.execution.gpus import advice
-from harness.execution.step import File, Values, Work
+from harness.execution.step import File, StepContext, Values
 from harness.files import ROOT
 
 _BYTES_IN_A_MB = 2**20
@@ -39,7 +39,7 @@ class Method(Values):
         """Imports the entry's `method.py`, unless it is already imported."""
         return _load_package(self.folder.path)
 
-    def context(self, work: Work, checkpoint_dir: Path | None = None) -> Context:
+    def context(self, work: StepContext, checkpoint_dir: Path | None = None) -> Context:
         """Makes a new context, and seeds the global generators for an entry that forgets to use `context.seed`."""
         random.seed(self.seed)
         np.random.seed(self.seed)

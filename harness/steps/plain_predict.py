@@ -2,13 +2,13 @@
 
 import os
 
-from harness.execution.step import Needs, Work
+from harness.execution.step import StepContext, StepRequirements
 from harness.steps.fit import Predicted, predict
 from harness.steps.split_data import SavedModelData
 
 
-@Needs(isolation=True, tasks_a_job=1)
-def predict_plainly(given: SavedModelData, work: Work) -> Predicted:
+@StepRequirements(isolation=True, tasks_a_job=1)
+def predict_plainly(given: SavedModelData, work: StepContext) -> Predicted:
     """Predicts on the processor, and without the half precision that only newer processors offer."""
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # torch's kernels read it at their first use in this job.
     on_processor = given.method.model_copy(update={"gpu": False})

@@ -14,7 +14,7 @@ from pydantic import Field
 from harness.contract import Case, Sample
 from harness.contract.lazy import LazyMapping
 from harness.contract.storage import load_mask, save_sample
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.files import read_json
 from harness.steps.align import LesionMask, RegisteredImage
 from harness.steps.method import Method, refuse_outside_code
@@ -97,8 +97,8 @@ class Prepared(Values):
         return (folder / SAMPLE).is_file()
 
 
-@Needs(isolation=True, tasks_a_job=50)
-def prepare(given: CaseFiles, work: Work) -> Prepared:
+@StepRequirements(isolation=True, tasks_a_job=50)
+def prepare(given: CaseFiles, work: StepContext) -> Prepared:
     """Calls the entry's `prepare`. Without one, the sample is the case's features, clinical numbers and size."""
     if given.method and hasattr(given.method.load(), "prepare"):
         return _prepare_by_the_entry(given, given.method, work)
@@ -111,7 +111,7 @@ def prepare(given: CaseFiles, work: Work) -> Prepared:
     return Prepared(seconds=time.perf_counter() - started)
 
 
-def _prepare_by_the_entry(case_files: CaseFiles, method: Method, work: Work) -> Prepared:
+def _prepare_by_the_entry(case_files: CaseFiles, method: Method, work: StepContext) -> Prepared:
     """Calls the entry's `prepare`, and checks that the sample depends on nothing but the case and the entry."""
 
     def prepare_with(module: ModuleType) -> Sample:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.files import digest, link_or_copy
 from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.inspection.hounsfield import hounsfield_problem, shows_air
@@ -115,8 +115,8 @@ class NearestMissingVoxel(Values):
     """None where none lies within reach."""
 
 
-@Needs(checks_input=True, loads=READERS)
-def read_image(given: ImageFile, work: Work) -> ImageSummary:
+@StepRequirements(checks_input=True, loads=READERS)
+def read_image(given: ImageFile, work: StepContext) -> ImageSummary:
     """Stages an image. An `InputError` says why it cannot be used."""
     import SimpleITK as sitk
 
@@ -134,7 +134,7 @@ def read_image(given: ImageFile, work: Work) -> ImageSummary:
     is_missing = None if loaded.missing is None else sitk.GetArrayViewFromImage(loaded.missing)
     return ImageSummary(
         **dict(_save_and_summarise(loaded, work.out)),
-        phases=loaded.lineage.phases,
+        phases=loaded.lineage.phase_count,
         b_value=loaded.b_value,
         not_hounsfield=hounsfield_problem(voxels, is_missing),
         shows_air=shows_air(voxels, is_missing),
@@ -142,8 +142,8 @@ def read_image(given: ImageFile, work: Work) -> ImageSummary:
     )
 
 
-@Needs(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.inspection.parts"))
-def read_mask(given: MaskFile, work: Work) -> MaskSummary:
+@StepRequirements(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.inspection.parts"))
+def read_mask(given: MaskFile, work: StepContext) -> MaskSummary:
     """Stages a mask, and measures its lesion. An `InputError` says why it cannot be used."""
     from harness.imaging.cached_volumes import load_volume
     from harness.imaging.diameter import diameter_mm
@@ -167,8 +167,8 @@ def read_mask(given: MaskFile, work: Work) -> MaskSummary:
     )
 
 
-@Needs()
-def locate_missing(given: MissingVoxels, work: Work) -> NearestMissingVoxel:
+@StepRequirements()
+def locate_missing(given: MissingVoxels, work: StepContext) -> NearestMissingVoxel:
     """Measures how close an image's NaN voxels come to a lesion. The distance is 0 if one lies inside it."""
     import SimpleITK as sitk
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.execution.step import Values, Work
+from harness.execution.step import StepContext, Values
 from harness.files import read_json, write_file
 from harness.stats.delong import placements
 from harness.stats.metrics import highest_by_patient
@@ -19,7 +19,7 @@ FINISHED_TRIALS = "search.json"
 _AUC_DECIMALS = 12
 """AUCs that agree to so many decimals count as equal."""
 
-FitAndPredict = Callable[[SplitData, Work], list[float]]
+FitAndPredict = Callable[[SplitData, StepContext], list[float]]
 """Fits on a split, and gives the probabilities of its held-out samples."""
 
 
@@ -38,8 +38,10 @@ class _Trial(NamedTuple):
     fold: int
 
 
-def search_settings(split: SplitData, work: Work, fit_and_predict: FitAndPredict) -> tuple[SearchResult, Work]:
-    """Tries each candidate on each inner fold. Returns the best one, and the `Work` for the fit that follows."""
+def search_settings(
+    split: SplitData, work: StepContext, fit_and_predict: FitAndPredict
+) -> tuple[SearchResult, StepContext]:
+    """Tries each candidate on each inner fold. Returns the best one, and the `StepContext` for the fit that follows."""
     fold_count = max(split.inner_folds) + 1
     trials = [_Trial(candidate, fold) for candidate in range(len(split.candidates)) for fold in range(fold_count)]
     fit_count = len(trials) + 1
@@ -50,14 +52,14 @@ def search_settings(split: SplitData, work: Work, fit_and_predict: FitAndPredict
         candidate, fold = trials[number]
         print(f"Trying {json.dumps(split.candidates[candidate].settings)} in inner fold {fold}")
         trial_work = _work_for_fit(work, number, fit_count)
-        probabilities.append(fit_and_predict(split.choosing(candidate).inner_split(fold), trial_work))
+        probabilities.append(fit_and_predict(split.with_candidate(candidate).inner_split(fold), trial_work))
         write_file(checkpoint, json.dumps(probabilities))
         shutil.rmtree(trial_work.checkpoint_dir)
         trial_work.progress(1)
     return _best_candidate(split, trials, probabilities), _work_for_fit(work, len(trials), fit_count)
 
 
-def _work_for_fit(work: Work, number: int, fit_count: int) -> Work:
+def _work_for_fit(work: StepContext, number: int, fit_count: int) -> StepContext:
     """Gives one of the job's fits its own checkpoint folder, and its share of the job's progress."""
     checkpoint_dir = work.checkpoint_dir / f"fit-{number}"
     checkpoint_dir.mkdir(exist_ok=True)

@@ -1,7 +1,7 @@
 """A second mask of a lesion. It shares the alignment of the first mask, so that the outline is all that differs."""
 
 from harness.contract.storage import save_mask
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.steps.align import MASK, LesionMask
 
 
@@ -21,8 +21,8 @@ class Agreement(Values):
     dice: float
 
 
-@Needs()
-def second_mask(given: SecondMask, work: Work) -> Agreement:
+@StepRequirements()
+def second_mask(given: SecondMask, work: StepContext) -> Agreement:
     """Puts a second reader's mask on the voxels of the first mask, or makes a perturbed copy of the first."""
     import SimpleITK as sitk
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.contract.storage import load_mask, save_mask
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.stats.metrics import confusion
 from harness.steps.align import MASK, LesionMask
 
@@ -29,8 +29,8 @@ class Overlap(Values):
     """The numbers of true and false positives and negatives, as `tp`, `fp`, `tn` and `fn`."""
 
 
-@Needs()
-def join_masks(given: MasksToJoin, work: Work) -> Values:
+@StepRequirements()
+def join_masks(given: MasksToJoin, work: StepContext) -> Values:
     """Joins a scan's lesions into one mask, grows it by the margin, and writes it as `MASK`."""
     import SimpleITK as sitk
 
@@ -43,8 +43,8 @@ def join_masks(given: MasksToJoin, work: Work) -> Values:
     return Values()
 
 
-@Needs(memory_gb=1)
-def score_mask(given: MaskPair, work: Work) -> Overlap:
+@StepRequirements(memory_gb=1)
+def score_mask(given: MaskPair, work: StepContext) -> Overlap:
     """Compares the two masks. This is a step of its own, since the job that predicts never has the true mask."""
     truth = load_mask(given.true.path)
     predicted = load_mask(given.predicted.path)

@@ -81,7 +81,7 @@ class SplitData(Values):
             icc=feature_iccs(self.features_of_both_masks),
         )
 
-    def harmonised(self) -> tuple[TrainingSet, Weights]:
+    def harmonised_training_set(self) -> tuple[TrainingSet, Weights]:
         """Gives the training set as the entry gets it, and the weights that treat other patients in the same way."""
         train = self.training_set()
         if not self.sites:
@@ -95,11 +95,11 @@ class SplitData(Values):
         harmonised_samples = [harmoniser.apply(sample, site) for sample, site in zip(samples, sites, strict=True)]
         return replace(train, samples=harmonised_samples), harmoniser.as_weights()
 
-    def frozen(self, weights: File) -> SavedModelData:
+    def with_weights(self, weights: File) -> SavedModelData:
         """Gives what it takes to predict the held-out samples from these weights, without the training data."""
         return SavedModelData(method=self.method, weights=weights, test=self.test, test_sites=self.test_sites)
 
-    def choosing(self, index: int | None) -> Self:
+    def with_candidate(self, index: int | None) -> Self:
         """Gives a copy with that candidate's settings and samples, and nothing left to search. None changes nothing."""
         if index is None:
             return self

@@ -22,7 +22,7 @@ import numpy as np
 
 from harness.contract import Sample
 from harness.contract.types import ENTRY_PACKAGE
-from harness.execution.step import Work
+from harness.execution.step import StepContext
 
 FREE_SECONDS = 0.5
 """The time that checks may take in each job. It is enough to check every case of a table."""
@@ -58,7 +58,7 @@ class StateCheck:
     checking_seconds: float = 0.0
     can_import_again: bool = True
 
-    def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, work: Work) -> None:
+    def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, work: StepContext) -> None:
         """Raises `PrepareKeepsState` if a new copy of the entry gives another sample. Not every case is checked.
 
         `sample` took `seconds` to prepare, and `prepare_with` prepares the same case again.
@@ -81,7 +81,7 @@ class StateCheck:
             raise PrepareKeepsState(KEEPS_STATE)
         self.checking_seconds += time.perf_counter() - started
 
-    def _is_due(self, work: Work) -> bool:
+    def _is_due(self, work: StepContext) -> bool:
         """Whether to check the present case.
 
         The second case is always checked, to fail an entry early, and so is the last, which has met all the others.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.execution.step import Needs, Values, Work
+from harness.execution.step import StepContext, StepRequirements, Values
 
 MASK_FILE = "mask.nii.gz"
 IMAGE_FILE = "{}.volume"
@@ -20,20 +20,20 @@ class PhantomPatient(Values):
     index: int
 
 
-@Needs(memory_gb=1)
-def phantom(given: PhantomPatient, work: Work) -> Values:
+@StepRequirements(memory_gb=1)
+def phantom(given: PhantomPatient, work: StepContext) -> Values:
     """Renders one patient's mask and images.
 
     The images pass through NIfTI files like a user's. They are then kept only in the cache's own format.
     """
     import SimpleITK as sitk
 
-    from harness.cohort.phantom.patients import draw
-    from harness.cohort.phantom.render import scans
+    from harness.cohort.phantom.patients import draw_patient
+    from harness.cohort.phantom.render import render_scans
     from harness.imaging.cached_volumes import save_volume
     from harness.imaging.formats.volumes import read_image
 
-    for name, volume in scans(draw(given.seed, given.index)):
+    for name, volume in render_scans(draw_patient(given.seed, given.index)):
         if name == "mask":
             sitk.WriteImage(volume, work.out / MASK_FILE)
             continue
@@ -44,8 +44,8 @@ def phantom(given: PhantomPatient, work: Work) -> Values:
     return Values()
 
 
-@Needs(memory_gb=1)
-def toy_scans(given: Values, work: Work) -> Values:
+@StepRequirements(memory_gb=1)
+def toy_scans(given: Values, work: StepContext) -> Values:
     """Writes a scan and a mask for each toy patient."""
     import SimpleITK as sitk
 

@@ -72,17 +72,12 @@ class BaggingFindings:
         return [self.vote, *self.networks[:SHOWN_NETWORKS]]
 
 
-def study_bagging(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None) -> Path:
-    """Runs the study, and gives only its page."""
-    return run_bagging_study(file, out, options, budget).page
-
-
 @activity("Working on the study")
 def run_bagging_study(
     file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None
 ) -> StudyResult[BaggingFindings]:
     """Runs the study on a benchmark, and writes its files into the folder `out`."""
-    folder = StudyFolder(out, "bagging", file.spec.name, FILE_NAMES, file.inputs)
+    folder = StudyFolder(out, "bagging", file.benchmark.name, FILE_NAMES, file.input_files)
     cohort = StudyCohort.open(ENTRY, file, budget, file.workspace(options, out))
     folds_by_model = _cross_validate(cohort)
     vote, *networks = [ModelAuc(model, _mean_auc(folds)) for model, folds in folds_by_model.items()]
@@ -106,11 +101,11 @@ def _cross_validate(cohort: StudyCohort) -> dict[str, list[HeldOutPatients]]:
     """Gives each fold's held-out patients, as scored by the vote and then by each network. The fits are a run's."""
     plan = cohort.plan
     run = EntryRun(plan, fold_splits(cohort.fold_of))
-    run.finish_alone()
+    run.run_or_raise()
 
     network_tasks = []
     for job in run.jobs:
-        saved_model = SavedModelData(method=plan.method, weights=job.task.file(WEIGHTS), test=job.task.given.test)
+        saved_model = SavedModelData(method=plan.method, weights=job.task.file(WEIGHTS), test=job.task.step_input.test)
         network_tasks.append(plan.workspace.task(single_networks, saved_model, plan.code))
     run_or_fail(plan.workspace, "bagging", run.group("Single networks", network_tasks))
 
@@ -150,7 +145,7 @@ def _values_of_largest_lesions(cohort: StudyCohort) -> list[Mapping[str, float |
     sample_path_of_lesion = {unit.lesions[0]: unit.file.path for unit in cohort.plan.units}
     rows: list[Mapping[str, float | str | None]] = []
     for patient in cohort.fold_of:
-        lesion = cohort.plan.staged.largest(patient)[0]
+        lesion = cohort.plan.staged.largest_lesions(patient)[0]
         sample = load_sample(sample_path_of_lesion[lesion])
         shape_features = {name: value for name, value in sample.items() if SHAPE_FEATURES.search(name)}
         rows.append({**lesion.clinical, **shape_features})

@@ -12,15 +12,15 @@ from harness.contract.manifest import Budget, RunSize
 from harness.entries import BUILT_IN, Entry, select_entries
 from harness.errors import EntryFailed, InputError
 from harness.events import inform, warn
-from harness.execution.code import Code
+from harness.execution.dependencies import StepDependencies
 from harness.execution.group import Group
 from harness.execution.workspace import Workspace
 from harness.pipeline.planning.plan import Plan
 from harness.pipeline.planning.recipe import CannotRun, Recipe
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.validation import load_checked_cohort
+from harness.pipeline.running.cohort_records import heading
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.running.records import heading
 from harness.problems import Problem
 from harness.report import leaderboard
 from harness.stats.metrics import highest_by_patient
@@ -55,12 +55,12 @@ class StudyCohort:
     @classmethod
     def open(cls, entry: str, file: BenchmarkFile, budget: Budget | None, workspace: Workspace) -> Self:
         """Reads and checks the cohort, as the built-in `entry` needs it. Second masks and ComBat are left out."""
-        if file.spec.harmonise:
+        if file.benchmark.harmonise:
             warn("A study takes the features as they are, as its paper did; `harmonise` is not used.")
-        plain_benchmark = file.spec.without_second_masks().model_copy(update={"harmonise": None})
-        file = replace(file, spec=plain_benchmark)
+        plain_benchmark = file.benchmark.without_second_masks().model_copy(update={"harmonise": None})
+        file = replace(file, benchmark=plain_benchmark)
         try:
-            recipe = Recipe.of(built_in_entry(entry), budget or plain_benchmark.budget, plain_benchmark)
+            recipe = Recipe.for_training(built_in_entry(entry), budget or plain_benchmark.budget, plain_benchmark)
         except CannotRun as reason:
             message = f"{file.path}: the study needs radiomics, but {reason}"
             raise InputError(Problem(STUDY_WITHOUT_RADIOMICS, message, file=file.path)) from None
@@ -83,7 +83,7 @@ class StudyCohort:
     def prepare_samples(self) -> EntryRun:
         """Runs the entry as far as its samples, and fits nothing. The run that it gives can group further tasks."""
         run_without_splits = EntryRun(self.plan, [])
-        run_without_splits.finish_alone()
+        run_without_splits.run_or_raise()
         return run_without_splits
 
     def held_out_patients(self, split: Split, lesion_scores: np.ndarray) -> HeldOutPatients:
@@ -97,7 +97,7 @@ class StudyCohort:
         data = "synthetic" if self.benchmark.synthetic else "real"
         return {"benchmark": self.benchmark.name, "data": data, "budget": self.budget}
 
-    def provenance(self, codes: Sequence[Code]) -> dict[str, Any]:
+    def provenance(self, codes: Sequence[StepDependencies]) -> dict[str, Any]:
         """Gives what is needed to repeat the study: the seed, the settings, and the libraries that its code used."""
         versions: dict[str, str] = {}
         for code in codes:
@@ -132,7 +132,7 @@ class StudyCohort:
         fold_count = len(set(self.fold_of.values()))
 
         sentences = leaderboard.introduction(heading(cohort), patient_count, lesion_count, positive_count, fold_count)
-        sentences += leaderboard.doubts(heading(cohort))
+        sentences += leaderboard.doubt_lines(heading(cohort))
         if external_count := len(cohort.patients) - patient_count:
             sentences.append(f"Not used: the {external_count} patients of the external sites.")
         if plan.inputs.adaptation:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from harness.files import FileContent, csv_text, json_text, read_json
-from harness.results.output import Output
+from harness.results.output import OutputClaim
 
 RECORD_FILE = "study.json"
 """Says which study the folder belongs to, and with which settings and versions it ran."""
@@ -33,7 +33,7 @@ class StudyFolder:
         """`benchmark` is None for a paper's synthetic design. `inputs` are files that must not be overwritten."""
         self.path = path
         self._identity = {"format": RECORD_FORMAT, "study": study, "benchmark": benchmark}
-        self._output = Output(path, (RECORD_FILE, *file_names), self._holds_this_study, inputs, exclusive=True)
+        self._output = OutputClaim(path, (RECORD_FILE, *file_names), self._holds_this_study, inputs, exclusive=True)
 
     def write(
         self,

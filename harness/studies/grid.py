@@ -55,11 +55,6 @@ MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
 """One to validate on in an inner fold, and two for LASSO's own folds within that."""
 
 
-def study_grid(file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool) -> Path:
-    """Runs the study, and gives only its page."""
-    return run_grid_study(file, out, options, budget, umap).page
-
-
 @activity("Working on the study")
 def run_grid_study(
     file: BenchmarkFile, out: Path, options: RunOptions, budget: Budget | None, umap: bool
@@ -67,7 +62,7 @@ def run_grid_study(
     """Runs the study on a benchmark, and writes its files into the folder `out`. `umap` includes the UMAP models."""
     if umap and not importlib.util.find_spec("umap"):
         raise InputError("the grid needs UMAP: run `pip install umap-learn`, or give --no-umap to leave out its models")
-    folder = StudyFolder(out, "grid", file.spec.name, FILE_NAMES, file.inputs)
+    folder = StudyFolder(out, "grid", file.benchmark.name, FILE_NAMES, file.input_files)
     cohort = StudyCohort.open(ENTRY, file, budget, file.workspace(options, out))
     sizes = QUICK_SIZES if cohort.budget == "quick" else PAPER_SIZES
     fusions = tuple(fusion for fusion in FUSIONS if umap or fusion != UMAP)

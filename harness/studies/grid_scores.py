@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.results.metrics import classification_metrics
 from harness.stats.auc import cross_validated_auc, holm, paired_difference
 from harness.stats.delong import Placements, placements
-from harness.stats.metrics import classification_metrics
 from harness.studies.grid_design import PAPER_GAINS
 from harness.studies.held_out import HeldOutPatients
 from harness.studies.steps.blocks import ALL_FEATURES, LASSO, model_name, predictor_of

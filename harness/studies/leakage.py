@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.cohort.splits import Split, fold_splits, whole_split
+from harness.cohort.splits import Split, all_patients_split, fold_splits
 from harness.contract.manifest import Budget
 from harness.errors import InputError
 from harness.events import activity, inform
@@ -76,13 +76,6 @@ class SyntheticLeakageFindings:
     seed_scores: list[SeedScore]
 
 
-def study_leakage(
-    file: BenchmarkFile | None, out: Path, options: RunOptions, budget: Budget | None = None, seeds: int | None = None
-) -> Path:
-    """Runs the study, and gives only its page."""
-    return run_leakage_study(file, out, options, budget, seeds).page
-
-
 @activity("Working on the study")
 def run_leakage_study(
     file: BenchmarkFile | None, out: Path, options: RunOptions, budget: Budget | None = None, seeds: int | None = None
@@ -97,7 +90,7 @@ def run_leakage_study(
         return StudyResult(out / PAGE, _study_synthetic_design(workspace, seeds or DEFAULT_SEEDS, folder))
     if seeds:
         raise InputError("--seeds is for the synthetic design, which runs without --benchmark")
-    folder = StudyFolder(out, "leakage", file.spec.name, FILE_NAMES, file.inputs)
+    folder = StudyFolder(out, "leakage", file.benchmark.name, FILE_NAMES, file.input_files)
     cohort = StudyCohort.open(ENTRY, file, budget, Workspace(Store.beside(out), options))
     return StudyResult(out / PAGE, _study_cohort(cohort, folder))
 
@@ -131,7 +124,7 @@ def _study_cohort(cohort: StudyCohort, folder: StudyFolder) -> CohortLeakageFind
 def _leave_one_out_tasks(cohort: StudyCohort) -> dict[str, list[_LeakageTask]]:
     """Gives each pipeline's tasks. Each task gets all patients, and leaves out its own share of them in turn."""
     plan = cohort.plan
-    all_patients = plan.split_data(whole_split(plan.staged.cohort))
+    all_patients = plan.split_data(all_patients_split(plan.staged.cohort))
     part_count = math.ceil(len(all_patients.train) / LESIONS_PER_TASK)
     tasks_by_pipeline: dict[str, list[_LeakageTask]] = {}
     for pipeline, part in product(LEAVE_ONE_OUT_PIPELINES, range(part_count)):

@@ -21,7 +21,7 @@ def draw_chosen_features(chosen_features: Sequence[ChosenFeature]) -> Figure:
         chosen_by_pipeline.setdefault(choice.pipeline, []).append(choice)
 
     panel_heights = [_MARGIN_INCHES + _INCHES_PER_BAR * len(chosen) for chosen in chosen_by_pipeline.values()]
-    figure = charts.blank(_MARGIN_INCHES + sum(panel_heights))
+    figure = charts.blank_figure(_MARGIN_INCHES + sum(panel_heights))
     panels = figure.subplots(len(chosen_by_pipeline), sharex=True)
     for panel, (pipeline_title, chosen) in zip(panels, chosen_by_pipeline.items(), strict=True):
         _draw_bars(panel, pipeline_title, chosen)
@@ -35,7 +35,7 @@ def _draw_bars(panel: Axes, title: str, chosen: Sequence[ChosenFeature]) -> None
     deviations = [choice.sd for choice in chosen]
     panel.barh(positions, means, xerr=deviations, color=charts.BLUE)
     names = [
-        f"{charts.label(choice.feature, _FEATURE_NAME_LETTERS, lines=1)} ({choice.share_of_splits:.0%})"
+        f"{charts.wrap_label(choice.feature, _FEATURE_NAME_LETTERS, lines=1)} ({choice.share_of_splits:.0%})"
         for choice in chosen
     ]
     panel.set_yticks(positions, names, size=6)

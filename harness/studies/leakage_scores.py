@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.results.metrics import classification_metrics
 from harness.stats.auc import cross_validated_auc
 from harness.stats.delong import placements
-from harness.stats.metrics import classification_metrics
 from harness.studies.steps.leakage import ON_FOLDS, HeldOutScore
 
 PIPELINE_TITLES = {

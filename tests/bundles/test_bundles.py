@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from sklearn.metrics import roc_auc_score
 
 import harness
-from harness.bundles.config import CONSTANT, ModelInputs
+from harness.bundles.config import CONSTANT_MODEL_NOTE, ModelInputs
 from harness.bundles.saved_model import SavedModel
 from harness.cohort.checks.identifiers import identifying_columns
 from harness.cohort.load import load_cohort
@@ -127,11 +127,13 @@ def test_evaluate_refuses_a_renamed_training_row(bundle):
 def test_a_constant_model_has_no_threshold_and_no_class_and_says_so():
     write_entry("zoo/same", "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: 0.6")
     config = train("same", clinical_cohort("old"), Path("bundle")).config
-    assert (config.constant, config.threshold) == (True, None) and CONSTANT in Path("bundle/README.md").read_text()
+    assert (config.constant, config.threshold) == (True, None) and CONSTANT_MODEL_NOTE in Path(
+        "bundle/README.md"
+    ).read_text()
     predicted(new := clinical_cohort("new", clinical_rows(seed=5)))
-    assert read_rows("out.csv")[0] == {"patient": "case-000", "probability": "0.6", "note": CONSTANT}
+    assert read_rows("out.csv")[0] == {"patient": "case-000", "probability": "0.6", "note": CONSTANT_MODEL_NOTE}
     (row,) = evaluate(request(new), Path("evaluation")).entries
-    assert (row.threshold, row.sensitivity, row.notes) == (None, None, [CONSTANT])
+    assert (row.threshold, row.sensitivity, row.notes) == (None, None, [CONSTANT_MODEL_NOTE])
 
 
 def test_an_image_model_refuses_real_patients_training_scans_and_another_modality():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.bundles.config import Config, ModelInputs
+from harness.bundles.config import BundleConfig, ModelInputs
 from harness.bundles.rounded_rows import NewRows, fingerprint_rows
 from harness.errors import InputError
 from harness.pipeline.saved_models.overlap import fingerprint_cases, refuse_training_cases
@@ -105,7 +105,9 @@ def test_evaluate_names_the_equal_and_the_rounded_rows():
     inputs = ModelInputs.model_construct(numbers=["a", "b"], categories={}, features=[], images=[])
     trained = staged(training)
     cases = fingerprint_cases(trained, trained.cohort.lesions, inputs, "salt")
-    config = Config.model_construct(format=3, inputs=inputs, cases=cases, checksums={"weights.safetensors": "salt"})
+    config = BundleConfig.model_construct(
+        format=3, inputs=inputs, cases=cases, checksums={"weights.safetensors": "salt"}
+    )
     assert max(map(len, cases.rows)) == 4  # Too short to confirm a guess that the cells have narrowed down.
     assert refuse_training_cases(staged(new), config, allow_equal_rows=False) == []
     for name in new:

@@ -14,7 +14,7 @@ from harness.api.frames import write_frame
 from harness.bundles.config import ModelInputs
 from harness.cohort.spreadsheet.table import read_table
 from harness.commands.predict import predict
-from harness.commands.request import Request
+from harness.commands.request import ScoringRequest
 from harness.commands.train import train
 from harness.errors import InputError
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
@@ -51,7 +51,7 @@ def test_each_row_of_a_workbook_gets_its_patients_answer_in_its_place(bundle):
             sheet.write_row(number, 0, cells)
     model = request("phantom", **bundle).model
     for _ in range(2):  # It knows its own earlier output.
-        predict(Request(model, benchmark_for(Path("new.xlsx"), model.config), LOCAL), Path("out.xlsx"))
+        predict(ScoringRequest(model, benchmark_for(Path("new.xlsx"), model.config), LOCAL), Path("out.xlsx"))
     assert load_workbook("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python() == [
         ["patient", "probability", "class", "note", "lesion", "lesion_probability"],
         ["", "", "", "left out: the row is empty", "", ""],
@@ -103,7 +103,7 @@ def test_with_partial_masks_only_a_model_that_needs_one_leaves_a_row_out():
     entry = write_entry("zoo/whole_scan", code, 'needs = ["images"]')
     file = BenchmarkFile.open(partial)
     train(str(entry), file, Path("whole_scan"), LOCAL, threshold=0.5)
-    said = harness.load_model("whole_scan", backend="local", jobs=1).predict(file.spec.table)
+    said = harness.load_model("whole_scan", backend="local", jobs=1).predict(file.benchmark.table)
     assert said.probability.tolist() == [0.25] * 6
 
 

@@ -29,7 +29,7 @@ INVENTED = {
 def write_new_patients(folder):
     rows = []
     for index in range(2):
-        patient = patients.draw(7, index)
+        patient = patients.draw_patient(7, index)
         render.write_scans(patient, folder / str(index))
         files = {name: f"{index}/{name}.nii.gz" for name in ("mask", *patients.IMAGES)}
         rows.append({"id": index, **patients.table_row(patient), **files, **{k: v[index] for k, v in INVENTED.items()}})

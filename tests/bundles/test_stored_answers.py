@@ -18,7 +18,7 @@ from harness.commands.predict import predict
 from harness.commands.train import train
 from harness.contract.storage import load_values
 from harness.errors import EntryFailed, InputError
-from harness.execution.step import Work
+from harness.execution.step import StepContext
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.steps.made_up_scans import MadeUpScans, made_up_scans
 from tests.helpers import (
@@ -117,7 +117,7 @@ def test_made_up_patients_never_get_the_half_precision_of_a_newer_processor():
 
 
 def test_the_made_up_scans_are_part_of_the_stored_format(tmp_path):
-    made_up_scans.function(MadeUpScans(lesions=2, images=2), Work(tmp_path, tmp_path, 1, print))
+    made_up_scans.function(MadeUpScans(lesions=2, images=2), StepContext(tmp_path, tmp_path, 1, print))
     voxels = b"".join(sitk.GetArrayFromImage(sitk.ReadImage(path)).tobytes() for path in sorted(tmp_path.glob("*.mha")))
     assert hashlib.sha256(voxels).hexdigest()[:12] == "bd0d0dbf7e73"
 

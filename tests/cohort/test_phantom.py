@@ -11,19 +11,19 @@ from scipy.ndimage import distance_transform_edt
 from scipy.stats import mannwhitneyu
 
 from harness.cohort.phantom.lesion import lesion_of
-from harness.cohort.phantom.patients import IMAGES, REFERENCE, LatentPatient, draw, table_row
+from harness.cohort.phantom.patients import IMAGES, REFERENCE, LatentPatient, draw_patient, table_row
 from harness.cohort.phantom.render import SCANNERS, true_motion, write_scans
 
 # The same anatomy at both sites; A is smooth with no corona, B is the opposite.
 EXAMPLES = {
-    "A": replace(draw(1, 0), site="A", diameter=36.0, irregularity=0.0, peritumoral_enhancement=0.0),
-    "B": replace(draw(1, 0), site="B", diameter=36.0, irregularity=1.0, peritumoral_enhancement=1.0),
+    "A": replace(draw_patient(1, 0), site="A", diameter=36.0, irregularity=0.0, peritumoral_enhancement=0.0),
+    "B": replace(draw_patient(1, 0), site="B", diameter=36.0, irregularity=1.0, peritumoral_enhancement=1.0),
 }
 
 
 @pytest.fixture(scope="module")
 def drawn() -> list[LatentPatient]:
-    return [draw(1, index) for index in range(10_000)]  # not the seed the weights were solved on
+    return [draw_patient(1, index) for index in range(10_000)]  # not the seed the weights were solved on
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +90,8 @@ def test_drawing_patients_needs_no_imaging_library():
 
 
 def test_draws_are_repeatable():
-    assert draw(0, 7) == draw(0, 7)
-    assert len({draw(*key).diameter for key in ((0, 7), (0, 8), (1, 7), (7, 0))}) == 4
+    assert draw_patient(0, 7) == draw_patient(0, 7)
+    assert len({draw_patient(*key).diameter for key in ((0, 7), (0, 8), (1, 7), (7, 0))}) == 4
 
 
 def test_files_are_repeatable_and_blind_to_the_labels(scans, tmp_path):
@@ -166,7 +166,7 @@ def test_lesion_stays_12_mm_inside_every_image(drawn):
     rays = np.random.default_rng(0).standard_normal((3, 2000))
     rays /= np.linalg.norm(rays, axis=0)
     worst = [replace(patient, diameter=60.0, irregularity=1.0) for patient in drawn[:30]]
-    for patient in [draw(0, index) for index in range(100)] + worst:
+    for patient in [draw_patient(0, index) for index in range(100)] + worst:
         lesion = lesion_of(patient)
         scanner = SCANNERS[patient.site]
         surface = rays * lesion.radius_towards(*rays)

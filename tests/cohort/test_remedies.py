@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.cohort.benchmark import Benchmark
-from harness.cohort.checks.acceptance import mark_accepted, with_remedy
+from harness.cohort.checks.acceptance import mark_accepted, problem_from_doubt
 from harness.cohort.load import load_cohort
 from harness.problems import CORRECT_TABLE, Action, Remedy
 from tests.cohort.tables import load_columns
@@ -32,7 +32,7 @@ def what_stops(keys):
     benchmark = Benchmark(**keys)
     cohort, problems = load_cohort(benchmark, Path())
     doubts = mark_accepted(cohort.doubts, benchmark.accept)
-    return problems + [with_remedy(doubt, cohort.table) for doubt in doubts if doubt.stops]
+    return problems + [problem_from_doubt(doubt, cohort.table) for doubt in doubts if doubt.stops]
 
 
 @pytest.mark.parametrize(

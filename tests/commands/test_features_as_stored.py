@@ -11,7 +11,7 @@ from harness.commands.features import write_features
 from harness.errors import InputError
 from harness.imaging import affines
 from harness.imaging.cached_volumes import grid_of
-from harness.imaging.formats.straighten import straightened, turned_back
+from harness.imaging.formats.straighten import in_stored_orientation, straightened
 from harness.imaging.geometry import index_to_physical
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from tests.helpers import LOCAL, cli, read_rows, write_benchmark
@@ -57,10 +57,10 @@ def test_each_of_the_48_orientations_is_turned_back_exactly():
     for order, flips in product(permutations(range(3)), product([False, True], repeat=3)):
         stored = sitk.Flip(sitk.PermuteAxes(image, order), flips)
         in_lps = straightened(stored, None, is_mask=False)
-        restored = turned_back(in_lps, index_to_physical(stored))
+        restored = in_stored_orientation(in_lps, index_to_physical(stored))
         assert np.array_equal(sitk.GetArrayViewFromImage(restored), sitk.GetArrayViewFromImage(stored))
         assert grid_of(restored) == grid_of(stored)
-        turned += affines.is_turned(index_to_physical(in_lps), index_to_physical(stored))
+        turned += affines.axes_differ(index_to_physical(in_lps), index_to_physical(stored))
     assert turned == 47
 
 
@@ -78,14 +78,14 @@ def test_as_stored_gives_pyradiomics_values_on_the_files_themselves():
         "cropped": save("cropped", image, mask[3:, 2:-1, 1:]),
     }
     benchmark = BenchmarkFile.open(cohort_of(files))
-    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"), as_stored=True).orientation
-    assert "Not stored in LPS orientation: 6 of 8 files" in said
+    table = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"), as_stored=True)
+    assert table.orientations == (8, 6)
     as_stored = written_features()
     for name, paths in files.items():
         assert_equal(as_stored[name], by_pyradiomics(*paths))
 
-    said = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml")).orientation
-    assert "Turned to LPS orientation: 6 of 8 files" in said and "--as-stored" in said
+    table = write_features(benchmark, Path("features.csv"), LOCAL, Path("params.yaml"))
+    assert table.orientations == (8, 6)
     in_lps = written_features()
     assert in_lps["plain"] == as_stored["plain"]
     assert_equal(in_lps["permuted"], by_pyradiomics(*save("upright", *oriented(2, "LPS", "LPS"), ending="nrrd")))

@@ -75,7 +75,7 @@ def test_titles_stay_text_in_the_draft():
 
 @pytest.mark.parametrize("title", ["PT (s)", "PT_INR", "prothrombin_time", "tumor margin", "neoadjuvant", "AST"])
 def test_preoperative_titles_are_not_taken_for_postoperative(title):
-    assert titles.postoperative(title) is None
+    assert titles.postoperative_hint(title) is None
 
 
 def test_init_on_the_real_tables(data):

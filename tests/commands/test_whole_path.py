@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 import harness
 from harness.cohort.benchmark import Benchmark, Endpoint, ImageColumns, Label
-from harness.cohort.phantom.patients import draw
+from harness.cohort.phantom.patients import draw_patient
 from harness.cohort.phantom.render import write_scans
 from tests.helpers import cli, lesion, read_rows, write_benchmark
 from tests.imaging.formats.dicom_files import save, slices, write_seg
@@ -82,7 +82,7 @@ def test_the_reference_has_every_key_and_a_valid_example():
 def test_dicom_with_seg_and_xlsx_predicts_as_nifti_does():
     names, nifti, dicom = ("ct_arterial", "ct_portal", "mr_t2"), [], [["id", "mvi", "export", "mask"]]
     for index in range(10):
-        patient, folder = draw(0, index), f"{index:03d}"
+        patient, folder = draw_patient(0, index), f"{index:03d}"
         write_scans(patient, Path("nifti", folder))
         nifti.append({"id": folder, "mvi": int(patient.mvi)} | {n: f"{folder}/{n}.nii.gz" for n in (*names, "mask")})
         image, mask, *others = (sitk.ReadImage(f"nifti/{nifti[-1][n]}") for n in (names[0], "mask", *names[1:]))

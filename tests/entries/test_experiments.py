@@ -13,7 +13,7 @@ import harness
 from harness.cohort.splits import inner_folds
 from harness.commands.predict import predict
 from harness.entries import select_entries
-from harness.entries.settings import read_values, spelled
+from harness.entries.settings import read_values, setting_text
 from harness.errors import EntryUnavailable, InputError
 from harness.stats.delong import placements
 from harness.stats.ranking import optimism_of_best
@@ -75,8 +75,8 @@ NUMBERS = st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 
 @given(NUMBERS | st.booleans() | st.lists(NUMBERS, max_size=3) | st.lists(st.lists(NUMBERS, max_size=2), max_size=2))
 def test_a_rows_name_gives_its_value_back(value):
-    assert read_values("mine", {"key": value}, "key", spelled(value)) == [value]
-    assert "+" not in spelled(value)
+    assert read_values("mine", {"key": value}, "key", setting_text(value)) == [value]
+    assert "+" not in setting_text(value)
 
 
 def test_a_sweep_makes_rows_that_stay_and_are_counted_even_when_replaced(tmp_path):

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 import harness
 from harness.entries import select_entries
 from harness.errors import InputError
-from harness.execution.code import read_sources, step_code
+from harness.execution.dependencies import read_sources, step_code
 from harness.execution.job import Job
 from harness.execution.workspace import FAILED_JOB
 from harness.files import ROOT

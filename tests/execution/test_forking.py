@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 import harness
-from harness.execution import forking
-from harness.execution.code import opening_imports
+from harness.execution.dependencies import opening_imports
+from harness.execution.processes import forking
 from tests.helpers import clinical_cohort, read_rows, write_entry
 
 pytestmark = pytest.mark.skipif(not forking.IS_SAFE, reason="no fork server on this system")
@@ -33,7 +33,7 @@ import psutil
 
 def fit(train, context):
     for server in psutil.Process().parents()[1:2]:
-        if "harness.execution.fork_server" in server.cmdline():
+        if "harness.execution.processes.fork_server" in server.cmdline():
             server.kill()
             while server.status() != "zombie" or server.num_threads() > 1:
                 pass

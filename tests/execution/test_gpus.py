@@ -86,7 +86,7 @@ def test_a_job_that_runs_out_of_memory_on_a_shared_gpu_is_tried_again_alone(monk
 def test_a_job_that_cannot_use_its_gpu_fails_and_never_falls_back(monkeypatch):
     install_driver(monkeypatch)
     install_torch(monkeypatch, works=False)
-    monkeypatch.setattr("harness.execution.local.gpu_problem", lambda: None)
+    monkeypatch.setattr("harness.execution.processes.local.gpu_problem", lambda: None)
     row, _ = run()
     assert row["status"] == "failed"
     log = Path("run/entries/net/log.txt").read_text()

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 import harness
-from harness.execution.step import Needs, Values
+from harness.execution.step import StepRequirements, Values
 from harness.steps.split_data import SplitData
 from tests.helpers import (
     MEAN_DIFFERENCE,
@@ -209,7 +209,7 @@ def test_a_step_cannot_be_given_labels_without_saying_so():
     def peek(given: SplitData, work) -> Values: ...
 
     with pytest.raises(TypeError, match="must declare whether it is given labels"):
-        Needs()(peek)
+        StepRequirements()(peek)
 
 
 def test_values_come_back_from_the_disk_as_they_were(tmp_path):

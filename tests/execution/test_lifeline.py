@@ -9,13 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.execution import forking, local
 from harness.execution.job import Resources
-from harness.execution.local import LocalBackend
+from harness.execution.processes import forking, local
+from harness.execution.processes.local import LocalBackend
 
 pytestmark = pytest.mark.skipif(not forking.IS_SAFE, reason="no fork server on this system")
 
-ROOT = Path(local.__file__).parents[2]
+ROOT = Path(local.__file__).parents[3]
 RESOURCES = Resources(1, 120, None)
 # It stands in for a step's module. One child stays in the job's process group, and one leaves it.
 STARTS_PROGRAMS = """

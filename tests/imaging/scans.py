@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from harness.execution.options import RunOptions
-from harness.execution.step import File, Work
+from harness.execution.step import File, StepContext
 from harness.execution.store import Store
 from harness.execution.workspace import Workspace
 from harness.imaging.formats.sources import VolumeSelector
@@ -72,7 +72,7 @@ def anatomy(affine=GRID, seed=0):
 CT, MASK = anatomy()
 
 
-def placed(array, affine=GRID):
+def as_image(array, affine=GRID):
     image = sitk.GetImageFromArray(array, isVector=False)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     image.SetSpacing(spacing)
@@ -103,7 +103,7 @@ def saved(array, affine=GRID, ending=".nrrd"):
     if ending.startswith((".nii", ".hdr")):
         return nifti(array, affine, ending=ending)
     path = new_name(ending)
-    sitk.WriteImage(placed(array, affine), path)
+    sitk.WriteImage(as_image(array, affine), path)
     return path
 
 
@@ -130,13 +130,15 @@ def in_process():
     return Workspace(Store(Path("cache").absolute()), RunOptions("local", 1, in_process=True))
 
 
-def facts(path, **pick):
+def image_summary(path, **pick):
     """Runs the step that reads an image in this process, and returns its summary."""
     out = new_name()
     out.mkdir()
     link = new_name()
     link.symlink_to(path.absolute())
-    return read_image.function(ImageFile(source=File(path=link), pick=VolumeSelector(**pick)), Work(out, out, 1, print))
+    return read_image.function(
+        ImageFile(source=File(path=link), pick=VolumeSelector(**pick)), StepContext(out, out, 1, print)
+    )
 
 
 def cohort(*pairs, name="ct", pick=""):
@@ -152,12 +154,12 @@ def doubts(*pairs, **options):
     return list(scan_doubts(staged))
 
 
-def stops(*pairs, **options):
+def stopping_doubts(*pairs, **options):
     """The kind and the patient of each doubt that stops a run."""
     return [(doubt.kind.name, doubt.patient) for doubt in doubts(*pairs, **options) if doubt.kind.stops]
 
 
-def notes(*pairs, **options):
+def harmless_doubt_kinds(*pairs, **options):
     """The kinds of the doubts, none of which may stop a run."""
     all_doubts = doubts(*pairs, **options)
     assert not [doubt.message for doubt in all_doubts if doubt.kind.stops]

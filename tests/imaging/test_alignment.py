@@ -16,7 +16,7 @@ SHIFT = np.array([2.0, -4.0, 4.0])  # 6 mm
 
 @pytest.fixture(scope="module")
 def scans(tmp_path_factory):
-    patient = patients.draw(1, 0)
+    patient = patients.draw_patient(1, 0)
     folder = tmp_path_factory.mktemp("scans")
     render.write_scans(patient, folder)
     images = {name: read_image(folder / f"{name}.nii.gz") for name in patients.IMAGES}

@@ -22,14 +22,14 @@ def test_the_table_the_run_and_the_cache_lie_under_the_working_folder():
 
 def test_a_relative_data_folder_starts_from_the_working_folder():
     clinical_cohort(PROJECT)
-    assert BenchmarkFile.open("benchmark.toml", "moved", working_folder=PROJECT).folder == PROJECT / "moved"
+    assert BenchmarkFile.open("benchmark.toml", "moved", working_folder=PROJECT).table_folder == PROJECT / "moved"
 
 
 def test_the_benchmarks_of_a_folder_open_from_the_same_working_folder():
     for name in ("a", ".hidden"):
         clinical_cohort(PROJECT / "cohorts" / name)
     (path,) = benchmarks_in(Path("cohorts"), working_folder=PROJECT)
-    assert BenchmarkFile.open(path, working_folder=PROJECT).folder == PROJECT / "cohorts" / "a"
+    assert BenchmarkFile.open(path, working_folder=PROJECT).table_folder == PROJECT / "cohorts" / "a"
 
 
 def test_a_benchmark_in_the_current_directory_is_not_found_from_another_working_folder():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import SimpleITK as sitk
 
-from harness.cohort.draft import Draft
+from harness.cohort.drafting.draft import Draft
 from harness.cohort.spreadsheet.table import read_table
 from harness.errors import InputError
 from harness.imaging.formats.sources import VolumeSelector

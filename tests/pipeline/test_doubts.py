@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.cohort.checks.acceptance import mark_accepted, with_remedy
+from harness.cohort.checks.acceptance import mark_accepted, problem_from_doubt
 from harness.doubts import Doubt, DoubtKind
 from harness.pipeline.preparing.doubts.outlines import NOT_REGISTERED
 from harness.problems import Action, Remedy, exclude_patient
@@ -50,7 +50,7 @@ def test_an_item_accepts_only_its_own_kind_and_subject(item, accepted):
 
 @pytest.mark.parametrize("doubt", [Doubt(SPECK, "", 'a "b"'), Doubt(LATE, "", column="术后"), Doubt(SPECK, "")])
 def test_the_line_that_a_message_offers_settles_it(doubt):
-    problem = with_remedy(doubt)
+    problem = problem_from_doubt(doubt)
     item, _ = json.JSONDecoder().raw_decode(problem.message.partition(", add ")[2])
     assert Remedy(Action.ADD_TO_KEY, "accept", item) in problem.remedies
     assert mark_accepted([doubt], [item])[0].accepted

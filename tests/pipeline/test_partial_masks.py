@@ -77,4 +77,4 @@ def test_a_trimmed_variant_gets_the_range_of_slices_and_its_weights_need_masks()
     train("segments:trimmed", benchmark, "bundle")
     partial = request(cohort('masks = "partial"'), entry=Path("segments"))
     with pytest.raises(harness.errors.InputError, match="needs a mask of each lesion"):
-        partial.model.fit_benchmark(partial.file.spec, allow_synthetic=False)
+        partial.model.adapt_benchmark(partial.file.benchmark, allow_synthetic=False)

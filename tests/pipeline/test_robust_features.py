@@ -60,7 +60,7 @@ def test_an_entry_gets_the_icc_of_its_training_patients_alone():
         training = [volumes[p.patient] for p in run.cohort.patients if p.fold != fold and p.patient in volumes]
         assert record["icc"] == pytest.approx(icc(*np.transpose(training)))
         assert 0 < record["kept"] == 107 - record["features_unstable"] < 107
-    text, _, _, table = robustness.agreement(run)
+    text, _, _, table = robustness.agreement_blocks(run)
     dice = np.median([2 * min(pair) / sum(pair) for pair in volumes.values()])
     assert f"A second reader outlined 12 patients. The median Dice coefficient was {dice:.2f}" in text
     assert {row[0]: row[1] for row in table.rows}[SIZE] == pytest.approx(icc(*np.transpose([*volumes.values()])))
@@ -78,7 +78,7 @@ def test_a_second_mask_that_is_a_copy_or_lies_elsewhere_stops_the_run():
 def test_perturbed_masks_are_called_that_and_stay_near_the_first():
     harness.run(write_entry("mean"), benchmark=image_cohort("data", keys="perturb_masks = true"), out="run")
     run = StoredRun.read(Path("run"))
-    assert next(robustness.agreement(run)).startswith("Perturbed masks, not a second reader")
+    assert next(robustness.agreement_blocks(run)).startswith("Perturbed masks, not a second reader")
     assert all(0.4 < patient.dice < 1 for patient in run.cohort.patients)
     speck = lesion(0, 0.1)[1]
     assert all(sitk.GetArrayFromImage(perturbed(speck, seed)).any() for seed in range(10))
@@ -116,7 +116,7 @@ def test_noise_stays_at_chance_where_the_site_predicts_the_label_and_a_new_site_
     (harmonised,) = harness.run(entry, benchmark=benchmark, out="run")["entries"]
     assert plain["ci_low"] > 0.65 and harmonised["ci_low"] < 0.5 < harmonised["ci_high"]
     assert (plain["harmonised"], harmonised["harmonised"]) == (False, True)
-    before, after = next(robustness.site_effect(StoredRun.read(Path("run")))).rows
+    before, after = next(robustness.site_effect_blocks(StoredRun.read(Path("run")))).rows
     assert min(before[-3:-1]) > 0.95 and max(after[-3:-1]) < 0.7
 
     train(entry, benchmark, "bundle")

@@ -11,7 +11,20 @@ from harness.problems import REPLACE_FILE
 from tests.cohort.support import intake, voxels
 from tests.helpers import lesion
 from tests.imaging.formats.dicom_files import save, slices
-from tests.imaging.scans import CT, GRID, MASK, cohort, doubts, facts, grid, new_name, notes, placed, saved, stops
+from tests.imaging.scans import (
+    CT,
+    GRID,
+    MASK,
+    as_image,
+    cohort,
+    doubts,
+    grid,
+    harmless_doubt_kinds,
+    image_summary,
+    new_name,
+    saved,
+    stopping_doubts,
+)
 from tests.pipeline.support import kinds_and_rows, problems_of
 
 few = settings(max_examples=12)
@@ -69,12 +82,12 @@ def test_real_scans_are_hounsfield(data):
 def test_each_ct_is_judged_on_its_own_and_mri_is_not():
     right = pair()
     wrong = pair(ct=CT + 1024)
-    assert stops(right, wrong) == [("not hounsfield", "p1")]
-    assert stops(wrong) == [("not hounsfield", "p0")]
+    assert stopping_doubts(right, wrong) == [("not hounsfield", "p1")]
+    assert stopping_doubts(wrong) == [("not hounsfield", "p0")]
     (doubt,) = doubts(wrong)
     assert (doubt.row, doubt.remedies) == (2, (REPLACE_FILE,))
     assert f"row 2: {wrong[0]}: " in doubt.message
-    assert notes(right, wrong, name="mr_t2") == notes(right, wrong, name="pet") == []
+    assert harmless_doubt_kinds(right, wrong, name="mr_t2") == harmless_doubt_kinds(right, wrong, name="pet") == []
 
 
 @few
@@ -84,27 +97,30 @@ def test_each_ct_is_judged_on_its_own_and_mri_is_not():
 )
 def test_a_spacing_in_any_other_unit_stops_even_one_patient(protocol, factor):
     name, spacing = protocol
-    assert stops(pair(grid(spacing=spacing)), name=name) == []
-    assert stops(pair(grid(spacing=np.multiply(spacing, factor))), name=name) == [("odd spacing", "p0")]
+    assert stopping_doubts(pair(grid(spacing=spacing)), name=name) == []
+    assert stopping_doubts(pair(grid(spacing=np.multiply(spacing, factor))), name=name) == [("odd spacing", "p0")]
 
 
 def test_a_lost_spacing_is_told_from_a_resampled_cohort():
     bare = pair(np.eye(4))
     resampled = pair(grid(spacing=(1, 1, 1)))
-    assert stops(pair(), bare, pair(np.diag([-1.0, -1, 1, 1]))) == [("lost spacing", "p1"), ("lost spacing", "p2")]
-    assert stops(bare, pair(np.eye(4))) == stops(resampled, bare) == [("no geometry", None)]
-    assert notes(resampled, pair(grid(spacing=(1, 1, 1)))) == []
-    assert notes(resampled, pair(), pair(grid(spacing=(0.7, 0.7, 5)))) == []
+    assert stopping_doubts(pair(), bare, pair(np.diag([-1.0, -1, 1, 1]))) == [
+        ("lost spacing", "p1"),
+        ("lost spacing", "p2"),
+    ]
+    assert stopping_doubts(bare, pair(np.eye(4))) == stopping_doubts(resampled, bare) == [("no geometry", None)]
+    assert harmless_doubt_kinds(resampled, pair(grid(spacing=(1, 1, 1)))) == []
+    assert harmless_doubt_kinds(resampled, pair(), pair(grid(spacing=(0.7, 0.7, 5)))) == []
 
 
 def test_a_scanners_matrix_at_1_mm_has_lost_its_spacing():
     wider = [(0, 0), (0, 512 - 36), (0, 512 - 40)]
-    assert stops(pair(np.eye(4), np.pad(CT, wider, "wrap"), np.pad(MASK, wider))) == [("lost spacing", "p0")]
+    assert stopping_doubts(pair(np.eye(4), np.pad(CT, wider, "wrap"), np.pad(MASK, wider))) == [("lost spacing", "p0")]
 
 
 def diffusion(*b_values):
     tags = {"SeriesInstanceUID": "1.2.3"}
-    files = [file for b in b_values for file in slices(placed(CT[6:9]), "MR", DiffusionBValue=float(b), **tags)]
+    files = [file for b in b_values for file in slices(as_image(CT[6:9]), "MR", DiffusionBValue=float(b), **tags)]
     return save(files, new_name()), saved(MASK[6:9])
 
 
@@ -113,7 +129,7 @@ def test_another_b_value_than_the_rest_stops_the_run():
     [doubt] = doubts(*pairs, name="mr_dwi", pick=", phase = 2")
     assert (doubt.kind.stops, doubt.patient) == (True, "p1")
     assert "its b-value is 50, where most patients have 800" in doubt.message
-    assert notes(*pairs, name="mr_adc", pick=", phase = 2") == []
+    assert harmless_doubt_kinds(*pairs, name="mr_adc", pick=", phase = 2") == []
 
 
 @pytest.mark.parametrize(
@@ -125,17 +141,17 @@ def test_another_b_value_than_the_rest_stops_the_run():
     ],
 )
 def test_a_b_value_in_a_private_tag(group, owner, element, kind, value):
-    files = slices(placed(CT[:2]), "MR")
+    files = slices(as_image(CT[:2]), "MR")
     for file in files:
         file.private_block(group, owner, create=True).add_new(element, kind, value)
-    assert facts(save(files, new_name())).b_value == 600
+    assert image_summary(save(files, new_name())).b_value == 600
 
 
 def test_b_values_beside_a_nifti_file():
     path = saved(np.stack([CT, CT // 2]), ending=".nii")
-    assert facts(path, phase=2).b_value is None
+    assert image_summary(path, phase=2).b_value is None
     path.with_suffix(".bval").write_text("50 800\n")
-    assert facts(path, phase=2).b_value == 800
+    assert image_summary(path, phase=2).b_value == 800
 
 
 def with_more(*where):
@@ -147,20 +163,20 @@ def with_more(*where):
 @few
 @given(st.sampled_from([0, 15]), st.integers(0, 4), st.integers(1, 3))
 def test_a_far_speck_stops_the_run(z, x, width):
-    assert stops(with_more(z, slice(0, width), slice(x, x + width))) == [("far speck", "p0")]
+    assert stopping_doubts(with_more(z, slice(0, width), slice(x, x + width))) == [("far speck", "p0")]
 
 
 def test_a_speck_is_located_and_a_second_nodule_is_only_noted():
     distance = np.linalg.norm(np.argwhere(MASK) * (2, 1.1, 0.9), axis=1).min()
     assert f"a speck {distance:.0f} mm from the lesion" in doubts(with_more(0, 0, 0))[0].message
-    assert notes(with_more(slice(0, 2), slice(0, 4), slice(0, 4))) == ["separate parts"]
-    assert notes(with_more(8, 18, 5)) == ["separate parts"]
+    assert harmless_doubt_kinds(with_more(slice(0, 2), slice(0, 4), slice(0, 4))) == ["separate parts"]
+    assert harmless_doubt_kinds(with_more(8, 18, 5)) == ["separate parts"]
 
 
 def test_a_tiny_lesion_is_noted():
     mask = np.zeros_like(MASK)
     mask[8, 18:20, 20:22] = 1
-    assert notes(pair(mask=mask)) == ["unusual diameter"]
+    assert harmless_doubt_kinds(pair(mask=mask)) == ["unusual diameter"]
 
 
 def test_nan_stops_the_run_only_at_the_lesion():
@@ -176,4 +192,4 @@ def test_nan_stops_the_run_only_at_the_lesion():
     assert "voxels inside the lesion" in inside.message
     assert "voxels 4.5 mm from the lesion" in near.message
     np.testing.assert_array_equal(voxels(read_image(pairs[2][0]))[1:], CT[1:] + 2)
-    assert notes(pairs[2]) == ["nan elsewhere"]
+    assert harmless_doubt_kinds(pairs[2]) == ["nan elsewhere"]

@@ -65,7 +65,7 @@ def test_the_bundle_and_the_external_model_call_the_share_behind_the_card():
 def test_a_constant_model_has_no_threshold_or_class_and_says_so(tmp_path):
     entry = write_entry("constant", CONSTANT)
     benchmark = write_benchmark(".", patients(31, "here"), KEYS)
-    (row,) = Results.model_validate(harness.run(entry, benchmark=benchmark, backend="local", jobs=1)).scored
+    (row,) = Results.model_validate(harness.run(entry, benchmark=benchmark, backend="local", jobs=1)).scored_rows
     assert (row.auc, row.threshold, row.sensitivity, row.confusion) == (0.5, None, None, None)
     assert "no threshold" in leaderboard.notes(row)
     config = train(entry, benchmark, "bundle").config

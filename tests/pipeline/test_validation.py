@@ -112,7 +112,7 @@ def test_mistyped_keys_are_listed_together():
 def test_a_phase_cell_must_be_a_number():
     rows = [{"id": "a", "mvi": 1, "ct": "x", "n": "2.0"}, {"id": "b", "mvi": 0, "ct": "y", "n": "0"}]
     cohort, problems = load(write(".", rows, "", '[images]\nct = { image = "ct", phase = { column = "n" } }'))
-    assert cohort.lesions[0].images["ct"].pick.phase == 2
+    assert cohort.lesions[0].images["ct"].selector.phase == 2
     assert [(problem.kind, problem.row, problem.column) for problem in problems] == [(NOT_A_COUNT, 3, "n")]
 
 
@@ -149,7 +149,7 @@ def test_choices_per_row_and_a_key_that_covers_every_file(export):
     staged, before = keys()
     sizes = [voxels(lesion(0, radius)[1]).sum() for radius in (9, 4)] + [32]
     assert [staged.volume_ml(x) for x in staged.cohort.lesions] == pytest.approx(np.array(sizes) * 6.75 / 1000)
-    assert staged.mask(staged.cohort.lesions[2], "ct").facts.diameter_mm == pytest.approx(np.sqrt(2 * 4.5**2 + 36))
+    assert staged.mask(staged.cohort.lesions[2], "ct").summary.diameter_mm == pytest.approx(np.sqrt(2 * 4.5**2 + 36))
     stored = b"".join(path.read_bytes() for path in Path("runs").rglob("*") if path.is_file())
     assert b"Secret" not in stored
     # The NIfTI copy has the digests of the DICOM image and mask.

@@ -12,7 +12,7 @@ import pytest
 import harness
 from harness.bundles.saved_model import SavedModel
 from harness.commands.predict import predict
-from harness.commands.request import Request
+from harness.commands.request import ScoringRequest
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.results.folder import StoredRun
 from tests.helpers import LOCAL, evaluate, read_rows, request
@@ -40,7 +40,7 @@ def stored_results(folder):
 @pytest.mark.parametrize("name", sorted(path.name for path in (RELEASE / "bundles").iterdir()))
 def test_a_bundle_gives_its_stored_probabilities_and_classes(name):
     new_patients = BenchmarkFile.open(f"new-{name.partition('-')[0]}.toml")
-    predict(Request(SavedModel.open(f"bundles/{name}"), new_patients, LOCAL), Path("new.csv"))
+    predict(ScoringRequest(SavedModel.open(f"bundles/{name}"), new_patients, LOCAL), Path("new.csv"))
     found = {row["patient"]: (float(row["probability"]), row["class"]) for row in read_rows("new.csv")}
     assert found == answers(f"answers/{name}.csv")
 

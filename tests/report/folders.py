@@ -123,5 +123,5 @@ def write_run(path, people, entries, synthetic=True):
 def drawn(run):
     """Draws the run's report, and returns its folder."""
     log = run.path / "log.txt"
-    assert files.of_run(run, {}, True, log), log.read_text()
+    assert files.refresh_run_report(run, {}, True, log), log.read_text()
     return run.path

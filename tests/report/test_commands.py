@@ -15,7 +15,7 @@ from harness.commands import explain
 from harness.commands.predict import predict
 from harness.errors import InputError
 from harness.files import read_json
-from harness.imaging.inspection.pictures import _choose_slice, save_explanation
+from harness.imaging.inspection.pictures import choose_slice, save_explanation
 from harness.report.document import page
 from harness.report.document.sections import features
 from harness.results.folder import StoredRun
@@ -130,12 +130,12 @@ def test_explain_draws_each_prediction_into_a_private_folder():
 def test_the_critical_slice_is_found_by_its_height_even_when_tilted():
     image, mask = lesion(0)
     masks = {"mask": sitk.GetArrayFromImage(mask) > 0}
-    assert _choose_slice(image, masks, {}) == (7, "largest outline")
-    assert _choose_slice(image, masks, {"deciding_slice": 2}) == (2, "deciding slice")
-    assert _choose_slice(image, masks, {"critical_slice_z_mm": 5 + 3 * 9}) == (9, "critical slice")
+    assert choose_slice(image, masks, {}) == (7, "largest outline")
+    assert choose_slice(image, masks, {"deciding_slice": 2}) == (2, "deciding slice")
+    assert choose_slice(image, masks, {"critical_slice_z_mm": 5 + 3 * 9}) == (9, "critical slice")
     image.SetDirection(sitk.VersorTransform((1, 0, 0), 0.4).GetMatrix())
     height = image.TransformIndexToPhysicalPoint((14, 14, 5))[2]
-    assert _choose_slice(image, masks, {"critical_slice_z_mm": height}) == (5, "critical slice")
+    assert choose_slice(image, masks, {"critical_slice_z_mm": height}) == (5, "critical slice")
 
 
 def test_the_picture_shows_the_slice_that_dual_stream_mil_means_with_the_given_outline(tmp_path):
@@ -145,7 +145,7 @@ def test_the_picture_shows_the_slice_that_dual_stream_mil_means_with_the_given_o
     masks = {"mask": sitk.GetArrayFromImage(mask) > 0}
     explanation = {"critical_slice_z_mm": float(heights[1])}
     second_outlined = np.flatnonzero(sitk.GetArrayFromImage(mask).any(axis=(1, 2)))[1]
-    assert _choose_slice(image, masks, explanation)[0] == second_outlined
+    assert choose_slice(image, masks, explanation)[0] == second_outlined
     save_explanation(image, masks, explanation, "$a", True, Path("picture.png"))
     with Image.open("picture.png") as picture:
         assert (np.asarray(picture.convert("RGB")) == (0xF0, 0xE4, 0x42)).all(axis=2).sum() > 100

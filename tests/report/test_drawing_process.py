@@ -57,7 +57,7 @@ def test_a_fault_while_drawing_costs_only_the_report(tmp_path, messages):
     run = run_without_entries(tmp_path / "run")
     run.cohort.patients.clear()
     log = tmp_path / "log.txt"
-    assert files.of_run(run, {}, True, log) is None
+    assert files.refresh_run_report(run, {}, True, log) is None
     assert any("could not be drawn" in message for message in messages)
     assert "In the drawing process" in log.read_text()
     assert not (run.path / "report.html").exists()
@@ -71,6 +71,6 @@ def test_warnings_reach_the_caller():
 @pytest.mark.filterwarnings("ignore:There are no gridspecs")  # The figure is empty.
 def test_letters_that_no_font_has_give_one_message(messages):
     unassigned_letters = "\u0378\u0379"
-    pictures = charts.draw_pictures(partial(charts.blank, 1), unassigned_letters, synthetic=False)
+    pictures = charts.draw_pictures(partial(charts.blank_figure, 1), unassigned_letters, synthetic=False)
     assert unassigned_letters in pictures["svg"].decode()
     assert sum("lack some letters" in message for message in messages) == 1

@@ -233,7 +233,7 @@ def test_the_odds_ratios_and_survival_of_a_real_cohort_are_the_published_referen
     ratios = {variable.term.label(): odds_ratio(variable.adjusted)[:3] for variable in variables}
     assert ratios["Age"] == pytest.approx([1.0170, 0.9885, 1.0464], abs=1e-4)
     assert ratios["Tumorsize"] == pytest.approx([1.4067, 0.6568, 3.0129], abs=1e-4) and len(ratios) == 4
-    assert groupings(run)["Recurrence"][0].contrast == pytest.approx([1.61945, 1.07645, 2.43638, 0.020866], rel=1e-4)
+    assert groupings(run)["Recurrence"][0].comparison == pytest.approx([1.61945, 1.07645, 2.43638, 0.020866], rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,9 @@ def test_scores_have_their_ordinary_aucs_and_test(noise):
     delong = paired_difference(
         *(placements(labels, patients[name].to_numpy()) for name in ("per_lesion", "per_patient"))
     )
-    pair = next(pair for pair in differences.against(run, "score:per_patient") if pair.first == "score:per_lesion")
+    pair = next(
+        pair for pair in differences.differences_from(run, "score:per_patient") if pair.first == "score:per_lesion"
+    )
     assert (pair.difference, pair.se) == pytest.approx((delong.value, delong.se))
 
 

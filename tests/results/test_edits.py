@@ -10,10 +10,10 @@ import pytest
 from harness.commands import explain
 from harness.report import files as report_files
 from harness.report.document import page
-from harness.report.shared_board import replace_section
-from harness.results.digests import DIGEST_LIST, OwnFiles
+from harness.report.shared_leaderboard import replace_section
 from harness.results.folder import RunFolder, StoredRun
-from harness.results.output import Output
+from harness.results.output import OutputClaim
+from harness.results.tracked_files import DIGEST_LIST, TrackedFiles
 from tests.report import folders
 
 PEOPLE = folders.patients()[:24]
@@ -73,7 +73,7 @@ def test_an_edited_report_is_kept_when_it_is_outdated(run, draws_again):
     folders.drawn(run)
     assert kept(run.path) == {}
     longer = folders.write_run(run.path, PEOPLE, [folders.entry("b", PEOPLE, 1)])
-    report_files.of_run(longer, {}, draws_again, Path("log.txt"))
+    report_files.refresh_run_report(longer, {}, draws_again, Path("log.txt"))
     assert kept(run.path) == {"report.html": b"mine", "report_files/table.csv": b"mine"}
     assert (run.path / "report_files/mine.txt").read_text() == "mine"
     assert (run.path / "report.html").exists() == draws_again
@@ -107,7 +107,7 @@ def test_a_releases_folder_loses_nothing_and_is_set_aside_only_once(release):
 
 @pytest.mark.parametrize("damage", ["", "[1]", "null"])
 def test_a_damaged_list_loses_nothing(damage):
-    files = OwnFiles(Path())
+    files = TrackedFiles(Path())
     files.update({"a.txt": "first"})
     Path(DIGEST_LIST).write_text(damage)
     files.update({"a.txt": "second"})
@@ -119,14 +119,16 @@ def test_a_link_or_a_folder_in_a_files_place_moves_too():
     Path("link.txt").symlink_to(Path("target.txt").absolute())
     Path("folder.txt").mkdir()
     Path("folder.txt/notes").write_text("notes")
-    OwnFiles(Path()).update({"link.txt": "ours"}, remove=["folder.txt"])
+    TrackedFiles(Path()).update({"link.txt": "ours"}, remove=["folder.txt"])
     assert kept(".") == {"link.txt": b"mine", "folder.txt/notes": b"notes"}
     assert Path("target.txt").read_text() == "mine"
 
 
 def test_a_contact_sheet_is_replaced_unless_it_was_edited():
     def write(text):
-        Output.file(Path("sheet.html"), re.compile("sheet"), ()).write({"sheet.html": f"sheet\n{text}"}, keep=False)
+        OutputClaim.for_file(Path("sheet.html"), re.compile("sheet"), ()).write(
+            {"sheet.html": f"sheet\n{text}"}, keep=False
+        )
 
     write("first")
     write("second")
@@ -142,7 +144,7 @@ def test_a_releases_explanations_are_earlier_output_and_the_predictions_beside_t
     released[explain.RELEASED_LIST] = "\n".join(released).encode()
     for name, content in released.items():
         Path("why", name).write_bytes(content)
-    OwnFiles(Path("why")).update({"p.csv": "predictions"})
+    TrackedFiles(Path("why")).update({"p.csv": "predictions"})
     for _ in range(2):
         explain.claim(Path("why"), Path("why/p.csv")).write({explain.TABLE: "new table"})
     assert kept("why") == released

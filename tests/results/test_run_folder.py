@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 import harness
 from harness.errors import InputError
-from harness.execution.code import read_sources
+from harness.execution.dependencies import read_sources
 from harness.report.markdown import escape
 from harness.results.folder import RunFolder
 from harness.results.output import OUTPUT_TAKEN

@@ -16,7 +16,7 @@ FOLDS = np.arange(200)[None] % 5
 
 
 def youden(calls):
-    counts = ConfusionCounts.of(LABELS, calls)
+    counts = ConfusionCounts.from_calls(LABELS, calls)
     return counts.sensitivity().value + counts.specificity().value - 1
 
 
@@ -59,7 +59,7 @@ def test_constant_folds_have_no_class_and_count_as_guesses():
 def test_a_saved_model_with_a_stronger_penalty_calls_the_same_share_positive():
     values = np.random.default_rng(0).permutation(np.linspace(-1, 1, 200))
     of_folds = 0.4 + 0.3 * values
-    scales = [ScoreScale.of(of_folds[FOLDS[0] != fold]) for fold in range(5)]
+    scales = [ScoreScale.from_probabilities(of_folds[FOLDS[0] != fold]) for fold in range(5)]
     saved_model = 0.2 + 0.001 * values
     threshold = carried_threshold(of_folds, FOLDS[0], TrainingScores(scales, saved_model), 0.25)
     assert np.mean(saved_model >= threshold) == pytest.approx(0.25, abs=0.02)
@@ -69,13 +69,13 @@ def test_a_model_that_knows_its_patients_by_heart_gets_its_threshold_from_held_o
     rng = np.random.default_rng(0)
     by_heart = 0.1 + 0.8 * LABELS + rng.normal(0, 0.02, 200)
     held_out = rng.uniform(0.4, 0.6, 200)
-    training = TrainingScores([ScoreScale.of(by_heart)] * 5, by_heart)
+    training = TrainingScores([ScoreScale.from_probabilities(by_heart)] * 5, by_heart)
     assert carried_threshold(held_out, FOLDS[0], training, 0.75) == pytest.approx(0.45, abs=0.02)
 
 
 def test_a_model_that_gives_its_own_patients_only_0_and_1_does_so_too():
     held_out = np.linspace(0.1, 0.5, 200)
-    training = TrainingScores([ScoreScale.of(LABELS.astype(float))] * 5, LABELS.astype(float))
+    training = TrainingScores([ScoreScale.from_probabilities(LABELS.astype(float))] * 5, LABELS.astype(float))
     assert carried_threshold(held_out, FOLDS[0], training, 0.5) == pytest.approx(0.3, abs=0.001)
 
 
@@ -83,7 +83,7 @@ def test_a_model_that_gives_its_own_patients_only_0_and_1_does_so_too():
 def test_the_threshold_of_a_model_with_two_values_lies_between_them(share):
     two_values = 0.2 + 0.2 * LABELS
     many_values = np.linspace(0.05, 0.6, 200)
-    training = TrainingScores([ScoreScale.of(two_values)] * 5, two_values)
+    training = TrainingScores([ScoreScale.from_probabilities(two_values)] * 5, two_values)
     assert carried_threshold(two_values, FOLDS[0], training, share) == pytest.approx(0.3)
     assert 0.2 < carried_threshold(many_values, FOLDS[0], training, share) < 0.4
 

@@ -43,5 +43,5 @@ def test_groups_that_do_not_overlap_have_no_ratio_and_say_so():
     events = np.ones(20, bool)
     is_positive = np.arange(20) < 10
     group = Grouping("label", times, events, is_positive, is_positive)
-    assert (group.contrast.hazard_ratio, group.ratio_text) == (None, "not estimable")
-    assert group.contrast.logrank_p < 0.001
+    assert (group.comparison.hazard_ratio, group.ratio_text) == (None, "not estimable")
+    assert group.comparison.logrank_p < 0.001

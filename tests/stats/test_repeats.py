@@ -58,7 +58,7 @@ def test_copies_of_one_repeat_add_no_patients(seed, times):
     delong = placements(labels, scores, folds, fitted=False).variance
     assert once.variance == pytest.approx(2 * delong)
     assert often.variance == pytest.approx((1 + often.nearness_to_chance) * delong)
-    assert ConfusionCounts.of(labels, copies[0] > 0.5) == ConfusionCounts.of(labels, scores > 0.5)
+    assert ConfusionCounts.from_calls(labels, copies[0] > 0.5) == ConfusionCounts.from_calls(labels, scores > 0.5)
     for one, many in zip(calibration.bins(labels, scores), calibration.bins(labels, copies[0]), strict=True):
         assert vars(many) == pytest.approx(vars(one))
 
@@ -116,9 +116,9 @@ def test_a_threshold_is_the_best_point_of_the_roc_curve(seed, wanted):
     rng, labels, _ = cohort(seed, 31)
     scores = rng.integers(8, size=31) + 2 * labels
     false, true, _ = roc_curve(labels, scores, drop_intermediate=False)
-    counts = ConfusionCounts.of(labels, scores >= choose_threshold(labels, scores))
+    counts = ConfusionCounts.from_calls(labels, scores >= choose_threshold(labels, scores))
     assert counts.sensitivity().value + counts.specificity().value - 1 == pytest.approx((true - false).max())
-    counts = ConfusionCounts.of(labels, scores >= choose_threshold(labels, scores, wanted))
+    counts = ConfusionCounts.from_calls(labels, scores >= choose_threshold(labels, scores, wanted))
     assert counts.sensitivity().value >= wanted - 1e-9
     assert 1 - counts.specificity().value == pytest.approx(false[true >= wanted - 1e-12].min())
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.contract.storage import load_sample
-from harness.execution.step import File, Work
+from harness.execution.step import File, StepContext
 from harness.steps import stateless
 from harness.steps.method import Method
 from harness.steps.prepare import SAMPLE, CaseFiles, prepare
@@ -26,7 +26,7 @@ def prepared(code, helper=None):
         out.mkdir()
         nothing = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
         given = CaseFiles(method=method, clinical={"age": age}, size_column="size", **nothing)
-        prepare.function(given, Work(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
+        prepare.function(given, StepContext(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
         samples.append(load_sample(out / SAMPLE))
     return samples
 

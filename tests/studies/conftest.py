@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from harness.execution.local import InProcessBackend
+from harness.execution.processes.local import InProcessBackend
 from harness.execution.workspace import Workspace
 from tests.helpers import write_benchmark
 

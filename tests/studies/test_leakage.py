@@ -28,7 +28,7 @@ from zoo.zot_svc import method
 
 HERE = RunOptions("local", jobs=1)
 SMALL = {"n_samples": 30, "n_features": 60, "n_informative": 4, "weights": [0.7, 0.3]}
-CONTEXT = Context(select_entries(["zot_svc"])[0].published.settings, seed=3)
+CONTEXT = Context(select_entries(["zot_svc"])[0].base_manifest.settings, seed=3)
 
 
 def strongest_columns(features, labels):

@@ -22,7 +22,7 @@ from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler, fit_deciles, to_ranks
 from zoo.lasso_spectral_rf.method import select_by_lasso
-from zoo.lasso_spectral_rf.spectral import fit_embedding, place
+from zoo.lasso_spectral_rf.spectral import embed_row, fit_embedding
 
 RADIOMICS = ["radiomics_logistic", "bagged_ann", "zot_svc", "lasso_spectral_rf", "peritumoral_fusion"]
 RADIOMICS += ["lasso_logistic", "combined_logistic"]
@@ -199,7 +199,7 @@ def test_the_embedding_is_scikit_learns_and_places_a_patient_among_their_like():
     assert coordinates == pytest.approx(
         SpectralEmbedding(10, n_neighbors=10, random_state=0).fit_transform(x), abs=1e-6
     )
-    placed = np.array([place(weights, row) for row in new])
+    placed = np.array([embed_row(weights, row) for row in new])
     nearest = coordinates[np.linalg.norm(new[:, None] - x, axis=2).argmin(axis=1)]
     assert np.corrcoef(placed[:, 0], nearest[:, 0])[0, 1] > 0.98
     assert placed[:, 0].std() == pytest.approx(nearest[:, 0].std(), rel=0.1)
@@ -226,7 +226,7 @@ def test_what_runs_on_a_table_of_features():
     ran = []
     for entry in select_entries([], everything=True):
         try:
-            assert choose_inputs(entry.published, benchmark).adaptation.startswith("the table's own features")
+            assert choose_inputs(entry.base_manifest, benchmark).adaptation.startswith("the table's own features")
             ran.append(entry.name)
         except CannotRun:
             continue

@@ -12,7 +12,7 @@ from zoo.common.forest import forest_probability, forest_weights
 from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler
 
-from .spectral import fit_embedding, place
+from .spectral import embed_row, fit_embedding
 
 FACTOR_BELOW_BEST = 4
 """The LASSO's path is followed at least until the penalty is so many times smaller than the best one."""
@@ -39,7 +39,7 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 
     def predict(sample: Sample) -> float:
         features = scaler(sample)
-        coordinates = place(weights, features)
+        coordinates = embed_row(weights, features)
         return forest_probability(weights, np.concatenate([features[weights["selected"]], coordinates]))
 
     return predict

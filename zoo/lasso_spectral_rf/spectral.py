@@ -43,7 +43,7 @@ def fit_embedding(features: np.ndarray, dimensions: int, neighbours: int) -> tup
     return weights, coordinates
 
 
-def place(weights: Weights, row: np.ndarray) -> np.ndarray:
+def embed_row(weights: Weights, row: np.ndarray) -> np.ndarray:
     """Returns the coordinates of a new row in a fitted embedding."""
     distances = np.linalg.norm(weights["training_rows"] - row, axis=1)
     # A training row counted itself among its neighbours, so a new one has one fewer.

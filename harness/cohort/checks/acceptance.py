@@ -34,7 +34,7 @@ def mark_accepted(doubts: Iterable[Doubt], accept: Sequence[str]) -> list[Doubt]
     return marked
 
 
-def with_remedy(doubt: Doubt, table: Path | None = None) -> Problem:
+def problem_from_doubt(doubt: Doubt, table: Path | None = None) -> Problem:
     """The problem by which a doubt stops a command. It adds how to accept the doubt, in words and as a remedy.
 
     `table` is the file that the doubt's row and column refer to.
@@ -61,7 +61,7 @@ def with_remedy(doubt: Doubt, table: Path | None = None) -> Problem:
 def declared_preoperative(cohort: Cohort) -> list[str]:
     """The items of `accept` that are titles of columns. The others may hold an id, and are never published."""
     lesion = cohort.lesions[0]
-    titles = {normalised_text(title) for title in (*lesion.clinical, *lesion.features, *lesion.compared)}
+    titles = {normalised_text(title) for title in (*lesion.clinical, *lesion.features, *lesion.comparator_values)}
     return [item for item in cohort.benchmark.accept if normalised_text(item) in titles]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.cohort.columns import titles
 from harness.cohort.model import Cohort, Lesion
-from harness.privacy import FEW_VALUES, LONG_NUMBER, PrivateValues, look_serial
+from harness.privacy import FEW_VALUES, LONG_NUMBER, PrivateValues, look_like_serial_numbers
 
 LONG_MEASUREMENT = (
     r"\b(volume|vol|voxels?|mm3|area|mm2|counts?|platelets?|plt|wbc|dna|rna|copies|costs?|intensity|measured)\b"
@@ -16,10 +16,10 @@ LONG_MEASUREMENT = (
 IF_MEASURED = "If long whole numbers are measurements, add the word `measured` to their title"
 
 
-def identifiers(cohort: Cohort) -> list[str]:
+def identifier_columns(cohort: Cohort) -> list[str]:
     """The columns that look like identifiers, among the clinical ones, the features, the size and the scores."""
     lesion = cohort.lesions[0]
-    columns = dict.fromkeys([*lesion.clinical, *lesion.compared, *_suspect_features(cohort.lesions)])
+    columns = dict.fromkeys([*lesion.clinical, *lesion.comparator_values, *_suspect_features(cohort.lesions)])
     return list(identifying_columns(cohort.lesions, list(columns)))
 
 
@@ -47,16 +47,16 @@ def are_serial(title: str, numbers: Sequence[float]) -> bool:
         return False
     if titles.suggests(title, titles.IDENTIFIER):
         return True
-    return look_serial(numbers) and not titles.suggests(title, LONG_MEASUREMENT)
+    return look_like_serial_numbers(numbers) and not titles.suggests(title, LONG_MEASUREMENT)
 
 
 def private_values(cohort: Cohort) -> PrivateValues:
     """The cohort's ids and cells, which must not appear in anything that is published."""
     first_lesion = cohort.lesions[0]
-    identifying = identifiers(cohort)
+    identifying = identifier_columns(cohort)
     columns = {
         name: [(lesion.patient, lesion.value(name)) for lesion in cohort.lesions]
-        for name in (*first_lesion.clinical, *first_lesion.compared, *identifying)
+        for name in (*first_lesion.clinical, *first_lesion.comparator_values, *identifying)
     }
     images = cohort.benchmark.images
     return PrivateValues(columns, identifying, ids=cohort.patients, titles=first_lesion.features, images=images)

@@ -128,7 +128,7 @@ def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[i
     is_positive = np.array(labels) == 1
     feature_columns = np.array([lesion.features.array for lesion in lesions]).T
     suspect_features = [
-        name for name, values in zip(feature_names, feature_columns, strict=True) if _may_tell(values, is_positive)
+        name for name, values in zip(feature_names, feature_columns, strict=True) if _may_be_strong(values, is_positive)
     ]
     for name in (*clinical_names, *suspect_features):
         association = associate([lesion.value(name) for lesion in lesions], labels)
@@ -147,7 +147,7 @@ def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[i
         yield Doubt(kind, message, column=name, remedies=remedies_to_drop(cohort.benchmark, name))
 
 
-def _may_tell(values: np.ndarray, is_positive: np.ndarray) -> bool:
+def _may_be_strong(values: np.ndarray, is_positive: np.ndarray) -> bool:
     """Whether a feature could reach `STRONG_AUC`. This quick test clears most columns of a wide table."""
     if len(np.unique(values)) <= MAX_CODES:
         return True
@@ -166,7 +166,7 @@ def _site_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int
     association = associate([lesion.site for lesion in lesions], labels)
     if association.auc < SITE_AUC or association.chance() >= NOTE_CHANCE:
         return
-    sites = [cohort.spelled(cohort.benchmark.site, lesion.site) for lesion in lesions]
+    sites = [cohort.usual_spelling(cohort.benchmark.site, lesion.site) for lesion in lesions]
     patients_at = Counter(sites)
     positives_at = Counter(site for site, label in zip(sites, labels, strict=True) if label)
     shares = [f"{site or 'no site'}: {positives_at[site]} of {patients_at[site]}" for site in sorted(patients_at)]

@@ -141,7 +141,7 @@ def is_rating(title: str) -> bool:
     return not other_words or suggests(title, _VERDICT)
 
 
-def postoperative(title: str, group: str = "") -> PostoperativeHint | None:
+def postoperative_hint(title: str, group: str = "") -> PostoperativeHint | None:
     """Why the column looks as if it were known only after surgery, by its title or by the `group` title above it."""
     title_hint = _postoperative_hint(title)
     if title_hint and title_hint.is_certain:

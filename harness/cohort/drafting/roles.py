@@ -172,7 +172,7 @@ class GuessedRoles:
         if titles.suggests(title, titles.BOOKKEEPING):
             return "looks like bookkeeping, not a measurement"
         group = self._table.groups[self._table.column(title)]
-        if hint := titles.postoperative(title, group):
+        if hint := titles.postoperative_hint(title, group):
             return f"looks postoperative ({hint.reason}), and could give the label away"
         if titles.suggests(title, titles.FEATURE):
             return None

@@ -104,7 +104,7 @@ class RiskTerms(NamedTuple):
     """The sum of irregularity, peritumoral enhancement and the logarithm of AFP."""
 
 
-def draw(seed: int, index: int) -> LatentPatient:
+def draw_patient(seed: int, index: int) -> LatentPatient:
     """Draws patient `index` of the cohort `seed`. The patient is the same whatever the cohort's size."""
     latent = _generator(seed, index, Stream.LATENT)
     diameter = _SMALLEST_DIAMETER_MM * _LARGEST_TO_SMALLEST_DIAMETER ** latent.beta(2, 2)

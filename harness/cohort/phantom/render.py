@@ -68,11 +68,11 @@ SCANNERS = {
 def write_scans(patient: LatentPatient, folder: Path) -> None:
     """Writes each of the patient's images, and the mask, into the folder as `<name>.nii.gz`."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, image in scans(patient):
+    for name, image in render_scans(patient):
         sitk.WriteImage(image, folder / f"{name}.nii.gz", compressionLevel=1)
 
 
-def scans(patient: LatentPatient) -> Iterator[tuple[str, sitk.Image]]:
+def render_scans(patient: LatentPatient) -> Iterator[tuple[str, sitk.Image]]:
     """Renders each of `IMAGES` with its name, and then `mask` on the reference's grid."""
     scanner = SCANNERS[patient.site]
     lesion = lesion_of(patient)

@@ -37,7 +37,7 @@ def mask_sources(cells: NamedCells, row: SheetRow, images: dict[str, ImageSource
         return {}
     masks = {}
     for name, columns in benchmark.images.items():
-        drawn_on = name if columns.mask else str(benchmark.drawn_on)
+        drawn_on = name if columns.mask else str(benchmark.shared_mask_image)
         masks[name] = MaskSource(
             path=_path(cells, row, columns.mask or benchmark.mask),
             segment=_chosen_text(cells, row, columns.segment or benchmark.segment),

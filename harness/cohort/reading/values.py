@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.cohort.benchmark import Benchmark
-from harness.cohort.checks.timing import timing_doubts
 from harness.cohort.columns import comparators, survival, titles
 from harness.cohort.columns.cells import ColumnReader
 from harness.cohort.columns.column import Column
@@ -14,6 +13,7 @@ from harness.cohort.columns.missing_codes import ColumnContent, missing_code_dou
 from harness.cohort.columns.numeric import holds_numbers
 from harness.cohort.columns.roles import ColumnRoles
 from harness.cohort.columns.ticks import tick_doubts
+from harness.cohort.columns.timing import timing_doubts
 from harness.cohort.model import FollowUp
 from harness.doubts import Doubt
 from harness.problems import Problem

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import psutil
 
-from harness.execution.backend import Exit
+from harness.execution.backend import JobExit
 from harness.execution.containers import inside
 from harness.execution.containers.inside import Bind
 from harness.execution.containers.recipe import Image
 from harness.execution.hardware import BYTES_IN_GIB
 from harness.execution.job import Job, Resources
-from harness.execution.local import Process
+from harness.execution.processes.local import Process
 from harness.files import csv_text
 
 MEMORY_CHECK_S = 0.5
@@ -98,10 +98,10 @@ class _Container(Process):
         self._memory_limit_bytes = int(memory_gb * BYTES_IN_GIB) if memory_gb else None
         self._next_memory_check = 0.0
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> JobExit | None:
         status = self.process.poll()
         if status == APPTAINER_FAILED:
-            return Exit("Apptainer could not run the container; see the job's log")
+            return JobExit("Apptainer could not run the container; see the job's log")
         if status is not None:
             return inside.exit_from(status)
         if self._memory_limit_bytes and time.monotonic() > self._next_memory_check:

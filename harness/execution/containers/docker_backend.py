@@ -13,9 +13,9 @@ from docker.errors import APIError, NotFound
 from docker.types import LogConfig, Mount
 from docker.utils.socket import frames_iter
 
-from harness.execution.backend import Exit, out_of_time
+from harness.execution.backend import JobExit, out_of_time
 from harness.execution.containers import inside
-from harness.execution.containers.docker_client import ENGINE_ERRORS, connect, explain
+from harness.execution.containers.docker_client import ENGINE_ERRORS, connect, explain_engine_error
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.recipe import Image
 from harness.execution.hardware import BYTES_IN_GIB
@@ -58,7 +58,7 @@ class Container:
         self.name = f"mvi-zoo-{digest(str(job.folder))}"
         self.deadline = time.monotonic() + resources.time_limit_s
         self.api: docker.APIClient | None = None
-        self.ended: Exit | None = None
+        self.ended: JobExit | None = None
         self.follower: threading.Thread | None = None
         job.log.write_bytes(b"")
         host = None
@@ -72,15 +72,15 @@ class Container:
             stream = api.attach_socket(self.name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             api.start(self.name)
         except ENGINE_ERRORS as error:
-            cause = explain(error)
+            cause = explain_engine_error(error)
             cannot_see_a_mount = "source path" in cause
             advice = f"{host.mount_advice()}. " if host and cannot_see_a_mount else ""
-            self.ended = Exit(f"its container could not start: {advice}{cause}")
+            self.ended = JobExit(f"its container could not start: {advice}{cause}")
         else:
             self.follower = threading.Thread(target=self._follow, args=(api, stream), daemon=True)
             self.follower.start()
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> JobExit | None:
         if not self.ended and time.monotonic() > self.deadline:
             return out_of_time(self.resources)
         return self.ended
@@ -137,7 +137,7 @@ class Container:
 
     def _follow(self, api: docker.APIClient, stream: Any) -> None:
         """Copies the output to the log until the container ends, then finds out how it ended."""
-        ended = Exit(ENGINE_STOPPED)
+        ended = JobExit(ENGINE_STOPPED)
         try:
             with self.job.log.open("wb", buffering=0) as log:
                 for _, output in frames_iter(stream, tty=False):
@@ -146,7 +146,7 @@ class Container:
             ran_out_of_memory = status != 0 and api.inspect_container(self.name)["State"]["OOMKilled"]
             ended = inside.out_of_memory(self.memory_limit_bytes) if ran_out_of_memory else inside.exit_from(status)
         except NotFound:
-            ended = Exit("its container was removed during the job")
+            ended = JobExit("its container was removed during the job")
         except ENGINE_ERRORS:
             pass
         finally:

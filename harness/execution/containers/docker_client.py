@@ -14,7 +14,7 @@ def connect(patience_s: float = PATIENCE_S) -> docker.APIClient:
     return docker.from_env(timeout=patience_s).api
 
 
-def explain(error: BaseException) -> str:
+def explain_engine_error(error: BaseException) -> str:
     """Why a call to the engine failed, and what to do. The SDK's own text is a nest of exceptions."""
     if isinstance(error, APIError):
         return f"Docker reports: {error.explanation}"

@@ -13,7 +13,7 @@ from docker.errors import APIError, ImageNotFound
 
 from harness.errors import InputError
 from harness.execution.containers.docker_backend import DockerBackend
-from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain
+from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain_engine_error
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.engine import BuildFailed
 from harness.execution.containers.inside import CodeFolders
@@ -79,7 +79,7 @@ class DockerEngine:
                     raise BuildFailed(event["error"].strip())
                 yield event.get("stream") or event.get("status") or ""
         except ENGINE_ERRORS as error:
-            raise BuildFailed(explain(error)) from None
+            raise BuildFailed(explain_engine_error(error)) from None
         finally:
             with suppress(*ENGINE_ERRORS):  # The first stage is larger than the image.
                 self.api.prune_images({"dangling": True, "label": f"mvi-zoo.build={build_id}"})
@@ -91,7 +91,7 @@ class DockerEngine:
                 with self._temporary_container(image.id, **host.gpu_options()) as container:
                     self.api.start(container)
             except APIError as error:
-                return f"Docker cannot reach the GPU ({explain(error)}); {host.gpu_advice()}"
+                return f"Docker cannot reach the GPU ({explain_engine_error(error)}); {host.gpu_advice()}"
         return None
 
     def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> DockerBackend:
@@ -115,11 +115,11 @@ def _engine_errors_explained() -> Iterator[None]:
     try:
         yield
     except ENGINE_ERRORS as error:
-        raise InputError(explain(error)) from None
+        raise InputError(explain_engine_error(error)) from None
 
 
 def _tar_stream(files: Mapping[str, Path]) -> Iterator[bytes]:
-    """A tar archive of these files, piece by piece. The SDK would first copy gigabytes of wheels into a temporary file."""
+    """A tar archive of these files, piece by piece. The SDK would first copy all wheels into a temporary file."""
     for name, path in files.items():
         header = tarfile.TarInfo(name)
         header.size = path.stat().st_size

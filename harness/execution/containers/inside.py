@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.execution.backend import Exit, exit_of, worker_command, worker_environment
+from harness.execution.backend import JobExit, exit_from_status, worker_command, worker_environment
 from harness.execution.containers.init import SIGNAL_STATUS_OFFSET
 from harness.execution.containers.recipe import Image
 from harness.execution.hardware import BYTES_IN_GIB
@@ -70,13 +70,13 @@ def environment(resources: Resources, code: CodeFolders) -> dict[str, str]:
     return variables | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
 
 
-def exit_from(status: int) -> Exit:
+def exit_from(status: int) -> JobExit:
     """How a job ended, from its container's exit status. That reports death by a signal as a shell does."""
     signal_number = status - SIGNAL_STATUS_OFFSET
     if 1 <= signal_number <= HIGHEST_SIGNAL:
-        return exit_of(-signal_number)
-    return exit_of(status)
+        return exit_from_status(-signal_number)
+    return exit_from_status(status)
 
 
-def out_of_memory(limit_bytes: int) -> Exit:
-    return Exit(f"ran out of memory at its limit of {limit_bytes / BYTES_IN_GIB:.3g} GB; raise it with --memory")
+def out_of_memory(limit_bytes: int) -> JobExit:
+    return JobExit(f"ran out of memory at its limit of {limit_bytes / BYTES_IN_GIB:.3g} GB; raise it with --memory")

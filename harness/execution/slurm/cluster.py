@@ -17,8 +17,8 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, JobPaths
 
 from harness.errors import InputError
-from harness.execution.local import python_path
 from harness.execution.options import RunOptions
+from harness.execution.processes.local import python_path
 from harness.execution.slurm.node import NodeJob
 
 JOB_NAME = "mvi-zoo"
@@ -57,7 +57,7 @@ class SubmissionRefused(Exception):
 
 
 @dataclass(frozen=True)
-class State:
+class SlurmState:
     """What squeue says of one job."""
 
     name: str
@@ -72,7 +72,7 @@ class State:
         return self.name not in ENDED_BY_ITSELF and self.name not in CAUSES_BY_STATE
 
     @property
-    def cause(self) -> str | None:
+    def cause_of_failure(self) -> str | None:
         """Why Slurm has ended the job, or will never start it."""
         # With several partitions, the reason may hold for only one of them.
         has_one_partition = "," not in self.partitions
@@ -120,7 +120,7 @@ def output_file(array_folder: Path, job_id: str) -> Path:
     return JobPaths(array_folder, job_id).stdout
 
 
-def states() -> dict[str, State]:
+def states() -> dict[str, SlurmState]:
     """The state of each of our jobs, by its id. Slurm forgets a job some minutes after its end."""
     columns = " ".join(SQUEUE_COLUMNS)
     listing = _run_slurm_command(
@@ -131,7 +131,7 @@ def states() -> dict[str, State]:
         cells = line.split(maxsplit=len(SQUEUE_COLUMNS) - 1)
         if len(cells) == len(SQUEUE_COLUMNS):
             job_id, state_name, partitions, reason = cells
-            states_by_id[job_id] = State(state_name, partitions, reason)
+            states_by_id[job_id] = SlurmState(state_name, partitions, reason)
     return states_by_id
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from harness.execution.backend import Backend, Exit, Running
+from harness.execution.backend import Backend, JobExit, JobProcess
 from harness.execution.gpus import DriverFailure, visible_gpus
 from harness.execution.job import Job, Resources
 from harness.execution.store import AnyTask, Store
@@ -67,7 +67,7 @@ def _exit_on_signal(signal_number: int, _frame: object) -> NoReturn:
     sys.exit(SIGNAL_STATUS_OFFSET + signal_number)
 
 
-def _wait_for_exit(process: Running) -> Exit:
+def _wait_for_exit(process: JobProcess) -> JobExit:
     while True:
         if job_exit := process.poll():
             return job_exit

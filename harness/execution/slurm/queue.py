@@ -13,7 +13,7 @@ from harness.execution.interrupts import uninterrupted
 from harness.execution.options import RunOptions
 from harness.execution.progress import ProgressCounter
 from harness.execution.slurm import cluster
-from harness.execution.slurm.cluster import State
+from harness.execution.slurm.cluster import SlurmState
 from harness.execution.slurm.node import NodeJob
 from harness.execution.slurm.submission import Submission
 from harness.execution.store import Store
@@ -92,7 +92,7 @@ class SlurmQueue:
             inform("Cancelling the Slurm jobs.")
             self._cancel(self._unfinished)
 
-    def _pick_up_earlier_jobs(self, states: Mapping[str, State]) -> None:
+    def _pick_up_earlier_jobs(self, states: Mapping[str, SlurmState]) -> None:
         """Keeps the job of an earlier run where it is still waiting or running, and forgets it otherwise."""
         picked_up = 0
         for submission in self._new:
@@ -160,16 +160,16 @@ class SlurmQueue:
             warn(f"Slurm holds jobs back because of the limit {limit}. If they never start, ask for less.")
             self._limits_warned_of.add(limit)
 
-    def _limits_holding_jobs_back(self, states: Mapping[str, State]) -> set[str]:
+    def _limits_holding_jobs_back(self, states: Mapping[str, SlurmState]) -> set[str]:
         our_states = [states.get(submission.job_id) for submission in self._unfinished]
         return {state.limit for state in our_states if state and state.limit}
 
-    def _reason_for_failure(self, submission: Submission, state: State | None) -> str | None:
+    def _reason_for_failure(self, submission: Submission, state: SlurmState | None) -> str | None:
         """Returns None while the job may still succeed. The `state` is None where Slurm has forgotten the job."""
         if state and self._alone_exceeds_users_limit(state):
             return cluster.ASKS_FOR_TOO_MUCH.format(state.limit)
-        if state and state.cause:
-            return state.cause
+        if state and state.cause_of_failure:
+            return state.cause_of_failure
         if state and state.is_alive:
             return None
         if nodes_reason := untrusted.read_json(submission.failure_file):
@@ -181,7 +181,7 @@ class SlurmQueue:
             return NO_RESULT
         return None
 
-    def _alone_exceeds_users_limit(self, state: State) -> bool:
+    def _alone_exceeds_users_limit(self, state: SlurmState) -> bool:
         """Whether a limit for each user holds the job back, although none of the user's jobs has run for a while."""
         is_held_by_users_limit = state.limit is not None and "PerUser" in state.limit
         return is_held_by_users_limit and time.monotonic() - self._user_had_running_job_at > STALE_REASON_S

@@ -19,7 +19,7 @@ class Lineage:
 
     frame_of_reference: str = ""
     series: tuple[str, ...] = ()
-    phases: int = 1
+    phase_count: int = 1
     """How many volumes the image was chosen among."""
 
 

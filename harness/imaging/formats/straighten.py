@@ -28,7 +28,7 @@ def straightened(volume: sitk.Image, slice_positions: np.ndarray | None, *, is_m
     return volume
 
 
-def turned_back(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.Image:
+def in_stored_orientation(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.Image:
     """Restores the volume's orientation in its file. This undoes `straightened`, if that has only turned it."""
     cosines = affines.axis_cosines(index_to_physical(volume), stored_affine)
     axis_order = np.abs(cosines).argmax(axis=0).tolist()

@@ -136,7 +136,7 @@ def _find_volume(source: Path, selector: VolumeSelector) -> tuple[StoredImage, i
     if is_slicer_segmentation(stored.header):
         raise InputError(f"a 3D Slicer segmentation, not an image; {SWAPPED_COLUMNS_HINT}")
     index = _index_of_phase(selector, stored.volume_count)
-    return replace(stored, lineage=Lineage(phases=stored.volume_count)), index
+    return replace(stored, lineage=Lineage(phase_count=stored.volume_count)), index
 
 
 def _index_of_phase(selector: VolumeSelector, volume_count: int) -> int:

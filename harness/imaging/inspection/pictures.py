@@ -128,7 +128,7 @@ def save_explanation(
     for mask in masks.values():
         if mask.shape != image_shape:
             raise ValueError(f"a predicted mask has the shape {mask.shape}, its image {image_shape}")
-    z, reason = _choose_slice(image, masks, explanation)
+    z, reason = choose_slice(image, masks, explanation)
     masks_on_slice = {name: mask[z] for name, mask in masks.items()}
     with style.context(["default", {"text.parse_math": False, "font.size": 9}]):
         figure = _slice_figure(image, z, masks_on_slice, is_ct)
@@ -136,7 +136,7 @@ def save_explanation(
         figure.savefig(path, dpi=120)
 
 
-def _choose_slice(image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]) -> ChosenSlice:
+def choose_slice(image: sitk.Image, masks: Mapping[str, np.ndarray], explanation: Mapping[str, Any]) -> ChosenSlice:
     """Chooses the slice that the explanation names, else the one with the largest outline, else the middle one."""
     deciding_slice = explanation.get("deciding_slice")
     if isinstance(deciding_slice, int) and 0 <= deciding_slice < image.GetDepth():

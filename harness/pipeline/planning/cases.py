@@ -42,7 +42,7 @@ class CaseBuilder:
         some lesions have a mask, none is aligned.
         """
         if self.staged.cohort.benchmark.has_masks and "training_mask" not in self.inputs.given:
-            return self.staged.placed(lesion, name)
+            return self.staged.aligned_image(lesion, name)
         return RegisteredImage(image=self.staged.image(lesion, name).file)
 
     def case(self, lesion: Lesion, trimmed_by: File | None) -> CaseFiles:
@@ -53,9 +53,9 @@ class CaseBuilder:
         return CaseFiles(
             method=None,
             images={name: self.image(lesion, name) for name in image_names},
-            masks={name: self.staged.outline(lesion, name) for name in mask_names},
+            masks={name: self.staged.aligned_mask(lesion, name) for name in mask_names},
             clinical={column: lesion.clinical[column] for column in inputs.clinical},
-            size=lesion.compared[inputs.size] if inputs.size else None,
+            size=lesion.comparator_values[inputs.size] if inputs.size else None,
             size_column=self._size_column,
             features=TableValues.of(self._feature_names, lesion.features.array) if inputs.precomputed else None,
             extracted={extraction.prefix: extraction.tasks[lesion].file(FEATURES) for extraction in self.extractions},

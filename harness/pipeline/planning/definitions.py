@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.contract.manifest import Manifest, RunSize
 from harness.entries import Entry, select_entries
 from harness.errors import InputError
-from harness.execution.code import within
+from harness.execution.dependencies import sources_under
 from harness.files import digest, file_digest
 from harness.names import LESION_COUNT_ROW, RowName
 from harness.pipeline.planning.recipe import CannotRun, choose_inputs
@@ -38,7 +38,7 @@ class Definitions:
     """
 
     def __init__(self, staged: StagedCohort, chosen: Sequence[Entry], *, working_folder: Path = Path()) -> None:
-        shared_sources = within(staged.workspace.sources, *SHAPES_PREDICTIONS)
+        shared_sources = sources_under(staged.workspace.sources, *SHAPES_PREDICTIONS)
         self._shared_code = digest([file_digest(text) for text in shared_sources.values()])
         self._staged = staged
         self._entries = {entry.source.name: entry for entry in chosen}
@@ -84,7 +84,7 @@ class Definitions:
             inputs = choose_inputs(manifest, cohort.benchmark, clinical_set)
         except CannotRun:
             return []
-        sizes = inputs.size and [lesion.compared[inputs.size] for lesion in cohort.lesions]
+        sizes = inputs.size and [lesion.comparator_values[inputs.size] for lesion in cohort.lesions]
         values: list[object] = [inputs.clinical, sizes]
         if "radiomics" in inputs.given:
             if cohort.benchmark.harmonise:

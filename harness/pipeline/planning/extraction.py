@@ -27,7 +27,7 @@ class ExtractionPlan:
     prefix: str
     """What its features' names begin with, such as `ct_arterial_tumour`."""
     tasks: dict[Lesion, Task[Measurement, Extracted]]
-    second: dict[Lesion, Task[Measurement, Extracted]]
+    second_mask_tasks: dict[Lesion, Task[Measurement, Extracted]]
     """The same measurement with the second mask, for the lesions that have one."""
 
     def __init__(
@@ -45,8 +45,8 @@ class ExtractionPlan:
         self.tasks = {}
         for lesion in staged.cohort.lesions:
             measurement = Measurement(
-                image=staged.placed(lesion, image),
-                lesion=staged.outline(lesion, image),
+                image=staged.aligned_image(lesion, image),
+                lesion=staged.aligned_mask(lesion, image),
                 region=region,
                 modality=modality(image),
                 params=params,
@@ -58,24 +58,26 @@ class ExtractionPlan:
 
         # By row, since `train` plans on edited copies of the lesions that were staged.
         second_mask_by_row = {lesion.row: task for (lesion, name), task in staged.second_masks.items() if name == image}
-        self.second = {}
+        self.second_mask_tasks = {}
         for lesion in staged.cohort.lesions:
             if second_mask := second_mask_by_row.get(lesion.row):
-                measurement = _with_other_mask(self.tasks[lesion].given, second_mask.file(MASK))
-                self.second[lesion] = staged.workspace.task(extract, measurement)
-        self.group = staged.workspace.group("Extracting radiomics", [*self.tasks.values(), *self.second.values()])
+                measurement = _with_other_mask(self.tasks[lesion].step_input, second_mask.file(MASK))
+                self.second_mask_tasks[lesion] = staged.workspace.task(extract, measurement)
+        self.group = staged.workspace.group(
+            "Extracting radiomics", [*self.tasks.values(), *self.second_mask_tasks.values()]
+        )
 
     def features(self, lesion: Lesion, *, second: bool = False) -> dict[str, float]:
         """Reads the features that were measured with the lesion's mask or, with `second`, with its second mask."""
-        task = self.second[lesion] if second else self.tasks[lesion]
+        task = self.second_mask_tasks[lesion] if second else self.tasks[lesion]
         features = read_json(task.folder / FEATURES)
         return {f"{self.prefix}_{name}": value for name, value in features.items()}
 
     def files_of_both_masks(self, lesion: Lesion) -> FeatureFilePair | None:
         """Gives the files with the features from the lesion's first and second mask, if it has two."""
-        if lesion not in self.second:
+        if lesion not in self.second_mask_tasks:
             return None
-        return self.tasks[lesion].file(FEATURES), self.second[lesion].file(FEATURES)
+        return self.tasks[lesion].file(FEATURES), self.second_mask_tasks[lesion].file(FEATURES)
 
     def take_problems(self) -> dict[Lesion, str]:
         """Says why lesions could not be measured, and drops those tasks from the cache so that they are tried again.
@@ -83,9 +85,9 @@ class ExtractionPlan:
         Where both of a lesion's masks failed, the first mask's reason is given.
         """
         reasons = {}
-        for subject, tasks in ((f"{self.prefix}, second mask", self.second), (self.prefix, self.tasks)):
+        for subject, tasks in ((f"{self.prefix}, second mask", self.second_mask_tasks), (self.prefix, self.tasks)):
             for lesion, task in tasks.items():
-                reason = task.take_problem() if task.done else None
+                reason = task.pop_problem() if task.done else None
                 if reason:
                     reasons[lesion] = f"{subject}: {reason}"
         return reasons
@@ -97,7 +99,7 @@ def _with_other_mask(measurement: Measurement, mask: File) -> Measurement:
 
 
 def _stored_files(staged: StagedCohort, lesion: Lesion, image: str) -> StoredFiles:
-    is_registered = image in staged.cohort.benchmark.registered
+    is_registered = image in staged.cohort.benchmark.registered_images
     return StoredFiles(
         image=_stored_volume(staged.image(lesion, image)),
         mask=None if is_registered else _stored_volume(staged.mask(lesion, image)),
@@ -105,4 +107,4 @@ def _stored_files(staged: StagedCohort, lesion: Lesion, image: str) -> StoredFil
 
 
 def _stored_volume(volume: StagedVolume[Any]) -> StoredVolume:
-    return StoredVolume(volume=volume.file, affine=volume.facts.stored_affine)
+    return StoredVolume(volume=volume.file, affine=volume.summary.stored_affine)

@@ -9,7 +9,7 @@ from harness.cohort.model import Lesion
 from harness.cohort.splits import Split, inner_folds
 from harness.contract import modality
 from harness.entries.requirements import require_installed
-from harness.execution.code import Code
+from harness.execution.dependencies import StepDependencies
 from harness.execution.step import File, Values
 from harness.execution.store import Task
 from harness.files import digest
@@ -30,7 +30,7 @@ from harness.steps.stability import FeatureFilePair
 
 
 @dataclass(frozen=True)
-class Unit:
+class SampleUnit:
     """What one sample stands for: a lesion or, for an entry that segments, a scan with all its lesions."""
 
     lesions: Sequence[Lesion]
@@ -72,7 +72,7 @@ class SplitJob:
 
     split: Split
     task: Task[Any, Any]
-    held_out: Sequence[Unit]
+    held_out: Sequence[SampleUnit]
     """In the order of the task's answers."""
 
     @property
@@ -80,25 +80,25 @@ class SplitJob:
         return self.task.result
 
     @property
-    def chosen(self) -> dict[str, Any]:
+    def chosen_settings(self) -> dict[str, Any]:
         """The settings that its search chose. Empty if nothing was searched."""
         if not isinstance(self.result, Fitted) or self.result.choice is None:
             return {}
-        return self.task.given.candidates[self.result.choice.index].settings
+        return self.task.step_input.candidates[self.result.choice.index].settings
 
     @property
-    def as_fitted(self) -> SplitData:
+    def fitted_data(self) -> SplitData:
         """The data of its last fit, with the settings and samples that its search chose."""
         choice = self.task.result.choice
-        return self.task.given.choosing(choice.index if choice else None)
+        return self.task.step_input.with_candidate(choice.index if choice else None)
 
 
 def whole_case(staged: StagedCohort, lesion: Lesion) -> CaseFiles:
     """Gives all that the cohort has of a lesion, apart from its label."""
     benchmark = staged.cohort.benchmark
     if lesion.masks:
-        images = {name: staged.placed(lesion, name) for name in benchmark.image_names}
-        masks = {name: staged.outline(lesion, name) for name in benchmark.image_names}
+        images = {name: staged.aligned_image(lesion, name) for name in benchmark.image_names}
+        masks = {name: staged.aligned_mask(lesion, name) for name in benchmark.image_names}
     else:
         images = {name: RegisteredImage(image=staged.image(lesion, name).file) for name in benchmark.image_names}
         masks = {}
@@ -107,7 +107,7 @@ def whole_case(staged: StagedCohort, lesion: Lesion) -> CaseFiles:
         images=images,
         masks=masks,
         clinical=dict(lesion.clinical),
-        size=lesion.compared[benchmark.size] if benchmark.size else None,
+        size=lesion.comparator_values[benchmark.size] if benchmark.size else None,
         size_column=benchmark.size or DEFAULT_SIZE_COLUMN,
         features=TableValues.of(keep_feature_names(staged), lesion.features.array),
         extracted={},
@@ -146,7 +146,7 @@ class Plan:
         self._segments = "training_mask" in self.inputs.given
 
     @cached_property
-    def units(self) -> list[Unit]:
+    def units(self) -> list[SampleUnit]:
         """One for each lesion or, if the entry segments, for each scan."""
         lesions = self.staged.cohort.lesions
         if not self._segments:
@@ -162,7 +162,7 @@ class Plan:
         split_data = self.split_data(split)
         task: Task[Any, Any]
         if self.weights:
-            task = self.workspace.task(predict, split_data.frozen(self.weights), self.code)
+            task = self.workspace.task(predict, split_data.with_weights(self.weights), self.code)
         else:
             task = self.workspace.task(fit, split_data, self.code)
         return SplitJob(split, task, self.held_out(split))
@@ -205,11 +205,11 @@ class Plan:
             inner_folds=search_folds,
         )
 
-    def held_out(self, split: Split) -> list[Unit]:
+    def held_out(self, split: Split) -> list[SampleUnit]:
         """Gives the units of the split's test patients, in the order in which they are predicted."""
         return [unit for unit in self._testing_order if unit.patient in split.test]
 
-    def placed(self, lesion: Lesion, name: str) -> RegisteredImage:
+    def entry_image(self, lesion: Lesion, name: str) -> RegisteredImage:
         """Gives one of the lesion's images as the entry gets it."""
         return self._cases.image(lesion, name)
 
@@ -221,7 +221,7 @@ class Plan:
             if not self.manifest.pretrained[name].fit_only
         }
 
-    def step_codes(self) -> list[Code]:
+    def step_codes(self) -> list[StepDependencies]:
         """Gives the source and the libraries of each step that the entry goes through."""
         codes = [self.workspace.code(prepare, self.preparing_code), self.workspace.code(fit, self.code)]
         if self.extractions:
@@ -253,7 +253,7 @@ class Plan:
                 files[name] = self.workspace.store.keep_file("pretrained", pretrained.download(item))
         return files
 
-    def _unit(self, lesions: Sequence[Lesion]) -> Unit:
+    def _unit(self, lesions: Sequence[Lesion]) -> SampleUnit:
         """Plans the samples of a lesion, or of a scan. A scan's case is that of its first lesion."""
         targets = self._target_masks(lesions)
         trimmed_by = targets[self.inputs.images[0]].file(MASK) if "mask_slices" in self.inputs.given else None
@@ -262,7 +262,7 @@ class Plan:
             self.workspace.task(prepare, case.model_copy(update={"method": method}), self.preparing_code)
             for method in self._preparing_methods
         ]
-        return Unit(lesions, self._cases.content_digest(lesions[0], case), samples, targets)
+        return SampleUnit(lesions, self._cases.content_digest(lesions[0], case), samples, targets)
 
     def _target_masks(self, lesions: Sequence[Lesion]) -> dict[str, Task[MasksToJoin, Values]]:
         """For an entry that segments, plans to join the masks of a scan's lesions on each of its images."""
@@ -270,24 +270,26 @@ class Plan:
             return {}
         targets = {}
         for name in self.inputs.images:
-            outlines = [self.staged.outline(lesion, name) for lesion in lesions]
+            outlines = [self.staged.aligned_mask(lesion, name) for lesion in lesions]
             to_join = MasksToJoin(outlines=outlines, margin_mm=self.manifest.training_mask_margin_mm)
             targets[name] = self.workspace.task(join_masks, to_join)
         return targets
 
-    def _training_masks(self, train: Sequence[Unit]) -> list[tuple[str, list[File | None]]]:
+    def _training_masks(self, train: Sequence[SampleUnit]) -> list[tuple[str, list[File | None]]]:
         if not self._segments:
             return []
         return [(name, [unit.target_file(name) for unit in train]) for name in self.inputs.images]
 
-    def _features_of_both_masks(self, train: Sequence[Unit]) -> dict[str, list[FeatureFilePair | None]]:
+    def _features_of_both_masks(self, train: Sequence[SampleUnit]) -> dict[str, list[FeatureFilePair | None]]:
         return {
             extraction.prefix: [extraction.files_of_both_masks(unit.lesions[0]) for unit in train]
             for extraction in self.extractions
-            if extraction.second
+            if extraction.second_mask_tasks
         }
 
-    def _candidate(self, settings: dict[str, Any], train: Sequence[Unit], test: Sequence[Unit]) -> Candidate:
+    def _candidate(
+        self, settings: dict[str, Any], train: Sequence[SampleUnit], test: Sequence[SampleUnit]
+    ) -> Candidate:
         """Gives one combination of searched settings, with its samples if they are not the units' first ones."""
         sample_index = self._preparing_methods.index(self._preparing_method(settings))
         if sample_index == 0:
@@ -323,19 +325,19 @@ class Plan:
         return RadiomicsNames(columns=columns, prefixes=[extraction.prefix for extraction in self.extractions])
 
     @cached_property
-    def _shuffled_patients(self) -> list[list[Unit]]:
+    def _shuffled_patients(self) -> list[list[SampleUnit]]:
         """Each patient's units. Ids and row order often encode the label, so the patients are shuffled by content."""
-        units_by_patient: dict[str, list[Unit]] = {}
+        units_by_patient: dict[str, list[SampleUnit]] = {}
         for unit in sorted(self.units, key=lambda unit: (unit.content, unit.label)):
             units_by_patient.setdefault(unit.patient, []).append(unit)
 
-        def shuffling_key(units: list[Unit]) -> tuple[str, list[int]]:
+        def shuffling_key(units: list[SampleUnit]) -> tuple[str, list[int]]:
             contents = [unit.content for unit in units]
             return digest(self.recipe.seed, contents), [unit.label for unit in units]
 
         return sorted(units_by_patient.values(), key=shuffling_key)
 
     @cached_property
-    def _testing_order(self) -> list[Unit]:
+    def _testing_order(self) -> list[SampleUnit]:
         """All units, sorted by content. Equal ones are sorted by a hash, so that the order of the ids never shows."""
         return sorted(self.units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))

@@ -63,7 +63,7 @@ class Inputs:
 
 def choose_inputs(manifest: Manifest, benchmark: Benchmark, clinical_set: str | None = None) -> Inputs:
     """Decides what an entry gets of a cohort. Raises `CannotRun` if the cohort lacks something that it needs."""
-    clinical_columns = benchmark.clinical_of(clinical_set)
+    clinical_columns = benchmark.clinical_columns_of(clinical_set)
     given = _needs_that_are_met(manifest, _unmet_needs(benchmark, clinical_columns))
     omitted = [need for need in manifest.optional if need not in given]
     if "size" in given and not benchmark.size:
@@ -175,7 +175,7 @@ class Recipe:
     """Whether ComBat removes the sites' differences from its radiomics."""
 
     @classmethod
-    def of(cls, entry: Entry, budget: RunSize, benchmark: Benchmark) -> Self:
+    def for_training(cls, entry: Entry, budget: RunSize, benchmark: Benchmark) -> Self:
         """Makes the recipe for training the entry on the benchmark's cohort, or raises `CannotRun`."""
         manifest = entry.manifest(budget)
         inputs = choose_inputs(manifest, benchmark, entry.clinical_set)
@@ -196,7 +196,7 @@ class Recipe:
         )
 
     @classmethod
-    def frozen(cls, model: SavedModel, benchmark: Benchmark) -> Self:
+    def for_saved_model(cls, model: SavedModel, benchmark: Benchmark) -> Self:
         """Makes the recipe of a saved model as it was in training, whatever the entry's manifest says now."""
         config = model.config
         trained_inputs = config.inputs

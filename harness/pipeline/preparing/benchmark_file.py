@@ -31,8 +31,8 @@ class BenchmarkFile:
     """A benchmark's settings, with the places that it is read from and writes to."""
 
     path: Path
-    spec: Benchmark
-    folder: Path | None
+    benchmark: Benchmark
+    table_folder: Path | None
     """What the table's path is relative to. None for the phantom, which is generated."""
     working_folder: Path = Path()
     """The folder that holds `runs/`."""
@@ -62,22 +62,22 @@ class BenchmarkFile:
             table_folder = path.parent
         return cls(path, load_toml(path, Benchmark), table_folder, working_folder)
 
-    def asking(self, **keys: int | None) -> Self:
+    def with_overrides(self, **keys: int | None) -> Self:
         """Gives a copy in which these keys, from the command line, replace the file's. None leaves a key as it is."""
         overrides = {key: value for key, value in keys.items() if value is not None}
-        return replace(self, spec=validated(dict(self.spec) | overrides, Benchmark, "the options"))
+        return replace(self, benchmark=validated(dict(self.benchmark) | overrides, Benchmark, "the options"))
 
     @property
-    def inputs(self) -> list[Path]:
+    def input_files(self) -> list[Path]:
         """The input files that could be mistaken for an earlier output. An image or a mask never is."""
-        if self.folder is None:
+        if self.table_folder is None:
             return [self.path]
-        return [self.path, self.spec.table_path(self.folder)]
+        return [self.path, self.benchmark.table_path(self.table_folder)]
 
     @property
     def run_folder(self) -> Path:
         """Where the benchmark's results go, unless the user names another folder."""
-        return self.working_folder / "runs" / self.spec.name
+        return self.working_folder / "runs" / self.benchmark.name
 
     def workspace(self, options: RunOptions, run_folder: Path | None = None) -> Workspace:
         """Gives a workspace on the cache of the benchmark's run, so that no command reads the images again."""
@@ -114,7 +114,7 @@ def generate_phantom(workspace: Workspace) -> Path:
 
 
 def _phantom_row(index: int, scan_folder: str) -> dict[str, object]:
-    patient = patients.draw(PHANTOM_SEED, index)
+    patient = patients.draw_patient(PHANTOM_SEED, index)
     image_paths = {name: f"{scan_folder}/{IMAGE_FILE.format(name)}" for name in patients.IMAGES}
     return {
         "patient": f"phantom-{index:03d}",

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from harness.bundles.config import Config
+from harness.bundles.config import BundleConfig
 from harness.cohort.benchmark import Benchmark
-from harness.cohort.draft import Draft
+from harness.cohort.drafting.draft import Draft
 from harness.cohort.spreadsheet.rows import normalised_text
 from harness.cohort.spreadsheet.table import read_table
 from harness.config import validated
@@ -16,7 +16,7 @@ from harness.problems import Problem
 NO_IMAGE_TITLES = "bundle without image titles"
 
 
-def benchmark_for(table: Path, config: Config, *, working_folder: Path = Path()) -> BenchmarkFile:
+def benchmark_for(table: Path, config: BundleConfig, *, working_folder: Path = Path()) -> BenchmarkFile:
     """Makes the benchmark that reads `table` with the column titles of a bundle's training cohort."""
     inputs = config.inputs
     keys = dict(inputs.titles)

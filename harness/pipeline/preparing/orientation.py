@@ -9,7 +9,6 @@ from harness.imaging import affines
 from harness.pipeline.preparing.findings import lesion_problem
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.steps.read import VolumeSummary
-from harness.wording import count
 
 NOT_MEASURABLE_AS_STORED = "not measurable as stored"
 
@@ -22,25 +21,19 @@ class _LesionVolume(NamedTuple):
     summary: VolumeSummary
 
 
-def orientation_note(staged: StagedCohort, *, as_stored: bool) -> str:
-    """Tells the user how many images and masks are not stored in LPS. A DICOM series counts as one file."""
+class OrientationCounts(NamedTuple):
+    """How a cohort's images and masks are stored. A DICOM series counts as one file."""
+
+    files: int
+    not_in_lps: int
+
+
+def count_orientations(staged: StagedCohort) -> OrientationCounts:
     is_turned_by_path = {
-        volume.source.path: affines.is_turned(volume.summary.affine, volume.summary.stored_affine)
+        volume.source.path: affines.axes_differ(volume.summary.affine, volume.summary.stored_affine)
         for volume in _all_volumes(staged)
     }
-    turned_files = sum(is_turned_by_path.values())
-    if not turned_files:
-        return "No file was turned: all are stored in LPS orientation."
-    share = f"{turned_files} of {count(len(is_turned_by_path), 'file')} (images and masks)"
-    if as_stored:
-        return (
-            f"No file was turned. Not stored in LPS orientation: {share}. "
-            "Resampled and wavelet features are comparable only between scans that are stored in the same orientation."
-        )
-    return (
-        f"Turned to LPS orientation: {share}, so that the same anatomy gives the same features. "
-        "PyRadiomics does not turn files, so its resampled and wavelet features differ; --as-stored gives its values."
-    )
+    return OrientationCounts(files=len(is_turned_by_path), not_in_lps=sum(is_turned_by_path.values()))
 
 
 def check_only_turned(staged: StagedCohort) -> None:
@@ -60,5 +53,5 @@ def check_only_turned(staged: StagedCohort) -> None:
 def _all_volumes(staged: StagedCohort) -> Iterator[_LesionVolume]:
     for lesion in staged.cohort.lesions:
         for name in lesion.images:
-            yield _LesionVolume(lesion, lesion.images[name], staged.image(lesion, name).facts)
-            yield _LesionVolume(lesion, lesion.masks[name], staged.mask(lesion, name).facts)
+            yield _LesionVolume(lesion, lesion.images[name], staged.image(lesion, name).summary)
+            yield _LesionVolume(lesion, lesion.masks[name], staged.mask(lesion, name).summary)

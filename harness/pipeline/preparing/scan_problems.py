@@ -53,8 +53,8 @@ def _misplaced_masks(staged: StagedCohort) -> Iterator[Problem]:
 def _placement_problem(staged: StagedCohort, lesion: Lesion, name: str, mask_source: MaskSource) -> Problem | None:
     """Says why the mask cannot belong to the lesion's image of this name, if it cannot."""
     scan = lesion.images[name]
-    image = staged.images[scan].facts
-    mask = staged.masks[mask_source].facts
+    image = staged.images[scan].summary
+    mask = staged.masks[mask_source].summary
     should_be_drawn_on_scan = scan == mask_source.drawn_on
     frames_of_reference = {image.frame_of_reference, mask.frame_of_reference} - {None}
 
@@ -121,7 +121,7 @@ def _repeated_scans(staged: StagedCohort) -> Iterator[Problem]:
 
 def _mask_on_scan(staged: StagedCohort, lesion: Lesion, name: str) -> _MaskOnScan:
     mask = staged.mask(lesion, name)
-    rounded_affine = np.round(mask.facts.affine, 1) + 0.0  # Adding 0.0 turns -0 into 0.
+    rounded_affine = np.round(mask.summary.affine, 1) + 0.0  # Adding 0.0 turns -0 into 0.
     return _MaskOnScan(staged.image(lesion, name).content, mask.content, repr(rounded_affine))
 
 
@@ -135,7 +135,7 @@ def _unequal_phase_counts(staged: StagedCohort) -> Iterator[Problem]:
         if not (columns.phase and columns.phase.value):
             continue
         phase_counts = {
-            lesion: staged.image(lesion, name).facts.phases
+            lesion: staged.image(lesion, name).summary.phases
             for lesion in cohort.lesions
             if lesion.images[name] in staged.images
         }

@@ -38,7 +38,7 @@ def with_second_masks(staged: StagedCohort, aligned_lesions: Sequence[Lesion]) -
         image_names = lesion.masks if staged.cohort.benchmark.perturb_masks else lesion.second_masks
         for name in image_names:
             masks = SecondMask(
-                first=staged.outline(lesion, name),
+                first=staged.aligned_mask(lesion, name),
                 drawn=staged.masks[lesion.second_masks[name]].file if lesion.second_masks else None,
                 seed=int(staged.mask(lesion, name).content[:_SEED_DIGITS], base=16),
             )

@@ -10,7 +10,7 @@ from harness.cohort.columns.paths import is_from_windows
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
 from harness.errors import InputError
 from harness.execution.step import File
-from harness.execution.store import Task, stamp
+from harness.execution.store import Task, size_and_mtime
 from harness.execution.workspace import Workspace
 from harness.files import digest, file_digest
 from harness.imaging.formats.companions import files_read
@@ -46,7 +46,7 @@ class StagedVolume(Generic[SummaryType]):
     task: Task[Any, SummaryType]
 
     @property
-    def facts(self) -> SummaryType:
+    def summary(self) -> SummaryType:
         """What was noted about the volume while it was read."""
         return self.task.result
 
@@ -57,7 +57,7 @@ class StagedVolume(Generic[SummaryType]):
     @property
     def content(self) -> str:
         """A digest of the voxel values."""
-        return self.facts.content
+        return self.summary.content
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class StagedCohort:
         if not lesion.masks:
             return None
         first_image = self.cohort.benchmark.image_names[0]
-        return self.mask(lesion, first_image).facts.volume_ml
+        return self.mask(lesion, first_image).summary.volume_ml
 
-    def largest(self, patient: str) -> list[Lesion]:
+    def largest_lesions(self, patient: str) -> list[Lesion]:
         """Gives the patient's largest lesion, or several of equal size. If any lacks a mask, it gives all of them."""
         lesions = self.cohort.patients[patient]
         volumes_ml = [self.volume_ml(lesion) or 0 for lesion in lesions]
@@ -100,7 +100,7 @@ class StagedCohort:
     def alignment(self, lesion: Lesion, name: str) -> Task[ImageAndMask, Alignment]:
         """Gives the task that brings this image and the lesion's mask together. `align` runs these tasks."""
         if (lesion, name) not in self._alignments:
-            is_registered = name in self.cohort.benchmark.registered
+            is_registered = name in self.cohort.benchmark.registered_images
             pair = ImageAndMask(
                 image=self.image(lesion, name).file,
                 mask=self.mask(lesion, name).file,
@@ -116,11 +116,11 @@ class StagedCohort:
         self.workspace.require("Aligning images and masks", tasks)
         return complete_lesions
 
-    def placed(self, lesion: Lesion, name: str) -> RegisteredImage:
+    def aligned_image(self, lesion: Lesion, name: str) -> RegisteredImage:
         """Gives the image where its alignment has put it, as a step's input."""
         return RegisteredImage(image=self.image(lesion, name).file, grid=self.alignment(lesion, name).result.grid)
 
-    def outline(self, lesion: Lesion, name: str) -> LesionMask:
+    def aligned_mask(self, lesion: Lesion, name: str) -> LesionMask:
         """Gives the lesion's mask on the voxels of the aligned image, as a step's input."""
         alignment = self.alignment(lesion, name)
         return LesionMask(mask=alignment.file(MASK), grid=alignment.result.grid)
@@ -190,7 +190,7 @@ def _identify_file(path: Path) -> File | _Fault:
     try:
         is_dicom = is_dicom_source(path)
         parts = dicom_files(path) if is_dicom else files_read(path)
-        stamps = tuple((part, stamp(part)) for part in parts)
+        stamps = tuple((part, size_and_mtime(part)) for part in parts)
         digests = [file_digest(part) for part, _ in stamps]
     except InputError as error:
         return _Fault(UNREADABLE_FILE, str(error))
@@ -208,7 +208,7 @@ def _image_tasks(
     workspace: Workspace, files: Mapping[ImageSource | MaskSource, File]
 ) -> dict[ImageSource, Task[ImageFile, ImageSummary]]:
     return {
-        source: workspace.task(read_image, ImageFile(source=file, pick=source.pick))
+        source: workspace.task(read_image, ImageFile(source=file, pick=source.selector))
         for source, file in files.items()
         if isinstance(source, ImageSource)
     }
@@ -240,7 +240,7 @@ def _read(
     volumes = {}
     faults: _Faults = {}
     for source, task in tasks.items():
-        if cause := task.take_problem():
+        if cause := task.pop_problem():
             faults[source] = _Fault(fault_kind, cause)
         else:
             volumes[source] = StagedVolume(task)

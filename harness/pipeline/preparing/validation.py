@@ -7,7 +7,7 @@ from typing import Literal
 from harness.bundles.config import ModelInputs
 from harness.bundles.saved_model import SavedModel
 from harness.cohort import splits
-from harness.cohort.checks.acceptance import mark_accepted, with_remedy
+from harness.cohort.checks.acceptance import mark_accepted, problem_from_doubt
 from harness.cohort.checks.label_leaks import label_doubts
 from harness.cohort.load import load_cohort
 from harness.cohort.model import Cohort
@@ -57,7 +57,7 @@ def examine_cohort(
     model_inputs = model.config.inputs if model else None
     cohort, problems = _read_table(file, workspace, purpose, model_inputs)
     if model:
-        cohort, mismatches = model.fit_cohort(cohort)
+        cohort, mismatches = model.adapt_cohort(cohort)
         problems += mismatches
     elif purpose != "predict":
         cohort = _without_useless_combat(cohort)
@@ -67,8 +67,8 @@ def examine_cohort(
     problems += file_problems
     problems += scan_problems(staged)
 
-    staged = _with_all_doubts(staged, file.spec.accept, model_inputs)
-    problems += [with_remedy(doubt, cohort.table) for doubt in staged.cohort.doubts if doubt.stops]
+    staged = _with_all_doubts(staged, file.benchmark.accept, model_inputs)
+    problems += [problem_from_doubt(doubt, cohort.table) for doubt in staged.cohort.doubts if doubt.stops]
     return staged, problems
 
 
@@ -76,12 +76,12 @@ def _read_table(
     file: BenchmarkFile, workspace: Workspace, purpose: Purpose, model_inputs: ModelInputs | None
 ) -> tuple[Cohort, list[Problem]]:
     """Reads the cohort's table. For a saved model, the columns are read as they were in its training."""
-    benchmark = file.spec
+    benchmark = file.benchmark
     if purpose not in ("cross-validate", "train"):
         benchmark = benchmark.without_second_masks()
     cohort, problems = load_cohort(
         benchmark,
-        file.folder or generate_phantom(workspace),
+        file.table_folder or generate_phantom(workspace),
         labelled=purpose != "predict",
         as_trained=dict.fromkeys(model_inputs.columns) | model_inputs.clinical if model_inputs else {},
         trained_units=model_inputs.units if model_inputs else {},

@@ -37,8 +37,8 @@ def agreement_tests(extractions: Sequence[ExtractionPlan]) -> FeatureTests:
     """Tests how well the features from two masks agree, for each extraction that has enough second masks."""
     tests: FeatureTests = {}
     for extraction in extractions:
-        if len(extraction.second) >= agreement.LEAST_LESIONS:
-            key = digest(extraction_key(extraction), [task.key for task in extraction.second.values()])
+        if len(extraction.second_mask_tasks) >= agreement.LEAST_LESIONS:
+            key = digest(extraction_key(extraction), [task.key for task in extraction.second_mask_tasks.values()])
             tests[key] = partial(_test_agreement, extraction)
     return tests
 
@@ -78,7 +78,7 @@ def _features_by_patient(staged: StagedCohort, read_features: FeatureReader) -> 
     names = list(read_features(staged.cohort.lesions[0]))
     patient_rows = []
     for patient in development_patients(staged.cohort):
-        by_lesion = [read_features(lesion) for lesion in staged.largest(patient)]
+        by_lesion = [read_features(lesion) for lesion in staged.largest_lesions(patient)]
         values = np.array([[features.get(name) for name in names] for features in by_lesion], float)
         is_known = np.isfinite(values)
         with np.errstate(invalid="ignore"):
@@ -96,8 +96,8 @@ def _test_against_label(staged: StagedCohort, read_features: FeatureReader) -> d
 
 def _test_agreement(extraction: ExtractionPlan) -> dict[str, Any]:
     """Gives for each feature: the ICC, the two ends of its interval, and the number of lesions."""
-    from_first_masks = [extraction.features(lesion) for lesion in extraction.second]
-    from_second_masks = [extraction.features(lesion, second=True) for lesion in extraction.second]
+    from_first_masks = [extraction.features(lesion) for lesion in extraction.second_mask_tasks]
+    from_second_masks = [extraction.features(lesion, second=True) for lesion in extraction.second_mask_tasks]
     names = list(from_first_masks[0])
     first = np.array([[features[name] for name in names] for features in from_first_masks])
     second = np.array([[features[name] for name in names] for features in from_second_masks])

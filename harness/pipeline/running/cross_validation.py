@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from harness.cohort.splits import Split, benchmark_splits, whole_split
+from harness.cohort.splits import Split, all_patients_split, benchmark_splits
 from harness.contract.manifest import Budget
 from harness.entries import Entry
 from harness.errors import EntryUnavailable, InputError
@@ -68,7 +68,7 @@ class CohortRun:
             self.records_without_jobs.append(unscored_record(row, "failed", str(reason)))
 
     def _plan(self, entry: Entry, *, is_named: bool) -> EntryRun:
-        recipe = Recipe.of(entry, self._budget, self.staged.cohort.benchmark)
+        recipe = Recipe.for_training(entry, self._budget, self.staged.cohort.benchmark)
         splits = self._splits_for(recipe)
         if not is_named:
             reason_to_skip = why_too_long(recipe, self.staged, splits)
@@ -80,8 +80,8 @@ class CohortRun:
     def _splits_for(self, recipe: Recipe) -> list[Split]:
         """A network may get fewer repeats. An entry with a final model also learns from all development patients."""
         cohort = self.staged.cohort
-        repeats = cohort.benchmark.repeats_of(costly=recipe.entry.published.gpu)
+        repeats = cohort.benchmark.repeats_of(costly=recipe.entry.base_manifest.gpu)
         splits = [split for split in self._splits if split.repeat < repeats]
         if recipe.manifest.final_model:
-            splits.append(whole_split(cohort))
+            splits.append(all_patients_split(cohort))
         return splits

@@ -11,14 +11,14 @@ from harness.contract.manifest import Manifest
 from harness.events import warn
 from harness.files import FileContent, csv_text
 from harness.formula import FinalModel
-from harness.pipeline.planning.plan import Plan, SplitJob, Unit
+from harness.pipeline.planning.plan import Plan, SampleUnit, SplitJob
 from harness.pipeline.running import associations, importance, thresholds
 from harness.pipeline.running.costs import cost_fields
 from harness.pipeline.running.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.privacy import PrivateValues
 from harness.results.folder import LOG, EntryRecordWithFiles
 from harness.results.records import EntryRecord
-from harness.results.schema import Chosen, Finished, LeaderboardRow, Search, UnscoredRow
+from harness.results.schema import ChosenSettings, FinishedRow, LeaderboardRow, Search, UnscoredRow
 from harness.steps.fit import WEIGHTS, Answer, Fitted
 
 
@@ -53,13 +53,13 @@ def _failure_log(run: EntryRun) -> FileContent:
     return f"{run.failure}\n"
 
 
-def _finished_row(run: EntryRun, row: LeaderboardRow) -> Finished:
+def _finished_row(run: EntryRun, row: LeaderboardRow) -> FinishedRow:
     """Adds to the planned row how the entry ran. The statistics are computed later, from its predictions."""
     plan = run.plan
     manifest = plan.manifest
     fold_jobs = [job for job in run.jobs if job.split.role == "fold"]
     fits: list[Fitted] = [job.task.result for job in fold_jobs]
-    return Finished(
+    return FinishedRow(
         **dict(row),
         **cost_fields(run, fold_jobs),
         device=_distinct_as_text(fit.device for fit in fits),
@@ -68,7 +68,7 @@ def _finished_row(run: EntryRun, row: LeaderboardRow) -> Finished:
         backend=_distinct_as_text(job.task.receipt.backend for job in fold_jobs),
         image=fold_jobs[0].task.receipt.image,
         citation=manifest.citation,
-        method=manifest.described(plan.inputs.given),
+        method=manifest.method_text(plan.inputs.given),
         given=sorted(plan.inputs.given),
         radiomics=_radiomics_settings(plan),
         harmonised=plan.recipe.harmonised,
@@ -108,7 +108,7 @@ def _radiomics_settings(plan: Plan) -> dict[str, dict[str, Any]]:
     settings = {}
     for extraction in plan.extractions:
         first_task = next(iter(extraction.tasks.values()))
-        settings[first_task.given.modality] = first_task.result.settings
+        settings[first_task.step_input.modality] = first_task.result.settings
     return settings
 
 
@@ -132,7 +132,7 @@ def _publishable_numbers(
 
 
 def _may_be_published(name: str, number: float, private: PrivateValues) -> bool:
-    has_private_name = private.hidden(name) != name or private.names_an_identifier(name)
+    has_private_name = private.redact(name) != name or private.names_an_identifier(name)
     return not (has_private_name or private.is_one_patients(number))
 
 
@@ -140,8 +140,11 @@ def _search_summary(manifest: Manifest, jobs: Sequence[SplitJob]) -> Search | No
     """Says which settings the entry's `[search]` chose in each of these jobs."""
     if not manifest.search:
         return None
-    chosen = {job.split.name: Chosen(settings=job.chosen, inner_auc=max(job.task.result.choice.aucs)) for job in jobs}
-    inner_fold_count = max(jobs[0].task.given.inner_folds) + 1
+    chosen = {
+        job.split.name: ChosenSettings(settings=job.chosen_settings, inner_auc=max(job.task.result.choice.aucs))
+        for job in jobs
+    }
+    inner_fold_count = max(jobs[0].task.step_input.inner_folds) + 1
     return Search(values=manifest.search, folds=inner_fold_count, chosen=chosen)
 
 
@@ -175,7 +178,7 @@ def _files(run: EntryRun) -> dict[str, FileContent]:
     return files
 
 
-def _patient_and_lesion(unit_and_answer: tuple[Unit, Answer]) -> tuple[str, str]:
+def _patient_and_lesion(unit_and_answer: tuple[SampleUnit, Answer]) -> tuple[str, str]:
     unit, _answer = unit_and_answer
     return unit.patient, unit.name
 

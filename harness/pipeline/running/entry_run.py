@@ -12,11 +12,11 @@ from harness.cohort.checks.identifiers import private_values
 from harness.cohort.model import Lesion
 from harness.cohort.splits import Split
 from harness.errors import EntryFailed
-from harness.execution.code import distributions
+from harness.execution.dependencies import distributions
 from harness.execution.group import Failure, Group, Workflow
 from harness.execution.store import AnyTask, Task
 from harness.execution.workspace import Workspace
-from harness.pipeline.planning.plan import Plan, SplitJob, Unit
+from harness.pipeline.planning.plan import Plan, SampleUnit, SplitJob
 from harness.privacy import PrivateValues, public_reason
 from harness.results.folder import LOG, entry_folder
 from harness.results.predictions import PredictionRow
@@ -76,7 +76,7 @@ class EntryRun:
         if not self.failure:
             yield from self._stage([workspace.group("Scoring predicted masks", self._mask_scores(self.jobs))])
 
-    def finish_alone(self) -> None:
+    def run_or_raise(self) -> None:
         """Runs the entry, and raises EntryFailed if it fails. This suits the commands that are about one entry."""
         run_entries([self], self.plan.workspace)
         if self.failure:
@@ -88,14 +88,14 @@ class EntryRun:
             trains_a_network=manifest.gpu,
             reads_images="images" in self.plan.inputs.given,
             extracts_radiomics=bool(self.plan.extractions),
-            fit_seconds_per_lesion=manifest.cpu_seconds_per_lesion * manifest.fits_a_split,
+            fit_seconds_per_lesion=manifest.cpu_seconds_per_lesion * manifest.fits_per_split,
             name=self.name,
         )
 
     def group(self, title: str, tasks: Iterable[AnyTask]) -> Group:
         """Gathers tasks that run the entry's own code, with its time limit and its need of a GPU."""
         manifest = self.plan.manifest
-        time_limit_minutes = manifest.time_limit_minutes * manifest.fits_a_split
+        time_limit_minutes = manifest.time_limit_minutes * manifest.fits_per_split
         gpu_memory_gb = manifest.gpu_memory_gb if self.plan.uses_gpu else 0
         return self.plan.workspace.group(title, tasks, self.plan.code, time_limit_minutes, gpu_memory_gb)
 
@@ -132,7 +132,7 @@ class EntryRun:
         publishable = set()
         for flag, occurrences in repeats_and_patients.items():
             patients = {patient for _repeat, patient in occurrences}
-            public_flag = self.private_values.hidden_remark(flag, len(patients))
+            public_flag = self.private_values.redact_remark(flag, len(patients))
             publishable |= {(public_flag, occurrence) for occurrence in occurrences}
         totals = Counter(public_flag for public_flag, _occurrence in publishable)
         repeats = len({job.split.repeat for job in jobs})
@@ -227,7 +227,7 @@ def run_entries(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     workspace.run_workflows([run.workflow() for run in cheapest_first])
 
 
-def answers(jobs: Iterable[SplitJob]) -> Iterator[tuple[Unit, Answer]]:
+def answers(jobs: Iterable[SplitJob]) -> Iterator[tuple[SampleUnit, Answer]]:
     """Pairs each held-out unit of these finished jobs with the model's answer for it."""
     for job in jobs:
         yield from zip(job.held_out, job.result.answers, strict=True)
@@ -239,7 +239,7 @@ def prediction_row(row_name: str, split: Split, lesion: Lesion, probability: flo
     return PredictionRow(row_name, split.repeat, split.name, lesion.patient, lesion.name, label, probability)
 
 
-def explanation_rows(unit: Unit, answer: Answer) -> list[tuple[str, str, str, Any]]:
+def explanation_rows(unit: SampleUnit, answer: Answer) -> list[tuple[str, str, str, Any]]:
     """Gives an answer's explanation and flags as rows with the `EXPLANATION_COLUMNS`."""
     named_values = list(answer.explanation.items())
     named_values += [("flag", flag) for flag in answer.flags]

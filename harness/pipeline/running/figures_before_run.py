@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.files import write_file
-from harness.results.digests import OwnFiles
-from harness.results.folder import FIGURES, LEADERBOARD, RESULTS
+from harness.results.folder import LEADERBOARD, RESULT_FILES, RESULTS
+from harness.results.tracked_files import TrackedFiles
 
 
-class FilesOfOneRun(OwnFiles):
+class FilesOfOneRun(TrackedFiles):
     """The files of a run's folder, for a command that writes the figures several times.
 
     When a new row replaces different results, those move to `earlier/` together with the figures, such as
@@ -32,7 +32,7 @@ class FilesOfOneRun(OwnFiles):
     def move_aside(self, names: Iterable[str], subject: str) -> None:
         names = list(names)
         for name in names:
-            if name in FIGURES:
+            if name in RESULT_FILES:
                 self._undo_interim_figure(name)
         super().move_aside(names, subject)
 
@@ -49,5 +49,5 @@ class FilesOfOneRun(OwnFiles):
             write_file(path, content_before, private=name not in (RESULTS, LEADERBOARD))
 
     def _read_figures(self) -> dict[str, bytes]:
-        paths = [self.folder / name for name in FIGURES]
+        paths = [self.folder / name for name in RESULT_FILES]
         return {path.name: path.read_bytes() for path in paths if path.is_file()}

@@ -17,7 +17,7 @@ SPEED_UP_EXPONENT = 0.5
 """A job with more threads is faster by their number to this power: threads help far less than in proportion."""
 
 
-def announce(runs: Sequence[EntryRun], workspace: Workspace) -> None:
+def announce_forecast(runs: Sequence[EntryRun], workspace: Workspace) -> None:
     """Tells the user how long the fits that are not in the cache will take, and warns where a GPU is missing."""
     unfinished = [run for run in runs if _seconds_of_undone_fits(run)]
     if not unfinished:
@@ -78,14 +78,14 @@ def _warn_of_networks_without_gpu(runs: Sequence[EntryRun], workspace: Workspace
 
 def _wall_seconds(fit_seconds: Sequence[float], workspace: Workspace) -> float:
     """How long these fits take on this machine, given the time that each of them needs on one core."""
-    jobs_at_a_time, threads = workspace.capacity.share()
+    jobs_at_a_time, threads = workspace.capacity.jobs_and_threads()
     with_one_thread_each = max(sum(fit_seconds) / jobs_at_a_time, max(fit_seconds))
     return with_one_thread_each / threads**SPEED_UP_EXPONENT
 
 
 def _seconds_per_lesion(recipe: Recipe) -> float:
     """The time on one core that each training lesion adds to a split, the fits of a search included."""
-    return recipe.manifest.cpu_seconds_per_lesion * recipe.manifest.fits_a_split
+    return recipe.manifest.cpu_seconds_per_lesion * recipe.manifest.fits_per_split
 
 
 def _seconds_of_undone_fits(run: EntryRun) -> list[float]:

@@ -8,7 +8,7 @@ from harness.execution.group import Workflow
 from harness.execution.workspace import Workspace
 from harness.pipeline.running import importance, thresholds
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.running.forecast import announce
+from harness.pipeline.running.forecast import announce_forecast
 from harness.pipeline.running.run_writer import RunWriter
 
 
@@ -19,7 +19,7 @@ def run_rows(writers: Sequence[RunWriter], workspace: Workspace, *, with_importa
     had finished are stored before the exception goes on.
     """
     writer_by_run = {run: writer for writer in writers for run in writer.cohort_run.rows_by_run}
-    announce(list(writer_by_run), workspace)
+    announce_forecast(list(writer_by_run), workspace)
     cheapest_first = sorted(writer_by_run, key=EntryRun.cost_rank)
     workflows = [_row_workflow(run, writer_by_run[run], with_importance=with_importance) for run in cheapest_first]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.events import Event, activity, emit
 from harness.execution.interrupts import uninterrupted
-from harness.pipeline.running import associations, records
+from harness.pipeline.running import associations, cohort_records
 from harness.pipeline.running.cross_validation import CohortRun
 from harness.pipeline.running.entry_records import record_with_files
 from harness.pipeline.running.entry_run import EntryRun
@@ -15,7 +15,7 @@ from harness.pipeline.running.figures_before_run import FilesOfOneRun
 from harness.report import files as report_files
 from harness.report import leaderboard
 from harness.report.markdown import section
-from harness.report.shared_board import replace_section
+from harness.report.shared_leaderboard import replace_section
 from harness.results.folder import LEADERBOARD, REGISTRATION, EntryRecordWithFiles, RunFolder, StoredRun
 from harness.results.records import CohortRecord
 from harness.results.schema import Auc, Results, ScoredRow, UnscoredRow
@@ -129,15 +129,15 @@ class RunWriter:
         self._stored = stored
         self._unstored_runs = []
         self.failed_rows += [record.row.name for record, _files in batch if record.row.status == "failed"]
-        if is_first_batch and self._staged.cohort.benchmark.registered:
-            self._files.update({REGISTRATION: records.registration_table(self._staged)})
+        if is_first_batch and self._staged.cohort.benchmark.registered_images:
+            self._files.update({REGISTRATION: cohort_records.registration_table(self._staged)})
         self._refresh_report(stored, {}, is_wanted=False)
         return stored
 
     def _refresh_report(self, stored: StoredRun, tests: associations.FeatureTests, *, is_wanted: bool) -> Path | None:
         """Stores the tests that the folder lacks, and removes an outdated report. If wanted, it draws a new one."""
         log = self._store.area("logs") / "report.txt"
-        return report_files.of_run(stored, tests, is_wanted, log, self._files)
+        return report_files.refresh_run_report(stored, tests, is_wanted, log, self._files)
 
     def _announce(self, batch: list[EntryRecordWithFiles], results: Results) -> None:
         stored_rows = {row.name: row for row in results.entries}
@@ -158,4 +158,4 @@ class RunWriter:
 
     @cached_property
     def _cohort_record(self) -> CohortRecord:
-        return records.cohort_record(self._staged)
+        return cohort_records.cohort_record(self._staged)

@@ -9,7 +9,7 @@ from harness.files import digest
 from harness.names import LESION_COUNT_ROW, RowName
 from harness.pipeline.running.entry_run import prediction_row
 from harness.results.records import EntryRecord
-from harness.results.schema import Finished
+from harness.results.schema import FinishedRow
 
 
 def score_records(cohort: Cohort, splits: Sequence[Split]) -> list[EntryRecord]:
@@ -24,7 +24,7 @@ def score_records(cohort: Cohort, splits: Sequence[Split]) -> list[EntryRecord]:
 
 def _table_score_record(name: str, cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
     weights = cohort.benchmark.scores[name]
-    row = Finished(
+    row = FinishedRow(
         name=str(RowName.of_score(name)),
         title="A score from the table",
         budget="paper",
@@ -34,12 +34,12 @@ def _table_score_record(name: str, cohort: Cohort, splits: Sequence[Split]) -> E
         inputs="the table's columns, with nothing fitted",
         settings=weights,
     )
-    values = {lesion: score_of(weights, lesion.compared) for lesion in cohort.lesions}
+    values = {lesion: score_of(weights, lesion.comparator_values) for lesion in cohort.lesions}
     return _record_with_predictions(row, values, splits)
 
 
 def _lesion_count_record(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord:
-    row = Finished(
+    row = FinishedRow(
         name=str(LESION_COUNT_ROW),
         title="The patient's number of lesions",
         budget="paper",
@@ -53,7 +53,7 @@ def _lesion_count_record(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord
     return _record_with_predictions(row, values, splits)
 
 
-def _record_with_predictions(row: Finished, values: Mapping[Lesion, float], splits: Sequence[Split]) -> EntryRecord:
+def _record_with_predictions(row: FinishedRow, values: Mapping[Lesion, float], splits: Sequence[Split]) -> EntryRecord:
     """Nothing is fitted, so a lesion has the same value in every split."""
     predictions = []
     for lesion, value in values.items():

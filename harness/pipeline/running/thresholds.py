@@ -52,7 +52,7 @@ def training_scores(run: EntryRun) -> TrainingScores | None:
     if not scorings or not all(scoring.task.done for scoring in scorings):
         return None
     saved_model, *fold_models = scorings
-    fold_scales = [ScoreScale.of(scoring.probabilities()) for scoring in fold_models]
+    fold_scales = [ScoreScale.from_probabilities(scoring.probabilities()) for scoring in fold_models]
     return TrainingScores(fold_scales, sorted(saved_model.probabilities().tolist()))
 
 
@@ -66,7 +66,7 @@ def _scorings(run: EntryRun) -> list[_Scoring]:
 
 
 def _scoring(run: EntryRun, job: SplitJob) -> _Scoring:
-    split_data = job.as_fitted
+    split_data = job.fitted_data
     tested_on_training = split_data.model_copy(update={"test": split_data.train, "test_sites": split_data.sites})
-    saved_model_data = tested_on_training.frozen(job.task.file(WEIGHTS))
+    saved_model_data = tested_on_training.with_weights(job.task.file(WEIGHTS))
     return _Scoring(run.plan.workspace.task(predict, saved_model_data, run.plan.code), split_data.patients)

@@ -37,7 +37,7 @@ def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> 
     if not predictions:
         return BundleThreshold(None)
 
-    held_out = Scores.of(predictions)
+    held_out = Scores.from_rows(predictions)
     target_sensitivity = trained.plan.staged.cohort.benchmark.target_sensitivity
     share_positive = _share_called_positive(held_out, card, target_sensitivity)
     value = held_out.model_threshold(share_positive, training_scores)

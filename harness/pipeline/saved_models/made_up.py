@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.bundles.config import MadeUp, ModelInputs
+from harness.bundles.config import MadeUpAnswers, ModelInputs
 from harness.bundles.saved_model import SavedModel
 from harness.cohort.benchmark import Benchmark, ImageColumns
 from harness.cohort.model import Cohort, FeatureRow, ImageSource, Lesion, MaskSource
@@ -29,7 +29,7 @@ TITLE = "Asking about made-up patients"
 
 
 def made_up_run(
-    model: SavedModel, made_up: MadeUp, workspace: Workspace, weights: File, positions: Sequence[int]
+    model: SavedModel, made_up: MadeUpAnswers, workspace: Workspace, weights: File, positions: Sequence[int]
 ) -> EntryRun:
     """Plans the model's predictions for the made-up lesions at these positions, which may repeat.
 
@@ -39,12 +39,12 @@ def made_up_run(
     staged = _stage_made_up_cohort(made_up, model.config.inputs, image_names, positions, workspace)
 
     # Their radiomics are not measured: they are given, as the columns of a table would be.
-    recipe = Recipe.frozen(model, staged.cohort.benchmark)
+    recipe = Recipe.for_saved_model(model, staged.cohort.benchmark)
     inputs = replace(recipe.inputs, images=image_names, precomputed=bool(staged.cohort.lesions[0].features))
     plan = Plan(replace(recipe, inputs=inputs, radiomics_params={}), staged, weights)
 
     split = external_split((), staged.cohort.patients)
-    task = workspace.task(predict_plainly, plan.split_data(split).frozen(weights), plan.code)
+    task = workspace.task(predict_plainly, plan.split_data(split).with_weights(weights), plan.code)
     run = EntryRun(plan, [])
     run.name = TITLE
     run.jobs = [SplitJob(split, task, plan.held_out(split))]
@@ -52,7 +52,11 @@ def made_up_run(
 
 
 def _stage_made_up_cohort(
-    made_up: MadeUp, inputs: ModelInputs, image_names: Sequence[str], positions: Sequence[int], workspace: Workspace
+    made_up: MadeUpAnswers,
+    inputs: ModelInputs,
+    image_names: Sequence[str],
+    positions: Sequence[int],
+    workspace: Workspace,
 ) -> StagedCohort:
     """Makes a cohort with one patient for each position, and stages and aligns its scans."""
     has_masks = "mask" in inputs.given or "mask_slices" in inputs.given
@@ -75,7 +79,7 @@ def _stage_made_up_cohort(
     return staged
 
 
-def _table_lesion(made_up: MadeUp, inputs: ModelInputs, position: int, row: int) -> Lesion:
+def _table_lesion(made_up: MadeUpAnswers, inputs: ModelInputs, position: int, row: int) -> Lesion:
     """Gives the made-up lesion at this position as a row of a table, without scans."""
     columns: dict[str, Sequence[float | str | None]] = {**made_up.columns, **made_up.radiomics}
     values: dict[str, float | str | None] = {}
@@ -96,7 +100,7 @@ def _table_lesion(made_up: MadeUp, inputs: ModelInputs, position: int, row: int)
         masks={},
         clinical={name: values[name] for name in inputs.clinical},
         features=FeatureRow(feature_positions, feature_values),
-        compared={inputs.size: float(np.float64(values[inputs.size]))} if inputs.size else {},
+        comparator_values={inputs.size: float(np.float64(values[inputs.size]))} if inputs.size else {},
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from harness.bundles.config import MadeUp, ModelInputs
+from harness.bundles.config import MadeUpAnswers, ModelInputs
 from harness.cohort.model import Lesion
 from harness.pipeline.planning.plan import Plan
 from harness.privacy import FEW_VALUES, shared_texts
@@ -25,7 +25,7 @@ def needs_scans(inputs: ModelInputs) -> bool:
     return bool({"images", "mask", "training_mask", "mask_slices"}.intersection(inputs.given))
 
 
-def invent_lesions(plan: Plan, training_patients: Collection[str], inputs: ModelInputs) -> MadeUp:
+def invent_lesions(plan: Plan, training_patients: Collection[str], inputs: ModelInputs) -> MadeUpAnswers:
     """Invents a few lesions, with a value for each of the model's columns and radiomics features."""
     training_lesions = [lesion for lesion in plan.staged.cohort.lesions if lesion.patient in training_patients]
     inventor = _Inventor(training_lesions, LESIONS_WITH_SCANS if needs_scans(inputs) else LESIONS)
@@ -46,7 +46,7 @@ def invent_lesions(plan: Plan, training_patients: Collection[str], inputs: Model
         for name in training_features[0]:
             training_values = np.array([features[name] for features in training_features], float)
             radiomics[name] = inventor.numbers_like(training_values)
-    return MadeUp(lesions=inventor.lesion_count, columns=columns, radiomics=radiomics)
+    return MadeUpAnswers(lesions=inventor.lesion_count, columns=columns, radiomics=radiomics)
 
 
 class _Inventor:

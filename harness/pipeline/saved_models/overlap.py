@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.bundles.bundle import WEIGHTS
-from harness.bundles.config import Config, Fingerprints, ModelInputs, RoundedRows
+from harness.bundles.config import BundleConfig, Fingerprints, ModelInputs, RoundedRows
 from harness.bundles.rounded_rows import NewRows, fingerprint_rows
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.spreadsheet.rows import normalised_text
@@ -79,7 +79,7 @@ def fingerprint_cases(staged: StagedCohort, lesions: Sequence[Lesion], inputs: M
     )
 
 
-def refuse_training_cases(staged: StagedCohort, config: Config, allow_equal_rows: bool) -> list[str]:
+def refuse_training_cases(staged: StagedCohort, config: BundleConfig, allow_equal_rows: bool) -> list[str]:
     """Raises `InputError` if the model was trained on any of these patients, and else returns notes for the results.
 
     With `allow_equal_rows`, the user vouches that rows with a training patient's values are of other people.
@@ -95,7 +95,7 @@ def refuse_training_cases(staged: StagedCohort, config: Config, allow_equal_rows
     size_column = config.inputs.size
     if size_column and config.inputs.columns == [size_column] and len(equal_rows) < len(cohort.lesions):
         # Many people have a tumour of 3.5 cm, and leaving them out would bias the cohort.
-        equal_rows = [lesion for lesion in equal_rows if not _is_round_size(lesion.compared[size_column])]
+        equal_rows = [lesion for lesion in equal_rows if not _is_round_size(lesion.comparator_values[size_column])]
         notes.append("a size alone can hardly show whether a patient was in training")
     rounded_rows = [lesion for lesion in rounded_rows if lesion not in equal_rows]
 
@@ -114,7 +114,7 @@ def refuse_training_cases(staged: StagedCohort, config: Config, allow_equal_rows
     return notes
 
 
-def _row_problems(cohort: Cohort, config: Config, matches: _RowMatches) -> list[Problem]:
+def _row_problems(cohort: Cohort, config: BundleConfig, matches: _RowMatches) -> list[Problem]:
     """Gives the problems that `--allow-equal-rows` settles."""
     problems = []
     if config.cases.rows is None:
@@ -144,7 +144,7 @@ def _problems(cohort: Cohort, lesions: Sequence[Lesion], kind: str, cause: str) 
     return [lesion_problem(cohort, lesion, kind, cause, remedies=(CORRECT_TABLE,)) for lesion in lesions]
 
 
-def _match_rows(lesions: Sequence[Lesion], config: Config) -> _RowMatches:
+def _match_rows(lesions: Sequence[Lesion], config: BundleConfig) -> _RowMatches:
     """Compares the lesions' values with the bundle's fingerprints of its training rows."""
     training_hashes = set(config.cases.rows or ())
     if not (training_hashes and lesions):
@@ -179,7 +179,7 @@ def _row_texts(lesion: Lesion, inputs: ModelInputs) -> list[str]:
 
     Numbers keep six digits, which survive a trip through a spreadsheet.
     """
-    all_values = {**lesion.compared, **lesion.clinical, **lesion.features.as_dict()}
+    all_values = {**lesion.comparator_values, **lesion.clinical, **lesion.features.as_dict()}
     value_by_title = {normalised_text(title): value for title, value in all_values.items()}
     values = [value_by_title[normalised_text(title)] for title in inputs.columns]
     return [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from packaging.version import InvalidVersion, Version
 
-from harness.bundles.config import Config, MadeUp
+from harness.bundles.config import BundleConfig, MadeUpAnswers
 from harness.bundles.saved_model import SavedModel
 from harness.errors import EntryFailed, InputError
 from harness.events import warn
@@ -26,7 +26,7 @@ REPEAT_TOLERANCE = 1e-6
 CHANGED_ANSWERS = "changed answers"
 
 
-def first_answers(model: SavedModel, plan: Plan, training: Collection[str], weights: File) -> MadeUp | None:
+def record_answers(model: SavedModel, plan: Plan, training: Collection[str], weights: File) -> MadeUpAnswers | None:
     """Invents lesions like the `training` patients, and adds the answers of the model that `plan` has just trained.
 
     Each lesion is asked about twice. If the model fails or gives two answers, this warns and returns None.
@@ -46,7 +46,7 @@ def first_answers(model: SavedModel, plan: Plan, training: Collection[str], weig
     return None
 
 
-def finish_checked(run: EntryRun, model: SavedModel, weights: File) -> None:
+def run_and_check_answers(run: EntryRun, model: SavedModel, weights: File) -> None:
     """Runs a saved model's predictions, and raises unless it also still gives the answers that its bundle holds."""
     workspace = run.plan.workspace
     stored = model.config.made_up
@@ -62,7 +62,7 @@ def finish_checked(run: EntryRun, model: SavedModel, weights: File) -> None:
             raise InputError(_changed_answer_problem(model, run.plan, stored_answer, new_answer))
 
 
-def _run_or_raise(runs: list[EntryRun], config: Config) -> None:
+def _run_or_raise(runs: list[EntryRun], config: BundleConfig) -> None:
     """Runs them together. A failure of any is raised under the name of the first."""
     main_run = runs[0]
     run_entries(runs, main_run.plan.workspace)
@@ -73,7 +73,7 @@ def _run_or_raise(runs: list[EntryRun], config: Config) -> None:
             raise EntryFailed(main_run.name, reason, run.failure_log)
 
 
-def _may_be_a_network(config: Config, plan: Plan) -> bool:
+def _may_be_a_network(config: BundleConfig, plan: Plan) -> bool:
     return "torch" in config.versions or "images" in config.inputs.given or plan.manifest.gpu
 
 
@@ -95,7 +95,7 @@ def _changed_answer_problem(model: SavedModel, plan: Plan, stored_answer: float,
     return Problem(CHANGED_ANSWERS, message, file=model.bundle.folder)
 
 
-def _version_advice(config: Config, plan: Plan) -> str | None:
+def _version_advice(config: BundleConfig, plan: Plan) -> str | None:
     """Says how to get back the libraries of the training. None if the plan's jobs have the same versions."""
     installed: dict[str, str] = {}
     for code in plan.step_codes():

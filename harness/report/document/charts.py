@@ -98,10 +98,10 @@ def draw_pictures(draw: Callable[[], Figure], source: str, *, synthetic: bool) -
 
 def _styled_pictures(draw: Callable[[], Figure], source: str, synthetic: bool) -> dict[str, bytes]:
     with house_style():
-        return pictures(draw(), source, synthetic=synthetic)
+        return save_pictures(draw(), source, synthetic=synthetic)
 
 
-def pictures(figure: Figure, source: str, *, synthetic: bool, formats: Collection[str] = ()) -> dict[str, bytes]:
+def save_pictures(figure: Figure, source: str, *, synthetic: bool, formats: Collection[str] = ()) -> dict[str, bytes]:
     """Saves a figure as PNG, SVG and any further `formats`, and returns each file by its format.
 
     A figure may be pasted anywhere, so it gets a title that says by itself whose patients it shows: the `source`.
@@ -126,7 +126,7 @@ def _save(figure: Figure, file_format: str) -> bytes:
     return opaque_file.getvalue()
 
 
-def label(text: str, width: int = 34, lines: int = 2) -> str:
+def wrap_label(text: str, width: int = 34, lines: int = 2) -> str:
     """Wraps a user's text to at most `lines` lines of `width` letters.
 
     What is too long loses its middle, since names tend to differ at their ends.
@@ -148,7 +148,7 @@ def row_label(row: ScoredRow) -> str:
     return f"{row.name} (quick)" if row.reduced else row.name
 
 
-def blank(height: float, width: float = PAGE_WIDTH) -> Figure:
+def blank_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
     """Makes an empty figure."""
     return Figure(figsize=(width, height), layout="constrained")
 
@@ -159,7 +159,7 @@ def panels(titles: Sequence[str], x_label: str, y_label: str, panel_height: floa
     down = ceil(len(titles) / across)
     enlargement = 1.3 if across < MOST_PANELS_ACROSS else 1.0
     width = max(min(across * 2 * enlargement, PAGE_WIDTH), COLUMN_WIDTH)
-    figure = blank(down * panel_height * enlargement + 0.6, width)
+    figure = blank_figure(down * panel_height * enlargement + 0.6, width)
     axes = []
     for number, title in enumerate(titles, 1):
         panel = figure.add_subplot(down, across, number)
@@ -172,7 +172,7 @@ def panels(titles: Sequence[str], x_label: str, y_label: str, panel_height: floa
 
 def panel_title(name: str, detail: str = "") -> str:
     """Wraps a name to a panel's width, and puts the `detail` on a line under it."""
-    return f"{label(name, PANEL_TITLE_LETTERS)}\n{detail}".strip()
+    return f"{wrap_label(name, PANEL_TITLE_LETTERS)}\n{detail}".strip()
 
 
 def draw_unit_square(panel: Axes) -> None:
@@ -183,9 +183,9 @@ def draw_unit_square(panel: Axes) -> None:
 
 def overlaid_roc(folds_by_name: Mapping[str, Iterable[tuple[np.ndarray, np.ndarray]]]) -> Figure:
     """Draws a mean ROC curve for each name into one panel, from the labels and scores of each of its folds."""
-    legend_texts = [label(name, width=48) for name in folds_by_name]
+    legend_texts = [wrap_label(name, width=48) for name in folds_by_name]
     legend_lines = sum(text.count("\n") + 1 for text in legend_texts)
-    figure = blank(3.4 + 0.15 * legend_lines, COLUMN_WIDTH)
+    figure = blank_figure(3.4 + 0.15 * legend_lines, COLUMN_WIDTH)
     panel = figure.add_subplot(xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
     draw_unit_square(panel)
     lines = []

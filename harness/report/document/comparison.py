@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from harness.report.comparison import difference_text
 from harness.report.document import charts
 from harness.report.document.forest import ForestPanel, Interval, forest_plot
-from harness.results.comparison import Compared, Comparison
+from harness.results.comparison import ComparedEntry, Comparison
 
 
-def pictures(results: Comparison) -> dict[str, bytes]:
+def comparison_pictures(results: Comparison) -> dict[str, bytes]:
     """Draws the comparison, and returns its file in each format."""
     source = f"{len(results.cohorts)} cohorts"
     return charts.draw_pictures(partial(_draw, results), source, synthetic=results.synthetic)
@@ -24,7 +24,7 @@ def _draw(results: Comparison) -> Figure:
     title = "● could be the best;  ○ is behind another" if any(intervals) else "Too few cohorts for an interval"
     remarks = ["best" if results.best else "first"]
     remarks += [difference_text(entry) for entry in others]
-    x_label = f"AUC minus that of {charts.label(first.name, width=30, lines=1)}: mean (95% CI) and each cohort"
+    x_label = f"AUC minus that of {charts.wrap_label(first.name, width=30, lines=1)}: mean (95% CI) and each cohort"
     figure = forest_plot(names, [ForestPanel(title, intervals)], x_label, reference=0, remarks=remarks)
     (panel,) = figure.axes
     for row, entry in enumerate(others, 1):
@@ -38,7 +38,7 @@ def _draw(results: Comparison) -> Figure:
     return figure
 
 
-def _interval(entry: Compared) -> Interval | None:
+def _interval(entry: ComparedEntry) -> Interval | None:
     if entry.difference_from_best is None or entry.ci_low is None or entry.ci_high is None:
         return None
     return Interval(entry.difference_from_best, entry.ci_low, entry.ci_high, filled=bool(entry.tied_with_best))

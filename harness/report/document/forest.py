@@ -56,10 +56,10 @@ def forest_plot(
 
     `remarks` stand to the right of the last panel, one in each row.
     """
-    row_labels = [charts.label(name, width=42) for name in names]
+    row_labels = [charts.wrap_label(name, width=42) for name in names]
     across = min(len(panels), charts.MOST_PANELS_ACROSS)
     down = ceil(len(panels) / across)
-    figure = charts.blank(down * _panel_height(row_labels, panels) + 0.55)
+    figure = charts.blank_figure(down * _panel_height(row_labels, panels) + 0.55)
     x_limits = _x_limits(panels, reference)
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(down, across, index + 1)

@@ -11,7 +11,7 @@ from harness.report import leaderboard
 from harness.report.document import charts
 from harness.report.document.blocks import EXTERNAL_PREFIX, Attachment, Block, Chart, Exhibit, TableBlock
 from harness.report.document.templating import render_html
-from harness.results.schema import Heading
+from harness.results.schema import CohortHeading
 
 MOST_ROWS = 500
 """The page shows no more rows of a table. Its CSV has them all."""
@@ -30,7 +30,7 @@ class _PageItem(NamedTuple):
 class Page:
     """A page in the making. Adding a section writes its files into the folder `exports` at once."""
 
-    def __init__(self, results: Heading, exports: Path, formats: Collection[str] = ()) -> None:
+    def __init__(self, results: CohortHeading, exports: Path, formats: Collection[str] = ()) -> None:
         self.exhibits: dict[str, Exhibit] = {}
         """The tables and charts so far, by the name of their file, such as `auc.csv` or `roc.png`."""
         self._results = results
@@ -52,7 +52,7 @@ class Page:
             synthetic=self._results.synthetic,
             answers=answers,
             heading=heading,
-            doubts=leaderboard.doubts(self._results),
+            doubts=leaderboard.doubt_lines(self._results),
             sections=self._sections,
             most_rows=MOST_ROWS,
         )
@@ -84,10 +84,10 @@ class Page:
         """Saves the chart in every format, and returns its SVG."""
         if chart.points:
             self._export_table(chart.points)
-        source = charts.label(self._results.benchmark, width=24, lines=1)
+        source = charts.wrap_label(self._results.benchmark, width=24, lines=1)
         if chart.name.startswith(EXTERNAL_PREFIX):
             source += ", external patients"
-        pictures = charts.pictures(chart.figure, source, synthetic=self._results.synthetic, formats=self._formats)
+        pictures = charts.save_pictures(chart.figure, source, synthetic=self._results.synthetic, formats=self._formats)
         for file_format, picture in pictures.items():
             write_file(self._exports / f"{chart.name}.{file_format}", picture)
         self.exhibits[f"{chart.name}.png"] = Exhibit(chart, pictures["png"])

@@ -109,8 +109,8 @@ class Manuscript:
             "patients",
             results=results,
             citation=self._cite("flow.png", "cohort_by_label.csv"),
-            exclusions=leaderboard.exclusions(results),
-            doubts=leaderboard.doubts(results),
+            exclusions=leaderboard.exclusions_line(results),
+            doubts=leaderboard.doubt_lines(results),
         )
         self._add_paragraph(text)
 
@@ -135,7 +135,7 @@ class Manuscript:
             best=self._best,
             rates=summary.rate_texts(self._best),
             rows_shown=len(run.rows),
-            rows_scored=run.scored,
+            rows_scored=run.scored_count,
             tied=[row.name for row in run.rows if row.tied_with_best and row is not self._best],
             citation=self._cite(table, "roc_overlaid.png"),
         )
@@ -223,7 +223,7 @@ def _performance_table(title: str, rows: Sequence[Performance]) -> TableBlock:
     """Tabulates the headline metrics and, where any row has one, the difference from tumour size."""
     header = ["Model", "AUC", *(metric.title for metric in HEADLINE_METRICS)]
     cells = [[row.name, str(row), *_headline_cells(row)] for row in rows]
-    sentences = [f"{title}, with 95% intervals.", *leaderboard.chance_of_noise(rows), *_constant_model_notes(rows)]
+    sentences = [f"{title}, with 95% intervals.", *leaderboard.chance_level_lines(rows), *_constant_model_notes(rows)]
     caption = " ".join(sentences)
 
     size_pairs = [row.versus_size if isinstance(row, ScoredRow) else None for row in rows]
@@ -248,7 +248,7 @@ def _headline_cells(row: Performance) -> list[str | float | None]:
 
 def _constant_model_notes(rows: Sequence[Performance]) -> Iterator[str]:
     for row in rows:
-        notes = list(leaderboard.constancy(row)) if isinstance(row, ScoredRow) else []
+        notes = list(leaderboard.constant_model_notes(row)) if isinstance(row, ScoredRow) else []
         if notes:
             yield f"{row.name}: {'; '.join(notes)}."
 
@@ -268,6 +268,6 @@ def _significant_odds_ratios(model: FinalModel, public_name: privacy.PublicName)
 
 def _hazard_ratio_sentences(groupings: Sequence[survival.Grouping]) -> Iterator[str]:
     for grouping in groupings:
-        if grouping.contrast.hazard_ratio:
+        if grouping.comparison.hazard_ratio:
             entry = None if grouping.name == survival.BY_LABEL else grouping.name
             yield PROSE.text("hazard_ratio", entry=entry, ratio=grouping.ratio_text, logrank_p=grouping.p_text)

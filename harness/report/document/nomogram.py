@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import expit, logit
 
 from harness.formula import Formula, Term
+from harness.report.category_labels import category_label
 from harness.report.document import charts
 from harness.report.document.blocks import Chart, TableBlock
 from harness.report.document.privacy import PublicName
-from harness.report.levels import level
 
 FULL_POINTS = 100
 """The points that the input with the widest effect spans. It is also the length of the drawing's lines."""
@@ -96,7 +96,9 @@ def _log_odds_by_value(terms: Sequence[Term], public_name: PublicName) -> list[t
     if first.category is None:
         return [(tick, first.coefficient * first.entered(tick)) for tick in first.ticks]
     by_category = {first.reference: 0.0} | {term.category: term.coefficient for term in terms}
-    return [(level(first.column, category, public_name), log_odds) for category, log_odds in by_category.items()]
+    return [
+        (category_label(first.column, category, public_name), log_odds) for category, log_odds in by_category.items()
+    ]
 
 
 def _probability_axis(conversion: _Conversion, highest_total: float) -> NomogramAxis:
@@ -113,9 +115,9 @@ def _draw(input_axes: Sequence[NomogramAxis], total_ticks: Sequence[float], prob
     total_axis = NomogramAxis("Total points", [NomogramMark(total, total) for total in total_ticks])
     axes = [points_axis, *input_axes]
     axes += [_shrunk_to_fit(axis, total_ticks[-1]) for axis in (total_axis, probability_axis)]
-    figure = charts.blank(0.5 + 0.46 * len(axes))
+    figure = charts.blank_figure(0.5 + 0.46 * len(axes))
     panel = figure.add_subplot(xlim=(-6, FULL_POINTS + 6), ylim=(len(axes) - 0.5, -0.6), frame_on=False, xticks=[])
-    panel.set_yticks(range(len(axes)), [charts.label(axis.title, width=28, lines=3) for axis in axes], size=7)
+    panel.set_yticks(range(len(axes)), [charts.wrap_label(axis.title, width=28, lines=3) for axis in axes], size=7)
     panel.tick_params(length=0)
     for row, axis in enumerate(axes):
         _draw_axis(panel, row, axis.marks)
@@ -134,7 +136,7 @@ def _draw_axis(panel: Axes, row: int, marks: Sequence[NomogramMark]) -> None:
     panel.plot([marks[0].points, marks[-1].points], [row, row], color="black", linewidth=0.8)
     labels_by_side: dict[int, list[tuple[float, float]]] = {ABOVE: [], BELOW: []}
     for value, x in (marks[0], marks[-1], *marks[1:-1]):  # The ends come first, so that they always have room.
-        text = charts.label(value, width=22, lines=1) if isinstance(value, str) else f"{value:.10g}"
+        text = charts.wrap_label(value, width=22, lines=1) if isinstance(value, str) else f"{value:.10g}"
         half_width = LETTER_WIDTH * (len(text) + 1) / 2
         side = _side_with_room(labels_by_side, x, half_width)
         tick_length = 0.09 * (0.6 * ABOVE if side is None else side)

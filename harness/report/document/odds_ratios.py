@@ -8,10 +8,10 @@ from scipy.stats import norm
 
 from harness.files import csv_text
 from harness.formula import Effect, FinalModel, Term
+from harness.report.category_labels import category_label
 from harness.report.document.blocks import Attachment, TableBlock
 from harness.report.document.privacy import PublicName
 from harness.report.leaderboard import NOTHING, p_text
-from harness.report.levels import level
 from harness.stats.delong import Z95
 
 FEWEST_DIGITS = 3
@@ -92,7 +92,7 @@ def _term_with_reference(term: Term, public_name: PublicName) -> str:
     """Names a term, as in "age" or "cause=hbv vs alcohol"."""
     if term.reference is None:
         return term.label(public_name)
-    return f"{term.label(public_name)} vs {level(term.column, term.reference, public_name)}"
+    return f"{term.label(public_name)} vs {category_label(term.column, term.reference, public_name)}"
 
 
 def all_odds_ratios(models: Mapping[str, FinalModel], public_name: PublicName) -> Attachment:
@@ -115,5 +115,5 @@ def all_odds_ratios(models: Mapping[str, FinalModel], public_name: PublicName) -
 
 def _unrounded_row(model_name: str, term: Term, effect: Effect, public_name: PublicName) -> list[Any]:
     method = "Firth" if effect.is_firth else "ordinary"
-    reference = "" if term.reference is None else level(term.column, term.reference, public_name)
+    reference = "" if term.reference is None else category_label(term.column, term.reference, public_name)
     return [model_name, term.label(public_name), *odds_ratio(effect), method, reference]

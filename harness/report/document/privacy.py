@@ -9,7 +9,7 @@ from harness.formula import Formula
 from harness.privacy import PrivateValues, shared_texts, without_paths
 from harness.results.folder import StoredRun
 from harness.results.records import CohortRecord
-from harness.results.withheld import identifiers
+from harness.results.withheld import identifying_columns
 
 MOST_CATEGORIES = 8
 OTHER_VALUES = "(other values)"
@@ -64,7 +64,7 @@ def public_names(run: StoredRun) -> PublicName:
         for column in columns:
             if name.startswith(f"{column}="):
                 return public_category(column, name.removeprefix(f"{column}="))
-        return without_paths(private.hidden(name, RARE_VALUE))
+        return without_paths(private.redact(name, RARE_VALUE))
 
     return public_name
 
@@ -74,7 +74,9 @@ def _private_values(run: StoredRun) -> PrivateValues:
     cells_by_column = {column: _cells(cohort, column) for column in cohort.patients[0].clinical}
     patient_ids = [patient.patient for patient in cohort.patients]
     images = {image for row in run.rows for image in row.images}
-    return PrivateValues(cells_by_column, identifiers(cohort), patient_ids, titles=_feature_names(run), images=images)
+    return PrivateValues(
+        cells_by_column, identifying_columns(cohort), patient_ids, titles=_feature_names(run), images=images
+    )
 
 
 def _cells(cohort: CohortRecord, column: str) -> list[tuple[str, float | str | None]]:

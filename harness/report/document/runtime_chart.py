@@ -51,7 +51,7 @@ def _caption(models: Sequence[ScoredRow]) -> str:
 
 
 def _draw(models: Sequence[ScoredRow], total_seconds: Sequence[float]) -> Figure:
-    figure = charts.blank(max(3, 0.3 * len(models) + 0.8))
+    figure = charts.blank_figure(max(3, 0.3 * len(models) + 0.8))
     panel = figure.add_subplot(xscale="log", xlabel="Time for one repeat of the cross-validation", ylabel="AUC")
     panel.set_xticks(TICK_SECONDS, [duration(tick).replace(".0", "") for tick in TICK_SECONDS])
     panel.xaxis.set_minor_locator(NullLocator())
@@ -64,7 +64,7 @@ def _draw(models: Sequence[ScoredRow], total_seconds: Sequence[float]) -> Figure
     # Names stand in a column, in the order of their AUCs, so that close points cannot make them collide.
     pointer = {"arrowstyle": "-", "color": charts.PALE, "relpos": (0, 0.5), "linewidth": 0.7, "shrinkB": 0}
     for index, (model, seconds) in enumerate(zip(models, total_seconds, strict=True)):
-        text = charts.label(f"{charts.row_label(model)}, {duration(seconds)}", width=42)
+        text = charts.wrap_label(f"{charts.row_label(model)}, {duration(seconds)}", width=42)
         place = (1.05, 1 - (index + 0.5) / len(models))
         panel.annotate(text, (seconds, model.auc), place, textcoords="axes fraction", va="center", arrowprops=pointer)
     return figure

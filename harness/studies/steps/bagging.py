@@ -1,7 +1,7 @@
 """The bagging study's step, which asks each of bagged_ann's networks alone."""
 
 from harness.contract.storage import load_sample, load_values
-from harness.execution.step import Needs, Values, Work
+from harness.execution.step import StepContext, StepRequirements, Values
 from harness.steps.split_data import SavedModelData
 
 
@@ -12,8 +12,8 @@ class NetworkOutputs(Values):
     """For each held-out lesion, the output of each network."""
 
 
-@Needs(isolation=True)
-def single_networks(saved_model: SavedModelData, work: Work) -> NetworkOutputs:
+@StepRequirements(isolation=True)
+def single_networks(saved_model: SavedModelData, work: StepContext) -> NetworkOutputs:
     entry = saved_model.method.load()
     weights = load_values(saved_model.weights.path)
     outputs_for = entry.network_outputs(weights, saved_model.method.context(work))

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from harness.contract.storage import save_values
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.steps.method import Method
 from harness.studies.steps.blocks import ColumnBlock, load_blocks, model_name
 
@@ -43,8 +43,8 @@ class GridPredictInput(Values):
     """The names of each set's blocks."""
 
 
-@Needs(isolation=True, labels=True)
-def grid_predict(grid: GridPredictInput, work: Work) -> Values:
+@StepRequirements(isolation=True, labels=True)
+def grid_predict(grid: GridPredictInput, work: StepContext) -> Values:
     """Fits each predictor on each feature set, and writes `PROBABILITIES_FILE`."""
     labels = np.array(grid.labels)
     blocks: dict[str, ColumnBlock] = {}

@@ -14,7 +14,7 @@ from sklearn.manifold import Isomap
 from sklearn.preprocessing import KernelCenterer
 
 from harness.contract.storage import load_sample
-from harness.execution.step import Needs, Work
+from harness.execution.step import StepContext, StepRequirements
 from harness.steps.split_data import SplitData
 from harness.studies.steps.blocks import ALL_FEATURES, LASSO, BlockWidths, ColumnBlock, fusion_name, save_blocks
 
@@ -30,8 +30,8 @@ class GridReduceInput(SplitData):
     ica_iterations: int
 
 
-@Needs(isolation=True, labels=True)
-def grid_reduce(split: GridReduceInput, work: Work) -> BlockWidths:
+@StepRequirements(isolation=True, labels=True)
+def grid_reduce(split: GridReduceInput, work: StepContext) -> BlockWidths:
     """Fits each selection and reduction on the training rows. A block is narrower where those allow no more."""
     entry = split.method.load()
     context = split.method.context(work)
@@ -67,7 +67,7 @@ def _reduce(reducer: Any, features: ColumnBlock) -> ColumnBlock:
 
 def _embed_spectrally(entry: ModuleType, features: ColumnBlock, dimensions: int, neighbours: int) -> ColumnBlock:
     embedding, training = entry.fit_embedding(features.training, dimensions, neighbours)
-    held_out = np.array([entry.place(embedding, row) for row in features.held_out])
+    held_out = np.array([entry.embed_row(embedding, row) for row in features.held_out])
     return ColumnBlock(training, held_out)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.execution.step import File, Needs, Values, Work
+from harness.execution.step import File, StepContext, StepRequirements, Values
 from harness.studies.steps.blocks import ALL_FEATURES, BlockWidths, ColumnBlock, fusion_name, load_blocks, save_blocks
 
 _NEIGHBOURS = 15
@@ -19,8 +19,8 @@ class GridUmapInput(Values):
     """None leaves it to UMAP."""
 
 
-@Needs()  # It runs no entry's code, and the container image has no UMAP.
-def grid_umap(request: GridUmapInput, work: Work) -> BlockWidths:
+@StepRequirements()  # It runs no entry's code, and the container image has no UMAP.
+def grid_umap(request: GridUmapInput, work: StepContext) -> BlockWidths:
     import numba
     from umap import UMAP  # An optional extra.
 

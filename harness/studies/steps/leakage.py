@@ -15,7 +15,7 @@ from sklearn.datasets import make_classification
 
 from harness.contract import Context, TrainingSet
 from harness.contract.storage import load_sample
-from harness.execution.step import Needs, Values, Work
+from harness.execution.step import StepContext, StepRequirements, Values
 from harness.stats.metrics import highest_by_patient
 from harness.steps.split_data import SplitData
 
@@ -58,8 +58,8 @@ class FoldScores(Values):
     by_lesion: list[float]
 
 
-@Needs(isolation=True, labels=True)
-def leakage(request: LeakageInput, work: Work) -> LeakageOutput:
+@StepRequirements(isolation=True, labels=True)
+def leakage(request: LeakageInput, work: StepContext) -> LeakageOutput:
     """Runs one pipeline on this task's share of the splits."""
     entry = request.method.load()
     if request.synthetic_design:
@@ -74,8 +74,8 @@ def leakage(request: LeakageInput, work: Work) -> LeakageOutput:
     return LeakageOutput(held_out=held_out, selections=context.records.get(_SELECTIONS, []))
 
 
-@Needs(isolation=True, labels=True)
-def leakage_fold(split: SplitData, work: Work) -> FoldScores:
+@StepRequirements(isolation=True, labels=True)
+def leakage_fold(split: SplitData, work: StepContext) -> FoldScores:
     """Runs pipeline 3 on one of the benchmark's folds. Its scores are those of zot_svc before its sigmoid."""
     entry = split.method.load()
     training_set = split.training_set()

@@ -104,7 +104,7 @@ def test_a_failed_build_is_an_error_and_bad_input_comes_first(docker, tmp_path, 
     assert "could not be built: No matching distribution found for numpy==0.0.1" in failed.stderr
     assert not Path("out/results.json").exists()
     assert docker.images.list(filters={"label": "mvi-zoo.build"}) == stages
-    assert "no image yet: run `python -m harness build --backend docker`" in cli("doctor").stdout
+    assert "no image yet: run `mvi-zoo build --backend docker`" in cli("doctor").stdout
 
 
 def test_doctor_finds_the_image(docker):

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
-from harness.execution.code import read_sources, within
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.inside import JOB_CODE
 from harness.execution.containers.recipe import Image, ImageRecipe
+from harness.execution.dependencies import read_sources, sources_under
 from harness.execution.gpus import cuda_version
 from harness.execution.options import RunOptions
-from harness.execution.slurm.cluster import State
+from harness.execution.slurm.cluster import SlurmState
 from harness.execution.store import Store
 from tests.execution.containers.runs import arguments, rows
 from tests.helpers import cli, clinical_cohort, write_entry
@@ -107,8 +107,8 @@ def test_each_kind_of_docker_is_asked_for_the_gpu_in_its_own_way(info, request_,
     ],
 )
 def test_a_slurm_limit_that_never_lifts_fails_the_job(reasons, fails, is_held):
-    states = [State("PENDING", "main", reason) for reason in reasons.split()]
-    assert {(bool(state.cause), bool(state.limit)) for state in states} == {(fails, is_held)}
+    states = [SlurmState("PENDING", "main", reason) for reason in reasons.split()]
+    assert {(bool(state.cause_of_failure), bool(state.limit)) for state in states} == {(fails, is_held)}
 
 
 def test_versions_are_the_images():
@@ -120,7 +120,7 @@ def test_versions_are_the_images():
 
 
 def test_the_mounted_code_holds_all_that_contained_steps_import(tmp_path):
-    code = Store(tmp_path).keep("code", within(read_sources(), *JOB_CODE)).path
+    code = Store(tmp_path).keep("code", sources_under(read_sources(), *JOB_CODE)).path
     script = """if True:
         import sys, harness.contract.manifest, harness.execution.worker, zoo.common
         from harness.steps import extract, fit, prepare

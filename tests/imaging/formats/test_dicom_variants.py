@@ -16,7 +16,18 @@ from harness.imaging.formats.volumes import read_image, read_mask
 from harness.imaging.geometry import mask_on_grid
 from tests.cohort.support import assert_same, refusal, voxels
 from tests.imaging.formats.dicom_files import decimals, item, save, slices, square, write_rtstruct, write_seg
-from tests.imaging.scans import CT, GRID, MASK, anatomy, new_name, notes, placed, saved, stops, tilted
+from tests.imaging.scans import (
+    CT,
+    GRID,
+    MASK,
+    anatomy,
+    as_image,
+    harmless_doubt_kinds,
+    new_name,
+    saved,
+    stopping_doubts,
+    tilted,
+)
 
 few = settings(max_examples=12)
 DEFLATED_FRAMES = uid.UID("1.2.840.10008.1.2.8.1")
@@ -44,7 +55,7 @@ def test_rare_compressions(syntax, encode, error):
     ct = CT[6:9].clip(-1024)
     folder = new_name()
     folder.mkdir()
-    for number, file in enumerate(slices(placed(ct))):
+    for number, file in enumerate(slices(as_image(ct))):
         frame = bytes(encode(file.pixel_array.astype(np.uint16)))
         file.PixelRepresentation = 0
         if error:
@@ -54,13 +65,15 @@ def test_rare_compressions(syntax, encode, error):
 
 
 def test_a_seg_whose_frames_are_deflated():
-    file = pydicom.dcmread(write_seg(new_name(), slices(placed(CT)), {"Tumor": placed(MASK)}))
+    file = pydicom.dcmread(write_seg(new_name(), slices(as_image(CT)), {"Tumor": as_image(MASK)}))
     frames = [zlib.compress(np.packbits(plane, bitorder="little").tobytes(), wbits=-15) for plane in file.pixel_array]
-    assert_same(read_mask(save_compressed(file, new_name(), DEFLATED_FRAMES, frames), grid=placed(CT)), placed(MASK))
+    assert_same(
+        read_mask(save_compressed(file, new_name(), DEFLATED_FRAMES, frames), grid=as_image(CT)), as_image(MASK)
+    )
 
 
 def test_a_modality_look_up_table():
-    files = slices(placed(CT), "MR")
+    files = slices(as_image(CT), "MR")
     table = item(LUTDescriptor=[2000, -1100, 16])
     table["LUTDescriptor"].VR = "SS"
     table.add_new("LUTData", "OW", (3 * np.arange(2000)).astype("<u2").tobytes())
@@ -72,23 +85,23 @@ def test_a_modality_look_up_table():
 
 @pytest.mark.parametrize("implicit", [True, False])
 def test_files_without_a_preamble(implicit):
-    folder = save(slices(placed(CT)), new_name())
-    contours = write_rtstruct(new_name(), placed(CT), {"GTV": [square(2, 5, 3)]})
+    folder = save(slices(as_image(CT)), new_name())
+    contours = write_rtstruct(new_name(), as_image(CT), {"GTV": [square(2, 5, 3)]})
     for path in (*folder.iterdir(), contours):
         pydicom.Dataset(pydicom.dcmread(path)).save_as(path, implicit_vr=implicit, little_endian=True)
         assert b"DICM" not in path.read_bytes()
-    assert_same(read_image(folder), placed(CT))
-    assert voxels(read_mask(contours, grid=placed(CT))).sum() == 16
+    assert_same(read_image(folder), as_image(CT))
+    assert voxels(read_mask(contours, grid=as_image(CT))).sum() == 16
 
 
 def test_a_screenshot_with_zeros_for_its_geometry_is_passed_over():
-    screenshot = slices(placed(CT[:1]), ImageOrientationPatient=[0] * 6)
-    assert_same(read_image(save(slices(placed(CT)) + screenshot, new_name())), placed(CT))
+    screenshot = slices(as_image(CT[:1]), ImageOrientationPatient=[0] * 6)
+    assert_same(read_image(save(slices(as_image(CT)) + screenshot, new_name())), as_image(CT))
 
 
 def passes(pause_s, seconds_a_slice, modality="CT", thickness=4, tag="AcquisitionTime"):
     """The even slices first and the odd ones later, each with its own time."""
-    files = slices(placed(CT), modality, SliceThickness=thickness)
+    files = slices(as_image(CT), modality, SliceThickness=thickness)
     date = "20240301" if "Date" in tag else ""
     seconds_between_starts = pause_s + 8 * seconds_a_slice
     for z, file in enumerate(files):
@@ -107,11 +120,11 @@ def test_interleaved_passes_are_phases(pause_s, seconds_a_slice, thickness, tag)
 
 
 def test_mri_in_two_breath_holds_is_one_volume():
-    assert_same(read_image(passes(30, 1, "MR", thickness=2)), placed(CT))
+    assert_same(read_image(passes(30, 1, "MR", thickness=2)), as_image(CT))
 
 
 def in_two_thicknesses(array, thick, thin, factor=2):
-    files = slices(placed(array))
+    files = slices(as_image(array))
     for z in thick:
         files[z].SliceThickness = 2 * factor
     return [files[z] for z in sorted({*thick, *thin})]
@@ -127,7 +140,7 @@ def test_a_change_of_thickness_is_interpolated(factor, count, at_the_top):
         thick = 15 - thick
         thin = 15 - thin
     files = in_two_thicknesses(ramp, thick, thin, factor)
-    assert_same(read_image(save(files, new_name())), placed(ramp))
+    assert_same(read_image(save(files, new_name())), as_image(ramp))
 
 
 def test_a_missing_slice_is_no_change_of_thickness():
@@ -144,22 +157,22 @@ def test_masks_on_uneven_slices():
     thick = (0, 2)
     thin = range(4, 16)
     series = save(in_two_thicknesses(CT, thick, thin), new_name())
-    assert notes((series, saved(MASK))) == ["uneven slices"]
-    assert notes((series, save(in_two_thicknesses(MASK, thick, thin), new_name()))) == ["uneven slices"]
+    assert harmless_doubt_kinds((series, saved(MASK))) == ["uneven slices"]
+    assert harmless_doubt_kinds((series, save(in_two_thicknesses(MASK, thick, thin), new_name()))) == ["uneven slices"]
     as_if_even = saved(MASK[[*thick, *thin]], GRID @ np.diag([1, 1, 15 / 13, 1]))
-    with_a_gap = write_rtstruct(new_name(), placed(CT), {"GTV": [square(9, 19, z) for z in (2, 4, 5, 6)]})
+    with_a_gap = write_rtstruct(new_name(), as_image(CT), {"GTV": [square(9, 19, z) for z in (2, 4, 5, 6)]})
     for mask in (as_if_even, with_a_gap):
-        assert stops((series, mask)) == [("mask geometry", "p0")]
+        assert stopping_doubts((series, mask)) == [("mask geometry", "p0")]
 
 
 def test_a_slice_beside_the_stack_is_no_tilt():
-    files = slices(placed(CT))
+    files = slices(as_image(CT))
     files[5].ImagePositionPatient = decimals(np.array(files[5].ImagePositionPatient, float) + np.array([0, 3, 0]))
     assert "3.0 mm to the side" in refusal(read_image, save(files, new_name()))
 
 
 def test_a_seg_and_contours_on_a_tilted_series():
-    ct, mask = (placed(array, tilted(14)) for array in anatomy(tilted(14)))
+    ct, mask = (as_image(array, tilted(14)) for array in anatomy(tilted(14)))
     image = read_image(save(slices(ct), new_name()))
     contours = write_rtstruct(new_name(), ct, {"GTV": [square(12, 20, z) for z in (6, 7, 8)]})
     seg = write_seg(new_name(), slices(ct), {"Tumor": mask})
@@ -169,12 +182,12 @@ def test_a_seg_and_contours_on_a_tilted_series():
 
 
 def filled(*contours, kind="CLOSED_PLANAR"):
-    path = write_rtstruct(new_name(), placed(CT), {"GTV": list(contours)})
+    path = write_rtstruct(new_name(), as_image(CT), {"GTV": list(contours)})
     file = pydicom.dcmread(path)
     for contour in file.ROIContourSequence[0].ContourSequence:
         contour.ContourGeometricType = kind
     file.save_as(path)
-    return voxels(read_mask(path, grid=placed(CT)))[3] > 0
+    return voxels(read_mask(path, grid=as_image(CT)))[3] > 0
 
 
 def block(low, high):

@@ -19,18 +19,18 @@ from tests.imaging.scans import (
     MASK,
     anatomy,
     any_grid,
+    as_image,
     assert_shows_the_lesion,
     cohort,
     doubts,
     grid,
+    harmless_doubt_kinds,
     new_name,
     nifti,
-    notes,
-    placed,
     same_numbers,
     saved,
     shifted,
-    stops,
+    stopping_doubts,
     tilted,
 )
 
@@ -80,12 +80,12 @@ def test_nifti_2_and_pairs(affine, kind):
 @pytest.mark.parametrize(("code", "mm"), [(1, 1000), (3, 0.001)])
 def test_a_stated_unit_is_converted(code, mm):
     path = nifti(CT, np.diag([1 / mm] * 3 + [1]) @ GRID, xyzt_units=code + 8)
-    assert_same(read_image(path), placed(CT))
+    assert_same(read_image(path), as_image(CT))
 
 
 def test_analyze_has_only_a_spacing():
     nibabel.save(nibabel.AnalyzeImage(CT.T, GRID), path := new_name(".img"))
-    assert_same(read_image(path), placed(CT, np.diag([0.9, 1.1, 2, 1])))
+    assert_same(read_image(path), as_image(CT, np.diag([0.9, 1.1, 2, 1])))
 
 
 @few
@@ -93,7 +93,7 @@ def test_analyze_has_only_a_spacing():
 def test_a_pixdim_left_at_1_mm_yields_to_the_sform(affine):
     image, mask = (nifti(array, affine, codes=(2, 0), pixdim=1) for array in anatomy(affine))
     assert_shows_the_lesion(read_image(image), read_mask(mask))
-    assert notes((image, mask)) == []
+    assert harmless_doubt_kinds((image, mask)) == []
 
 
 def test_an_sform_left_at_the_identity_yields_to_the_pixdim():
@@ -120,8 +120,8 @@ def test_a_qform_and_an_sform_that_place_the_mask_differently_stop_the_run(mm, c
 
 
 def test_two_geometries_that_leave_one_reading_are_no_doubt():
-    assert notes([nifti(array, shifted(GRID, 5, 5, 5), GRID, (2, 1)) for array in (CT, MASK)]) == []
-    assert notes((saved(CT), nifti(MASK, GRID, shifted(GRID, 500, 0, 0)))) == []
+    assert harmless_doubt_kinds([nifti(array, shifted(GRID, 5, 5, 5), GRID, (2, 1)) for array in (CT, MASK)]) == []
+    assert harmless_doubt_kinds((saved(CT), nifti(MASK, GRID, shifted(GRID, 500, 0, 0)))) == []
 
 
 @few
@@ -133,7 +133,7 @@ def test_rounding_in_an_sform_changes_no_voxel(affine, error):
 
 
 def saved_in_any_way(array, affine, ending):
-    return saved(array, affine, ending) if ending else save(slices(placed(array, affine), "MR"), new_name())
+    return saved(array, affine, ending) if ending else save(slices(as_image(array, affine), "MR"), new_name())
 
 
 @settings(max_examples=20)
@@ -141,7 +141,7 @@ def saved_in_any_way(array, affine, ending):
 def test_a_tilted_scan_keeps_its_values_and_its_lesion(degrees, image_ending, mask_ending):
     ct, tilted_mask = anatomy(tilted(degrees))
     image = read_image(saved_in_any_way(ct, tilted(degrees), image_ending))
-    assert_shows_the_lesion(image, placed(MASK))
+    assert_shows_the_lesion(image, as_image(MASK))
     mask = mask_on_grid(read_mask(saved_in_any_way(tilted_mask, tilted(degrees), mask_ending)), image)
     assert_shows_the_lesion(image, mask)
     assert sorted(voxels(image)[voxels(mask) > 0]) == sorted(ct[tilted_mask > 0])
@@ -150,9 +150,9 @@ def test_a_tilted_scan_keeps_its_values_and_its_lesion(degrees, image_ending, ma
 def test_a_cropped_and_flipped_mask_moves_with_its_tilted_image():
     ct, mask = anatomy(tilted(17))
     image = read_image(saved(ct, tilted(17)))
-    sitk.WriteImage(sitk.Flip(placed(mask, tilted(17))[5:, 3:, 2:], [True] * 3), path := new_name(".nrrd"))
+    sitk.WriteImage(sitk.Flip(as_image(mask, tilted(17))[5:, 3:, 2:], [True] * 3), path := new_name(".nrrd"))
     assert sorted(voxels(image)[voxels(mask_on_grid(read_mask(path), image)) > 0]) == sorted(ct[mask > 0])
-    assert notes((saved(ct, tilted(17), ".nii"), path)) == ["tilted slices"]
+    assert harmless_doubt_kinds((saved(ct, tilted(17), ".nii"), path)) == ["tilted slices"]
 
 
 def test_a_mask_from_a_viewer_that_ignored_the_tilt_stops_the_run():
@@ -160,7 +160,7 @@ def test_a_mask_from_a_viewer_that_ignored_the_tilt_stops_the_run():
     ct, mask = anatomy(leaning)
     ignored = leaning.copy()
     ignored[:3, 2] = 2 * np.cross(leaning[:3, 0] / 0.9, leaning[:3, 1] / 1.1)
-    assert stops((saved(ct, leaning), saved(mask, ignored))) == [("mask geometry", "p0")]
+    assert stopping_doubts((saved(ct, leaning), saved(mask, ignored))) == [("mask geometry", "p0")]
 
 
 @pytest.mark.parametrize("ending", [".nii", ".mha"])
@@ -182,11 +182,13 @@ def test_a_pair_that_shares_half_a_geometry_stops_the_run(lost):
         mask[:2] *= -1
     else:
         image[:3, 3] = 0
-    assert stops((saved(CT, image), saved(MASK, mask))) == [("mask geometry", "p0")]
+    assert stopping_doubts((saved(CT, image), saved(MASK, mask))) == [("mask geometry", "p0")]
 
 
 def test_a_mask_on_a_grid_of_its_own_does_not_stop_the_run():
-    sitk.WriteImage(sitk.DICOMOrient(placed(MASK), "ASR"), turned := new_name(".nii"))
-    assert notes((saved(CT), turned)) == []
-    assert notes((saved(CT), saved(MASK[2:, 3:], shifted(GRID, 0, 3.3, 4)))) == []
-    assert notes((saved(CT), saved(np.roll(MASK, 2, axis=0), shifted(GRID, 0, 0, -4)))) == ["shifted grid"]
+    sitk.WriteImage(sitk.DICOMOrient(as_image(MASK), "ASR"), turned := new_name(".nii"))
+    assert harmless_doubt_kinds((saved(CT), turned)) == []
+    assert harmless_doubt_kinds((saved(CT), saved(MASK[2:, 3:], shifted(GRID, 0, 3.3, 4)))) == []
+    assert harmless_doubt_kinds((saved(CT), saved(np.roll(MASK, 2, axis=0), shifted(GRID, 0, 0, -4)))) == [
+        "shifted grid"
+    ]

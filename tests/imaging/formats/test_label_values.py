@@ -10,7 +10,7 @@ from scipy import ndimage
 from harness.imaging.formats.volumes import read_mask
 from tests.cohort.support import assert_same, refusal, voxels
 from tests.imaging.formats.dicom_files import save, slices
-from tests.imaging.scans import CT, MASK, new_name, nifti, notes, placed, saved
+from tests.imaging.scans import CT, MASK, as_image, harmless_doubt_kinds, new_name, nifti, saved
 
 LIVER = (CT > -500).astype(np.uint8)
 LABELS = LIVER + MASK
@@ -32,7 +32,7 @@ def test_an_interpolated_mask_is_cut_at_half(shift, top, ending):
 def test_a_spline_or_a_blur_is_cut_at_half(top):
     for soft in (top * moved(MASK, order=3), ndimage.gaussian_filter(MASK * float(top), 1.5)):
         np.testing.assert_array_equal(voxels(read_mask(saved(soft))), soft > top / 2)
-    assert notes((saved(CT), saved(soft))) == ["soft mask"]
+    assert harmless_doubt_kinds((saved(CT), saved(soft))) == ["soft mask"]
     assert "it is one structure, blurred" in refusal(read_mask, saved(soft), 2)
 
 
@@ -64,7 +64,7 @@ def test_labels_stored_through_any_slope(step, error, intercept):
 def layered(layers, ending):
     """Along a fourth axis, or as the channels of each voxel."""
     join = sitk.Compose if ending.startswith("channels") else sitk.JoinSeries
-    sitk.WriteImage(join([placed(layer) for layer in layers]), path := new_name(ending))
+    sitk.WriteImage(join([as_image(layer) for layer in layers]), path := new_name(ending))
     return path
 
 
@@ -72,7 +72,7 @@ def layered(layers, ending):
 @given(st.sampled_from([".nii", ".nrrd", ".mha", "channels.nii", "channels.nrrd", "channels.mha"]), st.integers(0, 1))
 def test_one_hot_labels_keep_their_numbers_with_or_without_a_background(ending, first):
     path = layered([(label == LABELS).astype(np.uint8) for label in range(first, 3)], ending)
-    assert_same(read_mask(path, 2), placed(MASK))
+    assert_same(read_mask(path, 2), as_image(MASK))
     assert "several structures (1, 2)" in refusal(read_mask, path)
 
 
@@ -82,8 +82,8 @@ def test_a_networks_probabilities_need_no_segment():
 
 
 def test_labels_as_a_series_of_dicom_images():
-    assert_same(read_mask(save(slices(placed(255 * MASK)), new_name())), placed(MASK))
-    assert_same(read_mask(save(slices(placed(LABELS), "MR"), new_name()), 2), placed(MASK))
+    assert_same(read_mask(save(slices(as_image(255 * MASK)), new_name())), as_image(MASK))
+    assert_same(read_mask(save(slices(as_image(LABELS), "MR"), new_name()), 2), as_image(MASK))
 
 
 def test_nan_around_a_mask_is_background():

@@ -13,7 +13,7 @@ from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.formats.volumes import read_image, read_mask
 from tests.cohort.support import assert_same, intake, refusal, written
 from tests.imaging.formats.dicom_files import save, slices, square, write_rtstruct
-from tests.imaging.scans import CT, MASK, cohort, new_name, placed, saved
+from tests.imaging.scans import CT, MASK, as_image, cohort, new_name, saved
 
 PAIRS = [(".mhd", ".raw"), (".nhdr", ".raw"), (".hdr", ".img")]
 
@@ -29,8 +29,8 @@ def zipped(*paths):
 def test_a_header_and_its_voxels(ending, other):
     header = saved(CT, ending=ending)
     data = header.with_suffix(other)
-    assert_same(read_image(header), placed(CT))
-    assert_same(read_image(zipped(header, data)), placed(CT))
+    assert_same(read_image(header), as_image(CT))
+    assert_same(read_image(zipped(header, data)), as_image(CT))
     data.write_bytes(data.read_bytes()[:-100])
     assert "damaged" in refusal(read_image, header)
     data.unlink()
@@ -59,22 +59,22 @@ def test_voxels_in_a_list_of_files_are_refused():
 
 @pytest.mark.parametrize("name", ["list.seq.nrrd", "list.mha", "list.nii"])
 def test_phases_stored_as_channels(name):
-    path = written(sitk.Compose([placed(CT + i) for i in range(3)]), name)
-    assert_same(read_image(path, VolumeSelector(phase=2)), placed(CT + 1))
+    path = written(sitk.Compose([as_image(CT + i) for i in range(3)]), name)
+    assert_same(read_image(path, VolumeSelector(phase=2)), as_image(CT + 1))
     assert "but 3; choose one with `phase`" in refusal(read_image, path)
 
 
 def test_zipped_images_and_masks_leave_nothing_unpacked(monkeypatch, tmp_path):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    series = save(slices(placed(CT)), Path("series"))
-    contours = write_rtstruct(Path("rs.dcm"), placed(CT), {"GTV": [square(2, 5, z) for z in (3, 4)]})
+    series = save(slices(as_image(CT)), Path("series"))
+    contours = write_rtstruct(Path("rs.dcm"), as_image(CT), {"GTV": [square(2, 5, z) for z in (3, 4)]})
     benchmark = cohort((zipped(*series.iterdir()), zipped(contours)), (zipped(saved(CT + 1)), zipped(saved(MASK))))
     shutil.rmtree(series)
     contours.unlink()
     staged = intake(benchmark, "predict")
     first, second = staged.cohort.lesions
-    assert_same(load_volume(staged.image(first, "ct").file.path), placed(CT))
+    assert_same(load_volume(staged.image(first, "ct").file.path), as_image(CT))
     assert [staged.volume_ml(first), staged.volume_ml(second)] == pytest.approx([32 * 0.00198, MASK.sum() * 0.00198])
     assert not list(tmp_path.rglob("export"))
     assert not list((tmp_path / "temporary").iterdir())

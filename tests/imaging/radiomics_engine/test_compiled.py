@@ -75,7 +75,8 @@ def test_the_command_says_once_that_code_cannot_be_kept(monkeypatch, messages):
     Path("file").touch()
     monkeypatch.setenv("MVI_ZOO_COMPILED", str(Path("file/kept").absolute()))
     benchmark = BenchmarkFile.open(image_cohort(".", image_rows(".", patients=2)))
-    assert "107 features of 2" in write_features(benchmark, Path("features.csv"), RunOptions("local", jobs=2))
+    table = write_features(benchmark, Path("features.csv"), RunOptions("local", jobs=2))
+    assert (len(table.features), table.lesions) == (107, 2)
     assert " ".join(messages).count("cannot be kept") == 1
 
 

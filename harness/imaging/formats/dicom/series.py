@@ -32,7 +32,7 @@ def read_series(source: Path, selector: VolumeSelector) -> StoredImage:
         lineage = Lineage(
             frame_of_reference=str(first.get("FrameOfReferenceUID") or ""),
             series=(str(first.get("SeriesInstanceUID")),),
-            phases=phase_count,
+            phase_count=phase_count,
         )
         image = as_volume(_read_voxels(frames), frames, spacing.step_mm)
         b_value = first.b_value()

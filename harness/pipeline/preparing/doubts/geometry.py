@@ -26,8 +26,8 @@ def geometry_findings(staged: StagedCohort, lesion: Lesion) -> Iterator[Finding]
     """Checks the header of each of the lesion's files, and each mask against the image that it was drawn on."""
     for name, scan in lesion.images.items():
         mask_source = lesion.masks.get(name)
-        image = staged.images[scan].facts if scan in staged.images else None
-        mask = staged.masks[mask_source].facts if mask_source and mask_source in staged.masks else None
+        image = staged.images[scan].summary if scan in staged.images else None
+        mask = staged.masks[mask_source].summary if mask_source and mask_source in staged.masks else None
 
         could_move_mask = bool(image and mask and _does_geometry_move_the_mask(image, mask))
         for source, volume in ((scan, image), (mask_source, mask)):

@@ -75,7 +75,7 @@ def _distinct_scans(staged: StagedCohort, name: str) -> _ScansByLesion:
     first_lesion_of: dict[ImageSource, Lesion] = {}
     for lesion in sorted(staged.cohort.lesions, key=lambda lesion: lesion.row):
         first_lesion_of.setdefault(lesion.images[name], lesion)
-    return {lesion: staged.images[scan].facts for scan, lesion in first_lesion_of.items() if scan in staged.images}
+    return {lesion: staged.images[scan].summary for scan, lesion in first_lesion_of.items() if scan in staged.images}
 
 
 def _single_image_findings(image: ImageSummary, image_modality: str) -> Iterator[Finding]:

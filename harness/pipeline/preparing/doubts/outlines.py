@@ -50,7 +50,7 @@ def _offset_doubts(staged: StagedCohort, lesions: Sequence[Lesion], name: str) -
     medians_without_air = {
         lesion: staged.alignment(lesion, name).result.median
         for lesion in lesions
-        if not staged.image(lesion, name).facts.shows_air
+        if not staged.image(lesion, name).summary.shows_air
     }
     ordinary_crops = sum(median <= BRIGHT_TUMOUR_HU for median in medians_without_air.values())
     are_most_ordinary = ordinary_crops >= len(lesions) / 2
@@ -59,7 +59,7 @@ def _offset_doubts(staged: StagedCohort, lesions: Sequence[Lesion], name: str) -
     limit_hu = HIGHEST_SOFT_TISSUE_HU if may_be_truly_bright else BRIGHT_TUMOUR_HU
 
     for lesion, median in medians_without_air.items():
-        is_already_doubted = staged.image(lesion, name).facts.not_hounsfield
+        is_already_doubted = staged.image(lesion, name).summary.not_hounsfield
         if median > limit_hu and not is_already_doubted:
             cause = (
                 f"this CT does not seem to be in Hounsfield units: the lesion's median is {median:.0f} and nothing is "

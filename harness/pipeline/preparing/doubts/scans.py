@@ -69,7 +69,7 @@ def _measure_nan_distances(staged: StagedCohort) -> _NanDistances:
         for name, mask_source in lesion.masks.items():
             image = staged.images.get(lesion.images[name])
             mask = staged.masks.get(mask_source)
-            if not (image and mask and image.facts.missing_voxels):
+            if not (image and mask and image.summary.missing_voxels):
                 continue
             reach_mm = NEAR_MM if lesion.images[name] == mask_source.drawn_on else NEAR_BEFORE_REGISTRATION_MM
             missing_voxels = MissingVoxels(missing=image.task.file(MISSING), mask=mask.file, reach_mm=reach_mm)
@@ -80,7 +80,7 @@ def _measure_nan_distances(staged: StagedCohort) -> _NanDistances:
 
 def _nan_findings(staged: StagedCohort, lesion: Lesion, nan_distances: _NanDistances) -> Iterator[Finding]:
     for name, scan in lesion.images.items():
-        nan_count = staged.images[scan].facts.missing_voxels if scan in staged.images else 0
+        nan_count = staged.images[scan].summary.missing_voxels if scan in staged.images else 0
         if not nan_count:
             continue
         distance_mm = nan_distances.get((lesion, name))
@@ -98,7 +98,7 @@ def _nan_findings(staged: StagedCohort, lesion: Lesion, nan_distances: _NanDista
 def _mask_findings(staged: StagedCohort, lesion: Lesion) -> Iterator[Finding]:
     for source in lesion.masks.values():
         if source in staged.masks:
-            for finding in _shape_findings(staged.masks[source].facts):
+            for finding in _shape_findings(staged.masks[source].summary):
                 yield finding._replace(cause=f"{finding.cause} ({source})")
 
 

@@ -231,7 +231,7 @@ def _scan_measures(
         for name in image_names:
             if lesion.images[name] not in staged.images:
                 continue
-            image = staged.image(lesion, name).facts
+            image = staged.image(lesion, name).summary
             yield _ScanMeasure(lesion, name, PIXEL, float(spacing(image.affine).min()))
             if image.b_value is not None and has_one_b_value(name):
                 yield _ScanMeasure(lesion, name, B_VALUE, image.b_value)

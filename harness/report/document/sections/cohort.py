@@ -11,7 +11,7 @@ from harness.report.document import privacy
 from harness.report.document.blocks import Block, TableBlock
 from harness.report.leaderboard import p_text
 from harness.results import withheld
-from harness.results.records import CohortRecord, PatientRecord, by_site
+from harness.results.records import CohortRecord, PatientRecord, positions_by_site
 from harness.stats.groups import GroupTest, compare_counts, compare_numbers
 
 WITHHELD = "withheld"
@@ -31,7 +31,7 @@ class CohortVariable(NamedTuple):
 
 def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
     """`titles` has the names that the user wants shown in place of some columns' own."""
-    identifiers = withheld.identifiers(cohort)
+    identifiers = withheld.identifying_columns(cohort)
     tables = list(_tables(cohort, titles, identifiers))
     if not tables:
         yield "There is nothing to tabulate: the cohort has no clinical columns, masks or sites."
@@ -52,9 +52,9 @@ def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
 
 
 def _tables(cohort: CohortRecord, titles: Mapping[str, str], identifiers: Collection[str]) -> Iterator[TableBlock]:
-    external_patients = cohort.group(external=True)
+    external_patients = cohort.select_patients(external=True)
     tables_by_label = (
-        ("cohort_by_label", "Cross-validated patients by label.", cohort.group(external=False)),
+        ("cohort_by_label", "Cross-validated patients by label.", cohort.select_patients(external=False)),
         ("external_by_label", "External patients by label.", external_patients),
     )
     for name, caption, patients in tables_by_label:
@@ -62,7 +62,7 @@ def _tables(cohort: CohortRecord, titles: Mapping[str, str], identifiers: Collec
         if variables:
             yield _table(name, caption, variables, _by_label(patients), with_total=True)
 
-    sites = by_site(cohort.patients)
+    sites = positions_by_site(cohort.patients)
     if len(sites) > 1:
         external_sites = {patient.site for patient in external_patients}
         groups = {f"{site}, external" if site in external_sites else site: members for site, members in sites.items()}

@@ -23,10 +23,10 @@ def blocks(run: StoredRun) -> Iterator[Block]:
     yield (
         "Differences are taken within each fold, on the same patients, in the repeats that both entries have. Two "
         "scores that are not fitted are compared by DeLong's ordinary test. The "
-        f"p-values are adjusted by Holm's method over {count(run.pairs, 'pair')}; the intervals are not, so one may "
-        f"exclude 0 while its p is above {ALPHA}."
+        f"p-values are adjusted by Holm's method over {count(run.pair_count, 'pair')}; the intervals are not, "
+        f"so one may exclude 0 while its p is above {ALPHA}."
     )
-    if pairs_with_size := against(run, run.baseline):
+    if pairs_with_size := differences_from(run, run.baseline):
         yield _against_size_chart(pairs_with_size)
     if run.rows[0].name != run.baseline:
         yield _against_best_chart(run)
@@ -40,7 +40,7 @@ def blocks(run: StoredRun) -> Iterator[Block]:
     )
 
 
-def against(run: StoredRun, reference: str) -> list[Difference]:
+def differences_from(run: StoredRun, reference: str) -> list[Difference]:
     """Gives each other row's AUC minus that of the row `reference`, in the order of the rows."""
     pairs_by_row = {}
     for pair in run.results.comparisons:
@@ -77,7 +77,7 @@ def _against_size_chart(pairs: Sequence[Difference]) -> Chart:
 
 def _against_best_chart(run: StoredRun) -> Chart:
     best, *others = run.rows
-    pairs = against(run, best.name)
+    pairs = differences_from(run, best.name)
     figure = _draw(
         pairs,
         legend=forest.TIES_LEGEND,
@@ -94,5 +94,5 @@ def _draw(pairs: Sequence[Difference], legend: str, filled_dots: Sequence[bool],
         for pair, filled in zip(pairs, filled_dots, strict=True)
     ]
     names = [pair.first for pair in pairs]
-    x_label = f"AUC minus that of {charts.label(pairs[0].second, width=30, lines=1)} (95% CI)"
+    x_label = f"AUC minus that of {charts.wrap_label(pairs[0].second, width=30, lines=1)} (95% CI)"
     return forest.forest_plot(names, [forest.ForestPanel(legend, intervals)], x_label, reference=0, remarks=remarks)

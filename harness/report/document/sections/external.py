@@ -18,13 +18,13 @@ from harness.report.document.sections.differences import PAIR_FORMATS, PAIR_HEAD
 from harness.results.metrics import HEADLINE_RATES
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
-from harness.results.schema import External, Performance, SiteResults
+from harness.results.schema import ExternalValidation, Performance, SiteResults
 from harness.stats.chance import COIN_TOSS
 
 AUC_AXIS_LABEL = "External AUC (DeLong 95% CI)"
 
 
-def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str, Scores]) -> Iterator[Block]:
+def blocks(external: ExternalValidation | None, cohort: CohortRecord, scores: Mapping[str, Scores]) -> Iterator[Block]:
     """`scores` has each entry's predictions for the external patients."""
     if external is None or not external.entries:
         return
@@ -49,7 +49,9 @@ def blocks(external: External | None, cohort: CohortRecord, scores: Mapping[str,
     if len(external.sites) > 1:
         yield from _site_blocks(external)
     # No entry was fitted in folds of these patients, so each counts as a fixed score.
-    yield from subgroups.size_blocks(cohort.group(external=True), scores, fitted_entries=(), prefix=EXTERNAL_PREFIX)
+    yield from subgroups.size_blocks(
+        cohort.select_patients(external=True), scores, fitted_entries=(), prefix=EXTERNAL_PREFIX
+    )
 
 
 def _auc_chart(rows: Sequence[Performance], names: Sequence[str]) -> Chart:
@@ -60,7 +62,7 @@ def _auc_chart(rows: Sequence[Performance], names: Sequence[str]) -> Chart:
     return Chart("external_forest", "AUCs on the external patients." + forest.chance_note(panels), figure, points)
 
 
-def _site_blocks(external: External) -> Iterator[Block]:
+def _site_blocks(external: ExternalValidation) -> Iterator[Block]:
     """Shows each external site apart."""
     if sites_of_one_class := [f"{site.site} (n = {site.patients})" for site in external.sites if not site.entries]:
         yield f"No AUC, since all their patients are of one class: {'; '.join(sites_of_one_class)}."
@@ -81,7 +83,7 @@ def _site_blocks(external: External) -> Iterator[Block]:
 def _site_chart(sites: Sequence[SiteResults], names: Sequence[str]) -> Chart:
     panels = []
     for site in sites:
-        title = f"{charts.label(site.site, width=18)}\n{site.patients} patients"
+        title = f"{charts.wrap_label(site.site, width=18)}\n{site.patients} patients"
         panels.append(forest.ForestPanel(title, [forest.auc_interval(row) for row in site.entries]))
     figure = forest.forest_plot(names, panels, AUC_AXIS_LABEL, COIN_TOSS)
     return Chart("external_auc_by_site", "Each site apart." + forest.chance_note(panels), figure)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 from harness.formula import RAD_SCORE, FinalModel, Formula, LassoPath, Term
-from harness.report.calculator import Trained, calculator_page
+from harness.report.calculator import ModelDescription, calculator_page
 from harness.report.document import charts, odds_ratios, privacy
 from harness.report.document.blocks import Attachment, Block, Chart, TableBlock
 from harness.report.document.nomogram import nomogram
@@ -116,7 +116,7 @@ def cautions(run: StoredRun, name: str, model: FinalModel) -> list[str]:
 
 def per_lesion_note(run: StoredRun) -> str:
     """Gives the clause which says that a fit had a row for each lesion. It is empty if every patient has one."""
-    lesions = sum(patient.lesions for patient in run.cohort.group(external=False))
+    lesions = sum(patient.lesions for patient in run.cohort.select_patients(external=False))
     if lesions > run.results.patients:
         return f", with one row for each of {lesions} lesions"
     return ""
@@ -146,7 +146,7 @@ def _model_blocks(
         yield odds_ratios.odds_table(f"odds_table{suffix}", name + per_lesion_note(run), model, public_name)
     yield nomogram(f"nomogram{suffix}", name, model.formula, public_name)
     if not row.harmonised:  # A calculator cannot apply ComBat.
-        trained = Trained(name, run.results.outcome, run.results.patients, run.results.synthetic)
+        trained = ModelDescription(name, run.results.outcome, run.results.patients, run.results.synthetic)
         page = calculator_page(model.formula, trained, row.threshold, public_name)
         yield Attachment(f"calculator{suffix}.html", f"An offline calculator of {name}, for research only.", page)
 
@@ -202,7 +202,7 @@ def _lasso_path_chart(file_name: str, model_name: str, path: LassoPath, public_n
 
 def _draw_lasso_path(path: LassoPath) -> Figure:
     """Draws the deviance on the left and the coefficients on the right, both against the penalty."""
-    figure = charts.blank(2.9)
+    figure = charts.blank_figure(2.9)
     left, right = figure.subplots(1, 2, sharex=True, subplot_kw={"xlabel": "log10 of the penalty λ"})
     log_penalties = np.log10(path.penalties)
     left.plot(log_penalties, path.deviance, "o-", color=charts.BLUE, markersize=3, linewidth=1)

@@ -42,10 +42,10 @@ def blocks(cohort: CohortRecord) -> Iterator[Block]:
 def _included_steps(cohort: CohortRecord) -> list[_FlowStep]:
     """Counts all included patients, then the cross-validated ones and the external ones, where there are any."""
     steps = [_counted("Included", cohort.patients)]
-    if cross_validated := cohort.group(external=False):
+    if cross_validated := cohort.select_patients(external=False):
         folds = len({patient.fold for patient in cross_validated})
         steps.append(_counted(f"Cross-validated in {folds} folds", cross_validated))
-    if external := cohort.group(external=True):
+    if external := cohort.select_patients(external=True):
         steps.append(_counted("External validation", external))
     return steps
 
@@ -59,7 +59,7 @@ def _draw_diagram(in_table: _FlowStep, exclusions: Mapping[str, int], included: 
     excluded_y = 0.45 + exclusions_height / 2
     included_y = 0.75 + exclusions_height
     bottom_y = included_y + 0.9
-    figure = charts.blank(exclusions_height + 2.3, WIDTH)
+    figure = charts.blank_figure(exclusions_height + 2.3, WIDTH)
     panel = figure.add_subplot(xlim=(0, WIDTH), ylim=(exclusions_height + 2, 0))
     panel.set_axis_off()
 
@@ -68,7 +68,7 @@ def _draw_diagram(in_table: _FlowStep, exclusions: Mapping[str, int], included: 
 
     excluded_lines = [f"Excluded: {sum(exclusions.values())}"]
     for reason, patients in exclusions.items():
-        excluded_lines.append(f"{patients} {charts.label(reason, width=44, lines=1)}")
+        excluded_lines.append(f"{patients} {charts.wrap_label(reason, width=44, lines=1)}")
     _draw_line(panel, [TRUNK_X, EXCLUDED_X], [excluded_y, excluded_y])
     _draw_box(panel, EXCLUDED_X, excluded_y, "\n".join(excluded_lines), alignment="left")
 

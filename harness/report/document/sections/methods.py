@@ -68,7 +68,7 @@ def software_text(run: StoredRun) -> str:
 
 def _design(run: StoredRun) -> str:
     results = run.results
-    sites = {patient.site for patient in run.cohort.group(external=False)}
+    sites = {patient.site for patient in run.cohort.select_patients(external=False)}
     repeats = max((row.repeats for row in run.rows), default=1)
     return PROSE.text(
         "design",
@@ -136,7 +136,9 @@ def _models(run: StoredRun) -> list[str]:
     """Gives a paragraph for each row, and says how the rows were chosen."""
     paragraphs = [PROSE.text("model", row=row, procedure=_procedure_text(row)) for row in run.rows]
     paragraphs += summary.hidden_rows_note(run)
-    versions_by_entry = {RowName.parse(run.own_name(row.name)).family: row.tried for row in run.rows if row.tried > 1}
+    versions_by_entry = {
+        RowName.parse(run.stored_name(row.name)).family: row.tried for row in run.rows if row.tried > 1
+    }
     paragraphs += PROSE.paragraphs(
         "choice_among_rows",
         versions_by_entry=[(run.titles.get(entry, entry), versions) for entry, versions in versions_by_entry.items()],
@@ -162,7 +164,7 @@ def _statistics(run: StoredRun) -> str:
         "aucs",
         has_scores=len(models) < len(run.rows),
         raised_chance=chance if chance > COIN_TOSS else None,
-        pairs=run.pairs,
+        pairs=run.pair_count,
     )
     sentences += PROSE.paragraphs(
         "thresholds",

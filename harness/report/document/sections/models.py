@@ -84,14 +84,16 @@ def _importance_chart(importance_by_entry: Mapping[str, Sequence[Importance]], p
 def _draw_importance(importance_by_entry: Mapping[str, Sequence[Importance]], public_name: PublicName) -> Figure:
     """Draws a panel for each entry, with a bar for each input."""
     heights_in_bars = [len(inputs) + 1 for inputs in importance_by_entry.values()]
-    figure = charts.blank(0.7 + 0.3 * len(heights_in_bars) + 0.125 * sum(heights_in_bars))
+    figure = charts.blank_figure(0.7 + 0.3 * len(heights_in_bars) + 0.125 * sum(heights_in_bars))
     figure.subplots(len(importance_by_entry), sharex=True, height_ratios=heights_in_bars)
     for panel, (entry, inputs) in zip(figure.axes, importance_by_entry.items(), strict=True):
         positions = range(len(inputs))
         panel.barh(positions, [100 * tested.change for tested in inputs], color=charts.BLUE)
-        labels = [f"{charts.label(public_name(tested.name), width=66, lines=1)} ({tested.folds})" for tested in inputs]
+        labels = [
+            f"{charts.wrap_label(public_name(tested.name), width=66, lines=1)} ({tested.folds})" for tested in inputs
+        ]
         panel.set_yticks(positions, labels, size=6.5)
-        panel.set(title=charts.label(entry, width=40, lines=1), ylim=(len(inputs) - 0.4, -0.6))
+        panel.set(title=charts.wrap_label(entry, width=40, lines=1), ylim=(len(inputs) - 0.4, -0.6))
     figure.axes[-1].set_xlabel("Change of the probability (percentage points)")
     return figure
 

@@ -49,11 +49,11 @@ class _SharedStatistics(NamedTuple):
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
-    yield from agreement(run)
-    yield from site_effect(run)
+    yield from agreement_blocks(run)
+    yield from site_effect_blocks(run)
 
 
-def agreement(run: StoredRun) -> Iterator[Block]:
+def agreement_blocks(run: StoredRun) -> Iterator[Block]:
     """Shows how well the masks, and the features from them, agree with a second set of masks."""
     dice = _dice_summary(run.cohort)
     if dice is None:
@@ -91,7 +91,7 @@ def agreement_text(run: StoredRun) -> str:
     )
 
 
-def site_effect(run: StoredRun) -> Iterator[Block]:
+def site_effect_blocks(run: StoredRun) -> Iterator[Block]:
     """Shows how well the features tell the site, before and after ComBat."""
     rows = []
     for content, entries in _site_statistics(run):
@@ -151,7 +151,7 @@ def _feature_iccs(run: StoredRun) -> list[_FeatureIcc]:
 
 
 def _icc_histogram(iccs: Sequence[float], x_label: str) -> Chart:
-    figure = charts.blank(2.4, charts.COLUMN_WIDTH)
+    figure = charts.blank_figure(2.4, charts.COLUMN_WIDTH)
     panel = figure.add_subplot(xlabel=x_label, ylabel="Features")
     bin_edges = np.linspace(0, 1, 21).tolist()
     panel.hist(np.clip(iccs, 0, 1), bin_edges, color=charts.BLUE, edgecolor="white")

@@ -8,7 +8,7 @@ from harness.report.document import charts, forest
 from harness.report.document.blocks import INTERVAL_TITLES, Block, Chart, TableBlock, mean_count_text
 from harness.results.folder import StoredRun
 from harness.results.predictions import Scores
-from harness.results.records import PatientRecord, by_site
+from harness.results.records import PatientRecord, positions_by_site
 from harness.stats.auc import LEAST_OF_A_CLASS, subgroup_auc
 from harness.stats.chance import COIN_TOSS
 from harness.wording import count
@@ -39,10 +39,10 @@ class _Subgroup(NamedTuple):
 def blocks(run: StoredRun) -> Iterator[Block]:
     if not run.rows:
         return
-    patients = run.cohort.group(external=False)
+    patients = run.cohort.select_patients(external=False)
     scores = run.scores()
     fitted_entries = {row.name for row in run.rows if row.fitted}
-    sites = by_site(patients)
+    sites = positions_by_site(patients)
     by_size = size_blocks(patients, scores, fitted_entries)
     if len(sites) > 1 or by_size:
         yield (
@@ -89,7 +89,7 @@ def _score_subgroup(
     """Computes each entry's AUC among the patients at the positions `members`."""
     entries = []
     for entry, all_scores in scores.items():
-        group = all_scores.among(members)
+        group = all_scores.subset(members)
         is_fitted = entry in fitted_entries
         auc = subgroup_auc(group.labels, group.probabilities, group.folds, fitted=is_fitted, chance=group.chance)
         interval = None
@@ -107,7 +107,7 @@ def _subgroup_blocks(name: str, caption: str, column_title: str, subgroups: Sequ
     for subgroup in subgroups:
         intervals = [entry.interval for entry in subgroup.entries]
         if any(intervals):
-            title = f"{charts.label(subgroup.title, width=18)}\n{count(subgroup.patients, 'patient')}"
+            title = f"{charts.wrap_label(subgroup.title, width=18)}\n{count(subgroup.patients, 'patient')}"
             panels.append(forest.ForestPanel(title, intervals))
         else:
             too_small.append(f"{subgroup.title} (n = {subgroup.patients})")

@@ -40,7 +40,7 @@ def answers(run: StoredRun) -> dict[str, str]:
         return {}
     tied_rows = sum(row.tied_with_best for row in run.rows if row is not best)
     return {
-        "Which model?": PROSE.text("which_model", best=best, rows_scored=run.scored, tied_rows=tied_rows),
+        "Which model?": PROSE.text("which_model", best=best, rows_scored=run.scored_count, tied_rows=tied_rows),
         "How good is it?": _how_good(run, best),
         "Is it better than tumour size and the radiologist?": against_size_and_scores(run, best),
         "What should you doubt?": _what_to_doubt(run, best),
@@ -65,22 +65,22 @@ def against_size_and_scores(run: StoredRun, best: ScoredRow) -> str:
     pairs_by_rival = {}
     if best.versus_size:
         pairs_by_rival["tumour size"] = best.versus_size
-    for pair in differences.against(run, best.name):
+    for pair in differences.differences_from(run, best.name):
         if pair.first in score_names:
             pairs_by_rival[pair.first] = pair.reversed()
     return PROSE.text(
         "against_size_and_scores",
         best=best,
         is_tumour_size=best.name == run.baseline,
-        has_hidden_rows=run.scored > len(run.rows),
+        has_hidden_rows=run.scored_count > len(run.rows),
         rivals=[_rival(name, pair) for name, pair in pairs_by_rival.items()],
-        has_reader_or_published_score=any(run.own_name(name) != str(LESION_COUNT_ROW) for name in score_names),
+        has_reader_or_published_score=any(run.stored_name(name) != str(LESION_COUNT_ROW) for name in score_names),
     )
 
 
 def hidden_rows_note(run: StoredRun) -> list[str]:
     """Gives a paragraph if the report shows only some of the rows that were scored, and otherwise none."""
-    return PROSE.paragraphs("hidden_rows", rows_scored=run.scored, rows_shown=len(run.rows))
+    return PROSE.paragraphs("hidden_rows", rows_scored=run.scored_count, rows_shown=len(run.rows))
 
 
 def power_text(run: StoredRun) -> str:
@@ -94,8 +94,8 @@ def power_text(run: StoredRun) -> str:
         power=POWER,
         alpha=ALPHA,
         is_from_pairs=bool(pair_errors),
-        pairs=run.pairs,
-        detectable_after_correction=detectable_difference(standard_error, ALPHA / max(run.pairs, 1)),
+        pairs=run.pair_count,
+        detectable_after_correction=detectable_difference(standard_error, ALPHA / max(run.pair_count, 1)),
     )
 
 
@@ -126,8 +126,8 @@ def _what_to_doubt(run: StoredRun, best: ScoredRow) -> str:
         "what_to_doubt",
         best=best,
         results=run.results,
-        rows_scored=run.scored,
-        how_chosen=list(leaderboard.choosing(best)),
+        rows_scored=run.scored_count,
+        how_chosen=list(leaderboard.selection_notes(best)),
         small_class=_small_class_size(run.results),
         site_remains=robustness.site_remains(run),
     )
@@ -145,7 +145,7 @@ def _findings(run: StoredRun) -> list[str]:
         "findings",
         best=best,
         has_other_rows=bool(others),
-        rows_scored=run.scored,
+        rows_scored=run.scored_count,
         tied=[row.name for row in others if row.tied_with_best],
         above_chance=[row.name for row in run.rows if row.above_chance],
         baseline=run.baseline,

@@ -51,7 +51,7 @@ class Grouping:
         return min(self.is_positive.sum(), (~self.is_positive).sum()) >= LEAST_PATIENTS
 
     @cached_property
-    def contrast(self) -> survival.SurvivalComparison:
+    def comparison(self) -> survival.SurvivalComparison:
         """The hazard ratio and the log-rank test. All their values are None where the grouping is not shown."""
         if not self.is_shown:
             return survival.SurvivalComparison()
@@ -62,7 +62,7 @@ class Grouping:
         """The hazard ratio with its interval, as in "1.62 (1.08–2.44)"."""
         if not self.is_shown:
             return NOTHING
-        ratio, low, high, _logrank_p = self.contrast
+        ratio, low, high, _logrank_p = self.comparison
         if ratio is None or low is None or high is None:
             return NO_RATIO
         return f"{_rounded_ratio(ratio)} ({_rounded_ratio(low)}–{_rounded_ratio(high)})"
@@ -70,7 +70,7 @@ class Grouping:
     @property
     def p_text(self) -> str:
         """The p-value of the log-rank test."""
-        return NOTHING if self.contrast.logrank_p is None else p_text(self.contrast.logrank_p)
+        return NOTHING if self.comparison.logrank_p is None else p_text(self.comparison.logrank_p)
 
     def c_indices(self) -> tuple[float | None, float | None]:
         """Gives Harrell's C-index of the classes, and that of the scores."""
@@ -107,7 +107,7 @@ def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Group
 
     The first is by the label. Those by the models follow, the best first, and then those by the scores.
     """
-    patients = run.cohort.group(external=external)
+    patients = run.cohort.select_patients(external=external)
     if not (run.cohort.endpoints and patients):
         return {}
     classes_by_name = _classes_by_name(run, external=external)
@@ -130,7 +130,7 @@ def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Group
 
 def _classes_by_name(run: StoredRun, *, external: bool) -> dict[str, _PatientClasses]:
     """Classifies the patients by their label, then by each model and then by each score, in the first repeat."""
-    labels = np.array([patient.label for patient in run.cohort.group(external=external)], float)
+    labels = np.array([patient.label for patient in run.cohort.select_patients(external=external)], float)
     classes_by_name = {BY_LABEL: _PatientClasses(labels, labels)}
     rows = {row.name: row for row in run.rows}
     scores_by_entry = run.scores(external=external)
@@ -139,7 +139,7 @@ def _classes_by_name(run: StoredRun, *, external: bool) -> dict[str, _PatientCla
         scores = scores_by_entry[entry]
         probabilities = scores.probabilities[0]
         if not external:
-            classes = scores.calls(run.results.target_sensitivity, fitted=row.fitted)[0]
+            classes = scores.held_out_calls(run.results.target_sensitivity, fitted=row.fitted)[0]
         elif row.threshold is None:
             classes = np.full(len(labels), np.nan)
         else:
@@ -151,7 +151,7 @@ def _classes_by_name(run: StoredRun, *, external: bool) -> dict[str, _PatientCla
 
 def missing_class_notes(run: StoredRun, *, external: bool) -> Iterator[str]:
     """Gives a sentence for each entry that leaves some or all patients without a class."""
-    if not run.cohort.group(external=external):
+    if not run.cohort.select_patients(external=external):
         return
     patients = "external patients" if external else "patients"
     for name, (classes, _scores) in _classes_by_name(run, external=external).items():
@@ -202,7 +202,7 @@ def _cohort_blocks(run: StoredRun, *, external: bool) -> Iterator[Block]:
             yield _kaplan_meier_chart(f"{chart_name}_others", subject, unit, drawn[PANELS_ACROSS:])
         yield _survival_table(file_name("survival_table", number, external=external), subject, unit, its_groupings)
         for grouping in its_groupings:
-            unrounded_rows.append([title, grouping.name, *grouping.contrast, *grouping.c_indices()])
+            unrounded_rows.append([title, grouping.name, *grouping.comparison, *grouping.c_indices()])
     if unrounded_rows:
         header = ["endpoint", "group", "hazard_ratio", "ci_low", "ci_high", "logrank_p", "c_index", "c_index_of_score"]
         name = file_name("survival", external=external)
@@ -235,11 +235,11 @@ def _survival_table(name: str, subject: str, unit: str | None, table_groupings: 
 def _kaplan_meier_chart(name: str, subject: str, unit: str | None, panel_groupings: Sequence[Grouping]) -> Chart:
     across = min(len(panel_groupings), PANELS_ACROSS)
     down = ceil(len(panel_groupings) / across)
-    figure = charts.blank(0.5 + 2.35 * down, charts.PAGE_WIDTH if across > 1 else charts.COLUMN_WIDTH)
+    figure = charts.blank_figure(0.5 + 2.35 * down, charts.PAGE_WIDTH if across > 1 else charts.COLUMN_WIDTH)
     for number, grouping in enumerate(panel_groupings, 1):
         _draw_panel(figure.add_subplot(down, across, number), grouping)
     figure.axes[0].legend(loc="lower left", fontsize=6.5, borderaxespad=0)
-    time = f"Time ({charts.label(unit, width=12, lines=1)})" if unit else "Time"
+    time = f"Time ({charts.wrap_label(unit, width=12, lines=1)})" if unit else "Time"
     figure.supxlabel(f"{time}, and the numbers at risk", size=8)
     figure.supylabel("Share without the event", size=8)
     caption = (
@@ -265,7 +265,7 @@ def _draw_panel(panel: Axes, grouping: Grouping) -> None:
         for tick in ticks:
             at_risk = str((times >= tick).sum())
             panel.annotate(at_risk, (tick, 0), offset, textcoords="offset points", ha="center", size=6.5, color=colour)
-    divided_by = "True label" if grouping.name == BY_LABEL else charts.label(grouping.name, width=28)
+    divided_by = "True label" if grouping.name == BY_LABEL else charts.wrap_label(grouping.name, width=28)
     title = f"{divided_by}\nHR {grouping.ratio_text}, p {grouping.p_text}"
     panel.set(title=title, xticks=ticks, xlim=(0, ticks[-1]), ylim=(0, 1.02))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 
-def level(column: str, category: str | None, shown: Callable[[str], str]) -> str:
+def category_label(column: str, category: str | None, shown: Callable[[str], str]) -> str:
     """A category as it may be printed, without its column's name: "HBV" for `cause=hbv`.
 
     `shown` gives the printable form of a feature's name. It needs the column as well as the category, to hide a rare

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from harness.cohort.checks.acceptance import declared_preoperative
-from harness.cohort.checks.identifiers import identifiers
+from harness.cohort.checks.identifiers import identifier_columns
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.splits import assign_folds
 from harness.cohort.spreadsheet.rows import normalised_text
@@ -16,7 +16,7 @@ from harness.files import csv_text, digest
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.running import associations
 from harness.results.records import CohortRecord, PatientRecord
-from harness.results.schema import Heading
+from harness.results.schema import CohortHeading
 from harness.steps.align import MeasuredMotion
 from harness.steps.read import VolumeSummary
 
@@ -29,10 +29,10 @@ class _RegisteredScan(NamedTuple):
     image: str
 
 
-def heading(cohort: Cohort) -> Heading:
+def heading(cohort: Cohort) -> CohortHeading:
     """Gives what is said of the cohort wherever its numbers stand."""
     benchmark = cohort.benchmark
-    return Heading(
+    return CohortHeading(
         benchmark=benchmark.name,
         outcome=benchmark.outcome,
         synthetic=benchmark.synthetic,
@@ -60,7 +60,7 @@ def cohort_record(staged: StagedCohort, *, all_external: bool = False) -> Cohort
         pinned_folds=bool(benchmark.fold_column),
         feature_sets=list(associations.label_tests(staged)),
         spellings=cohort.spellings,
-        identifiers=identifiers(cohort),
+        identifiers=identifier_columns(cohort),
         second_masks=_source_of_second_masks(staged),
         endpoints={endpoint.title: endpoint.unit for endpoint in benchmark.survival},
         patients=patients,
@@ -81,7 +81,7 @@ def fingerprint(staged: StagedCohort) -> str:
         (*scan, round(motion.shift_mm, 1), round(motion.rotation_degrees, 1))
         for scan, motion in _motions(staged).items()
     ]
-    return digest(benchmark.drawn_on, rounded_motions or None, benchmark.seed, sorted(lesion_digests))
+    return digest(benchmark.shared_mask_image, rounded_motions or None, benchmark.seed, sorted(lesion_digests))
 
 
 def registration_table(staged: StagedCohort) -> str:
@@ -100,7 +100,7 @@ def _patient_record(staged: StagedCohort, patient: str, folds: Sequence[int]) ->
     """`folds` has the patient's fold in each repeat, and is empty for an external patient."""
     cohort = staged.cohort
     lesions = cohort.patients[patient]
-    largest = staged.largest(patient)[0]
+    largest = staged.largest_lesions(patient)[0]
     is_outlined = all(lesion.masks for lesion in lesions)
     survival: dict[str, tuple[float, bool]] = {}
     for lesion in lesions:
@@ -110,7 +110,7 @@ def _patient_record(staged: StagedCohort, patient: str, folds: Sequence[int]) ->
         fold=folds[0] if folds else "external",
         later_folds=list(folds[1:]),
         label=cohort.labels[patient],
-        site=cohort.spelled(cohort.benchmark.site, largest.site),
+        site=cohort.usual_spelling(cohort.benchmark.site, largest.site),
         lesions=len(lesions),
         volume_ml=staged.volume_ml(largest) if is_outlined else None,
         diameter_mm=_largest_diameter_mm(staged, lesions) if is_outlined else None,
@@ -124,16 +124,16 @@ def _patient_record(staged: StagedCohort, patient: str, folds: Sequence[int]) ->
 def _largest_diameter_mm(staged: StagedCohort, lesions: Sequence[Lesion]) -> float:
     """Measured on the masks of the first image."""
     first_image = staged.cohort.benchmark.image_names[0]
-    return max(staged.mask(lesion, first_image).facts.diameter_mm for lesion in lesions)
+    return max(staged.mask(lesion, first_image).summary.diameter_mm for lesion in lesions)
 
 
 def _clinical_values(cohort: Cohort, lesions: Sequence[Lesion], largest: Lesion) -> dict[str, float | str | None]:
     """Gives the values of a patient's largest lesion as the table spells them, with their highest size."""
-    values = {column: cohort.spelled(column, value) for column, value in largest.clinical.items()}
+    values = {column: cohort.usual_spelling(column, value) for column, value in largest.clinical.items()}
     if size_column := cohort.benchmark.size:
         same_columns = (column for column in values if normalised_text(column) == normalised_text(size_column))
         title = next(same_columns, size_column)
-        sizes = [lesion.compared[size_column] for lesion in lesions]
+        sizes = [lesion.comparator_values[size_column] for lesion in lesions]
         values[title] = float(np.fmax.reduce(sizes))  # fmax ignores an empty cell.
     return values
 
@@ -150,10 +150,10 @@ def _mean_dice_of_second_masks(staged: StagedCohort, lesions: Sequence[Lesion]) 
 
 def _lesion_digest(staged: StagedCohort, lesion: Lesion, fold: int | None) -> str:
     volumes_by_image: dict[str, list[VolumeSummary]] = {
-        name: [staged.image(lesion, name).facts] for name in staged.cohort.benchmark.image_names
+        name: [staged.image(lesion, name).summary] for name in staged.cohort.benchmark.image_names
     }
     for name in lesion.masks:
-        volumes_by_image[name].append(staged.mask(lesion, name).facts)
+        volumes_by_image[name].append(staged.mask(lesion, name).summary)
     voxels_and_positions = {
         name: [(volume.content, volume.affine) for volume in volumes] for name, volumes in volumes_by_image.items()
     }
@@ -166,7 +166,7 @@ def _motions(staged: StagedCohort) -> dict[_RegisteredScan, MeasuredMotion]:
     motions = {}
     outlined_lesions = [lesion for lesion in staged.cohort.lesions if lesion.masks]
     for lesion in outlined_lesions:
-        for image in staged.cohort.benchmark.registered:
+        for image in staged.cohort.benchmark.registered_images:
             if motion := staged.alignment(lesion, image).result.motion:
                 motions[_RegisteredScan(lesion.patient, lesion.name, image)] = motion
     return motions

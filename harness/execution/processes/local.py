@@ -9,10 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.execution import lifeline
-from harness.execution.backend import Exit, Running, exit_of, out_of_time, worker_command, worker_environment
+from harness.execution.backend import (
+    JobExit,
+    JobProcess,
+    exit_from_status,
+    out_of_time,
+    worker_command,
+    worker_environment,
+)
 from harness.execution.gpus import advice
 from harness.execution.job import Job, Resources
+from harness.execution.processes import lifeline
 from harness.execution.worker import run_tasks
 
 # The lifeline waits in the background on the pipe from the coordinator, and the shell itself becomes the job.
@@ -40,10 +47,10 @@ class Process:
                 umask=PRIVATE_UMASK,
             )
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> JobExit | None:
         status = self.process.poll()
         if status is not None:
-            return exit_of(status)
+            return exit_from_status(status)
         return out_of_time(self.resources) if time.monotonic() > self.deadline else None
 
     def stop(self) -> None:
@@ -60,7 +67,7 @@ class LocalBackend:
     name = "local"
     image_id = None
 
-    def start(self, job: Job, resources: Resources) -> Running:
+    def start(self, job: Job, resources: Resources) -> JobProcess:
         command = worker_command(sys.executable, str(job.inputs), str(job.outputs))
         return Process(command, self.environment(resources), job, resources)
 
@@ -85,9 +92,9 @@ class _InProcess:
     job: Job
     threads: int
 
-    def poll(self) -> Exit:
+    def poll(self) -> JobExit:
         run_tasks(self.job.inputs, self.job.outputs, self.threads)
-        return Exit()
+        return JobExit()
 
     def stop(self) -> None:
         """Nothing outlives `poll`."""

@@ -19,7 +19,7 @@ MAYBE_POSTOPERATIVE = DoubtKind(
 def timing_doubts(benchmark: Benchmark, column: Column) -> Iterator[Doubt]:
     """Doubts a column whose title, or the title of whose group, looks postoperative."""
     # The table's own spelling tells `pT` from `PT`.
-    hint = titles.postoperative(column.title, column.group)
+    hint = titles.postoperative_hint(column.title, column.group)
     if not hint:
         return
     under_group = f" under {column.group!r}" if column.group else ""

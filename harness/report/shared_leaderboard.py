@@ -9,8 +9,8 @@ from filelock import FileLock
 from harness.events import warn
 from harness.files import file_digest, write_file
 from harness.report.markdown import PREAMBLE, marked_section, markers
-from harness.results.digests import OwnFiles
 from harness.results.schema import Results
+from harness.results.tracked_files import TrackedFiles
 
 
 def replace_section(path: Path, results: Results, lock: Path) -> None:
@@ -23,7 +23,7 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         if text is None:
             warn(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.")
             return
-        own_files = OwnFiles(path.parent)
+        own_files = TrackedFiles(path.parent)
         digest_key = f"{path.name}#{results.benchmark}"
         section = marked_section(results)
         line_end = "\r\n" if "\r\n" in text else "\n"

@@ -1,7 +1,7 @@
 """A process that imports libraries once, and starts each job as a copy of itself.
 
 It never loads an entry's code or reads a job's input, so every copy begins as clean as a new process would.
-`forking.py` runs it as `python -m harness.execution.fork_server`, with a socket as its standard input.
+`forking.py` runs it as `python -m harness.execution.processes.fork_server`, with a socket as its standard input.
 
 For each job the server forks a *supervisor*, which forks the job and tells the coordinator how that ended.
 """
@@ -18,7 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from harness.execution import lifeline, worker
+from harness.execution import worker
+from harness.execution.processes import lifeline
 from harness.execution.step import Values
 
 LONGEST_REQUEST_BYTES = 1 << 16

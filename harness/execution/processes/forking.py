@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.execution.backend import Exit, Running, exit_of, out_of_time
+from harness.execution.backend import JobExit, JobProcess, exit_from_status, out_of_time
 from harness.execution.job import Job, Resources
-from harness.execution.local import PRIVATE_UMASK, LocalBackend
+from harness.execution.processes.local import PRIVATE_UMASK, LocalBackend
 
 IS_SAFE = sys.platform == "linux"
 """On macOS, the system's own libraries do not survive a fork."""
@@ -29,14 +29,14 @@ class _ForkedJob:
         self._deadline = time.monotonic() + resources.time_limit_s
         self.has_ended = False
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> JobExit | None:
         try:
             status = self._supervisor.recv(LONGEST_STATUS_BYTES, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return out_of_time(self._resources) if time.monotonic() > self._deadline else None
         if not status:  # The socket closed without one, so the supervisor or its server was killed.
-            return exit_of(-signal.SIGKILL)
-        return exit_of(int(status))
+            return exit_from_status(-signal.SIGKILL)
+        return exit_from_status(int(status))
 
     def stop(self) -> None:
         """Closing our side makes the supervisor end the job. It answers or closes once the job is gone."""
@@ -54,7 +54,7 @@ class _Server:
         self._requests, servers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with servers_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "harness.execution.fork_server"],
+                [sys.executable, "-P", "-u", "-m", "harness.execution.processes.fork_server"],
                 stdin=servers_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -134,7 +134,7 @@ class ForkingBackend(LocalBackend):
     """The step's own modules, which the server imports too."""
     servers: ForkServers
 
-    def start(self, job: Job, resources: Resources) -> Running:
+    def start(self, job: Job, resources: Resources) -> JobProcess:
         if resources.gpu:  # A library may start CUDA as it is imported, and CUDA does not survive a fork.
             return super().start(job, resources)
         return self.servers.fork(self, job, resources)

@@ -15,7 +15,7 @@ EARLIER = "earlier"
 PRIVATE_FOLDER_MODE = 0o700
 
 
-class OwnFiles:
+class TrackedFiles:
     """Writes and removes the files of a folder. Any that is not exactly as we left it first moves to `earlier/`.
 
     That includes the files of a release that kept no list. Names are relative to the folder, with forward slashes.

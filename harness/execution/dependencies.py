@@ -49,7 +49,7 @@ Sources = Mapping[str, bytes]
 
 
 @dataclass(frozen=True)
-class Code:
+class StepDependencies:
     """What a step depends on, found from import statements without running them."""
 
     source: str
@@ -72,12 +72,12 @@ def read_sources(root: Path = ROOT) -> Sources:
     return sources
 
 
-def within(sources: Sources, *beginnings: str) -> Sources:
+def sources_under(sources: Sources, *beginnings: str) -> Sources:
     """The files whose paths begin in one of these ways."""
     return {path: text for path, text in sources.items() if path.startswith(beginnings)}
 
 
-def step_code(sources: Sources, module: str, entry: Sources) -> Code:
+def step_code(sources: Sources, module: str, entry: Sources) -> StepDependencies:
     """What a job depends on when it runs a step of this `module` with the `entry`'s files.
 
     The entry's files are only searched for imports. Their own content is hashed elsewhere.
@@ -94,7 +94,7 @@ def step_code(sources: Sources, module: str, entry: Sources) -> Code:
     for library in sorted(distributions(library_modules)):
         if version := _installed_version(library):  # One that is not installed is left to the job to report.
             versions[library] = version
-    return Code(digest(sorted(digest_by_module.items())), frozenset(library_modules), versions)
+    return StepDependencies(digest(sorted(digest_by_module.items())), frozenset(library_modules), versions)
 
 
 def _follow_imports(names: Iterable[str], sources: Sources) -> tuple[dict[str, str], set[str]]:
