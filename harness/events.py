@@ -4,7 +4,7 @@ A command never prints. It emits events, and whoever called it decides how to sh
 
     cancel = threading.Event()
     with listening(print, cancel):
-        run_benchmarks(["tumour_size"])
+        harness.run("tumour_size")
 
 The listener belongs to the calling thread, so commands in two threads do not hear each other.
 """
@@ -16,8 +16,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import Cancelled
+
+if TYPE_CHECKING:
+    from harness.results.schema import Results, ScoredRow, UnscoredRow
 
 
 class Event:
@@ -103,6 +108,23 @@ class ProgressEnded(Event):
 
     def __str__(self) -> str:
         return "No job is running."
+
+
+@dataclass(frozen=True)
+class RowFinished(Event):
+    """A leaderboard row is now in the run's folder. It may be that of an entry that has failed or was skipped."""
+
+    benchmark: str
+    row: "ScoredRow | UnscoredRow"
+    """Its fields are those of `results.json`. Its AUC is final, but its rank and ties can still change."""
+    results: "Results"
+    """All that the folder holds so far."""
+    folder: Path
+    text: str
+    """The row in one line."""
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class CommandWarning(UserWarning):

@@ -96,25 +96,46 @@ def test_the_reference_is_that_of_todays_docstrings():
     assert written == (CHECKOUT / "docs/reference.md").read_text(encoding="utf-8"), "run scripts/reference.py"
 
 
-def test_each_pitfall_gives_the_figures_that_its_page_shows():
-    failed, tried = doctest.testfile(str(CHECKOUT / "docs/pitfalls.md"), module_relative=False, encoding="utf-8")
+def test_each_common_leak_gives_the_figures_that_its_page_shows():
+    failed, tried = doctest.testfile(str(CHECKOUT / "docs/studies.md"), module_relative=False, encoding="utf-8")
     assert tried > 20 and not failed
 
 
-@pytest.mark.thorough
-def test_the_pages_on_experiments_and_python_work_as_written(tmp_path):
-    """Its cohort stands for the reader's own."""
-    image_cohort(tmp_path, image_rows(tmp_path, 16)).rename("my-hospital.toml")
-    Path("my-hospital.toml").write_text(Path("my-hospital.toml").read_text().replace('"test"', '"my-hospital"'))
+def examples(text):
+    return re.findall(r"```(sh|toml|python)\n(.*?)```", text, re.DOTALL)
+
+
+def run_in_shell(commands):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    pages, names = ((CHECKOUT / "docs" / name).read_text() for name in ("experiments.md", "python.md")), {}
-    for language, text in re.findall(r"```(sh|toml|python)\n(.*?)```", "".join(pages), re.DOTALL):
+    subprocess.run(["sh", "-ec", commands], check=True, env=environment)
+
+
+@pytest.mark.thorough
+def test_the_pages_on_methods_and_python_work_as_written(tmp_path):
+    """Its cohort stands for the reader's own."""
+    benchmark = image_cohort(tmp_path, image_rows(tmp_path, 16)).rename("my-hospital.toml")
+    benchmark.write_text(benchmark.read_text().replace('"test"', '"my-hospital"'))
+    methods_page = (CHECKOUT / "docs/methods.md").read_text(encoding="utf-8")
+    walk_through = methods_page.partition("## Add your own method")[2].partition("## The entry contract")[0]
+    for language, text in examples(walk_through):
         if language == "python":
-            exec(text, names)
+            Path("zoo/my_method/method.py").write_text(text)
         elif language == "toml":
-            with Path("zoo/my_method/entry.toml").open("a") as file:
-                file.write(text)
+            with Path("zoo/my_method/entry.toml").open("a") as manifest:
+                manifest.write(text)
         else:
-            subprocess.run(["sh", "-ec", text], check=True, env=environment)
-    assert names["board"].status.eq("ok").all() and "my_method:features=5" in names["board"].index
-    assert names["new"].probability.between(0, 1).all()
+            run_in_shell(text)
+    row = next(line for line in Path("leaderboard.md").read_text().splitlines() if "| my_method |" in line)
+    assert re.search(r"[-+]\d\.\d{3}†? \(", row), "the row has no difference from tumour size"
+    assert Path("my_weights/weights.safetensors").is_file()
+
+    notebook = {}
+    for language, text in examples((CHECKOUT / "docs/python.md").read_text(encoding="utf-8")):
+        if language == "python":
+            exec(text, notebook)
+        else:
+            run_in_shell(text)
+    assert notebook["findings"].problems == []
+    assert notebook["board"].status.eq("ok").all()
+    assert "my_method:features=5" in notebook["board"].index
+    assert notebook["new"].probability.between(0, 1).all()

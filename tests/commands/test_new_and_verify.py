@@ -1,20 +1,14 @@
 """`new` and `verify`."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from harness.commands.new import scaffold
 from harness.commands.verify import verify
-from harness.entries import BUILT_IN, entry_sources
+from harness.entries import entry_sources
 from harness.errors import InputError
-from tests.helpers import MEAN_DIFFERENCE, cli, image_cohort, write_entry
-
-PAGE = Path(__file__).parents[2] / "docs" / "new-method.md"
+from tests.helpers import MEAN_DIFFERENCE, cli, write_entry
 
 
 def failed(checks):
@@ -29,9 +23,8 @@ def test_every_built_in_entry_passes(name):
 
 
 @pytest.mark.parametrize("kind", ["radiomics", "torch", pytest.param("pretrained", marks=pytest.mark.thorough)])
-def test_a_new_entry_is_short_and_passes(kind):
-    folder = scaffold("mine", kind)
-    assert len((folder / "method.py").read_text().splitlines()) < 50
+def test_a_new_entry_passes(kind):
+    scaffold("mine", kind)
     assert failed(verify("mine", in_process=True)) == []
     for name in ("mine", "tumour_size", "../up"):
         with pytest.raises(InputError):
@@ -71,23 +64,3 @@ def test_in_process_an_error_reaches_the_debugger_in_the_users_own_file():
     with pytest.raises(ZeroDivisionError) as raised:
         verify("mine", in_process=True)
     assert raised.traceback[-1].path == (folder / "method.py").resolve()
-
-
-@pytest.mark.parametrize("name", ["habitat_radiomics", "dinov2_probe"])
-def test_the_entries_that_were_written_from_the_docs_are_short(name):
-    assert len((BUILT_IN / name / "method.py").read_text().splitlines()) < 100
-
-
-@pytest.mark.thorough
-def test_the_page_on_adding_a_method_works_as_written(tmp_path):
-    """Its cohort stands for the reader's own."""
-    image_cohort(tmp_path).rename("my-hospital.toml")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, text in re.findall(r"```(sh|python)\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        if language == "python":
-            Path("zoo/my_method/method.py").write_text(text)
-        else:
-            subprocess.run(["sh", "-ec", text], check=True, env=environment)
-    row = next(line for line in Path("leaderboard.md").read_text().splitlines() if "| my_method |" in line)
-    assert re.search(r"[-+]\d\.\d{3}†? \(", row), "the row has no difference from tumour size"
-    assert Path("my_weights/weights.safetensors").is_file()

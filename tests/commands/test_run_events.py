@@ -13,8 +13,8 @@ from harness import events
 from harness.commands.report import report
 from harness.commands.run import REPEATED_BENCHMARK_NAME, run_benchmarks
 from harness.errors import Cancelled, InputError
+from harness.events import RowFinished
 from harness.pipeline.running import run_writer
-from harness.pipeline.running.run_writer import RowFinished
 from tests.helpers import MEAN_DIFFERENCE, clinical_cohort, clinical_rows, write_benchmark, write_entry
 
 PATIENCE_S = 120

@@ -1,11 +1,10 @@
 """Stores a cohort's rows in its run's folder as they finish, and draws the report at the end."""
 
 import time
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.events import Event, activity, emit
+from harness.events import RowFinished, activity, emit
 from harness.execution.interrupts import uninterrupted
 from harness.pipeline.running import associations, cohort_records
 from harness.pipeline.running.cross_validation import CohortRun
@@ -22,25 +21,6 @@ from harness.results.schema import Auc, Results, ScoredRow, UnscoredRow
 
 PAUSE_AS_MULTIPLE_OF_STORING_TIME = 9
 """Storing computes the whole leaderboard again, and no job starts meanwhile. So it gets at most a tenth of the time."""
-
-
-@dataclass(frozen=True)
-class RowFinished(Event):
-    """A row is now in the run's folder. It may be that of an entry that has failed or was skipped."""
-
-    benchmark: str
-    row: ScoredRow | UnscoredRow
-    """Its AUC is final. Its rank, and whatever else compares it with other rows, can still change."""
-    results: Results
-    """All that the folder holds so far."""
-    folder: Path
-
-    def __str__(self) -> str:
-        if isinstance(self.row, ScoredRow):
-            outcome = f"AUC {Auc(auc=self.row.auc, ci_low=self.row.ci_low, ci_high=self.row.ci_high)}"
-        else:
-            outcome = self.row.status
-        return f"{self.row.name}: {outcome} on {leaderboard.title(self.results)}"
 
 
 class RunWriter:
@@ -144,7 +124,7 @@ class RunWriter:
         for record, _files in batch:
             row = stored_rows[record.row.name]
             if row.status == record.row.status:  # An entry that is skipped keeps the row that it had.
-                emit(RowFinished(results.benchmark, row, results, self.folder.path))
+                emit(RowFinished(results.benchmark, row, results, self.folder.path, _row_in_words(row, results)))
 
     def _feature_tests(self) -> associations.FeatureTests:
         """The report's tests of the features that the finished entries have used."""
@@ -159,3 +139,12 @@ class RunWriter:
     @cached_property
     def _cohort_record(self) -> CohortRecord:
         return cohort_records.cohort_record(self._staged)
+
+
+def _row_in_words(row: ScoredRow | UnscoredRow, results: Results) -> str:
+    """As in "tumour_size: AUC 0.744 (0.62–0.84) on phantom (synthetic data)"."""
+    if isinstance(row, ScoredRow):
+        outcome = f"AUC {Auc(auc=row.auc, ci_low=row.ci_low, ci_high=row.ci_high)}"
+    else:
+        outcome = row.status
+    return f"{row.name}: {outcome} on {leaderboard.title(results)}"
