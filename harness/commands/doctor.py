@@ -24,7 +24,7 @@ BYTES_IN_GB = 1e9
 NO_GPU = "none that nvidia-smi lists; networks train on the processor"
 
 
-class Finding(NamedTuple):
+class MachineFinding(NamedTuple):
     """What the machine has of one thing, such as "GPU" or "Docker"."""
 
     subject: str
@@ -36,15 +36,15 @@ class _EngineState(NamedTuple):
     description: str
 
 
-def findings(working_folder: Path = Path()) -> Iterator[Finding]:
+def findings(working_folder: Path = Path()) -> Iterator[MachineFinding]:
     """Gives each finding as soon as it is known, since asking an engine can take seconds."""
     machine = Capacity(jobs=None)
-    yield Finding("Processor", f"{processor_name()}, {count(machine.cores, 'core')}")
+    yield MachineFinding("Processor", f"{processor_name()}, {count(machine.cores, 'core')}")
     gpu_names = "; ".join(_describe_gpu(gpu) for gpu in machine.gpus)
-    yield Finding("GPU", gpu_names or machine.driver_failure or NO_GPU)
+    yield MachineFinding("GPU", gpu_names or machine.driver_failure or NO_GPU)
     if machine.gpus:
-        yield Finding("Local", gpu_problem() or "torch can use the GPU")
-    yield Finding("Disk", f"{_free_gb(working_folder.absolute()):.0f} GB free here")
+        yield MachineFinding("Local", gpu_problem() or "torch can use the GPU")
+    yield MachineFinding("Disk", f"{_free_gb(working_folder.absolute()):.0f} GB free here")
 
     recipe = ImageRecipe.shared()
     engines_with_image = []
@@ -52,11 +52,11 @@ def findings(working_folder: Path = Path()) -> Iterator[Finding]:
         state = _engine_state(name, recipe, machine.gpus)
         if state.has_image:
             engines_with_image.append(name)
-        yield Finding(name.capitalize(), state.description)
+        yield MachineFinding(name.capitalize(), state.description)
 
-    yield Finding("Slurm", "not installed; only --slurm needs it" if missing_slurm_commands() else "installed")
+    yield MachineFinding("Slurm", "not installed; only --slurm needs it" if missing_slurm_commands() else "installed")
     automatic_backend = engines_with_image[0] if engines_with_image else "local processes, which are not isolated"
-    yield Finding("Backend", f"--backend auto uses {automatic_backend}")
+    yield MachineFinding("Backend", f"--backend auto uses {automatic_backend}")
 
 
 def _describe_gpu(gpu: Gpu) -> str:

@@ -31,7 +31,7 @@ class SearchResult(Values):
     """Of each candidate, as the mean over the inner folds."""
 
 
-class _Trial(NamedTuple):
+class _CandidateFit(NamedTuple):
     """One candidate on one inner fold."""
 
     candidate: int
@@ -43,7 +43,9 @@ def search_settings(
 ) -> tuple[SearchResult, StepContext]:
     """Tries each candidate on each inner fold. Returns the best one, and the `StepContext` for the fit that follows."""
     fold_count = max(split.inner_folds) + 1
-    trials = [_Trial(candidate, fold) for candidate in range(len(split.candidates)) for fold in range(fold_count)]
+    trials = [
+        _CandidateFit(candidate, fold) for candidate in range(len(split.candidates)) for fold in range(fold_count)
+    ]
     fit_count = len(trials) + 1
 
     checkpoint = work.checkpoint_dir / FINISHED_TRIALS
@@ -70,7 +72,9 @@ def _work_for_fit(work: StepContext, number: int, fit_count: int) -> StepContext
     return replace(work, checkpoint_dir=checkpoint_dir, progress=report_progress)
 
 
-def _best_candidate(split: SplitData, trials: Sequence[_Trial], probabilities: Sequence[list[float]]) -> SearchResult:
+def _best_candidate(
+    split: SplitData, trials: Sequence[_CandidateFit], probabilities: Sequence[list[float]]
+) -> SearchResult:
     """Scores the candidates by patient. The highest AUC wins, and among equals the lowest Brier score."""
     sample_folds = np.array(split.inner_folds)
     sample_scores = np.empty((len(split.candidates), len(sample_folds)))
