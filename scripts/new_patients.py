@@ -1,104 +1,156 @@
-"""Whether a saved model calls as many new patients positive as its cross-validation did, in simulated cohorts.
+"""Prints how often a saved model calls as many new patients positive as its cross-validation did, in simulated cohorts.
 
 The table is that of docs/statistics.md. Run: python scripts/new_patients.py [COHORTS]
 """
 
-import sys
+import argparse
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtri
-from sklearn.ensemble import RandomForestClassifier
+from scipy.special import expit
+from simulation import FOLDS, ScoringFunction, draw_features, fit_forest, positives_first, shift_of_positives
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 
-from harness.report.markdown import table
+from harness.report import markdown
 from harness.results.predictions import Scores
 from harness.stats.carry_over import ScoreScale, TrainingScores
+from harness.stats.folds import stratified_folds
 
-COHORTS, NEW_PATIENTS = 100, 2000
-FOLDS, INNER_FOLDS = 5, 3
+COHORTS = 100
+NEW_PATIENTS = 2000
+INNER_FOLDS = 3
 TOLERANCE = 0.15
-SETTINGS = ((100, 35, 30, 0.72), (227, 41, 12, 0.63), (120, 48, 300, 0.75))
-"""Patients, positives, features and the best possible AUC."""
-RIDGE_PENALTIES = (0.001, 0.01, 0.1, 1)
-LASSO_SHARES = (1.2, 0.8, 0.55, 0.35, 0.2)
+"""Two shares of positive calls agree if they differ by no more than this."""
+RIDGE_INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1)
+LASSO_PENALTY_SHARES = (1.2, 0.8, 0.55, 0.35, 0.2)
 """Of the penalty at which the first feature enters. The first of them gives a constant model."""
 
-
-def tuned(fitters, x, labels):
-    """The fitter with the lowest deviance in inner folds, fitted on all."""
-
-    def deviance(fit):
-        splits = StratifiedKFold(INNER_FOLDS).split(x, labels)
-        errors = [(1 - 2 * labels[test]) * fit(x[train], labels[train])(x[test]) for train, test in splits]
-        return np.logaddexp(0, np.concatenate(errors)).sum()
-
-    log_odds = min(fitters, key=deviance)(x, labels)
-    return lambda rows: expit(log_odds(rows))
+UnseededLearner = Callable[[np.ndarray, np.ndarray], ScoringFunction]
+"""Fits a model to features and labels."""
 
 
-def ridge(x, labels):
-    def with_penalty(c):
-        return lambda x, labels: LogisticRegression(C=c).fit(x, labels).decision_function
+class CohortDesign(NamedTuple):
+    """The size and the signal of the cohorts in one row of the table."""
 
-    return tuned(list(map(with_penalty, RIDGE_PENALTIES)), x, labels)
-
-
-def lasso(x, labels):
-    def with_share(share):
-        def fit(x, labels):
-            first_entry = np.abs(x.T @ (labels - labels.mean())).max()
-            model = LogisticRegression(C=1 / (share * first_entry), l1_ratio=1, solver="liblinear", random_state=0)
-            return model.set_params(intercept_scaling=30).fit(x, labels).decision_function
-
-        return fit
-
-    return tuned(list(map(with_share, LASSO_SHARES)), x, labels)
+    patients: int
+    positives: int
+    features: int
+    best_auc: float
 
 
-def forest(x, labels):
-    model = RandomForestClassifier(50, random_state=0).fit(x, labels)
-    return lambda rows: model.predict_proba(rows)[:, 1]
+DESIGNS = (
+    CohortDesign(patients=100, positives=35, features=30, best_auc=0.72),
+    CohortDesign(patients=227, positives=41, features=12, best_auc=0.63),
+    CohortDesign(patients=120, positives=48, features=300, best_auc=0.75),
+)
 
 
-def draw(rng, patients, prevalence, features, best_auc):
-    falling = 0.8 ** np.arange(features)
-    shift = falling * np.sqrt(2) * ndtri(best_auc) / np.linalg.norm(falling)
-    labels = (np.arange(patients) < round(prevalence * patients)).astype(int)
-    return rng.normal(size=(patients, features)) + np.outer(labels, shift), labels
+def fit_ridge(features: np.ndarray, labels: np.ndarray, inverse_penalty: float) -> ScoringFunction:
+    return LogisticRegression(C=inverse_penalty).fit(features, labels).decision_function
 
 
-def gap(learn, rng, patients, positives, features, best_auc):
-    """The share of new patients that is called positive, less the cross-validation's. None without a threshold."""
-    x, labels = draw(rng, patients, positives / patients, features, best_auc)
-    new_x, _ = draw(rng, NEW_PATIENTS, positives / patients, features, best_auc)
-    fold_of = np.arange(patients) % FOLDS
-    held_out, fold_scales = np.empty(patients), []
+def fit_lasso(features: np.ndarray, labels: np.ndarray, penalty_share: float) -> ScoringFunction:
+    penalty_of_first_feature = np.abs(features.T @ (labels - labels.mean())).max()
+    penalty = penalty_share * penalty_of_first_feature
+    model = LogisticRegression(C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=30, random_state=0)
+    return model.fit(features, labels).decision_function
+
+
+def fit_best_of(candidates: Sequence[UnseededLearner], features: np.ndarray, labels: np.ndarray) -> ScoringFunction:
+    """Fits the candidate with the lowest loss in inner folds. The candidates give log odds, and this probabilities."""
+    best = min(candidates, key=lambda candidate: _inner_log_loss(candidate, features, labels))
+    log_odds = best(features, labels)
+    return lambda new_features: expit(log_odds(new_features))
+
+
+def _inner_log_loss(learner: UnseededLearner, features: np.ndarray, labels: np.ndarray) -> float:
+    log_odds_of_wrong_class = []
+    for train, test in StratifiedKFold(INNER_FOLDS).split(features, labels):
+        model = learner(features[train], labels[train])
+        log_odds = model(features[test])
+        log_odds_of_wrong_class.append(np.where(labels[test] == 1, -log_odds, log_odds))
+    return np.logaddexp(0, np.concatenate(log_odds_of_wrong_class)).sum()
+
+
+RIDGE_CANDIDATES = [partial(fit_ridge, inverse_penalty=value) for value in RIDGE_INVERSE_PENALTIES]
+LASSO_CANDIDATES = [partial(fit_lasso, penalty_share=share) for share in LASSO_PENALTY_SHARES]
+LEARNERS: dict[str, UnseededLearner] = {
+    "Ridge": partial(fit_best_of, RIDGE_CANDIDATES),
+    "LASSO": partial(fit_best_of, LASSO_CANDIDATES),
+    "Forest": partial(fit_forest, seed=0, trees=50),
+}
+
+
+def cross_validate_once(
+    learner: UnseededLearner, features: np.ndarray, labels: np.ndarray
+) -> tuple[Scores, list[ScoreScale]]:
+    """Gives the held-out scores, and the scale of each fold's model on its own training patients."""
+    patients = range(len(labels))
+    fold_by_patient = stratified_folds(patients, FOLDS, order_by=lambda patient: -labels[patient])
+    fold_of = np.array(list(fold_by_patient.values()))
+    probabilities = np.empty(len(labels))
+    fold_scales = []
     for fold in range(FOLDS):
         is_training = fold_of != fold
-        predict = learn(x[is_training], labels[is_training])
-        held_out[~is_training] = predict(x[~is_training])
-        fold_scales.append(ScoreScale.of(predict(x[is_training])))
-    saved_model = learn(x, labels)
-    scores = Scores(list(map(str, range(patients))), labels, fold_of[None], held_out[None], np.ones(patients, int))
-    share = scores.share_called_positive(None)
-    threshold = scores.model_threshold(share, TrainingScores(fold_scales, saved_model(x).tolist()))
-    return None if threshold is None else np.mean(saved_model(new_x) >= threshold) - share
+        model = learner(features[is_training], labels[is_training])
+        probabilities[~is_training] = model(features[~is_training])
+        fold_scales.append(ScoreScale.of(model(features[is_training])))
+    scores = Scores(
+        patients=[str(patient) for patient in patients],
+        labels=labels,
+        folds=fold_of[None],
+        probabilities=probabilities[None],
+        lesions=np.ones(len(labels), int),
+    )
+    return scores, fold_scales
 
 
-def cell(learn, setting, cohorts):
-    gaps = [gap(learn, np.random.default_rng([1, setting[0], number]), *setting) for number in range(cohorts)]
-    with_threshold = [found for found in gaps if found is not None]
-    return f"{np.count_nonzero(np.abs(with_threshold) <= TOLERANCE)} of {len(with_threshold)}"
+def gap_in_positive_calls(learner: UnseededLearner, design: CohortDesign, rng: np.random.Generator) -> float | None:
+    """The share of new patients that is called positive, minus the cross-validation's. None without a threshold."""
+    shift = shift_of_positives(design.features, design.best_auc)
+    labels = positives_first(design.patients, design.positives)
+    features = draw_features(rng, labels, shift)
+    prevalence = design.positives / design.patients
+    new_labels = positives_first(NEW_PATIENTS, round(prevalence * NEW_PATIENTS))
+    new_features = draw_features(rng, new_labels, shift)
+
+    scores, fold_scales = cross_validate_once(learner, features, labels)
+    saved_model = learner(features, labels)
+    share = scores.share_called_positive(sensitivity=None)
+    threshold = scores.model_threshold(share, TrainingScores(fold_scales, saved_model(features).tolist()))
+    if share is None or threshold is None:
+        return None
+    share_of_new_patients = float(np.mean(saved_model(new_features) >= threshold))
+    return share_of_new_patients - share
 
 
-def main(cohorts=COHORTS):
-    learners = {"Ridge": ridge, "LASSO": lasso, "Forest": forest}
-    rows = [
-        [*map(str, setting), *(cell(learn, setting, cohorts) for learn in learners.values())] for setting in SETTINGS
-    ]
-    print(table(["Patients", "Positive", "Features", "Best possible AUC", *learners], rows))
+def count_agreements(learner: UnseededLearner, design: CohortDesign, cohorts: int) -> str:
+    """Says in how many of the cohorts with a threshold the two shares agree, as in "93 of 98"."""
+    gaps = []
+    for number in range(cohorts):
+        rng = np.random.default_rng([1, design.patients, number])
+        gap = gap_in_positive_calls(learner, design, rng)
+        if gap is not None:
+            gaps.append(gap)
+    agreements = sum(abs(gap) <= TOLERANCE for gap in gaps)
+    return f"{agreements} of {len(gaps)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohorts", type=int, nargs="?", default=COHORTS, help="for each cell of the table")
+    cohorts = parser.parse_args().cohorts
+
+    rows = []
+    for design in DESIGNS:
+        design_cells = [str(value) for value in design]
+        learner_cells = [count_agreements(learner, design, cohorts) for learner in LEARNERS.values()]
+        rows.append(design_cells + learner_cells)
+    print(markdown.table(["Patients", "Positive", "Features", "Best possible AUC", *LEARNERS], rows))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,47 +1,111 @@
-"""How often `run` calls an entry, or its best setting, better than chance when a table's labels are shuffled.
+"""Prints how often `run` calls an entry, or its best setting, better than chance when a table's labels are shuffled.
 
 Run: python scripts/null_labels.py ENTRY BENCHMARK_FILE DATA [LABELLINGS [KEY=VALUES ...]]
 """
 
-import sys
+import argparse
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tomlkit
 
 import harness
 from harness.cohort.load import load_cohort
+from harness.cohort.model import Lesion
 from harness.files import csv_text
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.stats.chance import COIN_TOSS
 from harness.stats.thresholds import wilson
 
+LABELLINGS = 200
 
-def main(entry: str, benchmark: str, data: str, labellings: str = "200", *sets: str) -> None:
+
+def first_lesion_of_each_patient(benchmark: str, data: Path) -> list[Lesion]:
     file = BenchmarkFile.open(benchmark, data)
-    lesions = [own[0] for own in load_cohort(file.spec, Path(data))[0].patients.values()]
-    columns = {"clinical": list(lesions[0].clinical), "features": list(lesions[0].features)}
-    header = ["id", "shuffled", *columns["clinical"], *columns["features"]]
+    cohort, _ = load_cohort(file.spec, data)
+    return [lesions[0] for lesions in cohort.patients.values()]
+
+
+def write_shuffled_benchmark(lesions: Sequence[Lesion], seed: int, folder: Path) -> None:
+    """Writes a table of these lesions with their labels shuffled, and its benchmark file. The seed is their name."""
+    clinical_columns = list(lesions[0].clinical)
+    feature_columns = list(lesions[0].features)
+    columns = clinical_columns + feature_columns
+    labels = np.array([lesion.label for lesion in lesions])
+    shuffled_labels = np.random.default_rng(seed).permutation(labels).tolist()
+    rows = []
+    for lesion, label in zip(lesions, shuffled_labels, strict=True):
+        values = [lesion.value(column) for column in columns]
+        rows.append([lesion.patient, label, *values])
+    table = folder / f"{seed}.csv"
+    table.write_text(csv_text(["id", "shuffled", *columns], rows), encoding="utf-8")
+
+    benchmark = {
+        "name": str(seed),
+        "table": table.name,
+        "patient": "id",
+        "clinical": clinical_columns,
+        "features": feature_columns,
+        "label": {"column": "shuffled"},
+    }
+    table.with_suffix(".toml").write_text(tomlkit.dumps(benchmark), encoding="utf-8")
+
+
+def run_on_shuffled_labels(
+    entry: str, lesions: Sequence[Lesion], labellings: int, sweep: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Runs the entry once for each labelling, and gives the best row of each leaderboard."""
     with tempfile.TemporaryDirectory() as scratch:
-        for seed in range(int(labellings)):
-            labels = np.random.default_rng(seed).permutation([lesion.label for lesion in lesions]).tolist()
-            rows = ([own.patient, y, *map(own.value, header[2:])] for own, y in zip(lesions, labels, strict=True))
-            Path(scratch, f"{seed}.csv").write_text(csv_text(header, rows), encoding="utf-8")
-            keys = {"name": str(seed), "table": f"{seed}.csv", "patient": "id", **columns}
-            Path(scratch, f"{seed}.toml").write_text(tomlkit.dumps(keys | {"label": {"column": "shuffled"}}), "utf-8")
-        where = {"benchmark": scratch, "out": Path(scratch, "runs"), "backend": "local", "report": False}
-        found = harness.run(entry, set=sets, repeats=1 if sets else None, **where)
-    rows = [results["entries"][0] for results in found.values()]
-    for what, hits in (
-        ("above chance", sum(row["above_chance"] for row in rows)),
-        ("an interval that misses 0.5", sum(not row["ci_low"] <= 0.5 <= row["ci_high"] for row in rows)),
-    ):
-        print("{}: {} of {}, {:.1%} (95% CI {:.1%} to {:.1%})".format(what, hits, len(rows), *wilson(hits, len(rows))))
-    print(f"mean AUC: {np.mean([row['auc'] for row in rows]):.3f}")
-    if sets:
-        print(f"mean AUC less its optimism: {np.mean([row['auc'] - row['best_of']['optimism'] for row in rows]):.3f}")
-    print(f"mean sensitivity + specificity: {np.mean([row['sensitivity'] + row['specificity'] for row in rows]):.3f}")
+        for seed in range(labellings):
+            write_shuffled_benchmark(lesions, seed, Path(scratch))
+        results_by_benchmark = harness.run(
+            entry,
+            set=sweep,
+            repeats=1 if sweep else None,
+            benchmark=scratch,
+            out=Path(scratch, "runs"),
+            backend="local",
+            report=False,
+        )
+    return [results["entries"][0] for results in results_by_benchmark.values()]
+
+
+def print_summary(best_rows: Sequence[dict[str, Any]], is_sweep: bool) -> None:
+    _print_share("above chance", [row["above_chance"] for row in best_rows])
+    misses_coin_toss = [not row["ci_low"] <= COIN_TOSS <= row["ci_high"] for row in best_rows]
+    _print_share("an interval that misses 0.5", misses_coin_toss)
+    _print_mean("AUC", [row["auc"] for row in best_rows])
+    if is_sweep:
+        _print_mean("AUC less its optimism", [row["auc"] - row["best_of"]["optimism"] for row in best_rows])
+    _print_mean("sensitivity + specificity", [row["sensitivity"] + row["specificity"] for row in best_rows])
+
+
+def _print_share(title: str, outcomes: Sequence[bool]) -> None:
+    hits = sum(outcomes)
+    share = wilson(hits, len(outcomes))
+    print(f"{title}: {hits} of {len(outcomes)}, {share.value:.1%} (95% CI {share.low:.1%} to {share.high:.1%})")
+
+
+def _print_mean(title: str, values: Sequence[float]) -> None:
+    print(f"mean {title}: {np.mean(values):.3f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entry", help="an entry's name or folder")
+    parser.add_argument("benchmark", help="the benchmark file")
+    parser.add_argument("data", type=Path, help="the folder that holds its table")
+    parser.add_argument("labellings", type=int, nargs="?", default=LABELLINGS, help="how often to shuffle")
+    parser.add_argument("sweep", nargs="*", metavar="KEY=VALUES", help="settings to try, as for `run --set`")
+    arguments = parser.parse_args()
+
+    lesions = first_lesion_of_each_patient(arguments.benchmark, arguments.data)
+    best_rows = run_on_shuffled_labels(arguments.entry, lesions, arguments.labellings, arguments.sweep)
+    print_summary(best_rows, is_sweep=bool(arguments.sweep))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

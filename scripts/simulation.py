@@ -1,26 +1,58 @@
-"""Simulated cohorts and learners whose true performance is known, for coverage.py."""
+"""Simulated cohorts, and learners whose true performance on new patients is known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 from sklearn.ensemble import RandomForestClassifier
 
+from harness.stats.chance import COIN_TOSS
 from harness.stats.delong import placements
+from harness.stats.folds import stratified_folds
 
-FEATURES, FOLDS, REPEATS = 20, 5, 5
+FEATURES = 20
+FOLDS = 5
+REPEATS = 5
+SIGNAL_DECAY = 0.8
+"""Each feature's shift in positive patients is this many times that of the feature before it."""
 NEW_PATIENTS = 3000
-CUTS = np.linspace(-4, 5, 900)
-"""Thresholds, in standard deviations from the negative patients' mean."""
-# The first and last column, and scikit-learn's C. Like a zoo, some learners are alike and some lack the signal.
-LINEAR = [(0, 20, 1.0), (0, 20, 0.1), (0, 20, 0.01), (0, 1, 1.0), (0, 3, 1.0), (0, 5, 1.0), (0, 10, 1.0)]
-LINEAR += [(1, 10, 1.0), (3, 20, 1.0), (5, 10, 1.0), (10, 20, 1.0)]
+"""A model's true AUC is measured on so many, where no formula gives it."""
+CANDIDATE_THRESHOLDS = np.linspace(-4, 5, 900)
+"""In standard deviations from the negative patients' mean."""
+CONVERGED_STEP = 0.01
+"""Newton's method stops when no coefficient moves by more than this."""
+
+ScoringFunction = Callable[[np.ndarray], np.ndarray]
+"""A fitted model. It takes a row of features for each patient, and gives their scores."""
+SeededLearner = Callable[[np.ndarray, np.ndarray, int], ScoringFunction]
+"""Fits a model to features and labels, with a seed."""
+
+
+def shift_of_positives(feature_count: int, best_auc: float) -> np.ndarray:
+    """Each feature's mean in positive patients, scaled so that the best possible model has this AUC."""
+    decaying = SIGNAL_DECAY ** np.arange(feature_count)
+    return decaying * np.sqrt(2) * ndtri(best_auc) / np.linalg.norm(decaying)
+
+
+def positives_first(patients: int, positives: int) -> np.ndarray:
+    """Labels that are 1 for the first so many patients, and 0 for the others."""
+    return (np.arange(patients) < positives).astype(int)
+
+
+def draw_features(rng: np.random.Generator, labels: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Independent standard normal features, with a row for each patient. Positive patients' are moved by `shift`."""
+    return rng.normal(size=(len(labels), len(shift))) + np.outer(labels, shift)
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """Independent Gaussian features. Each one's shift in positive patients is 0.8 times that of the one before."""
+class SimulatedCohort:
+    """Patients with Gaussian features, and their folds.
+
+    The features and the folds are drawn from `rng` when they are first used. So the order of use decides the numbers.
+    """
 
     patients: int
     positives: int
@@ -28,107 +60,217 @@ class Cohort:
     rng: np.random.Generator
 
     @cached_property
-    def shift(self):
-        falling = 0.8 ** np.arange(FEATURES)
-        return falling * np.sqrt(2) * ndtri(self.best_auc) / np.linalg.norm(falling)
+    def shift(self) -> np.ndarray:
+        return shift_of_positives(FEATURES, self.best_auc)
 
     @cached_property
-    def labels(self):
-        return (np.arange(self.patients) < self.positives).astype(int)
+    def labels(self) -> np.ndarray:
+        return positives_first(self.patients, self.positives)
 
     @cached_property
-    def x(self):
-        return self.rng.normal(size=(self.patients, FEATURES)) + np.outer(self.labels, self.shift)
+    def features(self) -> np.ndarray:
+        return draw_features(self.rng, self.labels, self.shift)
 
     @cached_property
-    def folds(self):
-        """A row for each repeat."""
-        decks = (np.lexsort((self.rng.random(self.patients), self.labels)) for _ in range(REPEATS))
-        return np.array([np.argsort(deck) % FOLDS for deck in decks])
+    def folds(self) -> np.ndarray:
+        """Each patient's fold, with a row for each repeat."""
+        return np.array([self._draw_folds() for _ in range(REPEATS)])
 
     @cached_property
-    def training(self):
-        """For each repeat and fold, who is trained on."""
+    def is_training(self) -> np.ndarray:
+        """Who is trained on, shaped (repeat, fold, patient)."""
         return self.folds[:, None, :] != np.arange(FOLDS)[:, None]
 
-    def held_out(self, scores):
-        """From every model's scores of everyone, each patient's in each repeat."""
-        return np.take_along_axis(scores, self.folds[: len(scores), None, :], axis=1)[:, 0]
+    def held_out_scores(self, scores: np.ndarray) -> np.ndarray:
+        """From scores shaped (repeat, fold, patient), picks each patient's by the model that held them out."""
+        repeats = len(scores)
+        return np.take_along_axis(scores, self.folds[:repeats, None, :], axis=1)[:, 0]
+
+    def _draw_folds(self) -> list[int]:
+        lots = self.rng.random(self.patients)
+        sort_keys = list(zip(self.labels.tolist(), lots.tolist(), strict=True))
+        fold_of = stratified_folds(range(self.patients), FOLDS, order_by=lambda patient: sort_keys[patient])
+        return list(fold_of.values())
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Logistic models, one for each training set."""
+class SimulatedEntry:
+    """What the cross-validation of one learner gave, beside the truth."""
+
+    scores: np.ndarray
+    """The held-out scores, shaped (repeat, patient)."""
+    true_aucs: np.ndarray
+    """The AUC of each model on new patients, shaped (repeat, fold)."""
+
+    @property
+    def repeats(self) -> int:
+        return len(self.scores)
+
+    @property
+    def true_auc(self) -> float:
+        return self.true_aucs.mean()
+
+    def first_repeats(self, repeats: int) -> "SimulatedEntry":
+        return SimulatedEntry(self.scores[:repeats], self.true_aucs[:repeats])
+
+
+class LinearLearner(NamedTuple):
+    """A logistic regression with a ridge penalty, on some of the features."""
+
+    columns: slice
+    inverse_penalty: float = 1.0
+    """What scikit-learn calls C."""
+
+
+ON_ALL_FEATURES = LinearLearner(slice(0, FEATURES))
+LINEAR_LEARNERS = (
+    ON_ALL_FEATURES,
+    LinearLearner(slice(0, FEATURES), inverse_penalty=0.1),
+    LinearLearner(slice(0, FEATURES), inverse_penalty=0.01),
+    LinearLearner(slice(0, 1)),
+    LinearLearner(slice(0, 3)),
+    LinearLearner(slice(0, 5)),
+    LinearLearner(slice(0, 10)),
+    LinearLearner(slice(1, 10)),
+    LinearLearner(slice(3, FEATURES)),
+    LinearLearner(slice(5, 10)),
+    LinearLearner(slice(10, FEATURES)),
+)
+"""As in a real zoo, some learners are alike, and some lack the signal."""
+
+
+class TrueRates(NamedTuple):
+    """How well models call new patients."""
+
+    sensitivity: float
+    specificity: float
+
+
+@dataclass(frozen=True)
+class LogisticModels:
+    """Fitted logistic models, one for each training set. The arrays' first axes are those of the training sets."""
 
     intercepts: np.ndarray
     slopes: np.ndarray
-    cohort: Cohort
+    """The last axis has all the features. Those that the learner does not use have a slope of 0."""
+    cohort: SimulatedCohort
 
     @classmethod
-    def fit(cls, cohort, training, start, stop, c):
-        """Newton's method on all the training sets at once. scikit-learn would take hours for the millions of fits."""
-        x = np.column_stack([np.ones(cohort.patients), cohort.x[:, start:stop]])
-        rows, size = training.reshape(-1, cohort.patients), x.shape[1]
-        products, penalty = (x[:, :, None] * x[:, None, :]).reshape(len(x), -1), (np.arange(size) > 0) / c
-        lines, step = np.zeros((len(rows), size)), np.inf
-        while np.abs(step).max() > 0.01:
-            risk = expit(lines @ x.T)
-            gradient = ((cohort.labels - risk) * rows) @ x - penalty * lines
-            curvature = ((risk * (1 - risk) * rows) @ products).reshape(-1, size, size) + np.diag(penalty)
-            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-            lines += step
-        slopes = np.zeros((len(rows), FEATURES))
-        slopes[:, start:stop] = lines[:, 1:]
-        return cls(lines[:, 0].reshape(training.shape[:-1]), slopes.reshape(*training.shape[:-1], -1), cohort)
+    def fit(cls, cohort: SimulatedCohort, is_training: np.ndarray, learner: LinearLearner) -> Self:
+        """Fits a model to each training set. The last axis of `is_training` says which patients are in the set."""
+        design = np.column_stack([np.ones(cohort.patients), cohort.features[:, learner.columns]])
+        training_sets = is_training.reshape(-1, cohort.patients)
+        coefficients = _fit_by_newton(design, cohort.labels, training_sets, learner.inverse_penalty)
+
+        intercepts = coefficients[:, 0]
+        slopes = np.zeros((len(training_sets), FEATURES))
+        slopes[:, learner.columns] = coefficients[:, 1:]
+        shape_of_sets = is_training.shape[:-1]
+        return cls(intercepts.reshape(shape_of_sets), slopes.reshape(*shape_of_sets, FEATURES), cohort)
 
     @cached_property
-    def scores(self):
-        return self.intercepts[..., None] + self.slopes @ self.cohort.x.T
+    def scores(self) -> np.ndarray:
+        """Every model's log odds for every patient."""
+        return self.intercepts[..., None] + self.slopes @ self.cohort.features.T
 
     @cached_property
-    def true_aucs(self):
+    def true_aucs(self) -> np.ndarray:
+        """Every model's AUC on new patients. It has a formula, since a linear score of Gaussians is Gaussian."""
         return ndtr(self.slopes @ self.cohort.shift / np.sqrt(2) / np.linalg.norm(self.slopes, axis=-1))
 
-    def true_rates(self, share):
-        """The mean sensitivity and specificity on new patients, when each model calls this share of them positive."""
-        separations = np.sqrt(2) * ndtri(self.true_aucs)[..., None]
-        sensitivities, false_rates = ndtr(separations - CUTS), ndtr(-CUTS)
+    def true_rates(self, share_called_positive: float) -> TrueRates:
+        """The models' mean rates on new patients, when each model calls this share of them positive."""
+        distance_of_classes = np.sqrt(2) * ndtri(self.true_aucs)[..., None]
+        sensitivities = ndtr(distance_of_classes - CANDIDATE_THRESHOLDS)
+        false_positive_rates = ndtr(-CANDIDATE_THRESHOLDS)
         prevalence = self.cohort.labels.mean()
-        shares = prevalence * sensitivities + (1 - prevalence) * false_rates
-        nearest = np.abs(shares - share).argmin(axis=-1)
-        return np.take_along_axis(sensitivities, nearest[..., None], axis=-1).mean(), 1 - false_rates[nearest].mean()
+        shares = prevalence * sensitivities + (1 - prevalence) * false_positive_rates
+        nearest = np.abs(shares - share_called_positive).argmin(axis=-1)
+        return TrueRates(
+            sensitivity=np.take_along_axis(sensitivities, nearest[..., None], axis=-1).mean(),
+            specificity=1 - false_positive_rates[nearest].mean(),
+        )
+
+    def first_repeat(self) -> "LogisticModels":
+        return LogisticModels(self.intercepts[:1], self.slopes[:1], self.cohort)
+
+    def as_entry(self) -> SimulatedEntry:
+        """Needs models that were fitted to the cohort's own folds."""
+        return SimulatedEntry(self.cohort.held_out_scores(self.scores), self.true_aucs)
 
 
-def cross_validate(cohort, learn, repeats):
-    """Every model's scores of everyone and its true AUC, which here takes many new patients."""
-    new = Cohort(NEW_PATIENTS, NEW_PATIENTS // 2, cohort.best_auc, cohort.rng)
-    scores, truths = [], []
-    for train in cohort.training[:repeats].reshape(-1, cohort.patients):
-        predict = learn(cohort.x[train], cohort.labels[train], int(cohort.rng.integers(2**31)))
-        scores.append(predict(cohort.x))
-        truths.append(placements(new.labels, predict(new.x)).auc if cohort.shift.any() else 0.5)
-    return np.reshape(scores, (repeats, FOLDS, -1)), np.reshape(truths, (repeats, FOLDS))
+def _fit_by_newton(
+    design: np.ndarray, labels: np.ndarray, training_sets: np.ndarray, inverse_penalty: float
+) -> np.ndarray:
+    """The coefficients of a logistic regression, with a row for each training set. The intercept comes first.
+
+    All the sets are fitted at once. scikit-learn would take hours for the millions of fits.
+    """
+    patients, terms = design.shape
+    outer_products = (design[:, :, None] * design[:, None, :]).reshape(patients, -1)
+    penalties = np.full(terms, 1 / inverse_penalty)
+    penalties[0] = 0  # The intercept is free.
+
+    coefficients = np.zeros((len(training_sets), terms))
+    largest_step = np.inf
+    while largest_step > CONVERGED_STEP:
+        risks = expit(coefficients @ design.T)
+        gradients = ((labels - risks) * training_sets) @ design - penalties * coefficients
+        patient_weights = risks * (1 - risks) * training_sets
+        hessians = (patient_weights @ outer_products).reshape(-1, terms, terms) + np.diag(penalties)
+        steps = np.linalg.solve(hessians, gradients[..., None])[..., 0]
+        coefficients += steps
+        largest_step = np.abs(steps).max()
+    return coefficients
 
 
-def forest(x, labels, seed):
-    model = RandomForestClassifier(25, random_state=seed).fit(x, labels)
-    return lambda rows: model.predict_proba(rows)[:, 1]
+def cross_validate(cohort: SimulatedCohort, learner: SeededLearner, repeats: int) -> SimulatedEntry:
+    """Fits a model for each fold of the first so many repeats, and measures its true AUC on many new patients."""
+    new_cohort = SimulatedCohort(NEW_PATIENTS, NEW_PATIENTS // 2, cohort.best_auc, cohort.rng)
+    has_signal = cohort.shift.any()
+    scores = []
+    true_aucs = []
+    for is_training in cohort.is_training[:repeats].reshape(-1, cohort.patients):
+        features = cohort.features[is_training]
+        seed = int(cohort.rng.integers(2**31))
+        model = learner(features, cohort.labels[is_training], seed)
+        scores.append(model(cohort.features))
+        if has_signal:
+            true_aucs.append(placements(new_cohort.labels, model(new_cohort.features)).auc)
+        else:
+            true_aucs.append(COIN_TOSS)
+    held_out_scores = cohort.held_out_scores(np.reshape(scores, (repeats, FOLDS, cohort.patients)))
+    return SimulatedEntry(held_out_scores, np.reshape(true_aucs, (repeats, FOLDS)))
 
 
-def tiny_cnn(x, labels, seed):
-    """It sees the features as a picture of 4 × 5 pixels."""
+def fit_forest(features: np.ndarray, labels: np.ndarray, seed: int, trees: int = 25) -> ScoringFunction:
+    forest = RandomForestClassifier(trees, random_state=seed).fit(features, labels)
+    return lambda new_features: forest.predict_proba(new_features)[:, 1]
+
+
+def fit_tiny_cnn(features: np.ndarray, labels: np.ndarray, seed: int, epochs: int = 40) -> ScoringFunction:
+    """Trains a network that sees a patient's features as a picture of 4 × 5 pixels."""
     import torch
     from torch import nn
 
-    def pictures(rows):
+    def as_pictures(rows: np.ndarray) -> torch.Tensor:
         return torch.tensor(rows, dtype=torch.float32).reshape(-1, 1, 4, 5)
 
     torch.manual_seed(seed)
-    layers = nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.Conv2d(4, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(24, 1)
-    network, inputs, targets = nn.Sequential(*layers), pictures(x), torch.tensor(labels, dtype=torch.float32)
+    network = nn.Sequential(
+        nn.Conv2d(1, 4, kernel_size=3, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(4, 4, kernel_size=3),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(4 * 2 * 3, 1),
+    )
+    pictures = as_pictures(features)
+    targets = torch.tensor(labels, dtype=torch.float32)
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
-    for _ in range(40):
+    for _ in range(epochs):
         optimiser.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(network(inputs)[:, 0], targets).backward()
+        loss = nn.functional.binary_cross_entropy_with_logits(network(pictures)[:, 0], targets)
+        loss.backward()
         optimiser.step()
-    return lambda rows: network(pictures(rows))[:, 0].detach().numpy()
+    return lambda new_features: network(as_pictures(new_features))[:, 0].detach().numpy()

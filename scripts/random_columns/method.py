@@ -1,16 +1,27 @@
+"""A method that picks its columns at random, so that a sweep over `draw` gives many unrelated rows."""
+
 import numpy as np
 
-from harness.contract import Context, Predictor, TrainingSet, Weights
+from harness.contract import Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.tabular import Scaler
+
+COLUMNS = 3
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    scaler, x = Scaler.fit(train.samples)
-    columns = np.random.default_rng(context.settings["draw"]).choice(x.shape[1], 3, replace=False)
-    direction = x[train.labels == 1].mean(axis=0) - x[train.labels == 0].mean(axis=0)
+    """Each chosen column's weight is the difference between its means in the two classes."""
+    scaler, scaled = Scaler.fit(train.samples)
+    rng = np.random.default_rng(context.settings["draw"])
+    columns = rng.choice(scaled.shape[1], COLUMNS, replace=False)
+    direction = scaled[train.labels == 1].mean(axis=0) - scaled[train.labels == 0].mean(axis=0)
     return scaler.select(columns).weights() | {"direction": direction[columns]}
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
     scaler = Scaler.load(weights)
-    return lambda sample: float(1 / (1 + np.exp(-scaler(sample) @ weights["direction"])))
+
+    def predict(sample: Sample) -> float:
+        log_odds = scaler(sample) @ weights["direction"]
+        return float(1 / (1 + np.exp(-log_odds)))
+
+    return predict
