@@ -3,6 +3,7 @@
 Both versions start with an empty cache and take the same steps. The figures are for docs/performance.md.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -12,12 +13,11 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import timm
 import torch
-import typer
 from safetensors.torch import save_file
 
 from harness.contract import Context
@@ -28,79 +28,155 @@ from zoo.mvi_mind.slices import Intensity, SliceFile
 
 ROOT = Path(__file__).resolve().parents[1]
 ENTRIES = ("dual_stream_mil", "multibranch_3dcnn", "slice_resnet")
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+HAS_GPU = torch.cuda.is_available()
+SLICE_SHAPE = (512, 512)
+FULL_SEGMENTER_STEPS = 100_000
+"""The few steps that are timed are scaled up to this number."""
+SECONDS_PER_HOUR = 3600
 
 
-def run_entries(project: Path, epochs: int, options: list[str], hub: dict[str, str]) -> tuple[float, dict[str, Any]]:
-    """The seconds from start to leaderboard, and each entry's row."""
-    with tempfile.TemporaryDirectory() as work:
-        folders = [shutil.copytree(project / "zoo" / name, Path(work, "entries", name)) for name in ENTRIES]
-        for manifest in (folder / "entry.toml" for folder in folders):
-            manifest.write_text(manifest.read_text().replace("epochs = 100", f"epochs = {epochs}"))
-        command = [sys.executable, "-m", "harness", "run", *folders, "--budget=paper", "--backend=local", "--out=run"]
-        path = os.pathsep.join(filter(None, [str(project.resolve()), os.environ.get("PYTHONPATH")]))
-        environment, started = os.environ | hub | {"PYTHONPATH": path, "MVI_ZOO_REPORT": "0"}, time.perf_counter()
-        subprocess.run([*command, *options], cwd=work, env=environment, check=True, stdout=subprocess.DEVNULL)
-        rows = json.loads(Path(work, "run", "results.json").read_text())["entries"]
-        return time.perf_counter() - started, {row["name"]: row for row in rows}
+class TimedRun(NamedTuple):
+    """A whole `run` command: its time from start to leaderboard, and the rows of its results.json."""
+
+    seconds: float
+    row_by_entry: dict[str, Any]
 
 
-def untrained_resnet(cache: Path) -> dict[str, str]:
-    """Stands in for the hub's file, in a cache of its own."""
-    item = select_entries(["slice_resnet"])[0].published.pretrained["resnet18"]
-    folder = cache / f"models--{item.repo.replace('/', '--')}" / "snapshots" / str(item.revision)
+class ProgressReport(NamedTuple):
+    """How many steps a training had taken at one moment."""
+
+    steps: float
+    clock_seconds: float
+
+
+def time_run(project: Path, epochs: int, options: list[str], hub_variables: dict[str, str]) -> TimedRun:
+    """Runs the networks with the code of this copy of the project, in an empty folder."""
+    import_paths = [str(project.resolve())]
+    if inherited := os.environ.get("PYTHONPATH"):
+        import_paths.append(inherited)
+    environment = os.environ | hub_variables | {"PYTHONPATH": os.pathsep.join(import_paths), "MVI_ZOO_REPORT": "0"}
+
+    with tempfile.TemporaryDirectory() as scratch:
+        entries = [_copy_entry(project / "zoo" / name, Path(scratch, "entries", name), epochs) for name in ENTRIES]
+        command = [sys.executable, "-m", "harness", "run", *entries, "--budget=paper", "--backend=local", "--out=run"]
+        started = time.perf_counter()
+        subprocess.run(command + options, cwd=scratch, env=environment, check=True, stdout=subprocess.DEVNULL)
+        seconds = time.perf_counter() - started
+        results = json.loads(Path(scratch, "run", "results.json").read_text())
+    return TimedRun(seconds, {row["name"]: row for row in results["entries"]})
+
+
+def _copy_entry(source: Path, target: Path, epochs: int) -> str:
+    """Copies an entry's folder, and puts this number of epochs in place of the paper budget's 100."""
+    shutil.copytree(source, target)
+    manifest = target / "entry.toml"
+    manifest.write_text(manifest.read_text().replace("epochs = 100", f"epochs = {epochs}"))
+    return str(target)
+
+
+def cache_untrained_resnet(hub_cache: Path) -> None:
+    """Saves random weights where `slice_resnet` looks for its pretrained ones, so that nothing is downloaded."""
+    (entry,) = select_entries(["slice_resnet"])
+    pretrained = entry.published.pretrained["resnet18"]
+    assert pretrained.repo and pretrained.file, "these weights come from the hub"
+    folder = hub_cache / f"models--{pretrained.repo.replace('/', '--')}" / "snapshots" / str(pretrained.revision)
     folder.mkdir(parents=True)
-    save_file(timm.create_model("resnet18").state_dict(), folder / item.file)
-    return {"HF_HUB_CACHE": str(cache)}
+    save_file(timm.create_model("resnet18").state_dict(), folder / pretrained.file)
 
 
-def time_mvi_mind(steps: int, slices: int) -> None:
-    """Untrained weights cost the same."""
-    settings = select_entries(["mvi_mind"])[0].manifest("paper").settings | {"segmenter_pretrained": False}
-    context = Context(settings, device=DEVICE, threads=torch.get_num_threads())
-    weights = to_weights(networks.build_segmenter(settings), "segmenter.") | {"intensity": [0.5, 0.1]}
-    weights |= to_weights(networks.build_classifier(settings), "classifier.")
-    volume = np.random.default_rng(0).random((slices, 512, 512)).astype(np.float16)
-    for half in (False, True):
-        predict = method.predictor(weights | {"half_precision": half}, context)
-        predict({"volume": volume if DEVICE == "cuda" else volume[:1]})
+def print_comparison(earlier: TimedRun, current: TimedRun) -> None:
+    speedup = earlier.seconds / current.seconds
+    print(f"From start to leaderboard: {earlier.seconds:.0f} s, now {current.seconds:.0f} s ({speedup:.2f}×)")
+    for name in ENTRIES:
+        earlier_row = earlier.row_by_entry[name]
+        current_row = current.row_by_entry[name]
+        earlier_seconds = earlier_row["train_seconds_per_fold"]
+        current_seconds = current_row["train_seconds_per_fold"]
+        speedup = earlier_seconds / current_seconds
+        print(
+            f"{name}: {earlier_seconds:.1f} s a fold, now {current_seconds:.1f} s ({speedup:.2f}×); "
+            f"AUC {earlier_row['auc']:.3f}, now {current_row['auc']:.3f}; GPU MB: {current_row['gpu_memory_mb']}"
+        )
+
+
+def mvi_mind_context() -> Context:
+    """The paper's settings, but without pretrained weights: random ones take the same time."""
+    (entry,) = select_entries(["mvi_mind"])
+    settings = entry.manifest("paper").settings | {"segmenter_pretrained": False}
+    return Context(settings, device="cuda" if HAS_GPU else "cpu", threads=torch.get_num_threads())
+
+
+def time_mvi_mind_prediction(context: Context, slices: int) -> None:
+    weights: dict[str, Any] = {
+        **to_weights(networks.build_segmenter(context.settings), "segmenter."),
+        **to_weights(networks.build_classifier(context.settings), "classifier."),
+        "intensity": [0.5, 0.1],
+    }
+    volume = np.random.default_rng(0).random((slices, *SLICE_SHAPE)).astype(np.float16)
+    warm_up_volume = volume if HAS_GPU else volume[:1]
+    for bits, half_precision in ((32, False), (16, True)):
+        predict = method.predictor(weights | {"half_precision": half_precision}, context)
+        predict({"volume": warm_up_volume})
         started = time.perf_counter()
         predict({"volume": volume})
-        print(f"mvi_mind, {slices} slices, {16 if half else 32} bits: {time.perf_counter() - started:.2f} s")
-    if not steps:
-        return
-    looks: list[tuple[float, float]] = []
-    context = replace(context, settings=settings | {"segmenter_steps": steps})
-    context = replace(context, progress=lambda done: looks.append((done * steps, time.perf_counter())))
+        print(f"mvi_mind, {slices} slices, {bits} bits: {time.perf_counter() - started:.2f} s")
+
+
+def time_mvi_mind_training(context: Context, steps: int) -> None:
+    """Trains the segmenter for a few steps, and prints how long the whole training would take."""
+    reports: list[ProgressReport] = []
+
+    def record_progress(share_done: float) -> None:
+        reports.append(ProgressReport(share_done * steps, time.perf_counter()))
+
+    context = replace(context, settings={**context.settings, "segmenter_steps": steps}, progress=record_progress)
+    image_and_mask_shape = (2, *SLICE_SHAPE)
     with tempfile.TemporaryFile() as file:
-        stored = SliceFile(file, (2, 512, 512))
-        stored.append(torch.rand(16, 2, 512, 512), scan=0)
-        segmentation.train_segmenter(stored, Intensity(0.5, 0.3), context, (0, 1))
-    taken, seconds = np.subtract(looks[-2], looks[0])
-    print(f"mvi_mind, 100,000 segmenter steps, from {taken:.0f} timed ones: {1e5 * seconds / taken / 3600:.1f} hours")
+        slices = SliceFile(file, image_and_mask_shape)
+        slices.append(torch.rand(16, *image_and_mask_shape), scan=0)
+        segmentation.train_segmenter(slices, Intensity(mean=0.5, sd=0.3), context, progress_span=(0, 1))
+
+    first = reports[0]
+    last = reports[-2]  # The very last report comes after the training loop.
+    timed_steps = last.steps - first.steps
+    seconds_per_step = (last.clock_seconds - first.clock_seconds) / timed_steps
+    hours = FULL_SEGMENTER_STEPS * seconds_per_step / SECONDS_PER_HOUR
+    print(f"mvi_mind, {FULL_SEGMENTER_STEPS:,} segmenter steps, from {timed_steps:.0f} timed ones: {hours:.1f} hours")
 
 
-def main(
-    earlier: Annotated[Path, typer.Argument(help="A copy of the project at the earlier commit.")],
-    benchmark: Annotated[str, typer.Option(help="An absolute path, or a built-in name.")] = "phantom",
-    data: Path | None = None,
-    epochs: int = 20,
-    segmenter_steps: int = 200 if DEVICE == "cuda" else 0,
-    slices: int = 40,
-    offline: Annotated[bool, typer.Option(help="Start slice_resnet from random weights.")] = False,
-) -> None:
-    print(torch.cuda.get_device_name() if DEVICE == "cuda" else "No GPU: these are the processor's times.")
-    options = [f"--benchmark={benchmark}", *([f"--data={data.resolve()}"] if data else [])]
-    with tempfile.TemporaryDirectory() as cache:
-        hub = untrained_resnet(Path(cache)) if offline else {}
-        (before, old), (after, new) = (run_entries(project, epochs, options, hub) for project in (earlier, ROOT))
-    print(f"From start to leaderboard: {before:.0f} s, now {after:.0f} s ({before / after:.2f}×)")
-    for name in ENTRIES:
-        was, now = (rows[name]["train_seconds_per_fold"] for rows in (old, new))
-        aucs = f"AUC {old[name]['auc']:.3f}, now {new[name]['auc']:.3f}; GPU MB: {new[name]['gpu_memory_mb']}"
-        print(f"{name}: {was:.1f} s a fold, now {now:.1f} s ({was / now:.2f}×); {aucs}")
-    time_mvi_mind(segmenter_steps, slices)
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("earlier", type=Path, help="a copy of the project at the earlier commit")
+    parser.add_argument("--benchmark", default="phantom", help="an absolute path, or a built-in name")
+    parser.add_argument("--data", type=Path, help="the folder that holds the benchmark's table")
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--segmenter-steps", type=int, default=200 if HAS_GPU else 0, help="0 skips this training")
+    parser.add_argument("--slices", type=int, default=40, help="in the scan that mvi_mind predicts")
+    parser.add_argument("--offline", action="store_true", help="start slice_resnet from random weights")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = _parse_arguments()
+    print(torch.cuda.get_device_name() if HAS_GPU else "No GPU: these are the processor's times.")
+    options = [f"--benchmark={arguments.benchmark}"]
+    if arguments.data:
+        options.append(f"--data={arguments.data.resolve()}")
+
+    with tempfile.TemporaryDirectory() as hub_cache:
+        hub_variables = {}
+        if arguments.offline:
+            cache_untrained_resnet(Path(hub_cache))
+            hub_variables["HF_HUB_CACHE"] = hub_cache
+        earlier = time_run(arguments.earlier, arguments.epochs, options, hub_variables)
+        current = time_run(ROOT, arguments.epochs, options, hub_variables)
+    print_comparison(earlier, current)
+
+    context = mvi_mind_context()
+    time_mvi_mind_prediction(context, arguments.slices)
+    if arguments.segmenter_steps:
+        time_mvi_mind_training(context, arguments.segmenter_steps)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

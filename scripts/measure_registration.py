@@ -1,28 +1,39 @@
-"""Measure the figures under "Alignment" in docs/radiomics.md. It takes about five minutes on one core."""
+"""Measures the figures under "Alignment" in docs/radiomics.md. It takes about five minutes on one core.
+
+Run: python scripts/measure_registration.py DATA
+"""
 
 import argparse
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.spatial.transform import Rotation
+from altered_scans import ball_mask, mirrored, rotated, shifted, with_mr_contrast, with_organs_shifted
 
 from harness.cohort.phantom import patients, render
 from harness.imaging.formats.volumes import read_image, read_mask
 from harness.imaging.geometry import box_around, foreground_points, image_like, mask_on_grid
 from harness.imaging.registration import register
 
-# Where each phase shows what the arterial phase shows, around the whole tumour: an earlier result, not ground truth.
-OFFSETS = {"arterial": np.zeros(3), "portal": np.array([-0.3, -1.2, -3.8]), "plain": np.array([-0.9, -3.5, -7.8])}
-# LPS millimetres on the arterial phase. The method's settings were chosen on the first list, never on the second.
-TUNING_PLACES = [(-109.5, -16.9, -125), (-109.5, -16.9, -85), (-79.5, 13.1, -135), (-120, 30, -165)]
-NEW_PLACES = [
+PHASE_OFFSETS = {
+    "arterial": np.zeros(3),
+    "portal": np.array([-0.3, -1.2, -3.8]),
+    "plain": np.array([-0.9, -3.5, -7.8]),
+}
+"""The shift of each phase against the arterial one, around the whole tumour: an earlier result, not ground truth."""
+MOVING_PHASES = ("portal", "plain")
+
+Place = tuple[float, float, float]
+"""A point of the arterial phase, in LPS millimetres."""
+TUNING_PLACES: list[Place] = [(-109.5, -16.9, -125), (-109.5, -16.9, -85), (-79.5, 13.1, -135), (-120, 30, -165)]
+"""The method's settings were chosen on these, and never on the new places."""
+NEW_PLACES: list[Place] = [
     (-125, -30, -110),  # in the tumour
     (-105, -60, -130),  # at its front edge
     (-110, -20, -168),  # at its lower edge
@@ -32,157 +43,215 @@ NEW_PLACES = [
     (-35, -85, -145),  # in the left lobe
     (25, -80, -140),  # at its far end
 ]
-PHASES = ("portal", "plain")
+
+LESION_MM = 24
+CROP_MARGIN_MM = 28
+"""With the lesion between two such margins, a cropped scan measures 80 mm."""
+PHANTOM_PATIENTS = 100
+PHANTOM_Z_SHIFTS_MM = (10, -15, 20, -10, 15, -20)
+SMALL_ERROR_MM = 5
+LARGE_ERROR_MM = 7
+
+ScanByPhase = Mapping[str, sitk.Image]
 
 
 @dataclass(frozen=True)
-class Trial:
+class RegistrationTrial:
+    """An image to register to a reference, around a lesion, and the right answer."""
+
     group: str
     reference: sitk.Image
     lesion: sitk.Image
     image: sitk.Image
-    shift: np.ndarray | None
+    true_shift: np.ndarray | None
     """What the lesion's centre should move by. None where registration should give up."""
 
 
-def tuning_trials(liver: dict[str, sitk.Image]) -> Iterator[Trial]:
-    for place, phase, height in product(TUNING_PLACES, PHASES, (0, 10, -20, 35)):
-        shift = np.array([0, 0, height])
-        lesion = ball(liver["arterial"], place, 24)
-        yield Trial("tuning places", liver["arterial"], lesion, moved(liver[phase], shift), OFFSETS[phase] + shift)
+@dataclass(frozen=True)
+class TrialOutcome:
+    """How registration did in one trial."""
+
+    error_mm: float | None
+    """None where it gave up, or should have."""
+    gave_up: bool
+    refinement_failed: bool
+    cpu_seconds: float
 
 
-def new_trials(liver: dict[str, sitk.Image]) -> Iterator[Trial]:
-    random, arterial = np.random.default_rng(0), liver["arterial"]
-    for place, phase in product(NEW_PLACES, PHASES):
-        image, offset = liver[phase], OFFSETS[phase]
-        for diameter in (10, 24, 50):
-            shift = any_direction(random, random.uniform(10, 36))
-            yield Trial("new places", arterial, ball(arterial, place, diameter), moved(image, shift), offset + shift)
-        for other in sorted(liver.keys() - {phase}):
-            shift = any_direction(random, random.uniform(10, 36))
-            lesion, expected = ball(image, place + offset, 24), OFFSETS[other] - offset + shift
-            yield Trial("another reference", image, lesion, moved(liver[other], shift), expected)
-        lesion = ball(arterial, place, 24)
-        for height in (-25, 15):
-            shift = np.array([0, random.uniform(-3, 3), height])
-            yield Trial("sliding liver", arterial, lesion, slid(image, shift), offset + shift)
-        shift = any_direction(random, 20)
-        askew = turned(image, place + offset, any_direction(random, 7))
-        yield Trial("turned by 7°", arterial, lesion, moved(askew, shift), offset + shift)
-        yield Trial("other contrast", arterial, lesion, moved(recoloured(image), shift), offset + shift)
-        # Cut where the scanner would, so that the two scans do not cover the same anatomy.
-        image_moved = moved(image, shift)
-        box = box_around(mask_on_grid(lesion, image_moved), 28)
-        yield Trial("slab of 80 mm", arterial, lesion, image_moved[:, :, box[2]], offset + shift)
-        own_box = box_around(lesion, 28)
-        yield Trial("cubes of 80 mm", arterial[own_box], lesion[own_box], image_moved[box], offset + shift)
-        for length in (60, random.uniform(65, 130)):
-            yield Trial("too far", arterial, lesion, moved(image, any_direction(random, length)), None)
-        for axis in range(3):
-            mirrored = image_like(np.flip(sitk.GetArrayViewFromImage(image), axis), image)
-            yield Trial("mirrored", arterial, lesion, mirrored, None)
-        noise = random.standard_normal(image.GetSize()[::-1], np.float32)
-        yield Trial("noise", arterial, lesion, image_like(noise, image), None)
+def tuning_trials(liver: ScanByPhase) -> Iterator[RegistrationTrial]:
+    arterial = liver["arterial"]
+    for place, phase, z_shift in product(TUNING_PLACES, MOVING_PHASES, (0, 10, -20, 35)):
+        shift = np.array([0, 0, z_shift])
+        lesion = ball_mask(arterial, place, LESION_MM)
+        image = shifted(liver[phase], shift)
+        yield RegistrationTrial("tuning places", arterial, lesion, image, PHASE_OFFSETS[phase] + shift)
 
 
-def other_organ_trials(liver: dict[str, sitk.Image], data: Path) -> Iterator[Trial]:
-    paths = sorted(data.glob("sarcoma_mr_pet/*/mr_t1.nii.gz"))
-    for path, place in zip(paths, NEW_PLACES * len(paths), strict=False):
-        image = read_image(path)
-        middle = image.TransformContinuousIndexToPhysicalPoint([size / 2 for size in image.GetSize()])
-        lesion = ball(liver["arterial"], place, 24)
-        yield Trial("another organ", liver["arterial"], lesion, moved(image, np.subtract(place, middle)), None)
+def new_place_trials(liver: ScanByPhase) -> Iterator[RegistrationTrial]:
+    rng = np.random.default_rng(0)
+    for place, phase in product(NEW_PLACES, MOVING_PHASES):
+        yield from _lesion_size_trials(liver, place, phase, rng)
+        yield from _other_reference_trials(liver, place, phase, rng)
+        yield from _altered_scan_trials(liver, place, phase, rng)
+        yield from _hopeless_trials(liver, place, phase, rng)
 
 
-def phantom_trials() -> Iterator[Trial]:
-    for index in range(100):
+def _lesion_size_trials(
+    liver: ScanByPhase, place: Place, phase: str, rng: np.random.Generator
+) -> Iterator[RegistrationTrial]:
+    arterial = liver["arterial"]
+    for diameter_mm in (10, LESION_MM, 50):
+        shift = _random_shift(rng)
+        lesion = ball_mask(arterial, place, diameter_mm)
+        image = shifted(liver[phase], shift)
+        yield RegistrationTrial("new places", arterial, lesion, image, PHASE_OFFSETS[phase] + shift)
+
+
+def _other_reference_trials(
+    liver: ScanByPhase, place: Place, phase: str, rng: np.random.Generator
+) -> Iterator[RegistrationTrial]:
+    """Registers the other phases to this one."""
+    reference = liver[phase]
+    lesion = ball_mask(reference, place + PHASE_OFFSETS[phase], LESION_MM)
+    for other_phase in sorted(liver.keys() - {phase}):
+        shift = _random_shift(rng)
+        image = shifted(liver[other_phase], shift)
+        true_shift = PHASE_OFFSETS[other_phase] - PHASE_OFFSETS[phase] + shift
+        yield RegistrationTrial("another reference", reference, lesion, image, true_shift)
+
+
+def _altered_scan_trials(
+    liver: ScanByPhase, place: Place, phase: str, rng: np.random.Generator
+) -> Iterator[RegistrationTrial]:
+    """Trials in which the scans differ by more than a shift."""
+    arterial = liver["arterial"]
+    scan = liver[phase]
+    offset = PHASE_OFFSETS[phase]
+    lesion = ball_mask(arterial, place, LESION_MM)
+    for z_shift in (-25, 15):
+        shift = np.array([0, rng.uniform(-3, 3), z_shift])
+        yield RegistrationTrial("sliding liver", arterial, lesion, with_organs_shifted(scan, shift), offset + shift)
+
+    shift = _random_vector(rng, length=20)
+    true_shift = offset + shift
+    turned = rotated(scan, centre=place + offset, rotation_vector=_random_vector(rng, length=7))
+    yield RegistrationTrial("turned by 7°", arterial, lesion, shifted(turned, shift), true_shift)
+    yield RegistrationTrial("other contrast", arterial, lesion, shifted(with_mr_contrast(scan), shift), true_shift)
+
+    # Cut where the scanner would, so that the two scans do not cover the same anatomy.
+    image = shifted(scan, shift)
+    image_box = box_around(mask_on_grid(lesion, image), CROP_MARGIN_MM)
+    _, _, z_range = image_box
+    yield RegistrationTrial("slab of 80 mm", arterial, lesion, image[:, :, z_range], true_shift)
+    box = box_around(lesion, CROP_MARGIN_MM)
+    yield RegistrationTrial("cubes of 80 mm", arterial[box], lesion[box], image[image_box], true_shift)
+
+
+def _hopeless_trials(
+    liver: ScanByPhase, place: Place, phase: str, rng: np.random.Generator
+) -> Iterator[RegistrationTrial]:
+    """Trials in which registration should give up."""
+    arterial = liver["arterial"]
+    scan = liver[phase]
+    lesion = ball_mask(arterial, place, LESION_MM)
+    for distance_mm in (60, rng.uniform(65, 130)):
+        image = shifted(scan, _random_vector(rng, distance_mm))
+        yield RegistrationTrial("too far", arterial, lesion, image, true_shift=None)
+    for axis in range(3):
+        yield RegistrationTrial("mirrored", arterial, lesion, mirrored(scan, axis), true_shift=None)
+    noise = rng.standard_normal(scan.GetSize()[::-1], np.float32)
+    yield RegistrationTrial("noise", arterial, lesion, image_like(noise, scan), true_shift=None)
+
+
+def _random_shift(rng: np.random.Generator) -> np.ndarray:
+    """A shift of 10 to 36 mm, in any direction."""
+    return _random_vector(rng, length=rng.uniform(10, 36))
+
+
+def _random_vector(rng: np.random.Generator, length: float) -> np.ndarray:
+    direction = rng.normal(size=3)
+    return length * direction / np.linalg.norm(direction)
+
+
+def other_organ_trials(liver: ScanByPhase, data: Path) -> Iterator[RegistrationTrial]:
+    """Centres the MRI of each sarcoma on a place in the liver. Registration should give up."""
+    arterial = liver["arterial"]
+    files = sorted(data.glob("sarcoma_mr_pet/*/mr_t1.nii.gz"))
+    for file, place in zip(files, cycle(NEW_PLACES)):
+        scan = read_image(file)
+        middle = scan.TransformContinuousIndexToPhysicalPoint([size / 2 for size in scan.GetSize()])
+        image = shifted(scan, np.subtract(place, middle))
+        lesion = ball_mask(arterial, place, LESION_MM)
+        yield RegistrationTrial("another organ", arterial, lesion, image, true_shift=None)
+
+
+def phantom_trials() -> Iterator[RegistrationTrial]:
+    """Registers every image of the phantom, whose true motion is known. Two are also tried with a further shift."""
+    for index, z_shift in zip(range(PHANTOM_PATIENTS), cycle(PHANTOM_Z_SHIFTS_MM)):
         patient = patients.draw(0, index)
         with TemporaryDirectory() as folder:
             render.write_scans(patient, Path(folder))
             images = {name: read_image(Path(folder, f"{name}.nii.gz")) for name in patients.IMAGES}
             lesion = read_mask(Path(folder, "mask.nii.gz"))
-        reference, centre = images.pop(patients.REFERENCE), foreground_points(lesion).mean(axis=0)
+        reference = images.pop(patients.REFERENCE)
+        centre = foreground_points(lesion).mean(axis=0)
         for name, image in images.items():
             motion = render.true_motion(patient, name).TransformPoint(centre.tolist()) - centre
-            yield Trial(f"phantom {name[:2].upper()}", reference, lesion, image, motion)
+            modality, _, _ = name.partition("_")
+            yield RegistrationTrial(f"phantom {modality.upper()}", reference, lesion, image, motion)
             if name in ("ct_portal", "mr_t2"):
-                shift = np.array([0, 0, (10, -15, 20, -10, 15, -20)[index % 6]])
-                yield Trial(f"phantom {name}, moved", reference, lesion, moved(image, shift), motion + shift)
+                shift = np.array([0, 0, z_shift])
+                group = f"phantom {name}, moved"
+                yield RegistrationTrial(group, reference, lesion, shifted(image, shift), motion + shift)
 
 
-def any_direction(random: np.random.Generator, length: float) -> np.ndarray:
-    direction = random.normal(size=3)
-    return length * direction / np.linalg.norm(direction)
+def run_trial(trial: RegistrationTrial) -> TrialOutcome:
+    started = time.process_time()
+    registration = register(trial.reference, trial.lesion, trial.image)
+    cpu_seconds = time.process_time() - started
+    error_mm = None
+    if trial.true_shift is not None and not registration.gave_up:
+        error_mm = float(np.linalg.norm(registration.transform.GetTranslation() - trial.true_shift))
+    return TrialOutcome(error_mm, registration.gave_up, registration.refinement_failed, cpu_seconds)
 
 
-def coordinates(image: sitk.Image) -> list[np.ndarray]:
-    """x, y and z of an image whose axes are the patient's."""
-    indices = np.ix_(*map(np.arange, image.GetSize()[::-1]))[::-1]
-    return [start + step * i for start, step, i in zip(image.GetOrigin(), image.GetSpacing(), indices, strict=True)]
+def summarise(outcomes: Sequence[TrialOutcome]) -> str:
+    gave_up = sum(outcome.gave_up for outcome in outcomes)
+    not_refined = sum(outcome.refinement_failed for outcome in outcomes)
+    parts = [f"{len(outcomes):4} trials", f"{gave_up:3} gave up", f"{not_refined:2} not refined"]
+
+    errors_mm = np.array([outcome.error_mm for outcome in outcomes if outcome.error_mm is not None])
+    if errors_mm.size:
+        median, percentile_95, worst = np.percentile(errors_mm, [50, 95, 100])
+        parts.append(f"{(errors_mm <= SMALL_ERROR_MM).sum():3} within {SMALL_ERROR_MM} mm")
+        parts.append(f"{(errors_mm > LARGE_ERROR_MM).sum():2} over {LARGE_ERROR_MM} mm")
+        parts.append(f"median {median:.2f}, 95% {percentile_95:.2f}, worst {worst:.2f} mm")
+
+    mean_seconds = np.mean([outcome.cpu_seconds for outcome in outcomes])
+    parts.append(f"{mean_seconds:.3f} CPU s")
+    return ", ".join(parts)
 
 
-def ball(grid: sitk.Image, centre: Iterable[float], diameter: float) -> sitk.Image:
-    x, y, z = (along - middle for along, middle in zip(coordinates(grid), centre, strict=True))
-    return image_like((x**2 + y**2 <= (diameter / 2) ** 2 - z**2).astype(np.uint8), grid)
-
-
-def moved(image: sitk.Image, shift: np.ndarray) -> sitk.Image:
-    image = sitk.Image(image)
-    image.SetOrigin((image.GetOrigin() + shift).tolist())
-    return image
-
-
-def turned(image: sitk.Image, centre: np.ndarray, degrees: np.ndarray) -> sitk.Image:
-    turn, image = Rotation.from_rotvec(degrees, degrees=True).as_matrix(), sitk.Image(image)
-    image.SetOrigin((turn @ (image.GetOrigin() - centre) + centre).tolist())
-    image.SetDirection(turn.ravel().tolist())
-    return image
-
-
-def slid(image: sitk.Image, shift: np.ndarray) -> sitk.Image:
-    """This patient's organs move, while the ribs, the spine and the body wall stay."""
-    x, y, _ = coordinates(image)
-    inside_ribs = (np.hypot((x + 10) / 143, (y + 22) / 100) < 1) | (np.hypot((x + 95) / 60, (y - 10) / 58) < 1)
-    back = ((np.abs(x + 10) < 32) & (y > 5)) | ((x > -50) & (y > 50))
-    organs = sitk.Resample(moved(image, shift), image, useNearestNeighborExtrapolator=True)
-    return image_like(np.where(inside_ribs & ~back, *map(sitk.GetArrayFromImage, (organs, image))), image)
-
-
-def recoloured(image: sitk.Image) -> sitk.Image:
-    """A stand-in for MR: bright fat, dark bone, and a coil's shading."""
-    x, y, _ = coordinates(image)
-    voxels = np.interp(sitk.GetArrayViewFromImage(image), [-1000, -300, -100, 40, 150, 400], [0, 30, 900, 450, 250, 40])
-    return image_like((voxels * np.exp(x / 300 - y / 200)).astype(np.float32), image)
-
-
-def report(trials: Iterable[Trial]) -> None:
-    groups = defaultdict(list)
+def run_and_print(trials: Iterable[RegistrationTrial]) -> None:
+    """Prints one line for each group of trials."""
+    outcomes_by_group = defaultdict(list)
     for trial in trials:
-        start = time.process_time()
-        found = register(trial.reference, trial.lesion, trial.image)
-        seconds = time.process_time() - start
-        error = np.nan
-        if trial.shift is not None and not found.gave_up:
-            error = np.linalg.norm(found.transform.GetTranslation() - trial.shift)
-        groups[trial.group].append((error, found.gave_up, found.refinement_failed, seconds))
-    for group, rows in groups.items():
-        errors, gave_up, unrefined, seconds = np.transpose(rows)
-        line = f"{group:26}{len(rows):4} trials, {gave_up.sum():3.0f} gave up, {unrefined.sum():2.0f} not refined"
-        if (errors := errors[~np.isnan(errors)]).size:
-            line += f", {(errors <= 5).sum():3} within 5 mm, {(errors > 7).sum():2} over 7 mm"
-            line += ", median {:.2f}, 95% {:.2f}, worst {:.2f} mm".format(*np.percentile(errors, [50, 95, 100]))
-        print(f"{line}, {seconds.mean():.3f} CPU s", flush=True)
+        outcomes_by_group[trial.group].append(run_trial(trial))
+    for group, outcomes in outcomes_by_group.items():
+        print(f"{group:26}{summarise(outcomes)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds liver_ct and sarcoma_mr_pet")
     data = parser.parse_args().data
+
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    liver = {phase: read_image(data / "liver_ct" / f"{phase}.nii.gz") for phase in OFFSETS}
-    for trials in (tuning_trials(liver), new_trials(liver), other_organ_trials(liver, data), phantom_trials()):
-        report(trials)
+    liver = {phase: read_image(data / "liver_ct" / f"{phase}.nii.gz") for phase in PHASE_OFFSETS}
+    run_and_print(tuning_trials(liver))
+    run_and_print(new_place_trials(liver))
+    run_and_print(other_organ_trials(liver, data))
+    run_and_print(phantom_trials())
 
 
 if __name__ == "__main__":
