@@ -4,8 +4,10 @@ from scripts.publish import leaderboard, moved_rows
 
 def test_the_published_leaderboard_is_made_from_the_stored_results():
     """Up to the phantom, whose section `make leaderboard` replaces with the user's own run."""
-    ours, published = leaderboard(), (ROOT / "leaderboard.md").read_text(encoding="utf-8")
-    assert ours.partition("<!-- start of phantom")[0] == published.partition("<!-- start of phantom")[0]
+    start_of_phantom = "<!-- start of phantom"
+    written, _, _ = leaderboard().partition(start_of_phantom)
+    published, _, _ = (ROOT / "leaderboard.md").read_text(encoding="utf-8").partition(start_of_phantom)
+    assert written == published
 
 
 def test_every_row_that_moved_is_listed_with_the_largest_fall_first():
