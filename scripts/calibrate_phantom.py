@@ -82,7 +82,7 @@ def measure_labels(cohort: Sequence[LatentPatient]) -> dict[str, float]:
 
 
 def main() -> None:
-    all_draws = [patients.draw(0, index) for index in range(DRAWS)]
+    all_draws = [patients.draw_patient(0, index) for index in range(DRAWS)]
     print(f"solved: {solve_weights(all_draws)}")
     print(f"in use: {RiskWeights(patients.INTERCEPT, patients.SIZE_WEIGHT, patients.OTHER_WEIGHT)}")
 

@@ -279,14 +279,14 @@ def _measure_thresholds(cohort: SimulatedCohort, models: LogisticModels) -> Valu
 
 def _bias_of_rates(labels: np.ndarray, calls: np.ndarray, models: LogisticModels) -> float:
     """The reported sum of sensitivity and specificity, minus the true sum."""
-    counts = ConfusionCounts.of(labels, calls)
+    counts = ConfusionCounts.from_calls(labels, calls)
     truth = models.true_rates(calls.mean())
     return counts.sensitivity().value + counts.specificity().value - (truth.sensitivity + truth.specificity)
 
 
 def _rate_coverage(labels: np.ndarray, calls: np.ndarray, models: LogisticModels) -> dict[str, float]:
     """Checks the interval of each rate. `calls` has a row for each repeat."""
-    intervals = compute_rates(ConfusionCounts.of(labels, calls), design_effect(repeats=len(calls)))
+    intervals = compute_rates(ConfusionCounts.from_calls(labels, calls), design_effect(repeats=len(calls)))
     truths = compute_rates(_expected_counts(labels, models.true_rates(calls.mean())))
     coverages = {}
     for name in RATE_COLUMNS:

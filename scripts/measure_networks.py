@@ -77,7 +77,7 @@ def _copy_entry(source: Path, target: Path, epochs: int) -> str:
 def cache_untrained_resnet(hub_cache: Path) -> None:
     """Saves random weights where `slice_resnet` looks for its pretrained ones, so that nothing is downloaded."""
     (entry,) = select_entries(["slice_resnet"])
-    pretrained = entry.published.pretrained["resnet18"]
+    pretrained = entry.base_manifest.pretrained["resnet18"]
     assert pretrained.repo and pretrained.file, "these weights come from the hub"
     folder = hub_cache / f"models--{pretrained.repo.replace('/', '--')}" / "snapshots" / str(pretrained.revision)
     folder.mkdir(parents=True)

@@ -188,7 +188,7 @@ def other_organ_trials(liver: ScanByPhase, data: Path) -> Iterator[RegistrationT
 def phantom_trials() -> Iterator[RegistrationTrial]:
     """Registers every image of the phantom, whose true motion is known. Two are also tried with a further shift."""
     for index, z_shift in zip(range(PHANTOM_PATIENTS), cycle(PHANTOM_Z_SHIFTS_MM)):
-        patient = patients.draw(0, index)
+        patient = patients.draw_patient(0, index)
         with TemporaryDirectory() as folder:
             render.write_scans(patient, Path(folder))
             images = {name: read_image(Path(folder, f"{name}.nii.gz")) for name in patients.IMAGES}

@@ -97,7 +97,7 @@ def cross_validate_once(
         is_training = fold_of != fold
         model = learner(features[is_training], labels[is_training])
         probabilities[~is_training] = model(features[~is_training])
-        fold_scales.append(ScoreScale.of(model(features[is_training])))
+        fold_scales.append(ScoreScale.from_probabilities(model(features[is_training])))
     scores = Scores(
         patients=[str(patient) for patient in patients],
         labels=labels,

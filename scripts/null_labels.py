@@ -25,7 +25,7 @@ LABELLINGS = 200
 
 def first_lesion_of_each_patient(benchmark: str, data: Path) -> list[Lesion]:
     file = BenchmarkFile.open(benchmark, data)
-    cohort, _ = load_cohort(file.spec, data)
+    cohort, _ = load_cohort(file.benchmark, data)
     return [lesions[0] for lesions in cohort.patients.values()]
 
 
