@@ -12,7 +12,8 @@ from harness.imaging.formats.stored_image import SPATIAL_AXES, StoredImage, chec
 
 def read_with_itk(path: Path, file_format: FileFormat) -> StoredImage:
     """Reads the header now, and the voxels when `load` is called."""
-    header_and_voxels(path)  # This refuses a list of data files: ITK would read them, but the cache cannot watch them.
+    # This is called for its checks. ITK would read a list of data files, but the cache would miss a change in them.
+    header_and_voxels(path)
     reader = itk_header_reader(path, file_format)
     volume_count = _count_volumes(reader.GetSize(), reader.GetNumberOfComponents())
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}

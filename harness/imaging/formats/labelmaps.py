@@ -49,7 +49,8 @@ def _structure_in_layer(voxels: np.ndarray, segment: SegmentChoice) -> Structure
         values = np.setdiff1d(np.rint(values), [0])
 
     # A label that is one voxel thick looks like a blurred edge, but only a label is asked for by its value.
-    is_thin_label_chosen = values.size <= MAX_THIN_STRUCTURES and segment_number(segment) in values[:-1].tolist()
+    below_highest = values[:-1]
+    is_thin_label_chosen = values.size <= MAX_THIN_STRUCTURES and segment_number(segment) in below_highest.tolist()
     scale = None if is_thin_label_chosen else soft_mask_scale(voxels, values)
     if scale is not None:
         return Structure(_cut_at_half(voxels, values, scale, segment), is_soft=True)
@@ -77,7 +78,8 @@ def _cut_at_half(voxels: np.ndarray, values: np.ndarray, scale: float, segment: 
 def _voxels_of_label(voxels: np.ndarray, values: np.ndarray, segment: SegmentChoice) -> np.ndarray:
     """The voxels that have the chosen label, in a map of labels."""
     _check_is_a_label_map(voxels, values, segment)
-    if values.size == 1 and segment_number(segment) is None:  # This format has no names to check.
+    # Labels have no names here, so any name is taken to mean the only label.
+    if values.size == 1 and segment_number(segment) is None:
         return voxels != 0
     _check_whole_numbers(values)
     unnamed_labels = {int(value): "" for value in values}
@@ -112,11 +114,13 @@ def _choose_one_hot_layer(layers: Sequence[np.ndarray], segment: SegmentChoice) 
     """The layer of the chosen structure. Structures count from 1, whether or not the background has a layer."""
     highest = max(float(layer.max()) for layer in layers)
     structures = _without_background_layer(layers, highest)
-    drawn_above = min(highest, 1) / 2
-    drawn = {number: "" for number, layer in enumerate(structures, start=1) if layer.max() > drawn_above}
-    if len(drawn) == 1 and segment_number(segment) is None:  # This format has no names to check.
+    threshold = min(highest, 1) / 2
+    filled_numbers = [number for number, layer in enumerate(structures, start=1) if layer.max() > threshold]
+    # Layers have no names, so any name is taken to mean the only filled layer.
+    if len(filled_numbers) == 1 and segment_number(segment) is None:
         segment = None
-    return structures[choose_segment(drawn, segment) - 1]
+    unnamed_layers = dict.fromkeys(filled_numbers, "")
+    return structures[choose_segment(unnamed_layers, segment) - 1]
 
 
 def _without_background_layer(layers: Sequence[np.ndarray], highest: float) -> list[np.ndarray]:

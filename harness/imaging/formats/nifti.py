@@ -32,7 +32,7 @@ def read_nifti(path: Path) -> StoredImage:
     files = header_and_voxels(path)
     try:
         header = _read_header(files.header)
-        # The repair makes every pixdim positive.
+        # The signs are noted first, because the repair makes every pixdim positive.
         pixdim_signs = np.where(header["pixdim"][1:4] < 0, -1.0, 1.0)
         _repair_header(header)
         shape = header.get_data_shape()
@@ -80,7 +80,7 @@ def _read_header(path: Path) -> NibabelHeader:
 
 
 def _repair_header(header: NibabelHeader) -> None:
-    """Corrects the slips of some writers, which NIfTI's own library forgives and nibabel does not, then checks it."""
+    """Corrects the faults in a header that NIfTI's own library accepts and nibabel refuses, and then checks it."""
     header["dim"][4:] = np.maximum(header["dim"][4:], 1)  # An unused axis may have the length 0.
     data_offset = header.get_data_offset()
     if isinstance(header, nibabel.Nifti1Header):

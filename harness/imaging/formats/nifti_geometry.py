@@ -27,6 +27,7 @@ SPATIAL_UNIT_BITS = 0b111
 MM_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
 """Metres and microns. Every other code is read as millimetres."""
 MIN_LEAN_OF_A_TILT = affines.MAX_LEAN / 10
+"""The cosine between two axes of the sform above which a gantry tilt may explain that the qform differs."""
 SAME_ORIGIN_MM = 0.01
 AXES_IN_A_SLICE = 2
 
@@ -101,14 +102,14 @@ def _differ_only_by_tilt(sform: np.ndarray, qform: np.ndarray) -> bool:
 def itk_geometry(affine: np.ndarray, header_path: Path, size: Sequence[int]) -> ItkGeometry:
     """Splits the matrix into origin, spacing and direction.
 
-    Where ITK reads the same grid from the file, its numbers are used, with its rounding: a run's folder knows its
-    scans by these very numbers.
+    Where ITK reads the same grid from the file, ITK's numbers are used. A run recognises its scans by their exact
+    geometry, so even the rounding must stay ITK's.
     """
     if not _is_invertible(affine):
         raise ValueError("its header gives the voxels no size")
-    by_itk = _geometry_read_by_itk(header_path)
-    if by_itk is not None and _agrees_with(by_itk, affine, size):
-        return by_itk
+    geometry_by_itk = _geometry_read_by_itk(header_path)
+    if geometry_by_itk is not None and _agrees_with(geometry_by_itk, affine, size):
+        return geometry_by_itk
     return ItkGeometry(
         origin=affine[:3, 3].tolist(),
         spacing=affines.spacing(affine).astype(np.float32).tolist(),

@@ -1,14 +1,16 @@
 """Recognises a soft mask: one with blurred edges, as interpolation or a network's probabilities leave them.
 
 A soft mask's scale is the value that stands for "wholly inside", such as 1 or 255. In this module, `values` are a
-mask's different values other than 0, in rising order.
+mask's different values other than 0, in rising order. `top` is the highest of them, but at most the scale.
 """
 
 import numpy as np
 
 BYTE_MAX = 255
 FEW_VALUES = 5
+"""Up to this many values may each be the label of a structure."""
 MAX_SAMPLES = 100_000
+"""At most this many voxels are compared with their neighbours."""
 
 # For guessing the scale.
 LABELS_ARE_BELOW = 100
@@ -16,6 +18,7 @@ LABELS_ARE_BELOW = 100
 MAX_SPLINE_OVERSHOOT = 0.7
 """A spline swings this share of the scale beyond both of its ends, at a corner of the mask."""
 MAX_OTHER_OVERSHOOT = 0.05
+"""The same for a mask without negative values, which shows no sign of a spline."""
 ROUND_NUMBER = 50
 """A highest value that is a multiple of this, such as 200, is a scale of its own."""
 MIN_VOXELS_AT_THE_TOP = 8
@@ -23,13 +26,18 @@ MIN_VOXELS_AT_THE_TOP = 8
 
 # Levels, as shares of the scale or of the highest value.
 BACKGROUND_LEVEL = 0.03
+"""A voxel below this is background."""
 NOISE_MARGIN = 0.1
+"""A value this close to either end may be noise, and is left out of the search for a plateau."""
 EDGE_MARGIN = 0.25
 """A voxel whose value lies further than this from both ends is in the middle of an edge."""
 FULL_LEVEL = 0.9
+"""A voxel above this is wholly inside."""
 
-# Shares of the voxels.
 MIN_SHARE_OF_BACKGROUND = 0.2
+"""With less background than this, the voxels are no soft mask."""
+
+# Shares of the voxels that have a middle value.
 MAX_SHARE_FLAT = 0.02
 MAX_SHARE_PEAKS_AND_DIPS = 0.5
 """In noise, two of three voxels are a peak or a dip along a given axis."""
@@ -83,6 +91,7 @@ def _has_a_plateau(voxels: np.ndarray, top: float, margin: float) -> bool:
 
 def _has_blurred_edges(voxels: np.ndarray, top: float) -> bool:
     """Whether the values between 0 and `top` come from a blur, and not from noise or a thin label."""
+    # Equal signs on both sides of a voxel make it a peak or a dip. Opposite signs put it on a slope.
     before, after = _compare_with_neighbours(voxels, top, EDGE_MARGIN)
     if before.size:
         is_peak_or_dip = before * after > 0

@@ -29,7 +29,7 @@ def straightened(volume: sitk.Image, slice_positions: np.ndarray | None, *, is_m
 
 
 def in_stored_orientation(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.Image:
-    """Restores the volume's orientation in its file. This undoes `straightened`, if that has only turned it."""
+    """Turns the volume back to the orientation of its file. This undoes `straightened`, if that has only turned it."""
     cosines = affines.axis_cosines(index_to_physical(volume), stored_affine)
     axis_order = np.abs(cosines).argmax(axis=0).tolist()
     flips = [bool(cosines[axis, stored_axis] < 0) for stored_axis, axis in enumerate(axis_order)]

@@ -23,6 +23,7 @@ from harness.imaging.formats.straighten import straightened
 from harness.imaging.geometry import filled_box, image_like, index_to_physical
 
 USUAL_MASK_VALUES = (1, 255)
+"""An image that holds only 0 and one of these is taken for a mask."""
 MIN_STEPS_TO_SHOW_STRIPES = 3
 """A mask on fewer than four slices is not refused for skipping some."""
 

@@ -12,7 +12,7 @@ from harness.imaging import affines
 from harness.imaging.formats.sources import MAX_SHARE_OUTSIDE
 
 MAX_SLICES_OFF_PLANE = 0.2
-"""How far a contour's corner may lie from its slice."""
+"""How far a contour's corner may lie from its slice, in steps between slices."""
 MAX_WIDTH_IN_IMAGES = 2
 """A contour that is wider than this many images is refused without being filled."""
 ON_A_CENTRE_VOXELS = 0.02
@@ -150,6 +150,7 @@ def _draw_with_holes(plane: np.ndarray, areas: Sequence[_Area]) -> None:
     """
     containers: dict[_Area, list[_Area]] = {}
     depth: dict[_Area, int] = {}
+    # An area's depth counts how deeply it is nested: 0 for an outline, 1 for a hole, 2 for an island in a hole.
     for area in sorted(areas, key=lambda area: area.rows.size, reverse=True):
         larger_areas = list(depth)
         containers[area] = [other for other in larger_areas if other.contains(area) and not area.contains(other)]

@@ -73,13 +73,13 @@ class Frame:
     def get(self, *keywords: str) -> Any:
         """The value of the first of these attributes that has one, or None."""
         for keyword in keywords:
-            for dataset in self._where_to_look_for(keyword):
+            for dataset in self._datasets_to_search(keyword):
                 value = dataset.get(keyword)
                 if value not in (None, ""):
                     return value
         return None
 
-    def _where_to_look_for(self, keyword: str) -> list[Dataset]:
+    def _datasets_to_search(self, keyword: str) -> list[Dataset]:
         """The frame's own functional group, then the group that all frames share, then the file's top level."""
         datasets = []
         if group_keyword := FUNCTIONAL_GROUP_BY_KEYWORD.get(keyword):
@@ -172,11 +172,11 @@ def _has_non_zero(values: Sequence[float] | None) -> bool:
 
 def frames_of(path: Path, file_name: str, header: Dataset) -> list[Frame]:
     """The frames of a grey-scale file. Empty if it lacks a position for each frame, as screenshots and reports do."""
-    described_count = len(sequence_items(header, "PerFrameFunctionalGroupsSequence")) or 1
+    frame_count = len(sequence_items(header, "PerFrameFunctionalGroupsSequence")) or 1
     is_grey_image = "Rows" in header and header.get("SamplesPerPixel") == 1
-    if not is_grey_image or described_count != int(header.get("NumberOfFrames") or 1):
+    if not is_grey_image or frame_count != int(header.get("NumberOfFrames") or 1):
         return []
-    frames = [Frame(path, file_name, header, index) for index in range(described_count)]
+    frames = [Frame(path, file_name, header, index) for index in range(frame_count)]
     return frames if all(frame.has_geometry for frame in frames) else []
 
 

@@ -16,10 +16,10 @@ from harness.imaging.formats.segments import SegmentChoice, choose_segment
 from harness.imaging.formats.stored_image import Lineage, check_size
 from harness.imaging.geometry import direction_matrix, mask_on_grid, volume_ml
 
-SKIPS_A_SLICE_FROM = 1.5
+MAX_STEPS_BETWEEN_NEIGHBOURS = 1.5
 """Two frames that are over this many steps apart are not neighbours."""
 MAX_SLICES_OFF_GRID = 0.2
-"""How far a frame may lie from the nearest of the evenly spaced slices."""
+"""How far a frame may lie from the nearest of the evenly spaced slices, in steps between slices."""
 
 
 def read_seg(path: Path, segment: SegmentChoice, grid: sitk.Image | None) -> tuple[sitk.Image, Lineage]:
@@ -56,8 +56,8 @@ def _segment_names(header: Dataset, frames: Sequence[Frame]) -> dict[int, str]:
     if _is_label_map(header):
         background = header.get("PixelPaddingValue", 0)
         return {number: name for number, name in names.items() if number != background}
-    with_a_frame = {frame.get("ReferencedSegmentNumber") for frame in frames}
-    return {number: name for number, name in names.items() if number in with_a_frame}
+    numbers_with_a_frame = {frame.get("ReferencedSegmentNumber") for frame in frames}
+    return {number: name for number, name in names.items() if number in numbers_with_a_frame}
 
 
 def _read_segment(header: Dataset, frames: Sequence[Frame], z_of_frame: np.ndarray, number: int) -> np.ndarray:
@@ -102,10 +102,11 @@ def _assign_slices(frames: Sequence[Frame], grid: sitk.Image | None) -> tuple[np
             raise InputError("a segmentation of one slice that does not say how thick it is")
         return np.zeros(len(frames), int), expected_step
 
+    # The smallest gap is usually one step. But empty slices may lie between all frames, so a finer step is used
+    # where the file and the image agree on it.
     rough_step = gaps.min()
-    # No two frames need be neighbours: a finer step is believed where the file and the image agree on it.
     is_stated_step_confirmed = stated_step != 0 and np.isclose(stated_step, expected_step, rtol=0.02)
-    if is_stated_step_confirmed and rough_step > SKIPS_A_SLICE_FROM * stated_step:
+    if is_stated_step_confirmed and rough_step > MAX_STEPS_BETWEEN_NEIGHBOURS * stated_step:
         rough_step = stated_step
     step_count = np.rint(gaps / rough_step).sum()
     step_mm = gaps.sum() / step_count

@@ -118,16 +118,16 @@ def _find_stacks(frames: Sequence[Frame]) -> list[Stack]:
     """
     stacks: list[Stack] = []
     for frame in sorted(frames, key=instance_order):
-        its_stack = next((stack for stack in stacks if stack[0].stacks_with(frame)), None)
-        if its_stack is None:
+        matching_stack = next((stack for stack in stacks if stack[0].stacks_with(frame)), None)
+        if matching_stack is None:
             stacks.append([frame])
         else:
-            its_stack.append(frame)
+            matching_stack.append(frame)
     return [stack for stack in stacks if np.ptp(heights(stack)) > SAME_PLACE_MM]
 
 
 def _choose_series(all_series: Sequence[_DicomSeries], selector: VolumeSelector) -> _DicomSeries:
-    """The only series that the selector allows."""
+    """The only series that the selector allows. If there is none or several, an `InputError` lists the choices."""
     matching = [series for series in all_series if series.matches(selector)]
     if len(matching) == 1:
         return matching[0]
@@ -141,7 +141,7 @@ def _choose_series(all_series: Sequence[_DicomSeries], selector: VolumeSelector)
 
 
 def _describe_wanted_series(selector: VolumeSelector) -> str:
-    """As in "MR series 'arterial'"."""
+    """What the selector asks for, in words such as `MR series 'arterial'`."""
     words = ["series"]
     if modality := DICOM_MODALITIES.get(selector.modality or ""):
         words.insert(0, modality)

@@ -124,6 +124,7 @@ def _spacing_of_finest_run(heights_mm: np.ndarray, runs: Sequence[np.ndarray]) -
 def _describe_gap(frames: Sequence[Frame], heights_mm: np.ndarray, gaps: np.ndarray) -> str:
     """The message about the first place where slices seem to be missing. `gaps` are the unexplained steps."""
     steps = np.diff(heights_mm)
+    # The best evidence is a step that is both unusual and unexplained, then an unusual one, then the largest drift.
     suspects = _unusual_steps(steps)
     if np.isin(suspects, gaps).any():
         suspects = np.intersect1d(suspects, gaps)

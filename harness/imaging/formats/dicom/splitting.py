@@ -19,6 +19,7 @@ class VolumeTag(NamedTuple):
     """An attribute whose values can tell the volumes of a series apart."""
 
     title: str
+    """What the labels of the volumes call it."""
     keywords: tuple[str, ...]
     """Of these, the first that a frame has is used."""
     may_vary_within_volume: bool = False
@@ -54,6 +55,7 @@ MIN_PAUSE_IN_USUAL_WAITS = 5
 
 
 def split_into_echoes(frames: Stack) -> dict[str, Stack]:
+    """Splits by the echo time, or else by the echo number."""
     return _split_by_tags(frames, ECHO_TAGS)
 
 
@@ -123,7 +125,7 @@ def _values_in_order(groups: dict[_TagValue, Stack], tag: VolumeTag) -> list[_Ta
 
 
 def _split_by_instance_numbers(frames: Stack) -> dict[str, Stack]:
-    """Where every position occurs equally often, the scanner's numbering tells the repeats apart. Otherwise empty."""
+    """Splits into repeats by the scanner's numbering. Empty unless every position repeats, and equally often."""
     normal = frames[0].normal
     by_height = group_frames(sorted(frames, key=instance_order), lambda frame: round(float(frame.position @ normal), 2))
     frames_by_position = list(by_height.values())
@@ -139,7 +141,7 @@ def _split_by_instance_numbers(frames: Stack) -> dict[str, Stack]:
 
 
 def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
-    """Where each slice has its own time, pauses separate the passes over the same anatomy. Otherwise empty."""
+    """Splits at the pauses in the slices' times. Empty unless that gives several passes over the same anatomy."""
     if len(frames) <= 1:
         return {}
     # MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase.
