@@ -1,4 +1,4 @@
-"""A patient's right upper abdomen in all nine contrasts, free of motion and noise.
+"""A patient's right upper abdomen as each of the nine images shows it, free of motion and noise.
 
 Lengths are in millimetres. The order of the random draws must not change, or every patient's scans would.
 """
@@ -21,7 +21,7 @@ from harness.cohort.phantom.patients import LatentPatient, Stream
 
 SCENE_GRID = PhantomGrid(size=(96, 96, 52), spacing=(1.6, 1.6, 2.5))
 
-# Columns follow IMAGES. CT is in HU; MR is in arbitrary units, fat-suppressed; ADC is in 1e-6 mm²/s.
+# Columns follow `patients.IMAGES`. CT is in HU; MR is in arbitrary units, fat-suppressed; ADC is in 1e-6 mm²/s.
 # fmt: off
 _INTENSITIES = {
     #           CT art   portal  delayed  T1   art  portal delayed T2   ADC
@@ -74,6 +74,7 @@ def paint_scene(patient: LatentPatient, lesion: LesionShape) -> Float64Array:
 
 
 def _paint_body(random: np.random.Generator) -> Float64Array:
+    """Paints all but the lesion, as an array [image, z, y, x]."""
     layers = _tissue_layers(random)
     points = SCENE_GRID.points()
     coarse_texture = smooth_noise(random, points, scale_mm=18)

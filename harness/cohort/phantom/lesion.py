@@ -18,7 +18,7 @@ _LOBE_COUNT = 24
 _LOBE_SHARPNESS = 28
 """With this, a lobe is about 25° wide at half its height."""
 _LOBE_HEIGHT = 0.5
-"""As a share of the radius, at irregularity 1."""
+"""The highest lobe at irregularity 1, as a share of the radius."""
 _MAX_ELONGATION = 0.1
 _RAY_COUNT = 1000
 """The lesion's volume and extent are measured along this many rays from its centre."""
@@ -30,11 +30,11 @@ class LesionShape:
 
     centre: Float64Array
     radius_mm: float
-    """Between the lobes."""
+    """The radius between the lobes."""
     elongation: float
-    """In the axial plane, as a share of the radius. It is unrelated to MVI."""
+    """How oval the lesion is in the axial plane, as a share of the radius. It is unrelated to MVI."""
     elongation_angle: float
-    """In radians from the x axis."""
+    """The direction of the long axis, in radians from the x axis."""
     lobe_directions: Float64Array
     """One unit vector in each row."""
     lobe_heights: Float64Array
@@ -63,7 +63,7 @@ class LesionShape:
 
 
 def lesion_of(patient: LatentPatient) -> LesionShape:
-    """Draws the shape and the place of the patient's lesion. They are the same in every call."""
+    """Chooses the shape and the place of the patient's lesion at random. They are the same in every call."""
     random = patient.random(Stream.LESION)
     unit_shape = LesionShape(
         centre=np.zeros(3),
@@ -83,7 +83,7 @@ def lesion_of(patient: LatentPatient) -> LesionShape:
 
 
 def _random_centre(random: np.random.Generator, reach_mm: Float64Array) -> Float64Array:
-    """Draws a place in the liver for a lesion that reaches this far from its centre along x, y and z."""
+    """Chooses a random place in the liver for a lesion that reaches this far from its centre along x, y and z."""
     room_mm = np.maximum(np.subtract(LIVER_RADII, reach_mm + _LIVER_MARGIN_MM), 0)
     [direction] = random_directions(random, 1)
     share_of_room = np.cbrt(random.uniform())  # The cube root makes the place uniform over the volume.

@@ -1,4 +1,4 @@
-"""The phantom's latent patients and their risk of MVI. Drawing one needs no imaging library.
+"""The phantom's latent patients and their risk of MVI. This module needs no imaging library.
 
 The order of the random draws must not change, or every patient would.
 """
@@ -23,6 +23,7 @@ IMAGES = (
 )
 REFERENCE = "ct_arterial"
 PREVALENCE = 0.4
+"""The expected share of patients with MVI, and with a positive null label."""
 
 # The log-odds of MVI, as solved by scripts/calibrate_phantom.py. The three other factors share one weight.
 INTERCEPT = -0.74
