@@ -10,7 +10,7 @@ from harness.imaging import affines
 
 MM3_IN_ML = 1000
 
-# These keep the rounding of a header's spacing from deciding about voxels that lie exactly at a margin.
+# With these, a voxel that lies exactly at a margin is treated the same however the header has rounded its spacing.
 _MARGIN_TOLERANCE_VOXELS = 1e-4
 _MARGIN_TOLERANCE_MM = 1e-3
 
@@ -53,6 +53,7 @@ def physical_to_index(image: sitk.Image) -> np.ndarray:
 def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarray:
     """The centres of the mask's voxels in millimetres, evenly thinned to `at_most`."""
     voxels = sitk.GetArrayViewFromImage(mask)
+    # Only the slices that hold some of the mask are searched, which saves time.
     box = filled_box(voxels)
     filled_slices = box[0] if box else slice(0, 0)
     voxels_before = filled_slices.start * voxels[0].size

@@ -13,7 +13,6 @@ from harness.imaging.geometry import box_around, grow, placed
 from harness.imaging.radiomics_engine import reference, thin_volumes
 from harness.imaging.radiomics_engine.limits import TooManyLevels
 from harness.imaging.radiomics_engine.normalising import normalised
-from harness.imaging.radiomics_engine.parameters import CLASSES as CLASSES
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings, Parameters
 from harness.imaging.regions import region_mask
 from harness.problems import Problem
@@ -27,7 +26,8 @@ NORMALISATION_MARGIN_MM = 10.0
 NORMALISATION_SCALE = 100.0
 BIN_WIDTH = {"ct": 25, "mr": 10, "pet": 10}
 PAD_DISTANCE_VOXELS = 10
-MAX_REFINEMENTS = 3  # How often the spacing is halved for a region that is too small.
+MAX_REFINEMENTS = 3
+"""How many times the spacing may be halved for a region that is too small to measure."""
 
 _SETTINGS_NOT_LISTED_AS_OTHER = (
     "resampledPixelSpacing",
@@ -129,6 +129,7 @@ class StandardExtractor:
         }
         self.extractor = make_extractor({**params, "setting": standard_settings | stated_settings}, engine)
         self.normalises = modality != "ct" and "normalize" not in stated_settings
+        """Whether `normalise_around` is applied to each image before it is measured."""
 
     def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
         """Gives the features of one region. `tumour` is a 0/1 mask on the image's grid."""
@@ -142,6 +143,7 @@ class StandardExtractor:
             message = f"the {region} region is empty: the image ends where the lesion does"
             raise InputError(Problem(EMPTY_REGION, message))
 
+        # A region that is too small to measure is tried again on finer grids. The last try passes its error on.
         inputs = _ExtractionInput(self.extractor, image, mask)
         for refinement in range(MAX_REFINEMENTS):
             try:
@@ -205,7 +207,10 @@ def _at_origin(volume: sitk.Image) -> sitk.Image:
 
 
 def _standard_features(inputs: _ExtractionInput) -> dict[str, float]:
-    # Before a B-spline, a volume of two slices gets a third, whatever its lesion. Stored bundles depend on this.
+    """Like `extract_exactly`, but a volume of two slices always gets a third before a B-spline resamples it.
+
+    `extract_exactly` pads only where the spline would read outside the image. Stored bundles depend on the difference.
+    """
     if sizes := thin_volumes.sizes_with_third_slice(inputs.image, inputs.extractor.parameters.setting):
         inputs = _padded(inputs, sizes)
     return extract_exactly(inputs.extractor, inputs.image, inputs.mask)
@@ -234,6 +239,7 @@ def _log_features_of_padded_volume(inputs: _ExtractionInput) -> dict[str, float]
 
 
 def _padded(inputs: _ExtractionInput, sizes: thin_volumes.PaddedSizes) -> _ExtractionInput:
+    """Pads the image and the mask to at least these sizes."""
     extractor, image, mask = inputs
     settings = extractor.parameters.setting
     if settings.normalize:  # This is done now, before the padding can change the mean and the deviation.

@@ -26,8 +26,9 @@ MAX_LESION_POINTS = 200_000
 
 # The refinement by the lesion's surroundings.
 SURROUNDINGS_MM = 25.0
-"""How far they reach from the lesion's surface."""
+"""How far the surroundings reach beyond the lesion's bounding box."""
 MAX_REFINEMENT_MM = 6.0
+"""A refinement that moves the lesion further than this from the whole liver's alignment is not used."""
 MIN_REFINEMENT_CORRELATION = 0.1
 FINE_SPACING_MM = 1.5
 MAX_FINE_VOXELS = 48**3
@@ -35,6 +36,7 @@ MAX_FINE_VOXELS = 48**3
 REFINEMENT_STIFFNESS = 3e-3
 """The correlation that it costs to leave the whole liver's alignment, per mm²."""
 REFINEMENT_SAMPLES = 12_000
+"""The edges are compared at this many points."""
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,19 @@ def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Re
     lesion_points = foreground_points(lesion, at_most=MAX_LESION_POINTS)
     centre = lesion_points.mean(axis=0)
     identity = sitk.Euler3DTransform(centre.tolist())
-    failure = Registration(identity, gave_up=True)
+    unregistered = Registration(identity, gave_up=True)
     surroundings_box = widened(bounding_corners(lesion_points), SURROUNDINGS_MM)
     liver_box = bounding_corners(np.vstack([surroundings_box, centre - LIVER_REACH_MM, centre + LIVER_REACH_MM]))
 
+    # As is usual in registration, `fixed` is a part of the reference, and `moving` a part of the image.
     fixed = smooth_patch(reference, liver_box, COARSE_SPACING_MM, no_sharper_than=image)
     moving = smooth_patch(image, widened(liver_box, SEARCH_MM), COARSE_SPACING_MM, no_sharper_than=reference)
     if fixed is None or moving is None:
-        return failure
+        return unregistered
     liver = liver_region(fixed, lesion_points)
     liver_motion = find_breath_hold(edge_directions(fixed), edge_directions(moving), liver, lesion_points)
     if liver_motion is None:
-        return failure
+        return unregistered
 
     refined_motion = _refine(reference, image, surroundings_box, liver, liver_motion)
     refinement_failed = refined_motion is None
@@ -89,7 +92,7 @@ def register(reference: sitk.Image, lesion: sitk.Image, image: sitk.Image) -> Re
 
     moved_points = motion.apply(lesion_points)
     if _is_beyond_limits(motion) or _share_in_image(moved_points, image) < MIN_SHARE_IN_IMAGE:
-        return failure
+        return unregistered
     mean_move_mm = np.linalg.norm(moved_points - lesion_points, axis=1).mean()
     if mean_move_mm < MIN_MOVE_MM:
         return Registration(identity, refinement_failed=refinement_failed)
@@ -107,7 +110,7 @@ def _refine(
 ) -> RigidMotion | None:
     """Adjusts the whole liver's motion to the edges in `box`, which holds the lesion and its surroundings.
 
-    Returns None if these show nothing to go by, or lead too far away from the liver's motion.
+    Returns None if these edges do not match convincingly, or lead too far away from the liver's motion.
     """
     box_volume_mm3 = np.prod(box[1] - box[0])
     spacing = max(FINE_SPACING_MM, float(box_volume_mm3 / MAX_FINE_VOXELS) ** (1 / 3))

@@ -13,13 +13,13 @@ FILTERS = POINTWISE | {"Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0, 4.0, 5.0]
 needs_pyradiomics = pytest.mark.skipif(not find_spec("radiomics"), reason="needs the extra `pyradiomics`")
 
 
-def assert_equal(found, expected):
+def assert_equal(features, expected):
     """Checks that both have the same features, and that their values agree to six digits."""
-    assert found.keys() == expected.keys()
+    assert features.keys() == expected.keys()
     differing = {
-        name: (found[name], value)
+        name: (features[name], value)
         for name, value in expected.items()
-        if found[name] != pytest.approx(value, rel=1e-6, abs=_absolute_tolerance(name), nan_ok=True)
+        if features[name] != pytest.approx(value, rel=1e-6, abs=_absolute_tolerance(name), nan_ok=True)
     }
     assert not differing, differing
 

@@ -10,7 +10,8 @@ import SimpleITK as sitk
 
 from harness.entries import select_entries
 from harness.errors import InputError
-from harness.imaging.radiomics import CLASSES, StandardExtractor, extract_exactly, make_extractor
+from harness.imaging.radiomics import UNMEASURABLE_REGION, StandardExtractor, extract_exactly, make_extractor
+from harness.imaging.radiomics_engine.parameters import CLASSES, MISSING_RADIOMICS_SETTING
 from harness.imaging.regions import region_mask
 from tests.helpers import cli, image_cohort, image_rows, lesion, read_rows, volume, write_benchmark
 from tests.imaging.lesions import assert_equal, needs_pyradiomics
@@ -26,8 +27,8 @@ def baselines(data, feature_class):
     return {test: column for test, column in by_test.items() if column["diagnostics_Configuration_TestCase"] in CASES}
 
 
-def assert_baseline(found, expected):
-    for name, value in found.items():
+def assert_baseline(features, expected):
+    for name, value in features.items():
         # PyRadiomics' current mesh differs from its own baseline by 0.1%, and a little with orientation.
         is_from_mesh = name.endswith(("MeshVolume", "Sphericity", "SurfaceArea", "SurfaceVolumeRatio"))
         assert value == pytest.approx(float(expected[name]), rel=0.01 if is_from_mesh else 1e-6), name
@@ -46,9 +47,9 @@ def test_features_agree_with_pyradiomics_baselines(data, feature_class):
             continue
         extractor = make_extractor({"setting": settings, "featureClass": {feature_class: None}})
         image_path, mask_path = files(data, column["diagnostics_Configuration_TestCase"])
-        found = extract_exactly(extractor, sitk.ReadImage(image_path), sitk.ReadImage(mask_path))
-        assert_baseline(found, column)
-        assert len(found) >= 5
+        features = extract_exactly(extractor, sitk.ReadImage(image_path), sitk.ReadImage(mask_path))
+        assert_baseline(features, column)
+        assert len(features) >= 5
 
 
 def test_the_features_command_gives_the_baselines_for_unlabelled_patients(data, tmp_path):
@@ -61,9 +62,9 @@ def test_the_features_command_gives_the_baselines_for_unlabelled_patients(data, 
         expected = {}
         for feature_class in CLASSES:
             expected |= baselines(data, feature_class)[row["patient"]]
-        found = {name.removeprefix("mr_t1_tumour_"): float(value) for name, value in list(row.items())[2:]}
-        assert len(found) == 107
-        assert_baseline(found, expected)
+        features = {name.removeprefix("mr_t1_tumour_"): float(value) for name, value in list(row.items())[2:]}
+        assert len(features) == 107
+        assert_baseline(features, expected)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +97,9 @@ def test_the_standard_resampling_allows_pre_crop():
 
 
 def test_each_image_type_needs_a_bin_width_or_a_bin_count():
-    with pytest.raises(InputError, match="binWidth is empty"):
+    with pytest.raises(InputError, match="binWidth") as raised:
         make_extractor({"setting": {"binWidth": None}, "imageType": {"Original": {}, "Square": {"binCount": 8}}})
+    assert [problem.kind for problem in raised.value.details] == [MISSING_RADIOMICS_SETTING]
 
 
 def params_of(entry):
@@ -131,11 +133,12 @@ def test_padding_for_log_leaves_the_other_features_as_pyradiomics_gives_them():
 
 def test_a_single_voxel_is_measured_on_a_finer_grid():
     image, mask = lesion(0, radius_mm=1)
-    found = StandardExtractor({}, "ct", 2.0).extract(image, mask, "tumour")
-    assert found.refined
-    assert found.features["original_shape_VoxelVolume"] == pytest.approx(1.5 * 1.5 * 3, rel=0.8)
-    with pytest.raises(InputError, match="single voxel"):
+    extraction = StandardExtractor({}, "ct", 2.0).extract(image, mask, "tumour")
+    assert extraction.refined
+    assert extraction.features["original_shape_VoxelVolume"] == pytest.approx(1.5 * 1.5 * 3, rel=0.8)
+    with pytest.raises(InputError, match="single voxel") as raised:
         extract_exactly(make_extractor({}), image, mask)
+    assert [problem.kind for problem in raised.value.details] == [UNMEASURABLE_REGION]
 
 
 def test_mri_features_ignore_gain_and_distant_tissue_but_ct_keeps_its_units():
@@ -189,13 +192,13 @@ def test_the_zone_in_mm_is_as_wide_on_thick_slices_as_on_thin(thickness, through
 
 @pytest.mark.parametrize("entry", ["zot_svc", "lasso_spectral_rf"])
 def test_every_filtered_image_keeps_enough_grey_levels(entry):
-    found = StandardExtractor(params_of(entry), "ct", 2.0).extract(*lesion(0, 12), "tumour").features
+    features = StandardExtractor(params_of(entry), "ct", 2.0).extract(*lesion(0, 12), "tumour").features
     entropies = [
-        value for name, value in found.items() if name.endswith("firstorder_Entropy") and "original" not in name
+        value for name, value in features.items() if name.endswith("firstorder_Entropy") and "original" not in name
     ]
     assert len(entropies) >= 11 and min(entropies) > 2  # Two grey levels have at most 1 bit.
 
 
 def test_pyradiomics_own_normalisation_is_scaled_to_suit_the_standard_bins():
-    found = StandardExtractor({"setting": {"normalize": True}}, "mr", 2.0).extract(*lesion(0), "tumour")
-    assert found.features["original_firstorder_Entropy"] > 4
+    extraction = StandardExtractor({"setting": {"normalize": True}}, "mr", 2.0).extract(*lesion(0), "tumour")
+    assert extraction.features["original_firstorder_Entropy"] > 4

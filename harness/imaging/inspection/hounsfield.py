@@ -18,19 +18,22 @@ class _Band(NamedTuple):
 SOFT_TISSUE = _Band(-200, 400)
 """From below fat to above the liver and its vessels in any phase."""
 FAR_BELOW_AIR_HU = -4000
+"""An image is refused if a tenth of its values lie below this."""
 
 MAX_SAMPLES = 200_000
+"""A larger image is thinned to about this many voxels."""
 MIN_SHARE_OF_PADDING = 0.02
 """A lowest value that this share of the voxels has is taken for padding."""
 
 # Signs of scaling or a z-score.
 MIN_RANGE_HU = 20
-"""Noise alone spreads further."""
+"""Even in uniform tissue, noise spreads the values over a wider range than this."""
 SCALED_VALUES = _Band(-60, 15)
 """Nearly all values lie within this band only if they were scaled."""
 
 # Signs of a window.
 BYTE_MAX = 255
+# A window's end shows only if more than this share of the voxels has the lowest value, or the highest.
 MIN_SHARE_AT_LOWEST = 0.01
 MIN_SHARE_AT_HIGHEST = 0.001
 PILE_FACTOR = 3
@@ -45,13 +48,16 @@ THIN_BONE = _Band(450, 750)
 DENSE_BONE = _Band(900, 1200)
 """The offset makes soft tissue a peak in this band. Real bone only thins out from `THIN_BONE` to here."""
 MIN_PERCENT_IN_PEAK = 3
+# A crop of lung with that offset has its lowest value, and its median, above these.
 OFFSET_LUNG_LOWEST_HU = -50
 OFFSET_LUNG_MEDIAN_HU = 100
 
 # Signs of an offset of about -1000.
 BELOW_AIR_HU = -1500
 HIGHEST_LUNG_HU = -700
+"""Even a crop of lung alone has some value above this."""
 HIGHEST_OFFSET_TISSUE_HU = -400
+"""With that offset, soft tissue stays below this."""
 MAX_PERCENT_WITHOUT_TISSUE = 2
 """An image with no more than this in the band of soft tissue counts as having none."""
 
@@ -59,10 +65,11 @@ MAX_PERCENT_WITHOUT_TISSUE = 2
 def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) -> str | None:
     """Says why the values are not Hounsfield units, or None if they may well be. `missing` marks voxels to ignore."""
     sample = _sample(voxels, missing)
-    measured = voxels if missing is None else sample
-    lowest = measured.min()
+    # The extremes come from all voxels, unless some are missing: only the sample is free of those.
+    valid_voxels = voxels if missing is None else sample
+    lowest = valid_voxels.min()
     percentiles = np.percentile(_without_padding(sample, lowest).astype(float), range(101))
-    extremes = _Band(float(lowest), float(measured.max()))
+    extremes = _Band(float(lowest), float(valid_voxels.max()))
 
     range_text = f"its values run from {extremes.low:.4g} to {extremes.high:.5g}"
     if _is_scaled(extremes, percentiles):

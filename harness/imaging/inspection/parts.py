@@ -13,7 +13,7 @@ MAX_VOXELS_OF_A_SLIP = 3
 MIN_SHARE_OF_A_PART = 0.02
 """A part that holds less of the mask than this is a speck, if it is also too small or too flat for a nodule."""
 MIN_NODULE_ML = 0.05
-"""The volume of a ball of 4.6 mm."""
+"""A smaller part is too small for a nodule. This is the volume of a ball with a diameter of 4.6 mm."""
 
 
 @dataclass(frozen=True)

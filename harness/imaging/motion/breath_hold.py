@@ -16,7 +16,7 @@ from harness.imaging.motion.shift_search import score_shifts
 COARSE_SPACING_MM = 4.0
 """The spacing of the patches, and so the step between the shifts that are tried."""
 LIVER_REACH_MM = 90.0
-"""How far from the lesion's centre the liver is looked at."""
+"""The liver is compared up to this distance from the lesion's centre."""
 SEARCH_MM = 60.0
 """The largest shift that is tried. It lies past registration's limit, so that a motion beyond that is seen as such."""
 _SEARCH_VOXELS = round(SEARCH_MM / COARSE_SPACING_MM)
@@ -24,13 +24,14 @@ _SEARCH_VOXELS = round(SEARCH_MM / COARSE_SPACING_MM)
 STIFFNESS = 1e-4
 """The correlation that it costs to leave the best shift of the lattice, per mm²."""
 SAMPLES = 4000
+"""The edges are compared at this many points."""
 
 RIVAL_DISTANCE_MM = 14.0
 """A shift that lies further than this from the best shift is its rival."""
 TIE_SHARE = 0.8
 """A rival that reaches more than this share of the best score is tied with the best shift."""
 MIN_LEAD = 0.1
-"""In correlation, over the best rival. Unrelated anatomy fits about equally well in many places."""
+"""The best shift must beat its best rival by this much correlation: unrelated anatomy fits alike in many places."""
 MIN_TIED_CORRELATION = 0.6
 """The liver must fit this well before the lesion may choose among tied shifts."""
 
@@ -38,7 +39,7 @@ MIN_TIED_CORRELATION = 0.6
 def find_breath_hold(fixed: Patch, moving: Patch, liver: Patch, lesion_points: np.ndarray) -> RigidMotion | None:
     """The motion of the liver, or None if no position of the liver fits clearly better than the others.
 
-    `fixed` and `moving` hold the edges of the reference and of the image. `liver` has the voxels of `fixed`.
+    `fixed` and `moving` hold the edges of the reference and of the image. `liver` is a soft mask on `fixed`'s grid.
     """
     lesion_centre = lesion_points.mean(axis=0)
     search = _LiverSearch(fixed, moving, liver, lesion_centre)

@@ -8,10 +8,11 @@ from scipy.ndimage import gaussian_filter, label
 from harness.imaging.motion.patches import Patch
 
 BLUR_MM = 6.0
+"""The sigma of the Gaussian filter that blurs masks."""
 MIN_BLURRED_SHARE = 0.7
 """Tissue is thick where, after blurring, more than this share of a voxel's neighbourhood looks like liver."""
 BRIGHTNESS_TOLERANCE = 2.5
-"""In multiples of the lower quartile of all voxels' differences from the liver's brightness."""
+"""A voxel looks like liver if it differs from it by at most this many times the lower quartile of all differences."""
 LESION_GAIN = 4
 """Raises the blurred lesion to 1 wherever it has a quarter of its peak."""
 

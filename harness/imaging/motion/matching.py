@@ -70,7 +70,7 @@ def optimise_motion(
     """Finds the motion near `start` after which the edges in `fixed` correlate best with those in `moving`.
 
     They are compared at `samples` points of `fixed`, which are spread according to `weights`.
-    Leaving `start` costs `stiffness` of correlation per mm². That holds still whatever no edge decides.
+    Leaving `start` costs `stiffness` of correlation per mm², so the motion changes only where the edges call for it.
     """
     cumulative_weights = np.cumsum(weights, dtype=float)
     fixed_indices = _sample_indices(cumulative_weights, weights.shape, samples)
@@ -118,6 +118,7 @@ class _Objective:
         self.start_indices = moving_indices
         self.stiffness_per_voxel = stiffness * moving.spacing**2
 
+        # A point's arm is its offset from the centre of the rotation, in units of the typical offset.
         self.pivot = moving_indices.mean(axis=0)
         from_pivot = moving_indices - self.pivot
         root_mean_square = np.sqrt((from_pivot**2).sum(axis=1).mean())
@@ -125,6 +126,7 @@ class _Objective:
         self.arms = from_pivot / self.typical_arm
 
     def penalty(self, step: np.ndarray) -> float:
+        """The correlation that this step costs."""
         return self.stiffness_per_voxel * step @ step
 
     def cost_and_gradient(self, step: np.ndarray) -> tuple[float, np.ndarray]:

@@ -88,7 +88,10 @@ def widened(box: np.ndarray, margin: float) -> np.ndarray:
 
 
 def smooth_patch(image: sitk.Image, box: np.ndarray, spacing: float, *, no_sharper_than: sitk.Image) -> Patch | None:
-    """Smooths and resamples the part of the image that lies in `box`. Returns None if no part of it does."""
+    """Smooths and resamples the part of the image that lies in `box`. Returns None if no part of it does.
+
+    Where the voxels of `no_sharper_than` are larger, the patch is smoothed more, so that the two can be compared.
+    """
     grid = _grid_covering(box, image, spacing)
     low, high = _image_indices_around(grid, image)
     if (grid.shape < MIN_PATCH_LENGTH).any() or (high <= low).any():

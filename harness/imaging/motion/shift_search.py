@@ -6,7 +6,7 @@ from scipy import fft
 from harness.imaging.motion.patches import Patch
 
 MAX_ENERGY_RATIO = 20
-"""No shift is taken to have less energy than the highest energy divided by this."""
+"""A shift's energy (the sum of the squared edges that it covers) counts as at least the highest divided by this."""
 _AVOIDS_ZERO_DIVISION = 1e-12
 
 

@@ -17,15 +17,15 @@ _INVERSE_VARIANCE = GlcmFeatures._fields.index("inverse_variance")
 _IMC2 = GlcmFeatures._fields.index("imc2")
 _MCC = GlcmFeatures._fields.index("mcc")
 
-# Below these values, rounding decides in PyRadiomics whether a direction counts.
+# Below these values of Imc2 and MCC, rounding decides in PyRadiomics whether a direction counts in the mean.
 LEAST_IMC2 = 5e-4
 LEAST_MCC = 5e-5
 LEAST_SHARE = 2e-6
 """Where a level has a smaller share of the pairs, PyRadiomics' epsilon is too large for the symmetric form of Q."""
 MAX_DENSE_CELLS = 2**21
-"""Of all directions together: 400 levels in 13 directions. With more, sparse matrices are smaller and faster."""
+"""With more cells in all directions together (400 levels in 13 directions), sparse matrices are smaller and faster."""
 FEW_LEVELS = 64
-"""So few are never worth a sparse matrix, however many directions there are."""
+"""Up to this many levels are never worth a sparse matrix, however many directions there are."""
 
 
 def features(region: BinnedRegion) -> np.ndarray:

@@ -10,7 +10,7 @@ from harness.imaging.radiomics_engine.binning import BinnedRegion
 from harness.imaging.radiomics_engine.compiled import compiled
 
 _BLOCK_SIZE = 2048
-"""So many voxels stay in the processor's fastest cache while all their neighbours are visited."""
+"""This many voxels stay in the processor's fastest cache while all their neighbours are visited."""
 
 
 def features(region: BinnedRegion) -> np.ndarray:
@@ -34,8 +34,9 @@ def _count_dependences(
     row_count: int,
     tolerance: int,
 ) -> np.ndarray:
-    """Counts the voxels by (0, row, number of similar neighbours). There is a row for each grey level that occurs.
+    """Counts the voxels in a matrix, by their row and their number of similar neighbours.
 
+    There is a row for each grey level that occurs. The result is a stack of this one matrix, as `size_matrices` needs.
     The voxels lie at `positions` of the flat `level_grid`, which is 0 outside the region. Their neighbours lie
     `steps` ahead of them and behind them.
     """

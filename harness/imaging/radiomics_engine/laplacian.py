@@ -11,15 +11,14 @@ import SimpleITK as sitk
 
 from harness.imaging.radiomics_engine.boxes import VoxelBox, grown, relative_to
 from harness.imaging.radiomics_engine.compiled import compiled
+from harness.imaging.radiomics_engine.thin_volumes import LEAST_VOXELS_FOR_LOG
 
 _MARGIN_SIGMAS = 16
 """ITK's recursive Gaussian never ends, but this far out it has fallen to 2e-10."""
 _ROUNDING_NOISE = 1e-9
-"""As a share of the largest voxel. A filtered value below it may be nothing but noise."""
+"""A filtered value below this share of the largest voxel may be nothing but noise."""
 _MAX_SPACING_SIGMAS = 8
-"""On a coarser grid, rounding takes over the kernel's normalisation."""
-_LEAST_VOXELS = 4
-"""ITK's filter needs so many along each axis."""
+"""A grid with a spacing of more sigmas than this is left to ITK: rounding then spoils the kernel's normalisation."""
 _AXES_IN_ITK_ORDER = (2, 1, 0)
 """ITK goes through x, y and z, while an array's axes are z, y and x."""
 
@@ -28,7 +27,7 @@ _DERICHE_POLES = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 _DERICHE_GAINS = np.array([[1.3530 - 1.8151j, -1.3563 - 5.2318j], [-0.3531 - 0.0902j, 0.3446 + 2.2355j]])
 
 _BATCH_LINES = 256
-"""So many lines are filtered side by side, which lets the processor use its vector instructions."""
+"""This many lines are filtered side by side, which lets the processor use its vector instructions."""
 # The recursion's state is one array of four parts, each with a value for every line of the batch. They begin here.
 _A_LATEST = 0
 _B_LATEST = _BATCH_LINES
@@ -42,7 +41,7 @@ _BACKWARDS = -1
 def is_thick_enough(image: sitk.Image, sigma: float) -> bool:
     """Whether the volume has enough voxels along each axis for ITK's filter."""
     sigma_in_voxels = np.ceil(sigma / np.array(image.GetSpacing()))
-    needed_size = np.maximum(sigma_in_voxels + 1, _LEAST_VOXELS)
+    needed_size = np.maximum(sigma_in_voxels + 1, LEAST_VOXELS_FOR_LOG)
     return bool((image.GetSize() >= needed_size).all())
 
 
@@ -51,7 +50,7 @@ def in_region(image: sitk.Image, box: VoxelBox, inside: np.ndarray, sigma: float
     voxels = sitk.GetArrayViewFromImage(image)
     spacing = np.array(image.GetSpacing()[::-1])
     if spacing.max() <= _MAX_SPACING_SIGMAS * sigma:
-        margins = np.maximum(np.ceil(_MARGIN_SIGMAS * sigma / spacing), _LEAST_VOXELS)
+        margins = np.maximum(np.ceil(_MARGIN_SIGMAS * sigma / spacing), LEAST_VOXELS_FOR_LOG)
         crop_box = grown(box, margins, voxels.shape)
         crop = voxels[crop_box].astype(np.promote_types(voxels.dtype, np.float32), order="C")
         values = _laplacian(crop, relative_to(box, crop_box), spacing, sigma)[inside]

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 _SAMPLED_VOXELS = 64
-"""So many voxels are tried first in the search for two voxels on one line. They nearly always settle it."""
+"""This many voxels are tried first in the search for two voxels on one line. They nearly always settle it."""
 
 
 class Lattice:

@@ -16,7 +16,7 @@ from harness.imaging.radiomics_engine.limits import TooManyLevels
 _COARSENESS_OF_FLAT_REGION = 1e6
 """PyRadiomics gives this where the formula would divide by zero."""
 _BLOCK_SIZE = 2048
-"""So many voxels stay in the processor's fastest cache while all their neighbours are visited."""
+"""This many voxels stay in the processor's fastest cache while all their neighbours are visited."""
 
 
 class NgtdmFeatures(NamedTuple):

@@ -35,7 +35,7 @@ _HOW_TO_INSTALL = (
 _NAME_PREFIXES = {"LoG": names.LOG_PREFIX, "Wavelet": "wavelet", "LBP2D": "lbp-2D_", "LBP3D": "lbp-3D-"}
 """How the features' names start, where that is not the image type in lower case."""
 _GLCM_COPIES = 3
-"""PyRadiomics holds so many copies of the matrices of the levels that occur, beside the matrices of all bins."""
+"""PyRadiomics holds this many copies of the matrices of the levels that occur, beside the matrices of all bins."""
 _BYTES_PER_GB = 2**30
 
 

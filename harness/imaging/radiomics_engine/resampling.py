@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from harness.imaging.geometry import box_around, image_like, same_grid
+from harness.imaging.geometry import array_box_around, image_like, same_grid
 from harness.imaging.radiomics_engine import spline
 from harness.imaging.radiomics_engine.boxes import VoxelBox, grown
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 INDEX_NOISE = 1e-6
-"""In voxels: how far rounding in a header can move a sample."""
+"""How many voxels the rounding in a header can move a sample."""
 _MATRIX_SPLINE_NOISE = 1e-11
 """How far our spline can be from ITK's, as a share of the largest voxel."""
 _CROPPED_SPLINE_NOISE = 1e-16
@@ -38,6 +38,7 @@ class _SamplingGrid:
     size: list[int]
 
     def sample(self, image: sitk.Image, interpolator: int, outside_value: float = 0) -> sitk.Image:
+        """Resamples an image onto this grid with ITK."""
         origin = self.source.TransformContinuousIndexToPhysicalPoint(self.first_index.tolist())
         spacing = self.spacing.tolist()
         direction = self.source.GetDirection()
@@ -131,13 +132,16 @@ def _crop(image: sitk.Image, mask: sitk.Image, box: VoxelBox, margin: int) -> tu
     """Cuts both volumes to the mask's box and a margin of voxels, on the image's own grid."""
     if not same_grid(image, mask):
         mask = sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
-        box = box_around(mask, 0)[::-1]
+        box = array_box_around(mask, 0)
     crop_box_xyz = grown(box, [margin] * 3, mask.GetSize()[::-1])[::-1]
     return image[crop_box_xyz], mask[crop_box_xyz]
 
 
 def _spline_by_matrices(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Image) -> sitk.Image | None:
-    """Resamples with our own spline, which is fastest. It gives None where its last digits could change a voxel."""
+    """Resamples with our own spline, which is fastest. It gives None where its last digits could change a voxel.
+
+    `labels` is the mask on the new grid, in which the voxels beyond the volume have a label of their own.
+    """
     voxels = sitk.GetArrayViewFromImage(image)
     if voxels.dtype.itemsize > _SINGLE_PRECISION_BYTES:
         return None

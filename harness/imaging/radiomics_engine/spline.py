@@ -11,12 +11,13 @@ import numpy as np
 from harness.imaging.radiomics_engine.boxes import VoxelBox
 
 _POLE = np.sqrt(3) - 2
-"""Of the recursion that fits the spline. A voxel's effect shrinks by this factor, about 0.27, with each step."""
+"""The pole of the recursion that fits the spline. A voxel's effect shrinks by this factor, about 0.27, in each step."""
 _GAIN = 6
-"""Of the same recursion."""
+"""The factor by which that recursion multiplies each voxel."""
 _HORIZON = 18
-"""ITK starts the recursion from so many voxels."""
+"""ITK starts the recursion from this many voxels."""
 _SAFETY_FACTOR = 100
+"""`box_of_influence` reaches to where a voxel's effect is this many times smaller than is asked for."""
 _KNOT_OFFSETS = np.arange(-1, 3)
 """A value comes from the coefficients of four voxels: two on each side of it."""
 _KNOTS_ON_EACH_SIDE = 2

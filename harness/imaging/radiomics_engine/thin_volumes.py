@@ -12,8 +12,8 @@ from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline
 
 _THIN_AXIS_VOXELS = 2
 """Along an axis of two voxels, ITK's B-spline reads memory outside the image, from the second voxel onwards."""
-_LEAST_VOXELS_FOR_LOG = 4
-"""ITK's Laplacian of Gaussian (LoG) needs so many along each axis."""
+LEAST_VOXELS_FOR_LOG = 4
+"""ITK's Laplacian of Gaussian (LoG) needs this many voxels along each axis."""
 
 
 class PaddedSizes(NamedTuple):
@@ -43,7 +43,7 @@ def sizes_for_safe_spline(image: sitk.Image, mask: sitk.Image, settings: Extract
 
 
 def sizes_with_third_slice(image: sitk.Image, settings: ExtractionSettings) -> PaddedSizes | None:
-    """Gives a third voxel to each axis of two, if a B-spline is to run, wherever it samples. If not, it gives None."""
+    """Gives the sizes in which each axis of two voxels has three. None if there is no such axis, or no B-spline."""
     is_thin = np.equal(image.GetSize(), _THIN_AXIS_VOXELS)
     if not is_thin.any() or not uses_a_spline(settings):
         return None
@@ -63,7 +63,7 @@ def sizes_for_log(image: sitk.Image, parameters: Parameters) -> PaddedSizes:
     """Gives a size that is enough for the largest sigma, even after resampling."""
     spacing = np.array(image.GetSpacing())
     coarser_spacing = np.maximum(spacing, parameters.setting.resampledPixelSpacing or spacing)
-    needed_mm = max(parameters.settings_of("LoG").sigma) + _LEAST_VOXELS_FOR_LOG * coarser_spacing
+    needed_mm = max(parameters.settings_of("LoG").sigma) + LEAST_VOXELS_FOR_LOG * coarser_spacing
     size = np.ceil(needed_mm / spacing).astype(int).tolist()
     return PaddedSizes(image=size, mask=size)
 

@@ -20,7 +20,7 @@ _HIGH_PASS = "H"
 _AXES_IN_FILTER_ORDER = (2, 1, 0)
 """The axes are filtered in the order x, y, z, while an array's axes are z, y and x."""
 _BLOCK_SIZE = 2048
-"""So many voxels are filtered with all taps before the next ones are."""
+"""This many voxels are filtered with all taps before the next ones are."""
 
 
 class _AxisMargin(NamedTuple):

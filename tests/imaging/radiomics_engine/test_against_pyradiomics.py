@@ -7,8 +7,9 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from harness.imaging.geometry import image_like
-from harness.imaging.radiomics import CLASSES, make_extractor
+from harness.imaging.radiomics import make_extractor
 from harness.imaging.radiomics_engine import glcm, names
+from harness.imaging.radiomics_engine.parameters import CLASSES
 from tests.helpers import volume
 from tests.imaging.lesions import FILTERS, POINTWISE, assert_equal, needs_pyradiomics, scan
 

@@ -7,8 +7,9 @@ The values have three significant digits. `force2D` is what the manual calls 2.5
 import numpy as np
 import pytest
 
-from harness.imaging.radiomics import CLASSES, extract_exactly, make_extractor
+from harness.imaging.radiomics import extract_exactly, make_extractor
 from harness.imaging.radiomics_engine import names
+from harness.imaging.radiomics_engine.parameters import CLASSES
 from tests.helpers import volume
 
 # A line for each slice, and a word for each row. A dot is outside the mask.

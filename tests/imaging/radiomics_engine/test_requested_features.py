@@ -38,9 +38,9 @@ def test_pyradiomics_computes_the_rare_settings_and_is_named(params, _):
 
     params = params | {"featureClass": {"glcm": None}}
     extractor = make_extractor(params)
-    found = extract_exactly(extractor, *lesion(0))
+    features = extract_exactly(extractor, *lesion(0))
     stock = RadiomicsFeatureExtractor(params).execute(*lesion(0))
-    assert_equal(found, {name: float(value) for name, value in stock.items() if not name.startswith("diagnostics")})
+    assert_equal(features, {name: float(value) for name, value in stock.items() if not name.startswith("diagnostics")})
     assert describe(extractor, False)["engine"] == "pyradiomics"
 
 
