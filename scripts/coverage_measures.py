@@ -1,4 +1,4 @@
-"""What coverage.py measures in one simulated cohort: mostly, whether an interval holds the truth."""
+"""What interval_coverage.py measures in one simulated cohort: mostly, whether an interval holds the truth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[1]
 OPENING = """# Reference
 
 These are the names that your own code may use. The page is made from their docstrings, by `scripts/reference.py`.
-[Python and notebooks](python.md) and [Adding a method](methods.md) show them in use.
+[Python and notebooks](python.md) and [Methods](methods.md) show them in use.
 """
 API_MODULES = ("api.results", "api.model", "api.cohort", "commands.verify")
 """Their members are listed together, under `harness`."""
@@ -27,9 +27,9 @@ NAMES_FOR_CALLERS = {
         "Progress",
         "JobState",
         "ProgressEnded",
+        "RowFinished",
         "CommandWarning",
     ),
-    "pipeline.running.run_writer": ("RowFinished",),
     "problems": ("Problem", "Remedy", "Action"),
     "commands.check": ("Findings",),
 }

@@ -1,7 +1,7 @@
 """Prints how often the intervals and tests of a leaderboard hold the truth, in simulated cohorts.
 
 The truth is the mean performance that the fitted models have on new patients. The tables are those of
-docs/statistics.md. Run: python scripts/coverage.py [SHARE_OF_THE_COHORTS] [PROCESSES]
+docs/statistics.md. Run: python scripts/interval_coverage.py [SHARE_OF_THE_COHORTS] [PROCESSES]
 """
 
 import argparse
