@@ -1,5 +1,6 @@
 """The work that jobs do. docs/architecture.md follows a scan through it.
 
-A step is a function under `@Needs`. It gets its input as `given`, writes its files into `work.out`, and returns what
-the coordinator needs to know. The coordinator imports these modules too, so slow libraries are imported in functions.
+A step is a function under `@StepRequirements`. It gets its input and a `StepContext`, writes its files into the folder
+`step_context.out`, and returns what the coordinator needs to know. A variable named just `context` is the `Context`
+that an entry gets. The coordinator imports these modules too, so slow libraries are imported in functions.
 """

@@ -82,21 +82,21 @@ class LesionMask(Values):
 
 
 @StepRequirements(loads=("harness.imaging.cached_volumes",))
-def align(given: ImageAndMask, work: StepContext) -> Alignment:
+def align(image_and_mask: ImageAndMask, step_context: StepContext) -> Alignment:
     """Registers the image to its reference if it has one, and resamples the mask onto the image's voxels."""
     import SimpleITK as sitk
 
     from harness.imaging.cached_volumes import grid_of, load_volume
     from harness.imaging.geometry import box_around, mask_on_grid
 
-    image = load_volume(given.image.path)
-    mask = load_volume(given.mask.path)
+    image = load_volume(image_and_mask.image.path)
+    mask = load_volume(image_and_mask.mask.path)
     motion = None
-    if given.reference:
-        image, motion = _registered(image, load_volume(given.reference.path), mask)
+    if image_and_mask.reference:
+        image, motion = _registered(image, load_volume(image_and_mask.reference.path), mask)
     mask = mask_on_grid(mask, image)
     is_inside = sitk.GetArrayViewFromImage(mask).view(bool)
-    save_mask(is_inside, work.out / MASK)
+    save_mask(is_inside, step_context.out / MASK)
 
     box = box_around(mask, 0)[::-1]  # NumPy's axes are (z, y, x).
     lesion_values = sitk.GetArrayViewFromImage(image)[box][is_inside[box]]

@@ -21,7 +21,7 @@ class Thumbnail(Values):
 
 
 class Explanation(Values):
-    """An image and what a model made of it."""
+    """An image, and the masks and explanation of a prediction on it."""
 
     image: RegisteredImage
     is_ct: bool
@@ -33,24 +33,26 @@ class Explanation(Values):
 
 
 @StepRequirements(loads=("harness.imaging.inspection.pictures",))
-def draw_outline(given: Thumbnail, work: StepContext) -> Values:
+def draw_outline(thumbnail: Thumbnail, step_context: StepContext) -> Values:
     """Writes the `THUMBNAIL`. Only the slices that it shows are read."""
     import SimpleITK as sitk
 
     from harness.imaging.inspection.pictures import outline_picture, slices_shown
 
-    mask = given.lesion.load()
-    image = given.image.load(as_stored=True, slices=slices_shown(mask))
-    picture = outline_picture(image, mask, given.is_ct)
-    sitk.WriteImage(picture, work.out / THUMBNAIL, compressionLevel=_JPEG_QUALITY)
+    mask = thumbnail.lesion.load()
+    image = thumbnail.image.load(as_stored=True, slices=slices_shown(mask))
+    picture = outline_picture(image, mask, thumbnail.is_ct)
+    sitk.WriteImage(picture, step_context.out / THUMBNAIL, compressionLevel=_JPEG_QUALITY)
     return Values()
 
 
 @StepRequirements()
-def draw_explanation(given: Explanation, work: StepContext) -> Values:
-    """Writes the `PICTURE`."""
+def draw_explanation(picture: Explanation, step_context: StepContext) -> Values:
+    """Draws the masks and the explanation over the image, and writes that as `PICTURE`."""
     from harness.imaging.inspection.pictures import save_explanation
 
-    masks = {name: load_mask(file.path) for name, file in given.masks.items()}
-    save_explanation(given.image.load(), masks, given.explanation, given.title, given.is_ct, work.out / PICTURE)
+    masks = {name: load_mask(file.path) for name, file in picture.masks.items()}
+    save_explanation(
+        picture.image.load(), masks, picture.explanation, picture.title, picture.is_ct, step_context.out / PICTURE
+    )
     return Values()

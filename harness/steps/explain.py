@@ -36,12 +36,12 @@ class FittedModel(SplitData):
 
 
 @StepRequirements(isolation=True, tasks_a_job=1)
-def explain_stored(given: StoredModel, work: StepContext) -> AnswersWithReplacedInputs:
+def explain_stored(model: StoredModel, step_context: StepContext) -> AnswersWithReplacedInputs:
     """Predicts all samples once for each input, with that input replaced."""
-    predictor, held_out = open_model(given, given.method.context(work))
+    predictor, held_out = open_model(model, model.method.context(step_context))
     samples = [sample for sample, _ in held_out]
-    names_by_input = _names_by_input(samples, given.clinical)
-    typical = _empty_cells(names_by_input) if given.typical is None else given.typical
+    names_by_input = _names_by_input(samples, model.clinical)
+    typical = _empty_cells(names_by_input) if model.typical is None else model.typical
 
     probabilities = {}
     for input_name, typical_values in typical.items():
@@ -52,12 +52,12 @@ def explain_stored(given: StoredModel, work: StepContext) -> AnswersWithReplaced
 
 
 @StepRequirements(isolation=True, labels=True, tasks_a_job=1)
-def explain_fold(given: FittedModel, work: StepContext) -> AnswersWithReplacedInputs:
-    """Does the same for a fold's model, with the typical values of that fold's training samples."""
-    train, _ = given.harmonised_training_set()
-    typical = typical_inputs(train.samples, train.labels, given.clinical, given.selected)
-    model = StoredModel(**dict(given.with_weights(given.weights)), clinical=given.clinical, typical=typical)
-    return explain_stored.function(model, work)
+def explain_fold(fold: FittedModel, step_context: StepContext) -> AnswersWithReplacedInputs:
+    """Runs `explain_stored` on a fold's model, with the typical values of that fold's training samples."""
+    train, _ = fold.harmonised_training_set()
+    typical = typical_inputs(train.samples, train.labels, fold.clinical, fold.selected)
+    model = StoredModel(**dict(fold.with_weights(fold.weights)), clinical=fold.clinical, typical=typical)
+    return explain_stored.function(model, step_context)
 
 
 def _names_by_input(samples: Sequence[Sample], clinical: Sequence[str]) -> dict[str, set[str]]:

@@ -57,23 +57,25 @@ class Extracted(Values):
 
 
 @StepRequirements(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
-def extract(given: Measurement, work: StepContext) -> Extracted:
+def extract(measurement: Measurement, step_context: StepContext) -> Extracted:
     """Measures the region, by the harness's standard extraction or exactly as the parameters say."""
     from harness.imaging.radiomics import Extraction, describe, extract_exactly
     from harness.imaging.regions import region_mask
 
-    extractor = _extractor(json.dumps(given.params), given.modality, given.standard_spacing_mm, given.engine)
-    if given.standard_spacing_mm is None:
+    extractor = _extractor(
+        json.dumps(measurement.params), measurement.modality, measurement.standard_spacing_mm, measurement.engine
+    )
+    if measurement.standard_spacing_mm is None:
         # PyRadiomics lays the new grid along the mask's own file. Other regions need the room of the image's grid.
-        on_masks_grid = given.region == "tumour" and extractor.parameters.setting.resamples
-        image, tumour = _load_image_and_tumour(given, on_masks_grid=on_masks_grid)
-        extraction = Extraction(extract_exactly(extractor, image, region_mask(tumour, given.region)))
-        settings = describe(extractor, False)
+        on_masks_grid = measurement.region == "tumour" and extractor.parameters.setting.resamples
+        image, tumour = _load_image_and_tumour(measurement, on_masks_grid=on_masks_grid)
+        extraction = Extraction(extract_exactly(extractor, image, region_mask(tumour, measurement.region)))
+        settings = describe(extractor, normalised_around=False)
     else:
-        image, tumour = _load_image_and_tumour(given, on_masks_grid=False)
-        extraction = extractor.extract(image, tumour, given.region)
-        settings = describe(extractor.extractor, extractor.normalises)
-    write_file(work.out / FEATURES, json.dumps(extraction.features))
+        image, tumour = _load_image_and_tumour(measurement, on_masks_grid=False)
+        extraction = extractor.extract(image, tumour, measurement.region)
+        settings = describe(extractor.extractor, normalised_around=extractor.normalises)
+    write_file(step_context.out / FEATURES, json.dumps(extraction.features))
     return Extracted(refined=extraction.refined, settings=settings | {"features": len(extraction.features)})
 
 

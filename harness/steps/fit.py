@@ -24,7 +24,7 @@ from harness.steps.typical import Typical, typical_inputs
 
 WEIGHTS = "weights.safetensors"
 PREDICTED_MASK = "mask-{}.npz"
-"""With the position of the held-out sample."""
+"""The braces take the position of the held-out sample."""
 
 _AXES_OF_A_MATRIX = 2
 
@@ -49,11 +49,12 @@ class Predicted(Values):
     gpu_memory_mb: float | None = Field(ge=0, allow_inf_nan=False)
     threads: int
 
-    def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
+    def is_complete(self, step_input: SplitData | SavedModelData, folder: Path) -> bool:
+        """Whether each held-out sample has an answer, and the folder has their masks and a fit's weights."""
         files = [PREDICTED_MASK.format(index) for index, answer in enumerate(self.answers) if answer.has_mask]
-        if isinstance(given, SplitData):
+        if isinstance(step_input, SplitData):
             files.append(WEIGHTS)
-        return len(self.answers) == len(given.test) and all((folder / name).is_file() for name in files)
+        return len(self.answers) == len(step_input.test) and all((folder / name).is_file() for name in files)
 
 
 class Fitted(Predicted):
@@ -69,10 +70,11 @@ class Fitted(Predicted):
     """Empty unless this is the final fit, on all development patients."""
     choice: SearchResult | None = None
 
-    def is_complete(self, given: SplitData | SavedModelData, folder: Path) -> bool:
-        candidate_count = len(given.candidates) if isinstance(given, SplitData) else 0
+    def is_complete(self, step_input: SplitData | SavedModelData, folder: Path) -> bool:
+        """Whether the predictions are complete and, if settings were searched, one of the candidates was chosen."""
+        candidate_count = len(step_input.candidates) if isinstance(step_input, SplitData) else 0
         is_choice_valid = self.choice.index in range(candidate_count) if self.choice else candidate_count == 0
-        return is_choice_valid and super().is_complete(given, folder)
+        return is_choice_valid and super().is_complete(step_input, folder)
 
 
 class HeldOutSample(NamedTuple):
@@ -92,81 +94,81 @@ class _FinishedFit(NamedTuple):
 
 # Each fit is a job of its own, since two folds together hold each other's held-out labels.
 @StepRequirements(isolation=True, gpu=True, labels=True, tasks_a_job=1)
-def fit(given: SplitData, work: StepContext) -> Fitted:
+def fit(split: SplitData, step_context: StepContext) -> Fitted:
     """Searches the entry's settings if it asks for that, fits it, and predicts from the saved weights."""
-    module = given.method.load()
+    module = split.method.load()
     for name in ("fit", "predictor"):
         if not hasattr(module, name):
             raise AttributeError(f"method.py defines no `{name}`")
-    work.checkpoint_dir.mkdir(exist_ok=True)
-    resumed = any(work.checkpoint_dir.iterdir())
+    step_context.checkpoint_dir.mkdir(exist_ok=True)
+    resumed = any(step_context.checkpoint_dir.iterdir())
 
     started = time.perf_counter()
     choice = None
-    if given.candidates:
-        choice, work = search_settings(given, work, _fit_inner_fold)
-        given = given.with_candidate(choice.index)
-    train, context, weights = _fit_and_save(given, work)
+    if split.candidates:
+        choice, step_context = search_settings(split, step_context, _fit_inner_fold)
+        split = split.with_candidate(choice.index)
+    train, context, weights = _fit_and_save(split, step_context)
     fit_seconds = time.perf_counter() - started
 
     selected = context.records.get("selected_features")
-    predicted = _predict_from_saved_weights(given, work)
+    predicted = _predict_from_saved_weights(split, step_context)
     return Fitted(
         **dict(predicted),
         fit_seconds=fit_seconds,
         resumed=resumed,
         records=_json_values(context.records),
-        holds_patient_rows=_holds_patient_rows(weights, sample_count=len(given.train)),
-        typical=typical_inputs(train.samples, train.labels, given.clinical, selected) if context.is_final else {},
+        holds_patient_rows=_holds_patient_rows(weights, sample_count=len(split.train)),
+        typical=typical_inputs(train.samples, train.labels, split.clinical, selected) if context.is_final else {},
         choice=choice,
     )
 
 
-def _fit_and_save(split: SplitData, work: StepContext) -> _FinishedFit:
+def _fit_and_save(split: SplitData, step_context: StepContext) -> _FinishedFit:
     """Calls the entry's `fit`, and writes its weights, with those of ComBat if that is used."""
-    context = replace(split.method.context(work, work.checkpoint_dir), is_final=not split.test)
+    context = replace(split.method.context(step_context, step_context.checkpoint_dir), is_final=not split.test)
     train, combat_weights = split.harmonised_training_set()
     weights = split.method.load().fit(train, context)
-    save_values({**weights, **combat_weights} if combat_weights else weights, work.out / WEIGHTS)
+    save_values({**weights, **combat_weights} if combat_weights else weights, step_context.out / WEIGHTS)
     return _FinishedFit(train, context, weights)
 
 
-def _predict_from_saved_weights(split: SplitData, work: StepContext) -> Predicted:
-    return predict.function(split.with_weights(File(path=work.out / WEIGHTS)), work)
+def _predict_from_saved_weights(split: SplitData, step_context: StepContext) -> Predicted:
+    return predict.function(split.with_weights(File(path=step_context.out / WEIGHTS)), step_context)
 
 
-def _fit_inner_fold(split: SplitData, work: StepContext) -> list[float]:
+def _fit_inner_fold(split: SplitData, step_context: StepContext) -> list[float]:
     """Fits, saves and predicts an inner fold just as an outer one, and gives the held-out probabilities."""
-    with TemporaryDirectory(dir=work.out) as scratch:
-        scratch_work = replace(work, out=Path(scratch))
-        _fit_and_save(split, scratch_work)
-        predicted = _predict_from_saved_weights(split, scratch_work)
+    with TemporaryDirectory(dir=step_context.out) as scratch:
+        scratch_step_context = replace(step_context, out=Path(scratch))
+        _fit_and_save(split, scratch_step_context)
+        predicted = _predict_from_saved_weights(split, scratch_step_context)
     return [answer.probability for answer in predicted.answers]
 
 
 @StepRequirements(isolation=True, gpu=True, tasks_a_job=1)
-def predict(given: SavedModelData, work: StepContext) -> Predicted:
+def predict(model: SavedModelData, step_context: StepContext) -> Predicted:
     """Predicts each sample with a fresh context, so that only the saved weights pass from `fit` to the predictor."""
-    given.method.load()  # First, so that the context seeds the libraries that the entry imports.
-    context = given.method.context(work)
-    predictor, held_out = open_model(given, context)
+    model.method.load()  # First, so that the context seeds the libraries that the entry imports.
+    context = model.method.context(step_context)
+    predictor, held_out = open_model(model, context)
 
     started = time.perf_counter()
     answers = []
     for index, (sample, harness_flags) in enumerate(held_out):
         prediction = as_prediction(predictor(sample))
         prediction = replace(prediction, flags=[*prediction.flags, *harness_flags])
-        answers.append(_checked_answer(prediction, mask_path=work.out / PREDICTED_MASK.format(index)))
+        answers.append(_checked_answer(prediction, mask_path=step_context.out / PREDICTED_MASK.format(index)))
     seconds = time.perf_counter() - started
 
-    refuse_outside_code(given.method.folder.path)
+    refuse_outside_code(model.method.folder.path)
     return Predicted(
         answers=answers,
         predict_seconds=seconds,
         device=context.device,
-        processor=gpu_name() if given.method.gpu else processor_name(),
-        gpu_memory_mb=peak_gpu_memory_mb() if given.method.gpu else None,
-        threads=work.threads,
+        processor=gpu_name() if model.method.gpu else processor_name(),
+        gpu_memory_mb=peak_gpu_memory_mb() if model.method.gpu else None,
+        threads=step_context.threads,
     )
 
 

@@ -11,7 +11,7 @@ from harness.stats.combat import Combat, fit_combat
 from harness.steps.radiomics_names import RadiomicsNames
 
 COMBAT_PREFIX = "mvi-zoo.combat."
-"""Begins the names under which it is stored among the entry's weights."""
+"""Begins the names under which the harmoniser is stored among the entry's weights."""
 UNKNOWN_SITE = "features not harmonised, since training had too few patients of this site"
 """A flag on a prediction."""
 
@@ -28,6 +28,7 @@ class Harmoniser:
     def fit(
         cls, samples: Sequence[Sample], sites: Sequence[str], patients: Sequence[int], radiomics: RadiomicsNames
     ) -> Self:
+        """Fits ComBat on the samples' radiomics. `sites` and `patients` have a value for each sample."""
         names = [name for name in samples[0] if radiomics.includes(name)]
         if not names:
             raise ValueError("`harmonise` finds no feature in its samples; `prepare` must keep the features' names")
@@ -41,6 +42,7 @@ class Harmoniser:
         return {**sample, **dict(zip(self.names, harmonised_values, strict=True))}
 
     def as_weights(self) -> dict[str, Any]:
+        """Gives what is added to an entry's weights, so that `from_weights` can rebuild the harmoniser."""
         parts = {"names": self.names, **vars(self.combat)}
         return {COMBAT_PREFIX + name: value for name, value in parts.items()}
 

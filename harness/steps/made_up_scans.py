@@ -20,7 +20,7 @@ class MadeUpScans(Values):
 
 
 @StepRequirements(memory_gb=1, loads=READERS)
-def made_up_scans(given: MadeUpScans, work: StepContext) -> Values:
+def made_up_scans(counts: MadeUpScans, step_context: StepContext) -> Values:
     """Writes each lesion's mask and scans, which show a textured ball in textured tissue.
 
     Stored bundles hold their answers to these very voxels, so they may never change. They come from whole numbers
@@ -31,14 +31,14 @@ def made_up_scans(given: MadeUpScans, work: StepContext) -> Values:
     def write(voxels: np.ndarray, name: str) -> None:
         volume = sitk.GetImageFromArray(voxels)
         volume.SetSpacing([SPACING_MM] * 3)
-        sitk.WriteImage(volume, work.out / name)
+        sitk.WriteImage(volume, step_context.out / name)
 
     z, y, x = np.indices(SHAPE)
-    for lesion in range(given.lesions):
+    for lesion in range(counts.lesions):
         radius = 4 + 2 * lesion
         ball = (z - 8) ** 2 + (y - 22) ** 2 + (x - 25) ** 2 <= radius**2
         write(ball.astype(np.uint8), MASK_FILE.format(lesion=lesion))
-        for image in range(given.images):
+        for image in range(counts.images):
             texture = (x * x + 3 * y * y + 5 * z * z + (1 + lesion + image) * x * y) % 41
             contrast = 45 - 30 * image
             voxels = 70 + texture + contrast * ball

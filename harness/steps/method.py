@@ -23,7 +23,7 @@ from harness.files import ROOT
 _BYTES_IN_A_MB = 2**20
 
 _checked_modules: set[str] = set()
-"""The modules that `refuse_outside_code` need not look at: those from before the entry, and those that have passed."""
+"""The modules that `refuse_outside_code` skips: those imported before the entry, and those that have passed."""
 
 
 class Method(Values):
@@ -39,8 +39,8 @@ class Method(Values):
         """Imports the entry's `method.py`, unless it is already imported."""
         return _load_package(self.folder.path)
 
-    def context(self, work: StepContext, checkpoint_dir: Path | None = None) -> Context:
-        """Makes a new context, and seeds the global generators for an entry that forgets to use `context.seed`."""
+    def context(self, step_context: StepContext, checkpoint_dir: Path | None = None) -> Context:
+        """Makes the entry's `Context`. It also seeds the global generators, in case the entry ignores the seed."""
         random.seed(self.seed)
         np.random.seed(self.seed)
         if torch := sys.modules.get("torch"):
@@ -51,10 +51,10 @@ class Method(Values):
             settings=self.settings,
             seed=self.seed,
             device="cuda" if self.gpu else "cpu",
-            threads=work.threads,
+            threads=step_context.threads,
             pretrained={name: file.path for name, file in self.pretrained.items()},
             checkpoint_dir=checkpoint_dir,
-            progress=work.progress,
+            progress=step_context.progress,
         )
 
 

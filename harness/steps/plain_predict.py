@@ -1,4 +1,4 @@
-"""Predicting in the way that every machine can, so that answers from different machines can be compared."""
+"""Predicts in the way that every machine can, so that answers from different machines can be compared."""
 
 import os
 
@@ -8,8 +8,8 @@ from harness.steps.split_data import SavedModelData
 
 
 @StepRequirements(isolation=True, tasks_a_job=1)
-def predict_plainly(given: SavedModelData, work: StepContext) -> Predicted:
+def predict_plainly(model: SavedModelData, step_context: StepContext) -> Predicted:
     """Predicts on the processor, and without the half precision that only newer processors offer."""
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # torch's kernels read it at their first use in this job.
-    on_processor = given.method.model_copy(update={"gpu": False})
-    return predict.function(given.model_copy(update={"method": on_processor}), work)
+    on_processor = model.method.model_copy(update={"gpu": False})
+    return predict.function(model.model_copy(update={"method": on_processor}), step_context)

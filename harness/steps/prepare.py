@@ -36,6 +36,7 @@ class TableValues(Values):
 
     @classmethod
     def of(cls, names: File, values: np.ndarray) -> Self:
+        """Packs a lesion's values, which are in the order of the `names`."""
         value_bytes = values.astype("<f8").tobytes()
         return cls(names=names, packed=base64.b64encode(value_bytes).decode())
 
@@ -83,6 +84,7 @@ class CaseFiles(Values):
 
 
 def _slices_covered_by(mask_file: File) -> range:
+    """Gives the axial slices from the first that the mask covers to the last."""
     is_covered = load_mask(mask_file.path).max(axis=(1, 2))
     covered = np.flatnonzero(is_covered)
     return range(covered[0], covered[-1] + 1)
@@ -93,29 +95,29 @@ class Prepared(Values):
 
     seconds: float = Field(ge=0, allow_inf_nan=False)
 
-    def is_complete(self, given: CaseFiles, folder: Path) -> bool:
+    def is_complete(self, step_input: CaseFiles, folder: Path) -> bool:
         return (folder / SAMPLE).is_file()
 
 
 @StepRequirements(isolation=True, tasks_a_job=50)
-def prepare(given: CaseFiles, work: StepContext) -> Prepared:
+def prepare(case_files: CaseFiles, step_context: StepContext) -> Prepared:
     """Calls the entry's `prepare`. Without one, the sample is the case's features, clinical numbers and size."""
-    if given.method and hasattr(given.method.load(), "prepare"):
-        return _prepare_by_the_entry(given, given.method, work)
+    if case_files.method and hasattr(case_files.method.load(), "prepare"):
+        return _prepare_by_the_entry(case_files, case_files.method, step_context)
     started = time.perf_counter()
-    case = given.case()
+    case = case_files.case()
     sample = {**case.features, **case.clinical_numbers()}
     if case.size is not None:
         sample["size"] = case.size
-    save_sample(sample, work.out / SAMPLE)
+    save_sample(sample, step_context.out / SAMPLE)
     return Prepared(seconds=time.perf_counter() - started)
 
 
-def _prepare_by_the_entry(case_files: CaseFiles, method: Method, work: StepContext) -> Prepared:
+def _prepare_by_the_entry(case_files: CaseFiles, method: Method, step_context: StepContext) -> Prepared:
     """Calls the entry's `prepare`, and checks that the sample depends on nothing but the case and the entry."""
 
     def prepare_with(module: ModuleType) -> Sample:
-        return module.prepare(case_files.case(), method.context(work))
+        return module.prepare(case_files.case(), method.context(step_context))
 
     module = method.load()
     had_torch = "torch" in sys.modules
@@ -124,9 +126,9 @@ def _prepare_by_the_entry(case_files: CaseFiles, method: Method, work: StepConte
     if not had_torch and "torch" in sys.modules:  # `prepare` imported it, too late for its generator to be seeded.
         sample = prepare_with(module)
     refuse_outside_code(method.folder.path)
-    save_sample(sample, work.out / SAMPLE)
+    save_sample(sample, step_context.out / SAMPLE)
     seconds = time.perf_counter() - started
-    _state_check(module, method.folder.path).verify(sample, seconds, prepare_with, work)
+    _state_check(module, method.folder.path).verify(sample, seconds, prepare_with, step_context)
     return Prepared(seconds=seconds)
 
 

@@ -23,10 +23,11 @@ MISSING = "missing.volume"
 READERS = ("harness.imaging.formats.volumes", "harness.imaging.formats.nifti")
 """The slow modules that reading a scan imports."""
 POINTS_TO_CHECK = 400
-"""So many of a mask's voxels stand for it, when the coordinator checks that it lies inside its image."""
+"""The number of a mask's voxels by which the coordinator checks that the mask lies inside its image."""
 
 _STEP_OVER_ONE_SLICE = 2
-_CONTENT_DIGITS = 32
+"""The difference between the indices of two slices that have exactly one between them."""
+_CONTENT_DIGEST_LENGTH = 32
 
 Matrix = list[list[float]]
 
@@ -101,7 +102,7 @@ class MaskSummary(VolumeSummary):
 
 
 class MissingVoxels(Values):
-    """An image's `MISSING` voxels, a lesion's mask, and how far around the lesion to look."""
+    """An image's `MISSING` voxels, a lesion's mask, and how far around the lesion to search."""
 
     missing: File
     mask: File
@@ -116,24 +117,24 @@ class NearestMissingVoxel(Values):
 
 
 @StepRequirements(checks_input=True, loads=READERS)
-def read_image(given: ImageFile, work: StepContext) -> ImageSummary:
+def read_image(image_file: ImageFile, step_context: StepContext) -> ImageSummary:
     """Stages an image. An `InputError` says why it cannot be used."""
     import SimpleITK as sitk
 
     from harness.imaging.formats.volumes import open_image, open_staged
 
-    source = _users_path(given.source)
+    source = _users_path(image_file.source)
     is_already_staged = source.suffix == Path(VOLUME).suffix  # The phantom's images are, so that each is kept once.
     if is_already_staged:
-        link_or_copy(source, work.out / VOLUME)
+        link_or_copy(source, step_context.out / VOLUME)
         loaded = open_staged(source)
     else:
-        loaded = open_image(source, given.pick, work.out)
+        loaded = open_image(source, image_file.pick, step_context.out)
 
     voxels = sitk.GetArrayViewFromImage(loaded.volume)
     is_missing = None if loaded.missing is None else sitk.GetArrayViewFromImage(loaded.missing)
     return ImageSummary(
-        **dict(_save_and_summarise(loaded, work.out)),
+        **dict(_save_and_summarise(loaded, step_context.out)),
         phases=loaded.lineage.phase_count,
         b_value=loaded.b_value,
         not_hounsfield=hounsfield_problem(voxels, is_missing),
@@ -143,7 +144,7 @@ def read_image(given: ImageFile, work: StepContext) -> ImageSummary:
 
 
 @StepRequirements(checks_input=True, loads=(*READERS, "harness.imaging.diameter", "harness.imaging.inspection.parts"))
-def read_mask(given: MaskFile, work: StepContext) -> MaskSummary:
+def read_mask(mask_file: MaskFile, step_context: StepContext) -> MaskSummary:
     """Stages a mask, and measures its lesion. An `InputError` says why it cannot be used."""
     from harness.imaging.cached_volumes import load_volume
     from harness.imaging.diameter import diameter_mm
@@ -151,12 +152,12 @@ def read_mask(given: MaskFile, work: StepContext) -> MaskSummary:
     from harness.imaging.geometry import foreground_points, volume_ml
     from harness.imaging.inspection.parts import separate_parts
 
-    grid = load_volume(given.grid.path, slices=slice(0)) if given.grid else None  # No voxel of it is needed.
-    loaded = open_mask(_users_path(given.source), given.segment, grid, work.out)
+    grid = load_volume(mask_file.grid.path, slices=slice(0)) if mask_file.grid else None  # No voxel of it is needed.
+    loaded = open_mask(_users_path(mask_file.source), mask_file.segment, grid, step_context.out)
     mask = loaded.volume
     steps_by_axis = slice_steps(mask)  # From each slice that shows the lesion to the next, along z, y and x.
     return MaskSummary(
-        **dict(_save_and_summarise(loaded, work.out)),
+        **dict(_save_and_summarise(loaded, step_context.out)),
         **asdict(separate_parts(mask)),
         points=foreground_points(mask, POINTS_TO_CHECK).round(3).tolist(),
         volume_ml=volume_ml(mask),
@@ -168,7 +169,7 @@ def read_mask(given: MaskFile, work: StepContext) -> MaskSummary:
 
 
 @StepRequirements()
-def locate_missing(given: MissingVoxels, work: StepContext) -> NearestMissingVoxel:
+def locate_missing(search: MissingVoxels, step_context: StepContext) -> NearestMissingVoxel:
     """Measures how close an image's NaN voxels come to a lesion. The distance is 0 if one lies inside it."""
     import SimpleITK as sitk
 
@@ -176,15 +177,15 @@ def locate_missing(given: MissingVoxels, work: StepContext) -> NearestMissingVox
     from harness.imaging.geometry import box_around, foreground_points, mask_on_grid
     from harness.imaging.inspection.parts import distances_mm
 
-    missing = load_volume(given.missing.path)
-    mask = mask_on_grid(load_volume(given.mask.path), missing)
-    within_reach = box_around(mask, given.reach_mm)
+    missing = load_volume(search.missing.path)
+    mask = mask_on_grid(load_volume(search.mask.path), missing)
+    within_reach = box_around(mask, search.reach_mm)
     missing = missing[within_reach]
     mask = mask[within_reach]
     if sitk.GetArrayFromImage(missing & mask).any():
         return NearestMissingVoxel(distance_mm=0)
     nearest_mm = float(distances_mm(foreground_points(missing), mask).min(initial=np.inf))
-    return NearestMissingVoxel(distance_mm=nearest_mm if nearest_mm <= given.reach_mm else None)
+    return NearestMissingVoxel(distance_mm=nearest_mm if nearest_mm <= search.reach_mm else None)
 
 
 def _users_path(source: File) -> Path:
@@ -224,4 +225,4 @@ def _content_digest(volume: "sitk.Image") -> str:
     content = hashlib.sha256(repr(volume.GetSize()).encode())
     for plane in sitk.GetArrayViewFromImage(volume):
         content.update(plane.astype(np.float32) + 0.0)  # Adding 0.0 turns -0 into 0.
-    return content.hexdigest()[:_CONTENT_DIGITS]
+    return content.hexdigest()[:_CONTENT_DIGEST_LENGTH]

@@ -39,7 +39,7 @@ class _CandidateFit(NamedTuple):
 
 
 def search_settings(
-    split: SplitData, work: StepContext, fit_and_predict: FitAndPredict
+    split: SplitData, step_context: StepContext, fit_and_predict: FitAndPredict
 ) -> tuple[SearchResult, StepContext]:
     """Tries each candidate on each inner fold. Returns the best one, and the `StepContext` for the fit that follows."""
     fold_count = max(split.inner_folds) + 1
@@ -48,28 +48,28 @@ def search_settings(
     ]
     fit_count = len(trials) + 1
 
-    checkpoint = work.checkpoint_dir / FINISHED_TRIALS
+    checkpoint = step_context.checkpoint_dir / FINISHED_TRIALS
     probabilities: list[list[float]] = read_json(checkpoint) if checkpoint.exists() else []
     for number in range(len(probabilities), len(trials)):
         candidate, fold = trials[number]
         print(f"Trying {json.dumps(split.candidates[candidate].settings)} in inner fold {fold}")
-        trial_work = _work_for_fit(work, number, fit_count)
-        probabilities.append(fit_and_predict(split.with_candidate(candidate).inner_split(fold), trial_work))
+        trial_step_context = _step_context_for_fit(step_context, number, fit_count)
+        probabilities.append(fit_and_predict(split.with_candidate(candidate).inner_split(fold), trial_step_context))
         write_file(checkpoint, json.dumps(probabilities))
-        shutil.rmtree(trial_work.checkpoint_dir)
-        trial_work.progress(1)
-    return _best_candidate(split, trials, probabilities), _work_for_fit(work, len(trials), fit_count)
+        shutil.rmtree(trial_step_context.checkpoint_dir)
+        trial_step_context.progress(1)
+    return _best_candidate(split, trials, probabilities), _step_context_for_fit(step_context, len(trials), fit_count)
 
 
-def _work_for_fit(work: StepContext, number: int, fit_count: int) -> StepContext:
+def _step_context_for_fit(step_context: StepContext, number: int, fit_count: int) -> StepContext:
     """Gives one of the job's fits its own checkpoint folder, and its share of the job's progress."""
-    checkpoint_dir = work.checkpoint_dir / f"fit-{number}"
+    checkpoint_dir = step_context.checkpoint_dir / f"fit-{number}"
     checkpoint_dir.mkdir(exist_ok=True)
 
     def report_progress(fraction: float) -> None:
-        work.progress((number + fraction) / fit_count)
+        step_context.progress((number + fraction) / fit_count)
 
-    return replace(work, checkpoint_dir=checkpoint_dir, progress=report_progress)
+    return replace(step_context, checkpoint_dir=checkpoint_dir, progress=report_progress)
 
 
 def _best_candidate(

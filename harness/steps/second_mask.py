@@ -22,7 +22,7 @@ class Agreement(Values):
 
 
 @StepRequirements()
-def second_mask(given: SecondMask, work: StepContext) -> Agreement:
+def second_mask(request: SecondMask, step_context: StepContext) -> Agreement:
     """Puts a second reader's mask on the voxels of the first mask, or makes a perturbed copy of the first."""
     import SimpleITK as sitk
 
@@ -30,10 +30,10 @@ def second_mask(given: SecondMask, work: StepContext) -> Agreement:
     from harness.imaging.geometry import mask_on_grid
     from harness.imaging.perturbation import perturbed
 
-    first = given.first.load()
-    second = mask_on_grid(load_volume(given.drawn.path), first) if given.drawn else perturbed(first, given.seed)
+    first = request.first.load()
+    second = mask_on_grid(load_volume(request.drawn.path), first) if request.drawn else perturbed(first, request.seed)
     in_first = sitk.GetArrayViewFromImage(first) > 0
     in_second = sitk.GetArrayViewFromImage(second) > 0
-    save_mask(in_second, work.out / MASK)
+    save_mask(in_second, step_context.out / MASK)
     shared_voxels = (in_first & in_second).sum()
     return Agreement(dice=2 * shared_voxels / (in_first.sum() + in_second.sum()))

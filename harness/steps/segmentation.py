@@ -30,24 +30,24 @@ class Overlap(Values):
 
 
 @StepRequirements()
-def join_masks(given: MasksToJoin, work: StepContext) -> Values:
+def join_masks(lesions: MasksToJoin, step_context: StepContext) -> Values:
     """Joins a scan's lesions into one mask, grows it by the margin, and writes it as `MASK`."""
     import SimpleITK as sitk
 
     from harness.imaging.geometry import grow, image_like
 
-    joined = np.any([load_mask(outline.mask.path) for outline in given.outlines], axis=0)
-    joined_mask = image_like(joined.astype(np.uint8), given.outlines[0].load())
-    grown = grow(joined_mask, given.margin_mm)
-    save_mask(np.asarray(sitk.GetArrayViewFromImage(grown), dtype=bool), work.out / MASK)
+    joined = np.any([load_mask(outline.mask.path) for outline in lesions.outlines], axis=0)
+    joined_mask = image_like(joined.astype(np.uint8), lesions.outlines[0].load())
+    grown = grow(joined_mask, lesions.margin_mm)
+    save_mask(np.asarray(sitk.GetArrayViewFromImage(grown), dtype=bool), step_context.out / MASK)
     return Values()
 
 
 @StepRequirements(memory_gb=1)
-def score_mask(given: MaskPair, work: StepContext) -> Overlap:
+def score_mask(masks: MaskPair, step_context: StepContext) -> Overlap:
     """Compares the two masks. This is a step of its own, since the job that predicts never has the true mask."""
-    truth = load_mask(given.true.path)
-    predicted = load_mask(given.predicted.path)
+    truth = load_mask(masks.true.path)
+    predicted = load_mask(masks.predicted.path)
     if truth.shape != predicted.shape:
         raise ValueError(f"a predicted mask has the shape {predicted.shape}, its image {truth.shape}")
     return Overlap(voxels=confusion(truth, predicted))

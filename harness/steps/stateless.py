@@ -26,9 +26,9 @@ from harness.execution.step import StepContext
 
 FREE_SECONDS = 0.5
 """The time that checks may take in each job. It is enough to check every case of a table."""
-SHARE_OF_THE_WORK = 0.05
+SHARE_OF_PREPARING_TIME = 0.05
 """Beyond that, checks may add this share to the time of `prepare`, since a new copy may have to load a network."""
-ROUNDING = 1e-5
+ROUNDING_TOLERANCE = 1e-5
 """Two samples may differ by this share of an array's largest value, since threads add up numbers in any order."""
 KEEPS_STATE = (
     "`prepare` gives another sample for a case when it has prepared other cases before, or when it is called again. "
@@ -51,24 +51,24 @@ class StateCheck:
     """Follows the calls of `prepare` in one job."""
 
     folder: Path
-    outputs: list[Path] = field(default_factory=list)
-    """The folder of each case so far."""
+    sample_folders: list[Path] = field(default_factory=list)
+    """The output folder of each case that was prepared so far."""
     prepare_first_case: Preparation | None = None
     preparing_seconds: float = 0.0
     checking_seconds: float = 0.0
     can_import_again: bool = True
 
-    def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, work: StepContext) -> None:
+    def verify(self, sample: Sample, seconds: float, prepare_with: Preparation, step_context: StepContext) -> None:
         """Raises `PrepareKeepsState` if a new copy of the entry gives another sample. Not every case is checked.
 
         `sample` took `seconds` to prepare, and `prepare_with` prepares the same case again.
         """
-        self.outputs.append(work.out)
+        self.sample_folders.append(step_context.out)
         self.preparing_seconds += seconds
         if self.prepare_first_case is None:  # The first case has met no other, and so needs no check.
             self.prepare_first_case = prepare_with
             return
-        if not self._is_due(work):
+        if not self._is_due(step_context):
             return
         started = time.perf_counter()
         fresh_sample = self._prepare_by_a_new_copy(prepare_with)
@@ -81,14 +81,14 @@ class StateCheck:
             raise PrepareKeepsState(KEEPS_STATE)
         self.checking_seconds += time.perf_counter() - started
 
-    def _is_due(self, work: StepContext) -> bool:
+    def _is_due(self, step_context: StepContext) -> bool:
         """Whether to check the present case.
 
         The second case is always checked, to fail an entry early, and so is the last, which has met all the others.
         The rest are checked while there is time.
         """
-        is_always_checked = len(self.outputs) == _SECOND_CASE or work.ends_the_job
-        allowed_seconds = FREE_SECONDS + SHARE_OF_THE_WORK * self.preparing_seconds
+        is_always_checked = len(self.sample_folders) == _SECOND_CASE or step_context.ends_the_job
+        allowed_seconds = FREE_SECONDS + SHARE_OF_PREPARING_TIME * self.preparing_seconds
         return self.can_import_again and (is_always_checked or self.checking_seconds < allowed_seconds)
 
     def _prepare_by_a_new_copy(self, prepare_with: Preparation) -> Sample | None:
@@ -102,7 +102,7 @@ class StateCheck:
 
     def _withdraw_samples(self) -> None:
         """Deletes the job's samples. If they were cached, the next run would have too few cases left to fail on."""
-        for folder in self.outputs:
+        for folder in self.sample_folders:
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -110,7 +110,7 @@ class StateCheck:
 def _entry_set_aside(folder: Path) -> Iterator[None]:
     """Hides the entry's modules, so that the block imports them anew. Libraries and `zoo.common` keep their caches."""
     package = sys.modules[ENTRY_PACKAGE]
-    in_use = {name: sys.modules.pop(name) for name in _entry_modules(folder)}
+    hidden_modules = {name: sys.modules.pop(name) for name in _entry_modules(folder)}
     assert package.__spec__
     sys.modules[ENTRY_PACKAGE] = importlib.util.module_from_spec(package.__spec__)
     try:
@@ -118,7 +118,7 @@ def _entry_set_aside(folder: Path) -> Iterator[None]:
     finally:
         for name in _entry_modules(folder):
             del sys.modules[name]
-        sys.modules.update(in_use)
+        sys.modules.update(hidden_modules)
 
 
 def _entry_modules(folder: Path) -> list[str]:
@@ -139,9 +139,9 @@ def _is_same_sample(first: Sample, second: Sample) -> bool:
 
 
 def _is_same(first: Any, second: Any) -> bool:
-    """Whether two values are equal apart from `ROUNDING`. NaN equals NaN."""
+    """Whether two values are equal apart from `ROUNDING_TOLERANCE`. NaN equals NaN."""
     if isinstance(first, float) and isinstance(second, float):  # A table has thousands, and NumPy is slow on each.
-        return math.isclose(first, second, rel_tol=ROUNDING) or (math.isnan(first) and math.isnan(second))
+        return math.isclose(first, second, rel_tol=ROUNDING_TOLERANCE) or (math.isnan(first) and math.isnan(second))
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
@@ -153,4 +153,4 @@ def _are_close_floats(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape or not first.dtype.kind == second.dtype.kind == "f":
         return False
     largest = np.abs(first[np.isfinite(first)]).max(initial=0)
-    return bool(np.allclose(first, second, rtol=0, atol=ROUNDING * largest, equal_nan=True))
+    return bool(np.allclose(first, second, rtol=0, atol=ROUNDING_TOLERANCE * largest, equal_nan=True))

@@ -6,7 +6,7 @@ from harness.execution.step import StepContext, StepRequirements, Values
 
 MASK_FILE = "mask.nii.gz"
 IMAGE_FILE = "{}.volume"
-"""With the image's name."""
+"""The braces take the image's name."""
 
 TOY_PATIENTS = 24
 TOY_SHAPE = (16, 24, 24)
@@ -21,7 +21,7 @@ class PhantomPatient(Values):
 
 
 @StepRequirements(memory_gb=1)
-def phantom(given: PhantomPatient, work: StepContext) -> Values:
+def phantom(patient: PhantomPatient, step_context: StepContext) -> Values:
     """Renders one patient's mask and images.
 
     The images pass through NIfTI files like a user's. They are then kept only in the cache's own format.
@@ -33,19 +33,19 @@ def phantom(given: PhantomPatient, work: StepContext) -> Values:
     from harness.imaging.cached_volumes import save_volume
     from harness.imaging.formats.volumes import read_image
 
-    for name, volume in render_scans(draw_patient(given.seed, given.index)):
+    for name, volume in render_scans(draw_patient(patient.seed, patient.index)):
         if name == "mask":
-            sitk.WriteImage(volume, work.out / MASK_FILE)
+            sitk.WriteImage(volume, step_context.out / MASK_FILE)
             continue
-        nifti_path = work.out / "scan.nii"
+        nifti_path = step_context.out / "scan.nii"
         sitk.WriteImage(volume, nifti_path)
-        save_volume(read_image(nifti_path), work.out / IMAGE_FILE.format(name))
+        save_volume(read_image(nifti_path), step_context.out / IMAGE_FILE.format(name))
         nifti_path.unlink()
     return Values()
 
 
 @StepRequirements(memory_gb=1)
-def toy_scans(given: Values, work: StepContext) -> Values:
+def toy_scans(no_input: Values, step_context: StepContext) -> Values:
     """Writes a scan and a mask for each toy patient."""
     import SimpleITK as sitk
 
@@ -55,7 +55,7 @@ def toy_scans(given: Values, work: StepContext) -> Values:
         for name, voxels in (("scan", scan), ("mask", mask)):
             volume = sitk.GetImageFromArray(voxels)
             volume.SetSpacing([TOY_SPACING_MM] * 3)
-            sitk.WriteImage(volume, work.out / f"{name}-{patient}.mha")
+            sitk.WriteImage(volume, step_context.out / f"{name}-{patient}.mha")
     return Values()
 
 

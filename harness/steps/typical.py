@@ -13,7 +13,7 @@ from harness.contract import Sample
 from harness.steps.radiomics_names import name_forms
 
 MOST_INPUTS = 30
-"""Each costs one more prediction for every patient."""
+"""At most so many inputs are explained, since each costs one more prediction for every patient."""
 NO_NUMBER = -np.finfo(float).max
 """Stands for a name that a sample lacks, or whose value is text."""
 
@@ -33,8 +33,8 @@ def input_of(name: str, clinical: Sequence[str]) -> str:
 def typical_inputs(samples: Sequence[Sample], labels: np.ndarray, clinical: Sequence[str], selected: Any) -> Typical:
     """Gives the typical values of the inputs, or of those in `selected` if the entry has recorded such a list.
 
-    Where there are too many, categories and clinical columns come first, and then the numbers that go most with the
-    label. Samples that hold arrays are not explained.
+    Where there are too many, categories and clinical columns come first, and then the numbers that correlate most with
+    the label. Samples that hold arrays are not explained.
     """
     if any(isinstance(value, np.ndarray | list | dict) for value in samples[0].values()):
         return {}
@@ -80,7 +80,7 @@ def _most_common_values(samples: Sequence[Sample], names: Sequence[str]) -> dict
 
 
 def _association(labels: np.ndarray, numbers: np.ndarray) -> float:
-    """Measures how strongly the numbers go with the label: the size of the covariance, in the numbers' own spread."""
+    """Measures how strongly the numbers correlate with the label. The result serves only to rank the inputs."""
     return abs((labels - labels.mean()) @ numbers) / numbers.std()
 
 
@@ -102,6 +102,7 @@ def _as_table(samples: Sequence[Sample]) -> tuple[list[str], np.ndarray]:
 
 
 def _as_row(sample: Sample, names: list[str]) -> np.ndarray:
+    """Gives the sample's values in the order of `names`, with `NO_NUMBER` for any that is absent or no number."""
     is_already_a_row = list(sample) == names and set(map(type, sample.values())) == {float}
     cells: Iterable[Any]
     if is_already_a_row:  # The usual case, and much quicker.

@@ -98,7 +98,10 @@ def run_bagging_study(
 
 
 def _cross_validate(cohort: StudyCohort) -> dict[str, list[HeldOutPatients]]:
-    """Gives each fold's held-out patients, as scored by the vote and then by each network. The fits are a run's."""
+    """Gives each fold's held-out patients, as scored by the vote and then by each network.
+
+    The models are fitted by the same tasks as in a run of the entry.
+    """
     plan = cohort.plan
     run = EntryRun(plan, fold_splits(cohort.fold_of))
     run.run_or_raise()

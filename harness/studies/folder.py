@@ -30,7 +30,7 @@ class StudyFolder:
     def __init__(
         self, path: Path, study: str, benchmark: str | None, file_names: Sequence[str], inputs: Collection[Path] = ()
     ) -> None:
-        """`benchmark` is None for a paper's synthetic design. `inputs` are files that must not be overwritten."""
+        """Claims the folder. `benchmark` is None for a synthetic design. The `inputs` must not be overwritten."""
         self.path = path
         self._identity = {"format": RECORD_FORMAT, "study": study, "benchmark": benchmark}
         self._output = OutputClaim(path, (RECORD_FILE, *file_names), self._holds_this_study, inputs, exclusive=True)

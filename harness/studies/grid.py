@@ -149,7 +149,7 @@ def run_grid(cohort: StudyCohort, design: GridDesign, folder: StudyFolder) -> Gr
         title += ", without UMAP"
     folder.write(
         origin=cohort.origin(),
-        record=_record(cohort, design),
+        record=_study_record(cohort, design),
         tables={
             "grid.csv": findings.models,
             "selection.csv": findings.selection,
@@ -188,6 +188,7 @@ def assign_inner_folds(cohort: StudyCohort, outer_fold: int, wanted_folds: int) 
 
 
 def _grid_splits(cohort: StudyCohort, design: GridDesign, fold_of: Mapping[str, int]) -> list[GridSplit]:
+    """Plans the tasks for each fold of an assignment of patients to folds."""
     return [GridSplit(cohort, design, split) for split in fold_splits(fold_of)]
 
 
@@ -196,6 +197,7 @@ def _scored(splits: Sequence[GridSplit]) -> list[ScoredSplit]:
 
 
 def _run_tasks(cohort: StudyCohort, splits: Sequence[GridSplit]) -> None:
+    """Prepares the samples, and then runs the tasks of all splits, one stage after the other."""
     entry_run = cohort.prepare_samples()
 
     def run_stage(title: str, tasks: Sequence[Task[Any, Any]], *, job_for_each_task: bool) -> None:
@@ -212,7 +214,7 @@ def _run_tasks(cohort: StudyCohort, splits: Sequence[GridSplit]) -> None:
     run_stage("Fitting the predictors", predict_tasks, job_for_each_task=are_tasks_long)
 
 
-def _record(cohort: StudyCohort, design: GridDesign) -> dict[str, Any]:
+def _study_record(cohort: StudyCohort, design: GridDesign) -> dict[str, Any]:
     """Gives what study.json says about the grid, and about the code that fitted it."""
     workspace = cohort.plan.workspace
     codes = [workspace.code(grid_reduce, cohort.plan.code)]

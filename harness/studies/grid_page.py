@@ -40,7 +40,7 @@ ABOUT_COMPARISONS = (
 def page(
     title: str, about_cohort: Sequence[str], design: GridDesign, findings: GridFindings, narrowed_blocks: Sequence[str]
 ) -> str:
-    """`narrowed_blocks` are the fusions that, in some split, have fewer dimensions than their name says."""
+    """Gives the page's text. `narrowed_blocks` are the fusions that some split gave fewer dimensions than named."""
     paragraphs = [
         f"# Grid study: {escape(title)}",
         bullet_list([*about_cohort, *_summary(findings.models), *_caveats(design, narrowed_blocks)]),

@@ -127,16 +127,16 @@ def analyse(folds: Sequence[ScoredSplit], inner_folds_by_fold: Sequence[Sequence
 
 
 def _paper_metrics(patients: HeldOutPatients) -> PaperMetrics:
-    """As in scikit-learn, the precision is 0 where no patient is called positive."""
+    """Computes one split's metrics. As in scikit-learn, the precision is 0 where no patient is called positive."""
     rates = classification_metrics(patients.labels, patients.scores)
-    five = {
+    five_metrics = {
         "accuracy": rates["accuracy"] or 0.0,
         "precision": rates["ppv"] or 0.0,
         "recall": rates["sensitivity"] or 0.0,
         "f1": rates["f1"] or 0.0,
         "auc": placements(patients.labels, patients.scores).auc,
     }
-    return PaperMetrics(**five, mean_of_five=sum(five.values()) / len(five))
+    return PaperMetrics(**five_metrics, mean_of_five=sum(five_metrics.values()) / len(five_metrics))
 
 
 def _rank(splits: Sequence[ScoredSplit]) -> _RankingByRule:
@@ -213,6 +213,7 @@ def _compare_as_in_paper(folds: Sequence[ScoredSplit]) -> list[PaperComparison]:
 
 
 def _same_predictor_on(block: str, model: str) -> str:
+    """Names the model that has the predictor of `model`, and this one block as its features."""
     return model_name(predictor_of(model), [block])
 
 

@@ -87,15 +87,16 @@ def run_leakage_study(
     if file is None:
         folder = StudyFolder(out, "leakage", None, FILE_NAMES)
         workspace = Workspace(Store.beside(out), options)
-        return StudyResult(out / PAGE, _study_synthetic_design(workspace, seeds or DEFAULT_SEEDS, folder))
+        return StudyResult(out / PAGE, _run_on_synthetic_design(workspace, seeds or DEFAULT_SEEDS, folder))
     if seeds:
         raise InputError("--seeds is for the synthetic design, which runs without --benchmark")
     folder = StudyFolder(out, "leakage", file.benchmark.name, FILE_NAMES, file.input_files)
     cohort = StudyCohort.open(ENTRY, file, budget, Workspace(Store.beside(out), options))
-    return StudyResult(out / PAGE, _study_cohort(cohort, folder))
+    return StudyResult(out / PAGE, _run_on_cohort(cohort, folder))
 
 
-def _study_cohort(cohort: StudyCohort, folder: StudyFolder) -> CohortLeakageFindings:
+def _run_on_cohort(cohort: StudyCohort, folder: StudyFolder) -> CohortLeakageFindings:
+    """Runs each pipeline by leaving one out, and pipeline 3 on the benchmark's folds too, and writes the findings."""
     plan = cohort.plan
     tasks_by_pipeline = _leave_one_out_tasks(cohort)
     fold_tasks = {
@@ -157,13 +158,14 @@ def _write_cohort_findings(cohort: StudyCohort, findings: CohortLeakageFindings,
         record=cohort.provenance([code]),
         tables=tables,
         other_files={
-            PAGE: leakage_page.of_cohort(cohort.title(), cohort.describe(), findings.scores, findings.regions),
+            PAGE: leakage_page.cohort_page(cohort.title(), cohort.describe(), findings.scores, findings.regions),
             **cohort.figure_files("selected", partial(draw_chosen_features, findings.chosen_features)),
         },
     )
 
 
-def _study_synthetic_design(workspace: Workspace, seed_count: int, folder: StudyFolder) -> SyntheticLeakageFindings:
+def _run_on_synthetic_design(workspace: Workspace, seed_count: int, folder: StudyFolder) -> SyntheticLeakageFindings:
+    """Runs each pipeline on one simulated data set for each seed, and writes the findings."""
     entry = built_in_entry(ENTRY)
     manifest = entry.manifest("paper")
     entry_code = workspace.store.keep("entries", entry.files)
@@ -189,6 +191,6 @@ def _study_synthetic_design(workspace: Workspace, seed_count: int, folder: Study
         origin={"data": "synthetic"},
         record={"seeds": seed_count, "design": SYNTHETIC_DESIGN, "settings": settings, "versions": versions},
         tables={"leakage.csv": summary, "seeds.csv": seed_scores},
-        other_files={PAGE: leakage_page.of_synthetic_design(seed_count, summary)},
+        other_files={PAGE: leakage_page.synthetic_design_page(seed_count, summary)},
     )
     return SyntheticLeakageFindings(summary, seed_scores)

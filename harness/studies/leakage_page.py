@@ -36,7 +36,7 @@ ABOUT_SYNTHETIC_DESIGN = (
 )
 
 
-def of_cohort(
+def cohort_page(
     title: str, about_cohort: Sequence[str], scores: Sequence[PipelineScore], regions: Sequence[RegionCounts]
 ) -> str:
     """Gives the page of a study on a benchmark."""
@@ -49,7 +49,7 @@ def of_cohort(
     return join_paragraphs(paragraphs)
 
 
-def of_synthetic_design(seed_count: int, summary: Sequence[MetricAcrossSeeds]) -> str:
+def synthetic_design_page(seed_count: int, summary: Sequence[MetricAcrossSeeds]) -> str:
     """Gives the page of a study on the paper's simulated patients."""
     about_data = [SYNTHETIC, ABOUT_SYNTHETIC_DESIGN, f"Mean ± standard deviation over {count(seed_count, 'seed')}."]
     rows = [_summary_cells(pipeline_title, summary, seed_count) for pipeline_title in PIPELINE_TITLES.values()]

@@ -24,9 +24,9 @@ def prepared(code, helper=None):
     for number, age in enumerate(AGES):
         out = Path(str(number))
         out.mkdir()
-        nothing = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
-        given = CaseFiles(method=method, clinical={"age": age}, size_column="size", **nothing)
-        prepare.function(given, StepContext(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
+        empty_fields = {"images": {}, "masks": {}, "features": None, "size": None, "extracted": {}}
+        case_files = CaseFiles(method=method, clinical={"age": age}, size_column="size", **empty_fields)
+        prepare.function(case_files, StepContext(out, out, 1, print, ends_the_job=number == len(AGES) - 1))
         samples.append(load_sample(out / SAMPLE))
     return samples
 
@@ -43,7 +43,7 @@ def time_to_check_every_case(monkeypatch):
 @pytest.fixture
 def no_time_for_checks(monkeypatch):
     monkeypatch.setattr(stateless, "FREE_SECONDS", 0)
-    monkeypatch.setattr(stateless, "SHARE_OF_THE_WORK", 0)
+    monkeypatch.setattr(stateless, "SHARE_OF_PREPARING_TIME", 0)
 
 
 @pytest.mark.parametrize(

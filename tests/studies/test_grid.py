@@ -10,6 +10,7 @@ from harness.cohort.splits import fold_splits
 from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.results.output import OUTPUT_TAKEN
 from harness.studies import grid
 from harness.studies.cohort import StudyCohort
 from harness.studies.folder import StudyFolder
@@ -94,8 +95,9 @@ def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows,
     assert {path.name for path in Path("study").glob("[!.]*")} == {*grid.FILE_NAMES, "study.json"}
     assert not any(b"case-" in path.read_bytes() for path in Path("study").iterdir())
     StudyFolder(Path("study"), "grid", "test", grid.FILE_NAMES)
-    with pytest.raises(InputError, match="already holds"):
+    with pytest.raises(InputError) as raised:
         StudyFolder(Path("study"), "grid", "another", grid.FILE_NAMES)
+    assert [problem.kind for problem in raised.value.details] == [OUTPUT_TAKEN]
 
     split = fold_splits(cohort.fold_of)[0]
     original = grid.GridSplit(cohort, SMALL, split)
@@ -139,6 +141,9 @@ def test_too_few_patients_for_inner_folds_are_refused(tmp_path, feature_rows, fe
     benchmark = feature_cohort(tmp_path / "data", feature_rows(patients=12))
     done = cli("study", "grid", "--benchmark", benchmark, "--out", "study", "--no-umap", "--backend", "local")
     assert (done.returncode, "needs at least 3" in done.stderr) == (2, True)
+    with pytest.raises(InputError) as raised:
+        grid.assign_inner_folds(open_cohort(benchmark), outer_fold=0, wanted_folds=5)
+    assert [problem.kind for problem in raised.value.details] == [grid.TOO_FEW_FOR_INNER_FOLDS]
 
 
 def test_without_umap_the_grid_says_how_to_install_it(monkeypatch):

@@ -16,6 +16,7 @@ from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.report.markdown import table
+from harness.results.output import OUTPUT_TAKEN
 from harness.studies import leakage, leakage_features, leakage_page
 from harness.studies.cohort import STUDY_WITHOUT_RADIOMICS
 from harness.studies.folder import StudyFolder
@@ -103,8 +104,9 @@ def test_on_noise_only_the_leaking_pipelines_score(tmp_path, feature_rows, featu
     assert set(Path(".mvi-zoo-cache/prepare").iterdir()) == prepared
     for name in ("auc", "ci_low", "ci_high"):
         assert float(folds[name]) == pytest.approx(entry[name])
-    with pytest.raises(InputError, match="already holds"):
+    with pytest.raises(InputError) as raised:
         leakage.run_leakage_study(BenchmarkFile.open(benchmark), Path("run"), HERE)
+    assert [problem.kind for problem in raised.value.details] == [OUTPUT_TAKEN]
 
 
 def test_the_synthetic_study_reruns_only_new_seeds(monkeypatch):
@@ -138,7 +140,7 @@ def test_regions_are_columns_of_the_table_and_of_the_page():
     folder = StudyFolder(Path("study"), "leakage", "test", leakage.FILE_NAMES)
     folder.write(origin={"data": "real"}, record={}, tables={"regions.csv": regions}, other_files={})
     assert read_rows("study/regions.csv") == [{"pipeline": "3", "ct_tumour": "11", "ct_zot": "4", "data": "real"}]
-    page = leakage_page.of_cohort("test", [], [], regions)
+    page = leakage_page.cohort_page("test", [], [], regions)
     assert table(["Pipeline", "ct_tumour", "ct_zot"], [["3", "11", "4"]]) in page
 
 
@@ -153,8 +155,9 @@ def test_a_seed_without_a_positive_call_has_no_precision():
 def test_a_folder_with_others_files_is_refused(name):
     Path("mine").mkdir()
     Path("mine", name).write_text("mine")
-    with pytest.raises(InputError, match="already holds"):
+    with pytest.raises(InputError) as raised:
         leakage.run_leakage_study(None, Path("mine"), HERE)
+    assert [problem.kind for problem in raised.value.details] == [OUTPUT_TAKEN]
     assert Path("mine", name).read_text() == "mine"
 
 

@@ -13,8 +13,9 @@ class NetworkOutputs(Values):
 
 
 @StepRequirements(isolation=True)
-def single_networks(saved_model: SavedModelData, work: StepContext) -> NetworkOutputs:
+def single_networks(saved_model: SavedModelData, step_context: StepContext) -> NetworkOutputs:
+    """Applies each of a fold's saved networks to each held-out lesion."""
     entry = saved_model.method.load()
     weights = load_values(saved_model.weights.path)
-    outputs_for = entry.network_outputs(weights, saved_model.method.context(work))
+    outputs_for = entry.network_outputs(weights, saved_model.method.context(step_context))
     return NetworkOutputs(by_lesion=[outputs_for(load_sample(file.path)).tolist() for file in saved_model.test])

@@ -44,7 +44,7 @@ class GridPredictInput(Values):
 
 
 @StepRequirements(isolation=True, labels=True)
-def grid_predict(grid: GridPredictInput, work: StepContext) -> Values:
+def grid_predict(grid: GridPredictInput, step_context: StepContext) -> Values:
     """Fits each predictor on each feature set, and writes `PROBABILITIES_FILE`."""
     labels = np.array(grid.labels)
     blocks: dict[str, ColumnBlock] = {}
@@ -62,8 +62,8 @@ def grid_predict(grid: GridPredictInput, work: StepContext) -> Values:
         for predictor in grid.predictors:
             model = model_name(predictor, block_names)
             probabilities_by_model[model] = _fit_and_predict(model, clone(estimators[predictor]), features, labels)
-        work.progress(sets_done / len(grid.feature_sets))
-    save_values(probabilities_by_model, work.out / PROBABILITIES_FILE)
+        step_context.progress(sets_done / len(grid.feature_sets))
+    save_values(probabilities_by_model, step_context.out / PROBABILITIES_FILE)
     return Values()
 
 

@@ -31,10 +31,10 @@ class GridReduceInput(SplitData):
 
 
 @StepRequirements(isolation=True, labels=True)
-def grid_reduce(split: GridReduceInput, work: StepContext) -> BlockWidths:
+def grid_reduce(split: GridReduceInput, step_context: StepContext) -> BlockWidths:
     """Fits each selection and reduction on the training rows. A block is narrower where those allow no more."""
     entry = split.method.load()
-    context = split.method.context(work)
+    context = split.method.context(step_context)
     training_set = split.training_set()
     scaler, training = entry.Scaler.fit(training_set.samples)
     held_out = scaler.rows([load_sample(file.path) for file in split.test])
@@ -56,10 +56,11 @@ def grid_reduce(split: GridReduceInput, work: StepContext) -> BlockWidths:
         for fusion, reducer in reducers.items():
             blocks[fusion_name(fusion, dimensions)] = _reduce(reducer, features)
         blocks[fusion_name("spectral", dimensions)] = _embed_spectrally(entry, features, dimensions, neighbours)
-    return save_blocks(blocks, work.out)
+    return save_blocks(blocks, step_context.out)
 
 
 def _reduce(reducer: Any, features: ColumnBlock) -> ColumnBlock:
+    """Fits the reducer on the training rows, and applies it to the held-out rows too."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         training = reducer.fit_transform(features.training)
         return ColumnBlock(training, reducer.transform(features.held_out))

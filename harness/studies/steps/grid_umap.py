@@ -20,7 +20,8 @@ class GridUmapInput(Values):
 
 
 @StepRequirements()  # It runs no entry's code, and the container image has no UMAP.
-def grid_umap(request: GridUmapInput, work: StepContext) -> BlockWidths:
+def grid_umap(request: GridUmapInput, step_context: StepContext) -> BlockWidths:
+    """Fits UMAP on the training rows for each number of dimensions, embeds the held-out rows, and saves the blocks."""
     import numba
     from umap import UMAP  # An optional extra.
 
@@ -42,4 +43,4 @@ def grid_umap(request: GridUmapInput, work: StepContext) -> BlockWidths:
         # One row at a time: in a batch, a patient's coordinates would depend on who else is held out.
         held_out = np.vstack([umap.transform(row[None]) for row in features.held_out])
         blocks[fusion_name("UMAP", dimensions)] = ColumnBlock(umap.embedding_, held_out)
-    return save_blocks(blocks, work.out)
+    return save_blocks(blocks, step_context.out)

@@ -59,7 +59,7 @@ class FoldScores(Values):
 
 
 @StepRequirements(isolation=True, labels=True)
-def leakage(request: LeakageInput, work: StepContext) -> LeakageOutput:
+def leakage(request: LeakageInput, step_context: StepContext) -> LeakageOutput:
     """Runs one pipeline on this task's share of the splits."""
     entry = request.method.load()
     if request.synthetic_design:
@@ -67,7 +67,7 @@ def leakage(request: LeakageInput, work: StepContext) -> LeakageOutput:
     else:
         data = request.training_set()
     data = replace(data, samples=list(data.samples))  # Each sample is read once, and used many times.
-    context = request.method.context(work)
+    context = request.method.context(step_context)
     share = slice(request.part, None, request.part_count)
     run_pipeline = PIPELINES[request.pipeline]
     held_out = list(run_pipeline(entry, data, context, share))
@@ -75,11 +75,11 @@ def leakage(request: LeakageInput, work: StepContext) -> LeakageOutput:
 
 
 @StepRequirements(isolation=True, labels=True)
-def leakage_fold(split: SplitData, work: StepContext) -> FoldScores:
+def leakage_fold(split: SplitData, step_context: StepContext) -> FoldScores:
     """Runs pipeline 3 on one of the benchmark's folds. Its scores are those of zot_svc before its sigmoid."""
     entry = split.method.load()
     training_set = split.training_set()
-    fitted = entry.fit_pipeline(list(training_set.samples), training_set.labels, split.method.context(work))
+    fitted = entry.fit_pipeline(list(training_set.samples), training_set.labels, split.method.context(step_context))
     held_out_samples = [load_sample(file.path) for file in split.test]
     return FoldScores(by_lesion=fitted.scores(held_out_samples).tolist())
 
@@ -157,6 +157,7 @@ def _score_held_out_patients(
 
 
 def _record_selection(feature_names: list[str], coefficients: np.ndarray, context: Context) -> None:
+    """Adds the features that one ridge regression chose to the context's records, where `leakage` collects them."""
     selection = dict(zip(feature_names, coefficients.tolist(), strict=True))
     context.records.setdefault(_SELECTIONS, []).append(selection)
 
