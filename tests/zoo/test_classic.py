@@ -199,10 +199,10 @@ def test_the_embedding_is_scikit_learns_and_places_a_patient_among_their_like():
     assert coordinates == pytest.approx(
         SpectralEmbedding(10, n_neighbors=10, random_state=0).fit_transform(x), abs=1e-6
     )
-    placed = np.array([embed_row(weights, row) for row in new])
+    embedded = np.array([embed_row(weights, row) for row in new])
     nearest = coordinates[np.linalg.norm(new[:, None] - x, axis=2).argmin(axis=1)]
-    assert np.corrcoef(placed[:, 0], nearest[:, 0])[0, 1] > 0.98
-    assert placed[:, 0].std() == pytest.approx(nearest[:, 0].std(), rel=0.1)
+    assert np.corrcoef(embedded[:, 0], nearest[:, 0])[0, 1] > 0.98
+    assert embedded[:, 0].std() == pytest.approx(nearest[:, 0].std(), rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_what_runs_on_a_table_of_features():
 
 
 def test_a_rad_score_of_noise_does_not_drown_a_clinical_value(monkeypatch):
-    monkeypatch.setattr("zoo.common.rad_score._chosen_step", lambda deviance, patients: 1)
+    monkeypatch.setattr("zoo.common.rad_score._chosen_step", lambda deviance, patient_count: 1)
     method, context = method_and_context("combined_logistic", penalties=[0.3, 0.3, 1])
     rng = np.random.default_rng(0)
     labels = np.arange(150) % 2

@@ -220,7 +220,7 @@ def test_an_interrupted_entry_resumes_to_the_same_weights(entry, pretrained, tmp
             raise InterruptedError
 
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "LOOK_STEPS", 1)
+    monkeypatch.setattr(training, "STEPS_BETWEEN_CHECKS", 1)
     cases = [lesion(seed=seed) for seed in range(3)]
     plain = Context(settings(entry, max_steps=4), pretrained=pretrained)
     with pytest.raises(InterruptedError):

@@ -156,7 +156,7 @@ def test_a_segmenter_that_overflows_is_not_taken_for_one_that_finds_nothing(weig
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo.common.training.LOOK_STEPS", 1)
+    monkeypatch.setattr("zoo.common.training.STEPS_BETWEEN_CHECKS", 1)
     context = context_for("quick", size=32, segmenter_steps=2, classifier_steps=2)
 
     def interrupt(done):

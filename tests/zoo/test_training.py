@@ -25,7 +25,7 @@ class Interrupted(Exception):
 def every_step(monkeypatch):
     """Makes the loop check the loss, and save, after each step."""
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "LOOK_STEPS", 1)
+    monkeypatch.setattr(training, "STEPS_BETWEEN_CHECKS", 1)
 
 
 def network():
@@ -134,7 +134,7 @@ def test_progress_covers_the_stages_share(every_step):
 
 
 def test_a_nan_loss_is_found_at_the_next_check_and_names_its_own_step():
-    values = iter([1.0, 1.0, float("nan"), *[1.0] * training.LOOK_STEPS])
+    values = iter([1.0, 1.0, float("nan"), *[1.0] * training.STEPS_BETWEEN_CHECKS])
     with pytest.raises(TrainingError, match=r"segmenter's loss became NaN at step 3\. Lower the learning rate"):
         descend(loss=lambda *_: torch.tensor(next(values), requires_grad=True), steps=10**4, stage="segmenter")
 
@@ -146,7 +146,7 @@ def test_the_training_loss_is_recorded_by_twentieths():
 
 
 def test_items_are_read_once_while_there_is_room(monkeypatch):
-    monkeypatch.setattr(device, "ROOM_ON_THE_PROCESSOR", 2 * IMAGES[0].nbytes)
+    monkeypatch.setattr(device, "CPU_CACHE_BYTES", 2 * IMAGES[0].nbytes)
     read = []
     items = device.Resident(lambda index: read.append(index) or IMAGES[index], "cpu")
     assert all(items.batch([0, 1, 2]).equal(IMAGES[:3]) for _ in range(2))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-ROOM_ON_THE_PROCESSOR = 2**30  # The bytes that a `Resident` keeps where there is no GPU.
+CPU_CACHE_BYTES = 2**30  # The bytes that a `Resident` keeps where there is no GPU.
 SHARE_OF_FREE_GPU_MEMORY = 1 / 8
 """How much of a GPU's free memory a `Resident` may fill. It is small because other jobs may share the GPU."""
 
@@ -40,7 +40,7 @@ class Resident:
 
 def _cache_bytes(device: str) -> float:
     if device != "cuda":
-        return ROOM_ON_THE_PROCESSOR
+        return CPU_CACHE_BYTES
     free_bytes, _ = torch.cuda.mem_get_info()
     return free_bytes * SHARE_OF_FREE_GPU_MEMORY
 

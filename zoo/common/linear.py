@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss
 
 from harness.contract import Context, Prediction, Predictor, Sample, TrainingSet, Weights
 from harness.formula import Formula
-from zoo.common.splits import Split, patient_splits
+from zoo.common.splits import RowSplit, patient_splits
 from zoo.common.tabular import Scaler
 
 SLOW_FROM_ROWS = 500  # With more rows, `best_penalty` saves time by making a wide table square.
@@ -27,7 +27,7 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegress
     return LogisticRegression(C=c, max_iter=5000).fit(x, labels)
 
 
-def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[Split], candidates: Sequence[float]) -> float:
+def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[RowSplit], candidates: Sequence[float]) -> float:
     """Chooses the `c` with the lowest held-out log loss, which is steadier than the AUC on a few patients."""
     row_count, column_count = x.shape
     if column_count > row_count > SLOW_FROM_ROWS:

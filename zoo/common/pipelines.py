@@ -25,7 +25,7 @@ from zoo.common.tabular import column_names, matrix
 
 # No prediction reads these attributes. They may hold functions, which cannot be stored, or the positions of the
 # training patients.
-FOR_FITTING = {
+FIT_ONLY_ATTRIBUTES = {
     "_curve_scorer",
     "_optimizer",
     "callbacks",
@@ -151,11 +151,11 @@ def _copy_for_predicting(value: Any) -> Any:
 
 
 def _copy_estimator(estimator: Any) -> Any:
-    """Copies one estimator, and empties its attributes `FOR_FITTING`, unless it is a class of the entry's."""
+    """Copies one estimator, and empties its `FIT_ONLY_ATTRIBUTES`, unless it is a class of the entry's."""
     is_from_library = not estimator_files.is_defined_by_entry(type(estimator))
     copied = copy.copy(estimator)
     for name, value in vars(estimator).items():
-        is_unused = is_from_library and name in FOR_FITTING
+        is_unused = is_from_library and name in FIT_ONLY_ATTRIBUTES
         vars(copied)[name] = None if is_unused else _copy_for_predicting(value)
     vars(copied).pop("_metadata_request", None)
     return copied

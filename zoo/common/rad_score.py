@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from harness.contract import Context, Sample, TrainingSet
 from harness.formula import Formula, LassoPath
-from zoo.common.splits import Split, patient_splits
+from zoo.common.splits import RowSplit, patient_splits
 from zoo.common.tabular import Scaler, matrix, stable
 from zoo.common.terms import plain_term
 
@@ -75,7 +75,7 @@ def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Contex
 
     splits = patient_splits(labels, patients, context.settings["inner_folds"], context.seed)
     trials = _try_penalties(features, labels, splits, context)
-    best_step = _chosen_step([trial.deviance for trial in trials], patients=len(set(patients)))
+    best_step = _chosen_step([trial.deviance for trial in trials], patient_count=len(set(patients)))
 
     # Only the final model's path is drawn, so any other fit needs just the chosen penalty.
     steps = list(range(len(trials))) if context.is_final else [best_step]
@@ -123,7 +123,7 @@ def _drop_redundant(features: np.ndarray, names: Sequence[str], train: TrainingS
 def _order_by_values(features: np.ndarray, seed: int) -> np.ndarray:
     """Shuffles the rows in a way that depends on their values, and not on the order in which they came.
 
-    So every entry with these features has the same inner folds, and the same score.
+    Every entry with these features therefore gets the same inner folds, and the same score.
     """
     random_direction = np.random.default_rng(seed).normal(size=features.shape[1])
     return np.argsort(features @ random_direction, kind="stable")
@@ -135,7 +135,9 @@ def _number_by_first_row(patients: np.ndarray) -> np.ndarray:
     return first_rows[patient_of_row]
 
 
-def _try_penalties(features: np.ndarray, labels: np.ndarray, splits: Sequence[Split], context: Context) -> list[_Trial]:
+def _try_penalties(
+    features: np.ndarray, labels: np.ndarray, splits: Sequence[RowSplit], context: Context
+) -> list[_Trial]:
     """Cross-validates ever weaker penalties, until they no longer help. The first lets no feature enter."""
     strongest, weakest, count = context.settings["penalties"]
     trials = []
@@ -147,8 +149,9 @@ def _try_penalties(features: np.ndarray, labels: np.ndarray, splits: Sequence[Sp
 
 
 def _cross_validate(
-    features: np.ndarray, labels: np.ndarray, splits: Sequence[Split], penalty_share: float, seed: int
+    features: np.ndarray, labels: np.ndarray, splits: Sequence[RowSplit], penalty_share: float, seed: int
 ) -> _Trial:
+    """Fits the LASSO with one penalty in each inner fold, and scores the held-out rows."""
     scores = np.empty(len(labels))
     intercepts = np.empty(len(labels))
     for training_rows, held_out_rows in splits:
@@ -172,10 +175,10 @@ def _is_past_the_best(deviance: Sequence[float]) -> bool:
     return bool(earlier) and min(latest) >= min(earlier)
 
 
-def _chosen_step(deviance: Sequence[float], patients: int) -> int:
+def _chosen_step(deviance: Sequence[float], patient_count: int) -> int:
     """Chooses the step with the lowest mean deviance if it clearly beats step 0, which has no feature, or else 0."""
     best_step = int(np.argmin(deviance))
-    gain = (deviance[0] - deviance[best_step]) * patients
+    gain = (deviance[0] - deviance[best_step]) * patient_count
     return best_step if gain > LEAST_GAIN else 0
 
 

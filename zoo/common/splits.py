@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-Split = tuple[np.ndarray, np.ndarray]  # The indices of the training rows and of the validation rows.
+RowSplit = tuple[np.ndarray, np.ndarray]  # The indices of the training rows and of the validation rows.
 
 
-def patient_splits(labels: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> list[Split]:
+def patient_splits(labels: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> list[RowSplit]:
     """Returns each fold's (training, validation) row indices, with both classes on both sides.
 
     There are fewer than `folds` splits where a class has fewer patients; the harness guarantees two. Give the list to

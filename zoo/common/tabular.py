@@ -13,8 +13,9 @@ from harness.contract import Context, Sample, TrainingSet, Weights
 QUANTILES = np.linspace(0, 1, 11)  # The deciles.
 # The outer quantiles stay inside the range, so that no patient's extreme value is kept in the weights.
 STORED_QUANTILES = QUANTILES.clip(0.02, 0.98)
-NO_SPREAD = 1e-12  # A column counts as constant if its range is at most this share of its largest absolute value.
-ARRAYS = {np.ndarray, list, tuple}  # The types of a sample's values that hold several numbers.
+# A column counts as constant if its range is at most this share of its largest absolute value.
+CONSTANT_TOLERANCE = 1e-12
+ARRAY_TYPES = {np.ndarray, list, tuple}  # The types of a sample's values that hold several numbers.
 
 _LEAST_IQR_PER_SD = 1e-6
 """A column with a smaller interquartile range is scaled by its standard deviation instead."""
@@ -34,7 +35,7 @@ def flat(sample: Sample) -> Sample:
     >>> flat({"age": 60, "embedding": np.array([0.5, 2.0])})
     {'age': 60, 'embedding(1 of 2)': 0.5, 'embedding(2 of 2)': 2.0}
     """
-    if ARRAYS.isdisjoint(map(type, sample.values())):
+    if ARRAY_TYPES.isdisjoint(map(type, sample.values())):
         return sample
     numbers: dict[str, Any] = {}
     for name, value in sample.items():
@@ -206,7 +207,7 @@ def _columns_that_vary(values: np.ndarray) -> np.ndarray:
     """Whether each column varies by more than rounding. Missing values are ignored."""
     lowest = np.fmin.reduce(values, axis=0)
     highest = np.fmax.reduce(values, axis=0)
-    return highest - lowest > NO_SPREAD * np.fmax(abs(lowest), abs(highest))
+    return highest - lowest > CONSTANT_TOLERANCE * np.fmax(abs(lowest), abs(highest))
 
 
 def _column_medians(values: np.ndarray) -> np.ndarray:

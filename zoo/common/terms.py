@@ -11,7 +11,7 @@ from harness.contract import Sample
 from harness.formula import Term
 from harness.privacy import FEW_VALUES, LEAST_PATIENTS, shared_texts
 
-SKEWED = 1.0  # A column with a higher skewness enters as its logarithm.
+SKEWNESS_LIMIT = 1.0  # A column with a higher skewness enters as its logarithm.
 
 _STEPS_OF_AN_AXIS = 7
 """A term's ticks divide the range of its values into at most so many steps."""
@@ -20,8 +20,8 @@ _STEPS_OF_AN_AXIS = 7
 def column_terms(column: str, samples: Sequence[Sample], patients: np.ndarray) -> Iterator[Term]:
     """Yields one term for a column of numbers, and one for each category but the commonest. It reads no label.
 
-    A category that fewer than `LEAST_PATIENTS` (five) patients have counts as an empty cell, as in `train`. Numbers
-    that so few patients have get no term, since a formula would show one of them. Skewed numbers enter as logarithms,
+    A category that fewer than `LEAST_PATIENTS` (five) patients have counts as an empty cell. A column in which so
+    few patients have a number gets no term, since a formula would show one of them. Skewed numbers enter as logarithms,
     unless there are no more than `FEW_VALUES` (six) distinct ones, which are taken for codes.
     """
     cells = [sample[column] for sample in samples]
@@ -59,7 +59,7 @@ def _number_term(column: str, cells: Sequence[Any], patients: np.ndarray) -> Ter
     distinct_values = len(set(values))
     if distinct_values == 1:
         return None
-    if distinct_values > FEW_VALUES and values.min() >= 0 and skew(values) > SKEWED:
+    if distinct_values > FEW_VALUES and values.min() >= 0 and skew(values) > SKEWNESS_LIMIT:
         return _logarithmic_term(column, values)
     return plain_term(column, values)
 

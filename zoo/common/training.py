@@ -27,8 +27,8 @@ from zoo.common.device import computing_in, half_precision
 CHECKPOINT_SECONDS = 60.0  # The least time between two checkpoints.
 # Reading a loss waits for the GPU. So the loop checks the losses and reports its progress only after so many steps or,
 # where steps are slow, after so much time.
-LOOK_STEPS = 100
-LOOK_SECONDS = 1.0
+STEPS_BETWEEN_CHECKS = 100
+SECONDS_BETWEEN_CHECKS = 1.0
 LOSS_SPANS = 20  # The training loss is recorded as its mean over each of so many spans of steps.
 
 # Each step has two independent streams of random numbers.
@@ -303,7 +303,10 @@ def _is_validation_due(stopping: EarlyStopping | None, position: Position, steps
 
 
 def _is_check_due(position: Position, last_check: float) -> bool:
-    return position.finished or position.step % LOOK_STEPS == 0 or time.monotonic() - last_check >= LOOK_SECONDS
+    """Whether it is time to check the losses, to report progress, and perhaps to save a checkpoint."""
+    if position.finished or position.step % STEPS_BETWEEN_CHECKS == 0:
+        return True
+    return time.monotonic() - last_check >= SECONDS_BETWEEN_CHECKS
 
 
 def _batches(

@@ -1,4 +1,4 @@
-"""A spectral embedding that can place a new patient, by the Nyström extension.
+"""A spectral embedding that can embed a new patient, by the Nyström extension.
 
 scikit-learn's embedding cannot do that, and embedding training and test rows together would leak.
 """
@@ -18,7 +18,7 @@ LEAST_EIGENVALUE = 1e-6
 def fit_embedding(features: np.ndarray, dimensions: int, neighbours: int) -> tuple[dict[str, Any], np.ndarray]:
     """Embeds the rows by their graph of nearest neighbours.
 
-    Returns the weights for `place`, which hold the training rows, and the coordinates of those rows.
+    Returns the weights for `embed_row`, which hold the training rows, and the coordinates of those rows.
     """
     row_count = len(features)
     neighbours = min(neighbours, row_count)

@@ -73,11 +73,11 @@ def predictor(weights: Weights, context: Context) -> Predictor:
     classifier = from_weights(build_classifier(context.settings), weights, context, "classifier.")
 
     def predict(sample: Sample) -> Prediction:
-        """The slice with the highest probability decides."""
+        """Segments the scan, and gives the probability of the segmented slice that has the highest."""
         segmented = segmenter.segment(sample)
         probability, deciding_region = slice_probabilities(classifier, segmented.regions, context).max(dim=0)
         mask = resize(segmented.foreground, sample["volume"].shape[1:]) > FOREGROUND_THRESHOLD
-        found_anything = segmented.foreground.max() > FOREGROUND_THRESHOLD
+        has_foreground = segmented.foreground.max() > FOREGROUND_THRESHOLD
         return Prediction(
             probability.item(),
             mask=mask.cpu().numpy(),
@@ -85,7 +85,7 @@ def predictor(weights: Weights, context: Context) -> Predictor:
                 "deciding_slice": segmented.slice_indices[deciding_region],
                 "slices_classified": len(segmented.slice_indices),
             },
-            flags=() if found_anything else ("nothing segmented",),
+            flags=() if has_foreground else ("nothing segmented",),
         )
 
     return predict

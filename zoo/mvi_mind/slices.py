@@ -52,7 +52,7 @@ class SliceFile:
 class Intensity:
     """The mean and the standard deviation inside the training masks, by which all slices are standardised.
 
-    The window spans 1,400 HU, and a tumour differs from liver by a few dozen: too little to learn from unscaled.
+    The CT window spans 1,400 HU, and a tumour differs from liver by a few dozen: too little to learn from unscaled.
     """
 
     mean: float

@@ -53,7 +53,10 @@ def fit(train: TrainingSet, context: Context) -> Weights:
 
 
 def predictor(weights: Weights, context: Context) -> Predictor:
-    """Also accepts the weights of release 0.1.0, which have the ridge models alone, and rank only clinical values."""
+    """Averages the log odds of the ridge models, the LASSO and the forest.
+
+    It also accepts the weights of release 0.1.0, which have the ridge models alone, and rank only clinical values.
+    """
     weights_of_block = _split_blocks(weights)
 
     def predict(sample: Sample) -> float:

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
 from zoo.common.linear import fit_logistic
-from zoo.common.splits import Split
+from zoo.common.splits import RowSplit
 
 LEAST_BLOCK_WEIGHT = 0.01
 
@@ -23,7 +23,7 @@ class BlockModel(NamedTuple):
 
 
 def fit_ridge_models(
-    blocks: Mapping[str, np.ndarray], labels: np.ndarray, splits: list[Split], settings: Mapping[str, Any]
+    blocks: Mapping[str, np.ndarray], labels: np.ndarray, splits: list[RowSplit], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns each block's `coefficients` and `mean`, one `intercept`, and under `blocks` the weight of each block."""
     weights = {}
@@ -37,7 +37,9 @@ def fit_ridge_models(
     return {**weights, "intercept": intercept, "blocks": dict(zip(blocks, block_weights, strict=True))}
 
 
-def _fit_block(features: np.ndarray, labels: np.ndarray, splits: list[Split], strengths: Sequence[float]) -> BlockModel:
+def _fit_block(
+    features: np.ndarray, labels: np.ndarray, splits: list[RowSplit], strengths: Sequence[float]
+) -> BlockModel:
     """Fits one block, with the penalty that has the lowest held-out log loss. A wider block gets stronger penalties."""
     # A rotation changes no ridge model, and leaves no more columns than there are rows.
     _, _, principal_axes = np.linalg.svd(features, full_matrices=False)
@@ -53,7 +55,7 @@ def _fit_block(features: np.ndarray, labels: np.ndarray, splits: list[Split], st
     return BlockModel(rotation @ model.coef_[0], evidence_by_c[best_c])
 
 
-def _held_out_evidence(features: np.ndarray, labels: np.ndarray, splits: list[Split], c: float) -> np.ndarray:
+def _held_out_evidence(features: np.ndarray, labels: np.ndarray, splits: list[RowSplit], c: float) -> np.ndarray:
     """Gives held-out log odds relative to the average patient, so that a block that knows nothing adds nothing."""
     evidence = np.empty(len(labels))
     for training_rows, held_out_rows in splits:
