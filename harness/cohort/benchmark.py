@@ -99,7 +99,7 @@ class ImageColumns(Strict):
     phase: ValueOrColumn | None = None
     echo: ValueOrColumn | None = None
     segment: ValueOrColumn | None = None
-    """Of its own mask; the benchmark's by default."""
+    """Which structure in its own mask is the lesion. Default: the benchmark's `segment`."""
 
     @field_validator("phase", "echo")
     @classmethod
@@ -146,6 +146,7 @@ class Benchmark(Strict):
     """With "partial", a lesion without a mask stays in the cohort."""
     second_mask: str | None = None
     perturb_masks: bool = False
+    """Whether second masks are made by perturbing the first, where there is no second reader."""
     harmonise: Literal["combat"] | None = None
     segment: ValueOrColumn | None = None
     """Which structure is the lesion, where a mask holds several."""
@@ -166,6 +167,7 @@ class Benchmark(Strict):
     outcome: str = "MVI"
     folds: int = Field(5, ge=2, le=100)
     fold_column: str | None = None
+    """The column that gives each patient's fold, in place of random folds."""
     repeats: int | None = Field(None, ge=1, le=MAX_REPEATS)
     seed: int = Field(0, ge=0, le=MAX_SEED)
     target_sensitivity: float | None = Field(None, gt=0, le=1)
@@ -173,6 +175,7 @@ class Benchmark(Strict):
     external_sites: Texts = []
     synthetic: bool = False
     true_risk: str | None = None
+    """In a synthetic cohort, the column of the probability from which each label was drawn."""
     label: Label | None = None
     images: dict[ImageName, ImageColumns] = {}
     scores: dict[str, WeightedSum] = {}
@@ -222,7 +225,7 @@ class Benchmark(Strict):
         return [*self.clinical, *only_in_sets]
 
     def clinical_columns_of(self, clinical_set: str | None) -> list[str]:
-        """The sorted columns of a clinical set, or else of `clinical`, spelt as in `clinical_columns`."""
+        """The sorted columns of a clinical set or, given None, of `clinical`, spelt as in `clinical_columns`."""
         names = self.clinical_sets[clinical_set] if clinical_set else self.clinical
         wanted = set(map(normalised_text, names))
         return sorted({name for name in self.clinical_columns if normalised_text(name) in wanted})
@@ -283,7 +286,7 @@ class Benchmark(Strict):
 
     @property
     def second_mask_columns(self) -> list[str]:
-        """One for each image that has a second mask."""
+        """The column of the second mask, once for each image that has one."""
         return [column for column in map(self.second_mask_of, self.images) if column]
 
     def without_second_masks(self) -> Self:
@@ -306,7 +309,7 @@ class Benchmark(Strict):
 
 
 def _mask_conflicts(benchmark: Benchmark) -> Iterator[str]:
-    """What contradicts each other among `mask`, `masks`, `reference` and the images' own masks."""
+    """The contradictions among `mask`, `masks`, `reference` and the images' own masks."""
     sharing = benchmark.images_without_own_mask
     if benchmark.mask and not sharing:
         yield "`mask` needs an image in [images] that has no mask of its own"
@@ -322,6 +325,7 @@ def _mask_conflicts(benchmark: Benchmark) -> Iterator[str]:
 
 
 def _second_mask_conflicts(benchmark: Benchmark) -> Iterator[str]:
+    """The contradictions among `second_mask`, `perturb_masks` and the first masks."""
     second_columns = benchmark.second_mask_columns
     names_second_masks = second_columns or benchmark.second_mask
     if (names_second_masks or benchmark.perturb_masks) and not benchmark.has_masks:

@@ -49,6 +49,7 @@ def load_cohort(
 def _read_cohort(
     benchmark: Benchmark, folder: Path, labelled: bool, as_trained: AsTrained, trained_units: Mapping[str, str]
 ) -> tuple[Cohort, list[Problem]]:
+    """Reads the table, leaves patients out, and turns each remaining row into a lesion."""
     titles = named_columns(benchmark, labelled)
     table = read_table(benchmark.table_path(folder), titles, benchmark.sheet, benchmark.encoding)
     cells = NamedCells(benchmark, table, labelled)
@@ -70,13 +71,13 @@ def _read_cohort(
         as_trained=as_trained,
         trained_units=trained_units,
     ).read()
-    spelt_columns = [name for name in (benchmark.site, *benchmark.clinical_columns) if name]
+    site_and_clinical_columns = [name for name in (benchmark.site, *benchmark.clinical_columns) if name]
     cohort = Cohort(
         benchmark,
         table.path,
         lesions=_lesions(cells, included_rows, labels, values),
         exclusions=dict(sorted(Counter(excluded.values()).items())),
-        spellings={name: usual_spellings(columns[name].cells) for name in spelt_columns},
+        spellings={name: usual_spellings(columns[name].cells) for name in site_and_clinical_columns},
         doubts=[*table.doubts, *values.doubts],
         units=values.units,
         rows=exclusions.describe_rows(cells, excluded),
@@ -112,7 +113,7 @@ def _lesions(cells: NamedCells, rows: Sequence[SheetRow], labels: RowLabels, val
             features=FeatureRow(values.feature_positions, values.features[index]),
             pinned_fold=canonical(cells.filled_text(row, benchmark.fold_column)) or None,
             true_risk=values.true_risks[index] if values.true_risks else None,
-            comparator_values={name: column[index] for name, column in values.compared.items()},
+            comparator_values={name: column[index] for name, column in values.comparator_values.items()},
             second_masks=scan_files.second_mask_sources(cells, row, masks),
             survival={endpoint: follow_up for endpoint, follow_up in follow_ups.items() if follow_up},
         )

@@ -78,7 +78,7 @@ class Lesion:
     """One included row of the table."""
 
     row: int
-    """As a spreadsheet program numbers it."""
+    """The row's number, as a spreadsheet program shows it."""
     patient: str
     name: str
     """Empty where the table has no column of lesions."""
@@ -101,7 +101,7 @@ class Lesion:
     second_masks: Mapping[str, MaskSource] = field(default_factory=dict)
     """By image name, a second reader's outline."""
     survival: Mapping[str, FollowUp] = field(default_factory=dict)
-    """By endpoint."""
+    """By the endpoint's title. An endpoint is absent where the row lacks its time or its event."""
 
     def value(self, column: str) -> float | str | None:
         """The lesion's value in a feature, a clinical column, the size or a part of a score."""
@@ -134,13 +134,13 @@ class Cohort:
     benchmark: Benchmark
     table: Path
     lesions: Sequence[Lesion]
-    """Of the included patients, sorted by patient and lesion."""
+    """The lesions of the included patients, sorted by patient and lesion."""
     exclusions: Mapping[str, int]
     """The number of patients left out, by reason."""
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By column, how the table usually spells each site or category. Lesions hold them in lower case."""
     doubts: Sequence[Doubt] = ()
-    """Those of the table and, once the scans have been checked, all others."""
+    """The doubts about the table. Those about the labels and the scans are added once the scans are staged."""
     units: Mapping[str, str] = field(default_factory=dict)
     """By column, the unit of its numbers, where its cells name one."""
     rows: Sequence[TableRow] = ()

@@ -93,10 +93,10 @@ def assign_folds(cohort: Cohort, repeat: int = 0) -> dict[str, int]:
     # Stored runs know the first repeat by its folds, so its seed must stay the bare one.
     seed = [benchmark.seed, repeat] if repeat else benchmark.seed
 
-    def by_label_site_and_chance(patient: str) -> tuple[int, str, str]:
+    def by_label_site_and_random_key(patient: str) -> tuple[int, str, str]:
         return cohort.labels[patient], lesion_of[patient].site, digest(seed, normalised_text(patient))
 
-    return stratified_folds(lesion_of, benchmark.folds, order_by=by_label_site_and_chance)
+    return stratified_folds(lesion_of, benchmark.folds, order_by=by_label_site_and_random_key)
 
 
 def inner_folds(labels: Sequence[int], wanted: int) -> list[int]:
@@ -184,7 +184,7 @@ def _first_development_lesions(cohort: Cohort) -> dict[str, Lesion]:
 
 
 def _all_labels_are_known(cohort: Cohort) -> bool:
-    """Counts of the classes mean nothing until every lesion has a label."""
+    """Whether every lesion has a label. Until then, counts of the classes mean nothing."""
     return bool(cohort.lesions) and all(lesion.label is not None for lesion in cohort.lesions)
 
 

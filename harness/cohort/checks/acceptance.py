@@ -78,6 +78,7 @@ def _accepted_subjects(kind: DoubtKind, items: Sequence[str]) -> list[str]:
 
 
 def _item_that_accepts(doubt: Doubt) -> str:
+    """The text to add to `accept`, such as `far speck: case-003`."""
     subject = _subjects(doubt)[0]
     if doubt.kind.about_timing:
         return subject

@@ -11,11 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-FALSE_ALARM = 0.001
-"""The share of tables without a copy in which some pair may agree that well."""
-MIN_AGREEING = 0.6
-"""Of the columns that both rows fill. Different lesions can share some features, such as those of their shape."""
-MOST_SUSPECTED_PAIRS = 0.75
+FALSE_ALARM_RATE = 0.001
+"""In at most this share of the tables without a copy, chance alone makes some pair count as one."""
+MIN_SHARE_AGREEING = 0.6
+"""A copy agrees in at least this share of the columns that both rows fill.
+
+Different lesions can share some features, such as those of their shape.
+"""
+SHARE_FOR_JOINT_EVIDENCE = 0.75
 """If more than this share of the suspected pairs agree in everything, their evidence is added up."""
 MAX_COLUMNS = 200
 """A wider table is judged by so many evenly spaced columns."""
@@ -24,35 +27,39 @@ MAX_CODES = 10
 of a very ill patient do, so all coded columns together show no more than that a row is rare in its table.
 """
 MIN_CELLS_OF_A_CODE = 3
-"""On average."""
+"""In a coded column, each value occurs at least so often on average."""
 MIN_UNEXPLAINED_VARIANCE = 0.05
 """A column that the others explain but for this share, as height and weight do BMI, is no further evidence."""
 NEIGHBOURS = 8
 """The density around a value is estimated from so many values on each side."""
 CELLS_IN_A_BATCH = 2_000_000
+"""Pairs are compared in batches of about so many cells, which keeps the memory small."""
 
 # The search for candidate pairs.
 SCREENING_COLUMNS = 24
-MIN_AGREEING_IN_SCREENING = MIN_AGREEING - 0.1
+"""Rows that come side by side in a sorted order are first compared in at most so many columns."""
+MIN_SHARE_IN_SCREENING = MIN_SHARE_AGREEING - 0.1
 ROWS_TO_SORT = 1_000_000
-"""In all orders together, which makes fewer orders for a longer table."""
+"""The rows that are sorted in all random orders together. So a longer table is sorted in fewer orders."""
 MIN_ORDERS = 16
 MAX_ORDERS = 64
 KEY_BASE = 4
+"""A row's sort key is a number in this base. Each digit comes from the row's rank in one column."""
 MAX_KEY_DIGITS = 30
 """So many digits of base 4 fit into a 64-bit integer."""
 MAX_USES_OF_A_COLUMN = 6
 COARSEST_BINS = 3
+"""The first digit that a column adds to a sort key cuts its ranks into so many bins."""
 
 # How exactly a value is written.
 MAX_DECIMALS = 6
-"""After the leading digit. A value with more is compared in single precision."""
+"""A value with more digits than this after its leading one is compared in single precision."""
 SINGLE_PRECISION = 1e-6
 WHOLE_NUMBER_TOLERANCE = 1e-7
 NEARLY_ZERO = 1e-200
 JUST_UNDER_ONE = 0.999
 ROUNDED_TO_TENS_FROM = 1e3
-"""60 is not taken for a rounded 64, but 1.2e5 is for 123,456."""
+"""Only from here may final zeros come from rounding: 60 does not agree with 64, but 1.2e5 does with 123,456."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +74,13 @@ class CopiedRows:
     """The number of columns that both rows fill."""
 
 
-def find_copies(values: np.ndarray, owners: np.ndarray, suspected: Sequence[tuple[int, int]] = ()) -> list[CopiedRows]:
+def find_copies(
+    values: np.ndarray, patients: np.ndarray, suspected: Sequence[tuple[int, int]] = ()
+) -> list[CopiedRows]:
     """Finds the pairs of rows that are copies of each other. `values` has NaN for empty cells.
 
-    Rows of the same owner are never copies. The `suspected` pairs need less evidence than the others.
+    `patients` has a number for each row's patient, and two rows of one patient are never copies. The `suspected` pairs
+    need less evidence than the others.
     """
     varying_columns = np.flatnonzero(np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0))
     if len(varying_columns) == 0:
@@ -79,7 +89,7 @@ def find_copies(values: np.ndarray, owners: np.ndarray, suspected: Sequence[tupl
     comparer = _RowComparer(values[:, varying_columns[evenly_spaced]])
 
     suspected_pairs = np.array(suspected, int).reshape(-1, 2)
-    copies = np.concatenate([_copies_among_all(comparer, owners), _copies_among_suspected(comparer, suspected_pairs)])
+    copies = np.concatenate([_copies_among_all(comparer, patients), _copies_among_suspected(comparer, suspected_pairs)])
     distinct_copies = np.unique(np.sort(copies), axis=0).tolist()
     return [_compare_in_all_columns(values, first, second) for first, second in distinct_copies]
 
@@ -106,7 +116,7 @@ class _RowComparer:
         agreeing = difference < np.maximum(tolerances[first], tolerances[second])
         return agreeing, ~np.isnan(difference)
 
-    def candidate_pairs(self, owners: np.ndarray) -> np.ndarray:
+    def candidate_pairs(self, patients: np.ndarray) -> np.ndarray:
         """The pairs that agree in most of a few columns, found without comparing every row with every other."""
         row_count, column_count = self.values.shape
         few_columns = slice(None, None, math.ceil(column_count / SCREENING_COLUMNS))
@@ -114,15 +124,15 @@ class _RowComparer:
         for order in self._random_orders():
             neighbours = np.column_stack([order[:-1], order[1:]])
             agreeing, compared = self.agreement(neighbours, few_columns)
-            are_close = agreeing.sum(axis=1) >= MIN_AGREEING_IN_SCREENING * compared.sum(axis=1)
-            have_two_owners = owners[order[:-1]] != owners[order[1:]]
+            are_close = agreeing.sum(axis=1) >= MIN_SHARE_IN_SCREENING * compared.sum(axis=1)
+            are_of_two_patients = patients[order[:-1]] != patients[order[1:]]
             # One number stands for each pair, so that repeated pairs are quick to drop.
-            lower, higher = np.sort(neighbours[are_close & have_two_owners]).T
+            lower, higher = np.sort(neighbours[are_close & are_of_two_patients]).T
             pair_numbers.append(lower * row_count + higher)
         return np.column_stack(np.divmod(np.unique(np.concatenate(pair_numbers)), row_count))
 
     def evidence(self, pairs: np.ndarray) -> np.ndarray:
-        """For each pair, the evidence in nats that it is a copy. Batches keep the memory small."""
+        """For each pair, the evidence in nats that it is a copy."""
         column_count = self.values.shape[1]
         batches = np.array_split(pairs, 1 + len(pairs) * column_count // CELLS_IN_A_BATCH)
         return np.concatenate([self._evidence_of_batch(batch) for batch in batches])
@@ -133,10 +143,10 @@ class _RowComparer:
         nats = np.minimum(self._rarity[first], self._rarity[second]) * agreeing
         nats_of_codes = nats[:, self._is_coded].sum(axis=1).clip(max=math.log(len(self.values)))
         total = nats[:, ~self._is_coded].sum(axis=1) + nats_of_codes
-        # Any of the columns could have been the ones that agree.
+        # This corrects for the many ways in which so many of the columns could have agreed.
         is_evidence = self._unexplained_variance > 0
         total -= log_choices(compared[:, is_evidence].sum(axis=1), agreeing[:, is_evidence].sum(axis=1))
-        agrees_enough = agreeing.sum(axis=1) >= MIN_AGREEING * compared.sum(axis=1)
+        agrees_enough = agreeing.sum(axis=1) >= MIN_SHARE_AGREEING * compared.sum(axis=1)
         return np.where(agrees_enough, total, 0)
 
     def _random_orders(self) -> Iterator[np.ndarray]:
@@ -157,7 +167,10 @@ class _RowComparer:
 
     @cached_property
     def _tolerances(self) -> np.ndarray:
-        """Just under one unit of each value's last digit, which covers rounding up, down and to single precision."""
+        """For each cell, how far another value may be from it and still agree: just under one unit of its last digit.
+
+        That covers rounding up, down and to single precision.
+        """
         size = np.where(np.abs(self.values) > NEARLY_ZERO, np.abs(self.values), 1)
         leading_unit = 10 ** np.floor(np.log10(size))
         last_unit = size * SINGLE_PRECISION
@@ -213,13 +226,13 @@ class _RowComparer:
         return rarity
 
 
-def _copies_among_all(comparer: _RowComparer, owners: np.ndarray) -> np.ndarray:
-    """The pairs whose evidence is enough although any two rows could have been the ones that agree."""
-    pairs = comparer.candidate_pairs(owners)
+def _copies_among_all(comparer: _RowComparer, patients: np.ndarray) -> np.ndarray:
+    """The pairs that are copies, after correcting for the number of all possible pairs."""
+    pairs = comparer.candidate_pairs(patients)
     if len(pairs) == 0:
         return pairs
-    possible_pairs = len(owners) * (len(owners) - 1) / 2
-    return pairs[comparer.evidence(pairs) > math.log(possible_pairs / FALSE_ALARM)]
+    possible_pairs = len(patients) * (len(patients) - 1) / 2
+    return pairs[comparer.evidence(pairs) > math.log(possible_pairs / FALSE_ALARM_RATE)]
 
 
 def _copies_among_suspected(comparer: _RowComparer, pairs: np.ndarray) -> np.ndarray:
@@ -230,12 +243,12 @@ def _copies_among_suspected(comparer: _RowComparer, pairs: np.ndarray) -> np.nda
     if len(pairs) == 0:
         return pairs
     evidence = comparer.evidence(pairs)
-    is_copy = evidence > math.log(len(pairs) / FALSE_ALARM)
+    is_copy = evidence > math.log(len(pairs) / FALSE_ALARM_RATE)
 
     agreeing, compared = comparer.agreement(pairs)
     agrees_in_all = (agreeing == compared).all(axis=1) & (evidence > 0)
     joint_evidence = evidence[agrees_in_all].sum() - log_choices(len(pairs), int(agrees_in_all.sum()))
-    if joint_evidence > -math.log(FALSE_ALARM) and agrees_in_all.mean() > MOST_SUSPECTED_PAIRS:
+    if joint_evidence > -math.log(FALSE_ALARM_RATE) and agrees_in_all.mean() > SHARE_FOR_JOINT_EVIDENCE:
         is_copy |= agrees_in_all
     return pairs[is_copy]
 

@@ -14,6 +14,7 @@ LONG_MEASUREMENT = (
 )
 """The titles of measurements that, in some units, are as long and as exact as a hospital number."""
 IF_MEASURED = "If long whole numbers are measurements, add the word `measured` to their title"
+"""The advice that ends a message about columns that look like identifiers."""
 
 
 def identifier_columns(cohort: Cohort) -> list[str]:
@@ -63,11 +64,12 @@ def private_values(cohort: Cohort) -> PrivateValues:
 
 
 def _repeats_the_id(lesion: Lesion, column: str) -> bool:
+    """Whether the lesion's number in this column is its patient's id."""
     return lesion.patient.isdecimal() and float(lesion.patient) == lesion.value(column)
 
 
 def _suspect_features(lesions: Sequence[Lesion]) -> Iterator[str]:
-    """The features that are worth reading cell by cell, which would take too long for all of a wide table."""
+    """The features that may be identifiers, by a quick test. The full test is too slow for a wide table."""
     first_lesion = lesions[0]
     has_fractions = np.zeros(len(first_lesion.features), bool)
     largest = np.zeros(len(first_lesion.features))

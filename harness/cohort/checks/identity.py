@@ -24,7 +24,7 @@ SIMILAR_IDS = DoubtKind("similar ids", "two patients with different values have 
 
 MIN_DIFFERENT_FEATURES = 10
 """Two rows with fewer different numbers than this may be equal by chance."""
-NEARLY_ALL = 0.8
+MIN_SHARE_OF_A_FULL_COPY = 0.8
 """Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""
 
 LesionPair = tuple[Lesion, Lesion]
@@ -138,9 +138,12 @@ def _suspected_copies(lesions: Sequence[Lesion], similar_ids: Sequence[LesionPai
 
 
 def _copies_in(
-    values: np.ndarray, name_of_columns: str, lesions: Sequence[Lesion], similar_ids: Sequence[LesionPair]
+    values: np.ndarray, columns_noun: str, lesions: Sequence[Lesion], similar_ids: Sequence[LesionPair]
 ) -> Iterator[_SuspectedCopy]:
-    """The copies among `values`, which has one row for each lesion. Pairs with similar ids need less evidence."""
+    """The copies among `values`, which has one row for each lesion. Pairs with similar ids need less evidence.
+
+    `columns_noun` is what a message calls these columns, such as "features".
+    """
     # A patient's clinical values are repeated for each lesion, and must count once.
     first_position: dict[tuple[str, int], int] = {}
     for position, lesion in enumerate(lesions):
@@ -150,10 +153,10 @@ def _copies_in(
 
     index_of = {lesion: index for index, lesion in enumerate(kept)}
     suspected_pairs = [(index_of[first], index_of[second]) for first, second in similar_ids]
-    owners = _as_numbers([lesion.patient for lesion in kept])
-    for copy in find_copies(values[kept_positions], owners, suspected_pairs):
-        kind = COPIED_PATIENT if copy.agreeing >= NEARLY_ALL * copy.compared else PARTLY_COPIED
-        reason = f"they agree in {copy.agreeing} of {copy.compared} {name_of_columns}, apart from rounding"
+    patient_numbers = _as_numbers([lesion.patient for lesion in kept])
+    for copy in find_copies(values[kept_positions], patient_numbers, suspected_pairs):
+        kind = COPIED_PATIENT if copy.agreeing >= MIN_SHARE_OF_A_FULL_COPY * copy.compared else PARTLY_COPIED
+        reason = f"they agree in {copy.agreeing} of {copy.compared} {columns_noun}, apart from rounding"
         yield _SuspectedCopy((kept[copy.first], kept[copy.second]), kind, reason)
 
 

@@ -15,12 +15,12 @@ from harness.doubts import Doubt, DoubtKind
 from harness.problems import Action, Remedy
 from harness.stats.concordance import auc_of_counts, auc_of_scores
 
-GIVEAWAY = DoubtKind("label leak", "a column alone all but gives the label away", stops=True, about_timing=True)
+LABEL_LEAK = DoubtKind("label leak", "a column alone all but gives the label away", stops=True, about_timing=True)
 STRONG_COLUMN = DoubtKind("strong column", "a column alone predicts the label very well", about_timing=True)
-TELLING_SITE = DoubtKind("site", "the site alone predicts the label")
+PREDICTIVE_SITE = DoubtKind("site", "the site alone predicts the label")
 
-GIVEAWAY_AUC = 0.95
-GIVEAWAY_CHANCE = 0.001
+LEAK_AUC = 0.95
+LEAK_CHANCE = 0.001
 """At most this share of cohorts without any signal is stopped, however many columns they have."""
 STRONG_AUC = 0.85
 SITE_AUC = 0.6
@@ -51,7 +51,7 @@ class Association:
     """How well one column alone predicts the label."""
 
     auc: float
-    """Of the values in their most telling order, on the same patients: an optimistic figure."""
+    """The AUC of the values in the order that predicts best. It is optimistic, since the labels chose that order."""
     ranked: Sequence[ClassCounts]
     """The patients of each value, in that order."""
     possible_cuts: int
@@ -82,7 +82,7 @@ class Association:
 
 
 def associate(values: Sequence[float | str | None], labels: Sequence[int]) -> Association:
-    """Measures how well the values predict the labels, once they are put in their most telling order.
+    """Measures how well the values predict the labels, once they are put in the order that predicts best.
 
     Being empty is a value too: a count of invaded vessels is often filled in for positive patients only.
     """
@@ -122,6 +122,7 @@ def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
 
 
 def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
+    """Doubts each column that alone has a high AUC, unless chance explains that among so many columns."""
     clinical_names = list(lesions[0].clinical)
     feature_names = list(lesions[0].features)
     column_count = len(clinical_names) + len(feature_names)
@@ -135,8 +136,8 @@ def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[i
         if association.auc < STRONG_AUC:
             continue
         chance_in_any_column = association.chance() * column_count
-        if association.auc >= GIVEAWAY_AUC and chance_in_any_column < GIVEAWAY_CHANCE:
-            kind = GIVEAWAY
+        if association.auc >= LEAK_AUC and chance_in_any_column < LEAK_CHANCE:
+            kind = LABEL_LEAK
             finding = f"all but gives the label away (AUC {association.auc:.2f}); leave it out"
         elif chance_in_any_column < NOTE_CHANCE:
             kind = STRONG_COLUMN
@@ -163,6 +164,7 @@ def _may_be_strong(values: np.ndarray, is_positive: np.ndarray) -> bool:
 
 
 def _site_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
+    """Doubts a cohort whose sites differ in their share of positive patients, by more than chance explains."""
     association = associate([lesion.site for lesion in lesions], labels)
     if association.auc < SITE_AUC or association.chance() >= NOTE_CHANCE:
         return
@@ -171,10 +173,12 @@ def _site_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int
     positives_at = Counter(site for site, label in zip(sites, labels, strict=True) if label)
     shares = [f"{site or 'no site'}: {positives_at[site]} of {patients_at[site]}" for site in sorted(patients_at)]
     auc = f"AUC {association.auc:.2f}"
-    summary = f"{TELLING_SITE.summary} ({auc}), so a method can score by recognising the scanner"
+    summary = f"{PREDICTIVE_SITE.summary} ({auc}), so a method can score by recognising the scanner"
     message = (
         f"Site alone predicts the label ({auc}; positive patients at {', '.join(shares)}). "
         "A method can score by recognising the scanner; consider `external_sites`"
     )
     # It names no column, since `accept` and the stored counts know it as a doubt about the whole cohort.
-    yield Doubt(replace(TELLING_SITE, summary=summary), message, remedies=(Remedy(Action.SET_KEY, "external_sites"),))
+    yield Doubt(
+        replace(PREDICTIVE_SITE, summary=summary), message, remedies=(Remedy(Action.SET_KEY, "external_sites"),)
+    )

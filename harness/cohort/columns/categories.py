@@ -29,7 +29,8 @@ _GRADES: Vocabulary = {
 }
 
 _SHORT_FORMS = (r"[a-tv-z]", r"[0-2]", r"[-+±()]+")
-"""A letter, digit or sign has its usual meaning only where all of its sort have one: not `1` beside `2`.
+"""The patterns of one letter, one digit, and signs. These keep their usual meaning only if every text of the column
+that fits the same pattern has one. So `1` does not mean "yes" beside a `2`.
 
 `U` is left aside, since it stands for "unknown".
 """

@@ -26,7 +26,7 @@ ASSUMED_UNIT = DoubtKind("assumed unit", "cells without a unit were given the un
 EMPTIED_VALUES = DoubtKind("emptied values", "a code under `missing` also empties cells that may be true values")
 
 SAME_UNIT_FACTOR = 3
-"""Medians that differ by more are nearer to being ten times apart than to being equal."""
+"""Two medians may be in one unit if their ratio is below this. Above it, the ratio suggests a factor of 10."""
 NEAR_THE_RANGE = 0.25
 """A code may be a true value if it lies beyond a column's values by less than this share of their range."""
 
@@ -40,7 +40,7 @@ class ColumnReader:
 
     number_columns: Sequence[Column]
     """Where to look for the table's decimal mark when a column does not show its own."""
-    general_codes: Sequence[str]
+    general_missing_codes: Sequence[str]
     """What `missing` empties in every column."""
     trained_units: Mapping[str, str]
     """By column, the unit of the values that a saved model was trained on."""
@@ -68,8 +68,7 @@ class ColumnReader:
 
         `as_trained` says that a saved model met numbers here, whatever these cells look like.
         """
-        a_number_may_be_empty = any(map(numbers.readings, column.missing))
-        plain_values = None if a_number_may_be_empty else numbers.plain_column(column.cells)
+        plain_values = None if column.has_numeric_missing_code else numbers.plain_column(column.cells)
         if plain_values is not None:
             return plain_values
 
@@ -85,6 +84,7 @@ class ColumnReader:
         return np.array([values.get(position, math.nan) for position in range(len(column.cells))], float)
 
     def _doubt_mixed_codes(self, column: Column, cell_categories: Sequence[str | None]) -> None:
+        """Doubts a column that has both codes and words, such as `1` and `male`."""
         distinct_categories = {category for category in cell_categories if category is not None}
         if pair := categories.code_beside_word(distinct_categories):
             code, word = pair
@@ -131,21 +131,21 @@ class ColumnReader:
         self, column: Column, parsed: ParsedColumn, values: Mapping[int, float], target_unit: str
     ) -> None:
         """Refuses cells without a unit, or only doubts them if the others have one unit and are of their size."""
-        sizes = {position: abs(value) for position, value in values.items() if value != 0}
-        without_unit = [position for position in sizes if position not in parsed.units]
-        with_unit = [position for position in sizes if position in parsed.units]
+        magnitudes = {position: abs(value) for position, value in values.items() if value != 0}
+        without_unit = [position for position in magnitudes if position not in parsed.units]
+        with_unit = [position for position in magnitudes if position in parsed.units]
         if not without_unit or not with_unit:
             return
 
         medians = [
-            statistics.median(sizes[position] for position in without_unit),
-            statistics.median(sizes[position] for position in with_unit),
+            statistics.median(magnitudes[position] for position in without_unit),
+            statistics.median(magnitudes[position] for position in with_unit),
         ]
-        are_of_one_size = max(medians) < SAME_UNIT_FACTOR * min(medians)
+        are_of_one_magnitude = max(medians) < SAME_UNIT_FACTOR * min(medians)
         has_one_unit = all(units.convert(1.0, unit, target_unit) == 1 for unit in set(parsed.units.values()))
         position = min(without_unit)
         cell = column.cells[position]
-        if has_one_unit and are_of_one_size:
+        if has_one_unit and are_of_one_magnitude:
             cause = f"{cell!r} has no unit, and is read as {target_unit} like the other cells"
             self.doubts.append(column.doubt(ASSUMED_UNIT, position, cause))
         else:
@@ -176,7 +176,7 @@ class ColumnReader:
         """Doubts a code that `missing` gives for every column, where it lies among this column's values."""
         if not parsed.emptied or not values:
             return
-        general_values = {numbers.single_value(numbers.readings(code)) for code in self.general_codes}
+        general_values = {numbers.single_value(numbers.readings(code)) for code in self.general_missing_codes}
         low, high = _plausible_range(values)
         for position, value in parsed.emptied.items():
             if value in general_values and low < value < high:

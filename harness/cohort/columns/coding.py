@@ -63,7 +63,7 @@ _CODE = re.compile(
     rf"|(\b({_any_english_word(ANSWER_WORDS.both)})|[是否])(?= ?= ?[^\d ])"
 )
 """A code that a title may explain: 0, 1 or 2 (but not as in `M1`, `1.5` or `1-year`), or a word before `=`."""
-_MEANS = ("=", ":", "为", "表示")
+_MEANING_SIGNS = ("=", ":", "为", "表示")
 """The signs between a code and its meaning."""
 
 
@@ -80,16 +80,16 @@ def one_is_the_event(title: str) -> bool:
     if _reverses_the_coding(title, denial=_NO_EVENT):
         return False
     subject, one_means, zero_means = _stated_coding(title)
-    if _has(one_means, _EVENT) or (not one_means and _has(zero_means, _NOTHING_HAPPENED)):
+    if _mentions(one_means, _EVENT) or (not one_means and _mentions(zero_means, _NOTHING_HAPPENED)):
         return True
-    is_usual_coding = _has(one_means, _YES) if one_means else _has(zero_means, _NO_EVENT)
+    is_usual_coding = _mentions(one_means, _YES) if one_means else _mentions(zero_means, _NO_EVENT)
     if (one_means or zero_means) and not is_usual_coding:
         return False
     # In `Recurrence-free survival event`, the first words only name the endpoint. In `Survival/death` they do not.
-    without_endpoint_name = re.sub(_ENDPOINT_NAME, " ", _telling_words(subject))
-    if _has(without_endpoint_name, _EVENT) and not re.search(_ALTERNATIVES, subject):
+    without_endpoint_name = re.sub(_ENDPOINT_NAME, " ", _words_without_both_answers(subject))
+    if _mentions(without_endpoint_name, _EVENT) and not re.search(_ALTERNATIVES, subject):
         subject = without_endpoint_name
-    return not _has(subject, _NO_EVENT)
+    return not _mentions(subject, _NO_EVENT)
 
 
 def one_is_positive(title: str) -> bool:
@@ -99,19 +99,20 @@ def one_is_positive(title: str) -> bool:
     """
     if _reverses_the_coding(title, denial=_NEGATION):
         return False
-    return not _has(_stated_coding(title).subject, _NEGATION)
+    return not _mentions(_stated_coding(title).subject, _NEGATION)
 
 
 def _reverses_the_coding(title: str, denial: str) -> bool:
     """Whether the title says that 1 is a denial, or that 0 is the event. `denial` is the pattern of a denial."""
     denial = f"{denial}|^n$"
     stated = _stated_coding(title)
-    if _has(stated.one_means, denial):
+    if _mentions(stated.one_means, denial):
         return True
-    if _has(stated.zero_means, f"{_EVENT}|{_YES}") and not _has(stated.zero_means, denial):
+    if _mentions(stated.zero_means, f"{_EVENT}|{_YES}") and not _mentions(stated.zero_means, denial):
         return True
     return any(
-        _has(one_means, denial) and not _has(zero_means, denial) for one_means, zero_means in _listed_meanings(title)
+        _mentions(one_means, denial) and not _mentions(zero_means, denial)
+        for one_means, zero_means in _listed_meanings(title)
     )
 
 
@@ -178,10 +179,10 @@ def _has_codes_first(before_codes: Sequence[str], after_codes: Sequence[str]) ->
     """Whether each code stands before its meaning, judged by the text before and after each code."""
     if not all(map(words, after_codes)):
         return False
-    if all(piece.lstrip().startswith(_MEANS) for piece in after_codes):
+    if all(piece.lstrip().startswith(_MEANING_SIGNS) for piece in after_codes):
         return True
     # Without signs, `alive 1 dead 0 status` could be read either way.
-    opens_with_a_meaning = _has(before_codes[0], _NO_EVENT) and not _has(before_codes[0], _STATUS)
+    opens_with_a_meaning = _mentions(before_codes[0], _NO_EVENT) and not _mentions(before_codes[0], _STATUS)
     return not all(map(_ends_with_sign, before_codes)) and not opens_with_a_meaning
 
 
@@ -200,13 +201,14 @@ def _is_numbering(text: str, code: re.Match[str]) -> bool:
 
 
 def _ends_with_sign(text: str) -> bool:
-    return text.rstrip().endswith(_MEANS)
+    return text.rstrip().endswith(_MEANING_SIGNS)
 
 
-def _telling_words(text: str) -> str:
+def _words_without_both_answers(text: str) -> str:
     """The text's words, without those that offer both answers, such as `yes/no`."""
     return re.sub(_BOTH_ANSWERS, " ", words(text))
 
 
-def _has(text: str, pattern: str) -> bool:
-    return bool(re.search(pattern, _telling_words(text)))
+def _mentions(text: str, pattern: str) -> bool:
+    """Whether the pattern is found in the text's words. The `no` of `yes/no` does not count."""
+    return bool(re.search(pattern, _words_without_both_answers(text)))

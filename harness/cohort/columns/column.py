@@ -30,7 +30,7 @@ class ParsedColumn:
     readings: dict[int, numbers.Readings]
     """For each cell that is not empty, its value under each decimal mark. A text has none."""
     units: dict[int, str]
-    """For each cell that names one."""
+    """The unit of each cell that names one."""
     emptied: dict[int, float]
     """The numbers that count as empty, since `missing` lists them."""
 
@@ -42,9 +42,9 @@ class Column:
     table: Spreadsheet
     rows: Sequence[SheetRow]
     index: int
-    """Among the table's columns."""
+    """Its position among the table's columns."""
     name: str
-    """As the benchmark file spells it."""
+    """Its title as the benchmark file spells it."""
     missing: Sequence[str]
     """The further texts that count as empty here, from the benchmark file's `missing`."""
     patients: Sequence[str] = ()
@@ -61,6 +61,11 @@ class Column:
         vars(self).pop("cells", None)
 
     @cached_property
+    def has_numeric_missing_code(self) -> bool:
+        """Whether `missing` lists anything that reads as a number, such as `-999`, `9,999` or `>400`."""
+        return any(map(numbers.readings, self.missing))
+
+    @cached_property
     def missing_numbers(self) -> set[float]:
         """The numbers that `missing` lists."""
         plain_codes = [code for code in self.missing if not numbers.bound_sign(code)]
@@ -69,7 +74,7 @@ class Column:
 
     @property
     def title(self) -> str:
-        """As the table spells it."""
+        """Its title as the table spells it."""
         return self.table.header[self.index]
 
     @property
@@ -90,10 +95,9 @@ class Column:
         """Reads each cell by itself as a number, which may have a unit."""
         parsed = ParsedColumn(readings={}, units={}, emptied={})
         empty = empty_texts(self.missing).union(NO_NUMBER)
-        a_number_may_be_empty = any(map(numbers.readings, self.missing))
         for position, cell in enumerate(self.cells):
             readings = numbers.readings(cell)
-            if readings and not a_number_may_be_empty:  # Most cells, which need no closer look.
+            if readings and not self.has_numeric_missing_code:  # A shortcut for most cells.
                 parsed.readings[position] = readings
                 continue
 

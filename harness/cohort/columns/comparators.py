@@ -14,7 +14,7 @@ INCOMPLETE_SCORE = "incomplete score"
 NOT_A_PROBABILITY = "not a probability"
 
 _MIDDLE = 0.5
-"""Of the range of probabilities."""
+"""The middle of the range from 0 to 1. No probability lies further from it than this."""
 
 
 def score_of(weights: Mapping[str, float], values: Mapping[str, float]) -> float:
@@ -34,6 +34,7 @@ def as_ones_and_zeros(column: Column) -> list[float] | None:
 
 
 def size_problems(column: Column, sizes: Sequence[float]) -> Iterator[Problem]:
+    """Checks that each size is above 0, and that some patient has one."""
     for position, size in enumerate(sizes):
         if size <= 0:
             cause = "a size must be above 0; correct it, or leave the cell empty"

@@ -14,6 +14,7 @@ MAX_STEPS = 12
 MIN_CELLS_OF_A_STEP = 3
 """Where each number comes so often on average, the numbers are the steps of a scale."""
 STEPS_OF_ONE_CUT_OFF = 2
+"""A column with no more different numbers than this is taken for a scale, however few its cells."""
 
 
 def opposite_bounds(column: Column, values: Mapping[int, float]) -> tuple[int, int] | None:

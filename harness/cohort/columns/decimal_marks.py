@@ -13,10 +13,10 @@ NOT_A_NUMBER = "not a number"
 AMBIGUOUS_NUMBER = "ambiguous number"
 MIXED_DECIMAL_MARKS = "mixed decimal marks"
 
-_HUNDRED = 100
-_THOUSAND = 1000
+_THREE_DIGITS_FROM = 100
+_FOUR_DIGITS_FROM = 1000
 _FAR_MORE = 5
-"""So many times as many cells."""
+"""Cells of one sort far outnumber those of another if they are over so many times as many."""
 
 
 def proven_marks(readings_of_cells: Iterable[Readings]) -> set[str]:
@@ -36,8 +36,8 @@ def resolve_values(
     `marks_of_table` gives the marks that other columns prove. It is slow, and is called only where it is needed.
     """
     values = {}
-    ambiguous = []
-    texts = []
+    ambiguous = []  # the positions of cells such as 1,250
+    texts = []  # the positions of cells that are no numbers
     for position, readings in parsed.readings.items():
         value = numbers.single_value(readings)
         if value is not None:
@@ -49,9 +49,11 @@ def resolve_values(
     if not ambiguous:
         return values, [_cell_problem(column, parsed, position) for position in texts]
 
-    typed = {position: _without_unit(column, parsed, position) for position in parsed.readings}
-    marks = proven_marks(parsed.readings.values()) or marks_of_table() or _default_marks(column, typed, ambiguous)
-    if len(marks) == 1 and _may_be_thousands_mark(min(marks), typed, parsed.readings, column.table.separator):
+    number_texts = {position: _without_unit(column, parsed, position) for position in parsed.readings}
+    marks = (
+        proven_marks(parsed.readings.values()) or marks_of_table() or _default_marks(column, number_texts, ambiguous)
+    )
+    if len(marks) == 1 and _may_be_thousands_mark(min(marks), number_texts, parsed.readings, column.table.separator):
         with_decimals = [position for position, readings in parsed.readings.items() if len(readings) == 1]
         if with_decimals:
             problems = [_mixed_marks_problem(column, with_decimals[0], ambiguous[0])]
@@ -70,36 +72,36 @@ def _without_unit(column: Column, parsed: ParsedColumn, position: int) -> str:
     return units.split_off_unit(cell).number if position in parsed.units else cell
 
 
-def _default_marks(column: Column, typed: Mapping[int, str], ambiguous: Sequence[int]) -> set[str]:
+def _default_marks(column: Column, number_texts: Mapping[int, str], ambiguous: Sequence[int]) -> set[str]:
     """The point, where no cell of the table proves a mark and nothing speaks against the point. Else no mark."""
     separator = column.table.separator
     if separator == ";":  # Semicolons come from the locales that write a thousand as 1.000.
         return set()
-    whole_numbers = [text for text in typed.values() if text.isdigit()]
-    if separator != "," and len(whole_numbers) > len(typed) / 2:  # So may a lone 1.210 among whole numbers.
+    whole_numbers = [text for text in number_texts.values() if text.isdigit()]
+    if separator != "," and len(whole_numbers) > len(number_texts) / 2:  # So may a lone 1.210 among whole numbers.
         return set()
-    if any("," in typed[position] for position in ambiguous):
+    if any("," in number_texts[position] for position in ambiguous):
         return set()
     return {"."}
 
 
 def _may_be_thousands_mark(
-    mark: str, typed: Mapping[int, str], readings_by_position: Mapping[int, Readings], separator: str | None
+    mark: str, number_texts: Mapping[int, str], readings_by_position: Mapping[int, Readings], separator: str | None
 ) -> bool:
     """Whether cells such as `1,250` look like thousands, although other cells make `mark` the decimal mark.
 
     True decimals seldom come out whole, and they also come as `0,125`. Thousands stand among whole hundreds.
-    `typed` has each cell's text without its unit.
+    `number_texts` has each cell's text without its unit.
     """
     proofs = []  # such as 3,5
     ambiguous = []  # such as 1,250
     whole_values = []  # such as 850
     for position, readings in readings_by_position.items():
         if readings.keys() == {mark}:
-            proofs.append(typed[position])
+            proofs.append(number_texts[position])
         elif len(set(readings.values())) > 1:
-            if mark in typed[position]:
-                ambiguous.append(typed[position])
+            if mark in number_texts[position]:
+                ambiguous.append(number_texts[position])
         elif len(readings) > 1 and readings[mark] != 0:
             whole_values.append(readings[mark])
 
@@ -108,10 +110,10 @@ def _may_be_thousands_mark(
     if not ambiguous or has_other_thousands_mark or has_three_sure_decimals:
         return False
 
-    is_among_whole_hundreds = len(whole_values) > len(proofs) and max(whole_values) >= _HUNDRED
+    is_among_whole_hundreds = len(whole_values) > len(proofs) and max(whole_values) >= _THREE_DIGITS_FROM
     outnumber_the_proofs = len(ambiguous) > max(len(proofs), 1)
     if mark == "." and separator != ";":
-        return is_among_whole_hundreds and outnumber_the_proofs and max(whole_values) < _THOUSAND
+        return is_among_whole_hundreds and outnumber_the_proofs and max(whole_values) < _FOUR_DIGITS_FROM
 
     is_unusual_for_the_separator = mark == "." or separator != ";"
     if is_among_whole_hundreds and (outnumber_the_proofs or is_unusual_for_the_separator):

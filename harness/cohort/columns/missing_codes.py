@@ -24,6 +24,7 @@ MISSING_CODE = DoubtKind(
 POSSIBLE_CODE = DoubtKind("possible code", 'a number that may be a code for "not measured" is used as a value')
 
 ColumnContent = Literal["measurement", "feature", "time"]
+"""What a column of numbers holds: a clinical measurement, a radiomics feature, or a time of follow-up."""
 
 USUAL_CODE = re.compile(r"-?(9+|9{2,}[678]|8{2,}|7{2,}|6{3,}|9{2,}\.9+)|-([1-9]|10{2,}|1{3,})")
 """Such as 9, 99, 998, 88, 77, 666 and 99.9 with either sign, and -1 to -9, -100 and -111."""
@@ -35,18 +36,19 @@ THREE_DIGIT_CODES_FROM = 666
 """The lowest usual code of three digits above zero. True values seldom repeat such a number, but 999 may be a limit."""
 FOUR_DIGIT_CODES_FROM = 6666
 """The lowest usual code of four digits above zero. Where one is repeated, it is taken for a code even among values."""
-TWO_NINES = 99
+HIGHEST_AND_COMMONEST_FROM = 99
 """From this code on, being both the highest and the commonest value is worth a note."""
 EXACT_BELOW = 1e15
 """Larger numbers have more digits than a float keeps."""
-OFTEN_TRUE = (0, 1, 1e6)
-"""No pack-years, a texture of one grey level, and what PyRadiomics writes for the coarseness of a flat region."""
+OFTEN_TRUE_VALUES = (0, 1, 1e6)
+"""Repeated extremes that are often true: 0 pack-years, and the 1 and the 1e6 of a flat region's texture."""
 
 MIN_OTHER_CELLS = 10
 """With fewer cells to compare it with, no value is judged."""
 MIN_REPEATS = 3
+"""A value counts as repeated if it occurs so often."""
 FAR_COMMONER = 3
-"""So many times as common as the median value."""
+"""A value is far commoner than most if it occurs so many times as often as the median value does."""
 
 # How far a value lies beyond the others, in multiples of their range.
 CLEARLY_OUTSIDE = 0.25
@@ -222,7 +224,7 @@ def _judge_by_repeats(suspect: _SuspectedCode) -> DoubtKind | None:
         may_be_a_limit = 0 < value < FOUR_DIGIT_CODES_FROM
         return POSSIBLE_CODE if may_be_a_limit else MISSING_CODE
     is_highest = value > suspect.others[-1]
-    if value >= TWO_NINES and is_highest and suspect.is_commonest:
+    if value >= HIGHEST_AND_COMMONEST_FROM and is_highest and suspect.is_commonest:
         return POSSIBLE_CODE
     return None
 
@@ -248,7 +250,7 @@ def _judge_repeated_end(suspect: _SuspectedCode, content: ColumnContent) -> Doub
     """Judges a whole number that is no usual code, but is repeated at one end of a column of measurements."""
     if len(suspect.others) < MIN_OTHER_CELLS:
         return None
-    if suspect.value not in OFTEN_TRUE:
+    if suspect.value not in OFTEN_TRUE_VALUES:
         return MISSING_CODE if suspect.is_very_far else None
     is_flat_texture = content == "feature" and suspect.value != 0
     if suspect.distance > CLEARLY_OUTSIDE and not is_flat_texture:

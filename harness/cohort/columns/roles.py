@@ -23,7 +23,7 @@ DIAGNOSTICS = re.compile("diagnostics_|general_info_")
 def named_columns(benchmark: Benchmark, labelled: bool) -> list[str]:
     """The titles that the benchmark file names one by one, that of the patient ids first.
 
-    Unless the cohort is to be `labelled`, it leaves out the columns that serve only with labels.
+    The label, the folds, the scores and the follow-up are among them only if the cohort is to be `labelled`.
     """
     names = [benchmark.patient, benchmark.lesion, benchmark.site, *benchmark.file_columns, *benchmark.choice_columns]
     if labelled and benchmark.label:
@@ -74,7 +74,7 @@ class ColumnRoles:
         self._title_by_normalised = {normalised: title for title, normalised in self._normalised_titles.items()}
         self._problems: list[Problem] = []
 
-        self.general_codes = benchmark.missing_codes.get(EVERY_COLUMN, [])
+        self.general_missing_codes = benchmark.missing_codes.get(EVERY_COLUMN, [])
         """What `missing` empties in every column."""
         self.positions: dict[str, int] = {}
         """By name, where each named column and each feature is among the table's columns."""
@@ -90,11 +90,12 @@ class ColumnRoles:
         if self._problems:
             raise InputError(self._problems)
 
-    def missing(self, name: str) -> list[str]:
+    def missing_codes(self, name: str) -> list[str]:
         """The further texts that count as empty in this column."""
-        return [*self.general_codes, *self._codes_by_title.get(normalised_text(name), ())]
+        return [*self.general_missing_codes, *self._codes_by_title.get(normalised_text(name), ())]
 
     def _locate(self, name: str) -> None:
+        """Adds the column to `positions`, or records the problem that keeps it from being found."""
         try:
             self.positions[name] = self._table.column(name)
         except InputError as error:
@@ -146,7 +147,7 @@ class ColumnRoles:
         """
         titles = [normalised_text(title) for title in self._table.header]
         positions = [position for position, title in enumerate(titles) if DIAGNOSTICS.search(title)]
-        empty = set(map(normalised_text, (*NA_SPELLINGS, *self.general_codes)))
+        empty = set(map(normalised_text, (*NA_SPELLINGS, *self.general_missing_codes)))
         cells = (row.cells[position] for row in self._table.rows for position in positions)
         has_text = any(not numbers.readings(cell) and normalised_text(cell) not in empty for cell in cells)
         if not has_text:

@@ -6,19 +6,19 @@ Throughout, `values` are a column's distinct values in rising order, and `counts
 import numpy as np
 
 LARGEST_STEP = 9
-"""A number such as -99 is a code, whatever the column."""
+"""No step of a scale lies further from 0 than this. So -99 is a code, whatever the column."""
 SMALL_CODES = (-2, -1)
-"""Together with 0 these are steps of a scale, unless they are piled up."""
+"""Where a column has both of these and 0, they are steps of its scale, unless they are very common."""
 MIN_STEPS = 3
 SHORT_SCALE = 5
 """With up to this many steps, the column may well be a usual grade from 0 to 2 or to 3, and a code."""
 LOWEST_EVEN_USE = 0.8
 HIGHEST_EVEN_USE = 1.25
-"""A step that is used this often, compared with an even spread, is in keeping with the others."""
+"""The negative steps are evenly used if their count, divided by that of an even spread, is between these two."""
 STANDARD_ERRORS_OF_A_LONG_SCALE = 2.5
 """How far chance may move the count of the negative steps. On a short scale, it is one standard error."""
 STANDARD_ERRORS_OF_A_PEAK = 3
-"""A step that is used so much more than the mean is not so by chance."""
+"""A step is a peak if its count exceeds the mean count by so many standard errors, and by half of the mean."""
 FLANK_SHARE = 0.75
 """A step that is used less than this share of the commonest step's count lies on the flank of a bell."""
 PILE_FACTOR = 3

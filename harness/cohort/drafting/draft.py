@@ -65,6 +65,7 @@ class Draft:
         return document.as_string()
 
     def _add_single_columns(self, document: TOMLDocument) -> None:
+        """Adds the outcome's name, and the keys that name one column each."""
         roles = self._roles
         _add_key(document, "outcome", "MVI", "what the label means; the leaderboard shows it")
         document["patient"] = self._title_or_placeholder(self.patient, "patient", "the patient ids")

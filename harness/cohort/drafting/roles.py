@@ -20,10 +20,13 @@ LOOKS_LIKE_FILE = re.compile(r".*\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|hdr|img|dcm|zi
 LOOKS_LIKE_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}( .*)?")
 
 CELLS_TO_JUDGE_BY = 40
-HALF = 0.5
+"""A column is judged by so many of its first filled cells."""
+MAJORITY = 0.5
 MIN_NUMBERS_AMONG_TIMES = 0.9
 VALUES_OF_AN_EVENT = 2
+"""A column of events has so many different values, and a column of times has more."""
 MAX_LABEL_VALUES = 12
+"""A column with more different values than this is not taken for the label."""
 MAX_CLINICAL_NUMBERS = 60
 """More columns of numbers than this are taken for features."""
 # A column of texts is like an identifier if it has more different ones than both of these allow.
@@ -57,7 +60,7 @@ class GuessedRoles:
         """The titles of each endpoint's time and event."""
         self._leave_out_unsuitable()
 
-        numeric = [title for title in self._unassigned if self._share(title, numbers.readings) > HALF]
+        numeric = [title for title in self._unassigned if self._share(title, numbers.readings) > MAJORITY]
         self.size = self._size_among(numeric)
         self.features = _features_among([title for title in numeric if title != self.size])
         features = set(self.features)
@@ -120,10 +123,10 @@ class GuessedRoles:
             may_be_folder = title_suggests_paths or "/" in cell or "\\" in cell
             return may_be_folder and paths.exists(paths.locate(cell, self._table.path.parent))
 
-        return self._share(title, is_file) > HALF
+        return self._share(title, is_file) > MAJORITY
 
     def _holds_ratings(self, title: str) -> bool:
-        return titles.is_rating(title) and self._share(title, _is_rating) > HALF
+        return titles.is_rating(title) and self._share(title, _is_rating) > MAJORITY
 
     def _take_patient(self) -> str | None:
         patient = self._take_first(self._unassigned, titles.PATIENT, prefer=titles.PERSON)
@@ -176,7 +179,7 @@ class GuessedRoles:
             return f"looks postoperative ({hint.reason}), and could give the label away"
         if titles.suggests(title, titles.FEATURE):
             return None
-        if titles.suggests(title, titles.IDENTIFIER) or self._share(title, LOOKS_LIKE_DATE.fullmatch) > HALF:
+        if titles.suggests(title, titles.IDENTIFIER) or self._share(title, LOOKS_LIKE_DATE.fullmatch) > MAJORITY:
             return "looks like an identifier or a date"
         if titles.suggests(title, titles.OUTCOME):
             return "looks like an outcome, and could give the label away"
@@ -184,7 +187,7 @@ class GuessedRoles:
         cells = self.cells[title]
         different_cells = len(set(cells))
         are_nearly_all_different = different_cells > max(FEW_TEXTS, MAX_SHARE_OF_DIFFERENT_TEXTS * len(cells))
-        if are_nearly_all_different and self._share(title, _is_number) < HALF:
+        if are_nearly_all_different and self._share(title, _is_number) < MAJORITY:
             return "nearly every row has its own text, like an identifier"
         are_many_whole_numbers = different_cells > FEW_VALUES and all(cell.isdecimal() for cell in cells)
         if are_many_whole_numbers and are_serial(title, [float(cell) for cell in cells]):

@@ -91,7 +91,7 @@ def describe_rows(cells: NamedCells, excluded: Mapping[str, str]) -> list[TableR
         if row.number > last_patient_row:
             reason = "the row holds totals"
         elif reason == WITHOUT_FILES:
-            reason = _which_files_lack(cells, row)
+            reason = _describe_lacking_files(cells, row)
         filled_rows[row.number] = TableRow(row.number, patient, cells.lesion_name(row), reason)
     row_numbers = range(cells.table.header_end + 1, cells.table.rows[-1].number + 1)
     return [filled_rows.get(number) or TableRow(number, left_out="the row is empty") for number in row_numbers]
@@ -113,7 +113,8 @@ def _columns_lacking_files(cells: NamedCells, row: SheetRow) -> list[str]:
     return [column for column in dict.fromkeys(needed) if not cells.filled_text(row, column)]
 
 
-def _which_files_lack(cells: NamedCells, row: SheetRow) -> str:
+def _describe_lacking_files(cells: NamedCells, row: SheetRow) -> str:
+    """Says why this row is left out, given that its patient lacks a file."""
     if columns := _columns_lacking_files(cells, row):
         return f"no image or mask under {', '.join(map(repr, columns))}"
     return "another lesion of this patient lacks an image or a mask"

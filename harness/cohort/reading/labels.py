@@ -48,12 +48,13 @@ class RowLabels:
 
     @property
     def any_are_known(self) -> bool:
+        """False where the labels were not read, or where none of them could be understood."""
         return bool(self.classes or self.reasons_to_exclude)
 
 
 def read_labels(cells: NamedCells, rows: Sequence[SheetRow], label: Label) -> RowLabels:
     """Reads the label of each row. Raises InputError if the benchmark file's [label] contradicts itself."""
-    meaning_of = _usual_meanings(label, cells.roles.missing(label.column)) | _stated_meanings(label)
+    meaning_of = _usual_meanings(label, cells.roles.missing_codes(label.column)) | _stated_meanings(label)
     labels = RowLabels(problems=list(_title_problems(cells, label)))
     for row in rows:
         text = cells.text(row, label.column)

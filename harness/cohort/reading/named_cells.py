@@ -32,7 +32,7 @@ class NamedCells:
         if not column or not text:
             return ""
         if column not in self._empty_texts_by_column:
-            self._empty_texts_by_column[column] = empty_texts(self.roles.missing(column))
+            self._empty_texts_by_column[column] = empty_texts(self.roles.missing_codes(column))
         return "" if canonical(text) in self._empty_texts_by_column[column] else text
 
     def patient(self, row: SheetRow) -> str:
@@ -49,7 +49,15 @@ class NamedCells:
         patients = [self.patient(row) for row in rows]
         may_be_categories = set(benchmark.clinical_columns) - {benchmark.size, *benchmark.score_columns}
         return {
-            name: Column(self.table, rows, index, name, self.roles.missing(name), patients, name in may_be_categories)
+            name: Column(
+                self.table,
+                rows,
+                index,
+                name,
+                missing=self.roles.missing_codes(name),
+                patients=patients,
+                may_be_categories=name in may_be_categories,
+            )
             for name, index in self.roles.positions.items()
         }
 

@@ -19,7 +19,7 @@ from harness.doubts import Doubt
 from harness.problems import Problem
 
 MIN_NEW_ROWS_FOR_TICKS = 10
-"""Fewer new patients of a saved model may all have 1 or no value by chance."""
+"""A saved model doubts a column of only ticks and blanks from so many new rows. In fewer, that may be chance."""
 
 AsTrained = Mapping[str, Sequence[str] | None]
 """By column, the categories that a saved model met in training, or None where it met numbers."""
@@ -33,7 +33,7 @@ class ColumnValues:
     feature_positions: Mapping[str, int]
     """By title, each feature's column in `features`."""
     features: np.ndarray
-    compared: Mapping[str, Sequence[float]]
+    comparator_values: Mapping[str, Sequence[float]]
     """By column, the size and the parts of the scores."""
     follow_ups: Mapping[str, Sequence[FollowUp | None]]
     """By endpoint."""
@@ -70,36 +70,40 @@ class ValueReader:
 
         measured_names = [name for name in self._clinical_names if name not in benchmark.categories]
         number_names = (*measured_names, *self._feature_names, *self._size_names, *self._score_names)
-        self._reader = ColumnReader([columns[name] for name in number_names], roles.general_codes, trained_units)
+        self._reader = ColumnReader(
+            [columns[name] for name in number_names], roles.general_missing_codes, trained_units
+        )
         self._numbers_by_name: dict[str, list[float]] = {}
 
     def read(self) -> ColumnValues:
-        self._doubt_titles()
+        """Reads all columns, and collects their problems and doubts. Call it once."""
+        self._doubt_timing()
         clinical = {name: self._clinical_values(name) for name in sorted(self._clinical_names)}
         features = self._features()
         for name, values in clinical.items():
             self._doubt_ticks(name, values)
         for name, feature_values in zip(self._feature_names, features.T, strict=True):
             self._doubt_ticks(name, feature_values)
-        compared = self._compared_values()
+        comparator_values = self._comparator_values()
         follow_ups, survival_problems = self._follow_ups()
         true_risks = self._true_risks()
         return ColumnValues(
             clinical=clinical,
             feature_positions={name: position for position, name in enumerate(self._feature_names)},
             features=features,
-            compared=compared,
+            comparator_values=comparator_values,
             follow_ups=follow_ups,
             true_risks=true_risks,
             units=self._reader.units,
-            problems=[*self._comparator_problems(compared), *survival_problems, *self._reader.problems],
+            problems=[*self._comparator_problems(comparator_values), *survival_problems, *self._reader.problems],
             doubts=self._reader.doubts,
         )
 
-    def _doubt_titles(self) -> None:
+    def _doubt_timing(self) -> None:
+        """Doubts the columns whose titles say that they were not known before surgery."""
         # A rating such as "MVI, reader 1" is no pathology finding.
-        signs = [name for name in self._score_names if not titles.is_rating(name)]
-        for name in dict.fromkeys((*self._clinical_names, *self._feature_names, *self._size_names, *signs)):
+        score_parts = [name for name in self._score_names if not titles.is_rating(name)]
+        for name in dict.fromkeys((*self._clinical_names, *self._feature_names, *self._size_names, *score_parts)):
             self._reader.doubts += timing_doubts(self._benchmark, self._columns[name])
 
     def _clinical_values(self, name: str) -> Sequence[float | str | None]:
@@ -123,25 +127,26 @@ class ValueReader:
         return features
 
     def _doubt_ticks(self, name: str, values: Collection[float | str | None]) -> None:
+        """Doubts a column in which a finding is ticked where it is present, and left blank elsewhere."""
         has_too_few_rows = name in self._as_trained and self._row_count < MIN_NEW_ROWS_FOR_TICKS
         if not has_too_few_rows and name not in self._benchmark.categories:
             self._reader.doubts += tick_doubts(self._columns[name], values)
 
-    def _compared_values(self) -> dict[str, list[float]]:
+    def _comparator_values(self) -> dict[str, list[float]]:
         """By column, the parts of the scores, which may be words such as `present`, and the size."""
-        compared = {}
+        comparator_values = {}
         for name in self._score_names:
-            compared[name] = comparators.as_ones_and_zeros(self._columns[name]) or self._numbers(name)
+            comparator_values[name] = comparators.as_ones_and_zeros(self._columns[name]) or self._numbers(name)
         for name in self._size_names:
-            compared[name] = self._numbers(name)
-        return compared
+            comparator_values[name] = self._numbers(name)
+        return comparator_values
 
-    def _comparator_problems(self, compared: Mapping[str, Sequence[float]]) -> list[Problem]:
+    def _comparator_problems(self, comparator_values: Mapping[str, Sequence[float]]) -> list[Problem]:
         problems: list[Problem] = []
         for name in self._size_names:
-            problems += comparators.size_problems(self._columns[name], compared[name])
+            problems += comparators.size_problems(self._columns[name], comparator_values[name])
         if self._score_names:
-            problems += comparators.score_problems(self._benchmark, self._columns, compared)
+            problems += comparators.score_problems(self._benchmark, self._columns, comparator_values)
         return problems
 
     def _follow_ups(self) -> tuple[dict[str, list[FollowUp | None]], list[Problem]]:

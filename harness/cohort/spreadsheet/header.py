@@ -38,7 +38,7 @@ class TableHeader(NamedTuple):
     groups: list[str]
     """For each column, what stands above its title, such as `Postoperative`."""
     last_position: int
-    """Of the header's last row."""
+    """The position of the header's last row."""
 
 
 _NO_HEADER = HeaderCandidate(score=0, position=0)

@@ -20,11 +20,12 @@ _TO_ASCII_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("≤≦⩽", "<=") 
 _LEADING_BOUND = re.compile(r"^([<>]=?)\s*")
 _SUPERSCRIPT_DIGIT = re.compile("[⁰¹²³⁴-⁹]")
 _COMMON_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2}\.[0-9]{3}|[0-9]{1,99}(?P<sure_decimals>\.[0-9]+)?)")
-"""Most cells, which makes a shortcut worth having. The point in `1.250` is not sure: it may be a thousands mark."""
+"""The form of most cells, for a shortcut. `1.250` has no `sure_decimals`: its point may be a thousands mark."""
 
 _EMPTY_IN_EXPORTS = frozenset(("", "NA", "NaN", "nan"))
 _PLAIN_CHARACTERS = b"0123456789.+-eE\n"
 _SURE_DECIMAL_POINT = re.compile(r"\.\d{4}|\n-?0\.\d{3}")
+"""Finds a point that cannot be a thousands mark, as in `1.2500` and `0.125`, among cells on lines of their own."""
 _POSSIBLE_THOUSANDS_POINT = re.compile(r"\.\d{3}")
 
 _FLOAT = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
@@ -93,6 +94,7 @@ def plain_column(cells: Sequence[str]) -> np.ndarray | None:
 
     The values are those that `readings` would give, and an empty cell is NaN. The point must surely be a decimal point.
     """
+    # The cells are joined, so that each test is one search. An N or n may be part of `NA` or `nan`.
     text = "\n".join(["", *cells, ""])
     may_have_empty_cells = "N" in text or "n" in text or "\n\n" in text
     if may_have_empty_cells:

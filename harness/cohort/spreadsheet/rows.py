@@ -14,7 +14,7 @@ class SheetRow:
     """One row of a table that is not empty, with its cells as text."""
 
     number: int
-    """As a spreadsheet program or an editor shows it."""
+    """The row's number, as a spreadsheet program or an editor shows it."""
     cells: Sequence[str]
     merged: Sequence[range] = ()
     """The columns of each merged cell that starts in this row, where the file's format records them."""

@@ -40,7 +40,7 @@ class Spreadsheet:
     groups: Sequence[str]
     """For each column, what stands above its title, such as `Postoperative`."""
     rows: Sequence[SheetRow]
-    """Those under the header that are not empty."""
+    """The rows under the header that are not empty."""
     separator: str | None
     """None for a workbook."""
     sheet: str | None = None
