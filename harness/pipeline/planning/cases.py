@@ -46,7 +46,7 @@ class CaseBuilder:
         return RegisteredImage(image=self.staged.image(lesion, name).file)
 
     def case(self, lesion: Lesion, trimmed_by: File | None) -> CaseFiles:
-        """Gives the lesion's case, as yet without a `method`. `trimmed_by` is the mask for `mask_slices`."""
+        """Gives the lesion's case, without a `method`. `trimmed_by` is the mask that gives its `mask_slices`."""
         inputs = self.inputs
         image_names = inputs.images if "images" in inputs.given else []
         mask_names = inputs.images if "mask" in inputs.given else []

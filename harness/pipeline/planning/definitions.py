@@ -18,7 +18,7 @@ from harness.pipeline.preparing.staging import StagedCohort
 from harness.results.records import EntryRecord
 from harness.results.schema import LeaderboardRow
 
-SHAPES_PREDICTIONS = (
+SHARED_CODE_PATHS = (
     "zoo/common/",
     "harness/contract/",
     "harness/imaging/",
@@ -34,11 +34,12 @@ SHAPES_PREDICTIONS = (
 class Definitions:
     """Today's definitions of rows on one cohort.
 
-    `chosen` are the command's own entries. Those of other stored rows are looked for from `working_folder`.
+    `chosen` are the entries that the command runs. The entries of other stored rows are searched for from
+    `working_folder`.
     """
 
     def __init__(self, staged: StagedCohort, chosen: Sequence[Entry], *, working_folder: Path = Path()) -> None:
-        shared_sources = sources_under(staged.workspace.sources, *SHAPES_PREDICTIONS)
+        shared_sources = sources_under(staged.workspace.sources, *SHARED_CODE_PATHS)
         self._shared_code = digest([file_digest(text) for text in shared_sources.values()])
         self._staged = staged
         self._entries = {entry.source.name: entry for entry in chosen}
@@ -75,16 +76,16 @@ class Definitions:
         return row.definition != todays_row.definition
 
     def _cohort_values(self, manifest: Manifest, clinical_set: str | None) -> list[object]:
-        """Gives what the entry gets of the cohort and the cohort's fingerprint does not cover.
+        """Gives those of the entry's inputs that the cohort's fingerprint does not cover.
 
-        That is its choice of clinical columns, the sizes and, for radiomics, the sites and the second masks.
+        They are its choice of clinical columns, the sizes and, for radiomics, the sites and the second masks.
         """
         cohort = self._staged.cohort
         try:
             inputs = choose_inputs(manifest, cohort.benchmark, clinical_set)
         except CannotRun:
             return []
-        sizes = inputs.size and [lesion.comparator_values[inputs.size] for lesion in cohort.lesions]
+        sizes = [lesion.comparator_values[inputs.size] for lesion in cohort.lesions] if inputs.size else None
         values: list[object] = [inputs.clinical, sizes]
         if "radiomics" in inputs.given:
             if cohort.benchmark.harmonise:

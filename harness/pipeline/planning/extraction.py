@@ -5,6 +5,7 @@ from typing import Any
 from harness.cohort.model import Lesion
 from harness.contract import modality
 from harness.contract.manifest import RadiomicsEngine, Region, RunSize
+from harness.execution.group import Group
 from harness.execution.step import File
 from harness.execution.store import Task
 from harness.files import read_json
@@ -29,6 +30,8 @@ class ExtractionPlan:
     tasks: dict[Lesion, Task[Measurement, Extracted]]
     second_mask_tasks: dict[Lesion, Task[Measurement, Extracted]]
     """The same measurement with the second mask, for the lesions that have one."""
+    group: Group
+    """All of these tasks, to be run together."""
 
     def __init__(
         self,

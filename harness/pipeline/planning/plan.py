@@ -63,6 +63,7 @@ class SampleUnit:
         return int(any(lesion.label for lesion in self.lesions))
 
     def target_file(self, image_name: str) -> File | None:
+        """Gives the mask to learn on this image, or None if the unit has no targets."""
         return self.targets[image_name].file(MASK) if self.targets else None
 
 
@@ -143,13 +144,13 @@ class Plan:
             folder=self.code, settings=self.manifest.settings, seed=recipe.seed, pretrained=self._fetch_pretrained()
         )
         self._cases = CaseBuilder(staged, self.inputs, self.extractions)
-        self._segments = "training_mask" in self.inputs.given
+        self._entry_segments = "training_mask" in self.inputs.given
 
     @cached_property
     def units(self) -> list[SampleUnit]:
         """One for each lesion or, if the entry segments, for each scan."""
         lesions = self.staged.cohort.lesions
-        if not self._segments:
+        if not self._entry_segments:
             return [self._unit([lesion]) for lesion in lesions]
         lesions_by_scan: dict[tuple[str, ...], list[Lesion]] = {}
         for lesion in lesions:
@@ -266,7 +267,7 @@ class Plan:
 
     def _target_masks(self, lesions: Sequence[Lesion]) -> dict[str, Task[MasksToJoin, Values]]:
         """For an entry that segments, plans to join the masks of a scan's lesions on each of its images."""
-        if not (self._segments and all(lesion.masks for lesion in lesions)):
+        if not (self._entry_segments and all(lesion.masks for lesion in lesions)):
             return {}
         targets = {}
         for name in self.inputs.images:
@@ -276,11 +277,13 @@ class Plan:
         return targets
 
     def _training_masks(self, train: Sequence[SampleUnit]) -> list[tuple[str, list[File | None]]]:
-        if not self._segments:
+        """For an entry that segments, gives each image's name with the mask of each training unit on it."""
+        if not self._entry_segments:
             return []
         return [(name, [unit.target_file(name) for unit in train]) for name in self.inputs.images]
 
     def _features_of_both_masks(self, train: Sequence[SampleUnit]) -> dict[str, list[FeatureFilePair | None]]:
+        """Gives, for each extraction with second masks, each training unit's features from both masks."""
         return {
             extraction.prefix: [extraction.files_of_both_masks(unit.lesions[0]) for unit in train]
             for extraction in self.extractions

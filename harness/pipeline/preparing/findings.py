@@ -1,6 +1,5 @@
 """How a check of one lesion's files reports a problem or a doubt, with its place in the table."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 from harness.cohort.model import Cohort, ImageSource, Lesion, MaskSource
@@ -21,7 +20,7 @@ class Finding(NamedTuple):
 
     def as_doubt(self, cohort: Cohort, lesion: Lesion) -> Doubt:
         """Gives the doubt about this lesion. It has no column, since `accept` names such a doubt by its patient."""
-        return replace(cohort.doubt(self.kind, lesion, self.cause), remedies=self.remedies)
+        return cohort.doubt(self.kind, lesion, self.cause, remedies=self.remedies)
 
 
 def lesion_problem(

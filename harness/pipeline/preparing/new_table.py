@@ -28,7 +28,8 @@ def benchmark_for(table: Path, config: BundleConfig, *, working_folder: Path = P
     patient_title = keys.get("patient", "patient")
     new_table = read_table(path, [patient_title, *inputs.columns])
     header = {normalised_text(title) for title in new_table.header}
-    if normalised_text(keys.get("patient", "")) not in header - {""}:
+    trained_id_title = normalised_text(keys.get("patient", ""))
+    if not trained_id_title or trained_id_title not in header:
         keys["patient"] = Draft(new_table).patient or patient_title
     if normalised_text(keys.get("lesion", "")) not in header:
         keys.pop("lesion", None)

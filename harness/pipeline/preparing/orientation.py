@@ -1,4 +1,4 @@
-"""Which of a cohort's files were turned to LPS. Some radiomics features depend on that."""
+"""Which of a cohort's files were turned to LPS, DICOM's order of the axes. Some features depend on that."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class OrientationCounts(NamedTuple):
 
 
 def count_orientations(staged: StagedCohort) -> OrientationCounts:
+    """Counts the cohort's images and masks, and those that had to be turned to LPS when they were read."""
     is_turned_by_path = {
         volume.source.path: affines.axes_differ(volume.summary.affine, volume.summary.stored_affine)
         for volume in _all_volumes(staged)

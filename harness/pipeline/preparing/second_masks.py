@@ -37,12 +37,12 @@ def with_second_masks(staged: StagedCohort, aligned_lesions: Sequence[Lesion]) -
             continue
         image_names = lesion.masks if staged.cohort.benchmark.perturb_masks else lesion.second_masks
         for name in image_names:
-            masks = SecondMask(
+            step_input = SecondMask(
                 first=staged.aligned_mask(lesion, name),
                 drawn=staged.masks[lesion.second_masks[name]].file if lesion.second_masks else None,
                 seed=int(staged.mask(lesion, name).content[:_SEED_DIGITS], base=16),
             )
-            tasks[lesion, name] = staged.workspace.task(second_mask, masks)
+            tasks[lesion, name] = staged.workspace.task(second_mask, step_input)
     staged.workspace.require("Placing second masks", tasks.values())
     return replace(staged, second_masks=tasks)
 
@@ -59,8 +59,7 @@ def _patients_for_second_masks(cohort: Cohort) -> set[str]:
 
 def second_mask_doubts(staged: StagedCohort) -> Iterator[Doubt]:
     """Doubts a second reader's masks that are too few, too far from the first masks, or equal to them."""
-    benchmark = staged.cohort.benchmark
-    has_second_reader = any(benchmark.second_mask_of(name) for name in benchmark.images)
+    has_second_reader = bool(staged.cohort.benchmark.second_mask_columns)
     lesion_count = len({lesion for lesion, _ in staged.second_masks})
     if has_second_reader and lesion_count < LEAST_LESIONS:
         message = f"an ICC needs {LEAST_LESIONS} lesions with a second mask, and there are {lesion_count}"

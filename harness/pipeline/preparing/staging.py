@@ -150,8 +150,8 @@ def stage_cohort(cohort: Cohort, workspace: Workspace) -> tuple[StagedCohort, li
             first_lesion_of.setdefault(source, lesion)
 
     files, file_faults = _identify_files(list(first_lesion_of), threads=workspace.capacity.cores)
-    images, image_faults = _read(workspace, "Reading images", _image_tasks(workspace, files), UNUSABLE_IMAGE)
-    masks, mask_faults = _read(workspace, "Reading masks", _mask_tasks(workspace, files, images), UNUSABLE_MASK)
+    images, image_faults = _read_volumes(workspace, "Reading images", _image_tasks(workspace, files), UNUSABLE_IMAGE)
+    masks, mask_faults = _read_volumes(workspace, "Reading masks", _mask_tasks(workspace, files, images), UNUSABLE_MASK)
 
     faults = file_faults | image_faults | mask_faults
     problems = []
@@ -232,7 +232,7 @@ def _mask_tasks(
     return tasks
 
 
-def _read(
+def _read_volumes(
     workspace: Workspace, title: str, tasks: Mapping[SourceType, Task[Any, SummaryType]], fault_kind: str
 ) -> tuple[dict[SourceType, StagedVolume[SummaryType]], _Faults]:
     """Runs tasks that read files, and separates the volumes that were read from the files that were refused."""

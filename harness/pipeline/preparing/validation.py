@@ -28,7 +28,7 @@ from harness.problems import CORRECT_TABLE, Problem
 Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
 """What a cohort is loaded for. All but `predict` need labels."""
 
-SHOWN_OF_A_KIND = 3
+MAX_WARNINGS_OF_A_KIND = 3
 """A command warns of so many doubts of each kind, and only counts the rest."""
 
 NO_PATIENTS = "no patient left"
@@ -60,7 +60,7 @@ def examine_cohort(
         cohort, mismatches = model.adapt_cohort(cohort)
         problems += mismatches
     elif purpose != "predict":
-        cohort = _without_useless_combat(cohort)
+        cohort = _without_harmonising_one_site(cohort)
 
     staged, file_problems = stage_cohort(cohort, workspace)
     problems += _class_problems(cohort, purpose)
@@ -79,11 +79,14 @@ def _read_table(
     benchmark = file.benchmark
     if purpose not in ("cross-validate", "train"):
         benchmark = benchmark.without_second_masks()
+    as_trained = {}
+    if model_inputs:  # Each column was read as numbers (None), unless the model has its categories.
+        as_trained = dict.fromkeys(model_inputs.columns) | model_inputs.clinical
     cohort, problems = load_cohort(
         benchmark,
         file.table_folder or generate_phantom(workspace),
         labelled=purpose != "predict",
-        as_trained=dict.fromkeys(model_inputs.columns) | model_inputs.clinical if model_inputs else {},
+        as_trained=as_trained,
         trained_units=model_inputs.units if model_inputs else {},
     )
 
@@ -96,7 +99,7 @@ def _read_table(
     return cohort, problems
 
 
-def _without_useless_combat(cohort: Cohort) -> Cohort:
+def _without_harmonising_one_site(cohort: Cohort) -> Cohort:
     """Turns `harmonise` off where there is only one site, so that no row, report or bundle claims it."""
     if not cohort.benchmark.harmonise:
         return cohort
@@ -150,9 +153,9 @@ def _warn_of_doubts(doubts: Sequence[Doubt]) -> None:
             messages_by_kind.setdefault(doubt.kind.name, []).append(doubt.message)
     for messages in messages_by_kind.values():
         distinct_messages = list(dict.fromkeys(messages))
-        for message in distinct_messages[:SHOWN_OF_A_KIND]:
+        for message in distinct_messages[:MAX_WARNINGS_OF_A_KIND]:
             warn(f"Note: {message}.")
-        if len(distinct_messages) > SHOWN_OF_A_KIND:
-            warn(f"There are {len(distinct_messages) - SHOWN_OF_A_KIND} more notes of this kind.")
+        if len(distinct_messages) > MAX_WARNINGS_OF_A_KIND:
+            warn(f"There are {len(distinct_messages) - MAX_WARNINGS_OF_A_KIND} more notes of this kind.")
     for doubt_count in count_doubts(doubt for doubt in doubts if doubt.accepted):
         warn(doubt_count.sentence())

@@ -9,7 +9,7 @@ from harness.pipeline.running.entry_run import EntryRun
 from harness.report.leaderboard import threshold_rule
 from harness.results.predictions import Scores
 
-CONSTANT_FOLDS = (
+CONSTANT_FOLDS_WARNING = (
     "No threshold can be chosen, since the model of every fold is constant, so `predict` will give no class; "
     "--threshold sets one."
 )
@@ -42,7 +42,7 @@ def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> 
     share_positive = _share_called_positive(held_out, card, target_sensitivity)
     value = held_out.model_threshold(share_positive, training_scores)
     if value is None:
-        warn(CONSTANT_FOLDS)
+        warn(CONSTANT_FOLDS_WARNING)
         return BundleThreshold(None)
     rule = f"{threshold_rule(target_sensitivity)}, on held-out training patients"
     return BundleThreshold(Threshold(value=value, rule=rule))

@@ -25,7 +25,7 @@ from harness.pipeline.saved_models.made_up_values import needs_scans
 from harness.steps.made_up_scans import MASK_FILE, SCAN_FILE, MadeUpScans, made_up_scans
 from harness.steps.plain_predict import predict_plainly
 
-TITLE = "Asking about made-up patients"
+PROGRESS_TITLE = "Asking about made-up patients"
 
 
 def made_up_run(
@@ -46,7 +46,7 @@ def made_up_run(
     split = external_split((), staged.cohort.patients)
     task = workspace.task(predict_plainly, plan.split_data(split).with_weights(weights), plan.code)
     run = EntryRun(plan, [])
-    run.name = TITLE
+    run.name = PROGRESS_TITLE
     run.jobs = [SplitJob(split, task, plan.held_out(split))]
     return run
 
@@ -63,7 +63,7 @@ def _stage_made_up_cohort(
     lesions = [_table_lesion(made_up, inputs, position, row) for row, position in enumerate(positions)]
     if image_names:
         scans = workspace.task(made_up_scans, MadeUpScans(lesions=made_up.lesions, images=len(image_names)))
-        workspace.require(TITLE, [scans])
+        workspace.require(PROGRESS_TITLE, [scans])
         lesions = [
             _with_scans(lesion, scans.folder, position, image_names, has_masks=has_masks)
             for lesion, position in zip(lesions, positions, strict=True)

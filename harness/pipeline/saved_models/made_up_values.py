@@ -13,8 +13,8 @@ from harness.cohort.model import Lesion
 from harness.pipeline.planning.plan import Plan
 from harness.privacy import FEW_VALUES, shared_texts
 
-LESIONS = 4
-LESIONS_WITH_SCANS = 2
+LESION_COUNT = 4
+LESION_COUNT_WITH_SCANS = 2
 """Fewer, since a network may take many seconds for each."""
 FURTHER_DECIMALS = 5
 """With these, a made-up number falls neither on a patient's value nor on a tree's cut-off."""
@@ -28,7 +28,7 @@ def needs_scans(inputs: ModelInputs) -> bool:
 def invent_lesions(plan: Plan, training_patients: Collection[str], inputs: ModelInputs) -> MadeUpAnswers:
     """Invents a few lesions, with a value for each of the model's columns and radiomics features."""
     training_lesions = [lesion for lesion in plan.staged.cohort.lesions if lesion.patient in training_patients]
-    inventor = _Inventor(training_lesions, LESIONS_WITH_SCANS if needs_scans(inputs) else LESIONS)
+    inventor = _Inventor(training_lesions, LESION_COUNT_WITH_SCANS if needs_scans(inputs) else LESION_COUNT)
 
     columns: dict[str, list[float | str | None]] = {}
     for name in inputs.columns:

@@ -1,6 +1,8 @@
 """Recognises a model's training cases among new patients, from fingerprints that do not reveal those cases.
 
-A bundle stores the fingerprints, so what goes into them is part of its format.
+Scans and rows are recognised by their hashes. To recognise a row that was rounded, its numbers are also put on a
+coarse grid, and the hash of its grid cell is kept. A bundle stores the fingerprints, so what goes into them is part
+of its format.
 """
 
 import hashlib
@@ -35,7 +37,7 @@ ROW_HASH_BYTES = 5
 SCAN_HASH_DIGITS = 16
 LEAST_HASH_DIGITS = 4
 BITS_OF_BOTH_HASHES = 34
-"""Enough that no other person's row has both the hash of a training cell and that of a training row."""
+"""A grid cell's hash and a row's hash keep so many bits together: enough that no other person's row has both."""
 _BITS_OF_A_HEX_DIGIT = 4
 
 ROUND_SIZE_CHARACTERS = len("12.34")
@@ -89,7 +91,7 @@ def refuse_training_cases(staged: StagedCohort, config: BundleConfig, allow_equa
     salt = config.checksums[WEIGHTS]
     scan_matches = [lesion for lesion in cohort.lesions if training_scans & _scan_hashes(staged, lesion, salt)]
     other_lesions = [lesion for lesion in cohort.lesions if lesion not in scan_matches]
-    equal_rows, rounded_rows = _match_rows(other_lesions, config)
+    equal_rows, rounded_copies = _match_rows(other_lesions, config)
 
     notes = []
     size_column = config.inputs.size
@@ -97,11 +99,13 @@ def refuse_training_cases(staged: StagedCohort, config: BundleConfig, allow_equa
         # Many people have a tumour of 3.5 cm, and leaving them out would bias the cohort.
         equal_rows = [lesion for lesion in equal_rows if not _is_round_size(lesion.comparator_values[size_column])]
         notes.append("a size alone can hardly show whether a patient was in training")
-    rounded_rows = [lesion for lesion in rounded_rows if lesion not in equal_rows]
+    rounded_copies = [lesion for lesion in rounded_copies if lesion not in equal_rows]
 
-    problems = _problems(cohort, scan_matches, TRAINING_SCAN, "the model was trained on this scan; remove the patient")
+    problems = _problem_for_each(
+        cohort, scan_matches, TRAINING_SCAN, "the model was trained on this scan; remove the patient"
+    )
     if not allow_equal_rows:
-        problems += _row_problems(cohort, config, _RowMatches(equal_rows, rounded_rows))
+        problems += _row_problems(cohort, config, _RowMatches(equal_rows, rounded_copies))
     if problems:
         raise InputError(problems)
 
@@ -109,7 +113,7 @@ def refuse_training_cases(staged: StagedCohort, config: BundleConfig, allow_equa
         return ["overlap with the training patients was not checked: the bundle has no fingerprints of its rows"]
     if config.cases.rows and config.format < FIRST_FORMAT_WITH_ROUNDED_ROWS:
         warn("A bundle of an earlier release cannot recognise a training row that was rounded.")
-    if accepted_count := len(equal_rows) + len(rounded_rows):
+    if accepted_count := len(equal_rows) + len(rounded_copies):
         notes.append(f"{count(accepted_count, 'row')} equal to a training row, accepted by the user")
     return notes
 
@@ -123,14 +127,14 @@ def _row_problems(cohort: Cohort, config: BundleConfig, matches: _RowMatches) ->
             "were not uploaded; if you know that none was, add --allow-equal-rows"
         )
         problems.append(Problem(NO_ROW_FINGERPRINTS, message))
-    problems += _problems(
+    problems += _problem_for_each(
         cohort,
         matches.equal,
         TRAINING_ROW,
         "the model was trained on a patient with these very values; remove the row, "
         "or add --allow-equal-rows if it is another person",
     )
-    problems += _problems(
+    problems += _problem_for_each(
         cohort,
         matches.rounded,
         ROUNDED_TRAINING_ROW,
@@ -140,7 +144,7 @@ def _row_problems(cohort: Cohort, config: BundleConfig, matches: _RowMatches) ->
     return problems
 
 
-def _problems(cohort: Cohort, lesions: Sequence[Lesion], kind: str, cause: str) -> list[Problem]:
+def _problem_for_each(cohort: Cohort, lesions: Sequence[Lesion], kind: str, cause: str) -> list[Problem]:
     return [lesion_problem(cohort, lesion, kind, cause, remedies=(CORRECT_TABLE,)) for lesion in lesions]
 
 
@@ -167,6 +171,7 @@ def _match_rows(lesions: Sequence[Lesion], config: BundleConfig) -> _RowMatches:
 
 
 def _is_round_size(size: float) -> bool:
+    """Whether the size has so few digits, as 3.5 has, that it does not identify a patient."""
     return len(f"{size:.6g}".strip("0")) <= ROUND_SIZE_CHARACTERS
 
 

@@ -29,7 +29,7 @@ def geometry_findings(staged: StagedCohort, lesion: Lesion) -> Iterator[Finding]
         image = staged.images[scan].summary if scan in staged.images else None
         mask = staged.masks[mask_source].summary if mask_source and mask_source in staged.masks else None
 
-        could_move_mask = bool(image and mask and _does_geometry_move_the_mask(image, mask))
+        could_move_mask = bool(image and mask and _would_other_geometry_move_mask(image, mask))
         for source, volume in ((scan, image), (mask_source, mask)):
             if not (volume and volume.geometries):
                 continue
@@ -57,7 +57,7 @@ def _describe_two_geometries(volume: VolumeSummary) -> str:
     return f"{fault}, and the {used_name} would be used; save the file again so that both agree"
 
 
-def _does_geometry_move_the_mask(image: VolumeSummary, mask: MaskSummary) -> bool:
+def _would_other_geometry_move_mask(image: VolumeSummary, mask: MaskSummary) -> bool:
     """Whether going by the qform, or by the sform, in both files would put the mask elsewhere in the image."""
     to_index = np.linalg.inv(image.affine)
     present_indices = affines.apply(to_index, mask.points)
@@ -120,6 +120,7 @@ def _begins_at_a_corner(image: VolumeSummary, mask: VolumeSummary) -> bool:
 
 
 def _describe_difference(image: VolumeSummary, mask: VolumeSummary) -> str:
+    """Gives the words that follow "the mask has as many voxels as the image, but"."""
     is_image_tilted = affines.lean(image.stored_affine) > affines.MAX_LEAN
     is_mask_upright = affines.lean(mask.stored_affine) <= affines.MAX_LEAN
     if is_image_tilted and is_mask_upright:

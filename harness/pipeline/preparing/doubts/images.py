@@ -55,7 +55,8 @@ def image_doubts(staged: StagedCohort) -> Iterator[Doubt]:
         for lesion, finding in findings:
             yield finding.about(lesion.images[name]).as_doubt(cohort, lesion)
 
-        bare_count = sum(_is_bare(image) for lesion, image in scans.items() if lesion not in lost_spacings)
+        other_scans = [image for lesion, image in scans.items() if lesion not in lost_spacings]
+        bare_count = sum(map(_is_bare_array, other_scans))
         if bare_count:
             message = (
                 f"{cohort.table}: {bare_count} of {len(scans)} {name} images have voxels of 1 mm at the origin, as "
@@ -114,7 +115,7 @@ def _lost_spacings(scans: _ScansByLesion, image_modality: str) -> dict[Lesion, F
     findings = {}
     for lesion, image in scans.items():
         has_ct_matrix = image_modality == "ct" and image.stored_size.count(CT_MATRIX) == _AXES_OF_A_SLICE
-        if other_affine and _is_bare(image):
+        if other_affine and _is_bare_array(image):
             sign = f"its origin is 0 and other patients have {affines.spacing_text(other_affine)}"
         elif has_ct_matrix and _has_1_mm_voxels(image):
             sign = f"it still has the scanner's {CT_MATRIX} × {CT_MATRIX} pixels"
@@ -128,7 +129,7 @@ def _lost_spacings(scans: _ScansByLesion, image_modality: str) -> dict[Lesion, F
     return findings
 
 
-def _is_bare(image: ImageSummary) -> bool:
+def _is_bare_array(image: ImageSummary) -> bool:
     """Whether it looks like an array that was saved without its geometry.
 
     Such an array has voxels of 1 mm, and its first voxel at 0 or, where a program counts from 1, at 1.

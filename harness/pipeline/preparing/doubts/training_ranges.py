@@ -21,7 +21,10 @@ OTHER_UNITS = DoubtKind("other units", "values are far from those of the trainin
 FAR_VALUE = DoubtKind("far value", "a value is far from those of the training cohort")
 
 MAX_CODES = 6
-"""Which of so few codes is the usual one differs between hospitals, and says nothing about units."""
+"""A column of so few different values holds codes, and gets no narrower range of usual values.
+
+Which code is the usual one differs between hospitals, and says nothing about units.
+"""
 SMALLEST_WIDENING = 1.5
 LARGEST_WIDENING = 5
 """The range of a column without negative values is widened at each end by a factor between these two."""
@@ -36,8 +39,9 @@ STOP_CHANCE = 0.001
 NOTE_CHANCE = 0.1
 """The same, for a shift in fewer patients."""
 SHARE_BEYOND_A_QUARTILE = 0.25
-SHARE_BEYOND_DOUBT = 0.75
-"""Another hospital's patients may shift half of a column, but hardly three quarters."""
+"""At most this share of the training values lies beyond either limit of the usual range."""
+SHARE_FOR_OTHER_UNITS = 0.75
+"""With this share beyond a usual limit, the units count as wrong. Another hospital may well shift half."""
 
 # The measures of a scan. Bundles store their ranges under these names.
 PIXEL = "pixel size in mm"
@@ -77,6 +81,7 @@ def column_ranges(lesions: Sequence[Lesion], columns: Sequence[str]) -> dict[str
 
 
 def _column_range(values: np.ndarray, margin_in_spans: int) -> ColumnRange:
+    """Widens the extremes into the range of possible values, and the quartiles into that of usual ones."""
     lowest, first_quartile, third_quartile, highest = np.quantile(values, [0, 0.25, 0.75, 1])
     if lowest >= 0:
         # A change of unit multiplies, and laboratory values span orders of magnitude. So these widen by a factor.
@@ -152,11 +157,9 @@ def _scan_doubt(cohort: Cohort, measured: _ScanMeasure, low: float, high: float)
         cause = f"it is {HOUNSFIELD}, unlike the model's training scans"
     else:
         cause = f"it is not {HOUNSFIELD}, unlike the model's training scans"
-    message = (
-        f"{cohort.where(lesion)}: {lesion.images[name]}: {cause}; "
-        f"give the model scans in the units of its training, or add --accept {name}"
-    )
-    return Doubt(OTHER_UNITS, message, lesion.patient, column=name, row=lesion.row, remedies=(REPLACE_FILE,))
+    advice = f"give the model scans in the units of its training, or add --accept {name}"
+    cause = f"{lesion.images[name]}: {cause}; {advice}"
+    return cohort.doubt(OTHER_UNITS, lesion, cause, column=name, remedies=(REPLACE_FILE,))
 
 
 def _column_doubts(cohort: Cohort, column: str, ranges: Mapping[str, ColumnRange]) -> Iterator[Doubt]:
@@ -173,7 +176,7 @@ def _column_doubts(cohort: Cohort, column: str, ranges: Mapping[str, ColumnRange
         unusual_count = len(_lesion_by_patient(cohort, is_unusual))
         if _is_more_than_chance(unusual_count, measured_count, column_count=len(ranges)):
             is_far |= is_unusual
-            if unusual_count >= SHARE_BEYOND_DOUBT * measured_count:
+            if unusual_count >= SHARE_FOR_OTHER_UNITS * measured_count:
                 surely_wrong_count = max(surely_wrong_count, unusual_count)
 
     far_lesions = list(_lesion_by_patient(cohort, is_far).values())
@@ -190,7 +193,7 @@ def _column_doubts(cohort: Cohort, column: str, ranges: Mapping[str, ColumnRange
         kind = OTHER_UNITS
         message += f"; convert the column to the units of the training, or add --accept {column!r}"
     for lesion in far_lesions:
-        yield Doubt(kind, message, lesion.patient, column, lesion.row, remedies=(CORRECT_TABLE,))
+        yield Doubt(kind, message, patient=lesion.patient, column=column, row=lesion.row, remedies=(CORRECT_TABLE,))
 
 
 def _is_more_than_chance(unusual_count: int, patient_count: int, column_count: int) -> bool:
