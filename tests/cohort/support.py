@@ -31,9 +31,17 @@ def refusal(function, *arguments, **options):
 
 
 def raised_problems(function, *arguments, **options):
+    """The problems with which the function refuses its input."""
     with pytest.raises(InputError) as raised:
         function(*arguments, **options)
     return raised.value.details
+
+
+def sole_message(kind, function, *arguments, **options):
+    """The message of the one problem that the function raises, which must be of this kind."""
+    (problem,) = raised_problems(function, *arguments, **options)
+    assert problem.kind == kind
+    return problem.message
 
 
 def raised_kinds(function, *arguments, **options):

@@ -7,16 +7,16 @@ from harness.cohort.benchmark import Benchmark
 from harness.cohort.load import load_cohort
 
 
-def load_rows(rows, separator=",", frozen=None, **keys):
-    """`frozen` holds the further arguments of `load_cohort`."""
+def load_rows(rows, separator=",", saved_model=None, **keys):
+    """`saved_model` holds the arguments by which `load_cohort` reads the table for a saved model."""
     with Path("t.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=separator).writerows(rows)
-    return load_file("t.csv", frozen, **keys)
+    return load_file("t.csv", saved_model, **keys)
 
 
-def load_file(name, frozen=None, **keys):
+def load_file(name, saved_model=None, **keys):
     benchmark = Benchmark(name="t", table=name, patient="id", label={"column": "mvi"}, **keys)
-    return load_cohort(benchmark, Path(), **frozen or {})
+    return load_cohort(benchmark, Path(), **saved_model or {})
 
 
 def load_columns(columns, **keys):

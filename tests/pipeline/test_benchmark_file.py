@@ -4,8 +4,8 @@ from pathlib import Path
 
 from harness.pipeline.preparing.benchmark_file import NO_BENCHMARK_FILE, BenchmarkFile, benchmarks_in
 from harness.pipeline.preparing.validation import load_checked_cohort
+from tests.cohort.support import raised_problems
 from tests.helpers import LOCAL, clinical_cohort
-from tests.pipeline.support import problems_of
 
 PROJECT = Path("project")
 
@@ -34,5 +34,5 @@ def test_the_benchmarks_of_a_folder_open_from_the_same_working_folder():
 
 def test_a_benchmark_in_the_current_directory_is_not_found_from_another_working_folder():
     clinical_cohort(".")
-    (problem,) = problems_of(BenchmarkFile.open, "benchmark.toml", working_folder=PROJECT)
+    (problem,) = raised_problems(BenchmarkFile.open, "benchmark.toml", working_folder=PROJECT)
     assert (problem.kind, problem.file) == (NO_BENCHMARK_FILE, PROJECT / "benchmark.toml")

@@ -11,7 +11,7 @@ from harness.cohort.checks.acceptance import mark_accepted, problem_from_doubt
 from harness.doubts import Doubt, DoubtKind
 from harness.pipeline.preparing.doubts.outlines import NOT_REGISTERED
 from harness.problems import Action, Remedy, exclude_patient
-from tests.cohort.support import intake, voxels, written
+from tests.cohort.support import intake, raised_problems, voxels, written
 from tests.helpers import (
     cli,
     clinical_rows,
@@ -23,7 +23,6 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
-from tests.pipeline.support import problems_of
 
 SPECK = DoubtKind("speck", "", stops=True)
 LATE = DoubtKind("postoperative", "", stops=True, about_timing=True)
@@ -105,7 +104,7 @@ def test_a_failed_registration_stops_until_it_is_accepted_or_excluded():
         benchmark.write_text(benchmark.read_text() + 'ct_portal = "portal"\n')
         return benchmark
 
-    (problem,) = problems_of(intake, cohort())
+    (problem,) = raised_problems(intake, cohort())
     assert (problem.kind, problem.patient, problem.row) == (NOT_REGISTERED.name, "case-003", 5)
     assert "noise.nii" in problem.message
     assert exclude_patient("case-003") in problem.remedies

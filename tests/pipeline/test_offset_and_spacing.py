@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from harness.errors import InputError
 from harness.imaging.inspection.hounsfield import hounsfield_problem
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.pipeline.preparing.doubts.images import NOT_HOUNSFIELD
+from harness.pipeline.preparing.doubts.images import NO_GEOMETRY, NOT_HOUNSFIELD
 from harness.pipeline.preparing.validation import load_checked_cohort
+from tests.cohort.support import raised_problems, sole_message
 from tests.imaging.scans import CT, GRID, MASK, cohort, in_process, saved
-from tests.pipeline.support import kinds_and_rows, problems_of
+from tests.pipeline.support import kinds_and_rows
 
 
 def crops(around, inside, number=5):
@@ -31,7 +31,7 @@ def test_the_values_alone_show_an_offset_around_a_ground_glass_nodule():
 
 @pytest.mark.parametrize(("lung", "nodule", "offset", "number"), [(-950, -700, 1024, 1), (-900, -770, 1000, 5)])
 def test_a_faint_nodule_shows_the_offset_by_its_mask(lung, nodule, offset, number):
-    problems = problems_of(checked_cohort, crops(lung + offset, nodule + offset, number))
+    problems = raised_problems(checked_cohort, crops(lung + offset, nodule + offset, number))
     assert kinds_and_rows(problems) == [(NOT_HOUNSFIELD.name, row) for row in range(2, 2 + number)]
 
 
@@ -45,8 +45,9 @@ def test_a_calcified_nodule_and_one_bright_tumour_pass():
 )
 def test_a_cohort_without_geometry_stops_until_it_is_accepted(affine):
     pairs = [(saved(CT + number, affine), saved(MASK, affine)) for number in range(2)]
-    with pytest.raises(InputError, match=r'2 of 2 ct images have voxels of 1 mm.*add "no geometry" to `accept`'):
-        checked_cohort(pairs)
+    message = sole_message(NO_GEOMETRY.name, checked_cohort, pairs)
+    assert "2 of 2 ct images" in message
+    assert 'add "no geometry" to `accept`' in message
     assert [(doubt.kind.name, doubt.accepted) for doubt in checked_cohort(pairs, '"no geometry"').doubts] == [
         ("no geometry", True)
     ]

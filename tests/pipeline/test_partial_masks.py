@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.bundles.suitability import MODEL_INPUT_LACKING
+from harness.problems import Action, Remedy
+from tests.cohort.support import raised_problems
 from tests.helpers import cli, image_rows, read_rows, request, train, write_benchmark, write_entry
 
 SEGMENTS = """
@@ -76,5 +79,5 @@ def test_a_trimmed_variant_gets_the_range_of_slices_and_its_weights_need_masks()
     assert slices["case-000"] == "[5, 6, 7, 8, 9]"  # A ball of 6 mm around slice 7, in slices of 3 mm.
     train("segments:trimmed", benchmark, "bundle")
     partial = request(cohort('masks = "partial"'), entry=Path("segments"))
-    with pytest.raises(harness.errors.InputError, match="needs a mask of each lesion"):
-        partial.model.adapt_benchmark(partial.file.benchmark, allow_synthetic=False)
+    (problem,) = raised_problems(partial.model.adapt_benchmark, partial.file.benchmark, allow_synthetic=False)
+    assert (problem.kind, problem.remedies) == (MODEL_INPUT_LACKING, (Remedy(Action.SET_KEY, "mask"),))

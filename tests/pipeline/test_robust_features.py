@@ -16,6 +16,7 @@ from harness.report.document.sections import robustness
 from harness.results.folder import StoredRun
 from harness.stats.agreement import icc
 from harness.steps.harmoniser import UNKNOWN_SITE
+from tests.cohort.support import raised_problems
 from tests.helpers import (
     MEAN_DIFFERENCE,
     image_cohort,
@@ -27,7 +28,7 @@ from tests.helpers import (
     write_benchmark,
     write_entry,
 )
-from tests.pipeline.support import kinds_and_rows, problems_of
+from tests.pipeline.support import kinds_and_rows
 
 SIZE = "ct_arterial_tumour_original_shape_VoxelVolume"
 NOTES_THE_ICC = f"""
@@ -71,7 +72,9 @@ def test_a_second_mask_that_is_a_copy_or_lies_elsewhere_stops_the_run():
     sitk.WriteImage(lesion(0, 3)[1], "data/tiny.nrrd")
     rows[0]["second"] = rows[0]["mask"]
     rows[1]["second"] = "tiny.nrrd"
-    problems = problems_of(harness.run, "tumour_size", benchmark=image_cohort("data", rows, 'second_mask = "second"'))
+    problems = raised_problems(
+        harness.run, "tumour_size", benchmark=image_cohort("data", rows, 'second_mask = "second"')
+    )
     assert kinds_and_rows(problems) == [(SAME_MASK.name, 2), (LITTLE_OVERLAP.name, 3)]
 
 

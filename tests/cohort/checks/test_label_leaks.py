@@ -70,8 +70,8 @@ def test_auc_and_chance_agree_with_scipy():
     values = np.random.default_rng(0).normal(-labels).round(1)
     expected = mannwhitneyu(values[labels == 0], values[labels == 1]).statistic / 400
     assert associate(values.tolist(), labels.tolist()).auc == pytest.approx(expected)
-    found = associate(["a"] * 9 + [math.nan] * 11, [1] * 8 + [0] * 10 + [1] * 2)
-    assert found.chance() == pytest.approx(2 * fisher_exact([[8, 1], [2, 9]], alternative="greater").pvalue)
+    association = associate(["a"] * 9 + [math.nan] * 11, [1] * 8 + [0] * 10 + [1] * 2)
+    assert association.chance() == pytest.approx(2 * fisher_exact([[8, 1], [2, 9]], alternative="greater").pvalue)
 
 
 def test_site_that_predicts_the_label_is_reported():
@@ -93,8 +93,8 @@ def test_pathological_stage_is_too_weak_a_predictor_but_its_title_stops_a_run(da
     stage = "ajcc_tumor_pathologic_pt"
     benchmark = read_benchmark(data / "tcga_lihc/benchmark.toml").model_copy(update={"clinical": [stage]})
     cohort, _ = load_cohort(benchmark, data / "tcga_lihc")
-    found = associate([lesion.clinical[stage] for lesion in cohort.lesions], list(cohort.labels.values()))
-    assert found.auc == pytest.approx(0.80, abs=0.01)
+    association = associate([lesion.clinical[stage] for lesion in cohort.lesions], list(cohort.labels.values()))
+    assert association.auc == pytest.approx(0.80, abs=0.01)
     assert not list(giveaway_problems(cohort))
     assert [(doubt.column, doubt.stops) for doubt in cohort.doubts] == [(stage, True)]
 

@@ -9,8 +9,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from harness.cohort.spreadsheet.limits import TABLE_TOO_LARGE
+from harness.cohort.spreadsheet.table import UNKNOWN_COLUMN
 from harness.commands.init import write_draft
-from tests.cohort.support import raised_kinds, refusal
+from tests.cohort.support import raised_kinds, sole_message
 from tests.cohort.tables import load_columns, load_file, load_rows, notes, places, stops, values
 
 PATIENTS = [[f"p{i}", i % 2, 50 + i, 10 * i, 7 + i, i // 2] for i in range(4)]
@@ -72,7 +74,8 @@ def test_a_merged_group_ends_where_its_cell_does():
 
 def test_one_title_in_two_groups_is_named_with_its_group():
     rows = [["id", "mvi", *GROUPS], ["", "", "age", "AFP", "stay", "AFP"], *PATIENTS]
-    assert "did you mean 'Preoperative AFP' or 'Postoperative AFP'?" in refusal(load_rows, rows, clinical=["afp"])
+    message = sole_message(UNKNOWN_COLUMN, load_rows, rows, clinical=["afp"])
+    assert "did you mean 'Preoperative AFP' or 'Postoperative AFP'?" in message
     cohort, _ = load_rows(rows, clinical=["Preoperative AFP"])
     assert (values(cohort, "Preoperative AFP"), cohort.doubts) == ([0, 10, 20, 30], [])
 
@@ -96,7 +99,7 @@ def test_a_stray_cell_that_would_take_gigabytes_is_named(states_its_range):
         with zipfile.ZipFile(name) as old, zipfile.ZipFile(name := "u.xlsx", "w") as new:
             for part in old.namelist():
                 new.writestr(part, re.sub(rb"<dimension[^>]*>", b"", old.read(part)))
-    assert "reaches to cell ZZ90000" in refusal(load_file, name)
+    assert "reaches to cell ZZ90000" in sole_message(TABLE_TOO_LARGE, load_file, name)
 
 
 def test_a_stray_cell_in_an_opendocument_file_is_named_too():
@@ -104,7 +107,8 @@ def test_a_stray_cell_in_an_opendocument_file_is_named_too():
     gap = '<table:table-row table:number-rows-repeated="89994"><table:table-cell/></table:table-row><table:table-row>'
     gap += '<table:table-cell table:number-columns-repeated="701"/>{}</table:table-row>'
     stray = '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'
-    assert "reaches to cell ZZ90000" in refusal(load_file, write_ods(rows, gap.format(stray)))
+    path = write_ods(rows, gap.format(stray))
+    assert "reaches to cell ZZ90000" in sole_message(TABLE_TOO_LARGE, load_file, path)
     assert len(load_file(write_ods(rows, gap.format("")))[0].patients) == 4
 
 

@@ -14,7 +14,7 @@ from harness.cohort.columns.paths import locate
 from harness.cohort.load import load_cohort
 from harness.cohort.spreadsheet import limits, numbers
 from harness.cohort.spreadsheet.table import read_table
-from tests.cohort.support import raised_kinds, raised_problems, refusal
+from tests.cohort.support import raised_kinds, raised_problems, sole_message
 from tests.cohort.tables import places
 
 ROWS = [["id", "mvi", "afp", "sex"], ["007", "Yes", 1210.5, "F"], ["7", " no ", 3, "M"], ["8", "NO", "", "m"]]
@@ -157,10 +157,11 @@ def test_limits(monkeypatch):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "id", "x"
     book.save("far.xlsx")
-    assert "reaches to cell XFD1048576" in refusal(load, None, "far.xlsx")
-    assert "more than the limit of 100,000 rows" in refusal(load, "id,mvi\n" + "1,0\n" * 100_001)
+    assert "reaches to cell XFD1048576" in sole_message(limits.TABLE_TOO_LARGE, load, None, "far.xlsx")
+    too_many_rows = "id,mvi\n" + "1,0\n" * 100_001
+    assert "more than the limit of 100,000 rows" in sole_message(limits.TABLE_TOO_LARGE, load, too_many_rows)
     monkeypatch.setattr(limits, "MAX_BYTES", 1000)
-    assert "once unpacked" in refusal(load, gzip.compress(b"0" * 5000), "t.csv.gz")
+    assert "once unpacked" in sole_message(limits.TABLE_TOO_LARGE, load, gzip.compress(b"0" * 5000), "t.csv.gz")
 
 
 def test_paths_from_windows(tmp_path):
@@ -189,9 +190,9 @@ def test_a_number_is_read_back_under_its_own_mark(value, mark, bound):
 )
 def test_a_column_with_thousands_marks_is_right_or_refused(values, marks, decimals):
     cells = [f"{value:,.{decimals}f}".translate(str.maketrans(",.", marks)) for value in values]
-    found = column(cells, ";")
+    outcome = column(cells, ";")
     expected = [float(f"{value:.{decimals}f}") for value in values]
-    assert found == expected or {problem.kind for problem in found} == {"ambiguous number"}
+    assert outcome == expected or {problem.kind for problem in outcome} == {"ambiguous number"}
 
 
 @given(st.text(max_size=12))
