@@ -13,7 +13,7 @@ from harness.doubts import DoubtCount
 from harness.errors import InputError
 from harness.problems import Problem
 from harness.results.schema import Record
-from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, OverallPlace, PairedAucs, places
+from harness.stats.over_cohorts import COHORTS_FOR_AN_INTERVAL, NEARLY_ALL, OverallPlace, PairedAucs, rank_over_cohorts
 from harness.stats.ranking import ALPHA
 from harness.wording import count, some_of
 
@@ -61,11 +61,11 @@ class StoredResults(Record):
         return same_counts and same_outcome and same_origin and (same_name or self._has_same_aucs(other))
 
     def _has_same_aucs(self, other: "StoredResults") -> bool:
-        """Whether the rows that both runs have are equal in their AUCs, which gives a renamed cohort away."""
+        """Whether the rows that both runs have have equal AUCs. That is how a renamed cohort is recognised."""
         aucs = self.aucs
         other_aucs = other.aucs
-        telling_rows = [name for name in aucs if name in other_aucs and aucs[name] not in COMMONPLACE_AUCS]
-        return bool(telling_rows) and all(aucs[name] == other_aucs[name] for name in telling_rows)
+        distinctive_rows = [name for name in aucs if name in other_aucs and aucs[name] not in COMMONPLACE_AUCS]
+        return bool(distinctive_rows) and all(aucs[name] == other_aucs[name] for name in distinctive_rows)
 
 
 class ComparedCohort(Record):
@@ -140,7 +140,7 @@ def compare_runs(runs: Sequence[StoredResults]) -> Comparison:
     if least_shared < LEAST_COHORTS:
         raise InputError(_too_few_cohorts([group.cohort for group in groups]))
     rankable = [name for name in aucs if most_shared[name] >= least_shared]
-    ranking = places(np.array([aucs[name] for name in rankable]), least_shared)
+    ranking = rank_over_cohorts(np.array([aucs[name] for name in rankable]), least_shared)
     leader = rankable[ranking[0].row]
     entries = [_ranked_row(place, rankable, leader, aucs) for place in ranking]
     entries += [_unranked_row(name, leader, aucs) for name in aucs if name not in rankable]
@@ -191,7 +191,7 @@ def _most_shared_cohorts(aucs: AucsByEntry) -> dict[str, int]:
     """By entry, the most cohorts that it shares with any other."""
     most_shared = dict.fromkeys(aucs, 0)
     for name, rival in permutations(aucs, 2):
-        most_shared[name] = max(most_shared[name], PairedAucs.of(aucs[name], aucs[rival]).cohorts)
+        most_shared[name] = max(most_shared[name], PairedAucs.on_shared_cohorts(aucs[name], aucs[rival]).cohorts)
     return most_shared
 
 
@@ -204,7 +204,7 @@ def _too_few_cohorts(cohorts: Sequence[ComparedCohort]) -> Problem:
 def _unranked_row(name: str, leader: str, aucs: AucsByEntry) -> ComparedEntry:
     """An entry's row with its mean AUC and its difference from the leader, but without a rank or a verdict."""
     entry_aucs = aucs[name][~np.isnan(aucs[name])]
-    pair = PairedAucs.of(aucs[name], aucs[leader])
+    pair = PairedAucs.on_shared_cohorts(aucs[name], aucs[leader])
     interval = pair.bounds(ALPHA / 2) if pair.has_interval else None
     return ComparedEntry(
         name=name,
@@ -246,7 +246,7 @@ def _no_verdict_notes(entries: Sequence[ComparedEntry], aucs: AucsByEntry) -> di
         if not entry.tied_with_best:
             continue
         for rival in entries[position + 1 :]:
-            pair = PairedAucs.of(aucs[entry.name], aucs[rival.name])
+            pair = PairedAucs.on_shared_cohorts(aucs[entry.name], aucs[rival.name])
             shares_most_cohorts = pair.cohorts > entry.cohorts / 2
             if shares_most_cohorts and pair.losses >= NEARLY_ALL * pair.cohorts:
                 notes[entry.name] = (

@@ -1,6 +1,6 @@
 """Compares the AUCs of every two rows on the same patients."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from harness.results.schema import Difference
 from harness.stats import auc, ranking
@@ -31,9 +31,20 @@ def compare_all_pairs(placements_by_row: Mapping[str, Placements]) -> list[Diffe
             p=p_value,
             p_holm=p_holm,
             repeats=_shared_repeats(placements[first], placements[second]),
-            note=_why_not_plain(estimate.value, placements[first], placements[second]),
+            note=_note_on_difference(estimate.value, placements[first], placements[second]),
         )
         differences.append(difference)
+    return differences
+
+
+def differences_from_row(comparisons: Iterable[Difference], reference: str) -> dict[str, Difference]:
+    """By the name of each other row, its AUC minus that of the row `reference`."""
+    differences = {}
+    for pair in comparisons:
+        if pair.second == reference:
+            differences[pair.first] = pair
+        elif pair.first == reference:
+            differences[pair.second] = pair.reversed()
     return differences
 
 
@@ -41,10 +52,10 @@ def _shared_repeats(first: Placements, second: Placements) -> int:
     return min(first.repeats, second.repeats)
 
 
-def _why_not_plain(difference: float, first: Placements, second: Placements) -> str | None:
+def _note_on_difference(difference: float, first: Placements, second: Placements) -> str | None:
     """Says why a paired difference is not the first row's AUC minus the second's. None where it is just that."""
     plain_difference = first.reported.auc - second.reported.auc
-    if abs(plain_difference - difference) < ranking.EQUAL:
+    if abs(plain_difference - difference) < ranking.EQUAL_WITHIN:
         return None
     if first.ordinary or second.ordinary:
         return "taken within the folds, while a score's own AUC is over all patients"

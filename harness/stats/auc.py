@@ -7,18 +7,22 @@ from math import log, sqrt
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
+from harness.stats import delong
 from harness.stats.chance import COIN_TOSS
-from harness.stats.delong import UPPER_QUANTILE, Z95, Placements, placements, two_sided_p
+from harness.stats.delong import UPPER_QUANTILE, Z95, Placements, two_sided_p
 
 NO_VARIANCE = 1e-15
 """A smaller variance is only rounding."""
 JUST_INSIDE = 1e-12
 """How near to 0 or 1 the search for the ends of an interval may start."""
 POWER = 0.8
+"""The probability with which a test must find a difference, for that to count as detectable."""
 LEAST_OF_A_CLASS = 5
 """A subgroup gets an AUC only with so many patients of each class."""
 LEAST_FOR_DELONG_ALONE = 10
-"""Patients of each class. With fewer, DeLong's interval of a score that is not fitted covers too seldom."""
+"""With fewer patients in a class, DeLong's interval of a score that is not fitted covers the truth too seldom."""
+ALL_FOLDS = True
+"""A mask that marks every fold, whatever their number."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class HeadlineAuc(Estimate):
     """The AUC that the leaderboard shows for a row."""
 
     p_chance: float
-    """On the interval's own scale, so it is under 0.05 exactly when the interval leaves out the level of chance."""
+    """The p-value against chance. It is under 0.05 exactly when the interval leaves out the level of chance."""
 
 
 @dataclass(frozen=True)
@@ -55,21 +59,21 @@ class SubgroupAuc:
     """None where a class has too few patients."""
 
 
-def cross_validated_auc(placed: Placements) -> HeadlineAuc:
+def cross_validated_auc(placements: Placements) -> HeadlineAuc:
     """The mean of the fold AUCs or, for a score that is not fitted, the AUC over all patients.
 
     The interval is made on the logit scale, so it stays between 0 and 1.
     """
-    placed = placed.reported
-    is_score_of_few_patients = not placed.refitted and _class_sizes(placed).min() < LEAST_FOR_DELONG_ALONE
-    if is_score_of_few_patients or not _has_delong_variance(placed):
-        return _hanley_mcneil_interval(placed)
-    auc = placed.auc
-    se = sqrt(placed.variance)
+    placements = placements.reported
+    is_score_of_few_patients = not placements.refitted and _class_sizes(placements).min() < LEAST_FOR_DELONG_ALONE
+    if is_score_of_few_patients or not _has_delong_variance(placements):
+        return _hanley_mcneil_interval(placements)
+    auc = placements.auc
+    se = sqrt(placements.variance)
     logit_auc = log(auc / (1 - auc))
     logit_se = se / (auc * (1 - auc))
     low, high = expit([logit_auc - Z95 * logit_se, logit_auc + Z95 * logit_se]).tolist()
-    lead_over_chance = logit_auc - float(logit(placed.chance))
+    lead_over_chance = logit_auc - float(logit(placements.chance))
     return HeadlineAuc(auc, low, high, se, p_chance=two_sided_p(lead_over_chance / logit_se))
 
 
@@ -87,12 +91,14 @@ def subgroup_auc(
     is_usable_repeat = [_has_fold_with_both_classes(labels, fold_of) for fold_of in folds]
     if not any(is_usable_repeat):
         return SubgroupAuc(folds=0, patients=0, estimate=None)
-    placed = placements(labels, scores[is_usable_repeat], folds[is_usable_repeat], fitted=fitted, chance=chance)
-    class_sizes = _class_sizes(placed)
+    placements = delong.placements(
+        labels, scores[is_usable_repeat], folds[is_usable_repeat], fitted=fitted, chance=chance
+    )
+    class_sizes = _class_sizes(placements)
     return SubgroupAuc(
-        folds=np.count_nonzero(placed.weights) / placed.repeats,
+        folds=np.count_nonzero(placements.weights) / placements.repeats,
         patients=float(class_sizes.sum()),
-        estimate=cross_validated_auc(placed) if class_sizes.min() >= LEAST_OF_A_CLASS else None,
+        estimate=cross_validated_auc(placements) if class_sizes.min() >= LEAST_OF_A_CLASS else None,
     )
 
 
@@ -107,8 +113,8 @@ def paired_difference(first: Placements, second: Placements) -> Estimate:
     difference = first - second
     variance = difference.variance
     if not _has_delong_variance(difference):
-        # In the folds where DeLong has nothing to say, the two count as independent, which errs on the wide side.
-        in_folds = difference.has_lone_patient if variance >= NO_VARIANCE else True
+        # In the folds that have no DeLong variance, the two count as independent, which errs on the wide side.
+        in_folds = difference.has_lone_patient if variance >= NO_VARIANCE else ALL_FOLDS
         sides = [side.first_repeats(difference.repeats) for side in (first, second)]
         variance += sum(_hanley_mcneil_variance(side, _shrunken_auc(side), in_folds) for side in sides)
     se = sqrt(variance)
@@ -117,10 +123,10 @@ def paired_difference(first: Placements, second: Placements) -> Estimate:
 
 def delong_auc(labels: np.ndarray, scores: np.ndarray) -> Estimate:
     """The AUC with DeLong's ordinary interval, as pROC gives it. That is too narrow for cross-validated scores."""
-    placed = placements(labels, scores)
-    if not _has_delong_variance(placed):
-        return _hanley_mcneil_interval(placed)
-    return _symmetric_interval(placed.auc, sqrt(placed.variance), Z95)
+    placements = delong.placements(labels, scores)
+    if not _has_delong_variance(placements):
+        return _hanley_mcneil_interval(placements)
+    return _symmetric_interval(placements.auc, sqrt(placements.variance), Z95)
 
 
 def corrected_t_auc(aucs: np.ndarray, test_to_train: float) -> Estimate | None:
@@ -160,11 +166,11 @@ def _has_fold_with_both_classes(labels: np.ndarray, fold_of: np.ndarray) -> bool
     return np.intersect1d(fold_of[labels == 1], fold_of[labels == 0]).size > 0
 
 
-def _has_delong_variance(placed: Placements) -> bool:
+def _has_delong_variance(placements: Placements) -> bool:
     """Whether DeLong's variance can be used: no fold has only one patient of a class, and the placements vary."""
-    if placed.has_lone_patient.any():
+    if placements.has_lone_patient.any():
         return False
-    return np.square(placed.deviations).sum() >= NO_VARIANCE and placed.variance > NO_VARIANCE
+    return np.square(placements.deviations).sum() >= NO_VARIANCE and placements.variance > NO_VARIANCE
 
 
 def _symmetric_interval(value: float, se: float, quantile: float, lowest: float = 0.0) -> Estimate:
@@ -173,44 +179,44 @@ def _symmetric_interval(value: float, se: float, quantile: float, lowest: float 
     return Estimate(value, max(value - margin, lowest), min(value + margin, 1.0), se)
 
 
-def _class_sizes(placed: Placements) -> np.ndarray:
+def _class_sizes(placements: Placements) -> np.ndarray:
     """The numbers of negative and of positive patients that take part in a repeat."""
-    return placed.sizes[placed.weights > 0].sum(axis=0) / placed.repeats
+    return placements.sizes[placements.weights > 0].sum(axis=0) / placements.repeats
 
 
-def _shrunken_auc(placed: Placements) -> float:
+def _shrunken_auc(placements: Placements) -> float:
     """The AUC as if the smaller class had one more patient, who is ordered at random. So it is never 0 or 1."""
-    smaller_class = float(_class_sizes(placed).min())
-    return (smaller_class * placed.auc + COIN_TOSS) / (smaller_class + 1)
+    smaller_class = float(_class_sizes(placements).min())
+    return (smaller_class * placements.auc + COIN_TOSS) / (smaller_class + 1)
 
 
-def _hanley_mcneil_variance(placed: Placements, auc: float, in_folds: np.ndarray | bool = True) -> float:
+def _hanley_mcneil_variance(placements: Placements, auc: float, in_folds: np.ndarray | bool = ALL_FOLDS) -> float:
     """Hanley and McNeil's variance if the true AUC were `auc`, made symmetric in the two classes.
 
     It needs only the sizes of the classes. `in_folds` marks, by repeat and fold, the folds that count. The variance is
     doubled where each fold had its own model.
     """
     shared_patient_term = (1 - auc) / (2 - auc) + auc / (1 + auc)
-    mean_class_size = placed.sizes.mean(axis=2)
-    pairs = placed.sizes.prod(axis=2).clip(1)
+    mean_class_size = placements.sizes.mean(axis=2)
+    pairs = placements.sizes.prod(axis=2).clip(1)
     fold_variances = auc * (1 - auc) * (1 + (mean_class_size - 1) * shared_patient_term) / pairs
-    variance = float((fold_variances * placed.weights**2 * in_folds).sum())
-    if placed.refitted:
+    variance = float((fold_variances * placements.weights**2 * in_folds).sum())
+    if placements.refitted:
         variance *= 2
-    return variance / placed.repeats
+    return variance / placements.repeats
 
 
-def _hanley_mcneil_interval(placed: Placements) -> HeadlineAuc:
-    """The AUC with an interval for where DeLong's fails.
+def _hanley_mcneil_interval(placements: Placements) -> HeadlineAuc:
+    """The AUC with an interval from Hanley and McNeil's variance, for where DeLong's cannot be used.
 
     It holds every true AUC that the observed one would not reject, as Wilson's interval does for a proportion.
     """
     from scipy.optimize import brentq  # slow to import
 
-    auc = placed.auc
+    auc = placements.auc
 
     def se_at(true_auc: float) -> float:
-        return sqrt(_hanley_mcneil_variance(placed, true_auc))
+        return sqrt(_hanley_mcneil_variance(placements, true_auc))
 
     def distance_beyond_margin(true_auc: float) -> float:
         return abs(true_auc - auc) - Z95 * se_at(true_auc)
@@ -219,5 +225,5 @@ def _hanley_mcneil_interval(placed: Placements) -> HeadlineAuc:
     start = min(max(auc, JUST_INSIDE), 1 - JUST_INSIDE)
     low = brentq(distance_beyond_margin, start, 0.0)
     high = brentq(distance_beyond_margin, start, 1.0)
-    p_chance = two_sided_p((auc - placed.chance) / se_at(placed.chance))
-    return HeadlineAuc(auc, low, high, se_at(_shrunken_auc(placed)), p_chance)
+    p_chance = two_sided_p((auc - placements.chance) / se_at(placements.chance))
+    return HeadlineAuc(auc, low, high, se_at(_shrunken_auc(placements)), p_chance)

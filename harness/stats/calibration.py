@@ -11,7 +11,7 @@ from harness.stats.delong import Z95
 from harness.stats.thresholds import wilson
 
 CLIP = 1e-4
-"""Probabilities are kept so far from 0 and 1, which have no logit."""
+"""Probabilities are kept at least this far from 0 and 1, which have no logit."""
 CONSTANT_WITHIN = 1e-9
 """Logits that differ by less than this count as constant."""
 SLOPE_BOUNDS = 4.0 ** np.arange(1, 8)

@@ -48,4 +48,5 @@ def _height_on_leaving(x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> n
 
 def _height_on_arriving(x: np.ndarray, y: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Interpolates the line through the points (x, y). Where several points share an x, it takes the first."""
+    # In the mirror image of the line, the first point is the last.
     return _height_on_leaving(-x[::-1], y[::-1], -positions)

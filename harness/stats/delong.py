@@ -10,12 +10,13 @@ from harness.stats.chance import COIN_TOSS
 from harness.stats.concordance import count_lower
 
 UPPER_QUANTILE = 0.975
-"""Of a two-sided 95% interval."""
+"""The quantile at which a two-sided 95% interval ends."""
 Z95 = NormalDist().inv_cdf(UPPER_QUANTILE)
 NEAR_CHANCE_WITHIN = 2
-"""Standard errors. An AUC so near to chance may come from nothing but the luck of the training patients."""
+"""An AUC within so many standard errors of chance may come from nothing but the luck of the training patients."""
 INSTABILITY_DIVISOR = 3
-"""Chosen by simulation, like the constant above; docs/statistics.md has the rule and how well it holds."""
+"""Scales how much the movement between repeats counts in `Placements.training_share`. It was chosen by simulation,
+like the constant above; docs/statistics.md has the rule and how well it holds."""
 CLASSES = 2
 
 
@@ -69,10 +70,10 @@ class Placements:
 
     @cached_property
     def training_share(self) -> float:
-        """How much of the variance of the patients' mean placements is added for training on these same patients.
+        """The weight, from 0 to 1, of the variance that is added because the models trained on these same patients.
 
-        Near chance all of it is needed. Far from chance, it is needed only as far as the placements move between
-        repeats, which one repeat cannot show.
+        That variance is the one of each patient's mean placement over the repeats. Near chance all of it is needed.
+        Far from chance, it is needed only as far as the placements move between repeats, which one repeat cannot show.
         """
         repeats, folds = self.weights.shape
         variance_of_means = float(np.square(self.deviations.mean(axis=0)).sum())
@@ -83,7 +84,7 @@ class Placements:
         return min(1.0, max(self.nearness_to_chance, instability))
 
     @cached_property
-    def errors(self) -> np.ndarray:
+    def error_terms(self) -> np.ndarray:
         """Terms whose squares add up to the variance, and whose products with another entry's to the covariance.
 
         They stand for testing on these patients, for training on them, and for the luck of the splits. Without
@@ -92,13 +93,13 @@ class Placements:
         testing = self.deviations.ravel() / self.repeats**0.5
         training = self.deviations.mean(axis=0) * self.training_share**0.5
         splitting = (self.repeat_aucs - self.auc) / (self.repeats * max(self.repeats - 1, 1)) ** 0.5
-        of_refitting = np.concatenate([training, splitting])
-        return np.concatenate([testing, of_refitting if self.refitted else np.zeros_like(of_refitting)])
+        refitting_terms = np.concatenate([training, splitting])
+        return np.concatenate([testing, refitting_terms if self.refitted else np.zeros_like(refitting_terms)])
 
     @cached_property
     def variance(self) -> float:
-        """The variance of `auc`: DeLong's as a mean over the repeats, plus what refitting adds. See `errors`."""
-        return float(np.square(self.errors).sum())
+        """The variance of `auc`: DeLong's as a mean over the repeats, plus what refitting adds. See `error_terms`."""
+        return float(np.square(self.error_terms).sum())
 
     def first_repeats(self, repeats: int) -> "Placements":
         """The placements of only the first so many repeats."""

@@ -10,7 +10,7 @@ from harness.stats.concordance import auc_of_pairs
 
 TWO_GROUPS = 2
 LEAST_FOR_NORMALITY_TEST = 8
-"""Patients in a group. A smaller group is not taken to be normal."""
+"""A group with fewer patients is not taken to be normal."""
 NORMALITY_ALPHA = 0.05
 LEAST_EXPECTED = 5
 """The smallest expected count in a cell for which the chi-square distribution is trusted."""
@@ -31,9 +31,9 @@ class ColumnTest(NamedTuple):
 
     auc: float
     p: float
-    """Of Mann and Whitney's test."""
+    """The p-value of Mann and Whitney's test."""
     patients: int
-    """Those who have a value in the column."""
+    """How many have a value in the column."""
 
 
 def compare_numbers(groups: Sequence[np.ndarray]) -> GroupTest | None:
@@ -75,7 +75,7 @@ def compare_counts(counts: np.ndarray) -> GroupTest | None:
 
 
 def _permutation_p(counts: np.ndarray, expected: np.ndarray, chi_square: float) -> float:
-    """How often a random table with the same sums of rows and columns has a chi-square at least as large."""
+    """The share of the random tables with the same sums of rows and columns whose chi-square is at least as large."""
     random_tables = stats.random_table(counts.sum(axis=1), counts.sum(axis=0), seed=0).rvs(PERMUTATIONS)
     random_chi_squares = ((random_tables - expected) ** 2 / expected).sum(axis=(1, 2))
     as_extreme = int((random_chi_squares >= chi_square - ROUNDING).sum())

@@ -1,4 +1,4 @@
-"""Ranks entries over many cohorts. Each two entries are compared on the cohorts that both have.
+"""Ranks entries over many cohorts. Every two entries are compared on the cohorts that both have.
 
 `aucs` has a row for each entry and a column for each cohort, with NaN where the entry has no result.
 """
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from harness.stats.ranking import ALPHA, EQUAL
+from harness.stats.ranking import ALPHA, EQUAL_WITHIN
 
 COHORTS_FOR_AN_INTERVAL = 5
-"""Fewer cannot show how much a difference varies from cohort to cohort."""
+"""Fewer cohorts cannot show how much a difference varies from cohort to cohort."""
 NEARLY_ALL = 0.8
 """An entry that wins this share of the cohorts is ahead of its rival, whatever their mean AUCs."""
 DECIMALS = 12
@@ -34,8 +34,8 @@ class PairedAucs:
     """The entry's AUC minus the rival's, on each cohort that both have."""
 
     @classmethod
-    def of(cls, entry_aucs: np.ndarray, rival_aucs: np.ndarray) -> "PairedAucs":
-        """Pairs two entries' AUCs on all the cohorts, of which some may be NaN."""
+    def on_shared_cohorts(cls, entry_aucs: np.ndarray, rival_aucs: np.ndarray) -> "PairedAucs":
+        """Pairs two entries' AUCs, and leaves out the cohorts on which either is NaN."""
         differences = entry_aucs - rival_aucs
         return cls(differences[~np.isnan(differences)])
 
@@ -49,11 +49,11 @@ class PairedAucs:
 
     @property
     def wins(self) -> int:
-        return int((self.differences > EQUAL).sum())
+        return int((self.differences > EQUAL_WITHIN).sum())
 
     @property
     def losses(self) -> int:
-        return int((self.differences < -EQUAL).sum())
+        return int((self.differences < -EQUAL_WITHIN).sum())
 
     @property
     def is_behind(self) -> bool:
@@ -63,7 +63,7 @@ class PairedAucs:
         """
         if max(self.wins, self.losses) >= NEARLY_ALL * self.cohorts:
             return self.losses > self.wins
-        return self.mean < -EQUAL
+        return self.mean < -EQUAL_WITHIN
 
     @property
     def share_lost(self) -> float:
@@ -94,7 +94,7 @@ class RankingVerdict:
 
     @property
     def could_be_best(self) -> bool:
-        return self.bound >= -EQUAL
+        return self.bound >= -EQUAL_WITHIN
 
 
 @dataclass(frozen=True)
@@ -112,17 +112,17 @@ class OverallPlace:
     """None where it shares too few cohorts with every rival."""
 
 
-def places(aucs: np.ndarray, least_shared: int) -> list[OverallPlace]:
+def rank_over_cohorts(aucs: np.ndarray, least_shared: int) -> list[OverallPlace]:
     """Orders the entries, best first: by how few rivals are ahead of each, and then by its lead over its rivals.
 
     Two entries that share fewer than `least_shared` cohorts do not decide each other's place.
     """
     rows = range(len(aucs))
     wins = _wins(aucs)
-    all_places = []
+    places = []
     sort_keys = {}
     for row in rows:
-        pairs_by_rival = {rival: PairedAucs.of(aucs[row], aucs[rival]) for rival in rows if rival != row}
+        pairs_by_rival = {rival: PairedAucs.on_shared_cohorts(aucs[row], aucs[rival]) for rival in rows if rival != row}
         deciding_pairs = [pair for pair in pairs_by_rival.values() if pair.cohorts >= least_shared]
         rivals_ahead = sum(pair.is_behind for pair in deciding_pairs)
         total_lead = round(sum(pair.mean for pair in deciding_pairs), DECIMALS)
@@ -134,15 +134,15 @@ def places(aucs: np.ndarray, least_shared: int) -> list[OverallPlace]:
             is_ahead_of_all=rivals_ahead == 0 and len(deciding_pairs) == len(pairs_by_rival),
             verdict=_verdict(pairs_by_rival),
         )
-        all_places.append(place)
-    return sorted(all_places, key=lambda place: sort_keys[place.row])
+        places.append(place)
+    return sorted(places, key=lambda place: sort_keys[place.row])
 
 
 def _wins(aucs: np.ndarray) -> np.ndarray:
     """By entry, the cohorts that it wins. Equal entries share a win, and a cohort without a rival gives none."""
     entries_by_cohort = (~np.isnan(aucs)).sum(axis=0)
     contested = aucs[:, entries_by_cohort > 1]
-    is_highest = contested >= np.nanmax(contested, axis=0) - EQUAL
+    is_highest = contested >= np.nanmax(contested, axis=0) - EQUAL_WITHIN
     share_of_win = is_highest / is_highest.sum(axis=0)
     return share_of_win.sum(axis=1)
 
@@ -154,8 +154,8 @@ def _verdict(pairs_by_rival: dict[int, PairedAucs]) -> RankingVerdict | None:
         return None
     bounds_by_rival = {rival: pair.bounds(ALPHA / len(tested)) for rival, pair in tested.items()}
     strongest_rival = min(bounds_by_rival, key=lambda rival: bounds_by_rival[rival].high)
-    shown_better = sum(bounds.high < -EQUAL for bounds in bounds_by_rival.values())
-    shown_worse = sum(bounds.low > EQUAL for bounds in bounds_by_rival.values())
+    shown_better = sum(bounds.high < -EQUAL_WITHIN for bounds in bounds_by_rival.values())
+    shown_worse = sum(bounds.low > EQUAL_WITHIN for bounds in bounds_by_rival.values())
     return RankingVerdict(
         bound=bounds_by_rival[strongest_rival].high,
         rival=strongest_rival,

@@ -11,9 +11,10 @@ from harness.stats.auc import NO_VARIANCE, Estimate, paired_difference
 from harness.stats.delong import Placements
 
 ALPHA = 0.05
+"""The level of significance."""
 DRAWS = 20_000
-"""For Hsu's critical value, which is then good to about 0.01."""
-EQUAL = 1e-12
+"""The number of random draws in a simulation. Hsu's critical value is then good to about 0.01."""
+EQUAL_WITHIN = 1e-12
 """AUCs that differ by less than this count as equal."""
 
 
@@ -50,10 +51,10 @@ def standings_in_cohort(entries: Sequence[Placements]) -> list[Standing]:
     for position, auc in enumerate(aucs):
         rival_deviations = np.delete(deviations, position, axis=0)
         critical_value = _critical_value(rival_deviations - deviations[position])
-        margins = critical_value * standard_errors[position] + EQUAL
+        margins = critical_value * standard_errors[position] + EQUAL_WITHIN
         shown_better = int((leads[position] < -margins).sum())
         shown_worse = int((leads[position] > margins).sum())
-        rank = 1 + sum(rival_auc > auc + EQUAL for rival_auc in aucs)
+        rank = 1 + sum(rival_auc > auc + EQUAL_WITHIN for rival_auc in aucs)
         standings.append(Standing(rank, low=min(1 + shown_better, rank), high=max(len(entries) - shown_worse, rank)))
     return standings
 
@@ -67,7 +68,7 @@ def optimism_of_best(entries: Sequence[Placements]) -> float:
     shared_repeats = min(entry.repeats for entry in entries)
     entries = [entry.first_repeats(shared_repeats) for entry in entries]
     aucs = np.array([entry.auc for entry in entries])
-    errors = np.array([entry.errors for entry in entries])
+    errors = np.array([entry.error_terms for entry in entries])
     centred_aucs = aucs - aucs.mean()
     centred_errors = errors - errors.mean(axis=0)
     share_from_errors = np.square(centred_errors).sum() / max(np.square(centred_aucs).sum(), NO_VARIANCE)
@@ -90,7 +91,7 @@ def _pair_matrices(entries: Sequence[Placements]) -> tuple[np.ndarray, np.ndarra
 
 
 def _critical_value(differences: np.ndarray) -> float:
-    """The z score that chance exceeds once in twenty times, in any of one entry's comparisons with its rivals.
+    """The z score that the largest of one entry's comparisons with its rivals exceeds by chance once in twenty times.
 
     `differences` has a row for each rival, with the patients' deviations in that comparison. They show how the
     comparisons are correlated.

@@ -17,21 +17,23 @@ from harness.stats.ranking import ALPHA
 
 
 class SiteEffect(NamedTuple):
-    """How much the features reveal the site. An AUC is that of telling a site from the others, as a mean over sites
-    and folds."""
+    """How much the features reveal the site.
+
+    Each AUC is that of telling a site from the others, as a mean over the sites and folds.
+    """
 
     stage: str
     """Either "before" or "after" ComBat."""
     auc: float | None
-    """Of a logistic regression, which sees what ComBat removes."""
+    """The AUC of a logistic regression, which sees what ComBat removes."""
     forest_auc: float | None
-    """A forest also sees the shape of a distribution, and the features that ComBat leaves as they are."""
+    """The AUC of a forest, which also sees the shape of a distribution, and the features that ComBat leaves alone."""
     share_differing: float
     """The share of the features that differ between sites, by Kruskal and Wallis's test at p < 0.05."""
 
 
 class _FoldTable(NamedTuple):
-    """The features of all patients as one fold sees them, and who of them it trains on."""
+    """The features of all patients as one fold sees them, and which of the patients it trains on."""
 
     values: np.ndarray
     is_training: np.ndarray

@@ -1,7 +1,7 @@
 """Choosing a threshold, and the sensitivity, specificity and other rates that it gives.
 
 `scores` and `folds` have a column for each patient. Where a function takes `folds`, both have a row for each repeat.
-Where it takes `fold_of`, they are those of one repeat.
+Where it takes `fold_of`, that is each patient's fold in one repeat. To "call" a patient is to classify them.
 """
 
 from math import sqrt
@@ -19,8 +19,9 @@ YES_OR_NO_VALUES = 2
 MIDDLE_POSITION = 0.5
 """The position in a fold that half of its patients are above."""
 LEAST_FOR_POSITIONS = 6
-"""Patients in a fold. Folds hold a fixed share of positives, so among fewer a position hints at the label: the higher
-of one positive and one negative patient is positive more often than any threshold could tell."""
+"""The patients that a fold needs for a threshold to be set on their positions in it. Folds hold a fixed share of
+positives, so among fewer a position hints at the label: the higher of one positive and one negative patient is positive
+more often than any threshold could tell."""
 
 
 class Rate(NamedTuple):
@@ -44,7 +45,7 @@ class ConfusionCounts(NamedTuple):
 
     @classmethod
     def from_calls(cls, labels: np.ndarray, called_positive: np.ndarray) -> "ConfusionCounts":
-        """Counts the calls. They may have a row for each repeat, and fractions for patients who were guessed at."""
+        """Counts right and wrong calls. They may have a row for each repeat, and fractions for guessed classes."""
         share_positive = np.atleast_2d(called_positive).mean(axis=0)
         share_negative = 1 - share_positive
         is_positive = labels == 1
@@ -83,7 +84,7 @@ class ConfusionCounts(NamedTuple):
         return wilson(self.tn, called_negative) if called_negative else None
 
     def f1(self) -> Rate:
-        """F1 is no share of patients, but it rises with Jaccard's index, which is one and so has an interval."""
+        """F1, with an interval from Jaccard's index. That is a share of patients, and F1 rises with it."""
         jaccard = wilson(self.tp, self.tp + self.fp + self.fn)
         value, low, high = (2 * share / (1 + share) for share in jaccard)
         return Rate(value, low, high)
