@@ -36,29 +36,29 @@ class _FormField:
 
 
 def calculator_page(
-    formula: Formula, trained: ModelDescription, threshold: float | None, shown: Callable[[str], str] = str
+    formula: Formula, description: ModelDescription, threshold: float | None, public_name: Callable[[str], str] = str
 ) -> str:
-    """The calculator as HTML. `shown` gives the printable form of a column's or a category's name.
+    """The calculator as HTML. `public_name` gives the printable form of a column's or a category's name.
 
     The page's script gets numbers alone. The user's text goes into the page itself, where it is escaped.
     """
-    fields = _form_fields(formula, shown)
+    fields = _form_fields(formula, public_name)
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return template.render(
-        trained._asdict(), fields=fields.values(), formula=_for_script(formula, list(fields)), threshold=threshold
+        description._asdict(), fields=fields.values(), formula=_for_script(formula, list(fields)), threshold=threshold
     )
 
 
-def _form_fields(formula: Formula, shown: Callable[[str], str]) -> dict[str, _FormField]:
+def _form_fields(formula: Formula, public_name: Callable[[str], str]) -> dict[str, _FormField]:
     """A field for each column that the formula reads, by the column's name."""
     fields: dict[str, _FormField] = {}
     for term in formula.inputs():
-        form_field = fields.setdefault(term.column, _FormField(shown(term.column), term.ticks))
+        form_field = fields.setdefault(term.column, _FormField(public_name(term.column), term.ticks))
         if term.category is not None:
             if not form_field.options:
-                form_field.options.append(category_label(term.column, term.reference, shown))
-            form_field.options.append(category_label(term.column, term.category, shown))
+                form_field.options.append(category_label(term.column, term.reference, public_name))
+            form_field.options.append(category_label(term.column, term.category, public_name))
     return fields
 
 

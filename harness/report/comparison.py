@@ -19,7 +19,7 @@ VERDICT_LEGEND = (
     "most by which the entry could lead the rival that is named, after Bonferroni's correction. Where the bound is "
     "below 0, that rival is better. Otherwise the entry is tied: it could be the best on cohorts like these."
 )
-TOO_FEW = (
+TOO_FEW_COHORTS_LEGEND = (
     f"No two entries share {COHORTS_FOR_AN_INTERVAL} cohorts, so there is no interval and no verdict. The order may "
     "well change with more cohorts."
 )
@@ -29,31 +29,31 @@ NO_BEST = "No entry is called the best, since none is ahead of every other on en
 UNRANKED = "These entries have too few cohorts for a rank or an interval:"
 
 
-def title(results: Comparison) -> str:
-    text = f"Ranking over {len(results.cohorts)} cohorts"
-    return f"{text} (with synthetic data)" if results.synthetic else text
+def title(comparison: Comparison) -> str:
+    text = f"Ranking over {len(comparison.cohorts)} cohorts"
+    return f"{text} (with synthetic data)" if comparison.synthetic else text
 
 
-def parts(results: Comparison) -> Iterator[str | TextTable]:
+def parts(comparison: Comparison) -> Iterator[str | TextTable]:
     """The paragraphs and tables of a comparison, in the order in which they are shown."""
-    ranked = [entry for entry in results.entries if entry.mean_rank is not None]
-    unranked = [entry for entry in results.entries if entry.mean_rank is None]
+    ranked = [entry for entry in comparison.entries if entry.mean_rank is not None]
+    unranked = [entry for entry in comparison.entries if entry.mean_rank is None]
     if any(entry.bound is not None for entry in ranked):
-        rows = [[*_ranked_cells(entry, results), *_verdict_cells(entry, results)] for entry in ranked]
+        rows = [[*_ranked_cells(entry, comparison), *_verdict_cells(entry, comparison)] for entry in ranked]
         yield TextTable((*OPENING_COLUMNS, *RANK_COLUMNS, *VERDICT_COLUMNS), rows)
         yield f"{ORDER_LEGEND} {VERDICT_LEGEND}"
-        if results.best is None:
+        if comparison.best is None:
             yield NO_BEST
     else:
-        rows = [_ranked_cells(entry, results) for entry in ranked]
+        rows = [_ranked_cells(entry, comparison) for entry in ranked]
         yield TextTable((*OPENING_COLUMNS, *RANK_COLUMNS, "Δ from first"), rows)
-        yield f"{ORDER_LEGEND} {TOO_FEW}"
+        yield f"{ORDER_LEGEND} {TOO_FEW_COHORTS_LEGEND}"
     if unranked:
         yield UNRANKED
         rows = [[*_opening_cells(entry), difference_text(entry)] for entry in unranked]
         yield TextTable((*OPENING_COLUMNS, "Δ from first"), rows)
-    yield from results.notes
-    yield _cohort_table(results, [entry.name for entry in ranked])
+    yield from comparison.notes
+    yield _cohort_table(comparison, [entry.name for entry in ranked])
 
 
 def difference_text(entry: ComparedEntry) -> str:
@@ -69,22 +69,22 @@ def _opening_cells(entry: ComparedEntry) -> list[str]:
     return [entry.name, str(entry.cohorts), f"{entry.mean_auc:.3f}"]
 
 
-def _ranked_cells(entry: ComparedEntry, results: Comparison) -> list[str]:
+def _ranked_cells(entry: ComparedEntry, comparison: Comparison) -> list[str]:
     """A ranked entry's cells, up to its difference from the first."""
-    is_first = entry is results.entries[0]
+    is_first = entry is comparison.entries[0]
     difference = NOTHING if is_first else difference_text(entry)
     return [*_opening_cells(entry), f"{entry.mean_rank:.2f}", f"{entry.wins:.3g}", difference]
 
 
-def _verdict_cells(entry: ComparedEntry, results: Comparison) -> list[str]:
-    verdict = "best" if entry.name == results.best else VERDICT_WORDS[entry.tied_with_best]
+def _verdict_cells(entry: ComparedEntry, comparison: Comparison) -> list[str]:
+    verdict = "best" if entry.name == comparison.best else VERDICT_WORDS[entry.tied_with_best]
     return [f"{entry.bound:+.3f} ({entry.bound_against})", verdict]
 
 
-def _cohort_table(results: Comparison, entries: Sequence[str]) -> TextTable:
+def _cohort_table(comparison: Comparison, entries: Sequence[str]) -> TextTable:
     """The AUC of each of these entries on each cohort."""
     rows = []
-    for cohort in results.cohorts:
+    for cohort in comparison.cohorts:
         cohort_name = f"{cohort.name} (synthetic)" if cohort.synthetic else cohort.name
         aucs = [f"{cohort.aucs[entry]:.3f}" if entry in cohort.aucs else NOTHING for entry in entries]
         rows.append([cohort_name, cohort.outcome, str(cohort.patients), *aucs])

@@ -29,7 +29,7 @@ class LesionStrip:
 def contact_sheet(name: str, strips: Sequence[LesionStrip]) -> str:
     """The HTML page for the benchmark of this `name`. The pictures are inside it."""
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True)
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     most_doubts_first = sorted(strips, key=lambda strip: (-len(strip.doubts), strip.row))
     return SIGNATURE + template.render(name=name, strips=most_doubts_first, as_base64=_as_base64)
 

@@ -11,16 +11,16 @@ from typing import Any
 from harness.events import activity, report_failure
 from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
 from harness.report.document import page
-from harness.results.folder import ASSOCIATIONS, COHORT, EXPORTS, PAGE, StoredRun
+from harness.results.folder import ASSOCIATIONS, COHORT, ENTRIES, ENTRY_RECORD, EXPORTS, PAGE, StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
-from harness.results.tracked_files import TrackedFiles
+from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
 
 STAMP_FILE = ".drawn-from"
 """The file among the exports that holds a digest of all that the report was drawn from."""
 VIEW_STAMP = "a view"
-"""It is no run's digest, so a later run into the same folder draws the whole report again."""
+"""The stamp of a report of only some entries. No run has it, so a later run there draws the whole report again."""
 REPORT_VARIABLE = "MVI_ZOO_REPORT"
 """The environment variable that can turn reports off."""
 DRAWING_CODE = (
@@ -48,19 +48,19 @@ def is_wanted(asked: bool | None) -> bool:
 
 def refresh_run_report(
     run: StoredRun,
-    features: Mapping[str, Callable[[], Any]],
+    feature_statistics: Mapping[str, Callable[[], Any]],
     wanted: bool | None,
     log: Path,
-    own_files: TrackedFiles | None = None,
+    tracked_files: TrackedFiles | None = None,
 ) -> Path | None:
     """Brings a run's report up to date. Returns the page's path, or None if none is wanted or drawing failed.
 
-    `features` has, by key, a function that computes the statistics of a set of features. These are stored even where
-    no report is wanted, since a later report could not compute them.
+    `feature_statistics` has, by key, a function that computes the statistics of a set of features. These are stored
+    even where no report is wanted, since a later report could not compute them.
     """
-    own_files = own_files or TrackedFiles(run.path)
-    sources = _run_sources(run, features, own_files)
-    return _refresh(own_files, sources, partial(page.run_page, run), wanted, log)
+    tracked_files = tracked_files or TrackedFiles(run.path)
+    sources = _run_sources(run, feature_statistics, tracked_files)
+    return _refresh(tracked_files, sources, partial(page.run_page, run), wanted, log)
 
 
 def draw_view_report(view: StoredRun, folder: Path, formats: Collection[str]) -> Path:
@@ -82,22 +82,24 @@ def refresh_evaluation_report(
     return _refresh(TrackedFiles(folder), sources, partial(page.evaluation_page, results, cohort, scores), wanted, log)
 
 
-def _run_sources(run: StoredRun, features: Mapping[str, Callable[[], Any]], own_files: TrackedFiles) -> Iterator[Path]:
+def _run_sources(
+    run: StoredRun, feature_statistics: Mapping[str, Callable[[], Any]], tracked_files: TrackedFiles
+) -> Iterator[Path]:
     """Stores the features' statistics that are lacking, and then gives the files that a run's report is drawn from.
 
     As a generator, it does its work inside `_refresh`, where a failure costs only the report.
     """
-    for key, compute_statistics in features.items():
+    for key, compute_statistics in feature_statistics.items():
         path = run.association_path(key)
         if not path.exists():
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            own_files.update({f"{ASSOCIATIONS}/{path.name}": json_text(compute_statistics())})
-    for pattern in (COHORT, "entries/*/entry.json", f"{ASSOCIATIONS}/*.json"):
+            path.parent.mkdir(mode=PRIVATE_FOLDER_MODE, exist_ok=True)
+            tracked_files.update({f"{ASSOCIATIONS}/{path.name}": json_text(compute_statistics())})
+    for pattern in (COHORT, f"{ENTRIES}/*/{ENTRY_RECORD}", f"{ASSOCIATIONS}/*.json"):
         yield from run.path.glob(pattern)
 
 
 def _refresh(
-    own_files: TrackedFiles, sources: Iterable[Path | str], draw_page: DrawPage, wanted: bool | None, log: Path
+    tracked_files: TrackedFiles, sources: Iterable[Path | str], draw_page: DrawPage, wanted: bool | None, log: Path
 ) -> Path | None:
     """Removes a report that was drawn from other `sources`, and draws a new one if that is wanted.
 
@@ -106,16 +108,16 @@ def _refresh(
     wanted = is_wanted(wanted)
     try:
         stamp = _stamp(sources)
-        if not _is_current(own_files, stamp):
-            _remove_report(own_files)
+        if not _is_current(tracked_files, stamp):
+            _remove_report(tracked_files)
             if wanted:
-                _draw(own_files, stamp, draw_page)
+                _draw(tracked_files, stamp, draw_page)
     except Exception as error:
-        _remove_report(own_files)
+        _remove_report(tracked_files)
         write_file(log, traceback.format_exc())
         report_failure(f"The results are saved, but the report could not be drawn: {error!r} (log: {log})")
         return None
-    return own_files.folder / PAGE if wanted else None
+    return tracked_files.folder / PAGE if wanted else None
 
 
 def _stamp(sources: Iterable[Path | str]) -> str:
@@ -132,36 +134,37 @@ def _stamp_file_lines(folder: Path) -> list[str]:
     return path.read_text(encoding="utf-8", errors="replace").splitlines()
 
 
-def _report_file_names(own_files: TrackedFiles) -> list[str]:
+def _report_file_names(tracked_files: TrackedFiles) -> list[str]:
     """Lists the files of the report that is there, without those that the user has put beside its figures."""
-    names = {PAGE} | {name for name in own_files.listed() if name.startswith(f"{EXPORTS}/")}
-    if stamp_lines := _stamp_file_lines(own_files.folder):
+    names = {PAGE} | {name for name in tracked_files.listed() if name.startswith(f"{EXPORTS}/")}
+    if stamp_lines := _stamp_file_lines(tracked_files.folder):
         names.add(f"{EXPORTS}/{STAMP_FILE}")
         exported_by_earlier_release = {line.partition(" ")[0] for line in stamp_lines[1:]}
-        present = {path.name for path in (own_files.folder / EXPORTS).iterdir()}
+        present = {path.name for path in (tracked_files.folder / EXPORTS).iterdir()}
         names |= {f"{EXPORTS}/{name}" for name in exported_by_earlier_release & present}
     return sorted(names)
 
 
-def _is_current(own_files: TrackedFiles, stamp: str) -> bool:
-    is_complete = all((own_files.folder / name).exists() for name in _report_file_names(own_files))
-    return is_complete and _stamp_file_lines(own_files.folder) == [stamp]
+def _is_current(tracked_files: TrackedFiles, stamp: str) -> bool:
+    """Whether the report that is there has this stamp, and lacks none of its files."""
+    is_complete = all((tracked_files.folder / name).exists() for name in _report_file_names(tracked_files))
+    return is_complete and _stamp_file_lines(tracked_files.folder) == [stamp]
 
 
-def _remove_report(own_files: TrackedFiles) -> None:
-    own_files.update({}, remove=_report_file_names(own_files))
-    exports = own_files.folder / EXPORTS
+def _remove_report(tracked_files: TrackedFiles) -> None:
+    tracked_files.update({}, remove=_report_file_names(tracked_files))
+    exports = tracked_files.folder / EXPORTS
     if exports.is_dir() and not exports.is_symlink() and not any(exports.iterdir()):
         exports.rmdir()
 
 
 @activity("Drawing the report")
-def _draw(own_files: TrackedFiles, stamp: str, draw_page: DrawPage) -> None:
+def _draw(tracked_files: TrackedFiles, stamp: str, draw_page: DrawPage) -> None:
     """Draws into a draft folder, and replaces the report only when the draft is complete."""
-    with tempfile.TemporaryDirectory(dir=own_files.folder, prefix=".draft-") as draft_name:
+    with tempfile.TemporaryDirectory(dir=tracked_files.folder, prefix=".draft-") as draft_name:
         draft = Path(draft_name)
         files: dict[str, FileContent] = {PAGE: draw_page(draft)}
         for path in sorted(draft.iterdir()):
             files[f"{EXPORTS}/{path.name}"] = path
         files[f"{EXPORTS}/{STAMP_FILE}"] = stamp
-        own_files.update(files, remove=_report_file_names(own_files), public=files)
+        tracked_files.update(files, remove=_report_file_names(tracked_files), public=files)

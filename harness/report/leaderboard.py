@@ -11,8 +11,8 @@ from harness.wording import count, duration
 
 RANKING_COLUMNS = ("#", "Entry", "AUC (95% CI)", "Tied with best", "Could rank", "Δ from size (95% CI)", "Repeats")
 RATE_COLUMNS = tuple(f"{metric.short_title} (95% CI)" for metric in metrics.HEADLINE_RATES)
-COSTS = ("Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
-COLUMNS = (*RANKING_COLUMNS, *RATE_COLUMNS, *COSTS)
+COST_COLUMNS = ("Prepare /patient", "Train /fold", "Predict /patient", "Peak memory")
+COLUMNS = (*RANKING_COLUMNS, *RATE_COLUMNS, *COST_COLUMNS)
 """The titles of the leaderboard's columns."""
 EXTERNAL_PROBABILITY_METRICS = tuple(metric for metric in metrics.PROBABILITY_METRICS if metric.is_headline)
 EXTERNAL_COLUMNS = (
@@ -116,7 +116,7 @@ def doubt_lines(results: CohortHeading) -> list[str]:
 
 
 def exclusions_line(results: CohortHeading) -> str:
-    """As in "Excluded: 3 no label."."""
+    """The sentence on how many patients were left out and why, such as: Excluded: 3 no label."""
     reasons = ", ".join(f"{number} {reason}" for reason, number in results.exclusions.items())
     return f"Excluded: {reasons or 'none'}."
 
@@ -159,6 +159,7 @@ def difference_text(pair: schema.Difference, mark: str = "") -> str:
 
 
 def p_text(p_value: float) -> str:
+    """A p-value as it is printed: "0.032", "<0.001", or with a fourth decimal just under 0.05."""
     if p_value < SMALLEST_PRINTED_P:
         return f"<{SMALLEST_PRINTED_P}"
     if ROUNDS_UP_TO_ALPHA <= p_value < ALPHA:
@@ -189,7 +190,7 @@ def _versus_size_text(row: ScoredRow) -> str:
 
 def _cost_cells(row: ScoredRow) -> list[str]:
     if not row.fitted:
-        return [NOTHING] * len(COSTS)
+        return [NOTHING] * len(COST_COLUMNS)
     return [
         duration(row.prepare_seconds_per_patient),
         duration(row.train_seconds_per_fold),

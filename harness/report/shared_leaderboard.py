@@ -23,21 +23,21 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         if text is None:
             warn(f"{path} is not UTF-8 text, so it was left as it is. The run's folder has its own.")
             return
-        own_files = TrackedFiles(path.parent)
+        tracked_files = TrackedFiles(path.parent)
         digest_key = f"{path.name}#{results.benchmark}"
         section = marked_section(results)
         line_end = "\r\n" if "\r\n" in text else "\n"
         as_written = section.replace("\n", line_end)
         if earlier := _find_section(text, results.benchmark):
-            unedited_digests = (own_files.listed().get(digest_key), _digest(section))
+            unedited_digests = (tracked_files.listed().get(digest_key), _digest(section))
             if _digest(earlier.group()) not in unedited_digests:
-                copy = own_files.keep_copy(path.name)
+                copy = tracked_files.keep_copy(path.name)
                 warn(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}")
             text = text[: earlier.start()] + as_written + text[earlier.end() :]
         else:
             text += f"{line_end}{as_written}{line_end}"
         _write_in_place(path, text)
-        own_files.update_list({digest_key: _digest(section)}, public=True)
+        tracked_files.update_list({digest_key: _digest(section)}, public=True)
 
 
 def _read_if_utf8(path: Path) -> str | None:

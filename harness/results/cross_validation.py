@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.names import RowName
-from harness.results.differences import compare_all_pairs
+from harness.results.differences import compare_all_pairs, differences_from_row
 from harness.results.performance import auc_record, probability_fields, threshold_fields
 from harness.results.predictions import Scores, scores_by_entry
 from harness.results.records import CohortRecord, EntryRecord
@@ -50,7 +50,7 @@ def rank_rows(cohort: CohortRecord, entries: Iterable[EntryRecord]) -> RankedRow
     standings = _standings(candidates)
     ranked = sorted(candidates, key=lambda candidate: standings[candidate.name].rank)
     comparisons = compare_all_pairs({candidate.name: candidate.placements for candidate in ranked})
-    versus_size = _differences_from_baseline(comparisons)
+    versus_size = differences_from_row(comparisons, BASELINE)
 
     families: dict[str, list[_Candidate]] = {}
     for candidate in ranked:
@@ -106,21 +106,10 @@ def _standings(candidates: Sequence[_Candidate]) -> dict[str, ranking.Standing]:
     return {candidate.name: standing for candidate, standing in zip(candidates, standings, strict=True)}
 
 
-def _differences_from_baseline(comparisons: Iterable[Difference]) -> dict[str, Difference]:
-    """By row, its AUC minus that of the baseline."""
-    differences = {}
-    for pair in comparisons:
-        if pair.second == BASELINE:
-            differences[pair.first] = pair
-        elif pair.first == BASELINE:
-            differences[pair.second] = pair.reversed()
-    return differences
-
-
 def _corrected_p_chance(candidates: Sequence[_Candidate], trials: int) -> list[float]:
     """Each row's p-value against chance, with Holm's correction over all `trials` on these patients.
 
-    A version that has since been replaced had its chance too, so it counts, with a p-value of 1.
+    `trials` includes the versions of an entry that have since been replaced. Each of those counts with a p-value of 1.
     """
     p_values = [candidate.estimate.p_chance for candidate in candidates]
     replaced_versions = trials - len(candidates)
@@ -165,7 +154,10 @@ def _decision_fields(candidate: _Candidate, target_sensitivity: float | None) ->
 
 
 def _sweep(candidate: _Candidate, family: Sequence[_Candidate]) -> Sweep | None:
-    """The optimism of the best row of a `family`, which is given best first. Other rows, and an only row, get None."""
+    """Estimates how much the best row of a `family` gained by being chosen. The family is given best first.
+
+    Every other row gets None, and so does an entry's only row.
+    """
     if len(family) == 1 or candidate is not family[0]:
         return None
     optimism = ranking.optimism_of_best([member.placements for member in family])

@@ -33,7 +33,7 @@ class Scoring(NamedTuple):
     """One occasion on which new models were scored."""
 
     pseudonyms: Sequence[str]
-    """Of the patients who were scored."""
+    """The pseudonyms of the patients who were scored."""
     models: Sequence[str]
     """A key for each model that had not been scored on any of them before."""
 
@@ -49,12 +49,12 @@ class EvaluationHistory:
     cache: Path
     benchmark: str
     _recorded: dict[str, Scoring] = field(default_factory=dict, init=False)
-    """By kind, the occasion that this object has recorded. All that it notes later belongs to the same occasion."""
+    """By kind, the occasion that this object has recorded. Models that it records later join that occasion."""
 
     def record_external_scoring(self, entries: Mapping[str, ExternalScores]) -> EvaluationCounts:
         """Records that external patients were scored, and gives the counts so far.
 
-        A look that shows only what was seen before does not count.
+        It does not count as a look if all these models have been scored on them before.
         """
         patients = _patients_of(entry.scores for entry in entries.values())
         models = {_model_key(name, entry) for name, entry in entries.items()}
@@ -72,7 +72,10 @@ class EvaluationHistory:
         return dict(sorted(trials_by_entry.items()))
 
     def _record(self, kind: str, patients: Collection[str], models: set[str]) -> list[Scoring]:
-        """Adds the models that are new to these patients, and gives every occasion on which any of them was scored."""
+        """Adds the models that are new to these patients, and gives every occasion on which any of them was scored.
+
+        `kind` is `LOOKS` or `TRIALS`. Each kind has its own files.
+        """
         if not patients:
             return []
         (self.cache / kind).mkdir(mode=PRIVATE_FOLDER_MODE, exist_ok=True)
@@ -80,8 +83,8 @@ class EvaluationHistory:
         files = (cached_file, self.folder / f".{kind}.json")
         pseudonyms = _pseudonyms(patients)
         with _lock(cached_file):
-            history = _read_together(files)
-            if new_models := models - _models_of(_involving(pseudonyms, history)):
+            history = _read_merged(files)
+            if new_models := models - _models_of(_occasions_with(pseudonyms, history)):
                 occasion_so_far = self._recorded.get(kind)
                 if occasion_so_far and occasion_so_far in history:
                     history.remove(occasion_so_far)
@@ -90,7 +93,7 @@ class EvaluationHistory:
                 history.append(self._recorded[kind])
             for file in files:
                 _write(file, history)
-        return _involving(pseudonyms, history)
+        return _occasions_with(pseudonyms, history)
 
 
 def remove_ids(cache: Path) -> None:
@@ -127,7 +130,7 @@ def _models_of(history: Iterable[Scoring]) -> set[str]:
     return {model for scoring in history for model in scoring.models}
 
 
-def _involving(pseudonyms: Collection[str], history: Iterable[Scoring]) -> list[Scoring]:
+def _occasions_with(pseudonyms: Collection[str], history: Iterable[Scoring]) -> list[Scoring]:
     """The occasions on which any of these patients was scored."""
     patients = set(pseudonyms)
     return [scoring for scoring in history if not patients.isdisjoint(scoring.pseudonyms)]
@@ -141,7 +144,7 @@ def _lock(file: Path) -> FileLock:
     return FileLock(file.with_suffix(".lock"))
 
 
-def _read_together(files: Iterable[Path]) -> list[Scoring]:
+def _read_merged(files: Iterable[Path]) -> list[Scoring]:
     """The occasions that any of the files lists, each once."""
     by_digest = {digest(scoring): scoring for file in files for scoring in _read(file)}
     return list(by_digest.values())

@@ -124,7 +124,7 @@ class StoredRun:
     def scores(self, *, external: bool = False) -> dict[str, Scores]:
         """Each row's scores in cross-validation or, with `external`, on the external patients.
 
-        The rows are in the leaderboard's order, and the patients in that of `cohort.group`.
+        The rows are in the leaderboard's order, and the patients in that of `cohort.select_patients`.
         """
         return _scores_of((self.entries[row.name] for row in self.rows), external=external)
 
@@ -137,6 +137,7 @@ class StoredRun:
                     yield PredictionLine(entry, row.patient, fold, row.label, row.probability, repeat)
 
     def association_path(self, key: str) -> Path:
+        """The file with the statistics of one set of features. The records list the keys of these files."""
         return self.path / ASSOCIATIONS / f"{key}.json"
 
 
@@ -178,7 +179,7 @@ class RunFolder:
         if self._history is None:
             self._history = EvaluationHistory(self.path, cache, cohort.benchmark)
         cohort = _count_scorings(cohort, records, self._history)
-        records = [_marked(record, stale=is_stale(record)) for record in records]
+        records = [_with_stale_flag(record, stale=is_stale(record)) for record in records]
         self._write_records(cohort, records, added)
         run = StoredRun.read(self.path)
         self.files.update(_tables(run), public=[RESULTS])
@@ -189,7 +190,7 @@ class RunFolder:
         if not (self.path / COHORT).exists():
             return {}
         earlier = StoredRun.read(self.path)
-        # They may come from a release that did not count what it scored.
+        # The earlier entries may come from a release that did not count what it scored.
         _count_scorings(earlier.cohort, earlier.entries.values(), EvaluationHistory(self.path, cache, cohort.benchmark))
         if earlier.cohort.fingerprint == cohort.fingerprint:
             return earlier.entries
@@ -246,13 +247,13 @@ def _count_scorings(cohort: CohortRecord, entries: Collection[EntryRecord], hist
     return cohort.model_copy(update={"external_looks": looks, "tried": tried})
 
 
-def _marked(record: EntryRecord, *, stale: bool) -> EntryRecord:
+def _with_stale_flag(record: EntryRecord, *, stale: bool) -> EntryRecord:
     row = record.row.model_copy(update={"stale": stale})
     return record.model_copy(update={"row": row})
 
 
 def _loses_predictions(old: EntryRecord | None, new: EntryRecord) -> bool:
-    """Whether the old record has predictions that the new one lacks, or gives otherwise. More repeats lose nothing."""
+    """Whether the new record lacks or changes any prediction of the old one. More repeats lose nothing."""
     if old is None or not old.predictions:
         return False
     if not new.predictions:
@@ -270,6 +271,7 @@ def _loses_predictions(old: EntryRecord | None, new: EntryRecord) -> bool:
 
 
 def _read_cohort(folder: Path) -> CohortRecord:
+    """Reads `cohort.json`. Raises InputError if it is cut short, or comes from a newer release."""
     file = folder / COHORT
     if not file.read_bytes().rstrip().endswith(b"}"):
         message = f"{file} is cut short; move {folder} away, and run its entries again"

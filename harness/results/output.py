@@ -32,7 +32,8 @@ class OutputClaim:
     names: Sequence[str]
     """The files and folders that the command may write there."""
     is_own: Callable[[], bool]
-    """Tells whether what is there is this command's output on the same subject. It may raise if that is unreadable.
+    """Tells whether the files that are there are this command's output on the same subject. It may raise an error
+    if it cannot read them, which counts as no.
 
     It only decides whether the command may go on. What may be overwritten is decided by `TrackedFiles`.
     """
@@ -52,12 +53,12 @@ class OutputClaim:
     def for_file(cls, path: Path, header: re.Pattern[str], inputs: Collection[Path]) -> "OutputClaim":
         """Claims one file. A file that is there counts as an earlier output if its first line matches `header`."""
 
-        def has_own_header() -> bool:
+        def has_expected_header() -> bool:
             with path.open(encoding="utf-8") as file:
                 first_line = file.readline(LONGEST_HEADER).rstrip("\n")
             return bool(header.fullmatch(first_line))
 
-        return cls(path.parent, [path.name], has_own_header, inputs)
+        return cls(path.parent, [path.name], has_expected_header, inputs)
 
     def write(self, files: Mapping[str, FileContent], *, public: Collection[str] = (), keep: bool = True) -> None:
         """Writes the files. Only their owner can read them, except the `public` ones.
@@ -66,15 +67,16 @@ class OutputClaim:
         is always moved aside.
         """
         self._check(files)  # Again, since the work may have taken hours.
-        own_files = TrackedFiles(self.folder)
+        tracked_files = TrackedFiles(self.folder)
         if keep and (differing := self._earlier_files_that_differ(files)):
             subject = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
-            own_files.move_aside(self.names, subject)
+            tracked_files.move_aside(self.names, subject)
         is_all_public = set(files) <= set(public)
         self.folder.mkdir(mode=USUAL_FOLDER_MODE if is_all_public else PRIVATE_FOLDER_MODE, parents=True, exist_ok=True)
-        own_files.update(files, public=public)
+        tracked_files.update(files, public=public)
 
     def _earlier_files_that_differ(self, new_files: Mapping[str, FileContent]) -> list[str]:
+        """The files of the earlier output that `new_files` would change, or does not have."""
         earlier = [name for name in self.names if name not in self.derived and (self.folder / name).exists()]
         return [name for name in earlier if file_digest(self.folder / name) != file_digest(new_files.get(name, ""))]
 

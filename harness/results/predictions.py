@@ -55,7 +55,7 @@ class Scores:
     folds: np.ndarray
     probabilities: np.ndarray
     lesions: np.ndarray
-    """For each patient, of how many scores theirs is the highest. All 1 if a patient's lesions never differ."""
+    """Each patient's number of lesions. All are 1 if the entry gives all of a patient's lesions one score."""
 
     @classmethod
     def from_rows(cls, rows: Sequence[PredictionRow]) -> "Scores":
@@ -81,7 +81,7 @@ class Scores:
 
     @property
     def chance(self) -> float:
-        """The AUC that random scores would have in this row's place."""
+        """The AUC that random scores would have on these patients, given their `lesions`."""
         return chance_level(self.labels, self.lesions) if has_both_classes(self.labels) else COIN_TOSS
 
     @property
@@ -111,7 +111,7 @@ class Scores:
         return held_out_calls(self.labels, self.probabilities, self.folds, sensitivity, fitted=fitted)
 
     def confusion_counts(self, sensitivity: float | None, *, fitted: bool = True) -> ConfusionCounts | None:
-        """How many of the `calls` are right and wrong. None if the model of every fold is constant."""
+        """How many of the `held_out_calls` are right and wrong. None if the model of every fold is constant."""
         calls = with_guesses(self.held_out_calls(sensitivity, fitted=fitted))
         if calls is None:
             return None
@@ -124,6 +124,7 @@ class Scores:
         return choose_threshold(self.labels, self.probabilities[0], sensitivity)
 
     def share_called_positive(self, sensitivity: float | None) -> float | None:
+        """The share of the patients whom `held_out_calls` calls positive. None if every fold's model is constant."""
         counts = self.confusion_counts(sensitivity)
         return None if counts is None else counts.share_called_positive
 

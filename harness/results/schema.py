@@ -55,7 +55,7 @@ class Performance(Rates, Auc):
     confusion: dict[str, float] | None
     """The numbers of true and false positive and negative patients: `tp`, `fp`, `fn` and `tn`."""
     at_half: Rates | None
-    """The rates at a probability of 0.5. This and `brier` are None for a score that is not a probability."""
+    """The rates at a probability of 0.5. This and the metrics below are None for a score that is no probability."""
     brier: float | None
 
 
@@ -84,7 +84,7 @@ class Difference(Record):
 
 
 class LeaderboardRow(Record):
-    """What every entry's row has."""
+    """The fields that every row of the leaderboard has, whether its entry finished or not."""
 
     name: str
     title: str
@@ -136,7 +136,7 @@ class Sweep(Record):
 
 
 class FinishedRow(LeaderboardRow):
-    """How an entry ran, and at what cost. A score did not run, and keeps the defaults."""
+    """How an entry ran, and at what cost. A row of the benchmark's [scores] did not run, and keeps the defaults."""
 
     status: Literal["ok"] = "ok"
     reason: None = None
@@ -146,6 +146,7 @@ class FinishedRow(LeaderboardRow):
     citation: str | None = None
     method: str | None = None
     inputs: str = ""
+    """What the entry was given, in words."""
     given: list[str] = []
     """The kinds of input, as `needs` names them."""
     radiomics: dict[str, dict[str, Any]] = {}
@@ -153,6 +154,7 @@ class FinishedRow(LeaderboardRow):
     harmonised: bool = False
     images: list[str] = []
     adapted: str | None = None
+    """How its inputs differ from the published ones, if they do."""
     reduced: bool = False
     """Whether it ran with quick settings in place of the published ones."""
     flags: dict[str, int] = {}
@@ -175,14 +177,18 @@ class FinishedRow(LeaderboardRow):
     processor: str = ""
     threads: str = ""
     image: str | None = None
+    """The container image in which it ran, if any."""
     settings: dict[str, Any] = {}
     """Without the settings that `search` chose."""
     search: Search | None = None
     pretrained: dict[str, str] = {}
+    """By name, the repository of each set of pretrained weights."""
     code: str = ""
+    """A digest of the entry's code."""
     made_with: str | None = None
     """The version and commit of mvi-zoo that fitted it."""
     versions: dict[str, str] = {}
+    """By library, the version that its code used."""
 
 
 class ScoredRow(Performance, FinishedRow):
@@ -217,7 +223,7 @@ class ScoredRow(Performance, FinishedRow):
 
 
 class CohortHeading(Record):
-    """The facts about a cohort that are shown wherever its results are."""
+    """What is shown about a cohort wherever its results are."""
 
     benchmark: str
     outcome: str
@@ -275,6 +281,11 @@ class Results(CohortHeading):
     entries: list[Annotated[ScoredRow | UnscoredRow, Field(discriminator="status")]]
     comparisons: list[Difference]
     external: ExternalValidation | None
+
+    @property
+    def smaller_class_size(self) -> int:
+        """The number of positive or of negative patients, whichever is lower."""
+        return min(self.positives, self.patients - self.positives)
 
     @property
     def scored_rows(self) -> list[ScoredRow]:

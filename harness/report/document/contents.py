@@ -60,12 +60,14 @@ def render_run(run: StoredRun, exports: Path, formats: Collection[str]) -> str:
     return page.render(leaderboard.heading(run.results), summary.answers(run))
 
 
-def render_evaluation(results: Evaluation, patients: CohortRecord, scores: Mapping[str, Scores], exports: Path) -> str:
+def render_evaluation(
+    results: Evaluation, cohort_record: CohortRecord, scores: Mapping[str, Scores], exports: Path
+) -> str:
     """Returns the HTML of an external validation's report, and writes its files into `exports`."""
     page = Page(results, exports)
     with charts.house_style():
-        page.add_section("Patient flow", flow.blocks(patients))
-        page.add_section("Cohort", cohort.blocks(patients, titles={}))
-        page.add_section("External validation", external.blocks(results, patients, scores))
+        page.add_section("Patient flow", flow.blocks(cohort_record))
+        page.add_section("Cohort", cohort.blocks(cohort_record, titles={}))
+        page.add_section("External validation", external.blocks(results, cohort_record, scores))
         page.add_section("Methods", methods.evaluation_blocks(results))
     return page.render(leaderboard.evaluation_heading(results), answers={})

@@ -40,7 +40,7 @@ class Page:
         self._count_by_kind: Counter[str] = Counter()
 
     def add_section(self, title: str, blocks: Iterable[Block]) -> None:
-        """A section without blocks is left out."""
+        """Adds a section, and exports its tables and charts. A section without blocks is left out."""
         if items := [self._add_block(block) for block in blocks]:
             self._sections[title] = items
 

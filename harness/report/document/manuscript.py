@@ -61,6 +61,7 @@ class Manuscript:
         return self._document.to_bytes()
 
     def _ask_author(self, passage: str, **values: Any) -> None:
+        """Adds a yellow note for each paragraph of this passage of the template."""
         for request in PROSE.paragraphs(passage, **values):
             self._document.add_author_note(request)
 
@@ -258,9 +259,8 @@ def _significant_odds_ratios(model: FinalModel, public_name: privacy.PublicName)
 
     Features that the LASSO chose are left out, since their p-values are no tests.
     """
-    lasso_features = model.path.coefficients if model.path else {}
     for variable in model.variables:
-        if variable.adjusted is None or variable.term.column in lasso_features:
+        if variable.adjusted is None or final_models.is_lasso_feature(model, variable.term):
             continue
         if odds_ratios.odds_ratio(variable.adjusted).p < ALPHA:
             yield variable.term.label(public_name), odds_ratios.odds_ratio_text(variable.adjusted)

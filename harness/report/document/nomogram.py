@@ -18,7 +18,7 @@ FULL_POINTS = 100
 """The points that the input with the widest effect spans. It is also the length of the drawing's lines."""
 MARKED_PROBABILITIES = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 LETTER_WIDTH = 0.95
-"""In the nomogram's points."""
+"""The width of a label's letter, in the nomogram's points."""
 # The sides of a line. The y axis points down.
 ABOVE = -1
 BELOW = 1

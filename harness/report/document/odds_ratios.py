@@ -98,13 +98,14 @@ def _term_with_reference(term: Term, public_name: PublicName) -> str:
 def all_odds_ratios(models: Mapping[str, FinalModel], public_name: PublicName) -> Attachment:
     """Exports every variable's univariable odds ratio once, and then the multivariable ones of each model."""
     variables = [variable for model in models.values() for variable in model.variables]
-    # Where models share a variable, going backwards leaves the first model's row, at the last model's place.
-    univariable_rows = {}
-    for variable in reversed(variables):
+    univariable_rows: dict[str, list[Any]] = {}
+    for variable in variables:
         if variable.alone:
+            label = variable.term.label()
             row = _unrounded_row("univariable", variable.term, variable.alone, public_name)
-            univariable_rows[variable.term.label()] = row
-    rows = list(reversed(univariable_rows.values()))
+            # A variable that several models share keeps the first model's row, which moves to the end.
+            univariable_rows[label] = univariable_rows.pop(label, row)
+    rows = list(univariable_rows.values())
     for name, model in models.items():
         for variable in model.variables:
             if variable.adjusted:

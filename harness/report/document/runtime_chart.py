@@ -23,7 +23,7 @@ class _RepeatSeconds(NamedTuple):
 
 
 def runtime_chart(models: Sequence[ScoredRow], patients: int, folds: int) -> Chart:
-    """`models` are the fitted rows, the best first."""
+    """Draws each model's AUC against the time of one repeat. `models` are the fitted rows, the best first."""
     total_seconds = []
     rows = []
     for model in models:

@@ -23,7 +23,7 @@ def _on_one_line(text: str) -> str:
 
 
 def _without_line_breaks(value: Any) -> str:
-    """Is applied to every inserted value, so that a user's text cannot end a paragraph."""
+    """Puts an inserted value on one line, so that a user's text cannot end a paragraph."""
     text = str(value)
     return _on_one_line(text) if "\n" in text else text
 

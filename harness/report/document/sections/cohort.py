@@ -30,7 +30,7 @@ class CohortVariable(NamedTuple):
 
 
 def blocks(cohort: CohortRecord, titles: Mapping[str, str]) -> Iterator[Block]:
-    """`titles` has the names that the user wants shown in place of some columns' own."""
+    """Describes the patients. `titles` has the names that the user wants shown for some of the columns."""
     identifiers = withheld.identifying_columns(cohort)
     tables = list(_tables(cohort, titles, identifiers))
     if not tables:
@@ -132,9 +132,12 @@ def _variable_rows(variable: CohortVariable, columns: PatientGroups, tested_grou
     present: dict[str, list[Any]] = {}
     for title, members in columns.items():
         present[title] = [values[index] for index in members if values[index] is not None]
-    shown = list(present.values())
-    tested = [present[title] for title in tested_groups]
-    summaries, test = _summarise_categories(shown, tested) if is_categorical else _summarise_numbers(shown, tested)
+    shown_values = list(present.values())
+    tested_values = [present[title] for title in tested_groups]
+    if is_categorical:
+        summaries, test = _summarise_categories(shown_values, tested_values)
+    else:
+        summaries, test = _summarise_numbers(shown_values, tested_values)
     if None in values:
         summaries.append(["missing", *(len(members) - len(present[title]) for title, members in columns.items())])
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from harness.report.document import charts, forest
 from harness.report.document.blocks import MOST_UNFOLDED_ROWS, Block, Chart, TableBlock
 from harness.report.leaderboard import difference_text, p_text
+from harness.results.differences import differences_from_row
 from harness.results.folder import StoredRun
 from harness.results.schema import Difference
 from harness.stats.ranking import ALPHA
@@ -42,12 +43,7 @@ def blocks(run: StoredRun) -> Iterator[Block]:
 
 def differences_from(run: StoredRun, reference: str) -> list[Difference]:
     """Gives each other row's AUC minus that of the row `reference`, in the order of the rows."""
-    pairs_by_row = {}
-    for pair in run.results.comparisons:
-        if pair.second == reference:
-            pairs_by_row[pair.first] = pair
-        elif pair.first == reference:
-            pairs_by_row[pair.second] = pair.reversed()
+    pairs_by_row = differences_from_row(run.results.comparisons, reference)
     return [pairs_by_row[row.name] for row in run.rows if row.name in pairs_by_row]
 
 

@@ -15,7 +15,6 @@ from harness.report.document.blocks import (
 from harness.report.document.roc_charts import overlaid_roc_chart, roc_chart
 from harness.report.document.sections import probabilities, subgroups
 from harness.report.document.sections.differences import PAIR_FORMATS, PAIR_HEADER, pair_cells
-from harness.results.metrics import HEADLINE_RATES
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import ExternalValidation, Performance, SiteResults
@@ -25,7 +24,7 @@ AUC_AXIS_LABEL = "External AUC (DeLong 95% CI)"
 
 
 def blocks(external: ExternalValidation | None, cohort: CohortRecord, scores: Mapping[str, Scores]) -> Iterator[Block]:
-    """`scores` has each entry's predictions for the external patients."""
+    """Shows the external validation. `scores` has each entry's predictions for the external patients."""
     if external is None or not external.entries:
         return
     rows = external.entries
@@ -90,12 +89,11 @@ def _site_chart(sites: Sequence[SiteResults], names: Sequence[str]) -> Chart:
 
 
 def _site_table(sites: Sequence[SiteResults]) -> TableBlock:
-    header = ["Site", "Patients", "Positive", "Entry", *INTERVAL_TITLES]
-    header += [f"{metric.short_title} (95% CI)" for metric in HEADLINE_RATES]
+    header = ["Site", "Patients", "Positive", "Entry", *INTERVAL_TITLES, *leaderboard.RATE_COLUMNS]
     rows = []
     for site in sites:
         for row in site.entries:
-            rates = [metric.text(row) for metric in HEADLINE_RATES]
+            rates = leaderboard.rate_cells(row)
             rows.append([site.site, site.patients, site.positives, row.name, row.auc, row.ci_low, row.ci_high, *rates])
     caption = "Each site apart, at the same thresholds."
     return TableBlock("external_auc_by_site", caption, header, rows, folded=len(rows) > MOST_UNFOLDED_ROWS)

@@ -83,8 +83,12 @@ def blocks(run: StoredRun) -> Iterator[Block]:
 
 def has_lasso_features(model: FinalModel) -> bool:
     """Whether the formula holds features that a LASSO chose."""
-    lasso_features = model.path.coefficients if model.path else {}
-    return any(term.column in lasso_features for term in model.formula.inputs())
+    return any(is_lasso_feature(model, term) for term in model.formula.inputs())
+
+
+def is_lasso_feature(model: FinalModel, term: Term) -> bool:
+    """Whether the term is one of the features among which the model's LASSO chose."""
+    return model.path is not None and term.column in model.path.coefficients
 
 
 def selection_bias_text() -> str:
@@ -101,7 +105,7 @@ def constant_model_text(run: StoredRun, name: str, model: FinalModel) -> str:
 def cautions(run: StoredRun, name: str, model: FinalModel) -> list[str]:
     """Gives a paragraph for each term that the model left out, and one if it has too many terms for the cohort."""
     paragraphs = _left_out_terms(run, name, model)
-    smaller_class = min(run.results.positives, run.results.patients - run.results.positives)
+    smaller_class = run.results.smaller_class_size
     terms = len(model.formula.terms)
     if smaller_class < LEAST_PATIENTS_A_TERM * terms:
         paragraphs += PROSE.paragraphs(
@@ -146,8 +150,8 @@ def _model_blocks(
         yield odds_ratios.odds_table(f"odds_table{suffix}", name + per_lesion_note(run), model, public_name)
     yield nomogram(f"nomogram{suffix}", name, model.formula, public_name)
     if not row.harmonised:  # A calculator cannot apply ComBat.
-        trained = ModelDescription(name, run.results.outcome, run.results.patients, run.results.synthetic)
-        page = calculator_page(model.formula, trained, row.threshold, public_name)
+        description = ModelDescription(name, run.results.outcome, run.results.patients, run.results.synthetic)
+        page = calculator_page(model.formula, description, row.threshold, public_name)
         yield Attachment(f"calculator{suffix}.html", f"An offline calculator of {name}, for research only.", page)
 
 
@@ -156,12 +160,14 @@ def _formula_tables(row: ScoredRow, formula: Formula, suffix: str, public_name: 
     combat_note = ""
     if row.harmonised:
         combat_note = " Features are as ComBat left them, so only the predict command can compute them."
-    the_sum = "the intercept plus each coefficient times its value, in the column's own unit. A category is 1 or 0."
-    caption = f"The formula of {row.name}.{combat_note} The probability is 1 / (1 + exp(−x)), where x is {the_sum}"
+    sum_in_words = (
+        "the intercept plus each coefficient times its value, in the column's own unit. A category is 1 or 0."
+    )
+    caption = f"The formula of {row.name}.{combat_note} The probability is 1 / (1 + exp(−x)), where x is {sum_in_words}"
     yield _coefficient_table(f"formula{suffix}", caption, formula, public_name)
     for term in formula.terms:
         if term.score:
-            caption = f"The {RAD_SCORE} in {row.name}.{combat_note} The {RAD_SCORE} is {the_sum}"
+            caption = f"The {RAD_SCORE} in {row.name}.{combat_note} The {RAD_SCORE} is {sum_in_words}"
             yield _coefficient_table(f"rad_score{suffix}", caption, term.score, public_name)
 
 
@@ -181,6 +187,7 @@ def _coefficient_table(file_name: str, caption: str, formula: Formula, public_na
 
 
 def _value_if_empty(term: Term) -> float | None:
+    """The value that the formula uses where a patient's cell is empty."""
     if term.score:
         return None  # A score is computed, and so is never empty.
     return term.typical if term.category is None else 0

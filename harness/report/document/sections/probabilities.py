@@ -70,7 +70,7 @@ def calibration_slope(scores: Scores) -> Estimate | None:
 
 
 def _has_probabilities(row: Performance) -> bool:
-    """A score such as a reader's rating has no value for the metrics that need probabilities."""
+    """Whether the row's scores are probabilities. Other scores have no value for the metrics that need those."""
     return any(metric.value(row) is not None for metric in PROBABILITY_METRICS)
 
 

@@ -18,7 +18,8 @@ from harness.results.records import CohortRecord, EntryRecord
 
 PROSE = Prose("robustness.jinja")
 GOOD_ICC = 0.75
-TELLING_AUC = 0.7
+"""The report counts the features that agree at least this well."""
+SITE_REMAINS_ABOVE_AUC = 0.7
 """A forest with a higher AUC counts as able to tell the site from the features."""
 
 
@@ -127,13 +128,13 @@ def site_remains(run: StoredRun) -> bool:
     """Whether a random forest can still tell the site from some entry's features after ComBat."""
     for statistics in _site_statistics(run):
         for stage, _logistic_auc, forest_auc, _share_differing in statistics.content["effects"]:
-            if stage == "after" and forest_auc is not None and forest_auc > TELLING_AUC:
+            if stage == "after" and forest_auc is not None and forest_auc > SITE_REMAINS_ABOVE_AUC:
                 return True
     return False
 
 
 def _dice_summary(cohort: CohortRecord) -> _DiceSummary | None:
-    """None where too few patients have a second mask for a summary to be shown."""
+    """Summarises the Dice coefficients. None where too few patients have a second mask for that to be shown."""
     coefficients = [patient.dice for patient in cohort.patients if patient.dice is not None]
     if not cohort.second_masks or len(coefficients) < LEAST_PATIENTS:
         return None

@@ -135,7 +135,7 @@ def _what_to_doubt(run: StoredRun, best: ScoredRow) -> str:
 
 def _small_class_size(results: Results) -> int | None:
     """Counts the patients of the smaller class. None if they are enough to need no warning."""
-    patients = min(results.positives, results.patients - results.positives)
+    patients = results.smaller_class_size
     return patients if patients < SMALL_CLASS_PATIENTS else None
 
 

@@ -118,11 +118,11 @@ def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Group
             continue
         times, events = np.transpose([patients[index].survival[endpoint] for index in followed])
         by_endpoint[endpoint] = []
-        for name, everyone in classes_by_name.items():
-            classes = everyone.classes[followed]
+        for name, of_all_patients in classes_by_name.items():
+            classes = of_all_patients.classes[followed]
             has_class = ~np.isnan(classes)
             if has_class.any():
-                scores = everyone.scores[followed][has_class]
+                scores = of_all_patients.scores[followed][has_class]
                 grouping = Grouping(name, times[has_class], events[has_class] > 0, classes[has_class] == 1, scores)
                 by_endpoint[endpoint].append(grouping)
     return by_endpoint
@@ -189,19 +189,19 @@ def _cohort_blocks(run: StoredRun, *, external: bool) -> Iterator[Block]:
     """Gives the curves and tables of every endpoint, for the cross-validated or for the external patients."""
     yield from missing_class_notes(run, external=external)
     unrounded_rows: list[list[Any]] = []
-    for number, (endpoint, its_groupings) in enumerate(groupings(run, external=external).items(), 1):
+    for number, (endpoint, endpoint_groupings) in enumerate(groupings(run, external=external).items(), 1):
         title = run.titles.get(endpoint, endpoint)
-        patients = len(its_groupings[0].times)
+        patients = len(endpoint_groupings[0].times)
         subject = f"{title}, external patients (n = {patients})" if external else f"{title} (n = {patients})"
         unit = run.cohort.endpoints[endpoint]
-        drawn = [grouping for grouping in its_groupings if grouping.is_shown]
+        drawn = [grouping for grouping in endpoint_groupings if grouping.is_shown]
         chart_name = file_name("kaplan_meier", number, external=external)
         if drawn:
             yield _kaplan_meier_chart(chart_name, subject, unit, drawn[:PANELS_ACROSS])
         if len(drawn) > PANELS_ACROSS:
             yield _kaplan_meier_chart(f"{chart_name}_others", subject, unit, drawn[PANELS_ACROSS:])
-        yield _survival_table(file_name("survival_table", number, external=external), subject, unit, its_groupings)
-        for grouping in its_groupings:
+        yield _survival_table(file_name("survival_table", number, external=external), subject, unit, endpoint_groupings)
+        for grouping in endpoint_groupings:
             unrounded_rows.append([title, grouping.name, *grouping.comparison, *grouping.c_indices()])
     if unrounded_rows:
         header = ["endpoint", "group", "hazard_ratio", "ci_low", "ci_high", "logrank_p", "c_index", "c_index_of_score"]
