@@ -19,6 +19,7 @@ from harness.imaging.inspection.pictures import choose_slice, save_explanation
 from harness.report.document import page
 from harness.report.document.sections import features
 from harness.results.folder import StoredRun
+from harness.results.output import OUTPUT_TAKEN, OUTPUT_UNWRITABLE
 from tests.helpers import (
     cli,
     clinical_cohort,
@@ -122,9 +123,12 @@ def test_explain_draws_each_prediction_into_a_private_folder():
     assert not list(Path("why").glob("*.png"))
     explained = [row["value"] for row in read_rows("why/explanations.csv") if row["name"] == "probability"]
     assert explained == [row["probability"] for row in read_rows("p.csv")]
-    for folder, out in (("table", "p.csv"), ("p.csv", "q.csv"), ("why", "why/explanations.csv")):
-        with pytest.raises(InputError, match="choose another"):
+    for folder, out, kind in (("table", "p.csv", OUTPUT_TAKEN), ("p.csv", "q.csv", OUTPUT_UNWRITABLE)):
+        with pytest.raises(InputError) as refusal:
             explain.claim(Path(folder), Path(out))
+        assert [problem.kind for problem in refusal.value.details] == [kind]
+    with pytest.raises(InputError, match="choose another --out"):
+        explain.claim(Path("why"), Path("why/explanations.csv"))
 
 
 def test_the_critical_slice_is_found_by_its_height_even_when_tilted():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.commands.calculator import write_calculator
+from harness.commands.calculator import NO_CALCULATOR, write_calculator
 from harness.errors import InputError
 from tests.helpers import read_rows, train, write_benchmark
 
@@ -37,5 +37,6 @@ def test_a_constant_model_has_no_nomogram_and_the_report_says_what_was_left_out(
     assert not list(files.glob("rad_score*"))
 
     train("lasso_logistic", benchmark, "bundle")
-    with pytest.raises(InputError, match="same probability, so it has no calculator"):
+    with pytest.raises(InputError, match="same probability") as refusal:  # The kind has several reasons.
         write_calculator("bundle", Path("calculator.html"))
+    assert [problem.kind for problem in refusal.value.details] == [NO_CALCULATOR]

@@ -84,14 +84,14 @@ def test_an_input_is_kept_even_where_it_looks_like_an_earlier_output():
     [("train", "w", "w/weights.safetensors"), ("predict", "p.csv", "p.csv"), ("evaluate", "e", "e/predictions.csv")],
 )
 def test_an_earlier_output_from_other_data_is_moved_aside(command, out, result):
-    said = []
+    error_texts = []
     for seed in (1, 1, 2):
-        first = Path(result).read_bytes() if said else None
+        first = Path(result).read_bytes() if error_texts else None
         clinical_cohort("new", clinical_rows(seed=seed))
-        said.append(cli(*COMMANDS[command], out).stderr)
+        error_texts.append(cli(*COMMANDS[command], out).stderr)
     (kept,) = Path(result).parent.glob(f"earlier/*/{Path(result).name}")
     assert kept.read_bytes() == first != Path(result).read_bytes()
-    assert [f"moved to {kept.parent}" in text for text in said] == [False, False, True]
+    assert [f"moved to {kept.parent}" in text for text in error_texts] == [False, False, True]
 
 
 def test_an_entrys_earlier_results_stay_when_it_then_fails():

@@ -65,8 +65,11 @@ def test_a_run_replaces_only_its_own_section_and_publishes_no_id():
 
 def test_a_users_own_files_are_not_overwritten():
     Path("patients.csv").write_text("mine")
-    with pytest.raises(InputError, match=r"already holds patients\.csv"):
+    with pytest.raises(InputError) as refusal:
         harness.run(write_entry("a"), benchmark=clinical_cohort("."), out=".")
+    (problem,) = refusal.value.details
+    assert problem.kind == OUTPUT_TAKEN
+    assert "patients.csv" in problem.message
     assert Path("patients.csv").read_text() == "mine"
 
 

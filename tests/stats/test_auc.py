@@ -28,8 +28,8 @@ def asah(data):
     ],
 )
 def test_delong_agrees_with_proc(asah, name, area, variance):
-    placed = placements(asah[0], asah[1][name])
-    assert (placed.auc, placed.variance) == pytest.approx((area, variance), abs=1e-9)
+    marker_placements = placements(asah[0], asah[1][name])
+    assert (marker_placements.auc, marker_placements.variance) == pytest.approx((area, variance), abs=1e-9)
 
 
 def test_interval_and_paired_test_agree_with_proc(asah):
@@ -45,19 +45,19 @@ def test_the_headline_worked_by_hand():
     # In each fold the placements are 1/2 and 1 for both classes: AUC 3/4, variance 2 × (1/8) / 2.
     labels = np.tile([0, 0, 1, 1], 2)
     scores = np.tile([0.1, 0.5, 0.4, 0.9], 2)
-    found = auc.cross_validated_auc(placements(labels, scores, np.repeat([0, 1], 4)))
+    estimate = auc.cross_validated_auc(placements(labels, scores, np.repeat([0, 1], 4)))
     se = np.sqrt(2 * (1 / 8 + 1 / 8)) / 2
     bounds = expit(logit(0.75) + np.array([-1, 1]) * 1.959964 * se / (0.75 * 0.25))
-    assert (found.value, found.se, found.low, found.high) == pytest.approx((0.75, se, *bounds))
-    assert found.p_chance == pytest.approx(two_sided_p(logit(0.75) * 0.75 * 0.25 / se))
+    assert (estimate.value, estimate.se, estimate.low, estimate.high) == pytest.approx((0.75, se, *bounds))
+    assert estimate.p_chance == pytest.approx(two_sided_p(logit(0.75) * 0.75 * 0.25 / se))
 
 
 def test_chance_is_not_beaten_where_the_interval_holds_it():
     labels = np.tile([0, 0, 0, 1, 1, 1], 9)
     scores = np.tile([1, 2, 5, 3, 4, 6], 9)
-    found = auc.cross_validated_auc(placements(labels, scores, np.repeat(range(9), 6)))
-    assert found.low < 0.5 < found.high and found.p_chance > 0.05
-    assert found.p_against(0.5) < 0.05  # on the linear scale
+    estimate = auc.cross_validated_auc(placements(labels, scores, np.repeat(range(9), 6)))
+    assert estimate.low < 0.5 < estimate.high and estimate.p_chance > 0.05
+    assert estimate.p_against(0.5) < 0.05  # on the linear scale
 
 
 def test_with_one_positive_a_fold_a_single_mistake_moves_the_interval_a_little():
@@ -84,9 +84,9 @@ def test_degenerate_scores_get_an_interval_that_narrows_with_more_patients(slope
     widths = []
     for patients in (10, 50, 500):
         labels = np.arange(patients) % 2
-        found = auc.cross_validated_auc(placements(labels, slope * labels, np.arange(patients) % 5))
-        assert found.low <= found.value == value <= found.high
-        widths.append(found.high - found.low)
+        estimate = auc.cross_validated_auc(placements(labels, slope * labels, np.arange(patients) % 5))
+        assert estimate.low <= estimate.value == value <= estimate.high
+        widths.append(estimate.high - estimate.low)
     assert widths[0] > 0.5 > widths[1] > widths[2] > 0.005
 
 
@@ -102,12 +102,12 @@ def cohorts(draw):
 @given(cohorts())
 def test_any_cohort_gets_the_right_auc_in_an_interval_of_some_width(cohort):
     labels, folds, scores, _ = cohort
-    found = auc.cross_validated_auc(placements(labels, scores, folds))
+    estimate = auc.cross_validated_auc(placements(labels, scores, folds))
     by_fold = [reference.roc_auc_score(labels[folds == k], scores[folds == k]) for k in np.unique(folds)]
-    assert found.value == pytest.approx(np.mean(by_fold))
-    assert 0 <= found.low <= found.value <= found.high <= 1
-    assert found.high - found.low > 0.01
-    assert (found.p_chance < 0.05) == (not found.low <= 0.5 <= found.high)
+    assert estimate.value == pytest.approx(np.mean(by_fold))
+    assert 0 <= estimate.low <= estimate.value <= estimate.high <= 1
+    assert estimate.high - estimate.low > 0.01
+    assert (estimate.p_chance < 0.05) == (not estimate.low <= 0.5 <= estimate.high)
 
 
 @given(cohorts())
@@ -124,8 +124,8 @@ def test_differences_are_antisymmetric_and_an_entry_ties_with_itself(cohort):
 def test_nadeau_bengio_worked_by_hand():
     labels = np.tile([0, 0, 1, 1], 3)
     scores = np.array([1, 2, 3, 4, 1, 3, 2, 4, 1, 4, 2, 3])
-    found = auc.corrected_t_auc(placements(labels, scores, np.repeat([0, 1, 2], 4)).fold_aucs, 1 / 2)
-    assert (found.value, found.se) == pytest.approx((0.75, 0.25 * np.sqrt(1 / 3 + 1 / 2)))
+    estimate = auc.corrected_t_auc(placements(labels, scores, np.repeat([0, 1, 2], 4)).fold_aucs, 1 / 2)
+    assert (estimate.value, estimate.se) == pytest.approx((0.75, 0.25 * np.sqrt(1 / 3 + 1 / 2)))
 
 
 def test_holm():

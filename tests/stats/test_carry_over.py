@@ -92,8 +92,8 @@ def test_tiny_folds_do_not_flatter_the_rates():
     shift = 1.2
     pairs = np.arange(200)[None] % 100
     cohorts = (np.random.default_rng(seed).normal(size=pairs.shape) + shift * LABELS for seed in range(10))
-    found = np.mean([youden(held_out_calls(LABELS, scores, pairs)) for scores in cohorts])
-    assert found == pytest.approx(2 * ndtr(shift / 2) - 1, abs=0.06)
+    mean_youden = np.mean([youden(held_out_calls(LABELS, scores, pairs)) for scores in cohorts])
+    assert mean_youden == pytest.approx(2 * ndtr(shift / 2) - 1, abs=0.06)
 
 
 def test_a_wanted_sensitivity_is_about_reached_in_tiny_folds():

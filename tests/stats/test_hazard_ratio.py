@@ -31,10 +31,10 @@ def test_a_strong_effect_in_a_small_group_has_its_ratio(seed):
     followed = random.uniform(12, 80, 100).round()
     times = np.minimum(months, followed)
     events = months <= followed
-    found = compare_survival(times, events, is_positive)
-    assert found.hazard_ratio == pytest.approx(efron_peak(times, events, is_positive), rel=1e-5)
+    comparison = compare_survival(times, events, is_positive)
+    assert comparison.hazard_ratio == pytest.approx(efron_peak(times, events, is_positive), rel=1e-5)
     assert compare_survival(times, events, ~is_positive)[:3] == pytest.approx(
-        [1 / found.hazard_ratio, 1 / found.ci_high, 1 / found.ci_low]
+        [1 / comparison.hazard_ratio, 1 / comparison.ci_high, 1 / comparison.ci_low]
     )
 
 

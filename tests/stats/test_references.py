@@ -29,8 +29,8 @@ def harmonised(values, sites):
 def test_the_icc_and_its_interval_are_those_of_irr():
     first = np.array([9, 6, 8, 7, 10, 6, 3.5])
     second = np.array([8, 5.5, 8.4, 6, 9, 7, 2])
-    found = agreement.icc(first, second), *agreement.icc_interval(first, second)
-    assert found == pytest.approx([0.9093178414, 0.5888717383, 0.9836253840])
+    icc_and_interval = agreement.icc(first, second), *agreement.icc_interval(first, second)
+    assert icc_and_interval == pytest.approx([0.9093178414, 0.5888717383, 0.9836253840])
 
 
 def test_survival_figures_are_those_of_r(data):
@@ -56,9 +56,9 @@ def test_any_follow_up_gives_finite_figures_or_none(patients):
 
 def test_separated_classes_get_the_coefficients_of_logistf():
     x = np.transpose([range(1, 11), [0, 0, 1, 0, 1, 0, 0, 1, 1, 0], range(2, 22, 2), [7] * 10]).astype(float)
-    found = regress(x, np.repeat([0, 1], 5), np.arange(10))
-    first, second, twice_the_first, constant = found.effects
-    assert [found.intercept, first.log_odds, second.log_odds] == pytest.approx(
+    regression = regress(x, np.repeat([0, 1], 5), np.arange(10))
+    first, second, twice_the_first, constant = regression.effects
+    assert [regression.intercept, first.log_odds, second.log_odds] == pytest.approx(
         [-4.2766453, 0.87955, -1.3460637], rel=1e-5
     )
     assert (first.is_firth, twice_the_first, constant) == (True, None, None)

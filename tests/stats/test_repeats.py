@@ -39,12 +39,12 @@ def test_the_variance_is_the_sum_of_its_three_parts_worked_out_patient_by_patien
             deviations[repeat, patient] = (placement - aucs[repeat, fold]) / 3 / np.sqrt(class_size * (class_size - 1))
     averaged = np.sum(deviations.mean(axis=0) ** 2)
     single = np.sum(deviations**2) / 3
-    placed = placements(labels, scores, folds)
-    assert placed.fold_aucs == pytest.approx(aucs)
+    fold_placements = placements(labels, scores, folds)
+    assert fold_placements.fold_aucs == pytest.approx(aucs)
     assume(averaged > 0)
     z = (aucs.mean() - 0.5) / single**0.5
     needed = min(1, max(1 if z < 2 else 4 / z**2, 3 * 3 / (3 * 2) * (single - averaged) / averaged))
-    assert placed.variance == pytest.approx(single + needed * averaged + aucs.mean(axis=1).var(ddof=1) / 3)
+    assert fold_placements.variance == pytest.approx(single + needed * averaged + aucs.mean(axis=1).var(ddof=1) / 3)
     assert placements(labels, scores, folds, fitted=False).variance == pytest.approx(single)
 
 
@@ -96,8 +96,10 @@ def test_near_copies_of_an_entry_hardly_raise_the_critical_value():
 
 def test_clear_gaps_give_narrow_ranks():
     rng, labels, folds = cohort(1, 600)
-    placed = [placements(labels, rng.normal(size=folds.shape) + gap * labels, folds) for gap in (0, 2, 0, 1, 2)]
-    standings = ranking.standings_in_cohort(placed)
+    placements_by_entry = [
+        placements(labels, rng.normal(size=folds.shape) + gap * labels, folds) for gap in (0, 2, 0, 1, 2)
+    ]
+    standings = ranking.standings_in_cohort(placements_by_entry)
     assert [(standing.low, standing.high) for standing in standings] == [(4, 5), (1, 2), (4, 5), (3, 3), (1, 2)]
     assert [standing.could_be_best for standing in standings] == [False, True, False, False, True]
 
@@ -105,8 +107,10 @@ def test_clear_gaps_give_narrow_ranks():
 @given(SEEDS, st.lists(st.tuples(st.floats(0, 2), st.integers(1, 3)), min_size=1, max_size=6))
 def test_any_entries_have_a_first_and_ranks_inside_their_intervals(seed, entries):
     rng, labels, folds = cohort(seed, 30)
-    placed = [placements(labels, rng.integers(3, size=(r, 30)) + gap * labels, folds[:r]) for gap, r in entries]
-    standings = ranking.standings_in_cohort(placed)
+    placements_by_entry = [
+        placements(labels, rng.integers(3, size=(r, 30)) + gap * labels, folds[:r]) for gap, r in entries
+    ]
+    standings = ranking.standings_in_cohort(placements_by_entry)
     assert min(standing.rank for standing in standings) == 1
     assert all(1 <= standing.low <= standing.rank <= standing.high <= len(standings) for standing in standings)
 
