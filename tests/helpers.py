@@ -4,16 +4,19 @@ import csv
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
 
 from harness.bundles.saved_model import SavedModel
 from harness.commands.evaluate import evaluate as evaluate_command
 from harness.commands.request import ScoringRequest
 from harness.commands.train import train as train_command
+from harness.errors import InputError
 from harness.execution.options import RunOptions
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 
@@ -49,8 +52,18 @@ def request(benchmark, bundle="bundle", entry=None, **options):
     return ScoringRequest(SavedModel.open(bundle, entry), BenchmarkFile.open(benchmark), LOCAL, **options)
 
 
-def evaluate(one, out, **options):
-    return evaluate_command([one], Path(out), **options)
+def evaluate(scoring_request, out, **options):
+    return evaluate_command([scoring_request], Path(out), **options)
+
+
+@contextmanager
+def refused(kind, match=None, **place):
+    """As `pytest.raises(InputError)`, with a problem of this kind at this place, such as `row=3, column="age"`."""
+    with pytest.raises(InputError, match=match) as raised:
+        yield raised
+    of_that_kind = [problem for problem in raised.value.details if problem.kind == kind]
+    places = [{field: getattr(problem, field) for field in place} for problem in of_that_kind]
+    assert place in places, raised.value.details
 
 
 def heed_ctrl_c():
@@ -83,7 +96,9 @@ def write_benchmark(folder, rows, keys="", tables="", repeats=1):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     write_rows(folder / "cohort.csv", rows)
-    keys = dedent(keys) + f"\nrepeats = {repeats}" * bool(repeats)
+    keys = dedent(keys)
+    if repeats:
+        keys += f"\nrepeats = {repeats}"
     top = f'name = "test"\ntable = "cohort.csv"\npatient = "id"\n{keys}\n'
     (folder / "benchmark.toml").write_text(f'{top}[label]\ncolumn = "mvi"\n{dedent(tables)}\n', encoding="utf-8")
     return folder / "benchmark.toml"

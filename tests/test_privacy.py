@@ -205,23 +205,25 @@ def test_a_run_publishes_no_value_that_an_entry_quotes_and_leaves_no_id_in_a_cle
     store = Store.beside(Path("runs/test"))
     (store.root / "logs/report.txt").write_text("KeyError: case-001")
     next(store.root.glob("prepare/*/.contents.json")).unlink()
-    list(cache(clear=True))
+    cache(clear=True)
     left = [path for path in store.root.rglob("[!.]*") if path.is_file() and path.stat().st_size]
     assert [path.parent.name for path in left] == ["trials"]
     assert "case-" not in left[0].read_text()
 
 
 def test_a_releases_counts_lose_their_ids_and_go_on_counting():
-    run, store = StoredRun.read(RELEASE / "run-table"), Store.beside(Path("runs/any"))
+    run = StoredRun.read(RELEASE / "run-table")
+    store = Store.beside(Path("runs/any"))
     for kind in ("trials", "looks"):
         (store.root / kind).mkdir(parents=True)
         shutil.copy(run.path / f".{kind}.json", store.root / kind / f"{digest('table')}.json")
-    list(cache(clear=True))
+    cache(clear=True)
     stored = "".join(path.read_text() for path in store.root.glob("*/*.json"))
     assert not any(patient.patient in stored for patient in run.cohort.patients)
 
-    history, scores = EvaluationHistory(Path(), store.root, "table"), run.scores()["lasso_logistic"]
+    history = EvaluationHistory(Path(), store.root, "table")
+    scores = run.scores()["lasso_logistic"]
     assert history.record_trials({"lasso_logistic": scores}) == run.cohort.tried
     assert history.record_trials({"lasso_logistic:other": scores}) == run.cohort.tried | {"lasso_logistic": 2}
-    frozen = external_scores_by_entry(run.cohort, run.entries.values())["lasso_logistic"]
-    assert history.record_external_scoring({"another": frozen}).looks == run.cohort.external_looks.looks + 1
+    external = external_scores_by_entry(run.cohort, run.entries.values())["lasso_logistic"]
+    assert history.record_external_scoring({"another": external}).looks == run.cohort.external_looks.looks + 1

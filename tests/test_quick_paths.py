@@ -50,7 +50,7 @@ def test_the_quick_look_clears_no_column_that_tells_the_label(values, shift):
 
 @given(st.lists(st.integers(0, 30), min_size=40, max_size=40), st.integers(1, 39))
 def test_the_chance_of_a_clean_cut_is_fishers(values, positives):
-    found = label_leaks.associate([float(own < 15) for own in values], [1] * positives + [0] * (40 - positives))
+    found = label_leaks.associate([float(value < 15) for value in values], [1] * positives + [0] * (40 - positives))
     if len(found.ranked) == 2 and found.auc > 0.5:
         assert found.chance() == pytest.approx(min(1, 2 * fisher_exact(found.ranked, alternative="greater").pvalue))
 
@@ -67,7 +67,8 @@ def test_samples_come_back_as_they_were_and_make_the_same_table(tmp_path_factory
 @given(arrays.arrays(TYPES, arrays.array_shapes(min_dims=3, max_dims=3)))
 def test_a_cached_volume_loses_nothing(tmp_path_factory, voxels):
     save_volume(image := volume(voxels, (0.1, 1 / 3, 7)), path := tmp_path_factory.getbasetemp() / "scan.volume")
-    whole, part = load_volume(path), load_volume(path, slices=slice(1, 2))
+    whole = load_volume(path)
+    part = load_volume(path, slices=slice(1, 2))
     assert (sitk.GetArrayFromImage(whole).tobytes(), grid_of(whole)) == (voxels.tobytes(), grid_of(image))
     assert sitk.GetArrayFromImage(part)[1:2].tobytes() == voxels[1:2].tobytes()
 

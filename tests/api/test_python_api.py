@@ -16,8 +16,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import harness
-from harness.errors import InputError
-from tests.helpers import clinical_cohort, clinical_rows, image_cohort, image_rows, read_rows, train, write_entry
+from harness.cohort.columns.decimal_marks import NOT_A_NUMBER
+from harness.commands.report import NOT_A_RUN
+from tests.helpers import (
+    clinical_cohort,
+    clinical_rows,
+    image_cohort,
+    image_rows,
+    read_rows,
+    refused,
+    train,
+    write_entry,
+)
 
 CHECKOUT = Path(__file__).parents[2]
 WITH_EXAMPLES = [p for p in CHECKOUT.glob("[hz]*/**/*.py") if ">>> " in p.read_text(encoding="utf-8")]
@@ -42,7 +52,7 @@ def test_results_are_data_frames_with_the_figures_of_the_files_and_show_as_text_
     assert results.comparisons().empty and results.predictions(external=True).empty
     assert results._repr_html_() == returned._repr_html_() and "<td>mine</td>" in returned._repr_html_()
     assert "<b>" not in results._repr_html_() and "mine" in repr(results)
-    with pytest.raises(InputError, match="not a run's folder"):
+    with refused(NOT_A_RUN):
         harness.load_results("runs")
 
 
@@ -54,13 +64,14 @@ def test_a_released_run_opens():
 
 def test_a_data_frame_gets_the_answers_of_its_file_row_by_row(tmp_path):
     train(write_entry("zoo/mine"), clinical_cohort(tmp_path), "bundle")
-    model, frame = harness.load_model("bundle"), pd.DataFrame(clinical_rows())
+    model = harness.load_model("bundle")
+    frame = pd.DataFrame(clinical_rows())
     expected = model.predict("cohort.csv").set_index("patient").probability
     shuffled = frame.sample(frac=1, random_state=0)
-    for given in (shuffled, shuffled.set_index("id"), shuffled[["afp", "age"]]):
-        said = model.predict(given)
-        assert said.index.equals(given.index) and said.probability.tolist() == expected[shuffled.id].tolist()
-    with pytest.raises(InputError, match=r"the data frame .* row 3, column 'age'"):
+    for table in (shuffled, shuffled.set_index("id"), shuffled[["afp", "age"]]):
+        answers = model.predict(table)
+        assert answers.index.equals(table.index) and answers.probability.tolist() == expected[shuffled.id].tolist()
+    with refused(NOT_A_NUMBER, match="the data frame", file=None, row=3, column="age"):
         model.predict(frame.assign(age=frame.age.astype(object).mask(frame.index == 1, "old")))
     new = clinical_cohort(tmp_path / "new", clinical_rows(seed=5))
     auc = roc_auc_score(frame.mvi, model.predict(new).probability)

@@ -53,7 +53,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(fault)
 
     def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)
+        hub = self.server
+        path = unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         hub.requests.append((self.command, path))
         if hub.fault and hub.fault_at in path and hub.faults_left:
@@ -127,8 +128,14 @@ class Handler(BaseHTTPRequestHandler):
 def serve():
     """`fault` (a status, a body, "silence" or "hang up") answers each request whose path holds `fault_at`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
-        hub.url, hub.repos, hub.large, hub.requests = f"http://127.0.0.1:{hub.server_port}", {}, {}, []
-        hub.fault, hub.fault_at, hub.faults_left, hub.closing = None, "", math.inf, threading.Event()
+        hub.url = f"http://127.0.0.1:{hub.server_port}"
+        hub.repos = {}
+        hub.large = {}
+        hub.requests = []
+        hub.fault = None
+        hub.fault_at = ""
+        hub.faults_left = math.inf
+        hub.closing = threading.Event()
         threading.Thread(target=hub.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield hub

@@ -10,14 +10,19 @@ import SimpleITK as sitk
 from sklearn.metrics import roc_auc_score
 
 import harness
+from harness.bundles.bundle import DAMAGED_BUNDLE, NEWER_BUNDLE, NOT_A_BUNDLE
 from harness.bundles.config import CONSTANT_MODEL_NOTE, ModelInputs
-from harness.bundles.saved_model import SavedModel
+from harness.bundles.saved_model import ENTRY_NOT_FOUND, OTHER_CODE, SavedModel
+from harness.bundles.suitability import EMPTY_MODEL_COLUMN, MODEL_INPUT_LACKING, SYNTHETIC_WEIGHTS, UNKNOWN_CATEGORY
 from harness.cohort.checks.identifiers import identifying_columns
+from harness.cohort.columns.decimal_marks import NOT_A_NUMBER
 from harness.cohort.load import load_cohort
+from harness.commands.model_inputs import IDENTIFIER_AS_INPUT
 from harness.commands.predict import predict
+from harness.commands.request import OTHER_WEIGHTS
 from harness.entries import BUILT_IN
-from harness.errors import InputError
-from harness.pipeline.saved_models.overlap import fingerprint_cases
+from harness.pipeline.saved_models.overlap import TRAINING_ROW, TRAINING_SCAN, fingerprint_cases
+from harness.results.output import OUTPUT_IS_INPUT, OUTPUT_TAKEN
 from tests.cohort.support import intake
 from tests.helpers import (
     MEAN_DIFFERENCE,
@@ -29,6 +34,7 @@ from tests.helpers import (
     image_rows,
     read_benchmark,
     read_rows,
+    refused,
     request,
     train,
     volume,
@@ -72,7 +78,8 @@ def test_external_sites_equal_train_then_evaluate_and_stay_out_of_the_folds(tmp_
         assert b"case-" not in path.read_bytes() and str(tmp_path).encode() not in path.read_bytes()
 
     (row,) = evaluate(request(clinical_cohort("new", rows[16:])), Path("evaluation")).entries
-    inside, outside = read_rows("runs/test/external_predictions.csv"), read_rows("evaluation/predictions.csv")
+    inside = read_rows("runs/test/external_predictions.csv")
+    outside = read_rows("evaluation/predictions.csv")
     assert [r["probability"] for r in inside] == [r["probability"] for r in outside]
     expected = roc_auc_score([int(r["label"]) for r in outside], [float(r["probability"]) for r in outside])
     assert row.auc == results["external"]["entries"][0]["auc"] == pytest.approx(expected)
@@ -95,13 +102,12 @@ def test_columns_are_matched_by_name_and_read_as_in_training():
         return write_benchmark("new", [{"id": "x", **cells}], f"clinical = {list(cells)}")
 
     assert predicted(alone(STAGE="0", other="1", AFP="7")) == {"x": pytest.approx(0.57)}
-    for cells, message in [
-        ({"afp": "7"}, "`clinical`: stage"),
-        ({"afp": "high", "stage": "A"}, "row 2, column 'afp': 'high'"),
-        ({"afp": "7", "stage": "early"}, "does not know 'early'"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            predicted(alone(**cells))
+    with refused(MODEL_INPUT_LACKING, match="`clinical`: stage"):
+        predicted(alone(afp="7"))
+    with refused(NOT_A_NUMBER, match="'high'", row=2, column="afp"):
+        predicted(alone(afp="high", stage="A"))
+    with refused(UNKNOWN_CATEGORY, match="'early'", row=2, column="stage"):
+        predicted(alone(afp="7", stage="early"))
 
 
 def test_feature_columns_are_matched_by_name():
@@ -110,14 +116,14 @@ def test_feature_columns_are_matched_by_name():
     train("mean", write_benchmark("old", rows, 'features = ["a*"]'), Path("bundle"))
     other = [{"AFP": row["afp"], "Aa": 5, "Age": row["age"], "id": row["id"]} for row in rows]
     assert predicted(write_benchmark("new", other, 'features = ["*"]')) == predicted("old/benchmark.toml")
-    with pytest.raises(InputError, match="1 feature column missing, such as 'age'"):
+    with refused(MODEL_INPUT_LACKING, match="1 feature column", column="age"):
         predicted(write_benchmark("new", other, 'features = ["AFP"]'))
 
 
 def test_evaluate_refuses_a_renamed_training_row(bundle):
     rows = clinical_rows(seed=5)
     rows[6] = {**clinical_rows()[2], "id": "someone-else"}
-    with pytest.raises(InputError, match="row 8: the model was trained on") as refusal:
+    with refused(TRAINING_ROW, row=8) as refusal:
         evaluate(request(clinical_cohort("new", rows)), Path("evaluation"))
     assert len(refusal.value.problems) == 1
     (row,) = evaluate(request("new/benchmark.toml"), Path("evaluation"), allow_equal_rows=True).entries
@@ -127,9 +133,8 @@ def test_evaluate_refuses_a_renamed_training_row(bundle):
 def test_a_constant_model_has_no_threshold_and_no_class_and_says_so():
     write_entry("zoo/same", "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: 0.6")
     config = train("same", clinical_cohort("old"), Path("bundle")).config
-    assert (config.constant, config.threshold) == (True, None) and CONSTANT_MODEL_NOTE in Path(
-        "bundle/README.md"
-    ).read_text()
+    assert (config.constant, config.threshold) == (True, None)
+    assert CONSTANT_MODEL_NOTE in Path("bundle/README.md").read_text()
     predicted(new := clinical_cohort("new", clinical_rows(seed=5)))
     assert read_rows("out.csv")[0] == {"patient": "case-000", "probability": "0.6", "note": CONSTANT_MODEL_NOTE}
     (row,) = evaluate(request(new), Path("evaluation")).entries
@@ -141,7 +146,7 @@ def test_an_image_model_refuses_real_patients_training_scans_and_another_modalit
     train("intensity", image_cohort("old", keys="synthetic = true"), Path("bundle"))
     assert "Synthetic weights" in Path("bundle/README.md").read_text()
     rows = image_rows("new", patients=4, seed=1)
-    with pytest.raises(InputError, match="trained on synthetic data"):
+    with refused(SYNTHETIC_WEIGHTS):
         predicted(image_cohort("new", rows))
     done = cli("predict", "bundle", "--benchmark", "new/benchmark.toml", "--out", "out.csv", "--allow-synthetic")
     assert "synthetic weights" in done.stdout
@@ -151,9 +156,9 @@ def test_an_image_model_refuses_real_patients_training_scans_and_another_modalit
         sitk.DICOMOrient(sitk.Cast(sitk.ReadImage("old/case-005_ct.nii.gz"), sitk.sitkFloat32), "RAI"), "new/copy.nrrd"
     )
     rows[1]["ct"] = "copy.nrrd"
-    with pytest.raises(InputError, match="row 3: the model was trained on this scan"):
+    with refused(TRAINING_SCAN, row=3):
         evaluate(request(image_cohort("new", rows), allow_synthetic=True), Path("e"), allow_equal_rows=True)
-    with pytest.raises(InputError, match="trained on ct_arterial"):
+    with refused(MODEL_INPUT_LACKING, match="ct_arterial"):
         predicted(write_benchmark("new", rows, "", '[images]\nmr_arterial = "ct"'), allow_synthetic=True)
 
 
@@ -172,44 +177,44 @@ def test_extraction_uses_the_bundles_settings_not_the_new_benchmarks():
 
 
 @pytest.mark.parametrize(
-    ("file", "change", "message"),
+    ("file", "change", "kind"),
     [
-        ("weights.safetensors", lambda data: data[:-1] + b"x", "damaged"),
-        ("config.json", lambda data: data[:100], "damaged"),
-        ("config.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), "damaged or edited"),
-        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 4'), "newer"),
-        ("config.json", lambda data: b'{"model_type": "bert"}', "not the configuration"),
+        ("weights.safetensors", lambda data: data[:-1] + b"x", DAMAGED_BUNDLE),
+        ("config.json", lambda data: data[:100], DAMAGED_BUNDLE),
+        ("config.json", lambda data: data.replace(b'"seed": 0', b'"seed": 1'), DAMAGED_BUNDLE),
+        ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 4'), NEWER_BUNDLE),
+        ("config.json", lambda data: b'{"model_type": "bert"}', NOT_A_BUNDLE),
     ],
 )
-def test_a_damaged_or_newer_bundle_is_refused(file, change, message):
+def test_a_damaged_or_newer_bundle_is_refused(file, change, kind):
     shutil.copytree(BUILT_IN / "tumour_size" / "weights", "bundle")
     Path("bundle", file).write_bytes(change(Path("bundle", file).read_bytes()))
-    with pytest.raises(InputError, match=message):
+    with refused(kind, file=Path("bundle", file)):
         SavedModel.open("bundle")
 
 
 def test_code_never_comes_from_the_bundle_and_must_be_the_code_that_trained(bundle):
     shutil.move("zoo/mean", "bundle/mean")
-    with pytest.raises(InputError, match="they bring no code"):
+    with refused(ENTRY_NOT_FOUND):
         SavedModel.open("bundle")
     assert SavedModel.open("bundle", Path("bundle/mean")).entry.name == "mean"
     write_entry("zoo/mean", MEAN_DIFFERENCE.replace("-(", "+("))
-    with pytest.raises(InputError, match="not the code that trained"):
+    with refused(OTHER_CODE):
         SavedModel.open("bundle")
 
 
 def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
-    with pytest.raises(InputError, match="already holds"):
+    with refused(OUTPUT_TAKEN):
         train("clinical_logistic", "old/benchmark.toml", Path("bundle"))
-    with pytest.raises(InputError, match="one of this command's inputs"):
+    with refused(OUTPUT_IS_INPUT):
         predict(request("old/benchmark.toml"), Path("old/cohort.csv"))
     rows = [{**row, "name": f"person {row['id']}", "n": n} for row in clinical_rows() for n in range(3)]
-    with pytest.raises(InputError, match="'name'"):
+    with refused(IDENTIFIER_AS_INPUT, column="name"):
         train("mean", write_benchmark("named", rows, 'lesion = "n"\nclinical = ["name"]'), Path("other"))
 
 
 @pytest.mark.parametrize(
-    ("title", "cell", "refused"),
+    ("title", "cell", "is_identifier"),
     [
         ("remark", lambda i: f"Zhang {i}" if i < 10 else "", True),
         ("remark", lambda i: f"Zhang {i}" if i < 3 else "", True),
@@ -224,18 +229,18 @@ def test_nothing_else_is_overwritten_and_no_identifier_is_stored(bundle):
         ("years", lambda i: 40 + i, False),
     ],
 )
-def test_names_and_serial_numbers_are_told_from_measurements(title, cell, refused):
+def test_names_and_serial_numbers_are_told_from_measurements(title, cell, is_identifier):
     rows = [{**row, title: cell(i)} for i, row in enumerate(clinical_rows())]
     cohort, _ = load_cohort(read_benchmark(write_benchmark(".", rows, f'clinical = ["afp", "{title}"]')), Path())
-    assert list(identifying_columns(cohort.lesions, ["afp", title])) == [title] * refused
+    assert list(identifying_columns(cohort.lesions, ["afp", title])) == ([title] if is_identifier else [])
 
 
 def test_a_serial_number_among_the_features_is_not_stored():
     rows = [{**row, "mrn": 77000123 + i} for i, row in enumerate(clinical_rows())]
     write_entry("zoo/mean", manifest='needs = ["radiomics"]')
-    with pytest.raises(InputError, match=r"'mrn' .* out of `features`"):
+    with refused(IDENTIFIER_AS_INPUT, match="out of `features`", column="mrn"):
         train("mean", write_benchmark("old", rows, 'features = ["*"]'), Path("bundle"))
-    with pytest.raises(InputError, match=r"'mrn' .* out of `size`"):
+    with refused(IDENTIFIER_AS_INPUT, match="out of `size`", column="mrn"):
         train("tumour_size", write_benchmark("old", rows, 'size = "mrn"'), Path("bundle"))
 
 
@@ -248,7 +253,7 @@ def test_an_emptied_column_is_refused_and_empty_cells_are_counted(entry, key):
         return write_benchmark(folder, rows, f'{key} = ["age", "afp", "unused"]')
 
     train(entry, cohort("old", 0, 0), Path("bundle"))
-    with pytest.raises(InputError, match="no patient has a value in afp, which"):
+    with refused(EMPTY_MODEL_COLUMN, match="in afp, which", column="afp"):
         predicted(cohort("new", 1, 24))
     predicted(cohort("new", 1, 3))
     assert [row["note"].endswith(": afp") for row in read_rows("out.csv")] == [True] * 3 + [False] * 21
@@ -261,7 +266,7 @@ def test_an_evaluation_replaces_only_one_of_the_same_weights(bundle):
     first = evaluate(request(new), Path("evaluation"))
     assert evaluate(request(new), Path("evaluation")) == first
     train("mean", clinical_cohort("old", clinical_rows(seed=2)), Path("bundle"))
-    with pytest.raises(InputError, match="already holds"):
+    with refused(OUTPUT_TAKEN):
         evaluate(request(new), Path("evaluation"))
 
 
@@ -271,7 +276,7 @@ def test_an_evaluation_does_not_replace_another_entrys_with_equal_weights(bundle
     assert flipped.config.checksums == bundle.config.checksums
     new = clinical_cohort("new", clinical_rows(seed=1))
     evaluate(request(new), Path("evaluation"))
-    with pytest.raises(InputError, match="already holds"):
+    with refused(OUTPUT_TAKEN):
         evaluate(request(new, "flipped"), Path("evaluation"))
 
 
@@ -279,7 +284,8 @@ def test_an_entrys_scripts_train_and_evaluate():
     write_entry("mine")
     for script in ("train.py", "eval.py"):
         shutil.copy(BUILT_IN / "tumour_size" / script, "mine")
-    old, new = clinical_cohort("old"), clinical_cohort("new", clinical_rows(seed=1))
+    old = clinical_cohort("old")
+    new = clinical_cohort("new", clinical_rows(seed=1))
     subprocess.run([sys.executable, "mine/train.py", "--benchmark", old, "--out", "mine/weights"], check=True)
     subprocess.run([sys.executable, "mine/eval.py", "--benchmark", new, "--out", "evaluation"], check=True)
     assert json.loads(Path("evaluation/results.json").read_text())["entries"][0]["auc"] > 0.6
@@ -287,11 +293,12 @@ def test_an_entrys_scripts_train_and_evaluate():
 
 def test_another_pretrained_file_than_in_training_is_refused(monkeypatch):
     monkeypatch.setattr("harness.pipeline.planning.pretrained.download", lambda item: Path(item.repo))
-    Path("first").write_text("1"), Path("second").write_text("2")
+    Path("first").write_text("1")
+    Path("second").write_text("2")
     write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "first"')
     train("mean", clinical_cohort("old"), Path("bundle"))
     write_entry("zoo/mean", manifest='needs = ["clinical"]\n[pretrained.encoder]\nrepo = "second"')
-    with pytest.raises(InputError, match="pretrained/encoder"):
+    with refused(OTHER_WEIGHTS, match="pretrained/encoder"):
         predicted("old/benchmark.toml")
 
 

@@ -8,7 +8,12 @@ import pytest
 from harness.bundles.config import BundleConfig, ModelInputs
 from harness.bundles.rounded_rows import NewRows, fingerprint_rows
 from harness.errors import InputError
-from harness.pipeline.saved_models.overlap import fingerprint_cases, refuse_training_cases
+from harness.pipeline.saved_models.overlap import (
+    ROUNDED_TRAINING_ROW,
+    TRAINING_ROW,
+    fingerprint_cases,
+    refuse_training_cases,
+)
 from tests.cohort.support import intake
 from tests.helpers import write_benchmark
 
@@ -54,7 +59,8 @@ def copies(training, new):
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 def test_a_rounded_table_is_found_and_so_are_three_of_its_rows_among_others(draw, rounding):
     rng = np.random.default_rng(0)
-    training, others = draw(rng, 40), draw(rng, 40)
+    training = draw(rng, 40)
+    others = draw(rng, 40)
     rounded = {name: ROUNDINGS[rounding](values) for name, values in training.items()}
     assert copies(training, rounded) == list(range(40))
     assert copies(training, {name: np.r_[others[name], rounded[name][:3]] for name in training}) == [40, 41, 42]
@@ -101,7 +107,8 @@ def test_evaluate_names_the_equal_and_the_rounded_rows():
         return intake(write_benchmark(Path(), rows, 'clinical = ["a", "b"]'), "predict")
 
     rng = np.random.default_rng(0)
-    training, new = two_columns(rng, 30), two_columns(rng, 30)
+    training = two_columns(rng, 30)
+    new = two_columns(rng, 30)
     inputs = ModelInputs.model_construct(numbers=["a", "b"], categories={}, features=[], images=[])
     trained = staged(training)
     cases = fingerprint_cases(trained, trained.cohort.lesions, inputs, "salt")
@@ -115,8 +122,7 @@ def test_evaluate_names_the_equal_and_the_rounded_rows():
         new[name][5] = training[name][8].round(4)
     with pytest.raises(InputError) as refusal:
         refuse_training_cases(staged(new), config, allow_equal_rows=False)
-    equal, rounded = refusal.value.problems
-    assert "row 5: the model was trained on a patient with these very values" in equal
-    assert "row 7: the model was trained on a patient with these values, apart from rounding" in rounded
+    kinds_and_rows = [(problem.kind, problem.row) for problem in refusal.value.details]
+    assert kinds_and_rows == [(TRAINING_ROW, 5), (ROUNDED_TRAINING_ROW, 7)]
     notes = refuse_training_cases(staged(new), config, allow_equal_rows=True)
     assert notes == ["2 rows equal to a training row, accepted by the user"]

@@ -12,14 +12,15 @@ from python_calamine import load_workbook
 import harness
 from harness.api.frames import write_frame
 from harness.bundles.config import ModelInputs
+from harness.cohort.columns.decimal_marks import NOT_A_NUMBER
 from harness.cohort.spreadsheet.table import read_table
 from harness.commands.predict import predict
 from harness.commands.request import ScoringRequest
 from harness.commands.train import train
-from harness.errors import InputError
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.pipeline.preparing.new_table import benchmark_for
-from tests.helpers import LOCAL, clinical_rows, image_rows, read_rows, request, write_benchmark, write_entry
+from harness.pipeline.preparing.validation import NO_PATIENTS
+from tests.helpers import LOCAL, clinical_rows, image_rows, read_rows, refused, request, write_benchmark, write_entry
 
 SCALED_AFP = "def fit(t, c):\n return {}\ndef predictor(w, c):\n return lambda s: s['afp'] / 20"
 TABLE = [
@@ -74,17 +75,17 @@ def test_a_row_without_its_mask_says_so_and_no_lesion_stands_in_for_it():
     new = [rows[5], second_lesion, rows[3], rows[2], rows[0]]
     benchmark = write_benchmark(".", new, f'{keys}exclude_patients = ["case-003"]', images)
     predict(request(benchmark), Path("out.csv"), Path("why"))
-    said = read_rows("out.csv")
-    assert [row["patient"] for row in said] == [row["id"] for row in new]
-    assert [row["class"] for row in said] == ["1", "", "", "", "0"]
+    answers = read_rows("out.csv")
+    assert [row["patient"] for row in answers] == [row["id"] for row in new]
+    assert [row["class"] for row in answers] == ["1", "", "", "", "0"]
     reasons = [
         "left out: no image or mask under 'mask'",
         "left out: listed under exclude_patients",
         "left out: another lesion of this patient lacks an image or a mask",
     ]
-    assert [(row["probability"], row["note"]) for row in said[1:4]] == [("", reason) for reason in reasons]
+    assert [(row["probability"], row["note"]) for row in answers[1:4]] == [("", reason) for reason in reasons]
     explained = [row for row in read_rows("why/explanations.csv") if row["name"] in ("probability", "flag")]
-    assert [row["value"] for row in explained] == [said[0]["probability"], *reasons, said[4]["probability"]]
+    assert [row["value"] for row in explained] == [answers[0]["probability"], *reasons, answers[4]["probability"]]
 
 
 @pytest.mark.thorough
@@ -103,8 +104,8 @@ def test_with_partial_masks_only_a_model_that_needs_one_leaves_a_row_out():
     entry = write_entry("zoo/whole_scan", code, 'needs = ["images"]')
     file = BenchmarkFile.open(partial)
     train(str(entry), file, Path("whole_scan"), LOCAL, threshold=0.5)
-    said = harness.load_model("whole_scan", backend="local", jobs=1).predict(file.benchmark.table)
-    assert said.probability.tolist() == [0.25] * 6
+    answers = harness.load_model("whole_scan", backend="local", jobs=1).predict(file.benchmark.table)
+    assert answers.probability.tolist() == [0.25] * 6
 
 
 @pytest.mark.thorough
@@ -118,21 +119,21 @@ def test_a_table_in_which_every_row_lacks_its_mask_is_answered_with_the_reason()
     reason = "left out: no image or mask under 'mask'"
     assert read_rows("out.csv") == [{"patient": rows[0]["id"], "probability": "", "class": "", "note": reason}]
     assert [row["value"] for row in read_rows("why/explanations.csv")] == [reason]
-    said = harness.load_model("bundle", backend="local", jobs=1).predict(benchmark)
-    assert said.probability.dtype == float and said.probability.isna().all()
-    with pytest.raises(InputError, match=r"no patient is left \(1 without an image or mask\)"):
-        request(benchmark).stage("evaluate")
+    answers = harness.load_model("bundle", backend="local", jobs=1).predict(benchmark)
+    assert answers.probability.dtype == float and answers.probability.isna().all()
+    with refused(NO_PATIENTS, match="1 without an image or mask"):
+        request(benchmark).load_cohort("evaluate")
 
 
 def test_a_frame_with_two_header_rows_or_a_header_among_its_rows_keeps_its_rows(bundle):
     model = harness.load_model(**bundle, backend="local", jobs=1)
     text = "Patient,Before surgery,Before surgery\nid,afp,age\nN2,8,60\n,,\nN1,12,61\n,,\n"
-    said = model.predict(pd.read_csv(io.StringIO(text), header=[0, 1]))
-    np.testing.assert_array_equal(said.probability, [0.4, np.nan, 0.6, np.nan])
-    said = model.predict(pd.read_csv(io.StringIO(text.replace("Patient", "id"))).set_axis([7] * 5))
-    np.testing.assert_array_equal(said.probability, [np.nan, 0.4, np.nan, 0.6, np.nan])
-    assert said.index.tolist() == [7] * 5 and said.note.iloc[0].startswith("left out")
-    with pytest.raises(InputError, match=r"first row counts as row 3\), row 5, column 'afp'"):
+    answers = model.predict(pd.read_csv(io.StringIO(text), header=[0, 1]))
+    np.testing.assert_array_equal(answers.probability, [0.4, np.nan, 0.6, np.nan])
+    answers = model.predict(pd.read_csv(io.StringIO(text.replace("Patient", "id"))).set_axis([7] * 5))
+    np.testing.assert_array_equal(answers.probability, [np.nan, 0.4, np.nan, 0.6, np.nan])
+    assert answers.index.tolist() == [7] * 5 and answers.note.iloc[0].startswith("left out")
+    with refused(NOT_A_NUMBER, match=r"first row counts as row 3\), row 5", row=5, column="afp"):
         model.predict(pd.read_csv(io.StringIO(text.replace("12", "high")), header=[0, 1]))
 
 

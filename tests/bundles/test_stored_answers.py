@@ -17,9 +17,10 @@ from harness.cohort.load import load_cohort
 from harness.commands.predict import predict
 from harness.commands.train import train
 from harness.contract.storage import load_values
-from harness.errors import EntryFailed, InputError
+from harness.errors import EntryFailed
 from harness.execution.step import StepContext
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
+from harness.pipeline.saved_models.stored_answers import CHANGED_ANSWERS
 from harness.steps.made_up_scans import MadeUpScans, made_up_scans
 from tests.helpers import (
     LOCAL,
@@ -28,6 +29,7 @@ from tests.helpers import (
     image_cohort,
     read_benchmark,
     read_rows,
+    refused,
     request,
     write_benchmark,
     write_entry,
@@ -76,7 +78,7 @@ def test_a_library_that_changes_the_answers_stops_predict_and_is_named(install):
     install("1.1", "1 / (1 + exp(-x)) + 1e-6")
     predict(request(benchmark), Path("same.csv"))
     install("2.0", "1 / (1 + exp(-x)) * 0.999")
-    with pytest.raises(InputError, match=r'sigmoids 1.0 \(here: 2.0\); run `pip install "sigmoids==1.0"`'):
+    with refused(CHANGED_ANSWERS, match=r'sigmoids 1.0 \(here: 2.0\); run `pip install "sigmoids==1.0"`'):
         predict(request(benchmark), Path("other.csv"))
     install("3.0", "renamed(x)")
     with pytest.raises(EntryFailed, match=r'NameError.* `pip install "sigmoids==1.0"`'):

@@ -36,7 +36,8 @@ def predict(benchmark, *more):
 @given(st.integers(0, 10**6), st.sampled_from([(0.15, 10), (0.5, 17.1), (0.3, 88.4), (1.8, 1000)]), st.booleans())
 def test_any_other_unit_is_refused_and_the_same_one_is_not(seed, spread_and_unit, smaller):
     """Albumin, bilirubin, creatinine and AFP, each with its usual spread and its other unit."""
-    rng, (spread, unit) = np.random.default_rng(seed), spread_and_unit
+    rng = np.random.default_rng(seed)
+    spread, unit = spread_and_unit
     training, new = (rng.lognormal(2, spread, patients) for patients in (100, 30))
     assert not any(doubt.stops for doubt in doubts(training, new))
     assert any(doubt.stops for doubt in doubts(training, new / unit if smaller else new * unit))
@@ -44,7 +45,8 @@ def test_any_other_unit_is_refused_and_the_same_one_is_not(seed, spread_and_unit
 
 def test_a_few_patients_or_half_of_many_in_another_unit_are_found_among_long_tails():
     rng = np.random.default_rng(0)
-    training, new = rng.lognormal(3, 3, 150), rng.lognormal(3, 3, 100)
+    training = rng.lognormal(3, 3, 150)
+    new = rng.lognormal(3, 3, 100)
     assert [doubt.stops for doubt in doubts(training, [4000, 15000, 90000])] == [False] * 3
     assert len(doubts(training, [*new[:50], *1000 * new[50:]])) >= 50
 

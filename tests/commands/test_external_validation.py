@@ -24,7 +24,8 @@ from tests.helpers import (
 
 LOW = MEAN_DIFFERENCE.replace("lambda s: 1 /", "lambda s: 0.2 /")
 REVERSED = MEAN_DIFFERENCE.replace("np.exp(-(", "np.exp((")
-KEYS, READER = 'clinical = ["age", "afp"]\nfolds = 2\nsite = "site"', '[scores]\nreader = "rating"'
+KEYS = 'clinical = ["age", "afp"]\nfolds = 2\nsite = "site"'
+READER = '[scores]\nreader = "rating"'
 
 
 def patients():
@@ -58,7 +59,8 @@ def test_a_model_whose_probabilities_are_all_low_still_has_a_sensitivity():
 
 
 def test_a_bundle_keeps_the_runs_threshold_and_predict_gives_the_class():
-    entry, benchmark = write_entry("zoo/low", LOW), with_sites()
+    entry = write_entry("zoo/low", LOW)
+    benchmark = with_sites()
     results = harness.run(entry, benchmark=benchmark, repeats=2)
     threshold = train(entry, benchmark, "bundle").config.threshold.value
     of_the_run = next(row["threshold"] for row in results["external"]["entries"] if row["name"] == "low")
@@ -82,23 +84,27 @@ def test_too_few_patients_for_folds_give_a_bundle_without_a_threshold():
 
 
 def test_external_sites_and_evaluate_give_the_same_tests_for_each_site():
-    entries, benchmark = [write_entry("zoo/good"), write_entry("zoo/bad", REVERSED)], with_sites()
+    entries = [write_entry("zoo/good"), write_entry("zoo/bad", REVERSED)]
+    benchmark = with_sites()
     results = harness.run(entries, benchmark=benchmark, out="run", report=True)
-    external, rows = results["external"], read_rows("run/external_predictions.csv")
+    external = results["external"]
+    rows = read_rows("run/external_predictions.csv")
     assert [row["name"] for row in external["entries"]] == [row["name"] for row in results["entries"]]
     assert [(s["site"], s["patients"], len(s["entries"])) for s in external["sites"]] == [
         ("B", 20, 3),
         ("C", 20, 3),
         ("D", 5, 0),
     ]
-    for figures, who in ((external, range(40, 85)), (external["sites"][1], range(60, 80))):
+
+    def placements_of(entry, patient_numbers):
+        chosen = [row for row in rows if row["entry"] == entry and int(row["patient"][5:]) in patient_numbers]
+        labels, probabilities = np.array([(row["label"], row["probability"]) for row in chosen], float).T
+        return placements(labels, probabilities)
+
+    for figures, patient_numbers in ((external, range(40, 85)), (external["sites"][1], range(60, 80))):
         for pair in figures["comparisons"]:
-            own = (
-                [r for r in rows if r["entry"] == pair[side] and int(r["patient"][5:]) in who]
-                for side in ("first", "second")
-            )
-            a, b = (placements(*np.array([(r["label"], r["probability"]) for r in each], float).T) for each in own)
-            assert pair["p"] == pytest.approx(two_sided_p((a - b).auc / np.sqrt((a - b).variance)))
+            difference = placements_of(pair["first"], patient_numbers) - placements_of(pair["second"], patient_numbers)
+            assert pair["p"] == pytest.approx(two_sided_p(difference.auc / np.sqrt(difference.variance)))
 
     for entry in entries:
         train(entry, benchmark, f"bundles/{entry.name}")
@@ -107,15 +113,14 @@ def test_external_sites_and_evaluate_give_the_same_tests_for_each_site():
     assert done.returncode == 0, done.stderr
     evaluated = json.loads(Path("evaluation/results.json").read_text())
     for ours, theirs in zip((evaluated, *evaluated["sites"][:2]), (external, *external["sites"][:2]), strict=True):
-        by_name = [{row["name"]: row for row in own["entries"]} for own in (ours, theirs)]
+        by_name = [{row["name"]: row for row in figures["entries"]} for figures in (ours, theirs)]
         for name, key in (("good", "sensitivity"), ("bad", "intervals"), ("score:reader", "ci_low")):
             assert by_name[0][name][key] == by_name[1][name][key]
         assert sorted(p["p"] for p in ours["comparisons"]) == pytest.approx(
             sorted(p["p"] for p in theirs["comparisons"])
         )
-    assert (
-        evaluated["entries"][2]["sensitivity"] is None
-    )  # No other patients were there to choose the reader's threshold.
+    # No other patients were there to choose the reader's threshold.
+    assert evaluated["entries"][2]["sensitivity"] is None
     drawn = [
         {path.name for path in Path(folder, "report_files").glob("external_*")} for folder in ("run", "evaluation")
     ]
@@ -127,7 +132,8 @@ def test_external_sites_and_evaluate_give_the_same_tests_for_each_site():
 
 def test_every_new_look_at_the_external_patients_is_counted():
     with_sites()
-    good, bad = write_entry("good"), write_entry("bad", REVERSED)
+    good = write_entry("good")
+    bad = write_entry("bad", REVERSED)
     assert looks(good) == looks(good) == (1, 2)
     assert looks(bad) == (2, 3)
     write_entry("good", LOW)
@@ -158,7 +164,9 @@ def test_a_card_quotes_no_run_on_other_columns_and_no_rates_of_another_rule():
             return harness.run(f"{write_entry('own')}:lab", benchmark=benchmark)["entries"][0]
         return train("own:lab", benchmark, name).config.cross_validation
 
-    row, same, keen = card("run"), card("same"), card("keen", "target_sensitivity = 0.95")
+    row = card("run")
+    same = card("same")
+    keen = card("keen", "target_sensitivity = 0.95")
     assert (same.auc, same.specificity, keen.auc, keen.specificity) == (
         row["auc"],
         row["specificity"],

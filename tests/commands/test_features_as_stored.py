@@ -8,13 +8,13 @@ import pytest
 import SimpleITK as sitk
 
 from harness.commands.features import write_features
-from harness.errors import InputError
 from harness.imaging import affines
 from harness.imaging.cached_volumes import grid_of
 from harness.imaging.formats.straighten import in_stored_orientation, straightened
 from harness.imaging.geometry import index_to_physical
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from tests.helpers import LOCAL, cli, read_rows, write_benchmark
+from harness.pipeline.preparing.orientation import NOT_MEASURABLE_AS_STORED
+from tests.helpers import LOCAL, cli, read_rows, refused, write_benchmark
 from tests.imaging.lesions import assert_equal, needs_pyradiomics, scan
 
 PARAMS = """
@@ -107,5 +107,5 @@ def test_tilted_slices_cannot_be_measured_as_stored():
     for tilted in (image, mask):
         tilted.SetDirection((1, 0, 0, 0, 1, np.sin(0.2), 0, 0, np.cos(0.2)))
     benchmark = BenchmarkFile.open(cohort_of({"tilted": save("tilted", image, mask, ending="mha")}))
-    with pytest.raises(InputError, match=r"row 2.*tilted\.mha.*leave out --as-stored"):
+    with refused(NOT_MEASURABLE_AS_STORED, match=r"tilted\.mha.*leave out --as-stored", row=2):
         write_features(benchmark, Path("features.csv"), LOCAL, as_stored=True)

@@ -8,10 +8,13 @@ import pytest
 from scipy import stats
 
 import harness
-from harness.commands.compare import compare, read_results
+from harness.cohort.spreadsheet.table import UNREADABLE_TABLE
+from harness.commands.compare import UNUSABLE_RESULTS, compare, read_results
+from harness.commands.run import REPEATED_BENCHMARK_NAME
+from harness.entries.selection import UNKNOWN_ENTRY
 from harness.errors import InputError
-from harness.results.comparison import compare_runs
-from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, write_entry
+from harness.results.comparison import TOO_FEW_COHORTS, compare_runs
+from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, refused, write_entry
 
 AUCS = {
     "a": [0.80, 0.70, 0.61, 0.90, 0.74],
@@ -49,7 +52,7 @@ def test_a_folder_runs_each_benchmark_as_it_would_alone_and_a_failure_stays_in_i
     entries = [write_entry("good"), write_entry("bad", MEAN_DIFFERENCE.replace("np.exp(-(", "np.exp((")), picky]
     assert cli("run", *entries, "--benchmark", "suite", "--out", "out").returncode == 1
     together = harness.run(entries, benchmark="suite", out="out")
-    assert [[row["status"] for row in own["entries"]] for own in together.values()] == [
+    assert [[row["status"] for row in results["entries"]] for results in together.values()] == [
         ["ok"] * 3,
         ["ok", "ok", "failed"],
     ]
@@ -73,7 +76,11 @@ def test_the_problems_of_all_benchmarks_are_listed_before_any_runs():
     Path("suite/2/cohort.csv").unlink()
     with pytest.raises(InputError) as error:
         harness.run([write_entry("good"), "no_such_entry"], benchmark="suite", out="out")
-    assert len(error.value.problems) == 3 and "both called" in str(error.value)
+    assert [problem.kind for problem in error.value.details] == [
+        UNKNOWN_ENTRY,
+        REPEATED_BENCHMARK_NAME,
+        UNREADABLE_TABLE,
+    ]
     assert not list(Path("out").rglob("results.json"))
 
 
@@ -162,7 +169,7 @@ def test_a_cohort_that_only_one_entry_could_run_on_is_left_out_by_name():
 
 @pytest.mark.parametrize("name", ["Cohort 0", "renamed"])
 def test_a_cohort_that_appears_twice_counts_once(name):
-    found = compare([*cohorts(), stored(name, 50, {entry: own[0] for entry, own in AUCS.items()})], Path("out"))
+    found = compare([*cohorts(), stored(name, 50, {entry: aucs[0] for entry, aucs in AUCS.items()})], Path("out"))
     assert figures(found) == figures(compare(cohorts(), Path("plain")))
     assert "counts once" in found.notes[0]
 
@@ -187,7 +194,7 @@ def test_results_of_the_first_release_compare():
 def test_what_cannot_be_compared_is_named():
     first = cohorts()[0]
     Path("cut.txt").write_text("{")
-    with pytest.raises(InputError, match=r"(?s)cut\.txt: not the.*absent: No such.*newer"):
+    with refused(UNUSABLE_RESULTS, match=r"(?s)cut\.txt: not the.*absent: No such.*newer", file=Path("cut.txt")):
         compare([first, Path("cut.txt"), Path("absent"), stored("x", 9, {}, format=99)], Path("out"))
-    with pytest.raises(InputError, match="given 2 times"):
+    with refused(TOO_FEW_COHORTS, match="given 2 times"):
         compare([first, first], Path("out"))

@@ -47,7 +47,8 @@ def write_study(titles):
 def test_the_walk_through_ends_in_a_manuscript_and_a_prediction():
     page = (DOCS / "cohort.md").read_text(encoding="utf-8")
     write_study(re.search(r"^\| (Patient ID.*) \|$", page, re.MULTILINE)[1].split(" | "))
-    codes, file = [], Path("benchmark.toml")
+    codes = []
+    file = Path("benchmark.toml")
     for kind, block in re.findall(r"```(sh|text|toml)\n(.*?)```", page, re.DOTALL):
         if kind == "sh":
             done = cli(*shlex.split(block)[1:])
@@ -80,9 +81,12 @@ def test_the_reference_has_every_key_and_a_valid_example():
 
 @pytest.mark.slow
 def test_dicom_with_seg_and_xlsx_predicts_as_nifti_does():
-    names, nifti, dicom = ("ct_arterial", "ct_portal", "mr_t2"), [], [["id", "mvi", "export", "mask"]]
+    names = ("ct_arterial", "ct_portal", "mr_t2")
+    nifti = []
+    dicom = [["id", "mvi", "export", "mask"]]
     for index in range(10):
-        patient, folder = draw_patient(0, index), f"{index:03d}"
+        patient = draw_patient(0, index)
+        folder = f"{index:03d}"
         write_scans(patient, Path("nifti", folder))
         nifti.append({"id": folder, "mvi": int(patient.mvi)} | {n: f"{folder}/{n}.nii.gz" for n in (*names, "mask")})
         image, mask, *others = (sitk.ReadImage(f"nifti/{nifti[-1][n]}") for n in (names[0], "mask", *names[1:]))

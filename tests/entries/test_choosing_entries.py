@@ -8,8 +8,17 @@ import pytest
 import harness
 from harness.commands.predict import predict
 from harness.entries import select_entries
-from harness.errors import InputError
-from tests.helpers import clinical_cohort, clinical_rows, read_rows, request, train, write_benchmark, write_entry
+from harness.entries.entry import UNKNOWN_VARIANT
+from tests.helpers import (
+    clinical_cohort,
+    clinical_rows,
+    read_rows,
+    refused,
+    request,
+    train,
+    write_benchmark,
+    write_entry,
+)
 
 ECHO = """
 def fit(train, context):
@@ -44,7 +53,7 @@ def test_variants_and_a_clinical_set_combine_from_left_to_right():
     assert train("echo:lab+both+one", benchmark, "bundle").config.name == "echo:both+one+lab"
     predict(request(benchmark), Path("p.csv"))
     assert float(read_rows("p.csv")[0]["probability"]) == pytest.approx(0.211)
-    with pytest.raises(InputError, match="no variant 'two'"):
+    with refused(UNKNOWN_VARIANT, match="'two'"):
         harness.run("echo:one+two", benchmark=benchmark)
 
 

@@ -12,12 +12,23 @@ from sklearn.metrics import roc_auc_score
 import harness
 from harness.cohort.splits import inner_folds
 from harness.commands.predict import predict
+from harness.config import WRONG_KEY
 from harness.entries import select_entries
 from harness.entries.settings import read_values, setting_text
 from harness.errors import EntryUnavailable, InputError
 from harness.stats.delong import placements
 from harness.stats.ranking import optimism_of_best
-from tests.helpers import cli, clinical_cohort, clinical_rows, read_rows, request, train, write_benchmark, write_entry
+from tests.helpers import (
+    cli,
+    clinical_cohort,
+    clinical_rows,
+    read_rows,
+    refused,
+    request,
+    train,
+    write_benchmark,
+    write_entry,
+)
 
 SETTINGS = 'needs = ["clinical"]\n[settings]\nsign = 1\nwidths = [4]\nflip = false\nkernel = "rbf"\n'
 SIGNED = """
@@ -80,7 +91,8 @@ def test_a_rows_name_gives_its_value_back(value):
 
 
 def test_a_sweep_makes_rows_that_stay_and_are_counted_even_when_replaced(tmp_path):
-    cohort, entry = clinical_cohort(tmp_path, clinical_rows(60)), write_entry("zoo/mine", SIGNED, SETTINGS)
+    cohort = clinical_cohort(tmp_path, clinical_rows(60))
+    entry = write_entry("zoo/mine", SIGNED, SETTINGS)
     assert cli("run", "mine", "--set", "sign=1,-1", "--benchmark", cohort).returncode == 0
     board = harness.load_results("runs/test").leaderboard()
     assert list(board.index) == ["mine:sign=1", "mine:sign=-1"] and board.auc.sum() == pytest.approx(1)
@@ -100,14 +112,18 @@ def test_a_sweep_makes_rows_that_stay_and_are_counted_even_when_replaced(tmp_pat
 
 
 def test_the_optimism_is_the_true_one_for_equal_settings_and_vanishes_for_a_clear_winner():
-    random, labels, gains, estimates = np.random.default_rng(0), np.arange(120) % 2, [], []
+    random = np.random.default_rng(0)
+    labels = np.arange(120) % 2
+    gains = []
+    estimates = []
     for _ in range(60):
-        placed = [placements(labels, own) for own in random.normal(size=120) + random.normal(size=(20, 120))]
-        gains.append(max(own.auc for own in placed) - np.mean([own.auc for own in placed]))
-        estimates.append(optimism_of_best(placed))
+        settings = [placements(labels, scores) for scores in random.normal(size=120) + random.normal(size=(20, 120))]
+        aucs = [setting.auc for setting in settings]
+        gains.append(max(aucs) - np.mean(aucs))
+        estimates.append(optimism_of_best(settings))
     assert np.mean(estimates) == pytest.approx(np.mean(gains), rel=0.1)
-    assert optimism_of_best([placed[0], placements(labels, 3 * labels + random.normal(size=120))]) < 0.002
-    assert optimism_of_best([placed[0]] * 3) == pytest.approx(0, abs=1e-6)
+    assert optimism_of_best([settings[0], placements(labels, 3 * labels + random.normal(size=120))]) < 0.002
+    assert optimism_of_best([settings[0]] * 3) == pytest.approx(0, abs=1e-6)
 
 
 @given(st.integers(0, 12), st.integers(0, 12), st.integers(2, 6))
@@ -126,17 +142,17 @@ def test_a_search_chooses_in_each_fold_and_the_report_and_the_bundle_keep_the_ch
     cohort = clinical_cohort(tmp_path, clinical_rows(60))
     write_entry("zoo/mine", SIGNED, SETTINGS.replace("sign = 1", "sign = -1") + "[search]\nsign = [-1, 1, 0]")
     (row,) = harness.run("mine", benchmark=cohort, report=True)["entries"]
-    assert [own["settings"] for own in row["search"]["chosen"].values()] == [{"sign": 1}] * 2
+    assert [choice["settings"] for choice in row["search"]["chosen"].values()] == [{"sign": 1}] * 2
     assert row["auc"] > 0.6 and "sign" not in row["settings"]
     files = Path("runs/test/report_files")
-    assert [own["Chosen"] for own in read_rows(files / "chosen_settings.csv")] == ["sign = 1"] * 2
-    losses = [(own["Kind"], float(own["Share"]), float(own["Loss"])) for own in read_rows(files / "losses.csv")]
+    assert [line["Chosen"] for line in read_rows(files / "chosen_settings.csv")] == ["sign = 1"] * 2
+    losses = [(line["Kind"], float(line["Share"]), float(line["Loss"])) for line in read_rows(files / "losses.csv")]
     assert losses[2:5] == [("training", 1, 0.4), ("validation", 1 / 3, 0.8), ("validation", 1, 0.7)]
     assert "highest AUC in 5 inner folds" in Path("runs/test/report.html").read_text()
 
     assert train("mine", cohort, "bundle").config.settings["sign"] == 1
     predict(request(cohort), Path("out.csv"))
-    assert roc_auc_score(np.arange(60) % 2, [float(own["probability"]) for own in read_rows("out.csv")]) > 0.6
+    assert roc_auc_score(np.arange(60) % 2, [float(line["probability"]) for line in read_rows("out.csv")]) > 0.6
     fixed = harness.run("mine", set="sign=-1", benchmark=cohort)["entries"][-1]
     assert (fixed["search"], fixed["auc"]) == (None, pytest.approx(1 - row["auc"]))
     assert train("mine:sign=-1", cohort, "other").config.name == "mine:sign=-1"
@@ -163,8 +179,8 @@ def test_a_search_keeps_patients_whole_sees_no_held_out_one_and_can_change_prepa
     assert (row["reason"], row["search"]["chosen"]["fold-0"]["settings"]) == (None, {"sign": 1})
     log = Path("runs/test/entries/mine/fold-0/log.txt").read_text().splitlines()
     scored = [float(line.split()[1]) for line in log if line.startswith("scored")]
-    held_out = {own["patient"] for own in read_rows("runs/test/folds.csv") if own["fold"] == "0"}
-    assert set(scored[-40:]) == {own["age"] for own in rows if own["id"] in held_out}
+    held_out = {line["patient"] for line in read_rows("runs/test/folds.csv") if line["fold"] == "0"}
+    assert set(scored[-40:]) == {cells["age"] for cells in rows if cells["id"] in held_out}
     assert len(scored) == 120 and set(scored[:-40]).isdisjoint(scored[-40:])
     stored = json.loads(Path("runs/test/entries/mine/entry.json").read_text())["row"]
     assert stored["search"]["folds"] == 3
@@ -179,8 +195,10 @@ def fit(train, context, fit=fit):
     return fit(train, context)
 """
     entry = write_entry("mine", SIGNED + stop, "search_folds = 3\n" + SETTINGS + "[search]\nsign = [-1, 1]")
-    said = [harness.run(entry, benchmark=clinical_cohort(tmp_path), jobs=1)["entries"][0]["status"] for _ in range(2)]
-    assert (said, len(Path("fits").read_text())) == (["failed", "ok"], 2 * 7 + 1)
+    statuses = [
+        harness.run(entry, benchmark=clinical_cohort(tmp_path), jobs=1)["entries"][0]["status"] for _ in range(2)
+    ]
+    assert (statuses, len(Path("fits").read_text())) == (["failed", "ok"], 2 * 7 + 1)
 
 
 @pytest.mark.thorough
@@ -197,5 +215,5 @@ def test_a_network_can_be_searched_and_records_both_losses():
     ("table", "message"), [("sing = [1]", "did you mean 'sign'"), ("widths = [4, 8]", r"each like \[4\]")]
 )
 def test_a_mistaken_search_is_refused(table, message):
-    with pytest.raises(InputError, match=message):
+    with refused(WRONG_KEY, match=message):
         select_entries([str(write_entry("mine", SIGNED, f"{SETTINGS}[search]\n{table}"))])

@@ -12,11 +12,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import harness
+from harness.bundles.bundle import DAMAGED_BUNDLE
 from harness.bundles.saved_model import SavedModel
-from harness.errors import InputError
+from harness.entries.requirements import LIBRARY_NOT_INSTALLED
 from harness.files import digest
 from tests.bundles.conftest import hub  # noqa: F401
-from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, read_rows, write_entry
+from tests.helpers import MEAN_DIFFERENCE, cli, clinical_cohort, clinical_rows, read_rows, refused, write_entry
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -30,7 +31,7 @@ CHECKOUT = Path(__file__).parents[2]
 )
 def test_a_local_run_stops_with_the_command_that_installs_an_entrys_libraries(lines, message, tmp_path):
     (write_entry("mine") / "requirements.txt").write_text(lines)
-    with pytest.raises(InputError, match=message):
+    with refused(LIBRARY_NOT_INSTALLED, match=message):
         harness.run("mine", benchmark=clinical_cohort(tmp_path))
     Path("mine/requirements.txt").write_text("--no-index\n./own.whl\nNumPy>=2\nabsent-library; python_version < '3'")
     assert harness.run("mine", benchmark=clinical_cohort(tmp_path))["entries"][0]["status"] == "ok"
@@ -59,15 +60,15 @@ def test_a_bundles_code_runs_only_when_it_is_trusted_and_whole(bundle):
     assert "no container engine here" in done.stderr and len(read_rows("cohort-predictions.csv")) == 24
 
     (bundle / "entry-code/numpy.py").write_text("")
-    with pytest.raises(InputError, match="other files"):
+    with refused(DAMAGED_BUNDLE, file=bundle / "entry-code"):
         SavedModel.open("b", trust_code=True)
     (bundle / "entry-code/method.py").write_text("")
-    with pytest.raises(InputError, match=r"method\.py: damaged"):
+    with refused(DAMAGED_BUNDLE, file=bundle / "entry-code/method.py"):
         SavedModel.open("b", trust_code=True)
     config = json.loads((bundle / "config.json").read_text()) | {"code": ["entry-code/../../cohort.py"]}
     del config["config_checksum"]
     (bundle / "config.json").write_text(json.dumps(config | {"config_checksum": digest(config)}))
-    with pytest.raises(InputError, match=r"code\.0"):
+    with refused(DAMAGED_BUNDLE, match=r"code\.0", file=bundle / "config.json"):
         SavedModel.open("b")
 
 
@@ -100,8 +101,8 @@ def test_the_whole_way_from_an_author_to_a_colleague(route, hub, tmp_path):  # n
     """Each has a new environment with mvi-zoo from a wheel. They borrow only its libraries from this one."""
 
     def call(*command, cwd=".", fails=False):
-        own = hub.env | {"HF_HOME": str(Path(cwd, "hf").absolute())}
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd, env=own)
+        environment = hub.env | {"HF_HOME": str(Path(cwd, "hf").absolute())}
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd, env=environment)
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return done.stdout + done.stderr
 
@@ -116,7 +117,8 @@ def test_the_whole_way_from_an_author_to_a_colleague(route, hub, tmp_path):  # n
         clinical_cohort(name, clinical_rows(30, seed))
         return python, lambda *words, **more: call(python, "-m", "harness", *words, cwd=name, **more)
 
-    (authors_python, author), (colleagues_python, colleague) = person("author", 1), person("colleague", 2)
+    authors_python, author = person("author", 1)
+    colleagues_python, colleague = person("colleague", 2)
     author("new", "my_method", "--package")
     project = tmp_path / "author/my_method"
     manifest = project / "mvi_zoo_my_method/entry.toml"
@@ -141,11 +143,13 @@ def test_the_whole_way_from_an_author_to_a_colleague(route, hub, tmp_path):  # n
         "evaluate", "copy", "--trust-code", "--benchmark", "benchmark.toml", "--out", "validation", "--allow-equal-rows"
     )
     (row,) = json.loads(Path("colleague/validation/results.json").read_text())["entries"]
-    expected = [float(own["probability"]) for own in read_rows("author/expected.csv")]
+    expected = [float(line["probability"]) for line in read_rows("author/expected.csv")]
     assert row["auc"] == pytest.approx(roc_auc_score([0, 1] * 15, expected))
 
     call(*pip, "--python", colleagues_python, "install", package)
-    origin = "from: the package mvi_zoo_my_method 0.1.0" + f", from {project.as_uri()} at commit" * (route == "git")
+    origin = "from: the package mvi_zoo_my_method 0.1.0"
+    if route == "git":
+        origin += f", from {project.as_uri()} at commit"
     assert origin in colleague("list")
     colleague("predict", "hf://lab/mine", "cohort.csv", "--out", "installed.csv")
     colleague("evaluate", "hf://lab/mine", "--benchmark", "benchmark.toml", "--out", "validation", "--allow-equal-rows")
