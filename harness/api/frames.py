@@ -104,7 +104,7 @@ def _write_csv(columns: Sequence[_FrameColumn], path: Path) -> int:
     header = [[column.title for column in columns]]
     if any(column.group for column in columns):
         header.insert(0, [column.group for column in columns])
-    body = pd.concat([column.cells for column in columns], axis="columns", ignore_index=True)
+    body = pd.DataFrame({position: column.cells for position, column in enumerate(columns)})
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator=LINE_ENDING).writerows(header)
         body.to_csv(file, header=False, index=False, lineterminator=LINE_ENDING)

@@ -165,3 +165,10 @@ def test_a_frame_of_any_shape_is_read_back_row_by_row(reshape):
     assert [row.number for row in table.rows] == list(numbers)
     assert [row.cells[table.column("afp")] for row in table.rows] == ["8.5", "12.5", "9.5"]
     assert [row.cells[table.column("id")] for row in table.rows] in (["z", "a", "m"], ["row 0", "row 1", "row 2"])
+
+
+def test_a_frame_may_carry_an_array_among_its_attributes():
+    frame = pd.DataFrame({"patient": ["a", "b"], "afp": [8, 12]})
+    frame.attrs["weights"] = np.ones(2)
+    write_frame(frame, ModelInputs.model_construct(numbers=["afp"], categories={}, features=[]), Path("frame.csv"))
+    assert read_rows("frame.csv") == [{"patient": "a", "afp": "8"}, {"patient": "b", "afp": "12"}]
