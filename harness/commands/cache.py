@@ -59,9 +59,11 @@ def _bytes_by_kind(store: Store) -> dict[str, int]:
     counted_files = set()
     for item in store.items():
         for path in (item, *item.rglob("*")):
+            if not path.is_file():  # A running command may also have moved a draft since it was listed.
+                continue
             status = path.lstat()
             file_identity = (status.st_dev, status.st_ino)  # A file with two names counts once.
-            if path.is_file() and file_identity not in counted_files:
+            if file_identity not in counted_files:
                 counted_files.add(file_identity)
                 sizes[item.parent.name] += status.st_size
     return {kind: size for kind, size in sizes.most_common() if size}
