@@ -1,6 +1,6 @@
 """Doubts: things in a cohort that may make a number wrong, and that only its owner can judge.
 
-A problem (`InputError`) must always be mended. A doubt may be accepted in the benchmark file, and is then counted
+A problem (`InputError`) must always be corrected. A doubt may be accepted in the benchmark file, and is then counted
 wherever the numbers appear.
 """
 
@@ -33,14 +33,14 @@ class Doubt:
 
     kind: DoubtKind
     message: str
-    """For the terminal alone: the file, the row, the cause and how to mend it. How to accept it is added later."""
+    """It is private: the file, the row, the cause and how to correct it. How to accept it is added later."""
     patient: str | None = None
     column: str | None = None
     row: int | None = None
     """The row of the table, where the doubt is about one of the patient's lesions."""
     accepted: bool = False
     remedies: tuple[Remedy, ...] = ()
-    """The ways to mend it. Accepting it is always one more."""
+    """The ways to settle it. Accepting it is always one more."""
 
     @property
     def stops(self) -> bool:

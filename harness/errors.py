@@ -30,6 +30,7 @@ class InputError(Exception):
 
 
 def as_problem(problem: str | Problem) -> Problem:
+    """A plain sentence becomes a problem of the kind `OTHER`."""
     if isinstance(problem, Problem):
         return problem
     return Problem(OTHER, problem)

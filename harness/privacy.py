@@ -19,7 +19,7 @@ LEAST_PATIENTS = 5
 """A text that so many patients share points to none of them."""
 WITHHELD = "(withheld)"
 FEW_VALUES = 6
-"""A column with no more than these holds codes."""
+"""A column with no more distinct values than this holds codes."""
 LETTERS_OF_A_WORD = 3
 """A shorter value, such as `iv`, is in many words by chance. It counts only where it is named as a value."""
 LETTERS_OF_A_RARE_WORD = 6
@@ -93,7 +93,7 @@ class PrivateValues:
 
     >>> causes = [(str(patient), "HBV") for patient in range(5)] + [("5", "Wilson disease")]
     >>> private = PrivateValues({"cause": causes})
-    >>> private.hidden("clinical/WILSON_DISEASE"), private.hidden("clinical/HBV")
+    >>> private.redact("clinical/WILSON_DISEASE"), private.redact("clinical/HBV")
     ('clinical/(withheld)', 'clinical/HBV')
     """
 
@@ -174,7 +174,7 @@ class PrivateValues:
         return _replaced(lower_case, private_spans, replacement) if private_spans else text
 
     def redact_remark(self, text: str, patients: int) -> str:
-        """As `hidden`, for what an entry said of so many patients. In a remark on a few, any number may be theirs."""
+        """Redacts what an entry said of so many patients. In a remark on a few, any number may be theirs."""
         text = self.redact(text)
         return text if patients >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
 

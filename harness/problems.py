@@ -1,4 +1,4 @@
-"""A problem: something wrong with the input, which must be mended before a command can go on."""
+"""A problem: something wrong with the input, which must be corrected before a command can go on."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Remedy:
 
     action: Action
     key: str | None = None
-    """Of the benchmark file. A dot stands between a table and its key."""
+    """A key of the benchmark file. A dot stands between a table and its key."""
     value: str | None = None
     """None where only the user knows the right value."""
 
@@ -44,11 +44,11 @@ class Problem:
     kind: str
     """A few words that are the same for every problem of this sort, such as "unknown label"."""
     message: str
-    """The whole problem in words, with its place and how to mend it. It may quote a cell, so it is private."""
+    """The whole problem in words, with its place and how to correct it. It may quote a cell, so it is private."""
     file: Path | None = None
     patient: str | None = None
     row: int | None = None
-    """Of the table, as a spreadsheet program numbers it."""
+    """The table's row, as a spreadsheet program numbers it."""
     column: str | None = None
     """The column's title."""
     remedies: tuple[Remedy, ...] = ()

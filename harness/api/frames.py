@@ -86,8 +86,8 @@ def _group_and_title(label: Hashable, wanted_titles: Collection[str]) -> tuple[s
     levels = [str(level) for level in label if not NO_TITLE.fullmatch(str(level))]
     if not levels:
         return "", ""
-    known_levels = [level for level in levels if normalised_text(level) in wanted_titles]
-    title = known_levels[-1] if known_levels else levels[-1]
+    wanted_levels = [level for level in levels if normalised_text(level) in wanted_titles]
+    title = wanted_levels[-1] if wanted_levels else levels[-1]
     group = " ".join(level for level in levels if level != title)
     return group, title
 
@@ -100,7 +100,7 @@ def _absolute_path(cell: object, working_folder: Path) -> Path | str:
 
 
 def _write_csv(columns: Sequence[_FrameColumn], path: Path) -> int:
-    """Returns how many rows its header has."""
+    """Writes the columns under their titles and groups, and returns how many rows that header has."""
     header = [[column.title for column in columns]]
     if any(column.group for column in columns):
         header.insert(0, [column.group for column in columns])

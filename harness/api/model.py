@@ -122,7 +122,7 @@ class Model:
 
 
 def _as_frame(predictions: Predictions) -> pd.DataFrame:
-    """It always has the column `note`, and `probability` holds floats even where no row has one."""
+    """The predictions as a data frame. It always has `note`, and `probability` holds floats even if all are empty."""
     columns = {**predictions.columns, "note": predictions.columns.get("note", "")}
     return pd.DataFrame(columns).astype({"probability": float})
 

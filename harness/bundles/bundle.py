@@ -72,6 +72,7 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
 
 def write_bundle(output: OutputClaim, config: BundleConfig, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
+    """Writes a bundle's files. Weights that hold patients' rows can be read only by their owner."""
     from harness.bundles.card import model_card  # It imports the statistics, which `predict` does without.
 
     texts: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}

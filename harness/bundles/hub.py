@@ -198,7 +198,7 @@ def _without_guessable_fingerprints(config: BundleConfig) -> BundleConfig:
 
 
 def _without_private_missing_codes(config: BundleConfig) -> BundleConfig:
-    """A bundle of today's format never had any."""
+    """Removes the texts under `missing` that may be one patient's. Only bundles of earlier formats have such texts."""
     titles = with_stock_codes_only(config.inputs.titles)
     if config.format > LAST_FORMAT_WITH_EVERY_CODE or titles == config.inputs.titles:
         return config

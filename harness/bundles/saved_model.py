@@ -52,8 +52,8 @@ def _folder_of(source: str, working_folder: Path) -> Path:
 
 def _local_entry(config: BundleConfig, entry_folder: Path | None, working_folder: Path) -> Entry:
     """The user's own copy of a bundle's entry. Raises `InputError` if there is none that can read these weights."""
-    known_entries = [source.name for source in entry_sources(working_folder)]
-    if entry_folder is None and config.entry not in known_entries:
+    available_entries = [source.name for source in entry_sources(working_folder)]
+    if entry_folder is None and config.entry not in available_entries:
         install = f"install its package ({config.package}), " if config.package else ""
         message = (
             f"these weights are for the entry {config.entry!r}, which `list` does not show, and they bring no code; "

@@ -93,7 +93,10 @@ def _shareable_codes(cohort: Cohort, pattern: str, codes: list[str]) -> list[str
 
 
 def _codes_that_patients_share(codes: set[str], cohort: Cohort, pattern: str) -> list[str]:
-    """The cohort no longer has the cells that count as empty, so the table is read again."""
+    """The `codes` that enough patients have in the columns that match `pattern`.
+
+    The cohort no longer has the cells that count as empty, so the table is read again.
+    """
     benchmark = cohort.benchmark
     table = read_table(cohort.table, named_columns(benchmark, labelled=True), benchmark.sheet, benchmark.encoding)
     id_position = table.column(benchmark.patient)

@@ -62,7 +62,7 @@ class ProgressBars:
 
 @dataclass
 class _Pace:
-    """Measured from a title's first progress, which leaves out the time that its jobs take to start."""
+    """How fast a title's tasks get done, counted from its first progress so as to leave out the jobs' start."""
 
     first_seen_at: float
     done_when_first_seen: float
@@ -80,7 +80,7 @@ class ProgressLines:
 
     @property
     def titles(self) -> list[str]:
-        """Of the jobs that have not ended."""
+        """The titles whose jobs have not ended."""
         return [title for title, state in self._states.items() if state in (JobState.WAITING, JobState.RUNNING)]
 
     def show(self, event: Progress) -> None:

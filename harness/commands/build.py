@@ -12,6 +12,7 @@ from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.gpus import cuda_version
 
 OLDER_CUDA = 12
+"""For drivers and cards that are too old for the default image."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ def build(
 ) -> BuiltImages:
     """Builds the shared image, unless one for the wanted CUDA is there, and then the layers of these entries."""
     chosen_entries = select_entries(entries, working_folder=working_folder)
+    wheels = working_folder / wheels if wheels else None
     recipe = replace(ImageRecipe.shared(base, wheels), cuda_12=cuda == OLDER_CUDA)
     engine = open_engine(backend)
 

@@ -1,4 +1,4 @@
-"""The `check` command: all that a run would refuse, and what deserves a look although it would not."""
+"""The `check` command: all that a run would refuse, and the doubts that would not stop one."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ from harness.report.contact_sheet import SIGNATURE, LesionStrip, contact_sheet
 from harness.results.output import OutputClaim
 from harness.steps.draw import THUMBNAIL, Thumbnail, draw_outline
 
-OWN_FIRST_LINE = re.compile(f"{re.escape(SIGNATURE)}.*")
+SHEET_FIRST_LINE = re.compile(f"{re.escape(SIGNATURE)}.*")
 """A file with such a first line is an earlier contact sheet."""
 
 
@@ -49,7 +49,7 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
     It raises `InputError` only where the benchmark file or the table is too broken to look further.
     """
     sheet_path = out or file.run_folder / "contact-sheet.html"
-    output = OutputClaim.for_file(sheet_path, OWN_FIRST_LINE, file.input_files)
+    output = OutputClaim.for_file(sheet_path, SHEET_FIRST_LINE, file.input_files)
     workspace = file.workspace(RunOptions("local", jobs))
     staged, problems = examine_cohort(file, workspace, "cross-validate" if file.benchmark.label else "predict")
 

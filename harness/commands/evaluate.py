@@ -60,7 +60,7 @@ def evaluate(
     scores_by_row |= _benchmark_scores(staged_cohorts[0].cohort)
 
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    cohort = _counted_cohort(staged_cohorts, scores_by_row, out)
+    cohort = _record_in_history(staged_cohorts, scores_by_row, out)
     evaluation = _evaluation(cohort, scores_by_row, model_fields_by_row)
     patient_scores = {row: external.scores for row, external in scores_by_row.items()}
     files = {
@@ -123,6 +123,7 @@ def _notes(request: ScoringRequest, staged: StagedCohort, allow_equal_rows: bool
 
 
 def _model_scores(request: ScoringRequest, entry_run: EntryRun) -> ExternalScores:
+    """A model's probabilities, with the threshold at which its sensitivity and specificity are measured."""
     config = request.model.config
     scores = Scores.from_rows(entry_run.predictions())
     if config.constant:
@@ -152,7 +153,7 @@ def _provenance(request: ScoringRequest, entry_run: EntryRun) -> dict[str, Any]:
     }
 
 
-def _counted_cohort(
+def _record_in_history(
     staged_cohorts: Sequence[StagedCohort], scores_by_row: Mapping[str, ExternalScores], out: Path
 ) -> CohortRecord:
     """Adds this evaluation to the patients' history, and gives their record with that count and every model's doubts.
@@ -170,6 +171,7 @@ def _counted_cohort(
 def _evaluation(
     cohort: CohortRecord, scores_by_row: Mapping[str, ExternalScores], model_fields_by_row: Mapping[str, dict[str, Any]]
 ) -> Evaluation:
+    """The content of `results.json`: the cohort, each row's statistics, and where each model came from."""
     statistics = external_results(cohort, scores_by_row)
     rows = []
     for row in statistics.entries:

@@ -30,10 +30,10 @@ ExplanationRow = tuple[str, str, str, Any]
 """The cells under `EXPLANATION_COLUMNS`: patient, lesion, name and value."""
 
 
-def claim(folder: Path, predictions: Path) -> OutputClaim:
+def claim(folder: Path, predictions_file: Path) -> OutputClaim:
     """Raises `InputError` unless the folder is new, empty or holds earlier explanations."""
-    if predictions.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
-        raise InputError(f"{predictions}: --explain writes there; choose another --out")
+    if predictions_file.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
+        raise InputError(f"{predictions_file}: --explain writes there; choose another --out")
     written_earlier = [name for name in TrackedFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
     if (folder / RELEASED_LIST).is_file():
         written_earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]

@@ -24,7 +24,7 @@ NO_MASKS = "no masks"
 EXTRACTION_FAILED = "extraction failed"
 LESION_NOT_MEASURABLE = "lesion not measurable"
 
-OWN_HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
+OUTPUT_HEADER = re.compile(r"patient,lesion(,(ct|mr|pet)\w*_(tumour|zot|rim)_[^,]+)+")
 """A file with such a first line is an earlier output of this command."""
 
 
@@ -62,7 +62,7 @@ def write_features(
     if not file.benchmark.has_masks:
         message = f"{file.path}: radiomics need [images], and a mask of every lesion"
         raise InputError(Problem(NO_MASKS, message, file=file.path, remedies=(Remedy(Action.SET_KEY, "mask"),)))
-    output = OutputClaim.for_file(out, OWN_HEADER, file.input_files)
+    output = OutputClaim.for_file(out, OUTPUT_HEADER, file.input_files)
     staged = load_checked_cohort(file, file.workspace(options), "predict")
     if as_stored:
         check_only_turned(staged)

@@ -31,7 +31,7 @@ def describe_inputs(recipe: Recipe, staged: StagedCohort, lesions: Sequence[Lesi
     used_columns = [*clinical, *features, *size]
     _refuse_identifiers(lesions, used_columns, clinical, features)
 
-    values = {column: _known_values(lesions, column) for column in used_columns}
+    values = {column: _filled_values(lesions, column) for column in used_columns}
     # A column of numbers holds floats, with NaN where a cell is empty.
     text_columns = [column for column in clinical if not isinstance(lesions[0].clinical[column], float)]
     categories = {column: sorted(shared_texts(values[column])) for column in text_columns}
@@ -83,7 +83,7 @@ def without_rare_categories(staged: StagedCohort, inputs: ModelInputs) -> Staged
 def _refuse_identifiers(
     lesions: Sequence[Lesion], used_columns: Sequence[str], clinical: Sequence[str], features: Sequence[str]
 ) -> None:
-    """Weights hold medians or quantiles, which are often one patient's number."""
+    """Refuses each column of identifiers. A stored median or quantile is often one patient's number."""
     problems = []
     for column in identifying_columns(lesions, list(dict.fromkeys(used_columns))):
         if column in clinical:
@@ -102,7 +102,7 @@ def _refuse_identifiers(
         raise InputError(problems)
 
 
-def _known_values(lesions: Sequence[Lesion], column: str) -> list[float | str | None]:
+def _filled_values(lesions: Sequence[Lesion], column: str) -> list[float | str | None]:
     """A column's filled cells. A value that several lesions of one patient share is listed once."""
     patient_values = {(lesion.patient, lesion.value(column)) for lesion in lesions if not lesion.lacks(column)}
     return [value for _patient, value in patient_values]

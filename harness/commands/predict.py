@@ -17,7 +17,7 @@ from harness.results.spreadsheet import claim_table, table_content
 from harness.wording import some_of
 
 LEFT_OUT = "left out"
-OWN_HEADER = re.compile("patient,probability(,class)?(,note)?(,lesion,lesion_probability)?")
+OUTPUT_HEADER = re.compile("patient,probability(,class)?(,note)?(,lesion,lesion_probability)?")
 """A table with such a first line is an earlier output of this command."""
 
 
@@ -36,7 +36,7 @@ class Predictions:
 
 def predict(request: ScoringRequest, out: Path, explain_in: Path | None = None) -> Predictions:
     """Writes the predictions as the table `out` and, if asked, their explanations into the folder `explain_in`."""
-    output = claim_table(out, OWN_HEADER, request.input_files)
+    output = claim_table(out, OUTPUT_HEADER, request.input_files)
     explanations_output = explain.claim(explain_in, out) if explain_in else None
     predictions = compute_predictions(request)
 

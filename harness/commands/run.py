@@ -78,7 +78,7 @@ class _CheckedBenchmark:
     folder: RunFolder
     entries: list[Entry]
     named_folders: list[Path]
-    """Those of the entries that the user named, as opposed to those that only `--all` brings."""
+    """The folders of the entries that the user named, as opposed to those that only `--all` brings."""
 
 
 def is_benchmark_folder(benchmark: str | Path, *, working_folder: Path = Path()) -> bool:
@@ -265,6 +265,7 @@ class _BenchmarkChecker:
 
 
 def _run(request: _RunRequest, benchmarks: Sequence[_CheckedBenchmark]) -> list[RunOutcome]:
+    """Runs the entries of all benchmarks in one queue of jobs, stores their rows, and then draws the reports."""
     workspace = benchmarks[0].staged.workspace
     for benchmark in benchmarks:
         _introduce(benchmark.staged.cohort)

@@ -67,13 +67,13 @@ def train(
     chosen on the first repeat's folds, which such a run has already fitted. `sets` are the texts after `--set`.
     """
     budget = budget or file.benchmark.budget
-    chosen = _select_one_model(entry, sets, file)
-    code = source_files(chosen) if with_code else {}
-    output = claim_bundle(out, chosen.name, file.benchmark.name, file.input_files)
-    _refuse_if_it_cannot_run(chosen, budget, file.benchmark)
+    selected_entry = _select_one_model(entry, sets, file)
+    code = source_files(selected_entry) if with_code else {}
+    output = claim_bundle(out, selected_entry.name, file.benchmark.name, file.input_files)
+    _refuse_if_it_cannot_run(selected_entry, budget, file.benchmark)
 
     staged = load_checked_cohort(file, file.workspace(options, run), "train")
-    recipe = Recipe.for_training(chosen, budget, staged.cohort.benchmark)
+    recipe = Recipe.for_training(selected_entry, budget, staged.cohort.benchmark)
     training_split = all_patients_split(staged.cohort)
     lesions = [lesion for lesion in staged.cohort.lesions if lesion.patient in training_split.train]
     inputs = describe_inputs(recipe, staged, lesions)
@@ -89,7 +89,7 @@ def train(
     config = _bundle_config(entry_run, staged, lesions, inputs, code, budget)
     config = _with_threshold(config, entry_run, figures, threshold)
     final_fit = entry_run.jobs[0].task
-    model = SavedModel(Bundle(final_fit.folder, config), chosen)
+    model = SavedModel(Bundle(final_fit.folder, config), selected_entry)
     made_up_answers = record_answers(model, entry_run.plan, training_split.train, final_fit.file(WEIGHTS))
     config = config.model_copy(update={"made_up": made_up_answers})
     return write_bundle(output, config, final_fit.folder / WEIGHTS, code)

@@ -65,7 +65,7 @@ def load_sample(path: Path) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def _packed_names(names: tuple[str, ...]) -> bytes:
-    """It is cached, as is its reverse, since all the samples of a cohort have the same names."""
+    """The names as compressed JSON. It is cached, since all the samples of a cohort have the same names."""
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a sample's names must be text")
     return zlib.compress(json.dumps(names).encode())

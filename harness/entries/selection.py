@@ -56,6 +56,7 @@ def select_entries(
 def _load(
     wanted: EntrySource | str, sources: Sequence[EntrySource], clinical_sets: Collection[str], working_folder: Path
 ) -> Entry:
+    """The row for one entry's name or folder, with the variants and settings of its suffix."""
     if isinstance(wanted, EntrySource):
         return Entry.load(wanted)
     # A path may hold a colon of its own, so the whole text is tried first.
@@ -70,6 +71,7 @@ def _load(
 
 
 def _find_source(name_or_path: str, sources: Sequence[EntrySource], working_folder: Path) -> EntrySource | None:
+    """The entry of that name or else in that folder. Raises `InputError` if two entries have the name."""
     of_that_name = [source for source in sources if source.name == name_or_path]
     if len(of_that_name) > 1:
         origins = " and ".join(source.origin for source in of_that_name)
