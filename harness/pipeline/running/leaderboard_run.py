@@ -15,8 +15,7 @@ from harness.pipeline.running.run_writer import RunWriter
 def run_rows(writers: Sequence[RunWriter], workspace: Workspace, *, with_importance: bool) -> None:
     """Runs every entry of the writers' cohorts, the cheap ones first.
 
-    The rows that finish last are left for each writer's `store_the_rest`. If the command is stopped, the rows that
-    had finished are stored before the exception goes on.
+    If the command is stopped, the rows that had finished are stored before the exception goes on.
     """
     writer_by_run = {run: writer for writer in writers for run in writer.cohort_run.rows_by_run}
     announce_forecast(list(writer_by_run), workspace)
@@ -29,6 +28,8 @@ def run_rows(writers: Sequence[RunWriter], workspace: Workspace, *, with_importa
 
     try:
         workspace.run_workflows(workflows, while_jobs_run=store_finished_rows)
+        for writer in writers:
+            writer.store_now()
     except (Cancelled, KeyboardInterrupt, InputError):
         for writer in writers:
             writer.keep_finished_rows()

@@ -55,11 +55,15 @@ class RunWriter:
         if self._unstored_runs and time.monotonic() >= self._next_batch_at:
             self._store_batch()
 
+    def store_now(self) -> StoredRun:
+        """Stores the rows that are not yet in the folder, if there are any. Returns what the last batch left there."""
+        if self._stored is None or self._unstored_runs:
+            return self._store_batch()
+        return self._stored
+
     def store_the_rest(self) -> Results:
         """Stores all that is left, and updates the shared leaderboard. Returns the folder's results."""
-        stored = self._stored
-        if stored is None or self._unstored_runs:
-            stored = self._store_batch()
+        stored = self.store_now()
         if self._shared_leaderboard:
             replace_section(self._shared_leaderboard, stored.results, lock=self._store.area("locks") / "board")
         return stored.results
@@ -81,12 +85,11 @@ class RunWriter:
 
     def _store_batch(self) -> StoredRun:
         batch = self._unstored_records()
-        with activity("Writing the results"), self.folder.lock():
+        with activity("Writing the results"), self.folder.lock(), uninterrupted():
             started_at = time.monotonic()
-            with uninterrupted():
-                stored = self._write(batch)
+            stored = self._write(batch)
             storing_s = time.monotonic() - started_at
-            # These tests need the cache, so `report` could not make up for them after a cancelled run.
+            # The features' tests are stored with their rows, since the `report` command cannot compute them.
             self._refresh_report(stored, self._feature_tests(), is_wanted=False)
         self._next_batch_at = time.monotonic() + PAUSE_AS_MULTIPLE_OF_STORING_TIME * storing_s
         self._announce(batch, stored.results)

@@ -1,0 +1,46 @@
+"""Rows are stored while other jobs run, so Ctrl-C, another entry or another command can come in between."""
+
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.results.folder import RunFolder
+from tests.helpers import clinical_rows, write_benchmark, write_entry
+
+FAILS_WITH_ITS_ATTEMPT = """
+def fit(train, context):
+    with open({attempts!r}, "a") as file:
+        file.write("x")
+        raise ValueError(f"attempt {{file.tell()}}")
+
+def predictor(weights, context):
+    return lambda sample: 0.5
+"""
+
+
+@contextmanager
+def ctrl_c_heeded():
+    """A test that was started in the background ignores Ctrl-C."""
+    usual_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual_handler)
+
+
+def test_ctrl_c_while_the_last_row_is_written_leaves_nothing_half_stored(monkeypatch):
+    add = RunFolder.add
+
+    def add_and_press_ctrl_c(folder, *arguments):
+        signal.raise_signal(signal.SIGINT)
+        return add(folder, *arguments)
+
+    monkeypatch.setattr(RunFolder, "add", add_and_press_ctrl_c)
+    benchmark = write_benchmark(".", clinical_rows(), 'features = ["a*"]\nfolds = 2')
+    with ctrl_c_heeded(), pytest.raises(KeyboardInterrupt):
+        harness.run(write_entry("mean", manifest='needs = ["radiomics"]'), benchmark=benchmark)
+    assert Path("runs/test/associations/table.json").exists()
+    assert "| mean |" in Path("leaderboard.md").read_text()
