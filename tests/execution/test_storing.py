@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness import events
 from harness.results.folder import RunFolder
-from tests.helpers import clinical_rows, write_benchmark, write_entry
+from tests.helpers import clinical_cohort, clinical_rows, write_benchmark, write_entry
 
 FAILS_WITH_ITS_ATTEMPT = """
 def fit(train, context):
@@ -44,3 +45,16 @@ def test_ctrl_c_while_the_last_row_is_written_leaves_nothing_half_stored(monkeyp
         harness.run(write_entry("mean", manifest='needs = ["radiomics"]'), benchmark=benchmark)
     assert Path("runs/test/associations/table.json").exists()
     assert "| mean |" in Path("leaderboard.md").read_text()
+
+
+def test_the_shared_leaderboard_keeps_a_row_that_another_command_stored_meanwhile():
+    benchmark = clinical_cohort(".")
+
+    def run_another_entry(event):
+        if isinstance(event, events.RowFinished) and event.row.name == "first":
+            harness.run(write_entry("second"), benchmark=benchmark)
+
+    harness.run(write_entry("first"), benchmark=benchmark, on_event=run_another_entry)
+    shared_leaderboard = Path("leaderboard.md").read_text()
+    assert "| first |" in shared_leaderboard
+    assert "| second |" in shared_leaderboard

@@ -65,7 +65,9 @@ class RunWriter:
         """Stores all that is left, and updates the shared leaderboard. Returns the folder's results."""
         stored = self.store_now()
         if self._shared_leaderboard:
-            replace_section(self._shared_leaderboard, stored.results, lock=self._store.area("locks") / "board")
+            with self.folder.lock():
+                results_now = self._read_folder().results
+                replace_section(self._shared_leaderboard, results_now, lock=self._store.area("locks") / "board")
         return stored.results
 
     def keep_finished_rows(self) -> None:
@@ -76,12 +78,17 @@ class RunWriter:
     def draw_report(self, *, is_wanted: bool) -> Path | None:
         """Draws the report from what the folder holds now, and returns its page. Call `store_the_rest` first."""
         with self.folder.lock():
-            stored = StoredRun.read(self.folder.path)  # Another command may have written there meanwhile.
+            stored = self._read_folder()
             if stored.cohort.fingerprint != self._cohort_record.fingerprint:
                 return None
-            if self._stored and stored == self._stored:
-                stored = self._stored  # Its results are already computed.
             return self._refresh_report(stored, self._feature_tests(), is_wanted=is_wanted)
+
+    def _read_folder(self) -> StoredRun:
+        """Reads what the locked folder holds now, since another command may have written there after the last batch."""
+        stored = StoredRun.read(self.folder.path)
+        if self._stored and stored == self._stored:
+            return self._stored  # Its results are already computed.
+        return stored
 
     def _store_batch(self) -> StoredRun:
         batch = self._unstored_records()
