@@ -8,6 +8,7 @@ import pytest
 
 import harness
 from harness import events
+from harness.pipeline.running.run_writer import RunWriter
 from harness.results.folder import RunFolder
 from tests.helpers import clinical_cohort, clinical_rows, write_benchmark, write_entry
 
@@ -58,3 +59,11 @@ def test_the_shared_leaderboard_keeps_a_row_that_another_command_stored_meanwhil
     shared_leaderboard = Path("leaderboard.md").read_text()
     assert "| first |" in shared_leaderboard
     assert "| second |" in shared_leaderboard
+
+
+def test_a_failed_entry_keeps_its_log_when_an_equal_entry_tries_the_same_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(RunWriter, "store_if_due", lambda writer: None)
+    code = FAILS_WITH_ITS_ATTEMPT.format(attempts=str(tmp_path / "attempts"))
+    harness.run([write_entry("a", code), write_entry("b", code)], benchmark=clinical_cohort("."), out="run", jobs=1)
+    assert "ValueError: attempt 1" in Path("run/entries/a/log.txt").read_text()
+    assert "ValueError: attempt 2" in Path("run/entries/b/log.txt").read_text()

@@ -29,7 +29,7 @@ def unscored_record(row: LeaderboardRow, status: Literal["failed", "skipped"], r
 def record_with_files(run: EntryRun, row: LeaderboardRow) -> EntryRecordWithFiles:
     """Gives all that is stored of an entry whose run has ended. `row` is its row as it was planned."""
     if run.failure:
-        return unscored_record(row, "failed", run.public_failure), {LOG: _failure_log(run)}
+        return unscored_record(row, "failed", run.public_failure), {LOG: run.failure_details}
     plan = run.plan
     site_effect_tests = associations.site_effect_tests(plan.staged, plan.extractions) if plan.recipe.harmonised else {}
     record = EntryRecord(
@@ -45,12 +45,6 @@ def record_with_files(run: EntryRun, row: LeaderboardRow) -> EntryRecordWithFile
         folder=str(plan.recipe.entry.folder),
     )
     return record, _files(run)
-
-
-def _failure_log(run: EntryRun) -> FileContent:
-    if run.failure_log and run.failure_log.exists():
-        return run.failure_log
-    return f"{run.failure}\n"
 
 
 def _finished_row(run: EntryRun, row: LeaderboardRow) -> FinishedRow:

@@ -61,6 +61,8 @@ class EntryRun:
         self.public_failure = ""
         """The reason for the results, which holds only the harness's own words."""
         self.failure_log: Path | None = None
+        self.failure_details: str | bytes = ""
+        """The failed job's log, or else the reason. It is read at once: an equal entry's job writes the same file."""
 
     def workflow(self) -> Workflow:
         """The stages of the entry's work. Where one fails, the rest are left out, and `failure` says why."""
@@ -206,6 +208,7 @@ class EntryRun:
         self.failure = reason
         self.public_failure = public
         self.failure_log = log
+        self.failure_details = log.read_bytes() if log and log.exists() else f"{reason}\n"
 
     def _in_public_words(self, failure: Failure) -> str:
         """Leaves out an error's own message. A cause that the harness found, such as a time limit, stays as it is."""
