@@ -124,11 +124,14 @@ class LocalQueue:
         if not job.claim():
             return
         queued.waiting_jobs.remove(job)
-        if job.first_undone_task:
-            self._start(job, queued, gpu)
-        else:  # Another run has done it meanwhile.
-            job.release()
-            self._count_as_finished(job, queued)
+        try:
+            if job.first_undone_task:
+                self._start(job, queued, gpu)
+            else:  # Another run or group has done it meanwhile.
+                self._count_as_finished(job, queued)
+        finally:
+            if job not in self._started:  # Also after Ctrl-C, or the next run in this process would wait for ever.
+                job.release()
 
     def _start(self, job: Job, queued: _QueuedGroup, gpu: Gpu | None) -> None:
         group = queued.group

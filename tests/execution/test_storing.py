@@ -8,6 +8,7 @@ import pytest
 
 import harness
 from harness import events
+from harness.execution.job import Job
 from harness.pipeline.running.run_writer import RunWriter
 from harness.results.folder import RunFolder
 from tests.helpers import clinical_cohort, clinical_rows, write_benchmark, write_entry
@@ -67,3 +68,17 @@ def test_a_failed_entry_keeps_its_log_when_an_equal_entry_tries_the_same_job(tmp
     harness.run([write_entry("a", code), write_entry("b", code)], benchmark=clinical_cohort("."), out="run", jobs=1)
     assert "ValueError: attempt 1" in Path("run/entries/a/log.txt").read_text()
     assert "ValueError: attempt 2" in Path("run/entries/b/log.txt").read_text()
+
+
+def test_ctrl_c_just_before_a_job_starts_leaves_it_free_for_the_next_run(monkeypatch):
+    interrupted_jobs = []  # A notebook keeps them alive too, through the last traceback.
+
+    def interrupt(job, **how):
+        interrupted_jobs.append(job)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Job, "write_inputs", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        harness.run(write_entry("mean"), benchmark=clinical_cohort("."), out="run")
+    (job,) = interrupted_jobs
+    assert Job(job.store, job.tasks).claim()
