@@ -122,13 +122,13 @@ def _follow_imports(names: Iterable[str], sources: Sources) -> tuple[dict[str, s
     return digest_by_module, outside_modules
 
 
-def opening_imports(entry: Sources, start: str = "method.py") -> tuple[str, ...]:
+def opening_imports(entry: Sources) -> tuple[str, ...]:
     """What a fork server may import on behalf of an entry: the well-known modules with which its files begin.
 
     An import further down may depend on what the entry has done before it.
     """
     safe_modules = []
-    entry_files = [start]
+    entry_files = ["method.py"]
     for path in entry_files:  # The list grows with each file of the entry that is imported.
         for name in first_imports(entry.get(path, b""), _ENTRY_PACKAGE):
             first_part = name.removeprefix(f"{_ENTRY_PACKAGE}.").partition(".")[0]

@@ -10,7 +10,7 @@ from itertools import zip_longest
 
 WSL_TOOLS = "/usr/lib/wsl/lib"
 """Where Windows puts nvidia-smi. It is not on the PATH of a login through ssh."""
-PATIENCE_S = 120
+TIMEOUT_S = 120
 """nvidia-smi can take seconds to wake each card. With a broken driver, it never answers."""
 BLACKWELL = 10.0
 """The lowest compute capability of those cards, such as the B200. That of the RTX 50 series is 12.0."""
@@ -22,9 +22,10 @@ NAMES_FOR_NO_GPU = ("", "-1", "NoDevFiles")
 
 @dataclass(frozen=True)
 class CudaBuild:
-    """What one of the two builds of torch that we name can run on. Cards are known by their compute capability."""
+    """The drivers and cards that a build of torch runs on. A card is given as its compute capability."""
 
     oldest_driver: int
+    """The lowest major version of NVIDIA's driver."""
     oldest_card: float
     too_new_from: float = math.inf
 
@@ -34,7 +35,7 @@ class CudaBuild:
 
 BUILDS = {13: CudaBuild(580, 7.5), 12: CudaBuild(525, 5.0, too_new_from=BLACKWELL)}
 """By the major version of CUDA."""
-HOW_TO_GET = {
+INSTALL_ADVICE = {
     13: "`build --cuda 13` for containers, else `pip install --upgrade torch torchvision`",
     12: "`build --cuda 12` for containers, else torch 2.7.1 with torchvision 0.22.1",
 }
@@ -87,7 +88,7 @@ class Gpu:
         for cuda, build in BUILDS.items():
             if self.capability is None or build.runs_on(self.capability):
                 choices.append(
-                    f"CUDA {cuda} with the NVIDIA driver {build.oldest_driver} or later ({HOW_TO_GET[cuda]})"
+                    f"CUDA {cuda} with the NVIDIA driver {build.oldest_driver} or later ({INSTALL_ADVICE[cuda]})"
                 )
         if not choices:
             return "No torch that mvi-zoo supports runs on this card"
@@ -195,13 +196,13 @@ def _query(nvidia_smi: str, fields: str) -> list[str]:
     command = [nvidia_smi, f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
         finished = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=PATIENCE_S, check=True
+            command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_S, check=True
         )
     except subprocess.CalledProcessError as error:
         output = " ".join(f"{error.stdout} {error.stderr}".split())
         raise DriverFailure(output or f"exit code {error.returncode}") from None
     except subprocess.TimeoutExpired:
-        raise DriverFailure(f"no answer within {PATIENCE_S} seconds") from None
+        raise DriverFailure(f"no answer within {TIMEOUT_S} seconds") from None
     except OSError as error:
         raise DriverFailure(str(error)) from None
     return finished.stdout.splitlines()

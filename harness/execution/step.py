@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from pydantic import BaseModel, ConfigDict, SerializationInfo, ValidationInfo, field_validator, model_serializer
 
 USUAL_MEMORY_GB = 4.0
+"""What a job is taken to need, unless its step says otherwise."""
 
 
 class Values(BaseModel):

@@ -18,7 +18,7 @@ from harness.execution import untrusted
 from harness.execution.step import File, Step, StepInput, StepOutput, Values
 from harness.files import FileContent, digest, file_digest, read_json, write_file
 
-NAME = ".mvi-zoo-cache"
+CACHE_FOLDER_NAME = ".mvi-zoo-cache"
 RESULT = "result.json"
 """The file in which a job leaves a task's receipt."""
 CONTENTS = ".contents.json"
@@ -54,7 +54,6 @@ class Task(Generic[StepInput, StepOutput]):
 
     step: Step[StepInput, StepOutput]
     step_input: StepInput = field(repr=False)
-    """The step's input."""
     key: str
     """A digest of all that the result depends on."""
     folder: Path
@@ -69,6 +68,7 @@ class Task(Generic[StepInput, StepOutput]):
 
     @cached_property
     def receipt(self) -> Receipt:
+        """Only for a task that is done."""
         contents = self._contents or read_json(self.folder / CONTENTS)
         return Receipt(**contents["receipt"])
 
@@ -109,7 +109,7 @@ class Store:
         """The store next to a run's folder, unless MVI_ZOO_CACHE names another place."""
         if chosen_place := os.environ.get("MVI_ZOO_CACHE"):
             return cls(Path(chosen_place).expanduser().absolute() / "mvi-zoo")
-        return cls(run_folder.resolve().parent / NAME)
+        return cls(run_folder.resolve().parent / CACHE_FOLDER_NAME)
 
     def create(self) -> None:
         try:

@@ -54,23 +54,23 @@ def run_tasks(inputs: Path, outputs: Path, threads: int) -> None:
         step = pkgutil.resolve_name(step_address)
         report_progress = partial(_report_progress, outputs, index)
         is_last_task = index == len(tasks) - 1
-        work = StepContext(outputs / str(index), outputs / "checkpoint", threads, report_progress, is_last_task)
-        work.out.mkdir()
+        context = StepContext(outputs / str(index), outputs / "checkpoint", threads, report_progress, is_last_task)
+        context.out.mkdir()
 
         started = time.perf_counter()
         step_input = step.input_type.model_validate(input_values, context=inputs)
-        receipt = _run_step(step, step_input, work)
+        receipt = _run_step(step, step_input, context)
         receipt["seconds"] = time.perf_counter() - started
         receipt["peak_memory_mb"] = _peak_memory_mb()
         receipt["modules"] = _loaded_libraries()
-        write_file(work.out / "result.json", json.dumps(receipt))
-        work.progress(1)
+        write_file(context.out / "result.json", json.dumps(receipt))
+        context.progress(1)
 
 
-def _run_step(step: Step[Any, Any], step_input: Values, work: StepContext) -> dict[str, Any]:
+def _run_step(step: Step[Any, Any], step_input: Values, context: StepContext) -> dict[str, Any]:
     """The step's output or, for a step that checks the user's input, the problem that it found."""
     try:
-        return {"output": step.function(step_input, work).model_dump()}
+        return {"output": step.function(step_input, context).model_dump()}
     except InputError as error:
         if not step.needs.checks_input:
             raise

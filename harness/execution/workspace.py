@@ -64,7 +64,7 @@ class Workspace:
         self.sources = read_sources()
         self._requested_engine = open_engine(options.backend) if options.backend in ENGINES else None
         self._entry_images: dict[File, Image | EntryUnavailable] = {}
-        self._codes: dict[tuple[str, File | None], StepDependencies] = {}
+        self._dependencies: dict[tuple[str, File | None], StepDependencies] = {}
         self._tasks: dict[str, AnyTask] = {}
         self._fork_servers = forking.ForkServers()
         weakref.finalize(self, self._fork_servers.close)
@@ -85,12 +85,12 @@ class Workspace:
 
     def code(self, step: Step[Any, Any], entry: File | None = None) -> StepDependencies:
         """The code that a step reaches, with the versions of the libraries where it will run."""
-        if (step.address, entry) not in self._codes:
+        if (step.address, entry) not in self._dependencies:
             code = step_code(self.sources, step.function.__module__, _python_files(entry))
             if image := self._image(step, entry):
                 code = replace(code, libraries=image.libraries(code.libraries))
-            self._codes[step.address, entry] = code
-        return self._codes[step.address, entry]
+            self._dependencies[step.address, entry] = code
+        return self._dependencies[step.address, entry]
 
     def group(
         self,

@@ -45,7 +45,8 @@ def predictor(weights, context):
 
 
 def test_no_job_meets_what_another_left_and_each_predicts_as_a_new_process_would(monkeypatch):
-    entry, benchmark = write_entry("marks", LEAVES_A_MARK), clinical_cohort(".", keys="folds = 4")
+    entry = write_entry("marks", LEAVES_A_MARK)
+    benchmark = clinical_cohort(".", keys="folds = 4")
     before = psutil.Process().children()
     harness.run(entry, benchmark=benchmark, out="forked/run", jobs=1)
     assert psutil.Process().children() == before

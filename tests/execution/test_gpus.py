@@ -177,7 +177,7 @@ MISMATCH = "echo Failed to initialize NVML: Driver/library version mismatch; exi
 def test_a_failing_nvidia_smi_is_not_taken_for_a_machine_without_a_gpu(script, reason, monkeypatch):
     install_nvidia_smi(monkeypatch, script)
     if reason == "no answer":
-        monkeypatch.setattr("harness.execution.gpus.PATIENCE_S", 0.1)
+        monkeypatch.setattr("harness.execution.gpus.TIMEOUT_S", 0.1)
     with pytest.raises(DriverFailure, match=reason):
         visible_gpus()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")

@@ -51,11 +51,11 @@ class ApptainerBackend:
             options.append("--nv")
         # Through `env`, since --env splits values at commas.
         variables = [f"{name}={value}" for name, value in inside.environment(resources, self.code).items()]
-        command = contained(self.root, binds, options, ["env", *variables, *inside.command(self.image)])
+        command = container_command(self.root, binds, options, ["env", *variables, *inside.command(self.image)])
         return _Container(command, job, resources, self.memory_gb)
 
 
-def contained(root: Path, binds: Iterable[Bind], options: Sequence[str], command: Sequence[str]) -> list[str]:
+def container_command(root: Path, binds: Iterable[Bind], options: Sequence[str], command: Sequence[str]) -> list[str]:
     """The command line that runs `command` in a container, which sees only these `binds`.
 
     Apptainer, or a site's configuration, would otherwise share further folders.
@@ -103,7 +103,7 @@ class _Container(Process):
         if status == APPTAINER_FAILED:
             return JobExit("Apptainer could not run the container; see the job's log")
         if status is not None:
-            return inside.exit_from(status)
+            return inside.exit_from_container_status(status)
         if self._memory_limit_bytes and time.monotonic() > self._next_memory_check:
             self._next_memory_check = time.monotonic() + MEMORY_CHECK_S
             if self._bytes_in_use() > self._memory_limit_bytes:

@@ -14,14 +14,22 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen, run
 
 from harness.errors import InputError
 from harness.execution.containers import inside
-from harness.execution.containers.apptainer_backend import ApptainerBackend, contained, host_environment
+from harness.execution.containers.apptainer_backend import ApptainerBackend, container_command, host_environment
 from harness.execution.containers.engine import BuildFailed
 from harness.execution.containers.inside import Bind
-from harness.execution.containers.recipe import OWN, SHARED, Image, ImageRecipe
+from harness.execution.containers.recipe import ENTRY_ENVIRONMENT, SHARED_ENVIRONMENT, Image, ImageRecipe
 from harness.execution.untrusted import remove
 from harness.files import read_json
 
-MOUNT_POINTS = (SHARED, OWN, inside.CODE, inside.COMPILED, inside.INPUTS, inside.OUTPUTS, "/build")
+MOUNT_POINTS = (
+    SHARED_ENVIRONMENT,
+    ENTRY_ENVIRONMENT,
+    inside.CODE,
+    inside.COMPILED,
+    inside.INPUTS,
+    inside.OUTPUTS,
+    "/build",
+)
 
 
 class ApptainerEngine:
@@ -65,7 +73,7 @@ class ApptainerEngine:
             remove(draft)
 
     def gpu_problem(self, image: Image) -> None:
-        """`--nv` needs only the driver."""
+        """There is never one, since Apptainer's `--nv` needs only the driver."""
 
     def backend(self, image: Image, code: inside.CodeFolders, memory_gb: float | None) -> ApptainerBackend:
         root = self.storage() / (image.parent or image).tag / "root"
@@ -93,13 +101,18 @@ class ApptainerEngine:
             (build_files / "wheels").mkdir()
             binds.append(Bind(recipe.wheels, "/build/wheels"))
             options += ["--net", "--network", "none"]
-        yield from _output_of(contained(root, binds, options, ["python3", "/build/install.py", recipe.target]))
+        install = ["python3", "/build/install.py", recipe.target]
+        yield from _output_of(container_command(root, binds, options, install))
         remove(build_files)
         remove(scratch)
 
     def _environments(self, image: Image) -> list[Bind]:
         """The shared Python environment and, for an entry's layer, that entry's too."""
-        layers = {SHARED: image.parent, OWN: image} if image.parent else {SHARED: image}
+        layers = (
+            {SHARED_ENVIRONMENT: image.parent, ENTRY_ENVIRONMENT: image}
+            if image.parent
+            else {SHARED_ENVIRONMENT: image}
+        )
         return [Bind(self.storage() / layer.tag / "environment", target) for target, layer in layers.items()]
 
 
@@ -111,7 +124,7 @@ def _unpack_base(base: str, root: Path) -> Iterator[str]:
 
 
 def _address_of(base: str) -> str:
-    """A bare name is a registry's, as for Docker. Folders, files and Apptainer's own addresses pass."""
+    """Names a base image as `apptainer build` wants it. A bare name is looked up in a registry, as Docker does."""
     if Path(base).exists():
         return str(Path(base).absolute())
     is_address = "://" in base or base.startswith(("docker-archive:", "docker-daemon:"))

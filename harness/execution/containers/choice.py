@@ -10,25 +10,25 @@ from harness.execution.containers.engine import Engine
 from harness.execution.containers.recipe import Image, ImageRecipe
 
 ENGINES = ("docker", "apptainer")
-PATIENCE_S = 20
-AUTO_PATIENCE_S = 2
+TIMEOUT_S = 20
+AUTO_TIMEOUT_S = 2
 """An engine that nobody asked for must not hold up the command."""
 
 
-def open_engine(name: str, patience_s: float = PATIENCE_S) -> Engine:
-    """One of `ENGINES`. Raises `InputError`, with advice, where it cannot be used."""
+def open_engine(name: str, timeout_s: float = TIMEOUT_S) -> Engine:
+    """Connects to one of the `ENGINES`. Raises `InputError`, with advice, where it cannot be used."""
     if name == "apptainer":
         return ApptainerEngine()
     from harness.execution.containers.docker_engine import DockerEngine  # The SDK is slow to import.
 
-    return DockerEngine(patience_s)
+    return DockerEngine(timeout_s)
 
 
 def already_built(recipe: ImageRecipe, *, slurm: bool) -> tuple[Engine, Image] | None:
     """For `--backend auto`: the first engine that has the recipe's image, with that image."""
     for name in _engines_worth_trying(slurm=slurm):
         with suppress(InputError):
-            engine = open_engine(name, AUTO_PATIENCE_S)
+            engine = open_engine(name, AUTO_TIMEOUT_S)
             if image := engine.find(recipe):
                 return engine, image
     return None
@@ -41,7 +41,7 @@ def most_isolated() -> str:
         return engine.name.lower()
     for name in _engines_worth_trying(slurm=False):
         with suppress(InputError):
-            open_engine(name, AUTO_PATIENCE_S)
+            open_engine(name, AUTO_TIMEOUT_S)
             return name
     return "local"
 

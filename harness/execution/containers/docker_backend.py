@@ -58,8 +58,9 @@ class Container:
         self.name = f"mvi-zoo-{digest(str(job.folder))}"
         self.deadline = time.monotonic() + resources.time_limit_s
         self.api: docker.APIClient | None = None
-        self.ended: JobExit | None = None
-        self.follower: threading.Thread | None = None
+        self.job_exit: JobExit | None = None
+        self.log_thread: threading.Thread | None = None
+        """It copies the container's output to the log, and then sets `job_exit`."""
         job.log.write_bytes(b"")
         host = None
         try:
@@ -75,21 +76,21 @@ class Container:
             cause = explain_engine_error(error)
             cannot_see_a_mount = "source path" in cause
             advice = f"{host.mount_advice()}. " if host and cannot_see_a_mount else ""
-            self.ended = JobExit(f"its container could not start: {advice}{cause}")
+            self.job_exit = JobExit(f"its container could not start: {advice}{cause}")
         else:
-            self.follower = threading.Thread(target=self._follow, args=(api, stream), daemon=True)
-            self.follower.start()
+            self.log_thread = threading.Thread(target=self._follow, args=(api, stream), daemon=True)
+            self.log_thread.start()
 
     def poll(self) -> JobExit | None:
-        if not self.ended and time.monotonic() > self.deadline:
+        if not self.job_exit and time.monotonic() > self.deadline:
             return out_of_time(self.resources)
-        return self.ended
+        return self.job_exit
 
     def stop(self) -> None:
         with suppress(*ENGINE_ERRORS):  # A stopped engine has taken its containers with it.
             self._remove()
-        if self.follower:
-            self.follower.join(timeout=LOG_WAIT_S)
+        if self.log_thread:
+            self.log_thread.join(timeout=LOG_WAIT_S)
         if self.api:
             self.api.close()
 
@@ -137,21 +138,24 @@ class Container:
 
     def _follow(self, api: docker.APIClient, stream: Any) -> None:
         """Copies the output to the log until the container ends, then finds out how it ended."""
-        ended = JobExit(ENGINE_STOPPED)
+        job_exit = JobExit(ENGINE_STOPPED)
         try:
             with self.job.log.open("wb", buffering=0) as log:
                 for _, output in frames_iter(stream, tty=False):
                     log.write(output)
             status = api.wait(self.name, timeout=None)["StatusCode"]
             ran_out_of_memory = status != 0 and api.inspect_container(self.name)["State"]["OOMKilled"]
-            ended = inside.out_of_memory(self.memory_limit_bytes) if ran_out_of_memory else inside.exit_from(status)
+            if ran_out_of_memory:
+                job_exit = inside.out_of_memory(self.memory_limit_bytes)
+            else:
+                job_exit = inside.exit_from_container_status(status)
         except NotFound:
-            ended = JobExit("its container was removed during the job")
+            job_exit = JobExit("its container was removed during the job")
         except ENGINE_ERRORS:
             pass
         finally:
             stream.close()
-            self.ended = ended
+            self.job_exit = job_exit
 
     def _remove(self) -> None:
         if not self.api:

@@ -5,13 +5,13 @@ from docker.errors import APIError, DockerException
 from requests.exceptions import Timeout
 from urllib3.exceptions import HTTPError
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 ENGINE_ERRORS = (DockerException, OSError, HTTPError)
 """Beside its own errors, the SDK raises those of `requests`, which are OSErrors, and of `urllib3`."""
 
 
-def connect(patience_s: float = PATIENCE_S) -> docker.APIClient:
-    return docker.from_env(timeout=patience_s).api
+def connect(timeout_s: float = TIMEOUT_S) -> docker.APIClient:
+    return docker.from_env(timeout=timeout_s).api
 
 
 def explain_engine_error(error: BaseException) -> str:

@@ -13,7 +13,7 @@ from docker.errors import APIError, ImageNotFound
 
 from harness.errors import InputError
 from harness.execution.containers.docker_backend import DockerBackend
-from harness.execution.containers.docker_client import ENGINE_ERRORS, PATIENCE_S, connect, explain_engine_error
+from harness.execution.containers.docker_client import ENGINE_ERRORS, TIMEOUT_S, connect, explain_engine_error
 from harness.execution.containers.docker_host import DockerHost
 from harness.execution.containers.engine import BuildFailed
 from harness.execution.containers.inside import CodeFolders
@@ -29,9 +29,9 @@ class DockerEngine:
 
     name = "Docker"
 
-    def __init__(self, patience_s: float) -> None:
+    def __init__(self, timeout_s: float) -> None:
         with _engine_errors_explained():
-            self.api = connect(patience_s)
+            self.api = connect(timeout_s)
             self.version = self.api.version()["Version"]
 
     def describe(self) -> str:
@@ -100,7 +100,7 @@ class DockerEngine:
     @contextmanager
     def _temporary_container(self, image_id: str, **host_options: Any) -> Iterator[str]:
         """The id of a container that does nothing, and is removed after the block."""
-        self.api.timeout = PATIENCE_S  # The engine has answered by now; a busy one may take its time.
+        self.api.timeout = TIMEOUT_S  # The engine has answered by now; a busy one may take its time.
         config = self.api.create_host_config(network_mode="none", cap_drop=["ALL"], **host_options)
         with uninterrupted():
             container = self.api.create_container(image_id, entrypoint=["true"], host_config=config)["Id"]

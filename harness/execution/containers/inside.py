@@ -70,8 +70,8 @@ def environment(resources: Resources, code: CodeFolders) -> dict[str, str]:
     return variables | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
 
 
-def exit_from(status: int) -> JobExit:
-    """How a job ended, from its container's exit status. That reports death by a signal as a shell does."""
+def exit_from_container_status(status: int) -> JobExit:
+    """Explains a container's exit status, which reports death by a signal as a shell does."""
     signal_number = status - SIGNAL_STATUS_OFFSET
     if 1 <= signal_number <= HIGHEST_SIGNAL:
         return exit_from_status(-signal_number)

@@ -11,12 +11,12 @@ from harness.errors import InputError
 from harness.files import ROOT, digest, file_digest
 
 # The wheel ships containers/ under a name that no other distribution has.
-FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"
+BUILD_FILES_FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"
 # Not the slim image: PyRadiomics needs a C compiler, and Apptainer builds without the right to install one.
 DEFAULT_BASE = "python:3.11.13-bookworm"
-SHARED = "/opt/shared"
+SHARED_ENVIRONMENT = "/opt/shared"
 """The image's Python environment for all entries."""
-OWN = "/opt/entry"
+ENTRY_ENVIRONMENT = "/opt/entry"
 """The environment that one entry's layer adds."""
 TAG_CHARACTERS = 12
 
@@ -34,7 +34,7 @@ class Image:
 
     @property
     def python(self) -> str:
-        return f"{OWN if self.parent else SHARED}/bin/python"
+        return f"{ENTRY_ENVIRONMENT if self.parent else SHARED_ENVIRONMENT}/bin/python"
 
     def libraries(self, imported: Mapping[str, str]) -> dict[str, str]:
         """The image's versions of the libraries named, and of all that an entry's layer adds."""
@@ -65,7 +65,7 @@ class ImageRecipe:
     @classmethod
     def shared(cls, base: str | None = None, wheels: Path | None = None) -> "ImageRecipe":
         """The recipe of the image that all entries use. What is not given comes from the environment."""
-        requirements = _path_in_environment("MVI_ZOO_REQUIREMENTS") or FOLDER / "requirements.txt"
+        requirements = _path_in_environment("MVI_ZOO_REQUIREMENTS") or BUILD_FILES_FOLDER / "requirements.txt"
         wheels = wheels or _path_in_environment("MVI_ZOO_WHEELS")
         if not requirements.is_file():
             raise InputError(f"{requirements}: no such requirements file (MVI_ZOO_REQUIREMENTS)")
@@ -75,20 +75,21 @@ class ImageRecipe:
         return cls(requirements, base, wheels.absolute() if wheels else None)
 
     def layer(self, requirements: Path, parent: Image) -> "ImageRecipe":
+        """The recipe that installs an entry's `requirements` on top of the `parent` image."""
         return ImageRecipe(requirements, parent.id, self.wheels, parent)
 
     @property
     def target(self) -> str:
         """Where the image has the Python environment that this recipe makes."""
-        return OWN if self.parent else SHARED
+        return ENTRY_ENVIRONMENT if self.parent else SHARED_ENVIRONMENT
 
     @property
     def files(self) -> dict[str, Path]:
         """The files that the build gets, by their names there."""
-        requirements = FOLDER / "requirements-cuda12.txt" if self.cuda_12 else self.requirements
+        requirements = BUILD_FILES_FOLDER / "requirements-cuda12.txt" if self.cuda_12 else self.requirements
         return {
-            "Dockerfile": FOLDER / "Dockerfile",
-            "install.py": FOLDER / "install.py",
+            "Dockerfile": BUILD_FILES_FOLDER / "Dockerfile",
+            "install.py": BUILD_FILES_FOLDER / "install.py",
             "requirements.txt": requirements,
         }
 
@@ -97,8 +98,8 @@ class ImageRecipe:
         """The image's name. It ignores the base, the wheels and CUDA, so that a plain `run` finds any such build."""
         files = replace(self, cuda_12=False).files.values()
         parent_id = self.parent.id if self.parent else None
-        own_tag = digest([file_digest(path) for path in files], parent_id)[:TAG_CHARACTERS]
-        return f"{self.parent.tag}-{own_tag}" if self.parent else own_tag
+        content_tag = digest([file_digest(path) for path in files], parent_id)[:TAG_CHARACTERS]
+        return f"{self.parent.tag}-{content_tag}" if self.parent else content_tag
 
 
 def _path_in_environment(variable: str) -> Path | None:

@@ -113,7 +113,7 @@ def _start_lifeline(pipe: int, coordinator: socket.socket) -> None:
 
 
 def _run_job(inputs: Path, outputs: Path, log: Path) -> NoReturn:
-    """Runs the worker. Its log starts with what the libraries said as they were imported, as in a new process."""
+    """Runs the worker. Its log starts with what the libraries printed on import, as in a new process."""
     os.chdir(outputs)
     error_stream = sys.stderr.fileno()
     import_messages = os.pread(error_stream, os.fstat(error_stream).st_size, 0)
@@ -125,6 +125,6 @@ def _run_job(inputs: Path, outputs: Path, log: Path) -> NoReturn:
 
 
 if __name__ == "__main__":
-    os.dup2(os.memfd_create("said while importing"), sys.stderr.fileno())
+    os.dup2(os.memfd_create("import messages"), sys.stderr.fileno())
     serve(socket.socket(fileno=sys.stdin.fileno()))
     os._exit(0)

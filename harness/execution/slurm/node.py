@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from harness.execution.backend import Backend, JobExit, JobProcess
+from harness.execution.containers.init import SIGNAL_STATUS_OFFSET
 from harness.execution.gpus import DriverFailure, visible_gpus
 from harness.execution.job import Job, Resources
 from harness.execution.store import AnyTask, Store
@@ -17,8 +18,6 @@ from harness.files import json_text, write_file
 
 POLL_EVERY_S = 0.1
 TRY_LOCK_EVERY_S = 1
-SIGNAL_STATUS_OFFSET = 128
-"""A shell reports death by a signal as this plus the signal's number."""
 
 
 @dataclass(frozen=True)

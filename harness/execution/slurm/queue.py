@@ -27,7 +27,7 @@ PAUSE_AS_SHARE_OF_TIME_WAITED = 0.1
 FILES_DELAY_S = 75
 """NFS may show a node's files up to a minute after the job has ended."""
 STALE_REASON_S = 600
-"""The reason why a job waits can be out of date until Slurm next looks at the job."""
+"""The reason that Slurm gives for a waiting job can be out of date until it next considers that job."""
 NO_RESULT = "its Slurm job ended without a result; the nodes need this Python and the cache at the same paths"
 
 

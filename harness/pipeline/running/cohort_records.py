@@ -30,7 +30,7 @@ class _RegisteredScan(NamedTuple):
 
 
 def heading(cohort: Cohort) -> CohortHeading:
-    """Gives what is said of the cohort wherever its numbers stand."""
+    """Gives the cohort's name, outcome, exclusions and doubts, which accompany all its results."""
     benchmark = cohort.benchmark
     return CohortHeading(
         benchmark=benchmark.name,

@@ -89,7 +89,7 @@ def _first_repeat(run: EntryRun) -> list[SplitJob]:
 
 def _fold_records(run: EntryRun) -> list[dict[str, Any]]:
     """What the entry's code recorded in each fold of the first repeat."""
-    return [job.task.result.records for job in _first_repeat(run) if job.split.role == "fold"]
+    return [job.task.result.records for job in run.first_repeat_folds]
 
 
 def _distinct_as_text(values: Iterable[object]) -> str:

@@ -106,6 +106,11 @@ class EntryRun:
         """The tasks that prepare its samples."""
         return [task for unit in self.units for task in unit.samples]
 
+    @property
+    def first_repeat_folds(self) -> list[SplitJob]:
+        """The jobs of the first repeat's folds, without those that train on all development patients."""
+        return [job for job in self.jobs if job.split.role == "fold" and job.split.repeat == 0]
+
     @cached_property
     def private_values(self) -> PrivateValues:
         """The cohort's values that must not appear in anything that is published."""

@@ -10,7 +10,7 @@ from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.running.entry_run import EntryRun
 from harness.wording import duration
 
-WORTH_SAYING_S = 60
+SHORTEST_ANNOUNCED_S = 60
 LONGEST_UNASKED_S = 24 * 3600
 """An entry that would take longer runs only if the user names it."""
 SPEED_UP_EXPONENT = 0.5
@@ -53,12 +53,12 @@ def _announce_training_time(runs: Sequence[EntryRun], workspace: Workspace) -> N
     processor_seconds = sum(fit_seconds)
     wall_seconds = _wall_seconds(fit_seconds, workspace)
     if workspace.options.slurm:
-        if processor_seconds >= WORTH_SAYING_S:
+        if processor_seconds >= SHORTEST_ANNOUNCED_S:
             total = duration(processor_seconds)
             inform(f"Training is likely to take about {total} of processor time, shared among Slurm jobs.")
     elif any(run.plan.uses_gpu for run in runs):
         inform("The time that training takes on this GPU will be estimated from each entry's first steps.")
-    elif wall_seconds >= WORTH_SAYING_S:
+    elif wall_seconds >= SHORTEST_ANNOUNCED_S:
         inform(
             f"Training is likely to take about {duration(wall_seconds)} on these processor cores; each entry's first "
             "steps will give a better estimate. Preparing the images comes first, and shows its own time left."

@@ -111,9 +111,8 @@ def _fold_tests(run: EntryRun) -> list[_FoldTest]:
     """Plans a test for each fold of the first repeat."""
     if run.failure or not _has_replaceable_inputs(run):
         return []
-    first_repeat = [job for job in run.jobs if job.split.role == "fold" and job.split.repeat == 0]
     tests = []
-    for job in first_repeat:
+    for job in run.first_repeat_folds:
         model = FittedModel(**dict(job.fitted_data), weights=job.task.file(WEIGHTS), selected=_selected_features(job))
         tests.append(_FoldTest(job, run.plan.workspace.task(explain_fold, model, run.plan.code)))
     return tests

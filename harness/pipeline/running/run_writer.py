@@ -10,7 +10,7 @@ from harness.pipeline.running import associations, cohort_records
 from harness.pipeline.running.cross_validation import CohortRun
 from harness.pipeline.running.entry_records import record_with_files
 from harness.pipeline.running.entry_run import EntryRun
-from harness.pipeline.running.figures_before_run import FilesOfOneRun
+from harness.pipeline.running.results_before_run import FilesOfOneRun
 from harness.report import files as report_files
 from harness.report import leaderboard
 from harness.report.markdown import section
@@ -110,10 +110,10 @@ class RunWriter:
         return batch
 
     def _write(self, batch: list[EntryRecordWithFiles]) -> StoredRun:
-        """Adds the records, rewrites the tables, and removes a report that no longer shows the folder's figures."""
+        """Adds the records, rewrites the tables, and removes a report that no longer shows the folder's results."""
         is_first_batch = self._stored is None
         is_stale = self.cohort_run.definitions.is_stale
-        with self._files.writing_figures():
+        with self._files.writing_results():
             stored = self.folder.add(self._cohort_record, batch, is_stale, self._store.root)
             self._files.update({LEADERBOARD: section(stored.results)}, public=[LEADERBOARD])
         self._stored = stored
@@ -130,6 +130,7 @@ class RunWriter:
         return report_files.refresh_run_report(stored, tests, is_wanted, log, self._files)
 
     def _announce(self, batch: list[EntryRecordWithFiles], results: Results) -> None:
+        """Emits `RowFinished` for each row of the batch."""
         stored_rows = {row.name: row for row in results.entries}
         for record, _files in batch:
             row = stored_rows[record.row.name]

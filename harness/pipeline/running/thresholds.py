@@ -61,8 +61,7 @@ def _scorings(run: EntryRun) -> list[_Scoring]:
     on_all_patients = [job for job in run.jobs if job.split.role != "fold"]
     if run.failure or not on_all_patients:
         return []
-    first_repeat = [job for job in run.jobs if job.split.role == "fold" and job.split.repeat == 0]
-    return [_scoring(run, job) for job in (on_all_patients[0], *first_repeat)]
+    return [_scoring(run, job) for job in (on_all_patients[0], *run.first_repeat_folds)]
 
 
 def _scoring(run: EntryRun, job: SplitJob) -> _Scoring:

@@ -77,8 +77,9 @@ def let_go():
 
 def workers():
     """The processes, in any container, whose working folder is that of a waiting job."""
-    found, folders = [], [checkpoint.parent for checkpoint in waiting()]
+    processes = []
+    folders = [checkpoint.parent for checkpoint in waiting()]
     for process in psutil.process_iter():
         with suppress(OSError):
-            found += [process for folder in folders if folder.samefile(f"/proc/{process.pid}/cwd")]
-    return found
+            processes += [process for folder in folders if folder.samefile(f"/proc/{process.pid}/cwd")]
+    return processes

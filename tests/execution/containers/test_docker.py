@@ -57,7 +57,8 @@ class Relay:
     def _accept(self):
         with suppress(OSError):
             while True:
-                near, far = self.sockets[0].accept()[0], socket.socket(socket.AF_UNIX)
+                near, _address = self.sockets[0].accept()
+                far = socket.socket(socket.AF_UNIX)
                 far.connect(self.engine)
                 self.sockets += [near, far]
                 for pair in ((near, far), (far, near)):
@@ -93,7 +94,8 @@ def test_a_failed_build_is_an_error_and_bad_input_comes_first(docker, tmp_path, 
     Path("wheels").mkdir()
     Path("wheels/other-1-py3-none-any.whl").touch()
     monkeypatch.setenv("MVI_ZOO_WHEELS", "wheels")
-    entry, table = write_entry("mean"), clinical_rows()
+    entry = write_entry("mean")
+    table = clinical_rows()
     table[0]["mvi"] = "perhaps"
 
     stages = docker.images.list(filters={"label": "mvi-zoo.build"})

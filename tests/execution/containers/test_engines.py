@@ -200,20 +200,21 @@ def test_an_entrys_requirements_reach_no_other_entry(backend, tmp_path, monkeypa
     write_wheel(tmp_path / "wheels", "joblib", "99.0")  # The shared image has another version.
     monkeypatch.setenv("MVI_ZOO_WHEELS", str(tmp_path / "wheels"))
     code = "import joblib\n\ndef prepare(case, context):\n    raise ValueError(getattr(joblib, 'RELEASE', 'shared'))\n"
-    own = write_entry("own", f"import joblib\nassert joblib.RELEASE == 99\n{MEAN_DIFFERENCE}")
-    other, broken = write_entry("other", code), write_entry("broken")
-    (own / "requirements.txt").write_text(f"joblib==99.0  # {os.getpid()}: a layer that is not yet built\n")
+    with_layer = write_entry("own", f"import joblib\nassert joblib.RELEASE == 99\n{MEAN_DIFFERENCE}")
+    other = write_entry("other", code)
+    broken = write_entry("broken")
+    (with_layer / "requirements.txt").write_text(f"joblib==99.0  # {os.getpid()}: a layer that is not yet built\n")
     (broken / "requirements.txt").write_text("joblib==98.0\n")
     benchmark = clinical_cohort("data")
-    found = run([own, other, broken], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
+    rows = run([with_layer, other, broken], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
 
-    assert (found["own"]["versions"]["joblib"], found["own"]["versions"]["numpy"]) == ("99.0", version("numpy"))
+    assert (rows["own"]["versions"]["joblib"], rows["own"]["versions"]["numpy"]) == ("99.0", version("numpy"))
     assert "ValueError: shared" in Path("out/entries/other/log.txt").read_text()
-    assert found["broken"]["reason"] == (
+    assert rows["broken"]["reason"] == (
         "its requirements.txt could not be installed: No matching distribution found for joblib==98.0"
     )
     # Without the wheel, a second build would fail.
     (tmp_path / "wheels" / "joblib-99.0-py3-none-any.whl").rename(tmp_path / "wheels" / "x-1-py3-none-any.whl")
-    (own / "method.py").write_text(code)
-    run([own], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
+    (with_layer / "method.py").write_text(code)
+    run([with_layer], benchmark, "out", "--backend", backend, "--jobs", 1, status=1)
     assert "ValueError: 99.0" in Path("out/entries/own/log.txt").read_text()

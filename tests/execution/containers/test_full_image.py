@@ -7,7 +7,8 @@ pytestmark = pytest.mark.full_image
 
 
 def test_a_radiomics_entry_and_a_network_match_local_runs(full_image):
-    entries, benchmark = ["radiomics_logistic", "multibranch_3dcnn"], image_cohort("data", image_rows("data", 16))
+    entries = ["radiomics_logistic", "multibranch_3dcnn"]
+    benchmark = image_cohort("data", image_rows("data", 16))
     local = run(entries, benchmark, "local", "--backend", "local")
     contained = run(entries, benchmark, "contained", "--backend", "docker")
 

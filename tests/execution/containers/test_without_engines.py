@@ -75,9 +75,10 @@ def test_the_tag_follows_the_requirements_and_not_where_they_came_from():
 def test_the_cuda_12_image_is_found_like_the_other_and_differs_only_in_torch():
     usual = ImageRecipe.shared()
     older = replace(usual, cuda_12=True)
-    pins = [dict(re.findall(r"(\S+)==(\S+)", own.files["requirements.txt"].read_text())) for own in (usual, older)]
+    requirements = [recipe.files["requirements.txt"].read_text() for recipe in (usual, older)]
+    pins = [dict(re.findall(r"(\S+)==(\S+)", text)) for text in requirements]
     assert older.tag == usual.tag
-    assert [cuda_version(own) for own in pins] == [13, 12]
+    assert [cuda_version(versions) for versions in pins] == [13, 12]
     differing = {name for name, _ in pins[0].items() ^ pins[1].items() if not name.startswith(("nvidia-", "cuda-"))}
     assert differing == {"torch", "torchvision", "triton"}
 
