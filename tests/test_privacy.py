@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.cohort.checks.identifiers import are_serial, identifier_columns
+from harness.cohort.checks.identifiers import all_identifying_columns, are_serial
 from harness.cohort.load import load_cohort
 from harness.commands.cache import cache
 from harness.execution.store import Store
@@ -109,7 +109,7 @@ def test_identifiers_are_found_in_every_kind_of_column():
     keys = 'clinical = ["age", "in_clinical", "code"]\nfeatures = ["f_*"]\nsize = "as_size"'
     benchmark = write_benchmark(".", rows, keys, '[scores]\nscore = "in_score"')
     cohort, _ = load_cohort(read_benchmark(benchmark), Path())
-    assert set(identifier_columns(cohort)) == {*serial_columns, "code"}
+    assert set(all_identifying_columns(cohort)) == {*serial_columns, "code"}
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def check_cohort(file: BenchmarkFile, out: Path | None = None, jobs: int | None 
 
     strips = _draw_strips(staged)
     if strips:
-        output.write({sheet_path.name: contact_sheet(file.benchmark.name, strips)}, keep=False)
+        output.write({sheet_path.name: contact_sheet(file.benchmark.name, strips)}, keep_earlier=False)
     return Findings(
         summary=summarise(staged.cohort),
         problems=problems,

@@ -34,7 +34,9 @@ def claim(folder: Path, predictions_file: Path) -> OutputClaim:
     """Raises `InputError` unless the folder is new, empty or holds earlier explanations."""
     if predictions_file.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
         raise InputError(f"{predictions_file}: --explain writes there; choose another --out")
-    written_earlier = [name for name in TrackedFiles(folder).listed() if name == TABLE or PICTURE_NAME.fullmatch(name)]
+    written_earlier = [
+        name for name in TrackedFiles(folder).stored_digests() if name == TABLE or PICTURE_NAME.fullmatch(name)
+    ]
     if (folder / RELEASED_LIST).is_file():
         written_earlier += [RELEASED_LIST, *(folder / RELEASED_LIST).read_text().splitlines()]
     still_there = [path.name for path in folder.glob("*") if path.name in written_earlier]

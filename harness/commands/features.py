@@ -14,7 +14,7 @@ from harness.execution.options import RunOptions
 from harness.files import csv_text
 from harness.pipeline.planning.extraction import SPACING_MM, ExtractionPlan
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
-from harness.pipeline.preparing.orientation import OrientationCounts, check_only_turned, count_orientations
+from harness.pipeline.preparing.orientation import OrientationCounts, check_measurable_as_stored, count_orientations
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.preparing.validation import load_checked_cohort
 from harness.problems import REPLACE_FILE, Action, Problem, Remedy, exclude_patient
@@ -65,7 +65,7 @@ def write_features(
     output = OutputClaim.for_file(out, OUTPUT_HEADER, file.input_files)
     staged = load_checked_cohort(file, file.workspace(options), "predict")
     if as_stored:
-        check_only_turned(staged)
+        check_measurable_as_stored(staged)
 
     standard_spacing_mm = None if params else SPACING_MM[budget or file.benchmark.budget]
     extractions = [
@@ -98,7 +98,7 @@ def _extract(extractions: Sequence[ExtractionPlan], staged: StagedCohort, settin
 
     problems = []
     for extraction in extractions:
-        for lesion, cause in extraction.take_problems().items():
+        for lesion, cause in extraction.pop_problems().items():
             problem = Problem(
                 LESION_NOT_MEASURABLE,
                 f"{staged.cohort.where(lesion)}: {cause}",

@@ -29,7 +29,7 @@ def write_draft(
     table_from_benchmark = os.path.relpath(table.parent.resolve() / table.name, out.parent.resolve())
     text = draft.text(_benchmark_name(table), table_from_benchmark, encoding)
     # Users edit a benchmark file, so one that is already there is never replaced.
-    output = OutputClaim(out.parent, [out.name], is_own=lambda: False)
+    output = OutputClaim(out.parent, [out.name], holds_earlier_output=lambda: False)
     output.write({out.name: text})
     return WrittenDraft(out, draft)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.cohort.checks.identifiers import IF_MEASURED, identifier_columns
+from harness.cohort.checks.identifiers import IF_MEASURED, all_identifying_columns
 from harness.cohort.model import Cohort
 from harness.config import did_you_mean
 from harness.contract.manifest import Budget
@@ -303,7 +303,7 @@ def _introduce(cohort: Cohort) -> None:
         f"{benchmark.name}: {count(len(cohort.patients), 'patient')}, {sum(cohort.labels.values())} positive, "
         f"{sum(cohort.exclusions.values())} excluded."
     )
-    if identifying := identifier_columns(cohort):
+    if identifying := all_identifying_columns(cohort):
         warn(
             f"Names, dates or hospital numbers seem to be in: {some_of(identifying)}. The report withholds their "
             f"values, but the entries learn from them, so take such columns out of the benchmark file. {IF_MEASURED}.",

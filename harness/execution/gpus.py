@@ -97,7 +97,7 @@ class Gpu:
         return "This card needs " + ", or ".join(choices)
 
 
-def advice() -> str:
+def gpu_advice() -> str:
     """What to install where torch cannot use the GPU that it was given, which is the first visible one."""
     try:
         gpus = visible_gpus()

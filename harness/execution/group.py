@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.execution.backend import Backend
 from harness.execution.store import AnyTask
 
-MAX_TASKS_A_JOB = 64
+MAX_TASKS_PER_JOB = 64
 """Small tasks share a process to save its start-up, but not so many that an interruption costs much."""
 
 
@@ -22,7 +22,7 @@ class Group:
     backend: Backend = field(compare=False)
     time_limit_s: float
     """For each job."""
-    tasks_a_job: int | None
+    tasks_per_job: int | None
     """None where the tasks may be shared among the jobs in any way."""
     gpu_memory_gb: float
     """For each job; 0 where they use no GPU."""
@@ -38,8 +38,8 @@ class Group:
         """
         tasks_by_key = {task.key: task for task in self.tasks}
         tasks = [tasks_by_key[key] for key in sorted(tasks_by_key)]
-        batch_size = self.tasks_a_job or MAX_TASKS_A_JOB
-        if parallel_jobs and not self.tasks_a_job:
+        batch_size = self.tasks_per_job or MAX_TASKS_PER_JOB
+        if parallel_jobs and not self.tasks_per_job:
             tasks = [task for task in tasks if not task.done]
             batch_size = min(batch_size, math.ceil(len(tasks) / parallel_jobs))
         if not tasks:

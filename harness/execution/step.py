@@ -18,7 +18,7 @@ class Values(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    def is_complete(self, given: Any, folder: Path) -> bool:
+    def is_complete(self, step_input: Any, folder: Path) -> bool:
         """For an output: whether it answers the step's input, and the step left its files in the folder."""
         return True
 
@@ -77,7 +77,7 @@ class StepRequirements:
     """Unless the user says otherwise, only so many jobs run at a time as the memory holds."""
     labels: bool = False
     """Its input has a field `labels`. A step that does not say so cannot have one."""
-    tasks_a_job: int | None = None
+    tasks_per_job: int | None = None
     """Fixed where code could carry something from task to task. Otherwise the tasks are shared among the cores."""
     checks_input: bool = False
     """An `InputError` that it raises is its answer, so that all of a cohort's problems can be listed at once."""

@@ -104,7 +104,7 @@ class Workspace:
         tasks = tuple(tasks)
         if not tasks:
             no_backend = local.InProcessBackend()
-            return Group(title, (), no_backend, time_limit_s=0, tasks_a_job=None, gpu_memory_gb=0, on_slurm=False)
+            return Group(title, (), no_backend, time_limit_s=0, tasks_per_job=None, gpu_memory_gb=0, on_slurm=False)
         step = tasks[0].step
         if entry and self.options.time_limit:
             time_limit_minutes = self.options.time_limit
@@ -113,7 +113,7 @@ class Workspace:
             tasks,
             self._backend(step, entry),
             time_limit_s=60 * time_limit_minutes,
-            tasks_a_job=step.needs.tasks_a_job,
+            tasks_per_job=step.needs.tasks_per_job,
             gpu_memory_gb=gpu_memory_gb if step.needs.gpu else 0,
             on_slurm=self.options.slurm and step.needs.isolation,
         )

@@ -136,7 +136,7 @@ def _stamp_file_lines(folder: Path) -> list[str]:
 
 def _report_file_names(tracked_files: TrackedFiles) -> list[str]:
     """Lists the files of the report that is there, without those that the user has put beside its figures."""
-    names = {PAGE} | {name for name in tracked_files.listed() if name.startswith(f"{EXPORTS}/")}
+    names = {PAGE} | {name for name in tracked_files.stored_digests() if name.startswith(f"{EXPORTS}/")}
     if stamp_lines := _stamp_file_lines(tracked_files.folder):
         names.add(f"{EXPORTS}/{STAMP_FILE}")
         exported_by_earlier_release = {line.partition(" ")[0] for line in stamp_lines[1:]}

@@ -29,7 +29,7 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
         line_end = "\r\n" if "\r\n" in text else "\n"
         as_written = section.replace("\n", line_end)
         if earlier := _find_section(text, results.benchmark):
-            unedited_digests = (tracked_files.listed().get(digest_key), _digest(section))
+            unedited_digests = (tracked_files.stored_digests().get(digest_key), _digest(section))
             if _digest(earlier.group()) not in unedited_digests:
                 copy = tracked_files.keep_copy(path.name)
                 warn(f"This run's section of {path} was edited or from an earlier release. A copy is {copy}")

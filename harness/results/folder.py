@@ -146,7 +146,7 @@ class RunFolder:
 
     def __init__(self, path: Path, inputs: Collection[Path] = ()) -> None:
         self.path = path
-        self.output = OutputClaim(path, CONTENTS, is_own=lambda: bool(_read_cohort(path)), inputs=inputs)
+        self.output = OutputClaim(path, CONTENTS, holds_earlier_output=lambda: bool(_read_cohort(path)), inputs=inputs)
         self.files = TrackedFiles(path)
         self._history: EvaluationHistory | None = None
         """One for all calls of `add`, so that together they count as one look at the external patients."""

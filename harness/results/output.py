@@ -31,7 +31,7 @@ class OutputClaim:
     folder: Path
     names: Sequence[str]
     """The files and folders that the command may write there."""
-    is_own: Callable[[], bool]
+    holds_earlier_output: Callable[[], bool]
     """Tells whether the files that are there are this command's output on the same subject. It may raise an error
     if it cannot read them, which counts as no.
 
@@ -60,7 +60,9 @@ class OutputClaim:
 
         return cls(path.parent, [path.name], has_expected_header, inputs)
 
-    def write(self, files: Mapping[str, FileContent], *, public: Collection[str] = (), keep: bool = True) -> None:
+    def write(
+        self, files: Mapping[str, FileContent], *, public: Collection[str] = (), keep_earlier: bool = True
+    ) -> None:
         """Writes the files. Only their owner can read them, except the `public` ones.
 
         With `keep`, an earlier output that differs in any file is moved aside whole. A file that the user has edited
@@ -68,7 +70,7 @@ class OutputClaim:
         """
         self._check(files)  # Again, since the work may have taken hours.
         tracked_files = TrackedFiles(self.folder)
-        if keep and (differing := self._earlier_files_that_differ(files)):
+        if keep_earlier and (differing := self._earlier_files_that_differ(files)):
             subject = f"{self.folder / differing[0]} differs from the new one, so the earlier output"
             tracked_files.move_aside(self.names, subject)
         is_all_public = set(files) <= set(public)
@@ -104,7 +106,7 @@ class OutputClaim:
 
     def _is_earlier_output(self, taken: Collection[str]) -> bool:
         try:
-            return self.is_own() and set(taken) <= set(self.names)
+            return self.holds_earlier_output() and set(taken) <= set(self.names)
         except (OSError, ValueError, LookupError, TypeError):
             return False
 

@@ -24,7 +24,9 @@ def claim_table(path: Path, header: re.Pattern[str], inputs: Collection[Path]) -
         raise InputError(Problem(UNSUPPORTED_OUTPUT, f"{path}: the output is a .csv or an .xlsx file", file=path))
     if not _is_workbook(path):
         return OutputClaim.for_file(path, header, inputs)
-    return OutputClaim(path.parent, [path.name], is_own=lambda: _is_one_sheet_with_header(path, header), inputs=inputs)
+    return OutputClaim(
+        path.parent, [path.name], holds_earlier_output=lambda: _is_one_sheet_with_header(path, header), inputs=inputs
+    )
 
 
 def table_content(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> FileContent:

@@ -25,7 +25,7 @@ class TrackedFiles:
         self.folder = folder
         self._backup_folder: Path | None = None
 
-    def listed(self) -> dict[str, str]:
+    def stored_digests(self) -> dict[str, str]:
         """By name, the digest of each file as we wrote it. If the list is lost, every file counts as edited."""
         try:
             return dict(read_json(self.folder / DIGEST_LIST))
@@ -41,7 +41,7 @@ class TrackedFiles:
         """
         new_digests = {name: file_digest(content) for name, content in files.items()}
         removed = [name for name in remove if name not in files]
-        old_digests = self.listed()
+        old_digests = self.stored_digests()
         edited = [name for name in (*files, *removed) if not self._may_be_replaced(name, old_digests, new_digests)]
         if edited:
             self.move_aside(edited, f"{some_of(edited)}, edited or from an earlier release,")
@@ -58,7 +58,7 @@ class TrackedFiles:
 
         Beside public files the list must be `public` too, or a colleague could not copy their folder.
         """
-        old_list = self.listed()
+        old_list = self.stored_digests()
         new_list = {name: digest for name, digest in old_list.items() if name not in forget}
         new_list.update(digests)
         if new_list != old_list:
@@ -73,7 +73,7 @@ class TrackedFiles:
             target.parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).rename(target)
         folder_prefixes = tuple(f"{name}/" for name in present)
-        moved = [name for name in self.listed() if name in present or name.startswith(folder_prefixes)]
+        moved = [name for name in self.stored_digests() if name in present or name.startswith(folder_prefixes)]
         self.update_list({}, forget=moved)
         warn(f"{subject} moved to {backup_folder}")
 

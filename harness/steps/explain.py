@@ -18,7 +18,7 @@ class AnswersWithReplacedInputs(Values):
     """By the input that was replaced, a probability for each held-out sample."""
 
 
-class StoredModel(SavedModelData):
+class ModelToExplain(SavedModelData):
     """A saved model with the typical values of its training."""
 
     clinical: list[str]
@@ -27,7 +27,7 @@ class StoredModel(SavedModelData):
     """Without it, as in a bundle of the first release, a value is replaced by an empty cell."""
 
 
-class FittedModel(SplitData):
+class FoldToExplain(SplitData):
     """A fold with the weights that were fitted on it."""
 
     weights: File
@@ -35,8 +35,8 @@ class FittedModel(SplitData):
     """The features that the entry says it has selected."""
 
 
-@StepRequirements(isolation=True, tasks_a_job=1)
-def explain_stored(model: StoredModel, step_context: StepContext) -> AnswersWithReplacedInputs:
+@StepRequirements(isolation=True, tasks_per_job=1)
+def explain_stored(model: ModelToExplain, step_context: StepContext) -> AnswersWithReplacedInputs:
     """Predicts all samples once for each input, with that input replaced."""
     predictor, held_out = open_model(model, model.method.context(step_context))
     samples = [sample for sample, _ in held_out]
@@ -51,12 +51,12 @@ def explain_stored(model: StoredModel, step_context: StepContext) -> AnswersWith
     return AnswersWithReplacedInputs(probabilities=probabilities)
 
 
-@StepRequirements(isolation=True, labels=True, tasks_a_job=1)
-def explain_fold(fold: FittedModel, step_context: StepContext) -> AnswersWithReplacedInputs:
+@StepRequirements(isolation=True, labels=True, tasks_per_job=1)
+def explain_fold(fold: FoldToExplain, step_context: StepContext) -> AnswersWithReplacedInputs:
     """Runs `explain_stored` on a fold's model, with the typical values of that fold's training samples."""
     train, _ = fold.harmonised_training_set()
     typical = typical_inputs(train.samples, train.labels, fold.clinical, fold.selected)
-    model = StoredModel(**dict(fold.with_weights(fold.weights)), clinical=fold.clinical, typical=typical)
+    model = ModelToExplain(**dict(fold.with_weights(fold.weights)), clinical=fold.clinical, typical=typical)
     return explain_stored.function(model, step_context)
 
 

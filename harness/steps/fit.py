@@ -93,7 +93,7 @@ class _FinishedFit(NamedTuple):
 
 
 # Each fit is a job of its own, since two folds together hold each other's held-out labels.
-@StepRequirements(isolation=True, gpu=True, labels=True, tasks_a_job=1)
+@StepRequirements(isolation=True, gpu=True, labels=True, tasks_per_job=1)
 def fit(split: SplitData, step_context: StepContext) -> Fitted:
     """Searches the entry's settings if it asks for that, fits it, and predicts from the saved weights."""
     module = split.method.load()
@@ -146,7 +146,7 @@ def _fit_inner_fold(split: SplitData, step_context: StepContext) -> list[float]:
     return [answer.probability for answer in predicted.answers]
 
 
-@StepRequirements(isolation=True, gpu=True, tasks_a_job=1)
+@StepRequirements(isolation=True, gpu=True, tasks_per_job=1)
 def predict(model: SavedModelData, step_context: StepContext) -> Predicted:
     """Predicts each sample with a fresh context, so that only the saved weights pass from `fit` to the predictor."""
     model.method.load()  # First, so that the context seeds the libraries that the entry imports.

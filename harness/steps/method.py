@@ -16,7 +16,7 @@ import numpy as np
 
 from harness.contract import Context
 from harness.contract.types import ENTRY_PACKAGE
-from harness.execution.gpus import advice
+from harness.execution.gpus import gpu_advice
 from harness.execution.step import File, StepContext, Values
 from harness.files import ROOT
 
@@ -121,7 +121,7 @@ def _require_gpu() -> None:
     except (AssertionError, RuntimeError) as error:  # A torch without CUDA raises the first.
         raise RuntimeError(
             f"this job was given a GPU, but its torch (CUDA version: {torch.version.cuda or 'none'}) cannot use it. "
-            f"{advice()}. torch said: {error}"
+            f"{gpu_advice()}. torch said: {error}"
         ) from error
 
 

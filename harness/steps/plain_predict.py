@@ -7,7 +7,7 @@ from harness.steps.fit import Predicted, predict
 from harness.steps.split_data import SavedModelData
 
 
-@StepRequirements(isolation=True, tasks_a_job=1)
+@StepRequirements(isolation=True, tasks_per_job=1)
 def predict_plainly(model: SavedModelData, step_context: StepContext) -> Predicted:
     """Predicts on the processor, and without the half precision that only newer processors offer."""
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # torch's kernels read it at their first use in this job.

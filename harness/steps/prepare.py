@@ -35,7 +35,7 @@ class TableValues(Values):
     """Little-endian doubles, in Base64."""
 
     @classmethod
-    def of(cls, names: File, values: np.ndarray) -> Self:
+    def pack(cls, names: File, values: np.ndarray) -> Self:
         """Packs a lesion's values, which are in the order of the `names`."""
         value_bytes = values.astype("<f8").tobytes()
         return cls(names=names, packed=base64.b64encode(value_bytes).decode())
@@ -99,7 +99,7 @@ class Prepared(Values):
         return (folder / SAMPLE).is_file()
 
 
-@StepRequirements(isolation=True, tasks_a_job=50)
+@StepRequirements(isolation=True, tasks_per_job=50)
 def prepare(case_files: CaseFiles, step_context: StepContext) -> Prepared:
     """Calls the entry's `prepare`. Without one, the sample is the case's features, clinical numbers and size."""
     if case_files.method and hasattr(case_files.method.load(), "prepare"):

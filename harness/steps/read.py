@@ -36,7 +36,7 @@ class ImageFile(Values):
     """A user's image file or DICOM folder, and which of its volumes to read."""
 
     source: File
-    pick: VolumeSelector
+    selector: VolumeSelector
 
 
 class MaskFile(Values):
@@ -121,15 +121,15 @@ def read_image(image_file: ImageFile, step_context: StepContext) -> ImageSummary
     """Stages an image. An `InputError` says why it cannot be used."""
     import SimpleITK as sitk
 
-    from harness.imaging.formats.volumes import open_image, open_staged
+    from harness.imaging.formats.volumes import open_cached, open_image
 
     source = _users_path(image_file.source)
     is_already_staged = source.suffix == Path(VOLUME).suffix  # The phantom's images are, so that each is kept once.
     if is_already_staged:
         link_or_copy(source, step_context.out / VOLUME)
-        loaded = open_staged(source)
+        loaded = open_cached(source)
     else:
-        loaded = open_image(source, image_file.pick, step_context.out)
+        loaded = open_image(source, image_file.selector, step_context.out)
 
     voxels = sitk.GetArrayViewFromImage(loaded.volume)
     is_missing = None if loaded.missing is None else sitk.GetArrayViewFromImage(loaded.missing)

@@ -11,7 +11,7 @@ import numpy as np
 from harness.execution.step import StepContext, Values
 from harness.files import read_json, write_file
 from harness.stats.delong import placements
-from harness.stats.metrics import highest_by_patient
+from harness.stats.metrics import brier_score, highest_by_patient
 from harness.steps.split_data import SplitData
 
 FINISHED_TRIALS = "search.json"
@@ -84,6 +84,6 @@ def _best_candidate(
     by_sample = np.vstack([split.labels, sample_folds, sample_scores])
     labels, folds, *scores_by_candidate = highest_by_patient(split.patients, by_sample)
     aucs = [placements(labels, scores, folds).auc for scores in scores_by_candidate]
-    brier_scores = [np.square(scores - labels).mean() for scores in scores_by_candidate]
+    brier_scores = [brier_score(labels, scores) for scores in scores_by_candidate]
     best = min(range(len(aucs)), key=lambda index: (-round(aucs[index], _AUC_DECIMALS), brier_scores[index]))
     return SearchResult(index=best, aucs=aucs)

@@ -90,7 +90,7 @@ def run_bagging_study(
     curves = {f"{model}, AUC {auc:.3f}": folds_by_model[model] for model, auc in findings.shown_models}
     folder.write(
         origin=cohort.origin(),
-        record=cohort.provenance(cohort.plan.step_codes()),
+        record=cohort.provenance(cohort.plan.step_dependencies()),
         tables=tables,
         other_files={PAGE: _page(cohort, findings), **cohort.figure_files("roc", partial(overlaid_roc, curves))},
     )

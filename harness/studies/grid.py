@@ -201,7 +201,7 @@ def _run_tasks(cohort: StudyCohort, splits: Sequence[GridSplit]) -> None:
     entry_run = cohort.prepare_samples()
 
     def run_stage(title: str, tasks: Sequence[Task[Any, Any]], *, job_for_each_task: bool) -> None:
-        group = replace(entry_run.group(title, tasks), tasks_a_job=1 if job_for_each_task else None)
+        group = replace(entry_run.group(title, tasks), tasks_per_job=1 if job_for_each_task else None)
         run_or_fail(cohort.plan.workspace, "grid", group)
 
     # Quick tasks share a job, which saves its start-up. So do UMAP's, since each job must compile UMAP anew.

@@ -23,7 +23,7 @@ from harness.commands.request import OTHER_WEIGHTS
 from harness.entries import BUILT_IN
 from harness.pipeline.saved_models.overlap import TRAINING_ROW, TRAINING_SCAN, fingerprint_cases
 from harness.results.output import OUTPUT_IS_INPUT, OUTPUT_TAKEN
-from tests.cohort.support import intake
+from tests.cohort.support import load_checked
 from tests.helpers import (
     MEAN_DIFFERENCE,
     cli,
@@ -306,6 +306,6 @@ def test_a_scans_fingerprint_is_part_of_the_stored_format(tmp_path):
     """Bundles already made recognise their training scans by it."""
     sitk.WriteImage(volume(np.arange(24, dtype=np.int16).reshape(2, 3, 4)), "scan.mha")
     benchmark = write_benchmark(tmp_path, [{"id": "x", "ct": "scan.mha"}], tables='[images]\nct = "ct"')
-    staged = intake(benchmark, "predict")
+    staged = load_checked(benchmark, "predict")
     inputs = ModelInputs.model_construct(images=["ct"])
     assert fingerprint_cases(staged, staged.cohort.lesions, inputs, "salt").scans == ["25bd14c6461f3fd2"]

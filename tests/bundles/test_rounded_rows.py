@@ -14,7 +14,7 @@ from harness.pipeline.saved_models.overlap import (
     fingerprint_cases,
     refuse_training_cases,
 )
-from tests.cohort.support import intake
+from tests.cohort.support import load_checked
 from tests.helpers import write_benchmark
 
 ROUNDINGS = {
@@ -104,7 +104,7 @@ def test_the_hashes_of_cells_are_part_of_the_stored_format():
 def test_evaluate_names_the_equal_and_the_rounded_rows():
     def staged(columns):
         rows = [{"id": f"P{row}", "a": columns["a"][row], "b": columns["b"][row]} for row in range(30)]
-        return intake(write_benchmark(Path(), rows, 'clinical = ["a", "b"]'), "predict")
+        return load_checked(write_benchmark(Path(), rows, 'clinical = ["a", "b"]'), "predict")
 
     rng = np.random.default_rng(0)
     training = two_columns(rng, 30)

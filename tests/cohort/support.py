@@ -19,7 +19,7 @@ def load(benchmark):
     return load_cohort(read_benchmark(benchmark), Path(benchmark).parent)
 
 
-def intake(benchmark, purpose="cross-validate"):
+def load_checked(benchmark, purpose="cross-validate"):
     file = BenchmarkFile.open(benchmark)
     return load_checked_cohort(file, file.workspace(LOCAL), purpose)
 

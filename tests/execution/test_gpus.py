@@ -9,7 +9,7 @@ import harness
 from harness import events
 from harness.commands.doctor import findings
 from harness.execution.gpu_pool import GpuPool
-from harness.execution.gpus import DriverFailure, Gpu, advice, visible_gpus, why_unfit
+from harness.execution.gpus import DriverFailure, Gpu, gpu_advice, visible_gpus, why_unfit
 from tests.execution.stand_in_gpu import install_driver, install_nvidia_smi, install_torch
 from tests.helpers import cli, clinical_cohort, write_entry
 
@@ -137,7 +137,7 @@ def test_each_cuda_needs_its_driver_and_card(driver, capability, fit, monkeypatc
 )
 def test_the_advice_names_only_a_torch_that_runs_on_the_card(capability, named, monkeypatch):
     install_driver(monkeypatch, driver="570.86.10", capability=capability)
-    for text in (advice(), why_unfit(visible_gpus(), {"nvidia-cudnn-cu13": "9.24"})):
+    for text in (gpu_advice(), why_unfit(visible_gpus(), {"nvidia-cudnn-cu13": "9.24"})):
         assert [cuda for cuda in (12, 13) if f"--cuda {cuda}" in text] == named
         assert ("2.7.1" in text) == (12 in named)
 

@@ -137,7 +137,7 @@ def image_summary(path, **pick):
     link = new_name()
     link.symlink_to(path.absolute())
     return read_image.function(
-        ImageFile(source=File(path=link), pick=VolumeSelector(**pick)), StepContext(out, out, 1, print)
+        ImageFile(source=File(path=link), selector=VolumeSelector(**pick)), StepContext(out, out, 1, print)
     )
 
 

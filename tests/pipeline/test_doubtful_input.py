@@ -13,7 +13,7 @@ from harness.imaging.formats.volumes import read_image, read_mask
 from harness.pipeline.preparing.doubts.scans import SKIPPED_SLICE
 from harness.pipeline.preparing.scan_problems import OTHER_NUMBER_OF_PHASES
 from harness.problems import Action, Remedy
-from tests.cohort.support import assert_same, intake, raised_problems, written
+from tests.cohort.support import assert_same, load_checked, raised_problems, written
 from tests.helpers import image_cohort, image_rows, lesion, write_benchmark, write_rows
 from tests.imaging.formats.dicom_files import save, slices
 
@@ -23,7 +23,7 @@ def test_a_mask_drawn_on_every_other_slice_is_refused_and_one_gap_is_pointed_out
     mask[:, :, 7] = 0
     rows = image_rows(".")
     written(mask, rows[2]["mask"])
-    doubts = intake(image_cohort(".", rows)).cohort.doubts
+    doubts = load_checked(image_cohort(".", rows)).cohort.doubts
     (gap,) = [doubt for doubt in doubts if doubt.kind == SKIPPED_SLICE]
     assert gap.row == 4
     assert f"Note: {gap.message}." in messages
@@ -38,7 +38,7 @@ def test_one_phase_number_needs_as_many_phases_for_every_patient():
     for i, phases in enumerate((3, 2, 3)):
         sitk.WriteImage(sitk.JoinSeries([lesion([i, phase])[0] for phase in range(phases)]), rows[i]["ct"])
     benchmark = write_benchmark(".", rows, tables='[images]\nct = { image = "ct", phase = 2 }')
-    (problem,) = raised_problems(intake, benchmark, "predict")
+    (problem,) = raised_problems(load_checked, benchmark, "predict")
     assert (problem.kind, problem.row) == (OTHER_NUMBER_OF_PHASES, 3)
     assert Remedy(Action.SET_KEY, "images.ct.phase") in problem.remedies
     assert "one of 2 phases, where most patients have 3" in problem.message

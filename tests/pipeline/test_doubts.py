@@ -11,7 +11,7 @@ from harness.cohort.checks.acceptance import mark_accepted, problem_from_doubt
 from harness.doubts import Doubt, DoubtKind
 from harness.pipeline.preparing.doubts.outlines import NOT_REGISTERED
 from harness.problems import Action, Remedy, exclude_patient
-from tests.cohort.support import intake, raised_problems, voxels, written
+from tests.cohort.support import load_checked, raised_problems, voxels, written
 from tests.helpers import (
     cli,
     clinical_rows,
@@ -104,13 +104,13 @@ def test_a_failed_registration_stops_until_it_is_accepted_or_excluded():
         benchmark.write_text(benchmark.read_text() + 'ct_portal = "portal"\n')
         return benchmark
 
-    (problem,) = raised_problems(intake, cohort())
+    (problem,) = raised_problems(load_checked, cohort())
     assert (problem.kind, problem.patient, problem.row) == (NOT_REGISTERED.name, "case-003", 5)
     assert "noise.nii" in problem.message
     assert exclude_patient("case-003") in problem.remedies
-    accepted = intake(cohort('accept = ["registration: case-003"]')).cohort.doubts
+    accepted = load_checked(cohort('accept = ["registration: case-003"]')).cohort.doubts
     assert [(doubt.kind.name, doubt.patient) for doubt in accepted if doubt.accepted] == [("registration", "case-003")]
-    assert len(intake(cohort('exclude_patients = ["case-003"]')).cohort.patients) == 9
+    assert len(load_checked(cohort('exclude_patients = ["case-003"]')).cohort.patients) == 9
 
 
 def test_a_site_that_predicts_the_label_stands_at_the_top_of_every_result():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from harness.imaging.formats.volumes import read_image
 from harness.imaging.inspection.hounsfield import hounsfield_problem
 from harness.problems import REPLACE_FILE
-from tests.cohort.support import intake, raised_problems, voxels
+from tests.cohort.support import load_checked, raised_problems, voxels
 from tests.helpers import lesion
 from tests.imaging.formats.dicom_files import save, slices
 from tests.imaging.scans import (
@@ -187,7 +187,7 @@ def test_nan_stops_the_run_only_at_the_lesion():
         ct = CT.astype(np.float32) + seed
         ct[where] = value
         pairs.append((saved(ct, ending=ending), saved(MASK)))
-    inside, near = raised_problems(intake, cohort(*pairs), "predict")
+    inside, near = raised_problems(load_checked, cohort(*pairs), "predict")
     assert kinds_and_rows([inside, near]) == [("nan at lesion", 2), ("nan at lesion", 3)]
     assert "voxels inside the lesion" in inside.message
     assert "voxels 4.5 mm from the lesion" in near.message

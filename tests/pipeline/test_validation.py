@@ -14,7 +14,7 @@ from harness.execution.options import RunOptions
 from harness.pipeline.preparing import scan_problems, staging
 from harness.pipeline.preparing.benchmark_file import BenchmarkFile
 from harness.problems import exclude_patient
-from tests.cohort.support import intake, load, oblique, raised_problems, refusal, voxels, written
+from tests.cohort.support import load, load_checked, oblique, raised_problems, refusal, voxels, written
 from tests.helpers import (
     cli,
     clinical_cohort,
@@ -51,7 +51,7 @@ def faulty_benchmark():
 
 
 def test_a_problem_with_a_file_has_its_kind_and_place(faulty_benchmark):
-    problems = raised_problems(intake, faulty_benchmark)
+    problems = raised_problems(load_checked, faulty_benchmark)
     of_files = [problem for problem in problems if problem.column in ("ct", "mask")]
     assert sorted((problem.row, problem.column, problem.kind, str(problem.file)) for problem in of_files) == [
         (2, "ct", staging.FILE_NOT_FOUND, "case-000_ct.nii.gz"),
@@ -96,7 +96,7 @@ def test_every_problem_is_in_one_message_and_nothing_is_trained(faulty_benchmark
 
 
 def test_too_few_of_a_class():
-    (problem,) = raised_problems(intake, clinical_cohort(".", clinical_rows(9), "folds = 5"))
+    (problem,) = raised_problems(load_checked, clinical_cohort(".", clinical_rows(9), "folds = 5"))
     assert (problem.kind, problem.column) == (TOO_FEW_PATIENTS, "mvi")
     assert "positive patients: 4, where 5 folds need at least 5" in problem.message
 
@@ -143,7 +143,7 @@ def per_row(rows):
 
 def test_choices_per_row_and_a_key_that_covers_every_file(export):
     def keys():
-        staged = intake(per_row(export[:3]), "predict")
+        staged = load_checked(per_row(export[:3]), "predict")
         return staged, [staged.mask(lesion, "ct").task.key for lesion in staged.cohort.lesions]
 
     staged, before = keys()
@@ -153,7 +153,7 @@ def test_choices_per_row_and_a_key_that_covers_every_file(export):
     stored = b"".join(path.read_bytes() for path in Path("runs").rglob("*") if path.is_file())
     assert b"Secret" not in stored
     # The NIfTI copy has the digests of the DICOM image and mask.
-    (duplicate,) = raised_problems(intake, per_row(export), "predict")
+    (duplicate,) = raised_problems(load_checked, per_row(export), "predict")
     assert (duplicate.kind, duplicate.row) == (scan_problems.DUPLICATE_LESION, 5)
     assert "duplicate of row 2" in duplicate.message
 
@@ -167,7 +167,7 @@ def test_a_seg_of_another_examination_is_refused(export):
     image, mask = lesion(0)
     save(slices(image, SeriesNumber=4), Path("病人"))
     write_seg("病人/seg.dcm", slices(image, FrameOfReferenceUID="1.2.3"), {"Large": mask})
-    problems = raised_problems(intake, per_row(export[:1]), "predict")
+    problems = raised_problems(load_checked, per_row(export[:1]), "predict")
     assert (scan_problems.MASK_OF_OTHER_SCAN, 2) in kinds_and_rows(problems)
 
 

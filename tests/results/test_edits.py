@@ -127,7 +127,7 @@ def test_a_link_or_a_folder_in_a_files_place_moves_too():
 def test_a_contact_sheet_is_replaced_unless_it_was_edited():
     def write(text):
         OutputClaim.for_file(Path("sheet.html"), re.compile("sheet"), ()).write(
-            {"sheet.html": f"sheet\n{text}"}, keep=False
+            {"sheet.html": f"sheet\n{text}"}, keep_earlier=False
         )
 
     write("first")

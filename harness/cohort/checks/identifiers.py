@@ -17,7 +17,7 @@ IF_MEASURED = "If long whole numbers are measurements, add the word `measured` t
 """The advice that ends a message about columns that look like identifiers."""
 
 
-def identifier_columns(cohort: Cohort) -> list[str]:
+def all_identifying_columns(cohort: Cohort) -> list[str]:
     """The columns that look like identifiers, among the clinical ones, the features, the size and the scores."""
     lesion = cohort.lesions[0]
     columns = dict.fromkeys([*lesion.clinical, *lesion.comparator_values, *_suspect_features(cohort.lesions)])
@@ -54,7 +54,7 @@ def are_serial(title: str, numbers: Sequence[float]) -> bool:
 def private_values(cohort: Cohort) -> PrivateValues:
     """The cohort's ids and cells, which must not appear in anything that is published."""
     first_lesion = cohort.lesions[0]
-    identifying = identifier_columns(cohort)
+    identifying = all_identifying_columns(cohort)
     columns = {
         name: [(lesion.patient, lesion.value(name)) for lesion in cohort.lesions]
         for name in (*first_lesion.clinical, *first_lesion.comparator_values, *identifying)

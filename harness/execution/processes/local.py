@@ -17,7 +17,7 @@ from harness.execution.backend import (
     worker_command,
     worker_environment,
 )
-from harness.execution.gpus import advice
+from harness.execution.gpus import gpu_advice
 from harness.execution.job import Job, Resources
 from harness.execution.processes import lifeline
 from harness.execution.worker import run_tasks
@@ -115,4 +115,4 @@ def gpu_problem() -> str | None:
         return None
     errors = [line for line in finished.stderr.splitlines() if EXCEPTION_LINE.match(line)]
     reason = errors[0] if errors else "no reason given"
-    return f"torch cannot use this machine's GPU ({reason}). {advice()}"
+    return f"torch cannot use this machine's GPU ({reason}). {gpu_advice()}"

@@ -89,7 +89,7 @@ def open_image(path: Path, selector: VolumeSelector, scratch: Path | None = None
     return LoadedVolume(_clean_copy(image), stored.lineage, layout, b_value, missing)
 
 
-def open_staged(path: Path) -> LoadedVolume:
+def open_cached(path: Path) -> LoadedVolume:
     """Like `open_image`, for an image that `cached_volumes.save_volume` wrote."""
     volume = load_volume(path)
     return LoadedVolume(volume, Lineage(), Layout(volume.GetSize(), index_to_physical(volume)))

@@ -57,7 +57,7 @@ class CaseBuilder:
             clinical={column: lesion.clinical[column] for column in inputs.clinical},
             size=lesion.comparator_values[inputs.size] if inputs.size else None,
             size_column=self._size_column,
-            features=TableValues.of(self._feature_names, lesion.features.array) if inputs.precomputed else None,
+            features=TableValues.pack(self._feature_names, lesion.features.array) if inputs.precomputed else None,
             extracted={extraction.prefix: extraction.tasks[lesion].file(FEATURES) for extraction in self.extractions},
             trimmed_by=trimmed_by,
         )

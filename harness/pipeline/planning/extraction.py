@@ -82,7 +82,7 @@ class ExtractionPlan:
             return None
         return self.tasks[lesion].file(FEATURES), self.second_mask_tasks[lesion].file(FEATURES)
 
-    def take_problems(self) -> dict[Lesion, str]:
+    def pop_problems(self) -> dict[Lesion, str]:
         """Says why lesions could not be measured, and drops those tasks from the cache so that they are tried again.
 
         Where both of a lesion's masks failed, the first mask's reason is given.

@@ -110,7 +110,7 @@ def whole_case(staged: StagedCohort, lesion: Lesion) -> CaseFiles:
         clinical=dict(lesion.clinical),
         size=lesion.comparator_values[benchmark.size] if benchmark.size else None,
         size_column=benchmark.size or DEFAULT_SIZE_COLUMN,
-        features=TableValues.of(keep_feature_names(staged), lesion.features.array),
+        features=TableValues.pack(keep_feature_names(staged), lesion.features.array),
         extracted={},
     )
 
@@ -222,7 +222,7 @@ class Plan:
             if not self.manifest.pretrained[name].fit_only
         }
 
-    def step_codes(self) -> list[StepDependencies]:
+    def step_dependencies(self) -> list[StepDependencies]:
         """Gives the source and the libraries of each step that the entry goes through."""
         codes = [self.workspace.code(prepare, self.preparing_code), self.workspace.code(fit, self.code)]
         if self.extractions:
@@ -231,7 +231,7 @@ class Plan:
 
     def code_digest(self) -> str:
         """Gives a digest of the entry's files, its settings, its pretrained files and the source of its steps."""
-        sources = [code.source for code in self.step_codes()]
+        sources = [code.source for code in self.step_dependencies()]
         return digest(self.code.identity, self.manifest.effective(), self.pretrained_checksums(), sources)
 
     def _plan_extractions(self) -> list[ExtractionPlan]:

@@ -37,7 +37,7 @@ def count_orientations(staged: StagedCohort) -> OrientationCounts:
     return OrientationCounts(files=len(is_turned_by_path), not_in_lps=sum(is_turned_by_path.values()))
 
 
-def check_only_turned(staged: StagedCohort) -> None:
+def check_measurable_as_stored(staged: StagedCohort) -> None:
     """Raises `InputError` for the files whose voxels were moved or interpolated, which cannot be undone."""
     problems = []
     for lesion, source, summary in _all_volumes(staged):

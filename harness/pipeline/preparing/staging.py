@@ -208,7 +208,7 @@ def _image_tasks(
     workspace: Workspace, files: Mapping[ImageSource | MaskSource, File]
 ) -> dict[ImageSource, Task[ImageFile, ImageSummary]]:
     return {
-        source: workspace.task(read_image, ImageFile(source=file, pick=source.selector))
+        source: workspace.task(read_image, ImageFile(source=file, selector=source.selector))
         for source, file in files.items()
         if isinstance(source, ImageSource)
     }

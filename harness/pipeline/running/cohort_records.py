@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from harness.cohort.checks.acceptance import declared_preoperative
-from harness.cohort.checks.identifiers import identifier_columns
+from harness.cohort.checks.identifiers import all_identifying_columns
 from harness.cohort.model import Cohort, Lesion
 from harness.cohort.splits import assign_folds
 from harness.cohort.spreadsheet.rows import normalised_text
@@ -60,7 +60,7 @@ def cohort_record(staged: StagedCohort, *, all_external: bool = False) -> Cohort
         pinned_folds=bool(benchmark.fold_column),
         feature_sets=list(associations.label_tests(staged)),
         spellings=cohort.spellings,
-        identifiers=identifier_columns(cohort),
+        identifiers=all_identifying_columns(cohort),
         second_masks=_source_of_second_masks(staged),
         endpoints={endpoint.title: endpoint.unit for endpoint in benchmark.survival},
         patients=patients,

@@ -161,7 +161,7 @@ class EntryRun:
         extraction_tasks = [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
         tasks = [job.task for job in self.jobs] + self.samples + extraction_tasks
         loaded_modules = {module for task in tasks for module in task.receipt.modules}
-        codes = self.plan.step_codes()
+        codes = self.plan.step_dependencies()
         imported_modules = {module for code in codes for module in code.imports}
         used_libraries = distributions(imported_modules & loaded_modules) | {"python"}
         all_versions = sorted(item for code in codes for item in code.libraries.items())
@@ -197,7 +197,7 @@ class EntryRun:
         lesions: set[Lesion] = set()
         causes: list[str] = []
         for extraction in self.plan.extractions:
-            causes_by_lesion = extraction.take_problems()
+            causes_by_lesion = extraction.pop_problems()
             lesions.update(causes_by_lesion)
             causes += causes_by_lesion.values()
         if self.failure or not lesions:

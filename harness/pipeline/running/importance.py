@@ -13,7 +13,7 @@ from harness.pipeline.running.entry_run import EntryRun
 from harness.results.records import Importance
 from harness.stats.delong import placements
 from harness.stats.metrics import highest_by_patient, log_odds
-from harness.steps.explain import AnswersWithReplacedInputs, FittedModel, StoredModel, explain_fold, explain_stored
+from harness.steps.explain import AnswersWithReplacedInputs, FoldToExplain, ModelToExplain, explain_fold, explain_stored
 from harness.steps.fit import WEIGHTS
 from harness.steps.typical import Typical
 
@@ -22,7 +22,7 @@ class _FoldTest(NamedTuple):
     """A fold's fit, and the task that asks its model again with each input replaced."""
 
     job: SplitJob
-    task: Task[FittedModel, AnswersWithReplacedInputs]
+    task: Task[FoldToExplain, AnswersWithReplacedInputs]
 
 
 class _Effect(NamedTuple):
@@ -84,7 +84,7 @@ def _probabilities_with_inputs_replaced(
 ) -> dict[str, list[float]]:
     """Runs a saved model once for each input. Where that is not possible, it warns and returns nothing."""
     plan = run.plan
-    model = StoredModel(**dict(job.task.step_input), clinical=list(plan.inputs.clinical), typical=typical)
+    model = ModelToExplain(**dict(job.task.step_input), clinical=list(plan.inputs.clinical), typical=typical)
     task = plan.workspace.task(explain_stored, model, plan.code)
     failures = plan.workspace.run([run.group("Explaining", [task])])
     probabilities = {} if failures else task.result.probabilities
@@ -113,7 +113,7 @@ def _fold_tests(run: EntryRun) -> list[_FoldTest]:
         return []
     tests = []
     for job in run.first_repeat_folds:
-        model = FittedModel(**dict(job.fitted_data), weights=job.task.file(WEIGHTS), selected=_selected_features(job))
+        model = FoldToExplain(**dict(job.fitted_data), weights=job.task.file(WEIGHTS), selected=_selected_features(job))
         tests.append(_FoldTest(job, run.plan.workspace.task(explain_fold, model, run.plan.code)))
     return tests
 

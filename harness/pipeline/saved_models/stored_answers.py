@@ -98,7 +98,7 @@ def _changed_answer_problem(model: SavedModel, plan: Plan, stored_answer: float,
 def _version_advice(config: BundleConfig, plan: Plan) -> str | None:
     """Says how to get back the libraries of the training. None if the plan's jobs have the same versions."""
     installed: dict[str, str] = {}
-    for dependencies in plan.step_codes():
+    for dependencies in plan.step_dependencies():
         installed |= dependencies.libraries
     trained_with = {}
     for name in sorted(installed.keys() & config.versions.keys()):

@@ -6,7 +6,7 @@ from scipy.stats import fisher_exact, mannwhitneyu
 
 from harness.cohort.checks.label_leaks import associate, label_doubts
 from harness.cohort.load import load_cohort
-from tests.cohort.support import intake, load, raised_problems
+from tests.cohort.support import load, load_checked, raised_problems
 from tests.helpers import clinical_rows, read_benchmark, write_benchmark
 
 
@@ -15,7 +15,9 @@ def giveaway_problems(cohort):
 
 
 def refused_columns(benchmark, purpose="cross-validate"):
-    return [problem.column for problem in raised_problems(intake, benchmark, purpose) if problem.kind == "label leak"]
+    return [
+        problem.column for problem in raised_problems(load_checked, benchmark, purpose) if problem.kind == "label leak"
+    ]
 
 
 def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
@@ -37,7 +39,7 @@ def cohort_with(cell, patients=60, keys='clinical = ["age", "leak"]'):
 def test_a_giveaway_stops_training_until_it_is_accepted(cell):
     for purpose in ("cross-validate", "train", "evaluate"):
         assert refused_columns(cohort_with(cell), purpose) == ["leak"]
-    intake(cohort_with(cell, keys='clinical = ["leak"]\naccept = ["Leak"]'))
+    load_checked(cohort_with(cell, keys='clinical = ["leak"]\naccept = ["Leak"]'))
 
 
 def test_features_are_guarded_too():

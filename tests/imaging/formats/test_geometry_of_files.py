@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from harness.imaging.formats.volumes import read_image, read_mask
 from harness.imaging.geometry import mask_on_grid
-from tests.cohort.support import assert_same, intake, refusal, voxels
+from tests.cohort.support import assert_same, load_checked, refusal, voxels
 from tests.imaging.formats.dicom_files import save, slices
 from tests.imaging.scans import (
     CT,
@@ -167,7 +167,7 @@ def test_a_mask_from_a_viewer_that_ignored_the_tilt_stops_the_run():
 def test_a_mask_that_lost_its_origin_is_refused(ending):
     at_origin = np.diag([0.9, 1.1, 2, 1])
     pair = saved(CT, shifted(at_origin, -3, 2, -4), ending), saved(MASK, at_origin, ending)
-    assert "its origin is 0" in refusal(intake, cohort(pair), "predict")
+    assert "its origin is 0" in refusal(load_checked, cohort(pair), "predict")
 
 
 @pytest.mark.parametrize("lost", ["spacing", "direction", "signs", "image's origin"])

@@ -11,7 +11,7 @@ from harness.imaging.cached_volumes import load_volume
 from harness.imaging.formats import archives
 from harness.imaging.formats.sources import VolumeSelector
 from harness.imaging.formats.volumes import read_image, read_mask
-from tests.cohort.support import assert_same, intake, refusal, written
+from tests.cohort.support import assert_same, load_checked, refusal, written
 from tests.imaging.formats.dicom_files import save, slices, square, write_rtstruct
 from tests.imaging.scans import CT, MASK, as_image, cohort, new_name, saved
 
@@ -42,7 +42,7 @@ def test_the_cache_notices_a_change_to_the_voxels_alone():
     benchmark = cohort(*((header, saved(MASK)) for header in headers))
 
     def contents():
-        staged = intake(benchmark, "predict")
+        staged = load_checked(benchmark, "predict")
         return {staged.image(lesion, "ct").content for lesion in staged.cohort.lesions}
 
     before = contents()
@@ -72,7 +72,7 @@ def test_zipped_images_and_masks_leave_nothing_unpacked(monkeypatch, tmp_path):
     benchmark = cohort((zipped(*series.iterdir()), zipped(contours)), (zipped(saved(CT + 1)), zipped(saved(MASK))))
     shutil.rmtree(series)
     contours.unlink()
-    staged = intake(benchmark, "predict")
+    staged = load_checked(benchmark, "predict")
     first, second = staged.cohort.lesions
     assert_same(load_volume(staged.image(first, "ct").file.path), as_image(CT))
     assert [staged.volume_ml(first), staged.volume_ml(second)] == pytest.approx([32 * 0.00198, MASK.sum() * 0.00198])
