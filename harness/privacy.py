@@ -16,23 +16,30 @@ from pathlib import Path
 from harness.files import ROOT, digest
 
 LEAST_PATIENTS = 5
-"""A text that so many patients share points to none of them."""
+"""A value that at least this many patients share identifies none of them."""
 WITHHELD = "(withheld)"
 FEW_VALUES = 6
 """A column with no more distinct values than this holds codes."""
 LETTERS_OF_A_WORD = 3
-"""A shorter value, such as `iv`, is in many words by chance. It counts only where it is named as a value."""
+"""A shorter value, such as `iv`, is in many words by chance. It is hidden only in quotes, after an equals sign or
+after its column's title.
+"""
 LETTERS_OF_A_RARE_WORD = 6
 """A value of this length is not in another word by chance."""
 DIGITS_OF_A_MEASUREMENT = 3
 """A number with fewer, such as 0.5 or 12, equals some patient's value by chance."""
+SMALLEST_PRIVATE_SERIAL_NUMBER = 10 ** (DIGITS_OF_A_MEASUREMENT - 1)
+"""A smaller number is not hidden even if a column of identifiers holds it, since it occurs in texts by chance."""
 DIGITS_OF_A_SERIAL_NUMBER = 5
 LONG_NUMBER = 10 ** (DIGITS_OF_A_SERIAL_NUMBER - 1)
 """A column of smaller numbers is not taken for an identifier by its values alone."""
 SERIAL_NUMBERS_SPAN = 100
-"""The largest of a column's serial numbers is at most so many times the usual one."""
-MOST_OF_A_COLUMN = 0.7
-"""Of serial numbers, nine in ten do not end in 0. A small cohort may have fewer."""
+"""A number is not taken for a serial number if the column's largest is more than this many times as large."""
+MIN_SHARE_OF_SERIAL_NUMBERS = 0.7
+"""A column holds serial numbers if more than this share of its numbers are long and do not end in 0.
+
+About nine in ten are expected, but a small cohort may have fewer.
+"""
 
 PATH = re.compile(r"""(?<![\w:/.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\]+[^\s"'/\\][^"',;]*""")
 NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[+-]?\d+)?")
@@ -63,11 +70,11 @@ def look_like_serial_numbers(numbers: Collection[float]) -> bool:
     # Counts of cells are as long but rounded, and viral loads span many orders of magnitude.
     smallest_serial = max(max(numbers) / SERIAL_NUMBERS_SPAN, LONG_NUMBER)
     long_and_exact = [number for number in numbers if number >= smallest_serial and number % 10 != 0]
-    return len(long_and_exact) > MOST_OF_A_COLUMN * len(numbers)
+    return len(long_and_exact) > MIN_SHARE_OF_SERIAL_NUMBERS * len(numbers)
 
 
 def pseudonym(patient: str) -> str:
-    """Stands for an id where a patient must be known again, but need not be named."""
+    """Gives a digest of a patient's id, by which the patient can be recognised later without being named."""
     return digest("a patient of mvi-zoo", patient)
 
 
@@ -88,8 +95,8 @@ def public_reason(reason: str) -> str:
 class PrivateValues:
     """A cohort's values that too few patients share, and the means to find them in an entry's own words.
 
-    A value is found in any letter case, after any prefix, and with any signs between its letters. So is one word of
-    it, such as a surname, if it is from an identifier or follows its column's title.
+    A value is found in any letter case, after any prefix, and with any punctuation between its letters. So is one
+    word of it, such as a surname, if it is from an identifier or follows its column's title.
 
     >>> causes = [(str(patient), "HBV") for patient in range(5)] + [("5", "Wilson disease")]
     >>> private = PrivateValues({"cause": causes})
@@ -110,10 +117,10 @@ class PrivateValues:
         `ids` are the patients' ids. The `titles` of further inputs and the names of the `images` are no secret.
         """
         self._titles = {*columns, *titles}
-        self._identifiers = [_letters(title) for title in identifiers]
+        self._identifiers = [_alphanumeric(title) for title in identifiers]
         self._rare_by_title: dict[str, set[str]] = {}
-        self._rare_texts = {_letters(patient) for patient in ids if not patient.isdecimal()}
-        self._shared_texts = {_letters(name) for name in (*columns, *images)}
+        self._rare_texts = {_alphanumeric(patient) for patient in ids if not patient.isdecimal()}
+        self._shared_texts = {_alphanumeric(name) for name in (*columns, *images)}
         self._measurements: set[float] = set()
         self._serial_numbers: set[float] = set()
         for title, cells in columns.items():
@@ -121,26 +128,26 @@ class PrivateValues:
 
     def _add_column(self, title: str, cells: PatientCells, *, is_identifier: bool) -> None:
         rare_words = _rare_words(cells)
-        rare_in_column = self._rare_by_title.setdefault(_letters(title), set())
+        rare_in_column = self._rare_by_title.setdefault(_alphanumeric(title), set())
         rare_in_column |= rare_words
         if is_identifier:
             self._rare_texts |= rare_words
 
-        for value, patients in _patients_by_value(cells).items():
-            is_rare = patients < LEAST_PATIENTS
+        for value, patient_count in _patients_by_value(cells).items():
+            is_rare = patient_count < LEAST_PATIENTS
             if isinstance(value, str) and is_rare:
-                rare_in_column.add(_letters(value))
-                self._rare_texts.add(_letters(value))
+                rare_in_column.add(_alphanumeric(value))
+                self._rare_texts.add(_alphanumeric(value))
             elif isinstance(value, str):
-                self._shared_texts.add(_letters(value))
+                self._shared_texts.add(_alphanumeric(value))
             elif is_rare:
-                rare_in_column.add(_letters(f"{value:.15g}"))
+                rare_in_column.add(_alphanumeric(f"{value:.15g}"))
                 self._add_rare_number(abs(value), is_identifier=is_identifier)
 
     def _add_rare_number(self, number: float, *, is_identifier: bool) -> None:
         # A whole number, such as 107, is as often the number of features as one patient's platelets.
         has_decimals = bool(number % 1)
-        if is_identifier and number >= 10 ** (DIGITS_OF_A_MEASUREMENT - 1):
+        if is_identifier and number >= SMALLEST_PRIVATE_SERIAL_NUMBER:
             self._serial_numbers.add(number)
         elif has_decimals and _significant_digits(number) >= DIGITS_OF_A_MEASUREMENT:
             self._measurements.add(number)
@@ -149,14 +156,14 @@ class PrivateValues:
         """Whether the number stands in a column of identifiers."""
         return abs(number) in self._serial_numbers
 
-    def is_one_patients(self, number: float) -> bool:
+    def is_private_number(self, number: float) -> bool:
         """Whether the number is an identifier, or an exact measurement that too few patients share."""
         return self.is_serial_number(number) or abs(number) in self._measurements
 
     def names_an_identifier(self, name: str) -> bool:
         """Whether an entry's name for an input, such as `clinical/MRN`, holds the title of an identifier."""
         if name in self._titles:
-            return _letters(name) in self._identifiers
+            return _alphanumeric(name) in self._identifiers
         return any(_spans_of(title, _lower_case(name), whole_word=True) for title in self._identifiers)
 
     def redact(self, text: str, replacement: str = WITHHELD) -> str:
@@ -173,10 +180,10 @@ class PrivateValues:
         private_spans = self._private_spans(lower_case)
         return _replaced(lower_case, private_spans, replacement) if private_spans else text
 
-    def redact_remark(self, text: str, patients: int) -> str:
-        """Redacts what an entry said of so many patients. In a remark on a few, any number may be theirs."""
+    def redact_remark(self, text: str, patient_count: int) -> str:
+        """Redacts an entry's remark on some patients. If they are few, every number is hidden, as it may be theirs."""
         text = self.redact(text)
-        return text if patients >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
+        return text if patient_count >= LEAST_PATIENTS else NUMBER.sub(WITHHELD, text)
 
     def _private_spans(self, text: str) -> list[Span]:
         """Where a text in lower case has a private value that is not part of a public one."""
@@ -199,18 +206,20 @@ class PrivateValues:
     def _private_numbers(self, text: str) -> Iterator[Span]:
         for match in NUMBER.finditer(text):
             number = float(match[0])
-            if self.is_one_patients(number) or _significant_digits(number) >= DIGITS_OF_A_SERIAL_NUMBER:
+            if self.is_private_number(number) or _significant_digits(number) >= DIGITS_OF_A_SERIAL_NUMBER:
                 yield match.span()
 
     def _values_after_titles(self, text: str) -> Iterator[Span]:
         """A column's rare values where they follow its title, as in `stage_iv`."""
-        text_letters = _letters(text)
+        alphanumeric_text = _alphanumeric(text)
         for title, values in self._rare_by_title.items():
-            if title not in text_letters:
+            if title not in alphanumeric_text:
                 continue
             for value in values:
-                if value and title + value in text_letters:
-                    pattern = rf"(?<![a-z]){_with_any_signs(title)}{SEPARATORS}({_with_any_signs(value)})(?![a-z0-9])"
+                if value and title + value in alphanumeric_text:
+                    title_pattern = _with_any_separators(title)
+                    value_pattern = _with_any_separators(value)
+                    pattern = rf"(?<![a-z]){title_pattern}{SEPARATORS}({value_pattern})(?![a-z0-9])"
                     yield from (match.span(1) for match in re.finditer(pattern, text))
 
 
@@ -234,40 +243,41 @@ def _rare_words(cells: PatientCells) -> set[str]:
 
 
 def _lower_case(text: str) -> str:
-    """Full-width letters and ligatures become the ordinary ones too."""
+    """The text in lower case, with ordinary letters in place of full-width letters and ligatures."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _letters(text: str) -> str:
+def _alphanumeric(text: str) -> str:
     """Only the letters and digits: `Wilson's disease` and `WILSONS_DISEASE` both become `wilsonsdisease`."""
     return re.sub(SEPARATORS, "", _lower_case(text))
 
 
-def _with_any_signs(letters: str) -> str:
-    """A pattern for these letters with any signs or spaces between them."""
+def _with_any_separators(letters: str) -> str:
+    """A pattern for these letters with any punctuation or spaces between them."""
     return SEPARATORS.join(re.escape(letter) for letter in letters)
 
 
 def _spans_of_values(values: Collection[str], text: str) -> list[Span]:
-    """Where a text in lower case has one of these values, each given by its `_letters`."""
-    text_letters = _letters(text)
+    """Where a text in lower case has one of these values, each given by its `_alphanumeric`."""
+    alphanumeric_text = _alphanumeric(text)
     spans = []
     for value in values:
-        is_long_enough = len(value) >= LETTERS_OF_A_WORD or not value.isascii()  # A Chinese word may have one sign.
-        if value in text_letters and is_long_enough:
+        # A Chinese word may be one character.
+        is_long_enough = len(value) >= LETTERS_OF_A_WORD or not value.isascii()
+        if value in alphanumeric_text and is_long_enough:
             spans += _spans_of(value, text, whole_word=len(value) < LETTERS_OF_A_RARE_WORD)
     return spans
 
 
 def _spans_of(letters: str, text: str, *, whole_word: bool) -> list[Span]:
-    pattern = _with_any_signs(letters)
+    pattern = _with_any_separators(letters)
     if whole_word and letters.isascii():
         pattern = rf"(?<![a-z0-9]){pattern}(?![a-z0-9])"
     return [match.span() for match in re.finditer(pattern, text)]
 
 
 def _significant_digits(number: float) -> int:
-    """20.5 has three, and 1000 has one."""
+    """Counts a number's significant digits: 20.5 has three, and 1000 has one."""
     mantissa = f"{abs(number):.14e}".partition("e")[0]
     return len(mantissa.replace(".", "").rstrip("0"))
 
@@ -302,5 +312,5 @@ def relative_paths(text: str, *folders: Path) -> str:
 
 
 def without_paths(text: str) -> str:
-    """A path may hold a patient's name or id, so each is replaced."""
+    """Replaces each path in the text, since a path may hold a patient's name or id."""
     return PATH.sub("(a path)", text)

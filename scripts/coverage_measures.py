@@ -240,7 +240,7 @@ class RandomSplitAucs(NamedTuple):
 
 
 def _fit_random_splits(cohort: SimulatedCohort, is_eligible: np.ndarray, splits: int) -> RandomSplitAucs:
-    """Splits the eligible patients at random so many times, and fits and tests a logistic regression each time."""
+    """Splits the eligible patients at random `splits` times, and fits and tests a logistic regression each time."""
     is_test = np.array([_draw_stratified(cohort, is_eligible, TEST_SHARE) for _ in range(splits)])
     models = LogisticModels.fit(cohort, is_eligible & ~is_test, ON_ALL_FEATURES)
     # Each split counts as a repeat, whose fold 1 is the test set.

@@ -19,7 +19,7 @@ REPEATS = 5
 SIGNAL_DECAY = 0.8
 """Each feature's shift in positive patients is this many times that of the feature before it."""
 NEW_PATIENTS = 3000
-"""A model's true AUC is measured on so many, where no formula gives it."""
+"""A model's true AUC is measured on this many patients, where no formula gives it."""
 CANDIDATE_THRESHOLDS = np.linspace(-4, 5, 900)
 """In standard deviations from the negative patients' mean."""
 CONVERGED_STEP = 0.01
@@ -38,7 +38,7 @@ def shift_of_positives(feature_count: int, best_auc: float) -> np.ndarray:
 
 
 def positives_first(patients: int, positives: int) -> np.ndarray:
-    """Labels that are 1 for the first so many patients, and 0 for the others."""
+    """Labels that are 1 for the first `positives` patients, and 0 for the others."""
     return (np.arange(patients) < positives).astype(int)
 
 
@@ -225,7 +225,7 @@ def _fit_by_newton(
 
 
 def cross_validate(cohort: SimulatedCohort, learner: SeededLearner, repeats: int) -> SimulatedEntry:
-    """Fits a model for each fold of the first so many repeats, and measures its true AUC on many new patients."""
+    """Fits a model for each fold of the first `repeats` repeats, and measures its true AUC on many new patients."""
     new_cohort = SimulatedCohort(NEW_PATIENTS, NEW_PATIENTS // 2, cohort.best_auc, cohort.rng)
     has_signal = cohort.shift.any()
     scores = []

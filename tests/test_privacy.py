@@ -89,8 +89,8 @@ def test_no_prefix_or_ending_hides_a_rare_value(before, in_case, gap, after):
 
 
 def test_a_remark_on_few_patients_loses_its_numbers():
-    assert PRIVATE.redact_remark("only 61 slices", patients=4) == "only (withheld) slices"
-    assert PRIVATE.redact_remark("under 20 slices", patients=5) == "under 20 slices"
+    assert PRIVATE.redact_remark("only 61 slices", patient_count=4) == "only (withheld) slices"
+    assert PRIVATE.redact_remark("under 20 slices", patient_count=5) == "under 20 slices"
 
 
 @given(st.text(min_size=1))

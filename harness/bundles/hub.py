@@ -144,7 +144,7 @@ def _remember_commit(snapshot: Path, branch_or_tag: str, commit: str) -> None:
 
 
 def push(bundle: Bundle, address: HubAddress, *, public: bool = False, allow_patient_rows: bool = False) -> HubAddress:
-    """Uploads a bundle, without what could point to a patient, and returns the address of the new commit."""
+    """Uploads a bundle, without what could identify a patient, and returns the address of the new commit."""
     config = bundle.config
     if not allow_patient_rows:
         _refuse_patient_data(config)

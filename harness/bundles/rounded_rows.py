@@ -19,7 +19,7 @@ MOST_CELLS = 2**20
 MOST_ROW_CHANCE = 0.9
 """A row that would be found by chance more often than this is not looked for."""
 CROWDING = 4
-"""Patients may share cells so much more often than their columns alone suggest."""
+"""Patients may share cells this many times as often as their columns alone suggest."""
 REFUSAL_CHANCE = 5e-4
 """The rows that are found count as training rows if chance would find as many less often than this."""
 SIX_DIGITS = 1e-5

@@ -21,7 +21,7 @@ WANTED_BITS = 30
 LEAST_AXIS_BITS = 4
 MOST_AXIS_BITS = 14
 ENOUGH_BITS = 22
-"""With so many from the sturdy columns, the others are not needed."""
+"""With this many bits from the sturdy columns, the other columns are not needed."""
 STURDY_SPREAD = 0.2
 """Rounding to two decimals may wipe out a narrower column, so it is used only if the others have too few bits."""
 FINEST_STEP = 1e-4
@@ -32,7 +32,7 @@ COMMON_ROWS = 4
 CLOSE_SHARE = 0.1
 """The share of closest pairs of values that shows how dense a column is."""
 PARTNERS = 30
-"""Each value is paired with so many others."""
+"""Each value is paired with this many others."""
 NEW_SPREADS = (0.5, 0.1)
 """The share of a column's spread that earlier axes must leave unexplained: at first choice, and at second."""
 

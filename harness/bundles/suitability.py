@@ -20,7 +20,7 @@ PATIENTS_TO_JUDGE_AN_EMPTY_COLUMN = 10
 EXPECTED_SHARE_OF_NEW_CATEGORIES = 0.1
 """Some rows may hold a category that training never met. More point to another coding, such as F for female."""
 EXTRA_ROWS_WITH_RARE_CATEGORIES = 2
-"""Where training had rare categories too, even a very small table may hold so many."""
+"""Where training had rare categories too, even a very small table may hold this many rows with a new one."""
 
 
 def benchmark_problems(config: BundleConfig, benchmark: Benchmark, *, allow_synthetic: bool) -> Iterator[Problem]:

@@ -16,7 +16,8 @@ from harness.wording import count
 if TYPE_CHECKING:
     from harness.pipeline.preparing.orientation import OrientationCounts
 
-# Older versions of typer take no list of `Literal`s. The regions are those of the contract, which is slow to import.
+# This repeats `harness.contract.manifest.Region`, which is slow to import. It is an enum because older versions of
+# typer take no list of `Literal`s. "zot" is the zone of transition, on both sides of the tumour's border.
 RegionChoice = StrEnum("RegionChoice", ["tumour", "zot", "zot_mm", "rim"])
 
 
@@ -80,8 +81,10 @@ def features(
     from harness.commands.features import write_features
 
     regions: list[Any] = list(dict.fromkeys(str(choice) for choice in region or ())) or ["tumour"]
-    file = options.open_benchmark(benchmark, data)
-    table = write_features(file, out, RunOptions(backend, jobs), params, regions, budget, engine, as_stored=as_stored)
+    benchmark_file = options.open_benchmark(benchmark, data)
+    table = write_features(
+        benchmark_file, out, RunOptions(backend, jobs), params, regions, budget, engine, as_stored=as_stored
+    )
     written = f"{len(table.features)} features of {table.lesions} lesion(s)"
     if table.engine == "pyradiomics":
         written += ", computed by PyRadiomics"
@@ -92,13 +95,13 @@ def features(
 def _orientation_note(orientations: "OrientationCounts", *, as_stored: bool) -> str:
     if not orientations.not_in_lps:
         return "No file was turned: all are stored in LPS orientation."
-    share = f"{orientations.not_in_lps} of {count(orientations.files, 'file')} (images and masks)"
+    files_not_in_lps = f"{orientations.not_in_lps} of {count(orientations.files, 'file')} (images and masks)"
     if as_stored:
         return (
-            f"No file was turned. Not stored in LPS orientation: {share}. "
+            f"No file was turned. Not stored in LPS orientation: {files_not_in_lps}. "
             "Resampled and wavelet features are comparable only between scans that are stored in the same orientation."
         )
     return (
-        f"Turned to LPS orientation: {share}, so that the same anatomy gives the same features. "
+        f"Turned to LPS orientation: {files_not_in_lps}, so that the same anatomy gives the same features. "
         "PyRadiomics does not turn files, so its resampled and wavelet features differ; --as-stored gives its values."
     )

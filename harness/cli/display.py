@@ -21,7 +21,11 @@ STYLES = {events.Level.INFO: None, events.Level.WARNING: "yellow", events.Level.
 
 @contextmanager
 def showing_events(*, redraw: bool = True) -> Iterator[None]:
-    """Without `redraw`, progress comes as plain lines even on a terminal, which leaves a debugger's prompt alone."""
+    """Shows every event that is emitted inside the `with` block.
+
+    Without `redraw`, progress comes as plain lines even on a terminal, so that it does not overwrite a debugger's
+    prompt.
+    """
     console = Console(stderr=True, highlight=False, force_interactive=None if redraw else False)
     display = TerminalDisplay(console)
     with display.running(), events.listening(display.show):
@@ -83,7 +87,7 @@ class TerminalDisplay:
         self._progress.show(event)
 
     def _show_latest_output(self, line: str) -> None:
-        """A build writes thousands of lines, so one stands for them where otherwise a dot would."""
+        """Prints a line of a tool's output, but only after a pause, since a build writes thousands of lines."""
         if self._console.is_interactive and self._is_silent_for(SILENCE_S / 2):
             self._print_line(line[:OUTPUT_LINE_CHARACTERS], "dim")
 

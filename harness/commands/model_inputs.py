@@ -65,7 +65,7 @@ def describe_inputs(recipe: Recipe, staged: StagedCohort, lesions: Sequence[Lesi
 def without_rare_categories(staged: StagedCohort, inputs: ModelInputs) -> StagedCohort:
     """The cohort with its rare categories emptied.
 
-    Weights name the categories that they met, so the entry must never meet one that could point to a patient.
+    Weights name the categories that they met, so the entry must never meet one that could identify a patient.
     """
     if inputs.rare_share:
         columns = some_of(list(inputs.rare_share))

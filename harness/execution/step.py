@@ -74,7 +74,7 @@ class StepRequirements:
     gpu: bool = False
     """It can use a GPU, for an entry that asks for one."""
     memory_gb: float = USUAL_MEMORY_GB
-    """Unless the user says otherwise, only so many jobs run at a time as the memory holds."""
+    """Unless the user says otherwise, only as many jobs run at a time as the memory holds."""
     labels: bool = False
     """Its input has a field `labels`. A step that does not say so cannot have one."""
     tasks_per_job: int | None = None

@@ -26,7 +26,7 @@ CACHED_FILE_PATTERN = "[0-9a-f]" * DIGEST_LENGTH + ".json"
 FORMAT = 2
 """A file of format 1 is a bare list, and has the patients' ids in place of pseudonyms."""
 DECIMALS = 6
-"""Predictions that agree to so many decimals come from the same model."""
+"""Predictions that agree to this many decimals come from the same model."""
 
 
 class Scoring(NamedTuple):

@@ -19,7 +19,7 @@ OUTPUT_TAKEN = "output is taken"
 OUTPUT_UNWRITABLE = "output cannot be written"
 
 LONGEST_HEADER = 2**26
-"""So many characters of a file's first line are read at most."""
+"""This many characters of a file's first line are read at most."""
 USUAL_FOLDER_MODE = 0o777
 """What `mkdir` gives by default. The user's umask narrows it."""
 

@@ -38,7 +38,7 @@ class View(StoredRun):
     def results(self) -> Results:
         """The chosen part of the whole run's results.
 
-        They are not computed again: leaving an entry out must not ease the correction for having tried it.
+        They are not computed again: the correction for multiple comparisons must count the hidden entries too.
         """
         return Results.model_validate(self._renamed_and_filtered(self.whole.results.model_dump()))
 
@@ -48,7 +48,7 @@ class View(StoredRun):
         return self.whole.scored_count
 
     def _renamed_and_filtered(self, part: Mapping[str, Any]) -> dict[str, Any]:
-        """A copy of a part of the results with the user's titles, and without all that names a row that is left out."""
+        """Copies a part of the results, with the user's titles as names. Items that name a hidden row are dropped."""
         shown = dict(part)
         for key, value in part.items():
             if key in NAME_FIELDS:

@@ -18,7 +18,7 @@ JUST_INSIDE = 1e-12
 POWER = 0.8
 """The probability with which a test must find a difference, for that to count as detectable."""
 LEAST_OF_A_CLASS = 5
-"""A subgroup gets an AUC only with so many patients of each class."""
+"""A subgroup gets an AUC only with this many patients of each class."""
 LEAST_FOR_DELONG_ALONE = 10
 """With fewer patients in a class, DeLong's interval of a score that is not fitted covers the truth too seldom."""
 ALL_FOLDS = True

@@ -17,14 +17,14 @@ CONSTANT_WITHIN = 1e-12
 """A feature is constant at a site if its range there is at most this share of its largest value."""
 EQUAL_VARIANCES_WITHIN = 1e-9
 ONE_VALUE_PATIENTS = 5
-"""A feature has ties if so many of a site's patients share one value, as at a floor. Fewer are common by chance, and
+"""A feature has ties if this many of a site's patients share one value, as at a floor. Fewer are common by chance, and
 give a tree too little to learn from."""
 ONE_VALUE_SHARE = 0.02
 """They must also be this share of the site's patients. At a large site, five equal values are chance too."""
 TIED_SHARE = 0.5
 """A feature also has ties if this share of a site's patients each have another's value, as where values are rounded."""
 TIED_DIGITS = 12
-"""Values that agree to so many digits of the feature's largest differ only by the computer's rounding."""
+"""Values that agree to this many digits of the feature's largest differ only by the computer's rounding."""
 
 
 @dataclass(frozen=True)

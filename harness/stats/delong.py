@@ -13,7 +13,7 @@ UPPER_QUANTILE = 0.975
 """The quantile at which a two-sided 95% interval ends."""
 Z95 = NormalDist().inv_cdf(UPPER_QUANTILE)
 NEAR_CHANCE_WITHIN = 2
-"""An AUC within so many standard errors of chance may come from nothing but the luck of the training patients."""
+"""An AUC within this many standard errors of chance may come from nothing but the luck of the training patients."""
 INSTABILITY_DIVISOR = 3
 """Scales how much the movement between repeats counts in `Placements.training_share`. It was chosen by simulation,
 like the constant above; docs/statistics.md has the rule and how well it holds."""
@@ -102,7 +102,7 @@ class Placements:
         return float(np.square(self.error_terms).sum())
 
     def first_repeats(self, repeats: int) -> "Placements":
-        """The placements of only the first so many repeats."""
+        """The placements of only the first `repeats` repeats."""
         return replace(
             self,
             sizes=self.sizes[:repeats],

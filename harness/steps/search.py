@@ -17,7 +17,7 @@ from harness.steps.split_data import SplitData
 FINISHED_TRIALS = "search.json"
 """The checkpoint from which an interrupted search resumes. It holds the probabilities of each finished trial."""
 _AUC_DECIMALS = 12
-"""AUCs that agree to so many decimals count as equal."""
+"""AUCs that agree to this many decimals count as equal."""
 
 FitAndPredict = Callable[[SplitData, StepContext], list[float]]
 """Fits on a split, and gives the probabilities of its held-out samples."""

@@ -13,7 +13,7 @@ from harness.contract import Sample
 from harness.steps.radiomics_names import name_forms
 
 MOST_INPUTS = 30
-"""At most so many inputs are explained, since each costs one more prediction for every patient."""
+"""At most this many inputs are explained, since each costs one more prediction for every patient."""
 NO_NUMBER = -np.finfo(float).max
 """Stands for a name that a sample lacks, or whose value is text."""
 

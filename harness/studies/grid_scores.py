@@ -23,7 +23,7 @@ OPTIMISTIC = "best on the test folds (optimistic)"
 NESTED = "chosen by inner cross-validation"
 
 LEADER_COUNT = 5
-"""So many of the best models by each rule are compared with each other."""
+"""This many of the best models by each rule are compared with each other."""
 _RANKING_DECIMALS = 12
 """Rounding keeps floating-point noise from breaking ties."""
 

@@ -51,7 +51,7 @@ ROW_ATTRIBUTES = {
 }
 
 _ROWS_TO_COMPARE = 20
-"""On so many training rows, the saved pipeline must predict what the fitted one does."""
+"""On this many training rows, the saved pipeline must predict what the fitted one does."""
 
 
 def fit_pipeline(pipeline: Any, train: TrainingSet, *, named: bool = False, **fit_options: Any) -> Weights:
@@ -124,7 +124,7 @@ def _has_row_attribute(pipeline: Any) -> bool:
 
 
 def _has_matrix_of_length(pipeline: Any, row_count: int) -> bool:
-    """Whether some step holds a matrix of floats with so many rows. These may be the training rows."""
+    """Whether some step holds a matrix of floats with `row_count` rows. These may be the training rows."""
     arrays = (part for part in estimator_files.walk(pipeline) if isinstance(part, np.ndarray))
     return any(array.dtype.kind == "f" and array.ndim > 1 and len(array) == row_count for array in arrays)
 

@@ -16,8 +16,8 @@ from zoo.common.tabular import Scaler, matrix, stable
 from zoo.common.terms import plain_term
 
 PAST_THE_BEST = 4
-"""The search ends after so many penalties in a row that are no better. Weaker ones only fit noise, and are slowest."""
-COLUMNS_AT_ONCE = 256  # `not_redundant` correlates blocks of so many columns.
+"""The search ends after this many penalties in a row that are no better. Weaker ones only fit noise, and are slow."""
+COLUMNS_AT_ONCE = 256  # `not_redundant` correlates blocks of this many columns.
 NO_FEATURE = 1.0
 """Penalties are given as shares of the one at which the first feature is about to enter. At this share, none has."""
 LEAST_GAIN = 2.0

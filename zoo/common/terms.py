@@ -14,7 +14,7 @@ from harness.privacy import FEW_VALUES, LEAST_PATIENTS, shared_texts
 SKEWNESS_LIMIT = 1.0  # A column with a higher skewness enters as its logarithm.
 
 _STEPS_OF_AN_AXIS = 7
-"""A term's ticks divide the range of its values into at most so many steps."""
+"""A term's ticks divide the range of its values into at most this many steps."""
 
 
 def column_terms(column: str, samples: Sequence[Sample], patients: np.ndarray) -> Iterator[Term]:

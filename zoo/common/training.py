@@ -25,11 +25,11 @@ from zoo.common.checkpoint import Checkpoint, Position
 from zoo.common.device import computing_in, half_precision
 
 CHECKPOINT_SECONDS = 60.0  # The least time between two checkpoints.
-# Reading a loss waits for the GPU. So the loop checks the losses and reports its progress only after so many steps or,
-# where steps are slow, after so much time.
+# Reading a loss waits for the GPU. So the loop checks the losses and reports its progress only after this many steps
+# or, where steps are slow, after this much time.
 STEPS_BETWEEN_CHECKS = 100
 SECONDS_BETWEEN_CHECKS = 1.0
-LOSS_SPANS = 20  # The training loss is recorded as its mean over each of so many spans of steps.
+LOSS_SPANS = 20  # The training loss is recorded as its mean over each of this many spans of steps.
 
 # Each step has two independent streams of random numbers.
 _DROPOUT_STREAM = 1

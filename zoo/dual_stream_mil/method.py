@@ -13,7 +13,7 @@ from zoo.common.training import seed_torch
 from .network import BagOutput, DualStreamMIL
 
 LESIONS_FOR_MEAN_WEIGHTS = 100
-"""The recorded modality weights are the mean over at most so many training lesions."""
+"""The recorded modality weights are the mean over at most this many training lesions."""
 
 
 def prepare(case: Case, context: Context) -> Sample:

@@ -15,9 +15,9 @@ from zoo.common.tabular import Scaler
 from .spectral import embed_row, fit_embedding
 
 FACTOR_BELOW_BEST = 4
-"""The LASSO's path is followed at least until the penalty is so many times smaller than the best one."""
+"""The LASSO's path is followed at least until the penalty is this many times smaller than the best one."""
 RISEN_ERROR_FACTOR = 1.1
-"""The held-out error has clearly risen once it is so many times the lowest."""
+"""The held-out error has clearly risen once it is this many times the lowest."""
 ROUNDING_ERROR = 1e-12
 """A copy of a selected feature, as TotalEnergy is of Energy, can get a coefficient of 1e-17 by rounding."""
 

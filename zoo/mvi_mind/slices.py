@@ -112,7 +112,7 @@ def choose_slices(has_mask: np.ndarray, quota: int | None, rng: np.random.Genera
 
 
 def thin_evenly(values: np.ndarray, most: int | None) -> np.ndarray:
-    """Keeps at most `most` values: it cuts them into so many equal runs, and takes the middle of each."""
+    """Keeps at most `most` values: it cuts them into that many equal runs, and takes the middle of each."""
     if most is None or len(values) <= most:
         return values
     middles = (np.arange(most) + 0.5) * len(values) / most

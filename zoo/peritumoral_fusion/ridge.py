@@ -1,4 +1,7 @@
-"""A ridge logistic model for each block of inputs, and a cautious weighting of these models."""
+"""A ridge logistic model for each block of inputs, and a cautious weighting of these models.
+
+As in scikit-learn, `c` is the inverse of the penalty: a smaller `c` is a stronger penalty.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -26,19 +29,19 @@ def fit_ridge_models(
     blocks: Mapping[str, np.ndarray], labels: np.ndarray, splits: list[RowSplit], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns each block's `coefficients` and `mean`, one `intercept`, and under `blocks` the weight of each block."""
-    weights = {}
+    block_arrays = {}
     evidence_by_block = []
     for block, features in blocks.items():
         model = _fit_block(features, labels, splits, settings["strength"])
-        weights[f"{block}/coefficients"] = model.coefficients
-        weights[f"{block}/mean"] = features.mean(axis=0)
+        block_arrays[f"{block}/coefficients"] = model.coefficients
+        block_arrays[f"{block}/mean"] = features.mean(axis=0)
         evidence_by_block.append(model.held_out_evidence)
     intercept, block_weights = _weight_blocks(np.column_stack(evidence_by_block), labels, settings["weight_sd"])
-    return {**weights, "intercept": intercept, "blocks": dict(zip(blocks, block_weights, strict=True))}
+    return {**block_arrays, "intercept": intercept, "blocks": dict(zip(blocks, block_weights, strict=True))}
 
 
 def _fit_block(
-    features: np.ndarray, labels: np.ndarray, splits: list[RowSplit], strengths: Sequence[float]
+    features: np.ndarray, labels: np.ndarray, splits: list[RowSplit], c_times_columns: Sequence[float]
 ) -> BlockModel:
     """Fits one block, with the penalty that has the lowest held-out log loss. A wider block gets stronger penalties."""
     # A rotation changes no ridge model, and leaves no more columns than there are rows.
@@ -46,7 +49,8 @@ def _fit_block(
     rotation = principal_axes.T
     rotated = features @ rotation
 
-    candidates = [strength / features.shape[1] for strength in strengths]
+    column_count = features.shape[1]
+    candidates = [product / column_count for product in c_times_columns]
     evidence_by_c = {c: _held_out_evidence(rotated, labels, splits, c) for c in candidates}
     average_log_odds = logit(labels.mean())
     best_c = min(candidates, key=lambda c: log_loss(labels, expit(average_log_odds + evidence_by_c[c])))

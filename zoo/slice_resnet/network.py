@@ -13,7 +13,7 @@ from zoo.common.lesion_network import LesionNetwork
 FIRST_STAGE_CHANNELS = 64
 """Each further stage of ResNet-18 has twice as many."""
 WIDE_CHANNELS = 256
-"""A 3×3 convolution with at least so many output channels becomes a `WideConvolution`."""
+"""A 3×3 convolution with at least this many output channels becomes a `WideConvolution`."""
 TINY_MAP_SIDE = 4
 """In pixels. Up to this side, a `WideConvolution` uses a matrix product on the processor."""
 

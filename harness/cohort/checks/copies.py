@@ -21,23 +21,28 @@ Different lesions can share some features, such as those of their shape.
 SHARE_FOR_JOINT_EVIDENCE = 0.75
 """If more than this share of the suspected pairs agree in everything, their evidence is added up."""
 MAX_COLUMNS = 200
-"""A wider table is judged by so many evenly spaced columns."""
+"""A wider table is judged by this many evenly spaced columns."""
 MAX_CODES = 10
-"""A column with so few values is coded. Codes go together in ways that a correlation misses, as the findings
-of a very ill patient do, so all coded columns together show no more than that a row is rare in its table.
+"""A column with at most this many different values holds codes.
+
+Codes go together in ways that a correlation misses, as the findings of a very ill patient do. So the evidence of all
+coded columns together is limited to that of a chance of one in the number of rows.
 """
 MIN_CELLS_OF_A_CODE = 3
-"""In a coded column, each value occurs at least so often on average."""
+"""In a coded column, each value occurs at least this often on average."""
 MIN_UNEXPLAINED_VARIANCE = 0.05
-"""A column that the others explain but for this share, as height and weight do BMI, is no further evidence."""
+"""A column is no evidence if the others explain all but this share of it.
+
+An example is BMI beside height and weight.
+"""
 NEIGHBOURS = 8
-"""The density around a value is estimated from so many values on each side."""
+"""The density around a value is estimated from this many values on each side."""
 CELLS_IN_A_BATCH = 2_000_000
-"""Pairs are compared in batches of about so many cells, which keeps the memory small."""
+"""Pairs are compared in batches of about this many cells, which keeps the memory small."""
 
 # The search for candidate pairs.
 SCREENING_COLUMNS = 24
-"""Rows that come side by side in a sorted order are first compared in at most so many columns."""
+"""Rows that come side by side in a sorted order are first compared in at most this many columns."""
 MIN_SHARE_IN_SCREENING = MIN_SHARE_AGREEING - 0.1
 ROWS_TO_SORT = 1_000_000
 """The rows that are sorted in all random orders together. So a longer table is sorted in fewer orders."""
@@ -46,18 +51,22 @@ MAX_ORDERS = 64
 KEY_BASE = 4
 """A row's sort key is a number in this base. Each digit comes from the row's rank in one column."""
 MAX_KEY_DIGITS = 30
-"""So many digits of base 4 fit into a 64-bit integer."""
+"""This many digits of base 4 fit into a 64-bit integer."""
 MAX_USES_OF_A_COLUMN = 6
 COARSEST_BINS = 3
-"""The first digit that a column adds to a sort key cuts its ranks into so many bins."""
+"""The first digit that a column adds to a sort key cuts its ranks into this many bins."""
 
 # How exactly a value is written.
-MAX_DECIMALS = 6
+MAX_DIGITS_AFTER_LEADING = 6
 """A value with more digits than this after its leading one is compared in single precision."""
 SINGLE_PRECISION = 1e-6
+"""The relative error that is allowed for a value that was stored as a 32-bit float."""
 WHOLE_NUMBER_TOLERANCE = 1e-7
+"""A quotient this close to a whole number counts as whole, since floating-point division is not exact."""
 NEARLY_ZERO = 1e-200
+"""A smaller value counts as 0, which has no leading digit and no logarithm."""
 JUST_UNDER_ONE = 0.999
+"""Values that are a whole unit of the last digit apart, such as 1.2 and 1.3, must not agree."""
 ROUNDED_TO_TENS_FROM = 1e3
 """Only from here may final zeros come from rounding: 60 does not agree with 64, but 1.2e5 does with 123,456."""
 
@@ -141,9 +150,10 @@ class _RowComparer:
         first, second = pairs.T
         agreeing, compared = self.agreement(pairs)
         nats = np.minimum(self._rarity[first], self._rarity[second]) * agreeing
-        nats_of_codes = nats[:, self._is_coded].sum(axis=1).clip(max=math.log(len(self.values)))
+        most_nats_of_codes = math.log(len(self.values))  # See `MAX_CODES`.
+        nats_of_codes = nats[:, self._is_coded].sum(axis=1).clip(max=most_nats_of_codes)
         total = nats[:, ~self._is_coded].sum(axis=1) + nats_of_codes
-        # This corrects for the many ways in which so many of the columns could have agreed.
+        # This corrects for the number of ways to choose the agreeing columns among the compared ones.
         is_evidence = self._unexplained_variance > 0
         total -= log_choices(compared[:, is_evidence].sum(axis=1), agreeing[:, is_evidence].sum(axis=1))
         agrees_enough = agreeing.sum(axis=1) >= MIN_SHARE_AGREEING * compared.sum(axis=1)
@@ -174,8 +184,8 @@ class _RowComparer:
         size = np.where(np.abs(self.values) > NEARLY_ZERO, np.abs(self.values), 1)
         leading_unit = 10 ** np.floor(np.log10(size))
         last_unit = size * SINGLE_PRECISION
-        for decimals in range(MAX_DECIMALS, -1, -1):
-            unit = leading_unit / 10**decimals
+        for digits_after_leading in range(MAX_DIGITS_AFTER_LEADING, -1, -1):
+            unit = leading_unit / 10**digits_after_leading
             in_units = size / unit
             ends_here = np.abs(in_units - np.round(in_units)) < WHOLE_NUMBER_TOLERANCE
             last_unit = np.where(ends_here, unit, last_unit)
@@ -273,7 +283,8 @@ def _chance_to_agree(cells: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     # Values such as 1/3 have many digits and still come up again and again.
     _, counts = np.unique(cells, return_counts=True)
     share_repeated = float(np.mean(counts > 1))
-    by_repeats = max(share_repeated, 1 / cell_count) / cell_count
+    chance_of_a_repeat = max(share_repeated, 1 / cell_count)
+    by_repeats = chance_of_a_repeat / cell_count  # The repeat could be in any of the cells.
 
     chance = np.maximum(np.maximum(by_counting, by_density), by_repeats)
     if len(counts) <= MAX_CODES:

@@ -27,7 +27,7 @@ SITE_AUC = 0.6
 NOTE_CHANCE = 0.05
 """A strong column or a site is noted only if chance explains it less often than this."""
 MAX_CODES = 6
-"""A column of so few different numbers may be codes, whose order means nothing."""
+"""A column of at most this many different numbers may be codes, whose order means nothing."""
 _ROUNDING_ERROR = 1e-9
 
 
@@ -122,7 +122,7 @@ def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
 
 
 def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[int]) -> Iterator[Doubt]:
-    """Doubts each column that alone has a high AUC, unless chance explains that among so many columns."""
+    """Doubts each column that alone has a high AUC, unless chance explains that, given the number of columns."""
     clinical_names = list(lesions[0].clinical)
     feature_names = list(lesions[0].features)
     column_count = len(clinical_names) + len(feature_names)

@@ -161,7 +161,7 @@ class ColumnReader:
         """Refuses cells such as `<=400` and `>400`, which would become the same number."""
         positions = cut_offs.opposite_bounds(column, values)
         if positions is None:
-            positions = cut_offs.steps_with_one_number(column, parsed, as_trained=as_trained)
+            positions = cut_offs.colliding_cells_of_scale(column, parsed, as_trained=as_trained)
         if positions is None:
             return
         first, second = positions

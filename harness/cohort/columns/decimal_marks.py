@@ -16,7 +16,7 @@ MIXED_DECIMAL_MARKS = "mixed decimal marks"
 _THREE_DIGITS_FROM = 100
 _FOUR_DIGITS_FROM = 1000
 _FAR_MORE = 5
-"""Cells of one sort far outnumber those of another if they are over so many times as many."""
+"""Cells of one sort far outnumber those of another if they are over this many times as many."""
 
 
 def proven_marks(readings_of_cells: Iterable[Readings]) -> set[str]:

@@ -46,9 +46,9 @@ OFTEN_TRUE_VALUES = (0, 1, 1e6)
 MIN_OTHER_CELLS = 10
 """With fewer cells to compare it with, no value is judged."""
 MIN_REPEATS = 3
-"""A value counts as repeated if it occurs so often."""
+"""A value counts as repeated if it occurs this often."""
 FAR_COMMONER = 3
-"""A value is far commoner than most if it occurs so many times as often as the median value does."""
+"""A value is far commoner than most if it occurs this many times as often as the median value does."""
 
 # How far a value lies beyond the others, in multiples of their range.
 CLEARLY_OUTSIDE = 0.25

@@ -4,7 +4,7 @@ import re
 
 from harness.cohort.columns.categories import canonical, usual_meanings
 from harness.cohort.columns.column import Column, ParsedColumn
-from harness.cohort.columns.cut_offs import steps_with_one_number
+from harness.cohort.columns.cut_offs import colliding_cells_of_scale
 from harness.cohort.spreadsheet import numbers
 
 VALUES_OF_A_BINARY_COLUMN = 2
@@ -57,7 +57,7 @@ def _is_split_at_cut_offs(column: Column, parsed: ParsedColumn, number_cells: li
     if directions == {"<", ">"} and len(set(number_cells)) == VALUES_OF_A_BINARY_COLUMN:
         return True
     has_plain_values_and_both_limits = directions == {"<", "", ">"}
-    return not has_plain_values_and_both_limits and steps_with_one_number(column, parsed) is not None
+    return not has_plain_values_and_both_limits and colliding_cells_of_scale(column, parsed) is not None
 
 
 def _starts_with_number(text: str) -> bool:

@@ -18,11 +18,11 @@ HIGHEST_EVEN_USE = 1.25
 STANDARD_ERRORS_OF_A_LONG_SCALE = 2.5
 """How far chance may move the count of the negative steps. On a short scale, it is one standard error."""
 STANDARD_ERRORS_OF_A_PEAK = 3
-"""A step is a peak if its count exceeds the mean count by so many standard errors, and by half of the mean."""
+"""A step is a peak if its count exceeds the mean count by this many standard errors, and by half of the mean."""
 FLANK_SHARE = 0.75
 """A step that is used less than this share of the commonest step's count lies on the flank of a bell."""
 PILE_FACTOR = 3
-"""Values that are so many times as common as the measured ones are piled up."""
+"""Values that are this many times as common as the measured ones are piled up."""
 
 
 def negative_steps(values: np.ndarray, counts: np.ndarray) -> list[float]:

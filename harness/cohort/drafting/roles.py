@@ -20,11 +20,11 @@ LOOKS_LIKE_FILE = re.compile(r".*\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|hdr|img|dcm|zi
 LOOKS_LIKE_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}( .*)?")
 
 CELLS_TO_JUDGE_BY = 40
-"""A column is judged by so many of its first filled cells."""
+"""A column is judged by this many of its first filled cells."""
 MAJORITY = 0.5
 MIN_NUMBERS_AMONG_TIMES = 0.9
 VALUES_OF_AN_EVENT = 2
-"""A column of events has so many different values, and a column of times has more."""
+"""A column of events has this many different values, and a column of times has more."""
 MAX_LABEL_VALUES = 12
 """A column with more different values than this is not taken for the label."""
 MAX_CLINICAL_NUMBERS = 60

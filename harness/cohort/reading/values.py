@@ -19,7 +19,7 @@ from harness.doubts import Doubt
 from harness.problems import Problem
 
 MIN_NEW_ROWS_FOR_TICKS = 10
-"""A saved model doubts a column of only ticks and blanks from so many new rows. In fewer, that may be chance."""
+"""A saved model doubts a column of only ticks and blanks in at least this many new rows. In fewer, it may be chance."""
 
 AsTrained = Mapping[str, Sequence[str] | None]
 """By column, the categories that a saved model met in training, or None where it met numbers."""

@@ -14,7 +14,7 @@ from harness.cohort.spreadsheet import numbers
 from harness.cohort.spreadsheet.rows import SheetRow, normalised_text
 
 ROWS_TO_SEARCH = 50
-"""The header is looked for among so many of the first rows."""
+"""The header is looked for among this many of the first rows."""
 MAX_HEADER_ROWS = 3
 NEARLY_FULL = 0.75
 """A row is about as full as the fullest one if it has this share of its number of cells."""

@@ -15,7 +15,7 @@ from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.privacy import relative_paths
 
 LINES_SHOWN = 15
-"""So many of a failed build's last lines are shown."""
+"""This many of a failed build's last lines are shown."""
 
 
 class BuildFailed(Exception):

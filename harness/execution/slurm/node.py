@@ -34,6 +34,7 @@ class NodeJob:
     """Where to leave the reason, if a task stays undone."""
 
     def __call__(self) -> None:
+        """Waits for the job's lock, and then runs the tasks that are still undone."""
         # submitit ignores SIGTERM, which would keep a cancelled job and its container for another 30 s.
         signal.signal(signal.SIGTERM, _exit_on_signal)
         job = Job(self.store, self.tasks)
@@ -50,7 +51,9 @@ class NodeJob:
         self._run(job, Resources(self.threads, self.time_limit_s, gpu_ids or None))
 
     def _run(self, job: Job, resources: Resources) -> None:
-        job.write_inputs(self_contained=self.backend.image_id is not None)
+        """Runs the job's process and stores what it finished. If a task stays undone, it writes `failure_file`."""
+        runs_in_container = self.backend.image_id is not None
+        job.write_inputs(self_contained=runs_in_container)
         process = self.backend.start(job, resources)
         try:
             job_exit = _wait_for_exit(process)

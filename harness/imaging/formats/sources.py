@@ -1,6 +1,6 @@
 """What a path in the user's table names: DICOM, a zip file or another file, and which volume in it.
 
-This module loads no imaging library, so the coordinator may import it.
+This module loads no imaging library, so the main process, which reads no voxels, may import it.
 """
 
 import os
@@ -12,7 +12,7 @@ from harness.errors import InputError
 
 MAX_FILES_IN_FOLDER = 100_000
 MAX_SHARE_OUTSIDE = 0.05
-"""The share of a lesion that may lie outside an image: resampling frays the edge of one that touches it."""
+"""The share of a lesion that may lie outside an image. Resampling can move voxels at the image's edge past it."""
 SWAPPED_COLUMNS_HINT = "are the image and mask columns swapped?"
 """Ends the message about an image that looks like a mask, or a mask that looks like an image."""
 

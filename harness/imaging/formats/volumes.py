@@ -57,7 +57,7 @@ class LoadedVolume:
     missing: sitk.Image | None = None
     """Marks the voxels of an image that were NaN or infinite."""
     is_soft: bool = False
-    """A mask had blurred edges, and was cut at half."""
+    """The mask had blurred edges. The voxels that were more than half inside count as inside."""
 
 
 def read_image(path: Path, selector: VolumeSelector | None = None) -> sitk.Image:
@@ -101,6 +101,7 @@ def open_mask(path: Path, segment: SegmentChoice, grid: sitk.Image | None, scrat
         if is_dicom_source(source):
             from harness.imaging.formats.dicom.masks import read_dicom_mask
 
+            # Of a SEG or an RTSTRUCT only the chosen segment is read, and `segment` then becomes None.
             stored, segment = read_dicom_mask(source, segment, grid)
         else:
             stored = _read_file(source)

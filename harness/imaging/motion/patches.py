@@ -21,7 +21,11 @@ MARGIN_VOXELS = 2
 MIN_PATCH_LENGTH = 2
 """Interpolation and gradients need two voxels along each axis."""
 MIN_BLOCKS_ALONG_AXIS = 8
-"""Voxels are averaged in blocks only so far that the whole image keeps this many."""
+"""Where voxels are averaged in blocks, the blocks are so small that the whole image has this many along each axis."""
+JUST_OVER_ONE = 1.001
+"""An array's length minus this is an index just below that of its last voxel."""
+BLUR_VARIANCE_DIVISOR = 6
+"""The blur that comes from a voxel's size is taken to have a variance of its squared spacing divided by this."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class _PatchGrid(NamedTuple):
 
 def clip_for_interpolation(indices: np.ndarray, length: int | np.ndarray) -> np.ndarray:
     """Keeps indices inside an array and just below its last voxel, so that each has a neighbour above it."""
-    return np.clip(indices, 0, length - 1.001)
+    return np.clip(indices, 0, length - JUST_OVER_ONE)
 
 
 def bounding_corners(points: np.ndarray) -> np.ndarray:
@@ -154,7 +158,7 @@ def _smoothed(image: sitk.Image, sigma_mm: float, no_sharper_than: sitk.Image) -
     other_voxel_edges = index_to_physical(no_sharper_than)[:3, :3]
     other_spacing = np.linalg.norm(direction_matrix(image).T @ other_voxel_edges, axis=1)
     # Thick slices blur the edges that cross them, so the sharper image gets that blur too.
-    extra_variance = np.maximum(other_spacing**2 - spacing**2, 0) / 6
+    extra_variance = np.maximum(other_spacing**2 - spacing**2, 0) / BLUR_VARIANCE_DIVISOR
     sigma_voxels = np.sqrt(sigma_mm**2 + extra_variance) / spacing
     voxels = np.nan_to_num(sitk.GetArrayViewFromImage(image), posinf=0, neginf=0)
     return image_like(gaussian_filter(voxels, sigma_voxels[::-1], mode="nearest", truncate=3), image)

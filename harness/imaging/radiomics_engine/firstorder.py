@@ -36,6 +36,7 @@ class FirstOrderFeatures(NamedTuple):
 
 
 def features(region: BinnedRegion, voxel_volume: float) -> FirstOrderFeatures:
+    """Computes all first-order features of the region. `voxel_volume` is needed only for the total energy."""
     # This is NumPy's sum, as in PyRadiomics: in a flat image, the mean's last bit decides the skewness.
     mean = region.values.sum() / len(region.values)
     sorted_values = region.sorted_values.astype(np.float64, copy=False)

@@ -16,10 +16,12 @@ _BASIS_VECTORS = 40
 def count_pairs(region: BinnedRegion, step: int) -> sparse.csr_array:
     """Gives the symmetric matrix of one direction, with a row and a column for each grey level that occurs.
 
-    `step` is how far on a voxel's neighbour in that direction lies in the region's flat grid.
+    The region's box is stored as one flat array, its grid. There, the neighbour of the voxel at position `i` is at
+    `i + step`. A voxel's row is the matrix row of its grey level.
     """
     row_count = len(region.levels)
-    neighbour_rows = region.row_grid[step:][region.lattice.positions]
+    voxel_positions = region.lattice.positions
+    neighbour_rows = region.row_grid[step:][voxel_positions]
     ones = np.ones(len(neighbour_rows), np.uint32)
     with_outside = sparse.csr_array((ones, (region.voxel_rows, neighbour_rows)), shape=(row_count, row_count))
     forward_pairs = with_outside[1:, 1:]  # Row 0 stands for the outside of the region.
@@ -27,6 +29,7 @@ def count_pairs(region: BinnedRegion, step: int) -> sparse.csr_array:
 
 
 def features_without_mcc(pair_counts: sparse.csr_array, levels: np.ndarray) -> GlcmFeatures:
+    """Gives one direction's features, apart from `mcc`. The matrix is symmetric, so its lower half is enough."""
     lower_half = sparse.tril(pair_counts)
     rows = lower_half.row.astype(np.int64)
     columns = lower_half.col.astype(np.int64)

@@ -12,6 +12,7 @@ from harness.imaging.radiomics_engine.resampling import INDEX_NOISE, last_spline
 
 _THIN_AXIS_VOXELS = 2
 """Along an axis of two voxels, ITK's B-spline reads memory outside the image, from the second voxel onwards."""
+_SECOND_VOXEL_INDEX = 1
 LEAST_VOXELS_FOR_LOG = 4
 """ITK's Laplacian of Gaussian (LoG) needs this many voxels along each axis."""
 
@@ -26,17 +27,19 @@ class PaddedSizes(NamedTuple):
 def sizes_for_safe_spline(image: sitk.Image, mask: sitk.Image, settings: ExtractionSettings) -> PaddedSizes | None:
     """Gives the least padding that keeps ITK's B-spline inside the image, or None if it needs none.
 
-    A sample on the second voxel of a thin axis multiplies what it reads outside by zero. A third voxel in the image
-    then only keeps NaN out: the new grid follows the mask, so the values stay PyRadiomics'. With a sample beyond that
-    voxel, PyRadiomics gives other values on every run, and the mask is padded too.
+    Along an axis of two voxels, it depends on the last point at which resampling reads the image:
+
+    - Exactly on the second voxel, the memory outside is multiplied by zero, and does harm only if it holds NaN. Only
+      the image is padded. The resampling grid follows the mask, so the features still equal those of PyRadiomics.
+    - Beyond the second voxel, PyRadiomics gives different values on every run. The mask is padded too.
     """
     is_thin = np.equal(image.GetSize(), _THIN_AXIS_VOXELS)
     if not is_thin.any():
         return None
     binary_mask, box = masks.binarise(mask)
-    last_samples = last_spline_samples(image, binary_mask, box, settings)
-    reaches_second_voxel = is_thin & (last_samples > 1 - INDEX_NOISE)
-    passes_second_voxel = is_thin & (last_samples > 1 + INDEX_NOISE)
+    last_sampled_index = last_spline_samples(image, binary_mask, box, settings)
+    reaches_second_voxel = is_thin & (last_sampled_index > _SECOND_VOXEL_INDEX - INDEX_NOISE)
+    passes_second_voxel = is_thin & (last_sampled_index > _SECOND_VOXEL_INDEX + INDEX_NOISE)
     if not reaches_second_voxel.any():
         return None
     return PaddedSizes(_one_voxel_larger(image, reaches_second_voxel), _one_voxel_larger(mask, passes_second_voxel))

@@ -15,11 +15,11 @@ from harness.stats.agreement import LEAST_LESIONS
 from harness.steps.second_mask import SecondMask, second_mask
 
 PERTURBED_PATIENTS = 40
-"""With `perturb_masks`, so many patients get a second mask."""
+"""With `perturb_masks`, this many patients get a second mask."""
 LEAST_DICE = 0.3
 """Below this overlap, the two readers may have outlined different lesions."""
 _SEED_DIGITS = 8
-"""So many hexadecimal digits of a mask's digest seed its perturbation."""
+"""This many hexadecimal digits of a mask's digest seed its perturbation."""
 
 LITTLE_OVERLAP = DoubtKind("second mask", "the second reader's mask hardly overlaps the first", stops=True)
 SAME_MASK = DoubtKind("same mask", "the second reader's mask is a copy of the first", stops=True)

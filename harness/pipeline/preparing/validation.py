@@ -29,7 +29,7 @@ Purpose = Literal["cross-validate", "train", "evaluate", "predict"]
 """What a cohort is loaded for. All but `predict` need labels."""
 
 MAX_WARNINGS_OF_A_KIND = 3
-"""A command warns of so many doubts of each kind, and only counts the rest."""
+"""A command warns of this many doubts of each kind, and only counts the rest."""
 
 NO_PATIENTS = "no patient left"
 ONE_SITE = DoubtKind("one site", "ComBat was not used, since it needs two sites among the development patients")

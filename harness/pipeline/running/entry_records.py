@@ -127,7 +127,7 @@ def _publishable_numbers(
 
 def _may_be_published(name: str, number: float, private: PrivateValues) -> bool:
     has_private_name = private.redact(name) != name or private.names_an_identifier(name)
-    return not (has_private_name or private.is_one_patients(number))
+    return not (has_private_name or private.is_private_number(number))
 
 
 def _search_summary(manifest: Manifest, jobs: Sequence[SplitJob]) -> Search | None:

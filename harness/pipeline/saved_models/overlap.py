@@ -37,7 +37,7 @@ ROW_HASH_BYTES = 5
 SCAN_HASH_DIGITS = 16
 LEAST_HASH_DIGITS = 4
 BITS_OF_BOTH_HASHES = 34
-"""A grid cell's hash and a row's hash keep so many bits together: enough that no other person's row has both."""
+"""A grid cell's hash and a row's hash keep this many bits together: enough that no other person's row has both."""
 _BITS_OF_A_HEX_DIGIT = 4
 
 ROUND_SIZE_CHARACTERS = len("12.34")

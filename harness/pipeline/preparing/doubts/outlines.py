@@ -14,7 +14,7 @@ from harness.steps.align import Alignment, MeasuredMotion
 LOWEST_SOFT_TISSUE_HU = -30.0
 HIGHEST_SOFT_TISSUE_HU = 300.0
 BRIGHT_TUMOUR_HU = 200.0
-"""Few tumours enhance so much. A faint ground-glass nodule of -800 HU has more once 1024 was added."""
+"""Few tumours enhance this much. A faint ground-glass nodule of -800 HU has more once 1024 was added."""
 LESIONS_TO_COMPARE = 5
 """Fewer lesions cannot show whether a bright one is typical of the cohort."""
 LARGE_SHIFT_MM = 20.0

@@ -21,7 +21,7 @@ OTHER_UNITS = DoubtKind("other units", "values are far from those of the trainin
 FAR_VALUE = DoubtKind("far value", "a value is far from those of the training cohort")
 
 MAX_CODES = 6
-"""A column of so few different values holds codes, and gets no narrower range of usual values.
+"""A column of at most this many different values holds codes, and gets no narrower range of usual values.
 
 Which code is the usual one differs between hospitals, and says nothing about units.
 """
@@ -33,7 +33,7 @@ LONG_TAIL_SPANS = 10
 """With over `MANY_COLUMNS`, a range is widened by this many times its span, as texture features have long tails."""
 
 REFUSED_FROM_PATIENTS = 10
-"""Far values in so many patients stop the command. In fewer, they are only noted."""
+"""Far values in this many patients stop the command. In fewer, they are only noted."""
 STOP_CHANCE = 0.001
 """How often chance alone may shift some column in enough patients to stop the command."""
 NOTE_CHANCE = 0.1

@@ -25,6 +25,13 @@ PANELS_ACROSS = 3
 """The main figure has one row of Kaplan–Meier panels. Further groupings go into a second figure."""
 SMALLEST_RATIO_WITH_TWO_DECIMALS = 0.01
 SHORTEST_TIME_WITHOUT_DECIMALS = 100
+PANEL_HEIGHT_INCHES = 2.35
+AXIS_TITLE_HEIGHT_INCHES = 0.5
+TICK_STEPS = (1, 1.2, 2, 2.4, 5, 6, 10)
+"""The distance between two ticks is one of these times a power of ten. That allows 6, 12 or 24 months."""
+AT_RISK_OFFSET_POINTS = 23
+"""How far under the time axis the first line of the numbers at risk is written."""
+AT_RISK_LINE_HEIGHT_POINTS = 9
 
 
 class _PatientClasses(NamedTuple):
@@ -47,7 +54,7 @@ class Grouping:
 
     @property
     def is_shown(self) -> bool:
-        """Whether both groups are so large that their figures point to no patient."""
+        """Whether both groups are so large that their statistics cannot identify a patient."""
         return min(self.is_positive.sum(), (~self.is_positive).sum()) >= LEAST_PATIENTS
 
     @cached_property
@@ -105,7 +112,8 @@ def _median_text(median_time: float | None) -> str:
 def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Grouping]]:
     """Gives the groupings of each endpoint that enough patients have follow-up for.
 
-    The first is by the label. Those by the models follow, the best first, and then those by the scores.
+    The first is by the true label. The fitted models follow, and then the ready-made scores that the benchmark file
+    lists under [scores]. Both are in the leaderboard's order.
     """
     patients = run.cohort.select_patients(external=external)
     if not (run.cohort.endpoints and patients):
@@ -118,28 +126,32 @@ def groupings(run: StoredRun, *, external: bool = False) -> dict[str, list[Group
             continue
         times, events = np.transpose([patients[index].survival[endpoint] for index in followed])
         by_endpoint[endpoint] = []
-        for name, of_all_patients in classes_by_name.items():
-            classes = of_all_patients.classes[followed]
+        for name, classification in classes_by_name.items():
+            classes = classification.classes[followed]
             has_class = ~np.isnan(classes)
             if has_class.any():
-                scores = of_all_patients.scores[followed][has_class]
+                scores = classification.scores[followed][has_class]
                 grouping = Grouping(name, times[has_class], events[has_class] > 0, classes[has_class] == 1, scores)
                 by_endpoint[endpoint].append(grouping)
     return by_endpoint
 
 
 def _classes_by_name(run: StoredRun, *, external: bool) -> dict[str, _PatientClasses]:
-    """Classifies the patients by their label, then by each model and then by each score, in the first repeat."""
+    """Classifies the patients by their label, by each fitted model and by each ready-made score, in that order."""
     labels = np.array([patient.label for patient in run.cohort.select_patients(external=external)], float)
     classes_by_name = {BY_LABEL: _PatientClasses(labels, labels)}
     rows = {row.name: row for row in run.rows}
     scores_by_entry = run.scores(external=external)
-    for entry in sorted(scores_by_entry, key=lambda name: not rows[name].fitted):
+    models = [entry for entry in scores_by_entry if rows[entry].fitted]
+    ready_made_scores = [entry for entry in scores_by_entry if not rows[entry].fitted]
+    first_repeat = 0
+    for entry in models + ready_made_scores:
         row = rows[entry]
         scores = scores_by_entry[entry]
-        probabilities = scores.probabilities[0]
+        probabilities = scores.probabilities[first_repeat]
         if not external:
-            classes = scores.held_out_calls(run.results.target_sensitivity, fitted=row.fitted)[0]
+            # Each patient is classified at a threshold that was chosen on the other folds.
+            classes = scores.held_out_calls(run.results.target_sensitivity, fitted=row.fitted)[first_repeat]
         elif row.threshold is None:
             classes = np.full(len(labels), np.nan)
         else:
@@ -170,6 +182,7 @@ def file_name(stem: str, endpoint_number: int = 1, *, external: bool) -> str:
 
 
 def blocks(run: StoredRun) -> Iterator[Block]:
+    """Gives the text, charts and tables of the report's survival section. A cohort without follow-up has none."""
     if not run.cohort.endpoints:
         return
     yield (
@@ -235,7 +248,8 @@ def _survival_table(name: str, subject: str, unit: str | None, table_groupings: 
 def _kaplan_meier_chart(name: str, subject: str, unit: str | None, panel_groupings: Sequence[Grouping]) -> Chart:
     across = min(len(panel_groupings), PANELS_ACROSS)
     down = ceil(len(panel_groupings) / across)
-    figure = charts.blank_figure(0.5 + 2.35 * down, charts.PAGE_WIDTH if across > 1 else charts.COLUMN_WIDTH)
+    height = AXIS_TITLE_HEIGHT_INCHES + PANEL_HEIGHT_INCHES * down
+    figure = charts.blank_figure(height, charts.PAGE_WIDTH if across > 1 else charts.COLUMN_WIDTH)
     for number, grouping in enumerate(panel_groupings, 1):
         _draw_panel(figure.add_subplot(down, across, number), grouping)
     figure.axes[0].legend(loc="lower left", fontsize=6.5, borderaxespad=0)
@@ -251,7 +265,7 @@ def _kaplan_meier_chart(name: str, subject: str, unit: str | None, panel_groupin
 
 def _draw_panel(panel: Axes, grouping: Grouping) -> None:
     """Draws the curves of both groups, and writes under each tick how many of their patients are at risk."""
-    locator = MaxNLocator(5, steps=[1, 1.2, 2, 2.4, 5, 6, 10])
+    locator = MaxNLocator(5, steps=TICK_STEPS)
     ticks = locator.tick_values(0, _last_shown_time(grouping.times) or 1)
     groups = (
         ("positive", grouping.is_positive, charts.ORANGE, "--"),
@@ -261,7 +275,7 @@ def _draw_panel(panel: Axes, grouping: Grouping) -> None:
         times = grouping.times[is_member]
         x, y = _shown_curve(times, grouping.events[is_member])
         panel.step(x, y, where="post", color=colour, linestyle=dashes, linewidth=1.2, label=name)
-        offset = (0, -23 - 9 * text_line)
+        offset = (0, -AT_RISK_OFFSET_POINTS - AT_RISK_LINE_HEIGHT_POINTS * text_line)
         for tick in ticks:
             at_risk = str((times >= tick).sum())
             panel.annotate(at_risk, (tick, 0), offset, textcoords="offset points", ha="center", size=6.5, color=colour)
@@ -271,7 +285,7 @@ def _draw_panel(panel: Axes, grouping: Grouping) -> None:
 
 
 def _last_shown_time(times: np.ndarray) -> float:
-    """Gives the last time at which `LEAST_PATIENTS` are still at risk. Later steps could point to one patient."""
+    """Gives the last time at which `LEAST_PATIENTS` are still at risk. Later steps could identify a patient."""
     return float(np.sort(times)[-LEAST_PATIENTS])
 
 
