@@ -1,4 +1,4 @@
-"""Which mvi-zoo this is, for results and manuscripts to cite."""
+"""Finds the version and commit of this mvi-zoo, for results and manuscripts to cite."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ from harness.files import ROOT
 
 COMMIT_CHARACTERS = 12
 MODIFIED = "-modified"
-"""Follows the commit of a checkout whose code has been edited since."""
+"""This is appended to the commit if the checkout's code has uncommitted changes."""
 
 
 def release() -> str:
@@ -29,7 +29,7 @@ def commit() -> str | None:
 
 
 def cited(version: str, at_commit: str | None) -> str:
-    """Such as "mvi-zoo 0.3.0 (commit 1f0c9e2ab4d7)"."""
+    """Gives the text by which to cite a version, such as "mvi-zoo 0.3.0 (commit 1f0c9e2ab4d7)"."""
     return f"mvi-zoo {version} (commit {at_commit})" if at_commit else f"mvi-zoo {version}"
 
 

@@ -1,4 +1,4 @@
-"""Numbers and lists as they stand in a sentence."""
+"""Formats numbers and lists for use in a sentence."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,14 +25,14 @@ _ONE_DECIMAL_FROM = 0.1
 
 
 def count(number: int, noun: str) -> str:
-    """As in "1 patient" and "2 patients"."""
+    """Gives the number with its noun, as in "1 patient" and "2 patients"."""
     if number == 1:
         return f"1 {noun}"
     return f"{number} {noun}s"
 
 
 def duration(seconds: float) -> str:
-    """As in "35 ms", "1.5 s" and "12 min"."""
+    """Formats a time in a suitable unit, as in "35 ms", "1.5 s" and "12 min"."""
     for unit in _TIME_UNITS:
         if seconds < unit.used_below_seconds:
             return f"{_few_digits(seconds / unit.seconds)} {unit.name}"
@@ -48,7 +48,7 @@ def _few_digits(amount: float) -> str:
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:
-    """As in "a, b, c and 4 more"."""
+    """Lists the first `most` names and counts the rest, as in "a, b, c and 4 more"."""
     listed = ", ".join(names[:most])
     if len(names) <= most:
         return listed

@@ -1,4 +1,4 @@
-"""Changes a real scan in known ways, for the trials of measure_registration.py. Places are in LPS millimetres."""
+"""Changes a real scan in known ways, for the trials of measure_registration.py. Positions are in LPS millimetres."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,6 +15,7 @@ BACK_FROM_X = -50
 BACK_FROM_Y = 50
 
 MR_LIKE_VALUE_BY_HOUNSFIELD = {-1000: 0, -300: 30, -100: 900, 40: 450, 150: 250, 400: 40}
+"""The points of the curve by which `with_mr_contrast` turns Hounsfield units into values like those of an MRI."""
 
 
 def voxel_coordinates(image: sitk.Image) -> list[np.ndarray]:
@@ -34,14 +35,17 @@ def ball_mask(grid: sitk.Image, centre: ArrayLike, diameter_mm: float) -> sitk.I
 
 
 def shifted(image: sitk.Image, shift: np.ndarray) -> sitk.Image:
-    """Moves only the header, so no voxel is interpolated."""
+    """Shifts a copy of the image by changing the origin in its header, so no voxel is interpolated."""
     copy = sitk.Image(image)
     copy.SetOrigin((image.GetOrigin() + shift).tolist())
     return copy
 
 
 def rotated(image: sitk.Image, centre: np.ndarray, rotation_vector: np.ndarray) -> sitk.Image:
-    """Turns the header of an image whose axes are the patient's. The vector's length is the angle in degrees."""
+    """Rotates a copy of the image about `centre`, by changing its header. The image's axes must be the patient's.
+
+    The direction of `rotation_vector` is the axis of rotation, and its length is the angle in degrees.
+    """
     rotation = Rotation.from_rotvec(rotation_vector, degrees=True).as_matrix()
     origin = rotation @ (image.GetOrigin() - centre) + centre
     copy = sitk.Image(image)

@@ -23,7 +23,7 @@ RISK_FACTORS = ("diameter", "irregularity", "peritumoral_enhancement", "afp")
 
 
 class RiskWeights(NamedTuple):
-    """The coefficients of the log odds of MVI. The three factors other than the size share one."""
+    """The coefficients of the log odds of MVI. The three factors other than the size share `others`."""
 
     intercept: float
     size: float

@@ -61,7 +61,7 @@ def coverage(interval: auc.Estimate | ranking.Standing | Rate | None, truth: flo
 
 
 def measure_linear_learners(cohort: SimulatedCohort) -> ValuesByTable:
-    """Cross-validates the logistic regressions. What needs only one of them uses the first, on all the features."""
+    """Cross-validates the logistic regressions. A measure of a single model uses the one on all the features."""
     models = [LogisticModels.fit(cohort, cohort.is_training, learner) for learner in LINEAR_LEARNERS]
     entries = [learner_models.as_entry() for learner_models in models]
     five_repeats = SimulatedLeaderboard(cohort, entries)
@@ -189,7 +189,7 @@ def _subgroup_coverage(cohort: SimulatedCohort, entry: SimulatedEntry) -> float:
 
 
 def _fixed_score_coverage(cohort: SimulatedCohort) -> float:
-    """Checks the interval of a score that is not fitted, as a reader's rating is. The first feature stands for it."""
+    """Checks the interval of a score that is not fitted, as a reader's rating is. The score is the first feature."""
     scores = np.tile(cohort.features[:, 0], (REPEATS, 1))
     interval = auc.cross_validated_auc(placements(cohort.labels, scores, cohort.folds, fitted=False))
     true_auc = ndtr(cohort.shift[0] / np.sqrt(2))
@@ -259,7 +259,10 @@ def _draw_stratified(cohort: SimulatedCohort, is_eligible: np.ndarray, share: fl
 
 
 def _measure_thresholds(cohort: SimulatedCohort, models: LogisticModels) -> ValuesByTable:
-    """Compares the reported rates with those that the models have on new patients when they call the same share."""
+    """Compares the reported rates with the models' true rates on new patients.
+
+    The true rates are taken at the threshold that calls the same share of patients positive.
+    """
     labels = cohort.labels
     scores = cohort.held_out_scores(models.scores)
     calls = held_out_calls(labels, scores, cohort.folds)

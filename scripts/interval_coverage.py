@@ -22,7 +22,9 @@ FOREST_AND_CNN_COHORTS = 300
 PATIENTS_AND_POSITIVES = ((50, 7), (50, 20), (100, 40), (250, 100), (500, 150))
 """The first size leaves one positive patient in some folds, where DeLong has no variance."""
 BEST_AUCS = (0.5, 0.8)
+"""The best possible AUC of a simulated cohort. At 0.5 the features are pure noise."""
 LEAST_COHORTS_FOR_A_CELL = 100
+"""A cell shows a dash if fewer cohorts than this have a value for it."""
 COLUMNS_WITH_WORST_CASE = ("AUC", "Difference")
 """In the first table, these columns also show the coverage of the worst learner or pair."""
 ONE_DECIMAL_ABOVE = 20

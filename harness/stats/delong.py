@@ -15,8 +15,10 @@ Z95 = NormalDist().inv_cdf(UPPER_QUANTILE)
 NEAR_CHANCE_WITHIN = 2
 """An AUC within this many standard errors of chance may come from nothing but the luck of the training patients."""
 INSTABILITY_DIVISOR = 3
-"""Scales how much the movement between repeats counts in `Placements.training_share`. It was chosen by simulation,
-like the constant above; docs/statistics.md has the rule and how well it holds."""
+"""Scales how much the change of placements between repeats counts in `Placements.training_share`.
+
+It was chosen by simulation, like the constant above. docs/statistics.md gives the rule and how well it holds.
+"""
 CLASSES = 2
 
 
@@ -30,9 +32,9 @@ class Placements:
     """
 
     sizes: np.ndarray
-    """By fold, its numbers of negative and of positive patients."""
+    """The numbers of negative and of positive patients in each fold. The axes are repeat, fold and class."""
     weights: np.ndarray
-    """By fold, its share in the mean of its repeat."""
+    """The weight of each fold in the mean AUC of its repeat."""
     fold_aucs: np.ndarray
     deviations: np.ndarray
     """By patient, their placement minus their fold's AUC, scaled so that the squares add up to DeLong's variance."""
@@ -43,11 +45,14 @@ class Placements:
     nearness_to_chance: float
     """1 near chance, and toward 0 for an AUC far above it."""
     ordinary: "Placements | None"
-    """For a score that is not fitted: all its patients as one fold, since its scale is the same in every fold."""
+    """The placements with all patients as one fold, for a score that is not fitted. Otherwise None.
+
+    Such a score has the same scale in every fold, so the folds can be pooled.
+    """
 
     @property
     def reported(self) -> "Placements":
-        """The placements whose AUC is shown: the `ordinary` ones of a score, and otherwise these."""
+        """The placements whose AUC is shown: `ordinary` for a score that is not fitted, and otherwise this object."""
         return self.ordinary or self
 
     @property
@@ -85,10 +90,11 @@ class Placements:
 
     @cached_property
     def error_terms(self) -> np.ndarray:
-        """Terms whose squares add up to the variance, and whose products with another entry's to the covariance.
+        """The terms whose squares add up to the variance of `auc`.
 
-        They stand for testing on these patients, for training on them, and for the luck of the splits. Without
-        refitting the last two kinds are 0, but they keep their places, so that any two entries' terms line up.
+        Their products with another entry's terms add up to the covariance of the two AUCs. There are three kinds: for
+        testing on these patients, for training on them, and for the luck of the splits. Without refitting the last two
+        kinds are 0, but they keep their places, so that any two entries' terms line up.
         """
         testing = self.deviations.ravel() / self.repeats**0.5
         training = self.deviations.mean(axis=0) * self.training_share**0.5
@@ -173,7 +179,7 @@ def placements(
 
 
 def _fold_weights(sizes: np.ndarray) -> np.ndarray:
-    """Shares each repeat equally among those of its folds that have both classes."""
+    """Gives equal weights to the folds that have both classes, and 0 to the others. A repeat's weights add up to 1."""
     has_both_classes = sizes.min(axis=2) > 0
     if not has_both_classes.any(axis=1).all():
         raise ValueError("an AUC needs patients of both classes")
@@ -217,4 +223,5 @@ def _nearness_to_chance(lead_over_chance: float, variance: float) -> float:
 
 
 def two_sided_p(z_score: float) -> float:
+    """The two-sided p-value of a z score, from the standard normal distribution."""
     return 2 * NormalDist().cdf(-abs(z_score))

@@ -11,8 +11,8 @@ def stratified_folds(
 ) -> dict[PatientKey, int]:
     """Each patient's fold, counted from 0, in the order in which the patients were given.
 
-    The patients are sorted by `order_by`, and then go to the folds in turn. So whatever comes first in that key, such
-    as the label, is balanced exactly, and what comes next is balanced within it.
+    The patients are sorted by `order_by`, and then go to the folds in turn. So the first part of the sort key, such as
+    the label, is spread as evenly as possible over the folds, and the next part is spread within each of its values.
 
     >>> labels = {"a": 1, "b": 0, "c": 1, "d": 0}
     >>> stratified_folds(labels, 2, order_by=labels.get)

@@ -12,6 +12,7 @@ TWO_GROUPS = 2
 LEAST_FOR_NORMALITY_TEST = 8
 """A group with fewer patients is not taken to be normal."""
 NORMALITY_ALPHA = 0.05
+"""A group is taken to be normal if the p-value of Shapiro and Wilk's test is above this."""
 LEAST_EXPECTED = 5
 """The smallest expected count in a cell for which the chi-square distribution is trusted."""
 PERMUTATIONS = 9999
@@ -27,13 +28,13 @@ class GroupTest(NamedTuple):
 
 
 class ColumnTest(NamedTuple):
-    """How well one column tells the positive from the negative patients."""
+    """How well one column separates the positive from the negative patients."""
 
     auc: float
     p: float
     """The p-value of Mann and Whitney's test."""
     patients: int
-    """How many have a value in the column."""
+    """The number of patients who have a value in the column."""
 
 
 def compare_numbers(groups: Sequence[np.ndarray]) -> GroupTest | None:

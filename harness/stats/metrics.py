@@ -7,7 +7,7 @@ import numpy as np
 THRESHOLD = 0.5
 """The probability from which a patient counts as positive, where no other threshold was chosen."""
 NEARLY_ZERO = 0.001
-"""Stands for a probability of exactly 0, such as a unanimous vote gives, which has no log odds."""
+"""Replaces a probability of exactly 0, which has no log odds. A unanimous vote can give such a probability."""
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:

@@ -16,11 +16,11 @@ COHORTS_FOR_AN_INTERVAL = 5
 NEARLY_ALL = 0.8
 """An entry that wins this share of the cohorts is ahead of its rival, whatever their mean AUCs."""
 DECIMALS = 12
-"""Sums of differences are rounded, so that the computer's rounding decides no order."""
+"""Sums of differences are rounded to this many decimals, so that floating-point noise does not decide the order."""
 
 
 class DifferenceBounds(NamedTuple):
-    """Between these lies the true mean difference of two entries."""
+    """The lower and upper confidence bounds of the mean difference between two entries' AUCs."""
 
     low: float
     high: float
@@ -105,9 +105,9 @@ class OverallPlace:
     """The entry's row of `aucs`."""
     mean_rank: float
     wins: float
-    """The cohorts on which it has the highest AUC."""
+    """The number of cohorts on which the entry has the highest AUC. Equal entries share a win."""
     is_ahead_of_all: bool
-    """No rival is ahead of it, and it shares enough cohorts with each to tell."""
+    """Whether no rival is ahead of the entry, and it shares enough cohorts with every rival to be compared."""
     verdict: RankingVerdict | None
     """None where it shares too few cohorts with every rival."""
 
@@ -139,7 +139,7 @@ def rank_over_cohorts(aucs: np.ndarray, least_shared: int) -> list[OverallPlace]
 
 
 def _wins(aucs: np.ndarray) -> np.ndarray:
-    """By entry, the cohorts that it wins. Equal entries share a win, and a cohort without a rival gives none."""
+    """Counts the cohorts that each entry wins. Equal entries share a win. A cohort with one entry is not counted."""
     entries_by_cohort = (~np.isnan(aucs)).sum(axis=0)
     contested = aucs[:, entries_by_cohort > 1]
     is_highest = contested >= np.nanmax(contested, axis=0) - EQUAL_WITHIN

@@ -26,7 +26,7 @@ class Standing:
     low: int
     """One more than the number of entries that are shown to be better."""
     high: int
-    """The number of entries, without those that are shown to be worse."""
+    """The number of all entries, minus the number of those that are shown to be worse."""
 
     @property
     def could_be_best(self) -> bool:
@@ -62,8 +62,8 @@ def standings_in_cohort(entries: Sequence[Placements]) -> list[Standing]:
 def optimism_of_best(entries: Sequence[Placements]) -> float:
     """How far the highest of these AUCs is likely to lie above the truth, because it is the highest.
 
-    The choice is repeated with normal errors of the AUCs' own covariance. The true AUCs are first drawn toward their
-    mean, until they spread only as much as those errors leave unexplained.
+    It simulates the choice of the best entry many times, with normal errors that have the AUCs' covariance. The true
+    AUCs of the simulation are the observed ones, shrunk toward their mean to remove the spread that errors explain.
     """
     shared_repeats = min(entry.repeats for entry in entries)
     entries = [entry.first_repeats(shared_repeats) for entry in entries]

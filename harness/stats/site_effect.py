@@ -1,4 +1,4 @@
-"""How well features tell at which site a patient was scanned, before and after ComBat."""
+"""How well features reveal at which site a patient was scanned, before and after ComBat."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,13 +19,13 @@ from harness.stats.ranking import ALPHA
 class SiteEffect(NamedTuple):
     """How much the features reveal the site.
 
-    Each AUC is that of telling a site from the others, as a mean over the sites and folds.
+    Each AUC is that of separating one site from the others, as a mean over the sites and folds.
     """
 
     stage: str
     """Either "before" or "after" ComBat."""
     auc: float | None
-    """The AUC of a logistic regression, which sees what ComBat removes."""
+    """The AUC of a logistic regression, which detects the kind of difference that ComBat removes."""
     forest_auc: float | None
     """The AUC of a forest, which also sees the shape of a distribution, and the features that ComBat leaves alone."""
     share_differing: float
@@ -73,7 +73,10 @@ def _site_effect(stage: str, tables: Sequence[_FoldTable], sites: np.ndarray) ->
 
 
 def _held_out_auc(classifier: Any, tables: Sequence[_FoldTable], sites: np.ndarray) -> float | None:
-    """How well the classifier tells each site from the others among held-out patients. None if no fold can say."""
+    """The mean AUC with which the classifier separates each site from the others among held-out patients.
+
+    It is None if no fold gives an AUC. A fold needs several sites among both its training and its held-out patients.
+    """
     model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), classifier)
     aucs = []
     for values, is_training in tables:

@@ -14,14 +14,17 @@ from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 from harness.stats.delong import UPPER_QUANTILE
 
 LARGEST_LOG_RATIO = 30.0
-"""A hazard ratio that exists is at most about the square of the number of patients, and so far below this."""
+"""The log of the hazard ratio is searched for between minus this and plus this.
+
+A finite hazard ratio is at most about the square of the number of patients, so its log is far below this limit.
+"""
 HALF = 0.5
 ROUNDING = 1e-9
 """Heights of a curve that differ by less than this count as equal."""
 
 
 class SurvivalComparison(NamedTuple):
-    """The positive group against the negative one. What does not exist is None, as when a group has no event."""
+    """The positive group against the negative one. An undefined value is None, as when a group has no event."""
 
     hazard_ratio: float | None = None
     ci_low: float | None = None
@@ -31,7 +34,7 @@ class SurvivalComparison(NamedTuple):
 
 def compare_survival(times: np.ndarray, events: np.ndarray, is_positive: np.ndarray) -> SurvivalComparison:
     """Compares two groups by the log-rank test, and by Cox's model with Efron's rule for ties and a Wald interval."""
-    # Only an event while both groups are at risk says anything.
+    # An event helps to compare the groups only if it happens while both still have patients at risk.
     both_at_risk_until = min(times[is_positive].max(initial=-1), times[~is_positive].max(initial=-1))
     is_informative = events & (times <= both_at_risk_until)
     if not (is_informative & (times < times.max())).any():
@@ -41,7 +44,8 @@ def compare_survival(times: np.ndarray, events: np.ndarray, is_positive: np.ndar
         # With events in one group only, the likelihood rises for ever, toward a ratio of 0 or of infinity.
         return SurvivalComparison(logrank_p=float(logrank_p))
     cox = PHReg(times, is_positive[:, None].astype(float), events.astype(int), ties="efron")
-    # The Newton steps of `cox.fit` overshoot on a strong effect. The score only falls, so its root can be bracketed.
+    # The Newton steps of `cox.fit` overshoot on a strong effect. `cox.score` is the slope of the log likelihood. It
+    # falls steadily, so a search between two limits finds where it is 0.
     log_ratio = brentq(lambda value: cox.score(np.array([value]))[0], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     information = -cox.hessian(np.array([log_ratio]))[0, 0]
     margin = ndtri(UPPER_QUANTILE) / np.sqrt(information)
@@ -59,7 +63,7 @@ def kaplan_meier(times: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.
 def median_time(times: np.ndarray, events: np.ndarray) -> float | None:
     """The time at which the survival curve falls to one half, or None if it never does.
 
-    Where the curve rests on one half before it falls further, this is the middle of that stretch.
+    Where the curve stays at exactly one half before it falls further, this is the middle of that stretch.
     """
     step_times, heights = kaplan_meier(times, events)
     at_or_below_half = step_times[heights <= HALF + ROUNDING]

@@ -19,9 +19,12 @@ YES_OR_NO_VALUES = 2
 MIDDLE_POSITION = 0.5
 """The position in a fold that half of its patients are above."""
 LEAST_FOR_POSITIONS = 6
-"""The patients that a fold needs for a threshold to be set on their positions in it. Folds hold a fixed share of
-positives, so among fewer a position hints at the label: the higher of one positive and one negative patient is positive
-more often than any threshold could tell."""
+"""The fewest patients that a fold needs for a threshold on positions (see `positions_in_folds`).
+
+Folds hold a fixed share of positives, so in a smaller fold the position hints at the label. For example, in a fold of
+one positive and one negative patient, calling the higher one positive is right more often than any threshold on the
+scores would be.
+"""
 
 
 class Rate(NamedTuple):
@@ -142,15 +145,15 @@ def has_tiny_folds(folds: np.ndarray) -> bool:
 def choose_threshold(labels: np.ndarray, scores: np.ndarray, sensitivity: float | None = None) -> float:
     """The threshold with the highest Youden index or, given a `sensitivity`, the highest threshold that reaches it.
 
-    A score at or above it is positive. It lies halfway between two patients' scores, where it carries over best to
-    other patients.
+    A score at or above it is positive. It lies halfway between two patients' scores, where it works best for new
+    patients.
     """
     natural = natural_threshold(scores)
     if natural is not None:
         return natural
     distinct = np.unique(scores)
     midpoints = (distinct[:-1] + distinct[1:]) / 2
-    # Each candidate calls the patients positive from one of the distinct scores up.
+    # Each candidate calls a patient positive whose score is at least the matching value of `distinct`.
     candidates = np.concatenate([distinct[:1], midpoints])
     miss_rates = _share_below(scores[labels == 1], distinct)
     if sensitivity is not None:
@@ -163,6 +166,7 @@ def choose_threshold(labels: np.ndarray, scores: np.ndarray, sensitivity: float 
 
 
 def _share_below(scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """For each of the `limits`, the share of the scores that are below it."""
     return np.sort(scores).searchsorted(limits) / scores.size
 
 

@@ -19,7 +19,7 @@ GridDescription = dict[str, list[float]]
 
 
 class ImageAndMask(Values):
-    """A staged image and a staged mask that are to be aligned."""
+    """An image and a mask that are to be aligned. Both are staged: read, checked and copied into the cache."""
 
     image: File
     mask: File
@@ -44,14 +44,14 @@ class Alignment(Values):
     motion: MeasuredMotion | None
     """None for an image that needed no registration."""
     median: float
-    """Of the image inside the mask."""
+    """The median of the image's values inside the mask."""
     is_blank: bool
     """Whether the image has one single value inside the mask."""
     touches_edge: bool
 
 
 class RegisteredImage(Values):
-    """An image as later steps get it: where `align` put it or, without a grid, where its header does."""
+    """An image for later steps. It lies on the `grid` that `align` found or, without one, where its header says."""
 
     image: File
     grid: GridDescription | None = None

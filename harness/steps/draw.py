@@ -26,7 +26,7 @@ class Explanation(Values):
     image: RegisteredImage
     is_ct: bool
     masks: dict[str, File]
-    """By the name under which the picture shows them."""
+    """The masks' files, by the name that the picture shows for each."""
     explanation: dict[str, Any]
     """The `explanation` of the model's prediction."""
     title: str

@@ -15,7 +15,7 @@ class AnswersWithReplacedInputs(Values):
     """The model's answers with one input replaced."""
 
     probabilities: dict[str, list[float]]
-    """By the input that was replaced, a probability for each held-out sample."""
+    """For each replaced input, by its name, the probability of each held-out sample."""
 
 
 class ModelToExplain(SavedModelData):
@@ -24,7 +24,7 @@ class ModelToExplain(SavedModelData):
     clinical: list[str]
     """The titles of the clinical columns."""
     typical: Typical | None
-    """Without it, as in a bundle of the first release, a value is replaced by an empty cell."""
+    """None in a bundle of the first release. Each input is then replaced as if its cell were empty."""
 
 
 class FoldToExplain(SplitData):
@@ -70,9 +70,10 @@ def _names_by_input(samples: Sequence[Sample], clinical: Sequence[str]) -> dict[
 
 
 def _empty_cells(names_by_input: Mapping[str, set[str]]) -> Typical:
-    """Gives what an empty cell makes of each input: NaN for a number, and no name at all for a category.
+    """Gives replacements that act like an empty cell: NaN for a number, and no name at all for a category.
 
-    Too many inputs give none, since there are no training samples by which to choose among them.
+    With more than `MOST_INPUTS` inputs the result is empty, since there are no training samples by which to choose
+    among them.
     """
     if len(names_by_input) > MOST_INPUTS:
         return {}

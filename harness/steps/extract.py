@@ -44,7 +44,7 @@ class Measurement(Values):
     """The voxel size of the harness's standard extraction. Without it, `params` are followed as PyRadiomics would."""
     engine: RadiomicsEngine = "mvi-zoo"
     stored: StoredFiles | None = None
-    """With it, the region is measured in the orientation of the user's files, and not in LPS."""
+    """If this is given, the region is measured in the orientation of the user's files, and not in LPS."""
 
 
 class Extracted(Values):
@@ -53,7 +53,7 @@ class Extracted(Values):
     refined: bool
     """Whether the region was too small for the standard spacing, and was measured on a finer grid."""
     settings: dict[str, Any]
-    """Those that a Methods section must state."""
+    """The extraction settings that a paper's Methods section must state."""
 
 
 @StepRequirements(isolation=True, checks_input=True, compiled=("harness.imaging.radiomics_engine.measure",))
@@ -66,7 +66,8 @@ def extract(measurement: Measurement, step_context: StepContext) -> Extracted:
         json.dumps(measurement.params), measurement.modality, measurement.standard_spacing_mm, measurement.engine
     )
     if measurement.standard_spacing_mm is None:
-        # PyRadiomics lays the new grid along the mask's own file. Other regions need the room of the image's grid.
+        # PyRadiomics aligns its resampled grid with that of the mask's own file. A region other than the tumour may
+        # reach beyond that file, so it needs the image's grid.
         on_masks_grid = measurement.region == "tumour" and extractor.parameters.setting.resamples
         image, tumour = _load_image_and_tumour(measurement, on_masks_grid=on_masks_grid)
         extraction = Extraction(extract_exactly(extractor, image, region_mask(tumour, measurement.region)))
@@ -80,7 +81,7 @@ def extract(measurement: Measurement, step_context: StepContext) -> Extracted:
 
 
 def _load_image_and_tumour(measurement: Measurement, *, on_masks_grid: bool) -> tuple["sitk.Image", "sitk.Image"]:
-    """Loads both in LPS or, if the measurement asks for it, turned back as their files were.
+    """Loads the image and the tumour's mask in LPS or, with `measurement.stored`, in their files' orientation.
 
     A tumour that is turned back lies on the image's grid or, with `on_masks_grid`, on that of the mask's own file.
     """

@@ -62,12 +62,12 @@ class Fitted(Predicted):
 
     fit_seconds: float = Field(ge=0, allow_inf_nan=False)
     resumed: bool
-    """Whether it went on from the checkpoint of an interrupted job."""
+    """Whether the fit resumed from the checkpoint of an interrupted job."""
     records: dict[str, Any]
     """What the entry kept with `context.record`."""
     holds_patient_rows: bool
     typical: Typical
-    """Empty unless this is the final fit, on all development patients."""
+    """Each input's typical value, for explanations. Empty unless this is the final fit, on all development patients."""
     choice: SearchResult | None = None
 
     def is_complete(self, step_input: SplitData | SavedModelData, folder: Path) -> bool:
@@ -92,7 +92,7 @@ class _FinishedFit(NamedTuple):
     weights: Weights
 
 
-# Each fit is a job of its own, since two folds together hold each other's held-out labels.
+# Each fit is a job of its own, since one fold's training labels include the held-out labels of another fold.
 @StepRequirements(isolation=True, gpu=True, labels=True, tasks_per_job=1)
 def fit(split: SplitData, step_context: StepContext) -> Fitted:
     """Searches the entry's settings if it asks for that, fits it, and predicts from the saved weights."""

@@ -11,9 +11,9 @@ from harness.stats.combat import Combat, fit_combat
 from harness.steps.radiomics_names import RadiomicsNames
 
 COMBAT_PREFIX = "mvi-zoo.combat."
-"""Begins the names under which the harmoniser is stored among the entry's weights."""
+"""The prefix of the names under which the harmoniser is stored among the entry's weights."""
 UNKNOWN_SITE = "features not harmonised, since training had too few patients of this site"
-"""A flag on a prediction."""
+"""The flag on a prediction for a patient whose site ComBat has not learned."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Harmoniser:
     """Removes the differences between sites from a sample's radiomics, and leaves its other values alone."""
 
     names: list[str]
-    """Of the features, in the order of ComBat's columns."""
+    """The names of the features, in the order of ComBat's columns."""
     combat: Combat
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Scans of no patient, on which a bundle's stored answers are checked."""
+"""Makes artificial scans, on which a bundle's stored answers are checked."""
 
 import numpy as np
 
@@ -16,15 +16,15 @@ class MadeUpScans(Values):
 
     lesions: int
     images: int
-    """Of each lesion."""
+    """The number of images of each lesion."""
 
 
 @StepRequirements(memory_gb=1, loads=READERS)
 def made_up_scans(counts: MadeUpScans, step_context: StepContext) -> Values:
     """Writes each lesion's mask and scans, which show a textured ball in textured tissue.
 
-    Stored bundles hold their answers to these very voxels, so they may never change. They come from whole numbers
-    alone, which no library or processor computes otherwise.
+    The voxels must never change, since saved bundles store their answers to exactly these scans. They are computed
+    with integers alone, so every library and processor gives the same values.
     """
     import SimpleITK as sitk
 

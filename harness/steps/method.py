@@ -77,7 +77,7 @@ def _load_package(folder: Path) -> ModuleType:
 def refuse_outside_code(entry_folder: Path) -> None:
     """Raises `ImportError` if the entry has imported code that is neither installed nor in its own folder.
 
-    A task's key cannot cover such code, so editing it would leave a stale result standing.
+    Such code is not part of a task's cache key, so an outdated result would be reused after the code was edited.
     """
     standard_library = Path(sysconfig.get_path("stdlib")).resolve()
     covered_folders = (entry_folder.resolve(), ROOT / "harness", ROOT / "zoo", standard_library)
@@ -118,7 +118,7 @@ def _require_gpu() -> None:
     torch = importlib.import_module("torch")
     try:
         torch.zeros(1, device="cuda").add_(1).item()
-    except (AssertionError, RuntimeError) as error:  # A torch without CUDA raises the first.
+    except (AssertionError, RuntimeError) as error:  # A torch without CUDA raises `AssertionError`.
         raise RuntimeError(
             f"this job was given a GPU, but its torch (CUDA version: {torch.version.cuda or 'none'}) cannot use it. "
             f"{gpu_advice()}. torch said: {error}"
@@ -130,5 +130,5 @@ def gpu_name() -> str:
 
 
 def peak_gpu_memory_mb() -> float:
-    """Gives the most of the GPU's memory that this job's torch has held."""
+    """Gives the largest amount of GPU memory that this job's torch has held."""
     return importlib.import_module("torch").cuda.max_memory_reserved() / _BYTES_IN_A_MB

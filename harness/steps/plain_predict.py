@@ -1,4 +1,4 @@
-"""Predicts in the way that every machine can, so that answers from different machines can be compared."""
+"""Predicts without a GPU or the newest processor instructions, so that different machines' answers can be compared."""
 
 import os
 

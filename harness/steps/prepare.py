@@ -1,4 +1,4 @@
-"""Turns one case into the entry's sample. No label is within reach."""
+"""Turns one case into the entry's sample. This step is given no labels."""
 
 import base64
 import sys
@@ -63,7 +63,7 @@ class CaseFiles(Values):
     size: float | None
     size_column: str
     extracted: dict[str, File]
-    """Radiomics, by the prefix of their names."""
+    """The files of extracted radiomics, by the prefix that their features' names get."""
     trimmed_by: File | None = None
     """The mask whose range of slices becomes the case's `mask_slices`."""
 

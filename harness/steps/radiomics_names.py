@@ -1,4 +1,4 @@
-"""Tells a sample's radiomics from its other values, by their names."""
+"""Distinguishes a sample's radiomics from its other values, by their names."""
 
 from functools import cached_property
 
@@ -6,7 +6,10 @@ from harness.execution.step import Values
 
 
 def name_forms(name: str) -> tuple[str, str]:
-    """Gives a name of a sample as it is, and without the word and slash that `prepare` may have put before it."""
+    """Gives a sample's key as it is, and without a prefix that `prepare` may have put before it with a slash.
+
+    For `a/b` the two forms are `a/b` and `b`. For a key without a slash, the second is empty.
+    """
     _, _, after_slash = name.partition("/")
     return name, after_slash
 
@@ -24,6 +27,6 @@ class RadiomicsNames(Values):
         return frozenset(self.columns)
 
     def includes(self, name: str) -> bool:
-        """Whether this name of a sample is that of a radiomics feature."""
+        """Whether this key of a sample names a radiomics feature."""
         beginnings = tuple(f"{prefix}_" for prefix in self.prefixes)
         return any(form in self._column_set or form.startswith(beginnings) for form in name_forms(name))

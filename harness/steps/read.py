@@ -1,4 +1,4 @@
-"""Stages one of the user's images or masks: checked, turned to LPS, and stripped of header text."""
+"""Stages a user's image or mask: checks it, turns it to LPS, and copies it into the cache without header text."""
 
 import hashlib
 from dataclasses import asdict
@@ -71,14 +71,14 @@ class ImageSummary(VolumeSummary):
     """What the coordinator needs to know of an image."""
 
     phases: int
-    """How many its file or series has."""
+    """The number of phases in the image's file or series."""
     b_value: float | None
     not_hounsfield: str | None
     """Why its values could not be those of a CT, or None if they could."""
     shows_air: bool
     """Whether any part is as dark as air, if it is a CT."""
     missing_voxels: int
-    """How many were NaN or infinite. `MISSING` marks them."""
+    """The number of voxels that were NaN or infinite. `MISSING` marks them."""
 
 
 class MaskSummary(VolumeSummary):
@@ -91,8 +91,9 @@ class MaskSummary(VolumeSummary):
     parts: int
     """How many separate parts it has."""
     specks: int
-    """How many of those are tiny."""
+    """How many of the parts are specks: too small or too flat to be a nodule."""
     speck_distance_mm: float
+    """The distance from the farthest speck to the rest of the mask."""
     skips_a_slice: bool
     """Whether exactly one axial slice is empty between two that are not."""
     has_empty_slices: bool
@@ -124,7 +125,8 @@ def read_image(image_file: ImageFile, step_context: StepContext) -> ImageSummary
     from harness.imaging.formats.volumes import open_cached, open_image
 
     source = _users_path(image_file.source)
-    is_already_staged = source.suffix == Path(VOLUME).suffix  # The phantom's images are, so that each is kept once.
+    # The phantom's images are already in the cache's format, so that each is stored only once.
+    is_already_staged = source.suffix == Path(VOLUME).suffix
     if is_already_staged:
         link_or_copy(source, step_context.out / VOLUME)
         loaded = open_cached(source)
@@ -189,7 +191,10 @@ def locate_missing(search: MissingVoxels, step_context: StepContext) -> NearestM
 
 
 def _users_path(source: File) -> Path:
-    """Follows the job's link to the user's file, since the voxels that belong to a header file lie beside that."""
+    """Gives the path of the user's own file, to which the job has a link.
+
+    A header file keeps its voxels in another file, which lies beside the original and not beside the link.
+    """
     return source.path.readlink()
 
 

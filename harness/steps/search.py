@@ -28,7 +28,7 @@ class SearchResult(Values):
 
     index: int
     aucs: list[float]
-    """Of each candidate, as the mean over the inner folds."""
+    """The AUC of each candidate, as the mean over the inner folds."""
 
 
 class _CandidateFit(NamedTuple):

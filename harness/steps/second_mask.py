@@ -12,7 +12,7 @@ class SecondMask(Values):
     drawn: File | None
     """A second reader's staged mask. Without it, the first mask is perturbed."""
     seed: int
-    """For the perturbation."""
+    """The seed of the random perturbation."""
 
 
 class Agreement(Values):

@@ -34,7 +34,7 @@ class Candidate(Values):
 
     settings: dict[str, Any]
     samples: dict[str, list[File]] = {}
-    """`train` and `test`, where these settings give other samples than the split's own."""
+    """The sample files under the keys `train` and `test`, if these settings change the samples. Otherwise empty."""
 
 
 class SplitData(Values):
@@ -43,9 +43,9 @@ class SplitData(Values):
     method: Method
     train: list[File]
     labels: list[int]
-    """Of each training sample."""
+    """The label of each training sample."""
     patients: list[int]
-    """Of each training sample, a number that is the same for one patient's samples."""
+    """The patient of each training sample, as a number."""
     masks: list[tuple[str, list[File | None]]] = []
     """For an entry that segments: each image's name with each training sample's mask on it, in the entry's order."""
     test: list[File] = []
@@ -55,13 +55,16 @@ class SplitData(Values):
     clinical: list[str] = []
     """The titles of the clinical columns."""
     features_of_both_masks: dict[str, list[FeatureFilePair | None]] = {}
-    """For ICCs, by the prefix of the features' names. A training sample with only one mask has None."""
+    """For ICCs: each training sample's feature files from its two masks, by the prefix of the features' names.
+
+    A training sample with only one mask has None.
+    """
     sites: list[str] = []
     """For ComBat, a digest of each training sample's site; "" where it has none."""
     test_sites: list[str] = []
     candidates: list[Candidate] = []
     inner_folds: list[int] = []
-    """Of each training sample, for choosing among the candidates."""
+    """The inner fold of each training sample, for choosing among the candidates."""
 
     def training_set(self) -> TrainingSet:
         """Gives the training samples before any harmonisation. Each is read from disk only when it is used."""
@@ -82,7 +85,7 @@ class SplitData(Values):
         )
 
     def harmonised_training_set(self) -> tuple[TrainingSet, Weights]:
-        """Gives the training set as the entry gets it, and the weights that treat other patients in the same way."""
+        """Gives the training set as the entry gets it, and ComBat's weights, which are empty without ComBat."""
         train = self.training_set()
         if not self.sites:
             return train, {}

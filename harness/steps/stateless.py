@@ -1,7 +1,7 @@
 """Makes sure that an entry's `prepare` keeps nothing from one case to the next.
 
-A sample is cached under its own case alone, and which cases share a job depends on what the cache already holds. So a
-sample must be the one that a newly imported copy of the entry would give.
+A sample's cache key does not include the cases that were prepared before it, and which cases share a job depends on
+what the cache already holds. So a sample must be the one that a newly imported copy of the entry would give.
 """
 
 import importlib
@@ -27,7 +27,10 @@ from harness.execution.step import StepContext
 FREE_SECONDS = 0.5
 """The time that checks may take in each job. It is enough to check every case of a table."""
 SHARE_OF_PREPARING_TIME = 0.05
-"""Beyond that, checks may add this share to the time of `prepare`, since a new copy may have to load a network."""
+"""Beyond `FREE_SECONDS`, checks may take this share of the time that `prepare` took.
+
+The time is limited because each new copy of the entry may have to load a network.
+"""
 ROUNDING_TOLERANCE = 1e-5
 """Two samples may differ by this share of an array's largest value, since threads add up numbers in any order."""
 KEEPS_STATE = (
@@ -65,10 +68,10 @@ class StateCheck:
         """
         self.sample_folders.append(step_context.out)
         self.preparing_seconds += seconds
-        if self.prepare_first_case is None:  # The first case has met no other, and so needs no check.
+        if self.prepare_first_case is None:  # No earlier case can affect the first, so it needs no check.
             self.prepare_first_case = prepare_with
             return
-        if not self._is_due(step_context):
+        if not self._is_check_due(step_context):
             return
         started = time.perf_counter()
         fresh_sample = self._prepare_by_a_new_copy(prepare_with)
@@ -81,10 +84,10 @@ class StateCheck:
             raise PrepareKeepsState(KEEPS_STATE)
         self.checking_seconds += time.perf_counter() - started
 
-    def _is_due(self, step_context: StepContext) -> bool:
+    def _is_check_due(self, step_context: StepContext) -> bool:
         """Whether to check the present case.
 
-        The second case is always checked, to fail an entry early, and so is the last, which has met all the others.
+        The second case is always checked, to fail an entry early, and so is the last, which any other could affect.
         The rest are checked while there is time.
         """
         is_always_checked = len(self.sample_folders) == _SECOND_CASE or step_context.ends_the_job
@@ -93,7 +96,7 @@ class StateCheck:
 
     def _prepare_by_a_new_copy(self, prepare_with: Preparation) -> Sample | None:
         """Imports the entry anew and prepares a case with it. Gives None if that fails."""
-        with _entry_set_aside(self.folder):
+        with _entry_modules_hidden(self.folder):
             try:
                 return prepare_with(importlib.import_module(f"{ENTRY_PACKAGE}.method"))
             except Exception:
@@ -101,13 +104,16 @@ class StateCheck:
                 return None
 
     def _withdraw_samples(self) -> None:
-        """Deletes the job's samples. If they were cached, the next run would have too few cases left to fail on."""
+        """Deletes the job's samples.
+
+        If they stayed in the cache, the next run would prepare too few cases to find the same fault again.
+        """
         for folder in self.sample_folders:
             shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
-def _entry_set_aside(folder: Path) -> Iterator[None]:
+def _entry_modules_hidden(folder: Path) -> Iterator[None]:
     """Hides the entry's modules, so that the block imports them anew. Libraries and `zoo.common` keep their caches."""
     package = sys.modules[ENTRY_PACKAGE]
     hidden_modules = {name: sys.modules.pop(name) for name in _entry_modules(folder)}

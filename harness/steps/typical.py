@@ -1,4 +1,4 @@
-"""The inputs worth explaining a prediction by, each with the value that a typical training lesion has.
+"""Chooses the inputs by which a prediction is explained, and finds each one's typical value in the training set.
 
 An input is a feature or a clinical column. A sample may have several names for one, such as `sex=f` and `sex=m`.
 """
@@ -15,10 +15,10 @@ from harness.steps.radiomics_names import name_forms
 MOST_INPUTS = 30
 """At most this many inputs are explained, since each costs one more prediction for every patient."""
 NO_NUMBER = -np.finfo(float).max
-"""Stands for a name that a sample lacks, or whose value is text."""
+"""Marks a table cell for which the sample has no value, or a value that is not a number."""
 
 Typical = dict[str, dict[str, Any]]
-"""By input, the names and values that take its place in a sample."""
+"""For each input, the names and values that make it typical in a sample, such as `{"sex": {"sex=m": 1.0}}`."""
 
 
 def input_of(name: str, clinical: Sequence[str]) -> str:

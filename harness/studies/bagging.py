@@ -1,4 +1,8 @@
-"""The bagging study: Xu's vote beside its single networks (Figure 4), and what goes with the label (Table 2)."""
+"""The bagging study, after Xu et al. 2024.
+
+It compares the vote of all networks with each single network (the paper's Figure 4), and correlates clinical values and
+the tumour's shape with the label (Table 2).
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +40,7 @@ PAGE = "bagging.md"
 FILE_NAMES = (PAGE, "networks.csv", "correlations.csv", "roc.svg", "roc.png")
 VOTE = "the vote"
 SHOWN_NETWORKS = 3
-"""The paper shows its best three."""
+"""The number of best single networks that are shown, as in the paper."""
 SHAPE_FEATURES = re.compile("shape_(MeshVolume|Sphericity|MajorAxisLength)$")
 """The radiomics features that are correlated with the label, beside the clinical values."""
 LEAST_PATIENTS_TO_CORRELATE = 3

@@ -81,13 +81,13 @@ class StudyCohort:
         return self.plan.recipe.budget
 
     def prepare_samples(self) -> EntryRun:
-        """Runs the entry as far as its samples, and fits nothing. The run that it gives can group further tasks."""
+        """Runs the entry as far as its samples, and fits nothing. Use the result's `group` for further tasks."""
         run_without_splits = EntryRun(self.plan, [])
         run_without_splits.run_or_raise()
         return run_without_splits
 
     def held_out_patients(self, split: Split, lesion_scores: np.ndarray) -> HeldOutPatients:
-        """Gives each held-out patient the score of their highest lesion. The lesions lie along the last axis."""
+        """Gives each held-out patient the highest score of their lesions. The lesions lie along the last axis."""
         patient_of_lesion = [unit.patient for unit in self.plan.held_out(split)]
         labels = [self.labels[patient] for patient in dict.fromkeys(patient_of_lesion)]
         return HeldOutPatients(np.array(labels), highest_by_patient(patient_of_lesion, lesion_scores))
@@ -116,7 +116,7 @@ class StudyCohort:
         return f"{self.benchmark.name} ({', '.join(caveats)})"
 
     def figure_files(self, name: str, draw: Callable[[], "Figure"]) -> dict[str, bytes]:
-        """Draws a figure under the cohort's title, and gives its files by name. `draw` must be fit for pickling."""
+        """Draws a figure under the cohort's title, and gives its files by name. `draw` must be picklable."""
         from harness.report.document import charts  # matplotlib is slow to import.
 
         pictures = charts.draw_pictures(draw, self.title(), synthetic=self.benchmark.synthetic)

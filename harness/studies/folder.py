@@ -45,7 +45,7 @@ class StudyFolder:
     ) -> None:
         """Writes `record` into study.json, each of the `tables` as CSV, and the other files as they are.
 
-        `origin` says what data the study ran on. It is added to every row, since a table travels without its page.
+        `origin` says what data the study ran on. It is added to every row, since a table may be shared on its own.
         """
         files = {RECORD_FILE: json_text({**self._identity, **origin, **record}), **other_files}
         for file_name, table in tables.items():

@@ -52,7 +52,7 @@ FILE_NAMES = (
     "roc.png",
 )
 MIN_TRAINING_PATIENTS_OF_A_CLASS = 3
-"""One to validate on in an inner fold, and two for LASSO's own folds within that."""
+"""Each class needs one patient to hold out in an inner fold, and two more for LASSO's own cross-validation."""
 
 
 @activity("Working on the study")
@@ -204,7 +204,7 @@ def _run_tasks(cohort: StudyCohort, splits: Sequence[GridSplit]) -> None:
         group = replace(entry_run.group(title, tasks), tasks_per_job=1 if job_for_each_task else None)
         run_or_fail(cohort.plan.workspace, "grid", group)
 
-    # Quick tasks share a job, which saves its start-up. So do UMAP's, since each job must compile UMAP anew.
+    # Short tasks share a job, which saves start-up time. UMAP's tasks always do, since each job must compile UMAP anew.
     are_tasks_long = cohort.budget == "paper"
     reduce_tasks = [split.reduce_task for split in splits]
     umap_tasks = [split.umap_task for split in splits if split.umap_task is not None]

@@ -35,12 +35,12 @@ PAPER_GAINS = {
     "LDA + LASSO": PaperGain(0.099, p=0.031),
     "LDA + LASSO + Isomap-40": PaperGain(0.127, p=0.009),
 }
-"""The paper's Table 4."""
+"""The gains of the paper's Table 4, by the model's name."""
 
 
 @dataclass(frozen=True)
 class GridSizes:
-    """How much work each fit may do. LASSO is not here, since it takes the entry's own settings.
+    """The numbers of trees, iterations and folds. LASSO is not here, since it takes the entry's own settings.
 
     The defaults are the paper's, except for the inner folds, which it does not have.
     """
@@ -51,10 +51,10 @@ class GridSizes:
     ada_stumps: int = 80
     mlp_iterations: int = 1000
     sigmoid_folds: int = 5
-    """For the sigmoid that turns the SVM's scores into probabilities."""
+    """The folds for fitting the sigmoid that turns the SVM's scores into probabilities."""
     ica_iterations: int = 1000
     umap_epochs: int | None = None
-    """None leaves it to UMAP."""
+    """With None, UMAP chooses the number of epochs."""
 
 
 PAPER_SIZES = GridSizes()

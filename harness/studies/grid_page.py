@@ -40,7 +40,7 @@ ABOUT_COMPARISONS = (
 def page(
     title: str, about_cohort: Sequence[str], design: GridDesign, findings: GridFindings, narrowed_blocks: Sequence[str]
 ) -> str:
-    """Gives the page's text. `narrowed_blocks` are the fusions that some split gave fewer dimensions than named."""
+    """Gives the page's text. `narrowed_blocks` got fewer dimensions in some split than their names say."""
     paragraphs = [
         f"# Grid study: {escape(title)}",
         bullet_list([*about_cohort, *_summary(findings.models), *_caveats(design, narrowed_blocks)]),

@@ -1,4 +1,4 @@
-"""Scores the grid: every model, the best of them, and what choosing the best is really worth."""
+"""Scores the grid: every model, the best of them, and how well the chosen model does on unseen patients."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -185,7 +185,10 @@ def _nested_estimate(
 
 
 def _compare_leaders(folds: Sequence[ScoredSplit], ranking: _RankingByRule) -> list[ModelComparison]:
-    """Compares the model with the highest AUC with the other leaders, and each leader with its plainer forms."""
+    """Compares the model with the highest AUC with the other leaders, which are the best models by either rule.
+
+    It also compares each leader with the same predictor on all features, and on LASSO's features.
+    """
     leaders = list(dict.fromkeys(ranking[BY_AUC][:LEADER_COUNT] + ranking[BY_MEAN_OF_FIVE][:LEADER_COUNT]))
     best_model, *other_leaders = leaders
     candidates = [(best_model, leader) for leader in other_leaders]

@@ -28,7 +28,7 @@ _BRIGHT_FROM = 0.5
 _WIDTH_INCHES = 10
 _MARGIN_INCHES = 1.8
 _INCHES_PER_FEATURE_SET = 0.11
-_TITLE_LETTERS = 110
+_TITLE_LINE_CHARACTERS = 110
 _PNG_DPI = 300
 
 
@@ -65,7 +65,7 @@ def _draw(title: str, design: GridDesign, findings: GridFindings) -> Figure:
         _label_panel(panel, heading, feature_sets, rows_per_fusion=len(design.dimensions))
     figure.colorbar(image, ax=panels, label="AUC, mean of the folds", shrink=0.6)  # Both panels have the same scale.
 
-    wrapped_title = fill(f"Grid study: {title}", _TITLE_LETTERS)
+    wrapped_title = fill(f"Grid study: {title}", _TITLE_LINE_CHARACTERS)
     subtitle = (
         f"Best of {len(auc_by_model)} (outlined; optimistic): AUC {optimistic.performance.metrics.auc:.3f}. "
         f"Chosen by inner cross-validation: AUC {nested.performance.metrics.auc:.3f}."

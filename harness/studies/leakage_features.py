@@ -10,19 +10,20 @@ class ChosenFeature(NamedTuple):
     """A feature that a pipeline's ridge regression chose in many of its splits."""
 
     pipeline: str
-    """Its title."""
+    """The pipeline's title."""
     feature: str
     share_of_splits: float
     coefficient: float
     """The mean absolute coefficient, over the splits that chose the feature."""
     sd: float
+    """The standard deviation of the absolute coefficient, over the same splits."""
 
 
 class RegionCounts(NamedTuple):
     """How many of a pipeline's chosen features come from each image and region."""
 
     pipeline: str
-    """Its title."""
+    """The pipeline's title."""
     features_by_region: dict[str, int]
 
 
@@ -52,7 +53,7 @@ def most_chosen(pipeline_title: str, selections: Sequence[Mapping[str, float]]) 
 
 
 def count_by_region(pipeline_title: str, chosen: Sequence[ChosenFeature], regions: Sequence[str]) -> RegionCounts:
-    """Counts the chosen features of each region. A region is how its features' names begin, as in `ct_portal_zot`."""
+    """Counts the chosen features of each region. A region is a prefix of feature names, such as `ct_portal_zot`."""
     features_by_region = {}
     for region in regions:
         features_by_region[region] = sum(choice.feature.startswith(f"{region}_") for choice in chosen)

@@ -9,7 +9,7 @@ from harness.report.document import charts
 from harness.studies.leakage_features import ChosenFeature
 
 _MARGIN_INCHES = 0.6
-"""Of the figure, and again of each panel."""
+"""The height that is added once for the whole figure, and once more for each panel."""
 _INCHES_PER_BAR = 0.15
 _FEATURE_NAME_LETTERS = 75
 

@@ -1,4 +1,4 @@
-"""Computes the leakage study's metrics, and holds the paper's own."""
+"""Computes the leakage study's metrics, and lists the values that the paper reports."""
 
 from collections.abc import Sequence
 from statistics import mean, stdev
@@ -48,7 +48,7 @@ class PipelineScore(NamedTuple):
     """How one pipeline did on one data set."""
 
     pipeline: str
-    """Its title."""
+    """The pipeline's title."""
     scored: int
     """The number of held-out rows. Where SMOTE comes before splitting, its made-up rows count too."""
     metrics: LeakageMetrics
@@ -68,10 +68,10 @@ class MetricAcrossSeeds(NamedTuple):
     """How one metric of one pipeline varies from one simulated data set to the next."""
 
     pipeline: str
-    """Its title."""
+    """The pipeline's title."""
     metric: str
     seeds: int
-    """The number of seeds for which the metric is defined. Precision is not, where no row is called positive."""
+    """The number of seeds for which the metric is defined. Precision is undefined if no row is called positive."""
     mean: float | None
     sd: float | None
     lowest: float | None

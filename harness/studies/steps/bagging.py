@@ -1,4 +1,4 @@
-"""The bagging study's step, which asks each of bagged_ann's networks alone."""
+"""The bagging study's step, which gets the output of each single network of the entry bagged_ann."""
 
 from harness.contract.storage import load_sample, load_values
 from harness.execution.step import StepContext, StepRequirements, Values

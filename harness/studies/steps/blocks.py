@@ -14,7 +14,7 @@ from harness.execution.step import Values
 
 BLOCKS_FILE = "blocks.safetensors"
 _TRAINING_ROWS_KEY = "training_rows"
-"""In the file, a block's held-out rows follow its training rows. This key says how many of those there are."""
+"""In the file, a block's held-out rows follow its training rows. This key holds the number of training rows."""
 
 ALL_FEATURES = "all features"
 LASSO = "LASSO"

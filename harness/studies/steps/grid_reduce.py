@@ -32,7 +32,10 @@ class GridReduceInput(SplitData):
 
 @StepRequirements(isolation=True, labels=True)
 def grid_reduce(split: GridReduceInput, step_context: StepContext) -> BlockWidths:
-    """Fits each selection and reduction on the training rows. A block is narrower where those allow no more."""
+    """Fits each selection and reduction on the training rows, and saves the blocks.
+
+    A block gets fewer dimensions than its name says if the training rows allow no more.
+    """
     entry = split.method.load()
     context = split.method.context(step_context)
     training_set = split.training_set()

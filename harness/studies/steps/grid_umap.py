@@ -16,10 +16,10 @@ class GridUmapInput(Values):
     blocks: File
     dimensions: list[int]
     epochs: int | None
-    """None leaves it to UMAP."""
+    """With None, UMAP chooses the number of epochs."""
 
 
-@StepRequirements()  # It runs no entry's code, and the container image has no UMAP.
+@StepRequirements()  # No isolation: this step runs no entry's code, and the container image has no UMAP.
 def grid_umap(request: GridUmapInput, step_context: StepContext) -> BlockWidths:
     """Fits UMAP on the training rows for each number of dimensions, embeds the held-out rows, and saves the blocks."""
     import numba

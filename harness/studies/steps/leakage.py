@@ -38,10 +38,10 @@ class LeakageInput(SplitData):
 
     pipeline: str
     synthetic_design: dict[str, Any] | None = None
-    """With it, patients are simulated in place of the training set."""
+    """If this is given, `simulate` makes patients from it, and they replace the training set."""
     part: int = 0
     part_count: int = 1
-    """Several tasks share the work. Each begins at the split numbered `part`, and goes on in steps of this size."""
+    """The number of tasks that share the work. This task takes the splits `part`, `part + part_count`, and so on."""
 
 
 class LeakageOutput(Values):
@@ -143,7 +143,7 @@ def _score_left_out_row(
 def _score_held_out_patients(
     entry: ModuleType, data: TrainingSet, context: Context, split: int, held_out_rows: np.ndarray
 ) -> Iterator[HeldOutScore]:
-    """Fits every stage on all other rows, and gives each held-out patient the score of their highest lesion."""
+    """Fits every stage on all other rows, and gives each held-out patient the highest score of their lesions."""
     training_rows = np.setdiff1d(np.arange(len(data.labels)), held_out_rows)
     fitted = entry.fit_pipeline([data.samples[row] for row in training_rows], data.labels[training_rows], context)
     _record_selection(fitted.scaler.names, fitted.importance, context)

@@ -19,7 +19,7 @@ class SmallCNN(LesionNetwork):
         self.classifier = nn.Linear(2 * width, 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        slices = crops[:, :, 0]  # Each crop has only one.
+        slices = crops[:, :, 0]  # Each crop has only one slice.
         pooled_features = self.features(slices).mean(dim=(2, 3))
         return self.classifier(pooled_features)[:, 0]
 
