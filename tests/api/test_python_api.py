@@ -78,6 +78,7 @@ def test_a_data_frame_gets_the_answers_of_its_file_row_by_row(tmp_path):
     assert model.evaluate(new, "validation").auc["mine"] == pytest.approx(auc)
 
 
+@pytest.mark.thorough
 def test_a_cohort_shows_the_cases_and_splits_of_a_run_and_a_frame_may_name_scans(tmp_path):
     file = image_cohort(tmp_path, rows := image_rows(tmp_path))
     cohort = harness.load_cohort(file)

@@ -244,6 +244,7 @@ def test_a_serial_number_among_the_features_is_not_stored():
         train("tumour_size", write_benchmark("old", rows, 'size = "mrn"'), Path("bundle"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("entry", "key"), [("clinical_logistic", "clinical"), ("radiomics_logistic", "features")])
 def test_an_emptied_column_is_refused_and_empty_cells_are_counted(entry, key):
     def cohort(folder, seed, emptied):

@@ -213,6 +213,7 @@ def test_a_closed_gate_is_not_called_a_missing_repository(hub, old):
         assert "is gated, and you do not have access" in said and "no such repository" not in said
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name",
     [pytest.param(f.name, marks=() if f.name == "tumour_size" else pytest.mark.slow) for f in entry_sources()],

@@ -64,6 +64,7 @@ def test_ten_far_patients_stop_and_fewer_are_noted(far, stops):
     assert [(doubt.patient, doubt.stops) for doubt in found] == [(f"p{i}", stops) for i in range(far)]
 
 
+@pytest.mark.thorough
 def test_the_note_names_the_column_and_accept_overrides_a_refusal():
     def cohort(folder, rows):
         return write_benchmark(folder, rows, 'clinical = ["age", "afp"]')
@@ -79,6 +80,7 @@ def test_the_note_names_the_column_and_accept_overrides_a_refusal():
     assert ["(age)" in note for note in notes] == [i == 1 for i in range(12)]
 
 
+@pytest.mark.thorough
 def test_a_column_that_never_varied_may_be_empty():
     def cohort(folder, seed, cell):
         return write_benchmark(folder, [row | {"a0": cell} for row in clinical_rows(seed=seed)], 'features = ["a*"]')
@@ -88,6 +90,7 @@ def test_a_column_that_never_varied_may_be_empty():
     assert list(read_rows("out.csv")[0]) == ["patient", "probability", "class"]
 
 
+@pytest.mark.thorough
 def test_a_model_of_normalised_ct_refuses_hounsfield_units():
     rows = image_rows("old")
     for seed, row in enumerate(rows):
@@ -96,6 +99,7 @@ def test_a_model_of_normalised_ct_refuses_hounsfield_units():
     assert "it is in Hounsfield units, unlike" in predict(image_cohort("new", image_rows("new", patients=1, seed=1)))
 
 
+@pytest.mark.thorough
 def test_one_scan_unlike_the_training_scans_is_refused():
     train("radiomics_logistic", image_cohort("old"), Path("bundle"))
     rows = image_rows("new", patients=1, seed=1)
@@ -104,6 +108,7 @@ def test_one_scan_unlike_the_training_scans_is_refused():
     assert "(ct_arterial)" in predict("new/benchmark.toml", "--accept", "ct_arterial")[0]["note"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("cells", "said"), [(("1", ">1"), "two sides of a cut-off"), (("1", ""), "write 1 and 0")])
 def test_new_patients_cells_are_no_more_merged_than_a_training_tables(cells, said):
     def cohort(folder, cells):

@@ -83,6 +83,7 @@ def test_too_few_patients_for_folds_give_a_bundle_without_a_threshold():
     assert row.threshold == 0.5 and "no threshold" in row.notes[-1]
 
 
+@pytest.mark.thorough
 def test_external_sites_and_evaluate_give_the_same_tests_for_each_site():
     entries = [write_entry("zoo/good"), write_entry("zoo/bad", REVERSED)]
     benchmark = with_sites()

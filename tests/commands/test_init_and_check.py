@@ -85,8 +85,9 @@ def test_init_on_the_real_tables(data):
     path.write_text(path.read_text().replace("exclude = []", 'exclude = ["Macro"]'))
     cohort, problems = load(path)
     assert (len(cohort.patients), sum(cohort.labels.values()), problems) == (304, 94, [])
-    path, found = write_draft(data / "worc_liver/features.csv.gz", Path("w.toml"))
-    assert (len(found.features), tomllib.loads(path.read_text())["features"]) == (1015, ["MR_*"])
+    path, _ = write_draft(data / "worc_liver/features.csv.gz", Path("w.toml"))
+    assert tomllib.loads(path.read_text())["features"] == ["MR_*"]
+    assert len(load(path)[0].lesions[0].features) == 1015
     sarcoma = load(write_draft(data / "sarcoma_mr_pet/cohort.csv", Path("s.toml"))[0])[0]
     assert sarcoma.benchmark.images == load(data / "sarcoma_mr_pet/benchmark.toml")[0].benchmark.images
 

@@ -46,6 +46,7 @@ def figures(comparison):
     return {row.name: (row.mean_auc, row.mean_rank, row.wins, row.tied_with_best) for row in comparison.entries}
 
 
+@pytest.mark.thorough
 def test_a_folder_runs_each_benchmark_as_it_would_alone_and_a_failure_stays_in_its_cohort():
     suite()
     picky = write_entry("picky", MEAN_DIFFERENCE.replace("    x = ", "    assert len(train.labels) == 12\n    x = "))

@@ -138,6 +138,7 @@ def test_every_inner_fold_has_both_classes_and_leaves_two_of_each(positives, neg
         assert set(labels[folds == fold]) == {0, 1} and np.bincount(labels[folds != fold]).min() >= 2
 
 
+@pytest.mark.thorough
 def test_a_search_chooses_in_each_fold_and_the_report_and_the_bundle_keep_the_choice(tmp_path):
     cohort = clinical_cohort(tmp_path, clinical_rows(60))
     write_entry("zoo/mine", SIGNED, SETTINGS.replace("sign = 1", "sign = -1") + "[search]\nsign = [-1, 1, 0]")

@@ -52,6 +52,7 @@ def folds_of(entry):
     return json.loads(Path(f"run/entries/{entry}/entry.json").read_text())["fold_records"]
 
 
+@pytest.mark.thorough
 def test_patients_without_a_mask_stay_and_only_a_segmenter_gets_the_others_masks():
     benchmark = cohort('masks = "partial"')
     segmenter = write_entry("segments", SEGMENTS, SEGMENTER)

@@ -48,6 +48,7 @@ def test_a_bundle_still_knows_its_training_patients(cohort):
     assert done.stderr.count("the model was trained on") == {"images": 12, "table": 24}[cohort]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("cohort", "entry", "was"),
     [

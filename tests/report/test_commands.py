@@ -99,6 +99,7 @@ def test_an_image_run_records_diameters_and_tests_the_extracted_features():
     assert not Path("run/report.html").exists()
 
 
+@pytest.mark.thorough
 def test_explain_draws_each_prediction_into_a_private_folder():
     rows = image_rows(".", 4)
     rows[0]["id"], rows[1]["id"] = "../a", "..?a"

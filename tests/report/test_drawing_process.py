@@ -26,6 +26,7 @@ def flow_pictures(folder):
     return [(folder / "report_files" / name).read_bytes() for name in ("flow.svg", "flow.png")]
 
 
+@pytest.mark.thorough
 def test_reports_in_two_threads_neither_change_nor_follow_the_users_settings(tmp_path, monkeypatch):
     expected = flow_pictures(drawn(run_without_entries(tmp_path / "plain")))
     runs = [run_without_entries(tmp_path / name) for name in ("first", "second")]

@@ -106,6 +106,7 @@ def test_an_entrys_earlier_results_stay_when_it_then_fails():
     assert (earlier / "entries/a/fold-0/weights.safetensors").read_bytes() == weights
 
 
+@pytest.mark.thorough
 def test_text_that_few_patients_share_never_reaches_a_bundle():
     causes = ["HBV, ring daughter on 202-555-0147", *["Wilson"] * 4, *["Alcohol"] * 5, *["HBV", "HCV"] * 7]
     rows = [row | {"cause": cause, "n": 0} for row, cause in zip(clinical_rows(), causes, strict=True)]

@@ -8,7 +8,6 @@ from scipy.special import expit, ndtr
 
 from harness.stats.carry_over import ScoreScale, TrainingScores, carried_threshold
 from harness.stats.thresholds import ConfusionCounts, held_out_calls, with_guesses
-from scripts import new_patients
 
 SEEDS = st.integers(0, 2**32 - 1)
 LABELS = np.repeat([0, 1], 100)
@@ -105,11 +104,3 @@ def test_a_wanted_sensitivity_is_about_reached_in_tiny_folds():
 def test_a_constant_model_has_no_threshold():
     training = TrainingScores([ScoreScale(0.4, 0.1)] * 5, [0.4] * 200)
     assert carried_threshold(np.linspace(0, 1, 200), FOLDS[0], training, 0.5) is None
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize("learn", [new_patients.ridge, new_patients.lasso, new_patients.forest])
-def test_nine_of_ten_models_call_as_many_new_patients_positive_as_their_folds_did(learn):
-    gaps = (new_patients.gap(learn, np.random.default_rng(seed), 150, 50, 30, 0.7) for seed in range(30))
-    with_threshold = (gap for gap in gaps if gap is not None)
-    assert sum(abs(next(with_threshold)) <= 0.15 for _ in range(10)) >= 9

@@ -76,6 +76,7 @@ def test_metrics_are_scikit_learns_averaged_over_folds():
     assert [ranked.model for ranked in models] == sorted(expected, key=expected.get, reverse=True)
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("in_process")
 def test_a_small_grid_finds_the_signal_and_leaks_nothing(tmp_path, feature_rows, feature_cohort):
     rows = feature_rows(patients=24, features=8, signal=3, lesions=2)

@@ -311,6 +311,7 @@ for entry, settings in json.loads(sys.argv[1]).items():
 """
 
 
+@pytest.mark.thorough
 def test_fit_and_predictor_need_no_simpleitk(pretrained):
     recipes = json.dumps({entry: settings(entry, max_steps=1) for entry in ENTRIES})
     command = [sys.executable, "-c", WITHOUT_SIMPLEITK, recipes, pretrained["resnet18"]]

@@ -45,6 +45,7 @@ def tumours(patients=200):
     return rng, diameter, (rng.random(patients) < expit(3 * (np.log(diameter) - 1.3))).astype(int)
 
 
+@pytest.mark.thorough
 def test_noise_usually_gives_a_constant_model_and_never_a_negative_rad_score():
     labels = (np.arange(60) % 3 == 0).astype(int)
     constant = 0
