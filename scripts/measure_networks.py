@@ -31,7 +31,7 @@ ENTRIES = ("dual_stream_mil", "multibranch_3dcnn", "slice_resnet")
 HAS_GPU = torch.cuda.is_available()
 SLICE_SHAPE = (512, 512)
 FULL_SEGMENTER_STEPS = 100_000
-"""The few steps that are timed are scaled up to this number."""
+"""The length of a full training. Its time is estimated from the few steps that are timed."""
 SECONDS_PER_HOUR = 3600
 
 
@@ -43,14 +43,14 @@ class TimedRun(NamedTuple):
 
 
 class ProgressReport(NamedTuple):
-    """How many steps a training had taken at one moment."""
+    """The number of steps that a training had taken, and the clock's time at that moment."""
 
     steps: float
     clock_seconds: float
 
 
 def time_run(project: Path, epochs: int, options: list[str], hub_variables: dict[str, str]) -> TimedRun:
-    """Runs the networks with the code of this copy of the project, in an empty folder."""
+    """Times `run` on the `ENTRIES`, in an empty folder. `project` is the copy of the project whose code is used."""
     import_paths = [str(project.resolve())]
     if inherited := os.environ.get("PYTHONPATH"):
         import_paths.append(inherited)
@@ -100,13 +100,14 @@ def print_comparison(earlier: TimedRun, current: TimedRun) -> None:
 
 
 def mvi_mind_context() -> Context:
-    """The paper's settings, but without pretrained weights: random ones take the same time."""
+    """Makes a context with the paper's settings, but without pretrained weights: random ones take the same time."""
     (entry,) = select_entries(["mvi_mind"])
     settings = entry.manifest("paper").settings | {"segmenter_pretrained": False}
     return Context(settings, device="cuda" if HAS_GPU else "cpu", threads=torch.get_num_threads())
 
 
 def time_mvi_mind_prediction(context: Context, slices: int) -> None:
+    """Prints how long untrained networks take to predict a scan of this many slices, in 32 and in 16 bits."""
     weights: dict[str, Any] = {
         **to_weights(networks.build_segmenter(context.settings), "segmenter."),
         **to_weights(networks.build_classifier(context.settings), "classifier."),

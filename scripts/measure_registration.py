@@ -26,13 +26,16 @@ PHASE_OFFSETS = {
     "portal": np.array([-0.3, -1.2, -3.8]),
     "plain": np.array([-0.9, -3.5, -7.8]),
 }
-"""The shift of each phase against the arterial one, around the whole tumour: an earlier result, not ground truth."""
+"""The shift in mm of each phase of the liver CT against the arterial phase.
+
+It comes from an earlier registration around the whole tumour, so it is not ground truth.
+"""
 MOVING_PHASES = ("portal", "plain")
 
 Place = tuple[float, float, float]
 """A point of the arterial phase, in LPS millimetres."""
 TUNING_PLACES: list[Place] = [(-109.5, -16.9, -125), (-109.5, -16.9, -85), (-79.5, 13.1, -135), (-120, 30, -165)]
-"""The method's settings were chosen on these, and never on the new places."""
+"""The registration's settings were chosen on these places, and never on `NEW_PLACES`."""
 NEW_PLACES: list[Place] = [
     (-125, -30, -110),  # in the tumour
     (-105, -60, -130),  # at its front edge
@@ -64,7 +67,7 @@ class RegistrationTrial:
     lesion: sitk.Image
     image: sitk.Image
     true_shift: np.ndarray | None
-    """What the lesion's centre should move by. None where registration should give up."""
+    """The shift of the lesion's centre that registration should find. It is None if registration should give up."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class TrialOutcome:
     """How registration did in one trial."""
 
     error_mm: float | None
-    """None where it gave up, or should have."""
+    """The distance between the found shift and the true one. It is None if registration gave up, or should have."""
     gave_up: bool
     refinement_failed: bool
     cpu_seconds: float
@@ -110,7 +113,7 @@ def _lesion_size_trials(
 def _other_reference_trials(
     liver: ScanByPhase, place: Place, phase: str, rng: np.random.Generator
 ) -> Iterator[RegistrationTrial]:
-    """Registers the other phases to this one."""
+    """Trials in which `phase` is the reference, in place of the arterial phase."""
     reference = liver[phase]
     lesion = ball_mask(reference, place + PHASE_OFFSETS[phase], LESION_MM)
     for other_phase in sorted(liver.keys() - {phase}):
@@ -138,7 +141,7 @@ def _altered_scan_trials(
     yield RegistrationTrial("turned by 7°", arterial, lesion, shifted(turned, shift), true_shift)
     yield RegistrationTrial("other contrast", arterial, lesion, shifted(with_mr_contrast(scan), shift), true_shift)
 
-    # Cut where the scanner would, so that the two scans do not cover the same anatomy.
+    # The scan is cropped after the shift, as a scanner would crop it, so the two scans do not cover the same anatomy.
     image = shifted(scan, shift)
     image_box = box_around(mask_on_grid(lesion, image), CROP_MARGIN_MM)
     _, _, z_range = image_box
@@ -186,7 +189,7 @@ def other_organ_trials(liver: ScanByPhase, data: Path) -> Iterator[RegistrationT
 
 
 def phantom_trials() -> Iterator[RegistrationTrial]:
-    """Registers every image of the phantom, whose true motion is known. Two are also tried with a further shift."""
+    """Trials on the phantom's images, whose true motion is known. Two images are also tried with a further shift."""
     for index, z_shift in zip(range(PHANTOM_PATIENTS), cycle(PHANTOM_Z_SHIFTS_MM)):
         patient = patients.draw_patient(0, index)
         with TemporaryDirectory() as folder:

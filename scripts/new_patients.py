@@ -26,7 +26,7 @@ TOLERANCE = 0.15
 """Two shares of positive calls agree if they differ by no more than this."""
 RIDGE_INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1)
 LASSO_PENALTY_SHARES = (1.2, 0.8, 0.55, 0.35, 0.2)
-"""Of the penalty at which the first feature enters. The first of them gives a constant model."""
+"""The penalties to try, as shares of the one at which the first feature enters. Over 1, the model is constant."""
 
 UnseededLearner = Callable[[np.ndarray, np.ndarray], ScoringFunction]
 """Fits a model to features and labels."""
@@ -60,7 +60,7 @@ def fit_lasso(features: np.ndarray, labels: np.ndarray, penalty_share: float) ->
 
 
 def fit_best_of(candidates: Sequence[UnseededLearner], features: np.ndarray, labels: np.ndarray) -> ScoringFunction:
-    """Fits the candidate with the lowest loss in inner folds. The candidates give log odds, and this probabilities."""
+    """Fits the candidate with the lowest loss in inner folds, and turns that model's log odds into probabilities."""
     best = min(candidates, key=lambda candidate: _inner_log_loss(candidate, features, labels))
     log_odds = best(features, labels)
     return lambda new_features: expit(log_odds(new_features))
@@ -109,7 +109,10 @@ def cross_validate_once(
 
 
 def gap_in_positive_calls(learner: UnseededLearner, design: CohortDesign, rng: np.random.Generator) -> float | None:
-    """The share of new patients that is called positive, minus the cross-validation's. None without a threshold."""
+    """Simulates one cohort, and gives the share of new patients called positive, minus that share in cross-validation.
+
+    It gives None if the saved model gets no threshold.
+    """
     shift = shift_of_positives(design.features, design.best_auc)
     labels = positives_first(design.patients, design.positives)
     features = draw_features(rng, labels, shift)
@@ -128,7 +131,7 @@ def gap_in_positive_calls(learner: UnseededLearner, design: CohortDesign, rng: n
 
 
 def count_agreements(learner: UnseededLearner, design: CohortDesign, cohorts: int) -> str:
-    """Says in how many of the cohorts with a threshold the two shares agree, as in "93 of 98"."""
+    """Counts the cohorts whose gap is within `TOLERANCE`, out of those that have a threshold, as in "93 of 98"."""
     gaps = []
     for number in range(cohorts):
         rng = np.random.default_rng([1, design.patients, number])

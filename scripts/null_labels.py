@@ -30,7 +30,7 @@ def first_lesion_of_each_patient(benchmark: str, data: Path) -> list[Lesion]:
 
 
 def write_shuffled_benchmark(lesions: Sequence[Lesion], seed: int, folder: Path) -> None:
-    """Writes a table of these lesions with their labels shuffled, and its benchmark file. The seed is their name."""
+    """Writes these lesions with their labels shuffled to `<seed>.csv`, and a benchmark file to `<seed>.toml`."""
     clinical_columns = list(lesions[0].clinical)
     feature_columns = list(lesions[0].features)
     columns = clinical_columns + feature_columns
@@ -57,7 +57,7 @@ def write_shuffled_benchmark(lesions: Sequence[Lesion], seed: int, folder: Path)
 def run_on_shuffled_labels(
     entry: str, lesions: Sequence[Lesion], labellings: int, sweep: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Runs the entry once for each labelling, and gives the best row of each leaderboard."""
+    """Shuffles the labels `labellings` times, runs the entry on each table, and gives each leaderboard's best row."""
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(labellings):
             write_shuffled_benchmark(lesions, seed, Path(scratch))

@@ -54,7 +54,7 @@ LONG_RUNS = {
         "phantom", ["bagged_ann", "zot_svc", "mvi_mind", *LESION_NETWORKS], with_variants=True, budget="quick"
     ),
 }
-"""By the name under which their results are stored."""
+"""Each key is the name under which the run's results are stored."""
 
 OPENING = """# Leaderboard
 
@@ -71,7 +71,7 @@ Other work shared the two cores, so their times can be twice as long as on an id
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 
 RunAndRow = tuple[str, str]
-"""The name of a stored run, and that of one of its rows."""
+"""The name of a stored run, and the name of one row of its leaderboard."""
 StoredAucs = dict[RunAndRow, float | None]
 
 
@@ -86,6 +86,7 @@ def run_all_cohorts(data: Path) -> None:
 
 
 def run_long(name: str, data: Path) -> None:
+    """Makes the run of this name in `LONG_RUNS`, and stores its results. It refuses code that is not committed."""
     commit = version.commit()
     if not commit or commit.endswith(version.MODIFIED):
         sys.exit("Commit first: these results are marked with their commit.")
@@ -103,7 +104,7 @@ def run_long(name: str, data: Path) -> None:
 
 
 def _run_cohort(cohort: str, data: Path, **options: Any) -> dict[str, Any]:
-    """Gives the content of the run's results.json."""
+    """Runs one cohort with these options of `harness.run`, and gives the content of the run's results.json."""
     if cohort in SYNTHETIC_COHORTS:
         return harness.run(benchmark=cohort, backend="local", report=False, **options)
     benchmark = ROOT / "benchmarks" / f"{cohort}.toml"
@@ -158,7 +159,7 @@ def _standing_of_our_method() -> str:
 
 
 def _mean_aucs(aucs: StoredAucs, cohorts: Sequence[str]) -> dict[str, float]:
-    """The mean AUC over these cohorts, of each row that was scored on all of them."""
+    """Gives each row's mean AUC over these cohorts. A row that lacks an AUC on any of them is left out."""
     means = {}
     for _, row in aucs:
         by_cohort = [aucs.get((cohort, row)) for cohort in cohorts]

@@ -13,7 +13,7 @@ These are the names that your own code may use. The page is made from their docs
 [Python and notebooks](python.md) and [Methods](methods.md) show them in use.
 """
 API_MODULES = ("api.results", "api.model", "api.cohort", "commands.verify")
-"""Their members are listed together, under `harness`."""
+"""The members of these modules are listed together, under the heading `harness`."""
 IMAGING_MODULES = ("geometry", "regions", "diameter", "perturbation", "radiomics")
 NAMES_FOR_CALLERS = {
     "events": (
@@ -33,7 +33,7 @@ NAMES_FOR_CALLERS = {
     "problems": ("Problem", "Remedy", "Action"),
     "commands.check": ("Findings",),
 }
-"""By module of `harness`, what the caller of a command needs. The rest of these modules is for the harness itself."""
+"""For some modules of `harness`, the names that the caller of a command needs. Their other names are internal."""
 
 
 def reference() -> str:

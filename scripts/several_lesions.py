@@ -29,7 +29,7 @@ class NoiseOutcome(NamedTuple):
 
 
 def score_noise(rng: np.random.Generator, patients: int) -> NoiseOutcome:
-    """Draws a cohort whose lesions have random labels and scores. A patient gets the highest of each."""
+    """Scores a cohort whose lesions have random labels and scores. A patient gets their highest label and score."""
     shares = SHARE_OF_PATIENTS_BY_LESION_COUNT
     lesion_counts = rng.choice(list(shares), patients, p=list(shares.values()))
     patient_of_lesion = np.repeat(np.arange(patients), lesion_counts).tolist()

@@ -21,7 +21,7 @@ SIGNAL_DECAY = 0.8
 NEW_PATIENTS = 3000
 """A model's true AUC is measured on this many patients, where no formula gives it."""
 CANDIDATE_THRESHOLDS = np.linspace(-4, 5, 900)
-"""In standard deviations from the negative patients' mean."""
+"""The thresholds that `true_rates` tries, in standard deviations from the negative patients' mean score."""
 CONVERGED_STEP = 0.01
 """Newton's method stops when no coefficient moves by more than this."""
 
@@ -78,24 +78,24 @@ class SimulatedCohort:
 
     @cached_property
     def is_training(self) -> np.ndarray:
-        """Who is trained on, shaped (repeat, fold, patient)."""
+        """Whether each patient is in each fold's training set, shaped (repeat, fold, patient)."""
         return self.folds[:, None, :] != np.arange(FOLDS)[:, None]
 
     def held_out_scores(self, scores: np.ndarray) -> np.ndarray:
-        """From scores shaped (repeat, fold, patient), picks each patient's by the model that held them out."""
+        """Picks each patient's score from the model that held them out. `scores` is shaped (repeat, fold, patient)."""
         repeats = len(scores)
         return np.take_along_axis(scores, self.folds[:repeats, None, :], axis=1)[:, 0]
 
     def _draw_folds(self) -> list[int]:
-        lots = self.rng.random(self.patients)
-        sort_keys = list(zip(self.labels.tolist(), lots.tolist(), strict=True))
+        tie_breakers = self.rng.random(self.patients)
+        sort_keys = list(zip(self.labels.tolist(), tie_breakers.tolist(), strict=True))
         fold_of = stratified_folds(range(self.patients), FOLDS, order_by=lambda patient: sort_keys[patient])
         return list(fold_of.values())
 
 
 @dataclass(frozen=True)
 class SimulatedEntry:
-    """What the cross-validation of one learner gave, beside the truth."""
+    """The cross-validated scores of one learner, and the true AUCs of its models."""
 
     scores: np.ndarray
     """The held-out scores, shaped (repeat, patient)."""
@@ -140,7 +140,7 @@ LINEAR_LEARNERS = (
 
 
 class TrueRates(NamedTuple):
-    """How well models call new patients."""
+    """The sensitivity and the specificity that models have on new patients."""
 
     sensitivity: float
     specificity: float
@@ -195,7 +195,7 @@ class LogisticModels:
         return LogisticModels(self.intercepts[:1], self.slopes[:1], self.cohort)
 
     def as_entry(self) -> SimulatedEntry:
-        """Needs models that were fitted to the cohort's own folds."""
+        """Gives the held-out scores and the true AUCs. The models must have been fitted to the cohort's own folds."""
         return SimulatedEntry(self.cohort.held_out_scores(self.scores), self.true_aucs)
 
 
@@ -209,7 +209,7 @@ def _fit_by_newton(
     patients, terms = design.shape
     outer_products = (design[:, :, None] * design[:, None, :]).reshape(patients, -1)
     penalties = np.full(terms, 1 / inverse_penalty)
-    penalties[0] = 0  # The intercept is free.
+    penalties[0] = 0  # The intercept is not penalised.
 
     coefficients = np.zeros((len(training_sets), terms))
     largest_step = np.inf

@@ -1,1 +1,1 @@
-"""The entries: one folder a method."""
+"""The entries: each folder holds one method, except `common`, which holds their shared code."""

@@ -9,7 +9,7 @@ COLUMNS = 3
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
-    """Each chosen column's weight is the difference between its means in the two classes."""
+    """Draws `COLUMNS` columns, and weights each by the difference between its means in the two classes."""
     scaler, scaled = Scaler.fit(train.samples)
     rng = np.random.default_rng(context.settings["draw"])
     columns = rng.choice(scaled.shape[1], COLUMNS, replace=False)

@@ -12,7 +12,7 @@ from zoo.common.tabular import Scaler
 from .network import Layers, network_output, train_network
 
 VOTE_THRESHOLD = 0.5
-"""A network whose output is higher votes for MVI."""
+"""A network votes for MVI if its output is higher than this."""
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
@@ -48,8 +48,8 @@ def predictor(weights: Weights, context: Context) -> Predictor:
         if not np.isfinite(outputs).all():  # NaN would count as a vote against.
             raise ValueError("a network's output is not finite; check learning_rate and clip_sd in entry.toml")
         if len(outputs) == 1:
-            # A sigmoid squeezes the output into 0 to 1 without the ties that clipping would make. The factor 4 gives it
-            # a slope of 1 at the threshold.
+            # A single network does not vote. A sigmoid squeezes its output into 0 to 1, without the ties that clipping
+            # would make. The factor 4 gives the sigmoid a slope of 1 at the threshold.
             return float(expit(4 * (outputs[0] - VOTE_THRESHOLD)))
         votes = outputs > VOTE_THRESHOLD
         return float(votes.mean())

@@ -1,4 +1,4 @@
-"""A small ReLU network, trained to the weights that scikit-learn's `MLPRegressor` reaches with full batches."""
+"""A small ReLU network. Its training gives the same weights as scikit-learn's `MLPRegressor` with full batches."""
 
 from collections.abc import Sequence
 from itertools import pairwise

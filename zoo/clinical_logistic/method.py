@@ -1,4 +1,4 @@
-"""L2 logistic regression on the ranks of the clinical values, and of the size where it is given one."""
+"""L2 logistic regression on the ranks of the clinical values, and of the tumour's size if the entry gets it."""
 
 from harness.contract import Case, Context, Predictor, Sample, TrainingSet, Weights
 from zoo.common.linear import fit_tuned_logistic, linear_predictor

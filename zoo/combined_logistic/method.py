@@ -18,13 +18,14 @@ from .selection import CandidateTerm, TermSelection, add_rad_score, drop_colline
 
 
 def prepare(case: Case, context: Context) -> Sample:
+    """Gives the tumour's size, the clinical values and the radiomics features, in that order."""
     size = {}
     if case.size is not None:
         size[case.size_column] = case.size
     elif case.masks:
         size["mask volume (ml)"] = math.exp(log_volume(case))
     clinical = {name: value for name, value in case.clinical.items() if name not in size}
-    # The size is first, so that it is the one to stay where a clinical column repeats it.
+    # The size comes first: if a clinical column repeats it and is no more complete, `drop_collinear` keeps the size.
     return {**size, **clinical, **case.features}
 
 
@@ -70,7 +71,7 @@ def _clinical_candidates(samples: Sequence[Sample], train: TrainingSet) -> list[
 
 
 def _rad_score_if_any(samples: Sequence[Sample], train: TrainingSet, context: Context) -> RadScore | None:
-    """Fits the rad-score. Without a radiomics feature that varies there is none, which leaves the clinical model."""
+    """Fits the rad-score. It gives None if no radiomics feature varies, and the model then has only the other terms."""
     feature_names = [name for name in samples[0] if train.is_feature(name)]
     radiomics = [{name: sample[name] for name in feature_names} for sample in samples]
     try:
@@ -82,9 +83,9 @@ def _rad_score_if_any(samples: Sequence[Sample], train: TrainingSet, context: Co
 def _rad_score_candidate(rad_score: RadScore, samples: Sequence[Sample]) -> CandidateTerm:
     """Makes the rad-score's term, with its cross-fitted values.
 
-    A score that has seen these lesions' labels would drown the clinical values.
+    A score that was fitted to these lesions' own labels would seem too good, and would outweigh the clinical values.
     """
-    # The term's axis in the report spans both kinds of score.
+    # The term's axis in the report must span both the cross-fitted scores and those of the final formula.
     fitted_scores = [rad_score.formula.log_odds(sample) for sample in samples]
     term = plain_term(RAD_SCORE, np.append(rad_score.cross_fitted, fitted_scores))
     return CandidateTerm(term.model_copy(update={"score": rad_score.formula}), rad_score.cross_fitted)

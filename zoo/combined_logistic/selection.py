@@ -13,7 +13,7 @@ from zoo.common.regression import Regression, entered, regress
 COLLINEAR_CORRELATION = 0.8
 """The usual limit for collinearity, as Spearman's correlation. Above it, two terms often take opposite signs."""
 LEAST_PAIRS = 10
-"""Among fewer lesions with both values, a high correlation is common by chance."""
+"""Two terms are compared only if this many lesions have both values. In fewer, a high correlation is often chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,10 @@ class CandidateTerm:
     """The term's value for each training lesion, with NaN for an empty cell."""
 
     def is_collinear_with(self, other: "CandidateTerm") -> bool:
-        """Compares by ranks, so that a unit does not matter, nor whether a size is a diameter or a volume."""
+        """Whether the two terms' Spearman correlation, without its sign, is over `COLLINEAR_CORRELATION`.
+
+        With ranks, a unit does not matter, nor whether a size is a diameter or a volume.
+        """
         pairs = pd.DataFrame(np.column_stack([self.values, other.values]))
         correlation = pairs.corr("spearman", min_periods=LEAST_PAIRS).iloc[0, 1]
         return bool(abs(correlation) > COLLINEAR_CORRELATION)
@@ -46,7 +49,7 @@ class TermSelection:
         return [candidate.term for candidate in self.kept]
 
     def values(self) -> np.ndarray:
-        """Returns a column for each term, and a row for each lesion even where there is no term."""
+        """Returns a matrix with a row for each lesion and a column for each term. Without terms, its rows are empty."""
         columns = [candidate.values for candidate in self.kept]
         return np.reshape(columns, (len(self.kept), len(self.train.labels))).T
 
@@ -76,7 +79,7 @@ def add_rad_score(clinical: TermSelection, rad_score: CandidateTerm) -> TermSele
     In that case, leaving it out is the best fit that allows no negative coefficient.
 
     The score may be collinear with a term, as a score of shape features is with the size. It then takes that term's
-    place if the model fits better for it, and is otherwise left out.
+    place if this makes the model fit better, and is otherwise left out.
     """
     rivals = [candidate for candidate in clinical.kept if rad_score.is_collinear_with(candidate)]
     others = [candidate for candidate in clinical.kept if candidate not in rivals]

@@ -48,7 +48,10 @@ ALLOWED_NAMES = {
     "sklearn.utils._bunch.Bunch",
     "xgboost.core.Booster",
 }
-"""Allowed besides what skops trusts itself: scikit-learn's estimators, NumPy's arrays and functions, plain values."""
+"""These types and functions may be loaded, in addition to those that skops trusts itself.
+
+skops trusts scikit-learn's estimators, NumPy's arrays and functions, and plain values.
+"""
 
 HARMLESS_MODULES = {
     "sklearn._loss._loss",
@@ -161,7 +164,7 @@ def _is_allowed(full_name: str) -> bool:
     module, _, class_name = full_name.rpartition(".")
     if not module.startswith(ESTIMATOR_MODULE_PREFIXES) or module.endswith("__main__") or ".tests" in module:
         return False
-    # Of the entry's modules, only those count that its own code has imported already.
+    # A library's module is imported here. A module of the entry counts only if the entry's own code has imported it.
     if not module.startswith(ENTRY_MODULE_PREFIX):
         with suppress(ModuleNotFoundError):
             importlib.import_module(module)
@@ -221,4 +224,5 @@ def _check_method_names(parts: list[Any]) -> None:
 
 
 def _holds_any(setting: Any, words: set[str]) -> bool:
+    """Whether the setting is one of these words, or contains one as an item at any depth."""
     return any(isinstance(value, str) and value in words for value in walk(setting))

@@ -19,10 +19,10 @@ _SIGMA_WITHOUT_BLUR = 1e-3
 
 def flip(batch: Tensor, generator: torch.Generator, axes: tuple[int, ...] = (-2, -1)) -> Tensor:
     """Mirrors each item along each of `axes`, with probability one half."""
-    one_value_per_item = [len(batch)] + [1] * (batch.ndim - 1)
+    per_item_shape = [len(batch)] + [1] * (batch.ndim - 1)
     for axis in axes:
         is_flipped = torch.rand(len(batch), generator=generator) < _FLIP_PROBABILITY
-        is_flipped = send(is_flipped, batch.device).view(one_value_per_item)
+        is_flipped = send(is_flipped, batch.device).view(per_item_shape)
         batch = torch.where(is_flipped, batch.flip(axis), batch)
     return batch
 
@@ -75,7 +75,7 @@ def _rotation_matrices(angles: Tensor, height: int, width: int) -> Tensor:
     cos = angles.cos()
     sin = angles.sin()
     no_shift = torch.zeros_like(angles)
-    # The grid runs from -1 to 1 on both axes, so an oblong image needs its aspect ratio undone.
+    # The grid runs from -1 to 1 on both axes, so the sines are corrected for an image that is not square.
     first_row = [cos, -sin * height / width, no_shift]
     second_row = [sin * width / height, cos, no_shift]
     return torch.stack(first_row + second_row, dim=1).view(-1, 2, 3)

@@ -77,7 +77,7 @@ class Checkpoint:
     def _restore_optimiser(self, groups: _TensorGroups) -> None:
         state = {int(parameter_number): tensors for parameter_number, tensors in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
-        # Fused optimisers walk raw memory, so their state must be laid out like its parameter.
+        # Fused optimisers read raw memory, so each tensor of their state needs the same memory layout as its parameter.
         for parameter, tensors in self.optimiser.state.items():
             for name, tensor in tensors.items():
                 if tensor.ndim > 1 and tensor.shape == parameter.shape:

@@ -18,7 +18,10 @@ from harness.contract import Case, modality
 Settings = Mapping[str, Any]
 
 _BLANK_RELATIVE_SD = 1e-6
-"""Rounding leaves a trace of spread in a blank slice, which z-scoring must not blow up into a pattern."""
+"""A slice counts as blank if its standard deviation is at most this share of its mean.
+
+Rounding leaves tiny differences in a blank slice, and z-scoring must not enlarge them into a pattern.
+"""
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,10 @@ def whole_lesion(case: Case, settings: Settings) -> dict[str, np.ndarray]:
 
 
 def _box_of_each_image(case: Case) -> dict[str, Box]:
-    """Gives all images one box, so that their slices correspond, except an image that has its tumour elsewhere."""
+    """Gives every image the box of the first mask that is not empty, so that their slices correspond.
+
+    An image whose own mask lies elsewhere keeps its own box.
+    """
     mask_boxes = {name: _bounding_box(case.masks[name]) for name in case.images}
     shared_box = next((box for box in mask_boxes.values() if box), None)
     if shared_box is None:

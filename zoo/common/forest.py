@@ -30,7 +30,7 @@ def forest_weights(forest: RandomForestClassifier | ExtraTreesClassifier) -> dic
 def forest_probability(weights: Weights, row: np.ndarray) -> float:
     """Returns the trees' mean probability for one row. The weights are those of `forest_weights`."""
     row = row.astype(np.float32)  # scikit-learn's trees compare in single precision.
-    if np.isnan(row).any():  # It would take the left branch at every split.
+    if np.isnan(row).any():  # A NaN would silently take the left branch at every split.
         raise ValueError("an input of the forest is NaN")
 
     roots = weights["roots"]

@@ -17,7 +17,7 @@ _CROP_DIMENSIONS = 3
 
 
 class LesionNetwork(nn.Module):
-    """A base class for networks whose `forward` maps crops shaped (lesion, image, z, y, x) to one logit a lesion."""
+    """A base class for networks whose `forward` maps crops shaped (lesion, image, z, y, x) to a logit per lesion."""
 
     half_on_cpu = False
     """Whether a processor may train this network in half precision. `training.train` says when that is safe."""
@@ -44,7 +44,10 @@ def stack(samples: Sequence[Sample], names: Sequence[str], context: Context) -> 
 
 
 def _crops_in_training_order(sample: Sample, trained_names: Sequence[str]) -> list[np.ndarray]:
-    """Gives a crop for each of `trained_names`. Where another cohort has other images, these fill the gaps in order."""
+    """Gives the sample's crop for each of `trained_names`.
+
+    Another cohort may have other images. These take the places of the missing names, in the sample's order.
+    """
     sample_names = image_names(sample)
     if len(sample_names) != len(trained_names):
         raise ValueError(

@@ -19,7 +19,8 @@ from harness.formula import Formula
 from zoo.common.splits import RowSplit, patient_splits
 from zoo.common.tabular import Scaler
 
-SLOW_FROM_ROWS = 500  # With more rows, `best_penalty` saves time by making a wide table square.
+# With more rows than this, `best_penalty` saves time by reducing a wide table to as many columns as it has rows.
+SLOW_FROM_ROWS = 500
 
 
 def fit_logistic(x: np.ndarray, labels: np.ndarray, c: float) -> LogisticRegression:
@@ -44,7 +45,10 @@ def best_penalty(x: np.ndarray, labels: np.ndarray, splits: Sequence[RowSplit], 
 
 
 def _square_with_same_inner_products(features: np.ndarray) -> np.ndarray:
-    """Gives a wide table fewer columns. That changes no ridge model, which sees only the rows' inner products."""
+    """Turns a wide table into a square one whose rows have the same inner products with each other.
+
+    A ridge model depends only on these products, so its predictions stay the same.
+    """
     eigenvalues, eigenvectors = np.linalg.eigh(features @ features.T)
     return eigenvectors * np.sqrt(eigenvalues.clip(0))
 

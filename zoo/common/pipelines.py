@@ -85,7 +85,7 @@ def pipeline_weights(fitted: Any, names: list[str], *, named: bool = False) -> W
     try:
         reloaded = _load_pipeline(weights)
     except estimator_files.RefusedTypeError as refusal:
-        # The advice is added here because only the author can follow it, and only before training.
+        # The advice is added here, and not on loading: only the entry's author can follow it, and only before training.
         advice = "write that step as a class in method.py that derives from BaseEstimator, or do it in `prepare`"
         raise TypeError(f"{refusal}; {advice}") from None
     return weights | {HOLDS_PATIENT_ROWS: _has_row_attribute(reloaded)}
@@ -151,7 +151,7 @@ def _copy_for_predicting(value: Any) -> Any:
 
 
 def _copy_estimator(estimator: Any) -> Any:
-    """Copies one estimator, and empties its `FIT_ONLY_ATTRIBUTES`, unless it is a class of the entry's."""
+    """Copies one estimator. The copy's `FIT_ONLY_ATTRIBUTES` become None, unless the entry defines its class."""
     is_from_library = not estimator_files.is_defined_by_entry(type(estimator))
     copied = copy.copy(estimator)
     for name, value in vars(estimator).items():

@@ -19,12 +19,15 @@ PAST_THE_BEST = 4
 """The search ends after this many penalties in a row that are no better. Weaker ones only fit noise, and are slow."""
 COLUMNS_AT_ONCE = 256  # `not_redundant` correlates blocks of this many columns.
 NO_FEATURE = 1.0
-"""Penalties are given as shares of the one at which the first feature is about to enter. At this share, none has."""
-LEAST_GAIN = 2.0
-"""How much lower its deviance must be for a model with features to be chosen over the model without.
+"""The penalty at which the model has no feature.
 
-It is Akaike's price of one parameter. In cohorts of pure noise, the best of several penalties beats the model without
-features nearly half of the time, but by this much in only one cohort of five.
+Penalties are given as shares of the one at which the first feature is about to enter the model.
+"""
+LEAST_GAIN = 2.0
+"""A model with features is chosen only if its deviance is lower than that of the model without by more than this.
+
+It is the AIC's penalty for one parameter. In cohorts of pure noise, the best of several penalties beats the model
+without features nearly half of the time, but by this much in only one cohort of five.
 """
 
 
@@ -46,7 +49,7 @@ class _LassoFit(NamedTuple):
     coefficients: np.ndarray
     intercept: float
     penalty: float
-    """As glmnet's λ."""
+    """The penalty per row, which glmnet calls λ."""
 
 
 class _Trial(NamedTuple):
@@ -56,7 +59,7 @@ class _Trial(NamedTuple):
     held_out_scores: np.ndarray
     """Each lesion's log odds from the fold that held it out, without the intercept."""
     deviance: float
-    """The mean over the held-out lesions."""
+    """Twice the mean log loss of the held-out lesions."""
 
 
 def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Context) -> RadScore:
@@ -77,7 +80,7 @@ def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Contex
     trials = _try_penalties(features, labels, splits, context)
     best_step = _chosen_step([trial.deviance for trial in trials], patient_count=len(set(patients)))
 
-    # Only the final model's path is drawn, so any other fit needs just the chosen penalty.
+    # The report draws only the final model's path, so any other fit needs just the chosen penalty.
     steps = list(range(len(trials))) if context.is_final else [best_step]
     fits = [_fit_lasso(features, labels, trials[step].penalty_share, context.seed) for step in steps]
     path = LassoPath(
@@ -87,7 +90,8 @@ def fit_rad_score(samples: Sequence[Sample], train: TrainingSet, context: Contex
         chosen=steps.index(best_step),
     )
     best_fit = fits[path.chosen]
-    # All scores get this one intercept: an inner fold's own falls as its held-out patients are more often positive.
+    # All scores get the intercept of the fit to all rows. An inner fold's own intercept would bias them: the more
+    # positive patients the fold holds out, the lower its intercept is.
     cross_fitted = trials[best_step].held_out_scores[np.argsort(row_order)] + best_fit.intercept
     return RadScore(_formula_in_original_units(best_fit, scaler, samples), cross_fitted, path)
 
@@ -183,7 +187,7 @@ def _chosen_step(deviance: Sequence[float], patient_count: int) -> int:
 
 
 def _fit_lasso(features: np.ndarray, labels: np.ndarray, penalty_share: float, seed: int) -> _LassoFit:
-    """Fits a logistic LASSO, with a share of the penalty at which the first feature enters."""
+    """Fits a logistic LASSO. Its penalty is `penalty_share` times the one at which the first feature enters."""
     first_entry_penalty = max(np.abs(features.T @ (labels - labels.mean())).max(), 1e-9)
     penalty = penalty_share * first_entry_penalty
     penalty_per_row = penalty / len(features)

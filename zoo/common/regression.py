@@ -21,7 +21,7 @@ simulated cohorts of noise. The factor is from that simulation.
 """
 
 _LEAST_RESIDUAL_SD = 1e-4
-"""A standardised column of which less is left, once the earlier columns are taken out, follows from them."""
+"""A standardised column counts as a combination of the earlier ones if its residual has at most this SD."""
 _SEPARATION_TOLERANCE = 1e-6
 _FIRTH_ITERATIONS = 500
 _FIRTH_LARGEST_STEP = 5
@@ -41,8 +41,8 @@ class Regression:
 def regress(x: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Regression:
     """Fits a logistic regression on the columns of `x`, by maximum likelihood.
 
-    Where the columns separate the classes, that has no answer, and Firth's method is used instead. Where a patient has
-    several rows, a standard error is at least the one that is clustered by patient.
+    If the columns separate the classes, the likelihood has no maximum, and Firth's method is used instead. If a patient
+    has several rows, each standard error is the larger of the usual one and the one that is clustered by patient.
     """
     centre = x.mean(axis=0)
     varies = np.ptp(x, axis=0) > 0
@@ -115,6 +115,7 @@ def _unadjusted_effects(
 
 
 def _widen_if_score(effect: Effect | None, term: Term) -> Effect | None:
+    """Multiplies the standard error by `SCORE_SE_FACTOR` if the term is a score, such as the rad-score."""
     if effect and term.score:
         return effect.model_copy(update={"se": effect.se * SCORE_SE_FACTOR})
     return effect
@@ -133,7 +134,7 @@ def _independent_columns(standardised: np.ndarray) -> list[int]:
 
 
 def _maximum_likelihood_estimates(model: Logit, labels: np.ndarray) -> np.ndarray | None:
-    """Returns None if the classes are separated, or if the fit does not converge."""
+    """Fits the model and returns its coefficients, or None if the classes are separated or it does not converge."""
     with warnings.catch_warnings(action="ignore"):
         if _classes_are_separated(model.exog, labels):
             return None

@@ -9,8 +9,8 @@ RowSplit = tuple[np.ndarray, np.ndarray]  # The indices of the training rows and
 def patient_splits(labels: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> list[RowSplit]:
     """Returns each fold's (training, validation) row indices, with both classes on both sides.
 
-    There are fewer than `folds` splits where a class has fewer patients; the harness guarantees two. Give the list to
-    scikit-learn as `cv`.
+    If a class has fewer than `folds` patients, there are only as many splits as it has patients. The harness guarantees
+    two patients in each class. Give the list to scikit-learn as `cv`.
 
     >>> labels = np.array([0, 0, 0, 1, 1])
     >>> patients = np.array([0, 0, 1, 2, 3])

@@ -18,7 +18,7 @@ CONSTANT_TOLERANCE = 1e-12
 ARRAY_TYPES = {np.ndarray, list, tuple}  # The types of a sample's values that hold several numbers.
 
 _LEAST_IQR_PER_SD = 1e-6
-"""A column with a smaller interquartile range is scaled by its standard deviation instead."""
+"""A column whose interquartile range is at most this share of its standard deviation is scaled by the latter."""
 _VALUES_OF_A_BINARY_COLUMN = 2
 
 
@@ -49,7 +49,8 @@ def flat(sample: Sample) -> Sample:
 def _element_names(array_name: str, size: int) -> list[str]:
     """Names the numbers of an array.
 
-    Leading zeros keep them in order, and the size keeps an array from passing for a shorter one.
+    An example is `embedding(03 of 12)`. Leading zeros keep the names in order. The size is in the name so that an array
+    cannot be mistaken for a shorter one.
     """
     digits = len(str(size))
     return [f"{array_name}({number:0{digits}} of {size})" for number in range(1, size + 1)]
@@ -66,7 +67,9 @@ def _alphabetical(names: set[str]) -> list[str]:
 
 
 def table(samples: Iterable[Sample]) -> tuple[list[str], np.ndarray]:
-    """Returns the samples' `column_names` and `matrix`. It reads each once and keeps none, which suits a wide table.
+    """Returns the samples' `column_names` and `matrix`.
+
+    It reads each sample once and keeps only its numbers, which suits a wide table.
 
     >>> names, values = table([{"size": 3, "age": 60}, {"size": 5, "age": 70}])
     >>> names, values.tolist()
@@ -115,7 +118,7 @@ def _row(sample: Sample, names: Sequence[str]) -> np.ndarray:
 
 
 def _require_names(names: Sequence[str], present: Container[str]) -> None:
-    """Raises ValueError if a name is absent, unless it is that of a category."""
+    """Raises ValueError if a name is absent, unless it names a category, as `sex=f` does."""
     if absent := [name for name in names if name not in present and "=" not in name]:
         raise ValueError(f"a sample lacks {absent[0]!r}; give every sample the same names, and arrays of one size")
 

@@ -18,11 +18,11 @@ _STEPS_OF_AN_AXIS = 7
 
 
 def column_terms(column: str, samples: Sequence[Sample], patients: np.ndarray) -> Iterator[Term]:
-    """Yields one term for a column of numbers, and one for each category but the commonest. It reads no label.
+    """Yields one term for a column's numbers, and one for each category except the commonest. It reads no label.
 
-    A category that fewer than `LEAST_PATIENTS` (five) patients have counts as an empty cell. A column in which so
-    few patients have a number gets no term, since a formula would show one of them. Skewed numbers enter as logarithms,
-    unless there are no more than `FEW_VALUES` (six) distinct ones, which are taken for codes.
+    A category that fewer than `LEAST_PATIENTS` (five) patients have counts as an empty cell. If fewer patients than
+    that have a number, the numbers get no term, since the formula would reveal a patient's value. Skewed numbers enter
+    as logarithms, unless there are no more than `FEW_VALUES` (six) distinct ones, which are taken for codes.
     """
     cells = [sample[column] for sample in samples]
     yield from _category_terms(column, cells, patients)

@@ -260,9 +260,9 @@ class _Trainer:
             self._require_finite(self.losses[first].item(), "loss", step=first + 1)
 
     def _require_finite_weights(self) -> None:
-        """Checks the weights, since no loss follows the last step.
+        """Raises a TrainingError if a weight is NaN or infinite. No loss would show that after the last step.
 
-        A segmenter of NaNs would otherwise pass for one that finds nothing.
+        Without this check, a segmenter whose weights are NaN would look like one that finds nothing.
         """
         # Other buffers are left alone: an attention mask holds -inf on purpose.
         running_statistics = [(name, buffer) for name, buffer in self.model.named_buffers() if "running_" in name]
@@ -337,6 +337,7 @@ def _derive_seed(seed: int, stage: str, *numbers: int) -> int:
 
 
 def _seed_dropout(seed: int, device: str) -> None:
+    """Seeds torch's global generators, from which dropout draws."""
     # torch.manual_seed visits every backend, which is too slow for each step of a small network.
     torch.default_generator.manual_seed(seed)
     if device == "cuda":

@@ -9,15 +9,15 @@ from harness.contract import Case, modality
 from harness.imaging.geometry import box_around, grow, mask_on_grid, placed
 
 _ROUNDING_TOLERANCE = 1e-4
-"""In voxels. It keeps rounding from adding a voxel to the grid."""
+"""This fraction of a voxel is subtracted before the grid's size is rounded up, so that rounding errors add no voxel."""
 
 
 def lesion_voxels(case: Case, margin_mm: float, spacing_mm: float) -> dict[str, Any]:
     """Returns a sample of the voxels of the tumour plus `margin_mm`, on one grid of cubes for all images.
 
     `values` has a row for each voxel and a column for each of `images`. CT stays in HU; MR and PET are z-scored over
-    these voxels. `in_tumour` marks the tumour's rows. `neighbours` has two rows, which give each pair of voxels that
-    share a face.
+    these voxels. `in_tumour` marks the tumour's rows. `neighbours` has a column for each two voxels that share a face,
+    which holds their two row numbers in `values`.
     """
     mask = next(iter(case.masks.values()))
     mask = mask[box_around(mask, margin_mm + spacing_mm)]

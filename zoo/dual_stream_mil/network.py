@@ -29,11 +29,11 @@ def build_extractor(size: int, layers: int, width: int, embedding: int) -> nn.Se
     for layer in range(layers):
         out_channels = width * 2**layer
         modules.append(nn.Conv2d(channels, out_channels, kernel_size=3, padding=1, bias=False))
-        # Training takes one bag a step, so the network only ever meets slices normalised within their
-        # bag. Running averages at prediction can turn its ranking upside down.
+        # Batch norm keeps no running averages. Each training step takes one bag, so the network only ever sees slices
+        # that are normalised within their bag. Predicting with running averages can reverse its ranking of lesions.
         modules.append(nn.BatchNorm2d(out_channels, track_running_stats=False))
         if size > 1:
-            # Pooling before the ReLU gives the same values, and leaves it a quarter of the work.
+            # Pooling before the ReLU gives the same values, and the ReLU then has a quarter of the work.
             modules.append(nn.MaxPool2d(2))
             size //= 2
         modules.append(nn.ReLU())
@@ -108,10 +108,10 @@ class DualStreamMIL(LesionNetwork):
         """Scores one bag shaped (image, slice, y, x)."""
         image_count, slice_count = bag.shape[:2]
         if image_count == slice_count == 1:
-            # Batch norm needs two values a channel. The copy is dropped below.
+            # Batch norm needs two values in each channel, so the only slice is doubled. The copy is dropped below.
             bag = bag.repeat(1, 2, 1, 1)
 
-        # All images take one pass, so that batch norm keeps the differences between them.
+        # All images go through the extractor as one batch, so that batch norm keeps the differences between them.
         all_slices = bag.flatten(0, 1)[:, None]
         features = self.extractor(all_slices).unflatten(0, (image_count, -1))  # (image, slice, embedding)
         if self.attention:

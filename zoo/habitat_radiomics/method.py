@@ -30,7 +30,7 @@ def _fit_habitats(train: TrainingSet, context: Context) -> dict[str, np.ndarray]
     """Clusters voxels by k-means. Their values are first clipped to `low` and `high`, and divided by `spread`."""
     settings = context.settings
     rng = np.random.default_rng(context.seed)
-    # Each lesion gives the same number of voxels, or the largest tumours would define the habitats.
+    # Each lesion gives the same number of voxels. Otherwise the largest tumours would define the habitats.
     voxels = np.concatenate([rng.choice(sample["values"], settings["voxels_a_lesion"]) for sample in train.samples])
 
     low, high = np.percentile(voxels.astype(float), [1, 99], axis=0)

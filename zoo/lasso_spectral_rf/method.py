@@ -19,7 +19,10 @@ FACTOR_BELOW_BEST = 4
 RISEN_ERROR_FACTOR = 1.1
 """The held-out error has clearly risen once it is this many times the lowest."""
 ROUNDING_ERROR = 1e-12
-"""A copy of a selected feature, as TotalEnergy is of Energy, can get a coefficient of 1e-17 by rounding."""
+"""A coefficient up to this size counts as 0.
+
+A copy of a selected feature, as TotalEnergy is of Energy, can get a coefficient of 1e-17 by rounding.
+"""
 
 
 def fit(train: TrainingSet, context: Context) -> Weights:
@@ -63,8 +66,8 @@ def select_by_lasso(features: np.ndarray, train: TrainingSet, context: Context) 
 def _cross_validate_lasso(features: np.ndarray, train: TrainingSet, context: Context, start_alpha: float) -> LassoCV:
     """Fits a LASSO whose penalty, alpha, is chosen in inner folds of patients.
 
-    The smallest penalties interpolate the labels, and take nearly all the time. So the path is extended downward from
-    `start_alpha` only until its held-out error has clearly risen again.
+    The smallest penalties fit the training labels exactly, and take nearly all the time. So ever smaller penalties are
+    tried, from `start_alpha` down, only until the held-out error has clearly risen again.
     """
     settings = context.settings
     lowest_power, highest_power = settings["log2_alpha_range"]

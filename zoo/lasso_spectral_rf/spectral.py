@@ -12,7 +12,10 @@ from scipy.spatial.distance import cdist
 from harness.contract import HOLDS_PATIENT_ROWS, Weights
 
 LEAST_EIGENVALUE = 1e-6
-"""On a handful of patients an eigenvalue can be near 0, and dividing by it would blow up."""
+"""A new row's coordinate is 0 where the eigenvalue is this close to 0, since dividing by it would give a huge value.
+
+That can happen with a handful of patients.
+"""
 
 
 def fit_embedding(features: np.ndarray, dimensions: int, neighbours: int) -> tuple[dict[str, Any], np.ndarray]:
@@ -55,6 +58,7 @@ def _affinity(distances: np.ndarray, reach: np.ndarray, neighbours: int) -> np.n
     """Gives one row's affinity to each training row, from its distances to them.
 
     It is 1 where each is among the other's nearest neighbours, one half where only one is, and otherwise 0.
+    `reach` is each training row's distance to the farthest of its own neighbours.
     """
     is_neighbour_of_row = distances <= np.sort(distances)[neighbours - 1]
     has_row_as_neighbour = distances <= reach

@@ -21,7 +21,7 @@ def build_branch(widths: Sequence[int], embedding: int, dropout: float) -> nn.Se
         blocks += [
             nn.Conv3d(in_channels, out_channels, kernel_size=3, padding=1, bias=False),
             nn.BatchNorm3d(out_channels),
-            # Pooling before the ReLU gives the same values, and leaves it an eighth of the work.
+            # Pooling before the ReLU gives the same values, and the ReLU then has an eighth of the work.
             nn.MaxPool3d(2, ceil_mode=True),
             nn.ReLU(),
         ]

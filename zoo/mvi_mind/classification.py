@@ -18,7 +18,10 @@ from .slices import SliceFile
 def train_classifier(
     regions: SliceFile, train: TrainingSet, context: Context, progress_span: tuple[float, float]
 ) -> nn.Module:
-    """Trains on the segmented slices, each with its scan's label, until the loss on some set-aside patients stalls."""
+    """Trains on the segmented slices, each with its scan's label, until the loss on set-aside patients stops falling.
+
+    `progress_span` is the part of the whole fit's progress that this stage reports, such as (0.8, 1).
+    """
     settings = context.settings
     batch_size = settings["classifier_batch"]
     model = _initial_classifier(context)

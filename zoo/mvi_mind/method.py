@@ -73,7 +73,7 @@ def predictor(weights: Weights, context: Context) -> Predictor:
     classifier = from_weights(build_classifier(context.settings), weights, context, "classifier.")
 
     def predict(sample: Sample) -> Prediction:
-        """Segments the scan, and gives the probability of the segmented slice that has the highest."""
+        """Segments the scan, and gives the highest probability of any segmented slice."""
         segmented = segmenter.segment(sample)
         probability, deciding_region = slice_probabilities(classifier, segmented.regions, context).max(dim=0)
         mask = resize(segmented.foreground, sample["volume"].shape[1:]) > FOREGROUND_THRESHOLD
@@ -92,7 +92,7 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 
 
 def _percentile_window(volume: np.ndarray) -> tuple[float, float]:
-    """Chooses the lowest and the highest value to show of an image that has no fixed unit, such as MR."""
+    """Chooses the low and the high end of the window for an image that has no fixed unit, such as MR."""
     finite_values = volume[np.isfinite(volume)]
     low, high = np.percentile(finite_values, [0.5, 99.5])
     if high == low:  # The image is almost empty, as with one hot spot on PET.

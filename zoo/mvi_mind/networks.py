@@ -46,7 +46,7 @@ def build_classifier(settings: Mapping[str, Any]) -> nn.Module:
 
 
 def load_encoder(segmenter: nn.Module, state: dict[str, Tensor]) -> None:
-    """Loads pretrained weights into a segmenter's encoder. All must fit, except for the ImageNet head."""
+    """Loads pretrained weights into a segmenter's encoder. All must match, except for the ImageNet head."""
     encoder = segmenter.get_submodule("encoder")
     if isinstance(encoder, smp.encoders.TimmUniversalEncoder):
         state = _as_swin_feature_extractor(state)
@@ -54,7 +54,7 @@ def load_encoder(segmenter: nn.Module, state: dict[str, Tensor]) -> None:
 
 
 def load_backbone(classifier: nn.Module, state: dict[str, Tensor]) -> None:
-    """Loads pretrained weights into a classifier from timm. All must fit, except for the ImageNet heads."""
+    """Loads pretrained weights into a classifier from timm. All must match, except for the ImageNet heads."""
     _resizer, backbone = classifier.children()
     without_heads = {name: tensor for name, tensor in state.items() if not name.startswith(("fc.", "AuxLogits."))}
     untrained_head = backbone.get_submodule("fc").state_dict(prefix="fc.")
@@ -69,7 +69,7 @@ def three_channels(images: Tensor) -> Tensor:
 def _as_swin_feature_extractor(state: dict[str, Tensor]) -> dict[str, Tensor]:
     """Adapts a Swin classifier's weights to timm's feature extractor.
 
-    That has no head, flattens the stages, and rebuilds its index tables and masks itself.
+    The extractor has no head, names its stages like `layers_0`, and rebuilds its index tables and masks itself.
     """
     adapted = {}
     for name, tensor in state.items():

@@ -17,9 +17,9 @@ from .networks import build_segmenter, load_encoder, three_channels
 from .slices import Intensity, SliceFile, resize, slices_per_volume, thin_evenly
 
 FOREGROUND_THRESHOLD = 0.5
-"""It divides foreground from background, in the network's probabilities and in an interpolated mask."""
+"""This value divides foreground from background, in the network's probabilities and in an interpolated mask."""
 PIXELS_AT_ONCE = {"cpu": 512 * 512, "cuda": 8 * 512 * 512}
-"""The size of a batch when a trained network segments a scan, by device."""
+"""For each device, the number of pixels in a batch when a trained network segments a scan."""
 
 
 def train_segmenter(
@@ -70,7 +70,7 @@ class SegmentedScan(NamedTuple):
     slice_indices: list[int]
     """The slices that go to the classifier."""
     regions: Tensor
-    """Those slices, blanked outside the segmentation."""
+    """The images of those slices, set to 0 outside the segmentation."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Segmenter:
                 logits = self.network(three_channels(batch[:, None]))
                 by_batch.append(logits.float().softmax(dim=1)[:, 1])
         probabilities = torch.cat(by_batch)
-        if probabilities.isnan().any():  # It would pass for a scan with no lesion.
+        if probabilities.isnan().any():  # Otherwise this would look like a scan with no lesion.
             raise training.TrainingError(
                 "The segmenter's output is NaN. Lower segmenter_learning_rate in entry.toml, and train again."
             )
@@ -122,7 +122,10 @@ class Segmenter:
 
 
 def store_segmented_regions(segmenter: Segmenter, train: TrainingSet, regions: SliceFile, limit: int) -> None:
-    """Segments every training scan, and appends its blanked slices to `regions`: about `limit` in all, or all for 0."""
+    """Segments every training scan, and appends its segmented slices to `regions`.
+
+    It keeps about `limit` slices in total. A limit of 0 keeps them all.
+    """
     quota = slices_per_volume(limit, len(train.samples))
     for scan, sample in enumerate(train.samples):
         scan_regions = segmenter.segment(sample).regions
@@ -131,9 +134,10 @@ def store_segmented_regions(segmenter: Segmenter, train: TrainingSet, regions: S
 
 
 def _segmented_regions(images: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the indices of the slices with some foreground, and those slices blanked outside it.
+    """Returns the indices of the slices with some foreground, and those slices set to 0 outside it.
 
-    Where nothing is segmented, it takes the slice with the likeliest pixel, and keeps what is at least half as likely.
+    If nothing is segmented, it takes the slice that has the pixel with the highest probability. There it keeps the
+    pixels with at least half of that probability.
     """
     slice_peaks = probabilities.amax(dim=(1, 2))
     indices = torch.nonzero(slice_peaks > FOREGROUND_THRESHOLD)[:, 0]
@@ -159,7 +163,7 @@ def _polynomial_decay(fraction_done: float) -> float:
 
 
 def _cross_entropy_and_dice(logits: Tensor, masks: Tensor) -> Tensor:
-    """Adds the batch's soft Dice loss to the cross-entropy. Without it, the background swamps a short fit."""
+    """Adds the batch's soft Dice loss to the cross-entropy. Without Dice, the background dominates a short fit."""
     foreground = logits.softmax(dim=1)[:, 1]
     overlap = (foreground * masks).sum()
     dice = (2 * overlap + 1) / (foreground.sum() + masks.sum() + 1)

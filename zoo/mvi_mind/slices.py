@@ -14,7 +14,7 @@ from harness.contract import TrainingSet
 
 LEAST_SLICES_PER_VOLUME = 3
 LEAST_VARIANCE = 1e-6
-"""It keeps the standardisation from dividing by zero."""
+"""A lower variance is raised to this, so that the standardisation never divides by zero."""
 
 
 def resize(planes: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -63,9 +63,10 @@ class Intensity:
 
 
 def store_training_slices(train: TrainingSet, slices: SliceFile, size: int, limit: int) -> Intensity:
-    """Appends (image, mask) pairs from every image of every scan that has a mask: about `limit`, or no limit for 0.
+    """Appends (image, mask) pairs of slices to `slices`, from every image of every scan that has a mask.
 
-    Returns the intensity inside these masks, to which each volume contributes equally.
+    It takes about `limit` pairs in total, and 0 sets no limit. Returns the intensity inside these masks, to which each
+    volume contributes equally.
     """
     scans_with_mask = [scan for scan, mask in enumerate(train.masks) if mask is not None]
     if not scans_with_mask:
@@ -101,7 +102,10 @@ def slices_per_volume(limit: int, volume_count: int) -> int | None:
 
 
 def choose_slices(has_mask: np.ndarray, quota: int | None, rng: np.random.Generator) -> np.ndarray:
-    """Chooses slices with a mask, and one random empty slice for every two: the segmenter will meet whole volumes."""
+    """Chooses the indices of slices with a mask, and of one random slice without a mask for every two with one.
+
+    The empty slices are needed because the segmenter will be applied to whole volumes. `quota` limits the total.
+    """
     masked = np.flatnonzero(has_mask)
     empty = np.flatnonzero(~has_mask)
     if quota:

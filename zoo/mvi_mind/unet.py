@@ -1,4 +1,8 @@
-"""The plain U-Net. That of smp has no skip at full resolution, and cannot match the paper's parameter count."""
+"""The plain U-Net.
+
+The U-Net of segmentation_models_pytorch has no skip connection at full resolution, and cannot match the paper's
+parameter count.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -15,7 +15,7 @@ from harness.imaging.geometry import box_around
 from harness.imaging.regions import region_mask
 
 STAGES = (1, 2)
-"""The stages of ResNet-18 that are used. Later ones describe objects, and their cells are wider than a rim."""
+"""The ResNet-18 stages that are used. Later ones describe objects, and a pixel of their maps is wider than a rim."""
 CLIP_Z_SCORE = 4
 
 # The channels of a stack of slices.
@@ -67,7 +67,10 @@ def _slices_through_tumour(image: sitk.Image, mask: sitk.Image, context: Context
 
 
 def _at_even_shares_of_volume(tumour: np.ndarray, count: int) -> np.ndarray:
-    """Chooses `count` slices at even shares of the tumour's volume, which keeps them away from its thin ends."""
+    """Divides the tumour into `count` parts of equal volume, and gives the index of the slice in the middle of each.
+
+    This keeps the slices away from the tumour's thin ends.
+    """
     voxels_up_to_slice = np.cumsum(tumour.sum(axis=(1, 2)))
     targets = voxels_up_to_slice[-1] * (np.arange(count) + 0.5) / count
     return np.searchsorted(voxels_up_to_slice, targets)
@@ -80,7 +83,7 @@ def _region_features(image_name: str, stage_maps: list[torch.Tensor], region: to
 
 
 def _mean_over(maps: torch.Tensor, region: torch.Tensor) -> torch.Tensor:
-    """Averages maps (slice, channel, y, x) over a region. If it misses every slice, `fit` imputes the NaN."""
+    """Averages maps (slice, channel, y, x) over a region. An empty region gives NaN, which `fit` imputes."""
     height, width = maps.shape[2:]
     share_in_region = F.adaptive_avg_pool2d(region, (height, width))
     return (maps * share_in_region).sum(dim=(0, 2, 3)) / share_in_region.sum()

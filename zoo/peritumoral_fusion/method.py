@@ -1,4 +1,4 @@
-"""The average of three cautious models on ranks.
+"""The average of three strongly regularised models, each fitted to the ranks of the inputs.
 
 Ridge models suit a signal that is spread over many columns, a LASSO one that is sparse, and extra trees one that is not
 linear. The inputs come in blocks, such as `clinical` and `radiomics_rim`. In a sample and in the weights, whatever
@@ -85,7 +85,8 @@ def predictor(weights: Weights, context: Context) -> Predictor:
 def _radiomics_blocks(case: Case) -> dict[str, dict[str, float]]:
     """Sorts the features into blocks by region. Their names are like `ct_portal_rim_original_glcm_Contrast`.
 
-    Shape is a block of its own, from the first image's tumour: it would otherwise repeat for each image.
+    The shape features are a block of their own. Only those of the first image's tumour are kept, since every image
+    would repeat them.
     """
     first_image = next(iter(case.masks))
     blocks: dict[str, dict[str, float]] = {"shape": {}, "radiomics_tumour": {}, "radiomics_rim": {}}
@@ -110,7 +111,7 @@ def _fit_block_ranks(train: TrainingSet, context: Context) -> tuple[dict[str, An
     rows_of_block = {}
     scaler_counts: Counter[str] = Counter()
     for block in sorted({block for sample in samples for block in sample}):
-        block_context = Context(context.settings)  # In one context, each block would overwrite the last one's counts.
+        block_context = Context(context.settings)  # In a shared one, blocks would overwrite each other's counts.
         try:
             scaler, features = Scaler.fit((sample.get(block, {}) for sample in samples), block_context)
         except NothingVaries:

@@ -1,4 +1,4 @@
-"""Turns whole matrices into standardised ranks. Texture features have long tails, which would rule a linear model."""
+"""Turns matrices into standardised ranks, since the long tails of texture features would dominate a linear model."""
 
 from itertools import pairwise
 

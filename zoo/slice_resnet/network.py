@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from zoo.common.lesion_network import LesionNetwork
 
 FIRST_STAGE_CHANNELS = 64
-"""Each further stage of ResNet-18 has twice as many."""
+"""Each further stage of ResNet-18 has twice as many channels as the stage before."""
 WIDE_CHANNELS = 256
 """A 3×3 convolution with at least this many output channels becomes a `WideConvolution`."""
 TINY_MAP_SIDE = 4
-"""In pixels. Up to this side, a `WideConvolution` uses a matrix product on the processor."""
+"""On maps up to this many pixels wide, a `WideConvolution` uses a matrix product on the processor."""
 
 
 class SliceResNet(LesionNetwork):
@@ -72,7 +72,10 @@ class WideConvolution(nn.Module):
 
 
 class ChannelsLastMaxPool(nn.MaxPool2d):
-    """Pools with the channels last, as torch's fast kernel needs. It then undoes that, for faster convolutions."""
+    """Pools in the channels-last memory layout, which torch's fast kernel needs.
+
+    The result is put back into the usual layout, in which the convolutions are faster.
+    """
 
     def forward(self, maps: Tensor) -> Tensor:
         channels_last = maps.contiguous(memory_format=torch.channels_last)

@@ -15,9 +15,9 @@ from zoo.common.splits import patient_splits
 from zoo.common.tabular import Scaler
 
 MAX_SVC_ITERATIONS = 2_000_000
-"""Without a limit, libsvm can run for hours on a column with a far outlier, which IQR scaling does not tame."""
+"""Without a limit, libsvm can run for hours on a column with a far outlier, which IQR scaling leaves far out."""
 MIN_SLOPE = 0.01
-"""The sigmoid may flatten the SVC's scores but never reverse them, so that the ranking stays the paper's."""
+"""The sigmoid's lowest slope. It is positive, so that the patients stay in the order of the paper's SVC scores."""
 MAX_SCORE = 30.0
 """Scores are clipped to this size, so that one patient far outside the training range does not set the slope."""
 
@@ -64,7 +64,7 @@ def fit_pipeline(samples: Sequence[Sample], labels: np.ndarray, context: Context
 
 
 def scale(samples: Sequence[Sample], context: Context) -> tuple[Scaler, np.ndarray]:
-    """Scales by median and interquartile range, and drops the columns whose outliers this blows up.
+    """Scales by median and interquartile range, and drops the columns whose outliers then become huge.
 
     Ridge would select such columns for their size, and not for the label. At least one column always stays.
     """
