@@ -41,7 +41,7 @@ class Cancelled(Exception):
 
 
 class EntryUnavailable(Exception):
-    """Something that one entry needs cannot be had. That entry fails; the others go on."""
+    """Something that one entry needs is not available. That entry fails; the others go on."""
 
 
 class EntryFailed(Exception):

@@ -6,7 +6,7 @@ A command never prints. It emits events, and whoever called it decides how to sh
     with listening(print, cancel):
         harness.run("tumour_size")
 
-The listener belongs to the calling thread, so commands in two threads do not hear each other.
+The listener belongs to the calling thread, so it gets no events from a command in another thread.
 """
 
 import threading
@@ -52,7 +52,7 @@ class Message(Event):
 
 @dataclass(frozen=True)
 class ActivityStarted(Event):
-    """Work has begun that may be slow and has no measure of progress. Activities can lie inside each other."""
+    """Work has begun that may be slow and has no measure of progress. Activities can be nested."""
 
     name: str
 
@@ -81,7 +81,7 @@ class ActivityOutput(Event):
 
 
 class JobState(StrEnum):
-    """How far the jobs of one title have come."""
+    """The state of the jobs that share one title, and so one progress bar."""
 
     WAITING = "waiting"
     RUNNING = "running"
@@ -135,7 +135,10 @@ Listener = Callable[[Event], object]
 
 
 def _as_python_warning(event: Event) -> None:
-    """For a caller who does not listen. Progress can go unseen, but a warning must not."""
+    """The default listener.
+
+    It turns warnings and errors into Python warnings, so that they are seen, and drops the rest.
+    """
     if isinstance(event, Message) and event.level is not Level.INFO:
         warnings.warn(event.text, CommandWarning, stacklevel=1)
 
@@ -149,7 +152,7 @@ def listening(listener: Listener | None, cancel: threading.Event | None = None) 
     """Gives `listener` the events of the commands inside the block.
 
     Setting `cancel`, from the listener or from any thread, stops their jobs and makes them raise `Cancelled`.
-    Where either is None, that of an outer block still holds.
+    Where an argument is None, the value from an enclosing `listening` block still applies.
     """
     listener_token = _listener.set(_listener.get() if listener is None else listener)
     cancel_token = _cancel.set(cancel or _cancel.get())
@@ -179,7 +182,7 @@ def report_failure(text: str) -> None:
 
 @contextmanager
 def activity(name: str) -> Iterator[None]:
-    """Names slow work for as long as it lasts. It also serves as a decorator."""
+    """Emits `ActivityStarted` before the block, and `ActivityEnded` after it. It can also be used as a decorator."""
     emit(ActivityStarted(name))
     try:
         yield
@@ -188,7 +191,7 @@ def activity(name: str) -> Iterator[None]:
 
 
 def stop_if_cancelled() -> None:
-    """Call this only where stopping leaves no file half written."""
+    """Raises `Cancelled` if the caller has cancelled. Call this only where stopping leaves no file half written."""
     cancel = _cancel.get()
     if cancel is not None and cancel.is_set():
         raise Cancelled

@@ -24,7 +24,7 @@ STARTS_OF_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def digest(*values: Any) -> str:
-    """A name for JSON values that changes whenever they do."""
+    """A short hash of values that can be written as JSON."""
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:DIGEST_CHARACTERS]
 
 
@@ -47,7 +47,7 @@ def write_file(path: Path, content: FileContent, *, private: bool = True) -> Non
 
 
 def link_or_copy(source: Path | str, target: Path | str) -> None:
-    """Gives a file a second name, which costs no space, or else copies it."""
+    """Makes a hard link to a file, which takes no space. Where that fails, it copies the file."""
     real_source = os.path.realpath(source) if os.path.islink(source) else source  # noqa: PTH114
     try:
         os.link(real_source, target)
@@ -70,7 +70,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
 
 
 def _never_a_formula(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. An apostrophe in front keeps it text."""
+    """Puts an apostrophe before a text that starts like a formula, which a spreadsheet would otherwise run."""
     if isinstance(cell, str) and cell.startswith(STARTS_OF_A_FORMULA):
         return f"'{cell}"
     return cell

@@ -17,7 +17,7 @@ class Term(Strict):
     column: str
     coefficient: FiniteFloat = 0
     typical: FiniteFloat = 0
-    """Stands in for an empty cell."""
+    """The value that is used for an empty cell."""
     ticks: list[FiniteFloat] = []
     """Round values that span the training patients."""
     floor: FiniteFloat | None = None
@@ -25,7 +25,7 @@ class Term(Strict):
     category: str | None = None
     """If set, the value is 1 for this category and otherwise 0."""
     reference: str | None = None
-    """The category that has no term."""
+    """The column's reference category, which has no term of its own."""
     score: "Formula | None" = None
     """If set, the value is the log odds of this formula."""
 
@@ -45,7 +45,10 @@ class Term(Strict):
         return math.log10(max(value, self.floor)) if self.floor else value
 
     def label(self, shown: Callable[[str], str] = str) -> str:
-        """As in `age`, `sex=m` or `log10(afp)`. `shown` may change the name of a column, or of `column=category`."""
+        """The term's name, such as `age`, `sex=m` or `log10(afp)`.
+
+        The function `shown` may change the name of a column, or of `column=category`.
+        """
         name = shown(self.column if self.category is None else f"{self.column}={self.category}")
         return f"log10({name})" if self.floor else name
 
@@ -75,7 +78,7 @@ class Effect(Strict):
     log_odds: FiniteFloat
     se: FiniteFloat
     is_firth: bool
-    """The classes were separated, so the ordinary estimate does not exist."""
+    """Whether this is Firth's estimate. It is used if the classes are separated, so that no ordinary one exists."""
 
 
 class Variable(Strict):
@@ -93,7 +96,7 @@ class LassoPath(Strict):
     deviance: list[FiniteFloat]
     """The mean deviance of the held-out lesions in the inner folds."""
     coefficients: dict[str, list[FiniteFloat]]
-    """For one standard deviation of each feature that ever enters."""
+    """Each feature's coefficient at each penalty, per standard deviation. Features that stay at 0 are left out."""
     chosen: int
     """The position of the chosen penalty."""
 

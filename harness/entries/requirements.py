@@ -1,4 +1,4 @@
-"""Whether this Python has what an entry's `requirements.txt` asks for. A container installs it instead."""
+"""Checks that this Python has the libraries in an entry's `requirements.txt`. A container installs them itself."""
 
 import re
 import shlex
@@ -47,6 +47,7 @@ def require_installed(entry: Entry) -> None:
 
 
 def _requirement_lines(content: bytes) -> Iterator[str]:
+    """The lines that ask for something to be installed, without comments and hashes. Continued lines are joined."""
     text = content.decode("utf-8-sig", errors="replace")
     for whole_line in _LINE_CONTINUATION.sub(" ", text).splitlines():
         line = _COMMENT_OR_HASH.sub("", whole_line).strip()
@@ -55,6 +56,7 @@ def _requirement_lines(content: bytes) -> Iterator[str]:
 
 
 def _describe_if_unmet(requirement: Requirement) -> str | None:
+    """A text such as `numpy>=2 (installed: 1.26)`. It is None if the requirement is met, or does not apply here."""
     is_for_another_system = requirement.marker is not None and not requirement.marker.evaluate()
     if is_for_another_system:
         return None

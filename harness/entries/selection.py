@@ -1,4 +1,4 @@
-"""From the entries' names and the `--set` options of a command to the leaderboard rows that they stand for."""
+"""Turns the entries' names and the `--set` options of a command into leaderboard rows."""
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ NAME_TOO_LONG = "name too long"
 CLINICAL_MODEL = "clinical_logistic"
 """This entry gets a row for each of the benchmark's clinical sets."""
 LONGEST_NAME_BYTES = 200
-"""A row's name also names a folder, and file systems allow 255 bytes."""
+"""The limit on a row's name. The name is also used for a folder, and file systems allow 255 bytes."""
 
 
 def select_entries(
@@ -71,7 +71,7 @@ def _load(
 
 
 def _find_source(name_or_path: str, sources: Sequence[EntrySource], working_folder: Path) -> EntrySource | None:
-    """The entry of that name or else in that folder. Raises `InputError` if two entries have the name."""
+    """Finds an entry by its name, or else by its folder. Raises `InputError` if two entries have the name."""
     of_that_name = [source for source in sources if source.name == name_or_path]
     if len(of_that_name) > 1:
         origins = " and ".join(source.origin for source in of_that_name)
@@ -116,6 +116,7 @@ def _first_of_each_name(rows: Iterable[Entry]) -> dict[str, Entry]:
 
 
 def _name_problems(rows: Sequence[Entry]) -> list[Problem]:
+    """A problem for each name that is too long, or that entries from different folders share."""
     first_of_name = _first_of_each_name(rows)
     problems = []
     for row in rows:

@@ -1,4 +1,4 @@
-"""Settings as users type them after `--set`, and as they stand in a row's name."""
+"""Reads the settings that users type after `--set`, and writes them as they appear in a row's name."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from harness.config import did_you_mean
 from harness.errors import InputError
 
 _ONE_WORD = re.compile(r"[\w.-]+")
-"""A row's name is published, and names a folder, so it holds no other text."""
+"""A setting's text must match this, since it becomes part of a row's name, which is published and names a folder."""
 
 
 def read_values(entry_name: str, defaults: Mapping[str, Any], key: str, text: str) -> list[Any]:
@@ -23,7 +23,7 @@ def read_values(entry_name: str, defaults: Mapping[str, Any], key: str, text: st
         hint = did_you_mean(key, defaults) or f"; it has: {', '.join(defaults) or 'none'}"
         raise InputError(f"{entry_name} has no setting {key!r}{hint}")
     values = _parse_values(text)
-    if not values or not all(_can_stand_in_a_name(value) for value in values):
+    if not values or not all(_is_allowed_in_a_name(value) for value in values):
         raise InputError(
             f"{key}={text}: a value is a number, true, false, one word, or a list of these in [brackets]; "
             "write any other as a variant in entry.toml"
@@ -47,7 +47,7 @@ def setting_text(value: Any) -> str:
 
 
 def _parse_values(text: str) -> list[Any]:
-    """Empty if the text is not values with commas between them."""
+    """Reads values that have commas between them. Returns an empty list if the text cannot be read."""
     try:
         values = YAML(typ="safe").load(f"[{text}]")
     except (YAMLError, ValueError):
@@ -56,17 +56,18 @@ def _parse_values(text: str) -> list[Any]:
 
 
 def _with_all_brackets(value: Any) -> str:
+    """A value as text, in which even a list of one item has brackets."""
     if isinstance(value, list):
         items = ",".join(_with_all_brackets(item) for item in value)
         return f"[{items}]"
     if isinstance(value, str):
         return value
-    return str(value).lower().replace("e+", "e")  # In a row's name, `+` stands between settings.
+    return str(value).lower().replace("e+", "e")  # In a row's name, `+` separates the settings.
 
 
-def _can_stand_in_a_name(value: Any) -> bool:
+def _is_allowed_in_a_name(value: Any) -> bool:
     if isinstance(value, list):
-        return all(_can_stand_in_a_name(item) for item in value)
+        return all(_is_allowed_in_a_name(item) for item in value)
     if isinstance(value, str):
         is_read_back_as_text = _parse_values(value) == [value]
         return bool(_ONE_WORD.fullmatch(value)) and is_read_back_as_text
@@ -86,6 +87,7 @@ def _is_of_same_kind(value: Any, default: Any) -> bool:
 
 
 def _fits_list(item: Any, default_items: list[Any]) -> bool:
+    """Whether the item is of the same kind as an item of the default list. An empty default list allows any item."""
     if not default_items:
         return True
     return any(_is_of_same_kind(item, default_item) for default_item in default_items)

@@ -18,7 +18,7 @@ ENTRY_POINT_GROUP = "mvi_zoo.entries"
 COMMIT_CHARACTERS_SHOWN = 12
 
 _reported_broken_entries: set[str] = set()
-"""A command looks for entries several times, and should warn only once."""
+"""The names of the broken entries that the user was warned of. A command searches several times, but warns once."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class EntrySource:
     name: str
     folder: Path
     origin: str = "given by its folder"
-    """In words, as `list` shows it."""
+    """Where the entry was found, in the words that `mvi-zoo list` shows."""
     package: str | None = None
     """The name and version of the installed package that brings it."""
 
@@ -84,7 +84,10 @@ def _folder_with_manifest(module: str) -> Path | None:
 
 
 def _where_installed_from(entry_point: EntryPoint) -> str:
-    """The end of a sentence, for a package that came from a repository or is editable. pip records both (PEP 610)."""
+    """A text such as `, from URL at commit abc`, for a package that came from a repository or is editable.
+
+    pip records both cases (PEP 610). For any other package, the text is empty.
+    """
     record = entry_point.dist.read_text("direct_url.json") if entry_point.dist else None
     direct_url = json.loads(record or "{}")
     if commit := direct_url.get("vcs_info", {}).get("commit_id"):

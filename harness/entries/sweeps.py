@@ -18,7 +18,10 @@ SettingSweep = dict[str, list[Any]]
 
 
 def swept_rows(entries: Sequence[Entry], set_options: Sequence[str]) -> list[Entry]:
-    """The rows that the texts after `--set` make of these entries. An entry that none is about stays one row."""
+    """Makes a row for each combination of the values after `--set`.
+
+    An entry that no option applies to stays one row.
+    """
     entry_by_name = {entry.source.name: entry for entry in entries}
     sweep_by_entry: dict[str, SettingSweep] = {name: {} for name in entry_by_name}
     problems: list[Problem] = []
@@ -63,7 +66,7 @@ def _add_option(option: str, entry_by_name: Mapping[str, Entry], sweep_by_entry:
 
 
 def _entry_with_setting(key: str, entry_by_name: Mapping[str, Entry], option: str) -> str:
-    """The name of the entry that is meant by an option which names none."""
+    """For a `--set` option that names no entry: the name of the only entry, or of the only one that has the setting."""
     if len(entry_by_name) == 1:
         return next(iter(entry_by_name))
     owners = [name for name, entry in entry_by_name.items() if key in entry.base_manifest.settings]

@@ -1,4 +1,4 @@
-"""What the scheduler asks of a way to run jobs, and what all these ways share."""
+"""The interface of a backend, which is a way to run jobs, and the helpers that all backends share."""
 
 import signal
 from dataclasses import dataclass
@@ -17,12 +17,16 @@ THREAD_VARIABLES = (
     "LOKY_MAX_CPU_COUNT",
 )
 REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
-"""glibc otherwise returns each step's arrays to the system, and a network spends a third of its time getting them back.
+"""These variables make glibc keep freed memory for reuse.
 
-Before version 2.35, glibc ignores a higher value of the first threshold.
+Without them it returns the arrays of each training step to the system, and a network spends a third of its time getting
+that memory back. Before version 2.35, glibc ignores a higher value of the first threshold.
 """
 NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
-"""From Ampere on, NVIDIA's libraries otherwise keep only 10 of single precision's 23 bits in a convolution."""
+"""This switches off TF32, with which NVIDIA's libraries keep only 10 of single precision's 23 bits in a convolution.
+
+They use TF32 on cards of the Ampere generation and later.
+"""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class JobExit:
     """Says that a job has ended, whether it succeeded or not."""
 
     cause: str | None = None
-    """Why the job was cut off, where the backend knows better than the worker."""
+    """Why the job was stopped from outside, as by a time limit. If it is set, it replaces the worker's own reason."""
 
 
 class JobProcess(Protocol):

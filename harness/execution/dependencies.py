@@ -1,4 +1,7 @@
-"""The project's code as it was when a command began. Keys are made from this copy, and jobs run it."""
+"""Reads the project's code when a command begins, and finds the modules and libraries that a step depends on.
+
+The tasks' keys are made from this copy of the code, and jobs run the same copy.
+"""
 
 import importlib.metadata
 import platform
@@ -13,7 +16,8 @@ from harness.files import ROOT, digest, file_digest
 
 PACKAGES = ("harness", "zoo")
 WORKER_MODULE = "harness.execution.worker"
-# Where a library's name differs from what it imports as, or its results rest on others.
+# The installed packages behind a module. A module is listed if its package has another name, or if its results also
+# depend on other packages.
 DISTRIBUTIONS = {
     "imblearn": ("imbalanced-learn", "scikit-learn", "scipy"),
     "numba": ("numba", "llvmlite"),
@@ -42,7 +46,7 @@ SAFE_TO_FORK = {
     "zoo",
 }
 _ENTRY_PACKAGE = "this_entry"
-"""Stands for the entry's folder in the names of its relative imports."""
+"""A made-up package name for the entry's folder, from which the entry's relative imports start."""
 
 Sources = Mapping[str, bytes]
 """Files by their relative path."""
@@ -53,9 +57,9 @@ class StepDependencies:
     """What a step depends on, found from import statements without running them."""
 
     source: str
-    """A digest of the project's modules that are reached."""
+    """A digest of the project's modules that the step imports, directly or through other modules."""
     imports: frozenset[str]
-    """The top-level modules of the libraries that those import."""
+    """The top-level modules of the libraries that this code imports."""
     libraries: dict[str, str]
     """The version of each of these libraries."""
 
@@ -92,7 +96,7 @@ def step_code(sources: Sources, module: str, entry: Sources) -> StepDependencies
     library_modules = outside_modules - sys.stdlib_module_names - entry_modules
     versions = {"python": platform.python_version()}
     for library in sorted(distributions(library_modules)):
-        if version := _installed_version(library):  # One that is not installed is left to the job to report.
+        if version := _installed_version(library):  # The job itself reports a missing library.
             versions[library] = version
     return StepDependencies(digest(sorted(digest_by_module.items())), frozenset(library_modules), versions)
 
@@ -123,9 +127,9 @@ def _follow_imports(names: Iterable[str], sources: Sources) -> tuple[dict[str, s
 
 
 def opening_imports(entry: Sources) -> tuple[str, ...]:
-    """What a fork server may import on behalf of an entry: the well-known modules with which its files begin.
+    """The modules that a fork server may import for an entry: those in `SAFE_TO_FORK` at the very top of its files.
 
-    An import further down may depend on what the entry has done before it.
+    An import further down is left out, since it may depend on what the entry has done before it.
     """
     safe_modules = []
     entry_files = ["method.py"]
@@ -160,5 +164,8 @@ def _installed_version(distribution: str) -> str | None:
 
 @cache
 def _distributions_by_module() -> Mapping[str, list[str]]:
-    """This is slow, so it is asked only for a module that no distribution is named after."""
+    """The installed packages that provide each module.
+
+    The search is slow, so it is used only for a module that no package is named after.
+    """
     return importlib.metadata.packages_distributions()

@@ -37,7 +37,11 @@ class GpuPool:
         return job in self._jobs_that_shared
 
     def _large_enough(self, memory_gb: float) -> list[Gpu]:
-        """A job's need is only an estimate. So if no card meets it, the one with the most free memory is tried."""
+        """The GPUs that had `memory_gb` free when the command began, or whose free memory is unknown.
+
+        A job's need is only an estimate. So if no card has that much, the one with the most free memory counts as
+        enough.
+        """
         most_free_gb = max((gpu.free_gb or 0 for gpu in self._reserved_gb), default=0)
         needed_gb = min(memory_gb, most_free_gb)
         return [gpu for gpu in self._reserved_gb if gpu.free_gb is None or gpu.free_gb >= needed_gb]

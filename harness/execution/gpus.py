@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 WSL_TOOLS = "/usr/lib/wsl/lib"
-"""Where Windows puts nvidia-smi. It is not on the PATH of a login through ssh."""
+"""The folder of nvidia-smi under Windows (WSL). It is not on the PATH of a login through ssh."""
 TIMEOUT_S = 120
 """nvidia-smi can take seconds to wake each card. With a broken driver, it never answers."""
 BLACKWELL = 10.0
-"""The lowest compute capability of those cards, such as the B200. That of the RTX 50 series is 12.0."""
+"""The lowest compute capability of a Blackwell card, such as the B200. The RTX 50 series has 12.0."""
 FIRST_CUDA_FOR_BLACKWELL = (12, 8)
 MIB_IN_GIB = 1024
 NAMES_FOR_NO_GPU = ("", "-1", "NoDevFiles")
-"""What CUDA_VISIBLE_DEVICES holds where none may be used."""
+"""The values of CUDA_VISIBLE_DEVICES which mean that no GPU may be used."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class CudaBuild:
 
 
 BUILDS = {13: CudaBuild(580, 7.5), 12: CudaBuild(525, 5.0, too_new_from=BLACKWELL)}
-"""By the major version of CUDA."""
+"""The supported builds of torch, by their major version of CUDA."""
 INSTALL_ADVICE = {
     13: "`build --cuda 13` for containers, else `pip install --upgrade torch torchvision`",
     12: "`build --cuda 12` for containers, else torch 2.7.1 with torchvision 0.22.1",
@@ -56,10 +56,13 @@ class Gpu:
     """One GPU, as nvidia-smi describes it. What the driver does not tell is None."""
 
     id: str
-    """For CUDA_VISIBLE_DEVICES. A UUID, since Slurm and Docker each number the GPUs in their own way."""
+    """The value for CUDA_VISIBLE_DEVICES.
+
+    It is a UUID, since Slurm and Docker each number the GPUs in their own way.
+    """
     name: str = "NVIDIA GPU"
     free_gb: float | None = None
-    """When the command began. The driver does not tell it for every card."""
+    """Its free memory when the command began. The driver does not report this for every card."""
     driver: float | None = None
     """The major version of its driver."""
     capability: float | None = None
@@ -108,7 +111,10 @@ def gpu_advice() -> str:
 
 
 def cuda_version(libraries: Collection[str]) -> int | None:
-    """The major version of CUDA that the torch among these libraries was built for. It brings a cuDNN to match."""
+    """The major version of CUDA that the torch among these libraries was built for.
+
+    It is read from the name of the cuDNN package that is installed with torch.
+    """
     names = {name.replace("_", "-") for name in libraries}
     for cuda in BUILDS:
         if f"nvidia-cudnn-cu{cuda}" in names:
@@ -122,7 +128,7 @@ def why_unfit(gpus: Sequence[Gpu], libraries: Mapping[str, str]) -> str | None:
     runtime = versions.get("nvidia-cuda-runtime-cu12", "0")
     major_and_minor = tuple(int(part) for part in runtime.split(".")[:2])
     if major_and_minor >= FIRST_CUDA_FOR_BLACKWELL:
-        return None  # A build of the user's own, for other cards than ours. Each job still tests its GPU.
+        return None  # `BUILDS` does not describe this build, which is the user's own. Each job still tests its GPU.
     for gpu in gpus:
         if reason := gpu.unfit_for(cuda_version(libraries)):
             return reason
@@ -151,7 +157,7 @@ def _allowed_names() -> list[str] | None:
 
 
 def _gpu_called(name: str, all_gpus: Sequence[Gpu]) -> Gpu:
-    """The GPU with this number, or whose UUID begins so."""
+    """The GPU whose number is `name`, or whose UUID begins with `name`."""
     for number, gpu in enumerate(all_gpus):
         if name == str(number) or gpu.id.startswith(name):
             return gpu
@@ -174,7 +180,7 @@ def _listed_gpus(nvidia_smi: str) -> list[Gpu]:
 
 
 def _parse_gpu(capability: str, uuid: str, name: str = "", free: str = "", driver: str = "", mode: str = "") -> Gpu:
-    """From the fields of nvidia-smi, as text."""
+    """Makes a `Gpu` from the texts that nvidia-smi prints for one card."""
     free_mib = 0 if mode == "Prohibited" else _number_or_none(free)
     return Gpu(
         id=uuid,
@@ -187,7 +193,7 @@ def _parse_gpu(capability: str, uuid: str, name: str = "", free: str = "", drive
 
 
 def _number_or_none(text: str) -> float | None:
-    """nvidia-smi writes words such as `[N/A]` for what it does not know."""
+    """The number in a text. It is None for words such as `[N/A]`, which nvidia-smi writes for an unknown value."""
     return float(text) if text.replace(".", "", 1).isdecimal() else None
 
 

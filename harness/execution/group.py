@@ -21,11 +21,11 @@ class Group:
     tasks: tuple[AnyTask, ...]
     backend: Backend = field(compare=False)
     time_limit_s: float
-    """For each job."""
+    """The time limit of each job."""
     tasks_per_job: int | None
     """None where the tasks may be shared among the jobs in any way."""
     gpu_memory_gb: float
-    """For each job; 0 where they use no GPU."""
+    """The GPU memory that each job needs. It is 0 if the jobs use no GPU."""
     on_slurm: bool
 
     def batches(self, parallel_jobs: int | None = None) -> list[list[AnyTask]]:

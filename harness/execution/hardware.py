@@ -10,7 +10,7 @@ from harness.execution.gpus import DriverFailure, Gpu, visible_gpus
 from harness.execution.step import USUAL_MEMORY_GB
 
 MAX_DEFAULT_JOBS = 16
-"""Unless the user asks for more with --jobs."""
+"""The most jobs that run at a time, unless the user asks for more with --jobs."""
 BYTES_IN_GIB = 2**30
 
 
@@ -39,7 +39,7 @@ class Capacity:
 
 
 def usable_cores() -> int:
-    import joblib  # Its count honours affinity and a container's quota.
+    import joblib  # Its count respects the CPU affinity and a container's CPU quota.
 
     return joblib.cpu_count()
 

@@ -29,7 +29,11 @@ def first_imports(source: bytes, package: str) -> list[str]:
 
 
 def _parse(source: bytes) -> ast.Module:
-    """A file with a syntax error counts as empty. The job that loads it reports that, and only its entry fails."""
+    """Parses a file.
+
+    One with a syntax error counts as empty: the job that loads it reports the error. In this way, only the entry with
+    that file fails.
+    """
     try:
         return ast.parse(source)
     except SyntaxError:
@@ -42,7 +46,10 @@ def _is_import_or_docstring(statement: ast.stmt) -> bool:
 
 
 def _nested_statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Quicker than `ast.walk`, since it skips the expressions. Those are most of a file, and hold no import."""
+    """Yields the node and all statements inside it, at any depth.
+
+    This is quicker than `ast.walk`, since it skips the expressions. They are most of a file, and hold no import.
+    """
     yield node
     for field in _FIELDS_WITH_STATEMENTS:
         for child in getattr(node, field, ()):

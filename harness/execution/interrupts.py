@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C during work that must not be left half done, such as starting a process."""
+"""Delays Ctrl-C during work that must not be left half done, such as starting a process."""
 
 import signal
 import threading

@@ -53,7 +53,7 @@ class Job:
         return next((task for task in self.tasks if not task.done), None)
 
     def claim(self) -> bool:
-        """Takes the job's lock. Returns False while another run is doing this job. The lock dies with its process."""
+        """Takes the job's lock. Returns False while another run is doing this job. A process that ends frees it."""
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
@@ -69,7 +69,7 @@ class Job:
         The files are numbered in order of use, so their names say nothing about a patient. A `self_contained` folder
         has no symbolic links, which would lead nowhere in a container.
         """
-        untrusted.make_plain(self.outputs)  # A killed run may have left anything.
+        untrusted.make_plain(self.outputs)  # A killed run may have left links or pipes there.
         self._remove_all_but_checkpoint()
         self.inputs.mkdir(parents=True)
         self.outputs.mkdir(exist_ok=True)
@@ -135,12 +135,16 @@ class Job:
         return None
 
     def _publish(self, task: AnyTask, task_outputs: Path, receipt: Receipt) -> None:
-        """Only plain files are taken, and only an output of the step's type: a job could have written anything."""
+        """Moves a task's files into the store.
+
+        A job could have written anything, so only plain files are taken, and only an output of the step's type.
+        """
         with self.store.publishing(task.folder, receipt) as draft:
             for path in task_outputs.iterdir():
                 if path.name != RESULT and not path.is_dir():
                     path.rename(draft / path.name)
-            untrusted.make_plain(draft)  # Again, out of reach of a container that outlived its engine.
+            # A container that outlived its engine may still write to `outputs/`, but it cannot reach the draft.
+            untrusted.make_plain(draft)
             has_refused_input = receipt.problem and task.step.needs.checks_input
             if has_refused_input:
                 return
@@ -149,7 +153,7 @@ class Job:
                 raise ValueError(MALFORMED_OUTPUT)
 
     def _redact_and_shorten_log(self) -> None:
-        """Of a long log, only the end is kept."""
+        """Removes the user's folders from the paths in the log. Of a long log, only the end is kept."""
         if not self.log.exists():
             return
         with self.log.open("rb") as file:
@@ -162,7 +166,7 @@ class Job:
         return checkpoint.is_dir() and not checkpoint.is_symlink() and any(checkpoint.iterdir())
 
     def _remove_all_but_checkpoint(self) -> None:
-        """An interrupted fit resumes from its checkpoint."""
+        """Empties the job's folder, but keeps a checkpoint, from which an interrupted fit resumes."""
         untrusted.remove(self.inputs)
         for path in list(self.outputs.glob("*")):
             if path.name != CHECKPOINT_FOLDER or not self._has_checkpoint():
@@ -175,7 +179,10 @@ def _has_changed(users_file: File) -> bool:
 
 
 def _link_or_copy_input(file: File, target: str, self_contained: bool) -> None:
-    """A fold links a file for each patient, so `target` is text: making a `Path` costs as much as the link."""
+    """Puts a file or folder at `target`, as a link where possible and otherwise as a copy.
+
+    `target` is text for speed: a fold links a file for each patient, and making a `Path` takes as long as the link.
+    """
     if file.outside_store and not self_contained:
         Path(target).symlink_to(file.path.absolute())
     elif file.path.is_dir():

@@ -73,7 +73,7 @@ class LocalQueue:
 
     def start_jobs(self, awaited: Sequence[GroupStatus]) -> None:
         groups = [self._queued[status] for status in awaited]
-        self._feed_idle_gpus(groups)
+        self._start_jobs_on_idle_gpus(groups)
         for queued in groups:
             for job in list(queued.waiting_jobs):
                 if not self._has_room_for(queued):
@@ -99,8 +99,12 @@ class LocalQueue:
             for job in self._started:
                 stack.callback(self._stop_and_collect, job)
 
-    def _feed_idle_gpus(self, groups: Sequence[_QueuedGroup]) -> None:
-        """Lets one job for each idle GPU go before more urgent ones, where that leaves room for those too."""
+    def _start_jobs_on_idle_gpus(self, groups: Sequence[_QueuedGroup]) -> None:
+        """Starts one job on each idle GPU, even ahead of more urgent jobs.
+
+        A group is skipped if one of its jobs for each GPU would fill the machine, and leave no room for the urgent
+        ones.
+        """
         for queued in groups:
             if not queued.group.gpu_memory_gb or queued.jobs_at_a_time <= len(self._capacity.gpus):
                 continue
@@ -130,7 +134,8 @@ class LocalQueue:
             else:  # Another run or group has done it meanwhile.
                 self._count_as_finished(job, queued)
         finally:
-            if job not in self._started:  # Also after Ctrl-C, or the next run in this process would wait for ever.
+            # The lock is released after Ctrl-C too. Otherwise the next run in this process would wait for ever.
+            if job not in self._started:
                 job.release()
 
     def _start(self, job: Job, queued: _QueuedGroup, gpu: Gpu | None) -> None:
@@ -149,7 +154,7 @@ class LocalQueue:
         if undone_task is None:
             self._count_as_finished(job, queued)
         elif self._gpus.has_shared(job) and not job_exit.cause:
-            # A lack of GPU memory shows as many different errors, so any error earns a second try.
+            # A lack of GPU memory shows as many different errors, so the job is tried again after any error.
             self._retry_with_gpu_alone(job, queued)
         else:
             reason = job.redact(job_exit.cause or workers_reason)

@@ -12,7 +12,7 @@ SLURM_COMMANDS = ("sbatch", "squeue", "scancel", "srun")
 PARTITION_NAMES = re.compile(r"[\w.,-]+")
 """One name, or several with commas between them."""
 UNUSABLE_IN_A_SLURM_PATH = re.compile(r"[%\\\n]")
-"""Slurm reads the path of a log as a pattern."""
+"""These characters are not allowed in the cache's path, since Slurm reads the path of a log as a pattern."""
 
 
 @dataclass(frozen=True)
@@ -21,24 +21,28 @@ class RunOptions:
 
     backend: str = "auto"
     jobs: int | None = None
-    """How many run at a time. By default, as many as the cores and the memory hold."""
+    """How many jobs run at a time. By default, as many as the cores and the memory allow."""
     memory: float | None = None
-    """In GB, for each container or Slurm job."""
+    """The memory limit in GB of each container or Slurm job."""
     slurm: bool = False
     partition: str | None = None
     cpu_partition: str | None = None
-    """For the Slurm jobs that use no GPU, where others do."""
+    """The partition for the Slurm jobs without a GPU. It is used only together with `gpus`."""
     gpus: int = 0
-    """For each Slurm job of an entry that can use one."""
+    """The number of GPUs for each Slurm job of an entry that can use a GPU."""
     cpus: int = 1
-    """For each Slurm job."""
+    """The number of cores for each Slurm job."""
     time_limit: float | None = None
-    """In minutes, for one job of an entry."""
+    """The time limit in minutes for one job of an entry."""
     in_process: bool = False
     """For a debugger: jobs run inside the coordinator, and no limit applies."""
 
     def partition_for(self, *, gpu: bool) -> str | None:
-        """The Slurm partition of a job. One without a GPU would block a GPU node, and many clusters refuse it there."""
+        """The Slurm partition of a job.
+
+        If other jobs use GPUs, a job without one goes to `cpu_partition`. It would block a GPU node, and many clusters
+        refuse it there.
+        """
         if self.gpus and not gpu:
             return self.cpu_partition
         return self.partition

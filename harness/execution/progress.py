@@ -10,7 +10,7 @@ from harness.events import JobState, Progress, ProgressEnded, emit
 class ProgressCounter:
     """The finished and the expected tasks of each title. Use it inside `with counter.reporting()`.
 
-    A title can be done more than once, since a later group may add tasks to it.
+    A title can reach the state `DONE` more than once, since a later group may add tasks to it.
     """
 
     def __init__(self) -> None:
@@ -20,6 +20,7 @@ class ProgressCounter:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
+        """Emits `ProgressEnded` after the block, if any progress was reported."""
         try:
             yield
         finally:
@@ -44,7 +45,10 @@ class ProgressCounter:
         self._report(title, self._finished[title], JobState.DONE if is_done else JobState.RUNNING)
 
     def set_under_way(self, running_jobs: Iterable[tuple[str, float]]) -> None:
-        """Takes each running job's title, with the number of its tasks that it has done."""
+        """Reports the progress of the running jobs.
+
+        Each is given as its title and the number of tasks that it has done.
+        """
         done_by_title: dict[str, float] = {}
         for title, tasks in running_jobs:
             done_by_title[title] = done_by_title.get(title, self._finished[title]) + tasks

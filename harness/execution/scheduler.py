@@ -13,7 +13,10 @@ from harness.execution.group import Group, GroupStatus, Workflow
 SHORTEST_WAIT_S = 0.002
 LONGEST_WAIT_S = 0.03
 WAIT_AS_SHARE_OF_QUIET_TIME = 1 / 30
-"""The wait grows with the time since a job last ended: short jobs are noticed at once, and long ones cost little."""
+"""The wait between two polls is this share of the time since a job last ended.
+
+So the end of a short job is noticed at once, and a long job causes few polls.
+"""
 
 
 class JobQueue(Protocol):
@@ -23,7 +26,7 @@ class JobQueue(Protocol):
         """Plans the jobs for the tasks that the store lacks. The queue keeps the status up to date."""
 
     def start_jobs(self, awaited: Sequence[GroupStatus]) -> None:
-        """Starts as many jobs as there is room for. `awaited` are its groups, with the most urgent first."""
+        """Starts as many jobs as there is room for. `awaited` are this queue's groups, the most urgent first."""
 
     def poll(self) -> bool:
         """Deals with the jobs that have ended, and says whether there were any."""
@@ -43,7 +46,7 @@ class _WaitingWorkflow:
 class Scheduler:
     """Gives each workflow's next stage to the queues as soon as its last stage has ended.
 
-    No workflow waits for another, except for free cores. Where these are short, the earlier workflow goes first.
+    No workflow waits for another, except for free cores. If there are too few, the earlier workflow goes first.
     A group that several workflows ask for runs once, and they share its failure.
     """
 
@@ -77,7 +80,7 @@ class Scheduler:
         return [waiting_workflow for waiting_workflow in advanced if waiting_workflow]
 
     def _past_ended_stages(self, waiting: _WaitingWorkflow) -> _WaitingWorkflow | None:
-        """Returns None if the workflow has no stage left."""
+        """Moves the workflow on to its first stage that has not ended. Returns None if it has no stage left."""
         while all(status.has_ended for status in waiting.stage):
             failures = {status.group: status.failure for status in waiting.stage if status.failure}
             try:
@@ -88,7 +91,10 @@ class Scheduler:
         return waiting
 
     def _status_of(self, group: Group) -> GroupStatus:
-        """Adds the group to its queue, unless a workflow has asked for it before."""
+        """Returns the group's status.
+
+        The group is first added to its queue, unless a workflow has asked for it before.
+        """
         if group not in self._statuses:
             self._statuses[group] = self._queue_of(group).add(group)
         return self._statuses[group]

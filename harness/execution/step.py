@@ -28,15 +28,15 @@ class File(Values):
 
     path: Path
     identity: str = ""
-    """Stands for the content in a task's key."""
+    """A text that identifies the file's content. A task's key is made from it, and not from the path."""
     outside_store: bool = False
     """Whether it is one of the user's own files, which a job reads where it lies."""
     stamps: tuple[tuple[Path, tuple[int, ...]], ...] = ()
-    """Each of the user's files behind it, with its size and time of change from before it was hashed."""
+    """Each of the user's files that it consists of, with the size and modification time from before it was hashed."""
 
     @model_serializer
     def _serialise_with_context(self, info: SerializationInfo[Callable[["File"], Any]]) -> Any:
-        """The caller of `model_dump` gives a function as the context, which decides what stands for each file."""
+        """Serialises the file by calling the function that the caller of `model_dump` gave as its `context`."""
         return info.context(self)
 
     @field_validator("path")
@@ -53,7 +53,7 @@ class StepContext:
     out: Path
     """The folder for the files that it writes."""
     checkpoint_dir: Path
-    """It is kept if the job is interrupted, so that the step can resume."""
+    """A folder that is kept if the job is interrupted, so that the step can resume."""
     threads: int
     progress: Callable[[float], None]
     """Takes the share of the task that is done, from 0 to 1."""
@@ -78,9 +78,12 @@ class StepRequirements:
     labels: bool = False
     """Its input has a field `labels`. A step that does not say so cannot have one."""
     tasks_per_job: int | None = None
-    """Fixed where code could carry something from task to task. Otherwise the tasks are shared among the cores."""
+    """A fixed number of tasks for each job, for a step whose code could carry state from one task to the next.
+
+    With None, the tasks are shared among the cores.
+    """
     checks_input: bool = False
-    """An `InputError` that it raises is its answer, so that all of a cohort's problems can be listed at once."""
+    """An `InputError` that it raises is stored as its result, so that all problems of a cohort are listed at once."""
     loads: tuple[str, ...] = ()
     """The slow imaging modules that its function imports. One fork server loads them for all such steps."""
     compiled: tuple[str, ...] = ()

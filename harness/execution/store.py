@@ -1,4 +1,4 @@
-"""The cache of finished tasks: one folder a task, which appears whole and is checked whenever it is used."""
+"""The cache of finished tasks: one folder for each. A folder appears only when complete, and is checked before use."""
 
 import json
 import os
@@ -22,7 +22,10 @@ CACHE_FOLDER_NAME = ".mvi-zoo-cache"
 RESULT = "result.json"
 """The file in which a job leaves a task's receipt."""
 CONTENTS = ".contents.json"
-"""The list of a folder's files and, for a task, its receipt. They share a file, since clusters count files."""
+"""The file that lists a folder's files and, for a task, also holds its receipt.
+
+One file holds both, since clusters limit the number of files.
+"""
 DRAFT_PREFIX = ".draft-"
 ITEM_NAME = re.compile(r"[0-9a-f]{32}(\.\w+)?|(\.draft|array)-\w{8}|report\.txt")
 """The names of all that is kept in an area: a digest, a draft, a Slurm array's folder, or the report's log."""
@@ -39,7 +42,7 @@ class Receipt(Values):
     seconds: float = Field(ge=0, allow_inf_nan=False)
     peak_memory_mb: float = Field(ge=0, allow_inf_nan=False)
     modules: list[str]
-    """Those outside the standard library that the job had loaded by then."""
+    """The modules outside the standard library that the job had loaded when the task ended."""
     backend: str = ""
     image: str | None = None
     slurm_job: str | None = None
@@ -68,7 +71,7 @@ class Task(Generic[StepInput, StepOutput]):
 
     @cached_property
     def receipt(self) -> Receipt:
-        """Only for a task that is done."""
+        """The task's receipt. It can be read only when the task is done."""
         contents = self._contents or read_json(self.folder / CONTENTS)
         return Receipt(**contents["receipt"])
 
@@ -84,7 +87,7 @@ class Task(Generic[StepInput, StepOutput]):
     def pop_problem(self) -> str | None:
         """Returns the fault that the task found in its input, if any.
 
-        The store then forgets the task, so that the next run tries again: a full disk or a lost drive may pass.
+        The store then forgets the task, so that the next run tries again: a full disk or a lost drive may be temporary.
         """
         if self.receipt.problem:
             untrusted.remove(self.folder)
@@ -126,7 +129,11 @@ class Store:
         return folder
 
     def items(self) -> Sequence[Path]:
-        """Lists all that the store has kept. A name alone is not enough, in case the user keeps other things here."""
+        """Lists all that the store has kept.
+
+        A path must be a draft or lie in one of the store's areas. A fitting name is not enough, since the user may keep
+        other things here.
+        """
         candidates = [path for path in self.root.glob("*/*") if ITEM_NAME.fullmatch(path.name)]
         # A task that has lost its list of files still holds patient data, so a step's whole area counts.
         step_areas = {path.parent.name for path in candidates if _is_task_folder(path)}
@@ -157,7 +164,7 @@ class Store:
 
     @contextmanager
     def publishing(self, folder: Path, receipt: Receipt | None = None) -> Iterator[Path]:
-        """Yields a draft that then becomes `folder` in one step, unless another run got there first."""
+        """Yields a draft folder, and renames it to `folder` after the block, unless another run has made that first."""
         draft = Path(tempfile.mkdtemp(dir=self.area(folder.parent.name), prefix=DRAFT_PREFIX))
         try:
             yield draft

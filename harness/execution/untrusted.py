@@ -25,11 +25,14 @@ def read_json(path: Path) -> Any:
 
 
 def make_plain(folder: Path) -> None:
-    """Leaves only files and folders, private to their owner. Nothing may be writing there."""
+    """Deletes links, pipes and the like from the folder, and makes the rest private to its owner.
+
+    No process may be writing into the folder meanwhile.
+    """
     pending = [folder]
     while pending:
         path = pending.pop()
-        with suppress(OSError):  # gone, or nested too deep to name
+        with suppress(OSError):  # The path is gone, or is too long for the system.
             mode = path.lstat().st_mode
             if stat.S_ISDIR(mode):
                 path.chmod(PRIVATE_FOLDER)

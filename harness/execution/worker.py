@@ -84,7 +84,10 @@ def _loaded_libraries() -> list[str]:
 
 
 def _report_progress(outputs: Path, tasks_done: int, fraction: float) -> None:
-    """`fraction` is how much of the present task is done. It comes from an entry's code, so it is kept in bounds."""
+    """Writes the job's progress into `progress.json`.
+
+    `fraction` is how much of the present task is done. It comes from an entry's code, so it is clipped to 0 to 1.
+    """
     fraction = min(max(float(fraction), 0), 1)
     write_file(outputs / "progress.json", json.dumps(tasks_done + fraction))
 

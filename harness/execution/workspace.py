@@ -84,7 +84,7 @@ class Workspace:
         return self._tasks.setdefault(task.key, task)
 
     def code(self, step: Step[Any, Any], entry: File | None = None) -> StepDependencies:
-        """The code that a step reaches, with the versions of the libraries where it will run."""
+        """The code that a step depends on, with the library versions of the place where it will run."""
         if (step.address, entry) not in self._dependencies:
             code = step_code(self.sources, step.function.__module__, _python_files(entry))
             if image := self._image(step, entry):
@@ -119,7 +119,7 @@ class Workspace:
         )
 
     def run_workflows(self, workflows: Sequence[Workflow], while_jobs_run: Callable[[], object] | None = None) -> None:
-        """Runs workflows side by side until all have ended. Where cores are short, the earlier ones go first.
+        """Runs workflows side by side until all have ended. With too few cores, the earlier ones go first.
 
         `while_jobs_run` is called many times a second. No new job starts until it returns.
         """
@@ -237,7 +237,8 @@ class Workspace:
             return local.InProcessBackend()
         image = self._image(step, entry)
         if image and self._containers:
-            # Later jobs run the code that is kept there, so no entry's code may reach that folder.
+            # Later jobs run the compiled code in that folder, so a job that runs an entry's code must not get the
+            # folder.
             may_keep_compiled_code = step.needs.compiled and not entry
             compiled = self.store.area("compiled") if may_keep_compiled_code else None
             return self._containers.engine.backend(image, CodeFolders(self._job_code, compiled), self.options.memory)
@@ -256,7 +257,10 @@ class Workspace:
 
     @cached_property
     def _containers(self) -> _ContainerSetup | None:
-        """None where jobs run as plain processes. The backend `auto` uses only an image that is already built."""
+        """The engine and its shared image, or None if jobs run as plain processes.
+
+        The backend `auto` uses only an image that is already built.
+        """
         if engine := self._requested_engine:
             return _ContainerSetup(engine, shared_image(engine, ImageRecipe.shared()))
         if self.options.backend != "auto":
@@ -267,7 +271,7 @@ class Workspace:
     @cached_property
     def _all_code(self) -> Path:
         """The store's copy of the project's code, which plain processes run."""
-        # A file of this name keeps Python from adding bytecode, which the store could not check.
+        # An empty file called `__pycache__` keeps Python from adding bytecode, which the store could not check.
         no_bytecode = {str(Path(name).with_name("__pycache__")): b"" for name in self.sources}
         return self.store.keep("code", {**self.sources, **no_bytecode}).path
 

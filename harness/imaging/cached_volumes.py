@@ -16,11 +16,11 @@ from harness.contract.storage import load_mask
 from harness.imaging.geometry import placed
 
 DELTA_OFFSET = 128
-"""Is added to the difference between two voxels, so that a small negative one leaves the high bytes at 0 too."""
+"""This is added to the difference between two voxels, so that even a small negative difference has high bytes of 0."""
 BITS_IN_BYTE = 8
 
 GridValues = Mapping[str, Sequence[float]]
-"""`origin`, `spacing` and `direction`."""
+"""Where an image lies, under the keys `origin`, `spacing` and `direction`."""
 
 
 def grid_of(image: sitk.Image) -> dict[str, list[float]]:

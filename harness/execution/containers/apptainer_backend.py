@@ -19,10 +19,13 @@ from harness.execution.processes.local import Process
 from harness.files import csv_text
 
 MEMORY_CHECK_S = 0.5
+"""The time between two measurements of a job's memory."""
 APPTAINER_FAILED = 255
 """The exit status with which Apptainer reports a failure of its own."""
 END_CHECK_S = 0.01
+"""The time between two checks of whether a stopped container's processes are gone."""
 HARMLESS_VARIABLES = ("APPTAINER_CACHEDIR", "APPTAINER_TMPDIR", "APPTAINER_DOCKER_")
+"""Apptainer's variables that begin like this are kept by `host_environment`, since they add nothing to a container."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class ApptainerBackend:
         options = ["--net", "--network", "none", "--cwd", inside.OUTPUTS]
         if resources.gpu:
             options.append("--nv")
-        # Through `env`, since --env splits values at commas.
+        # The variables are set by the program `env`, since Apptainer's --env splits values at commas.
         variables = [f"{name}={value}" for name, value in inside.environment(resources, self.code).items()]
         command = container_command(self.root, binds, options, ["env", *variables, *inside.command(self.image)])
         return _Container(command, job, resources, self.memory_gb)
@@ -68,7 +71,10 @@ def container_command(root: Path, binds: Iterable[Bind], options: Sequence[str],
 
 
 def host_environment() -> dict[str, str]:
-    """This process's variables, without those such as APPTAINER_BIND with which clusters add to every container."""
+    """This process's environment variables, without most of those that configure Apptainer.
+
+    Clusters set some, such as APPTAINER_BIND, to add things to every container.
+    """
     environment = {}
     for name, value in os.environ.items():
         steers_apptainer = name.startswith(("APPTAINER", "SINGULARITY"))
@@ -78,7 +84,10 @@ def host_environment() -> dict[str, str]:
 
 
 def _mount_option(bind: Bind) -> str:
-    """--mount is read as CSV, so unlike --bind it takes paths with commas and colons."""
+    """The value of --mount for one folder.
+
+    It is read as CSV, so unlike --bind it takes paths with commas and colons.
+    """
     fields = ["type=bind", f"source={bind.source}", f"destination={bind.target}"]
     if not bind.writable:
         fields.append("ro")
@@ -128,7 +137,7 @@ class _Container(Process):
         for process in self._processes():
             with suppress(psutil.Error):
                 usage = process.memory_info()
-                total += usage.rss - getattr(usage, "shared", 0)  # Mapped libraries can be dropped.
+                total += usage.rss - getattr(usage, "shared", 0)  # The kernel can free mapped libraries.
         return total
 
 

@@ -58,7 +58,7 @@ class ApptainerEngine:
 
     def build(self, recipe: ImageRecipe) -> Iterator[str]:
         self.storage().mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))  # Renamed only once it is whole.
+        draft = Path(tempfile.mkdtemp(dir=self.storage(), prefix=".draft-"))  # Renamed when it is complete.
         try:
             if recipe.parent:
                 root = self.storage() / recipe.parent.tag / "root"
@@ -73,7 +73,7 @@ class ApptainerEngine:
             remove(draft)
 
     def gpu_problem(self, image: Image) -> None:
-        """There is never one, since Apptainer's `--nv` needs only the driver."""
+        """Always returns None, since Apptainer's `--nv` needs only the driver to reach a GPU."""
 
     def backend(self, image: Image, code: inside.CodeFolders, memory_gb: float | None) -> ApptainerBackend:
         root = self.storage() / (image.parent or image).tag / "root"

@@ -1,4 +1,4 @@
-"""Which engine `--backend` stands for on this machine."""
+"""Chooses the container engine for `--backend` on this machine."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,7 @@ from harness.execution.containers.recipe import Image, ImageRecipe
 ENGINES = ("docker", "apptainer")
 TIMEOUT_S = 20
 AUTO_TIMEOUT_S = 2
-"""An engine that nobody asked for must not hold up the command."""
+"""The time to wait for an engine that the user did not ask for. It is short, so that the command is not delayed."""
 
 
 def open_engine(name: str, timeout_s: float = TIMEOUT_S) -> Engine:
@@ -35,7 +35,10 @@ def already_built(recipe: ImageRecipe, *, slurm: bool) -> tuple[Engine, Image] |
 
 
 def most_isolated() -> str:
-    """The backend for code that came from elsewhere: any engine that answers, even if its image must be built first."""
+    """Names the backend for code from elsewhere: a container engine that answers, or else `local`.
+
+    An engine that already has the image is preferred, but one that must first build it will do.
+    """
     if engine_and_image := already_built(ImageRecipe.shared(), slurm=False):
         engine, _image = engine_and_image
         return engine.name.lower()
@@ -47,7 +50,10 @@ def most_isolated() -> str:
 
 
 def _engines_worth_trying(*, slurm: bool) -> tuple[str, ...]:
-    """Under Slurm, this machine's Docker says nothing about the nodes'."""
+    """The engines that may work here.
+
+    Under Slurm, Docker is left out: this machine may have it while the nodes do not.
+    """
     if slurm or not _docker_may_be_here():
         return ("apptainer",)
     return ENGINES

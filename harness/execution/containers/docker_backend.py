@@ -23,12 +23,12 @@ from harness.execution.job import Job, Resources
 from harness.files import digest
 
 DEFAULT_MEMORY_SHARE = 0.9
-"""Of the engine's memory, for a job without --memory."""
+"""The share of the engine's memory that a job may use if --memory is not given."""
 MAX_PROCESSES = 4096
 NANO_CPUS_IN_A_CORE = 10**9
 LOG_WAIT_S = 5
 GONE_OR_GOING = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
-"""How the engine refuses to remove a container that is removed already, or is being removed."""
+"""The engine answers with these when asked to remove a container that is already removed, or is being removed."""
 ENGINE_STOPPED = "the Docker Engine stopped during the job; start it and run again"
 
 
@@ -67,9 +67,9 @@ class Container:
             api = connect()
             self.api = api
             host = DockerHost(api.info())
-            self._remove()  # The remains of a killed coordinator.
+            self._remove()  # A coordinator that was killed may have left a container of this name.
             self._create(api, host, backend)
-            # This connection is the container's lifeline as well as its log: see init.py.
+            # This connection carries the container's output. When it closes, the container ends: see init.py.
             stream = api.attach_socket(self.name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             api.start(self.name)
         except ENGINE_ERRORS as error:
@@ -87,7 +87,7 @@ class Container:
         return self.job_exit
 
     def stop(self) -> None:
-        with suppress(*ENGINE_ERRORS):  # A stopped engine has taken its containers with it.
+        with suppress(*ENGINE_ERRORS):  # If the engine has stopped, its containers have stopped too.
             self._remove()
         if self.log_thread:
             self.log_thread.join(timeout=LOG_WAIT_S)
@@ -109,7 +109,7 @@ class Container:
             ],
             network_mode="none",
             read_only=True,
-            tmpfs={"/tmp": "exec,mode=1777"},  # Triton and Numba load what they compile.
+            tmpfs={"/tmp": "exec,mode=1777"},  # Triton and Numba run code that they compile there.
             cap_drop=["ALL"],
             security_opt=host.security_options(),
             mem_limit=self.memory_limit_bytes,

@@ -15,7 +15,7 @@ def connect(timeout_s: float = TIMEOUT_S) -> docker.APIClient:
 
 
 def explain_engine_error(error: BaseException) -> str:
-    """Why a call to the engine failed, and what to do. The SDK's own text is a nest of exceptions."""
+    """Why a call to the engine failed, and what to do. The SDK's own message only quotes nested exceptions."""
     if isinstance(error, APIError):
         return f"Docker reports: {error.explanation}"
     causes = [error]

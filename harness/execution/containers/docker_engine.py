@@ -50,7 +50,10 @@ class DockerEngine:
             return Image(recipe.tag, image_id, self._library_versions(image_id, recipe.target), recipe.parent)
 
     def _library_versions(self, image_id: str, environment: str) -> dict[str, str]:
-        """What the build noted in a Python environment of the image. Docker reads files only from a container."""
+        """Reads the `versions.json` that the build wrote into a Python environment of the image.
+
+        Docker reads files only from a container, so a temporary one is made.
+        """
         with self._temporary_container(image_id) as container:
             chunks, _ = self.api.get_archive(container, f"{environment}/versions.json")
             archive_bytes = b"".join(chunks)
@@ -59,10 +62,10 @@ class DockerEngine:
             return json.load(file) if file else {}
 
     def build(self, recipe: ImageRecipe) -> Iterator[str]:
-        build_id = uuid.uuid4().hex  # It labels the first stage, so that only ours is removed.
+        build_id = uuid.uuid4().hex  # It labels the Dockerfile's first stage, so that only this build's is removed.
         wheel_paths = sorted(recipe.wheels.glob("*.whl")) if recipe.wheels else []
         wheels = {f"wheels/{path.name}": path for path in wheel_paths}
-        self.api.timeout = None  # Sending and deleting gigabytes is slow, and silent.
+        self.api.timeout = None  # The engine does not answer for a long time while it receives or deletes gigabytes.
         try:
             for event in self.api.build(
                 fileobj=_tar_stream(recipe.files | wheels),
@@ -81,7 +84,7 @@ class DockerEngine:
         except ENGINE_ERRORS as error:
             raise BuildFailed(explain_engine_error(error)) from None
         finally:
-            with suppress(*ENGINE_ERRORS):  # The first stage is larger than the image.
+            with suppress(*ENGINE_ERRORS):  # The first stage is removed, since it is larger than the image.
                 self.api.prune_images({"dangling": True, "label": f"mvi-zoo.build={build_id}"})
 
     def gpu_problem(self, image: Image) -> str | None:

@@ -1,4 +1,4 @@
-"""How Docker from snap, and Docker under Windows (WSL2), differ from a plain engine. Their own manuals say so."""
+"""How Docker from snap, and Docker under Windows (WSL2), differ from a plain engine. The source is their manuals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +25,10 @@ class DockerHost:
         return "microsoft" in self.info["KernelVersion"].lower()
 
     def security_options(self) -> list[str]:
-        """Under snap's AppArmor profile no container starts with this option. init.py sets the same flag."""
+        """The option `no-new-privileges`, except for Docker from snap.
+
+        Under snap's AppArmor profile, no container starts with this option. init.py sets the same flag from inside.
+        """
         return [] if self.is_snap else ["no-new-privileges"]
 
     def gpu_options(self, gpus: str | None = None) -> dict[str, Any]:

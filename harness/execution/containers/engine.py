@@ -43,7 +43,7 @@ class Engine(Protocol):
         """Why containers cannot reach this machine's GPUs. None if they can."""
 
     def backend(self, image: Image, code: CodeFolders, memory_gb: float | None) -> Backend:
-        """What runs jobs in containers of this image."""
+        """The backend that runs jobs in containers of this image."""
 
 
 def shared_image(engine: Engine, recipe: ImageRecipe, *, rebuild: bool = False) -> Image:
@@ -86,7 +86,7 @@ def _build(engine: Engine, recipe: ImageRecipe) -> Image:
                     emit(ActivityOutput(line))
     except BuildFailed as error:
         inform("\n".join(last_lines))
-        # pip's last word says more than the engine's "non-zero code".
+        # The last error line, such as pip's, says more than the engine's "non-zero code".
         errors = [line.removeprefix("ERROR: ") for line in last_lines if line.startswith(("ERROR: ", "FATAL: "))]
         raise BuildFailed(errors[-1] if errors else str(error)) from None
     image = engine.find(recipe)

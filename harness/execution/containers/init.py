@@ -19,13 +19,14 @@ SIGNAL_STATUS_OFFSET = 128
 
 
 def _forbid_new_privileges() -> None:
-    """Docker's option does the same, but Docker from snap cannot set that."""
+    """Sets Linux's flag `no_new_privs`. Docker has an option for it, but Docker from snap cannot use that option."""
     switch_on = ctypes.c_ulong(1)
     unused = ctypes.c_ulong(0)
     ctypes.CDLL(None).prctl(PR_SET_NO_NEW_PRIVS, switch_on, unused, unused, unused)
 
 
 def _exit_with_the_coordinator() -> None:
+    """Waits until standard input closes, which means that the coordinator is gone, and then ends this process."""
     sys.stdin.buffer.read()
     os._exit(1)
 

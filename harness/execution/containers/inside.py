@@ -15,14 +15,15 @@ INPUTS = "/job/inputs"
 OUTPUTS = "/job/outputs"
 COMPILED = "/job/compiled"
 INIT = "harness/execution/containers/init.py"
-# The code that a container gets: not the other entries, nor harness.cohort, whose phantom knows the labels.
+# The code that a container gets. It leaves out the other entries, and also harness.cohort, whose generator of synthetic
+# patients could reveal their labels.
 JOB_CODE = (
     *(f"harness/{module}.py" for module in ("__init__", "config", "errors", "files", "formula", "privacy", "problems")),
     *(f"harness/{package}/" for package in ("contract", "imaging", "stats", "steps", "studies/steps")),
     *(f"harness/execution/{module}.py" for module in ("__init__", "gpus", "hardware", "step", "worker")),
     *(INIT, "harness/studies/__init__.py", "zoo/__init__.py", "zoo/common/"),
 )
-# These choose numeric kernels, and so the last digits of a prediction.
+# Variables that begin like this choose the libraries' numeric routines, and so affect the last digits of a prediction.
 NUMERIC_VARIABLES = ("OPENBLAS_", "NPY_", "MKL_CBWR", "MKL_ENABLE_", "ATEN_CPU_", "ONEDNN_", "DNNL_", "CUBLAS_")
 HIGHEST_SIGNAL = 63
 
@@ -61,12 +62,12 @@ def command(image: Image) -> list[str]:
 
 
 def environment(resources: Resources, code: CodeFolders) -> dict[str, str]:
-    """All the variables of a job's container. Of the user's, it gets only the numeric ones."""
+    """All environment variables of a job's container. Of the user's own, it gets only the `NUMERIC_VARIABLES`."""
     variables = {name: value for name, value in os.environ.items() if name.startswith(NUMERIC_VARIABLES)}
     if code.compiled:
         variables["MVI_ZOO_COMPILED"] = COMPILED
     variables |= worker_environment(resources)
-    # torch asks for the user's name, and the image knows none for the caller's id.
+    # USER is set because torch asks for the user's name, and the image has no name for the caller's user id.
     return variables | {"PYTHONPATH": CODE, "HOME": "/tmp", "USER": "job"}
 
 

@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 from harness.errors import InputError
 from harness.files import ROOT, digest, file_digest
 
-# The wheel ships containers/ under a name that no other distribution has.
+# In an installed wheel, the folder containers/ is called mvi_zoo_containers, so that it clashes with no other package.
 BUILD_FILES_FOLDER = ROOT / "mvi_zoo_containers" if (ROOT / "mvi_zoo_containers").is_dir() else ROOT / "containers"
-# Not the slim image: PyRadiomics needs a C compiler, and Apptainer builds without the right to install one.
+# The slim image would not do: PyRadiomics needs a C compiler, and an Apptainer build has no right to install one.
 DEFAULT_BASE = "python:3.11.13-bookworm"
 SHARED_ENVIRONMENT = "/opt/shared"
 """The image's Python environment for all entries."""
@@ -27,7 +27,7 @@ class Image:
 
     tag: str
     id: str
-    """Differs between any two builds."""
+    """It identifies one build: two builds of the same recipe have different ids."""
     versions: Mapping[str, str]
     """The version of each library that this image adds to its parent."""
     parent: "Image | None" = None
@@ -37,7 +37,7 @@ class Image:
         return f"{ENTRY_ENVIRONMENT if self.parent else SHARED_ENVIRONMENT}/bin/python"
 
     def libraries(self, imported: Mapping[str, str]) -> dict[str, str]:
-        """The image's versions of the libraries named, and of all that an entry's layer adds."""
+        """The image's version of each library in `imported`, and of every library that an entry's layer adds."""
         shared_image = self.parent or self
         shared_versions = {canonicalize_name(name): version for name, version in shared_image.versions.items()}
         # A library's name has several spellings, and must be listed under only one.
@@ -64,7 +64,7 @@ class ImageRecipe:
 
     @classmethod
     def shared(cls, base: str | None = None, wheels: Path | None = None) -> "ImageRecipe":
-        """The recipe of the image that all entries use. What is not given comes from the environment."""
+        """The recipe of the image that all entries use. Environment variables supply what is not given."""
         requirements = _path_in_environment("MVI_ZOO_REQUIREMENTS") or BUILD_FILES_FOLDER / "requirements.txt"
         wheels = wheels or _path_in_environment("MVI_ZOO_WHEELS")
         if not requirements.is_file():

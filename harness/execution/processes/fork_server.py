@@ -51,13 +51,14 @@ def serve(requests: socket.socket) -> None:
 
 
 def _import_modules(modules: list[str]) -> None:
+    """Imports the modules and builds the steps' pydantic models, so that no forked job has to do it again."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # A library may start a program, and wait for it.
     for name in modules:
         with suppress(Exception):  # The job that imports it reports the fault.
             pkgutil.resolve_name(name)
     for model in Values.__subclasses__():
         model.model_rebuild(raise_errors=False)
-    gc.freeze()  # A collection in a copy would touch, and so duplicate, every object.
+    gc.freeze()  # Otherwise a garbage collection in a forked job would touch every object, and so copy its memory.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Supervisors that have ended then leave no zombies.
 
 
@@ -102,7 +103,7 @@ def _kill_remaining_children() -> None:
 def _start_lifeline(pipe: int, coordinator: socket.socket) -> None:
     """Starts the shell that ends this job if its supervisor is killed.
 
-    The shell holds the coordinator's socket open, so the coordinator hears of that only once the job is gone.
+    The shell holds the coordinator's socket open, so the coordinator sees it close only once the job is gone.
     """
     lifeline.adopt_orphans()
     command = ["sh", "-c", lifeline.script(str(os.getpid()))]

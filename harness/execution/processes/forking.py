@@ -16,7 +16,7 @@ from harness.execution.job import Job, Resources
 from harness.execution.processes.local import PRIVATE_UMASK, LocalBackend
 
 IS_SAFE = sys.platform == "linux"
-"""On macOS, the system's own libraries do not survive a fork."""
+"""Whether jobs may be forked on this system. On macOS, the system's own libraries do not survive a fork."""
 LONGEST_STATUS_BYTES = 16
 
 
@@ -34,12 +34,15 @@ class _ForkedJob:
             status = self._supervisor.recv(LONGEST_STATUS_BYTES, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return out_of_time(self._resources) if time.monotonic() > self._deadline else None
-        if not status:  # The socket closed without one, so the supervisor or its server was killed.
+        if not status:  # The socket closed without a status, so the supervisor or its server was killed.
             return exit_from_status(-signal.SIGKILL)
         return exit_from_status(int(status))
 
     def stop(self) -> None:
-        """Closing our side makes the supervisor end the job. It answers or closes once the job is gone."""
+        """Closes our side of the socket, so that the supervisor ends the job.
+
+        Then it waits for the supervisor to answer or to close, which happens once the job is gone.
+        """
         with self._supervisor:
             self._supervisor.shutdown(socket.SHUT_WR)
             self._supervisor.recv(LONGEST_STATUS_BYTES)
@@ -98,13 +101,16 @@ class _ServerKey(NamedTuple):
 
 
 class ForkServers:
-    """A command's servers, one for each set of libraries. Idle ones make room for a new one: torch takes 400 MB."""
+    """A command's fork servers, one for each set of libraries.
+
+    Idle servers are closed before a new one starts, to save memory: torch takes 400 MB.
+    """
 
     def __init__(self) -> None:
         self._servers: dict[_ServerKey, _Server] = {}
 
     def fork(self, backend: "ForkingBackend", job: Job, resources: Resources) -> _ForkedJob:
-        """Starts the job from the server of its libraries, and first that server if there is none."""
+        """Forks the job from the server that has its libraries. That server is started first if it is not running."""
         key = _ServerKey(backend.libraries, resources.threads)
         if key in self._servers and not self._servers[key].is_alive:
             self._servers.pop(key).close()

@@ -1,7 +1,8 @@
 """Ends a job and all that it started, even if the process that watches over it is killed with `kill -9`.
 
 A shell in the job's process group waits on a pipe from that process. When the pipe closes, the shell runs this file
-and then kills the group. No code inside a stuck job could do that.
+and then kills the group. That shell is called the lifeline. It is a separate process, since a stuck job could not end
+itself.
 """
 
 import ctypes

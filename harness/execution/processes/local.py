@@ -22,7 +22,8 @@ from harness.execution.job import Job, Resources
 from harness.execution.processes import lifeline
 from harness.execution.worker import run_tasks
 
-# The lifeline waits in the background on the pipe from the coordinator, and the shell itself becomes the job.
+# A shell script that starts the lifeline (see lifeline.py) in the background, where it waits on the pipe from the
+# coordinator. The shell then replaces itself with the job's command.
 WITH_LIFELINE = f'exec 3<&0 </dev/null; ({lifeline.script("$$")}) <&3 & exec "$@" 3<&-'
 PRIVATE_UMASK = 0o077
 """What a job writes can be read only by its owner."""
@@ -97,7 +98,7 @@ class _InProcess:
         return JobExit()
 
     def stop(self) -> None:
-        """Nothing outlives `poll`."""
+        """Does nothing, since the job has already ended when `poll` returns."""
 
 
 def python_path(code: Path) -> str:

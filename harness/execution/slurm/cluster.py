@@ -1,6 +1,6 @@
 """Submitting, listing and cancelling Slurm jobs.
 
-States come from squeue, since many clusters keep no accounts for sacct.
+States come from squeue, since many clusters do not keep the accounting records that sacct reads.
 """
 
 import math
@@ -23,7 +23,7 @@ from harness.execution.slurm.node import NodeJob
 
 JOB_NAME = "mvi-zoo"
 TIMEOUT_S = 60
-"""For the answer of a Slurm command, and for cancelled jobs to leave the queue."""
+"""The longest wait for the answer of a Slurm command, and for cancelled jobs to leave the queue."""
 CHECK_CANCELLED_EVERY_S = 0.5
 SQUEUE_COLUMNS = ("%i", "%T", "%P", "%r")
 """The job's id, state, partitions and reason. The reason is last, since it may hold spaces."""
@@ -38,14 +38,14 @@ CAUSES_BY_STATE = {
     "PREEMPTED": "its Slurm job was preempted",
     "TIMEOUT": "its Slurm job reached its time limit; raise it with --time-limit",
 }
-"""The states of a job that Slurm has ended."""
+"""The message for each state in which Slurm, and not the job itself, has ended a job."""
 PERMANENT_LIMIT = re.compile(
     r"Partition(Config|\w+Limit)|MaxMemPerLimit|BadConstraints|Invalid(Account|QOS)|\w+NotAllowed|QOSMin\w+"
     r"|(QOS|Assoc)(Max\w+Per(Job|Node)|Grp\w+(?<!Run)Minutes|GrpWall)(Limit)?"
 )
 """The "job reason codes" of a job that Slurm accepts by default, and then never starts."""
 SHARED_LIMIT = re.compile(r"(QOS|Assoc|Max)\w+")
-"""Those of a limit that lifts when other jobs end, unless this job alone exceeds it."""
+"""The reason codes of a limit that stops applying when other jobs end, unless this job alone exceeds it."""
 ASKS_FOR_TOO_MUCH = (
     "it asks for more than the Slurm partition, account or QOS allows ({}); "
     "check --time-limit, --memory, --cpus and --gpus, and whether the partition's nodes are up"
@@ -63,9 +63,9 @@ class SlurmState:
     name: str
     """Such as PENDING or RUNNING."""
     partitions: str
-    """With commas between them."""
+    """The partitions that the job was submitted to, with commas between them."""
     reason: str
-    """Why it waits."""
+    """Slurm's code for why the job is waiting."""
 
     @property
     def is_alive(self) -> bool:

@@ -23,11 +23,17 @@ from harness.wording import count
 CHECK_STORE_EVERY_S = 0.5
 LONGEST_PAUSE_BETWEEN_QUERIES_S = 30
 PAUSE_AS_SHARE_OF_TIME_WAITED = 0.1
-"""Slurm is asked less and less often after a submission, since the whole cluster shares its controller."""
+"""The pause between two queries is this share of the time since the last submission.
+
+Slurm is thus asked less and less often, since the whole cluster shares its controller.
+"""
 FILES_DELAY_S = 75
-"""NFS may show a node's files up to a minute after the job has ended."""
+"""How long to wait for the result of a job that has ended. NFS may show a node's files up to a minute late."""
 STALE_REASON_S = 600
-"""The reason that Slurm gives for a waiting job can be out of date until it next considers that job."""
+"""How long a limit must hold a job back, while none of the user's jobs runs, before the job counts as failed.
+
+The reason that Slurm gives for a waiting job can be out of date until Slurm next considers that job.
+"""
 NO_RESULT = "its Slurm job ended without a result; the nodes need this Python and the cache at the same paths"
 
 
@@ -87,7 +93,10 @@ class SlurmQueue:
         return len(self._unfinished) < unfinished_before
 
     def stop(self, *, is_cancelled: bool) -> None:
-        """Unless the user has cancelled, the jobs go on, and the next run picks them up."""
+        """Cancels the Slurm jobs if the user has cancelled.
+
+        After an error they go on, and the next run picks them up.
+        """
         if is_cancelled and self._unfinished:
             inform("Cancelling the Slurm jobs.")
             self._cancel(self._unfinished)
@@ -132,7 +141,7 @@ class SlurmQueue:
         )
 
     def _count_finished_jobs(self) -> None:
-        """A job is finished when its node has put all its tasks into the store."""
+        """Counts the jobs whose tasks are all in the store as finished, and reports the progress of the others."""
         finished = [submission for submission in self._unfinished if not submission.job.first_undone_task]
         for submission in finished:
             self._unfinished.remove(submission)
@@ -143,6 +152,7 @@ class SlurmQueue:
         self._progress.set_under_way((title, done) for title, done in tasks_done if done)
 
     def _ask_slurm_for_failures(self) -> None:
+        """Fails the group of each job that can no longer succeed, and warns once of each limit that holds jobs back."""
         try:
             states = cluster.states()
             limits = self._limits_holding_jobs_back(states)
@@ -165,7 +175,10 @@ class SlurmQueue:
         return {state.limit for state in our_states if state and state.limit}
 
     def _reason_for_failure(self, submission: Submission, state: SlurmState | None) -> str | None:
-        """Returns None while the job may still succeed. The `state` is None where Slurm has forgotten the job."""
+        """Why the job has failed, or None while it may still succeed.
+
+        `state` is None if Slurm has forgotten the job.
+        """
         if state and self._alone_exceeds_users_limit(state):
             return cluster.ASKS_FOR_TOO_MUCH.format(state.limit)
         if state and state.cause_of_failure:

@@ -1,1 +1,1 @@
-"""Reading users' images and masks: NIfTI, NRRD, MetaImage and DICOM. `volumes` is the way in."""
+"""Reading users' images and masks: NIfTI, NRRD, MetaImage and DICOM. Start with the module `volumes`."""

@@ -42,7 +42,7 @@ def _unpack(path: Path, folder: Path) -> None:
 
 
 def _is_a_users_file(member: zipfile.ZipInfo) -> bool:
-    """False for a folder, and for the hidden twin that macOS adds to every file."""
+    """False for a folder, and for the hidden `._` file that macOS adds beside every file."""
     return not member.is_dir() and not Path(member.filename).name.startswith("._")
 
 

@@ -16,9 +16,9 @@ MAX_SLICES_OFF_PLANE = 0.2
 MAX_WIDTH_IN_IMAGES = 2
 """A contour that is wider than this many images is refused without being filled."""
 ON_A_CENTRE_VOXELS = 0.02
-"""A corner this close to a voxel's centre lies on it."""
+"""A contour's corner that is this close to a voxel's centre counts as lying on the centre."""
 ON_A_LINE_VOXELS = 0.05
-"""A corner this close to another contour lies on it."""
+"""A contour's corner that is this close to another contour counts as lying on that contour."""
 OTHER_SERIES_HINT = "name the series they were drawn on as the mask's image"
 
 
@@ -26,9 +26,9 @@ class _PlanarContour(NamedTuple):
     """A contour on one slice."""
 
     slice_index: int
-    """It may lie outside the image."""
+    """The index of its slice, which may lie outside the image."""
     corners: np.ndarray
-    """One row of two indices within the slice for each corner. They have fractions."""
+    """One row of two indices within the slice for each corner. The indices need not be whole numbers."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ MAX_CHARACTERS_OF_A_CAUSE = 200
 def reporting_damage(file_name: str) -> Iterator[None]:
     """Turns any error inside the block into an `InputError` which says that this file is damaged.
 
-    pydicom parses lazily, and meets a damaged file with whichever error comes first.
+    pydicom parses lazily, so a damaged file can raise any kind of error, at any later access.
     """
     try:
         yield
@@ -37,7 +37,7 @@ def read_dataset(path: Path, *, stop_before_pixels: bool = False) -> Dataset:
     """Reads a DICOM file, even one without a preamble and a file header."""
     dataset = pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
-        # pydicom has told the encoding from the first tag.
+        # pydicom has worked out the encoding from the first tag.
         is_implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
         dataset.preamble = None

@@ -68,7 +68,7 @@ class Frame:
     """What messages call the file."""
     header: Dataset
     index: int
-    """Among the frames of its file, from 0."""
+    """Its position among the frames of its file, counted from 0."""
 
     def get(self, *keywords: str) -> Any:
         """The value of the first of these attributes that has one, or None."""

@@ -1,4 +1,4 @@
-"""Finds the DICOM-SEG, RTSTRUCT or series of label images that a mask cell names."""
+"""Finds the DICOM-SEG, RTSTRUCT or series of label images that the table names as a mask."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +16,10 @@ from harness.imaging.formats.stored_image import Lineage, StoredImage
 
 
 def read_dicom_mask(source: Path, segment: SegmentChoice, grid: sitk.Image | None) -> tuple[StoredImage, SegmentChoice]:
-    """Reads a mask from a DICOM file or folder. Also returns the segment that is still to be chosen among its values.
+    """Reads a mask from a DICOM file or folder, and returns it with the segment that the caller must still select.
 
-    That is None for a SEG or an RTSTRUCT, of which only the chosen structure is read.
+    For a series of label images, that is `segment` itself. For a SEG or an RTSTRUCT it is None, since only the chosen
+    structure is read.
     """
     with reporting_damage("the file"):
         paths = dicom_files(source)

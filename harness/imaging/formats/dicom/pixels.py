@@ -31,7 +31,8 @@ def decode_frames(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
         packed_bits = read_dataset(path).PixelData
         return (_unpack_bits(packed_bits, frame.index, frame.shape) for frame in frames)
     if syntax == uid.JPEGExtended12Bit and header.BitsStored > BITS_IN_BYTE:
-        # pydicom keeps this syntax from GDCM, which takes the kind of JPEG from the data itself and does decode it.
+        # pydicom does not pass this syntax to GDCM, although GDCM can decode it. So the syntax is given another name.
+        # That does no harm, since GDCM reads the kind of JPEG from the data itself.
         dataset = read_dataset(path)
         dataset.file_meta.TransferSyntaxUID = uid.JPEGLossless
         return iter_pixels(dataset, indices=indices, decoding_plugin="gdcm")

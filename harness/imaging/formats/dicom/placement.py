@@ -10,7 +10,7 @@ from harness.imaging.formats.dicom.frames import ROUNDING_MM, SAME_PLACE_MM, Fra
 from harness.imaging.geometry import placed
 
 MAX_DRIFT = 1e-3
-"""Beyond the rounding of positions, a slice may lie this share of the stack's height to the side."""
+"""A slice may be shifted sideways by this share of the stack's height, in addition to the rounding of positions."""
 
 
 def as_volume(voxels: np.ndarray, frames: Sequence[Frame], step_mm: float) -> sitk.Image:

@@ -61,7 +61,10 @@ def _segment_names(header: Dataset, frames: Sequence[Frame]) -> dict[int, str]:
 
 
 def _read_segment(header: Dataset, frames: Sequence[Frame], z_of_frame: np.ndarray, number: int) -> np.ndarray:
-    """The (z, y, x) voxels of the segment with this number, as 0 and 1. Fractions are cut at half."""
+    """The (z, y, x) voxels of the segment with this number, as 0 and 1.
+
+    In a fractional segmentation, a voxel is inside if its value is above half of the maximum.
+    """
     rows, columns = frames[0].shape
     slice_count = int(z_of_frame.max()) + 1
     check_size((columns, rows, slice_count))

@@ -81,7 +81,7 @@ class _DicomSeries:
 
 
 def select_volume(frames: Sequence[Frame], selector: VolumeSelector) -> SelectedVolume:
-    """Chooses the series, then the echo, then the phase. Raises `InputError` with the choices if one is left open."""
+    """Chooses the series, then the echo, then the phase. Raises `InputError` with the choices if several fit."""
     series = _choose_series(_find_series(frames), selector)
     has_several_stacks = len(series.stacks) > 1
 
@@ -114,7 +114,7 @@ def _find_series(frames: Sequence[Frame]) -> list[_DicomSeries]:
 def _find_stacks(frames: Sequence[Frame]) -> list[Stack]:
     """Groups the frames of a series into stacks of parallel slices.
 
-    A lone picture in another plane is left out: it is the scanner's note of where the slices lie.
+    A lone picture in another plane is left out: the scanner adds it to show where the slices lie.
     """
     stacks: list[Stack] = []
     for frame in sorted(frames, key=instance_order):
@@ -132,7 +132,7 @@ def _choose_series(all_series: Sequence[_DicomSeries], selector: VolumeSelector)
     if len(matching) == 1:
         return matching[0]
 
-    # A number that two studies share needs the UID.
+    # If two series have the same number, as those of two studies can, the list also shows the UIDs.
     numbers_repeat = len({series.number for series in all_series}) < len(all_series)
     listing = "; ".join(series.describe(with_uid=numbers_repeat) for series in matching or all_series)
     if matching:
