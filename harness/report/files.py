@@ -20,7 +20,7 @@ from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
 STAMP_FILE = ".drawn-from"
 """The file among the exports that holds a digest of all that the report was drawn from."""
 VIEW_STAMP = "a view"
-"""The stamp of a report of only some entries. No run has it, so a later run there draws the whole report again."""
+"""The stamp of a report of only some entries. It equals no digest, so a later run in that folder draws a new report."""
 REPORT_VARIABLE = "MVI_ZOO_REPORT"
 """The environment variable that can turn reports off."""
 DRAWING_CODE = (
@@ -85,9 +85,9 @@ def refresh_evaluation_report(
 def _run_sources(
     run: StoredRun, feature_statistics: Mapping[str, Callable[[], Any]], tracked_files: TrackedFiles
 ) -> Iterator[Path]:
-    """Stores the features' statistics that are lacking, and then gives the files that a run's report is drawn from.
+    """Stores the features' statistics that are missing, and then gives the files that a run's report is drawn from.
 
-    As a generator, it does its work inside `_refresh`, where a failure costs only the report.
+    It is a generator, so its code runs inside `_refresh`. An error there loses the report, but does not stop the run.
     """
     for key, compute_statistics in feature_statistics.items():
         path = run.association_path(key)
@@ -103,7 +103,7 @@ def _refresh(
 ) -> Path | None:
     """Removes a report that was drawn from other `sources`, and draws a new one if that is wanted.
 
-    The results are saved by now, so a fault is reported and not raised.
+    The results have already been saved, so an error is reported and not raised.
     """
     wanted = is_wanted(wanted)
     try:
@@ -121,7 +121,7 @@ def _refresh(
 
 
 def _stamp(sources: Iterable[Path | str]) -> str:
-    """Digests what is drawn, and the code that draws it, so that an upgrade draws the report again."""
+    """Gives a digest of the report's sources and of the code that draws it. So an upgrade draws the report again."""
     code_files = [path for pattern in DRAWING_CODE for path in (ROOT / "harness").glob(pattern)]
     return digest(sorted(file_digest(content) for content in [*code_files, *sources]))
 

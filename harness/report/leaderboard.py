@@ -24,7 +24,7 @@ EXTERNAL_COLUMNS = (
 PAIR_COLUMNS = ("First", "Second", "First − second (95% CI)", "DeLong p", "Holm p")
 SMALLEST_PRINTED_P = 0.001
 ROUNDS_UP_TO_ALPHA = 0.0495
-"""From here up, a p-value with three decimals would read 0.050, although it is under that limit."""
+"""A p-value from this number up to 0.05 is significant, but with three decimals it would be printed as 0.050."""
 NOTHING = metrics.NOTHING
 SYNTHETIC = "Data: synthetic. These figures say nothing about real patients."
 STALE = "stale: made with earlier code or settings, so run it again"
@@ -154,7 +154,7 @@ def rate_cells(row: schema.Performance) -> list[str]:
 
 
 def difference_text(pair: schema.Difference, mark: str = "") -> str:
-    """As in "+0.042 (-0.01 to +0.09)". `mark` stands right after the difference."""
+    """Writes a difference with its interval, as in "+0.042 (-0.01 to +0.09)". `mark` is put before the interval."""
     return f"{pair.difference:+z.3f}{mark} ({pair.ci_low:+.2f} to {pair.ci_high:+.2f})"
 
 
@@ -203,10 +203,10 @@ def _cost_cells(row: ScoredRow) -> list[str]:
 
 
 def notes(row: ScoredRow | UnscoredRow) -> str:
-    """All that a reader should know about a row beside its figures, on one line. It may be empty."""
+    """All that a reader should know about a row besides its numbers, on one line. It may be empty."""
     if row.status != "ok":
         return f"{row.status}: {row.reason}"
-    return "; ".join([*_standing_notes(row), *_method_notes(row), *_running_notes(row), *_flag_notes(row.flags)])
+    return "; ".join([*_comparability_notes(row), *_method_notes(row), *_execution_notes(row), *_flag_notes(row.flags)])
 
 
 def constant_model_notes(row: ScoredRow) -> Iterator[str]:
@@ -235,8 +235,8 @@ def segmented_region(segmentation: dict[str, float | None]) -> str:
     return "the tumour"
 
 
-def _standing_notes(row: ScoredRow) -> Iterator[str]:
-    """Notes on how far the row's figures compare with those of other rows."""
+def _comparability_notes(row: ScoredRow) -> Iterator[str]:
+    """Notes on anything that makes the row's numbers less comparable with those of other rows."""
     if row.stale:
         yield STALE
     if row.reduced:
@@ -264,7 +264,7 @@ def _method_notes(row: ScoredRow) -> Iterator[str]:
         yield f"Dice {row.segmentation['dice_foreground']:.2f} on {segmented_region(row.segmentation)}"
 
 
-def _running_notes(row: ScoredRow) -> Iterator[str]:
+def _execution_notes(row: ScoredRow) -> Iterator[str]:
     if row.gpu_memory_mb:
         yield f"{row.processor}, {row.gpu_memory_mb:.0f} MB of its memory"
     if row.resumed:
@@ -272,6 +272,7 @@ def _running_notes(row: ScoredRow) -> Iterator[str]:
 
 
 def _flag_notes(flags: Mapping[str, int]) -> list[str]:
+    """A note for each remark that an entry made on its predictions, with the number of patients who got it."""
     return [f"{flag} ({count(patients, 'patient')})" for flag, patients in flags.items()]
 
 

@@ -41,18 +41,21 @@ def replace_section(path: Path, results: Results, lock: Path) -> None:
 
 
 def _read_if_utf8(path: Path) -> str | None:
-    """The file's text, or the start of a new file. None for another encoding, which adding UTF-8 would damage."""
+    """Reads the file's text, or gives the preamble if there is no file yet.
+
+    It gives None if the file is not UTF-8, since adding UTF-8 text would damage it.
+    """
     if not path.exists():
         return PREAMBLE
     try:
         text = path.read_bytes().decode()
     except UnicodeDecodeError:
         return None
-    return None if "\0" in text else text  # English text in UTF-16 is valid UTF-8 too.
+    return None if "\0" in text else text  # English in UTF-16 decodes as UTF-8 too, but has zero bytes.
 
 
 def _find_section(text: str, benchmark: str) -> re.Match[str] | None:
-    """Finds a benchmark's section with its two markers. A marker that has lost its partner is the user's text."""
+    """Finds a benchmark's section with its two markers. A marker without its partner counts as the user's text."""
     start, end = (re.escape(marker) for marker in markers(benchmark))
     anything_but_a_start = f"(?:(?!{start}).)*?"
     return re.search(start + anything_but_a_start + end, text, re.DOTALL)

@@ -20,7 +20,7 @@ from harness.wording import count, some_of
 LEAST_COHORTS = 2
 TOO_FEW_COHORTS = "too few cohorts"
 COMMONPLACE_AUCS = (0, 0.5, 1)
-"""Constant and perfect scores have these on any cohort, so they do not show that two cohorts are the same."""
+"""Constant and perfect scores have these AUCs on any cohort, so they do not show that two cohorts are the same."""
 
 AucsByEntry = Mapping[str, np.ndarray]
 """By entry, its AUC on each cohort, with NaN where it has none."""
@@ -53,7 +53,7 @@ class StoredResults(Record):
         return {row.name: row.auc for row in self.entries if row.status == "ok" and row.auc is not None}
 
     def is_same_cohort(self, other: "StoredResults") -> bool:
-        """Whether two runs seem to be on the same patients. Results hold no ids, so their names and figures decide."""
+        """Whether two runs seem to be on the same patients. Results hold no IDs, so names, counts and AUCs decide."""
         same_name = self.benchmark.casefold() == other.benchmark.casefold()
         same_counts = self.patients == other.patients and self.positives == other.positives
         same_outcome = self.outcome.casefold().split() == other.outcome.casefold().split()
@@ -61,7 +61,7 @@ class StoredResults(Record):
         return same_counts and same_outcome and same_origin and (same_name or self._has_same_aucs(other))
 
     def _has_same_aucs(self, other: "StoredResults") -> bool:
-        """Whether the rows that both runs have have equal AUCs. That is how a renamed cohort is recognised."""
+        """Whether the rows that are in both runs have equal AUCs. That is how a renamed cohort is recognised."""
         aucs = self.aucs
         other_aucs = other.aucs
         distinctive_rows = [name for name in aucs if name in other_aucs and aucs[name] not in COMMONPLACE_AUCS]
@@ -90,6 +90,7 @@ class ComparedEntry(Record):
     difference_from_best: float | None
     """Its mean AUC minus that of the first entry, on the cohorts that both have."""
     shared_cohorts: int
+    """How many cohorts it shares with the first entry."""
     ci_low: float | None = None
     ci_high: float | None = None
     mean_rank: float | None = None
@@ -97,7 +98,10 @@ class ComparedEntry(Record):
     """The cohorts on which it has the highest AUC. Equal entries share a win."""
     tied_with_best: bool | None = None
     bound: float | None = None
-    """The lowest upper bound of its difference from another entry. Below 0, it is not tied with the best."""
+    """Its difference from each other entry has an upper confidence bound, and this is the lowest of them.
+
+    If it is below 0, the entry is not tied with the best.
+    """
     bound_against: str | None = None
     """The entry that gives this bound."""
     rank_low: int | None = None
@@ -125,6 +129,7 @@ class _CohortRuns(NamedTuple):
 
     @property
     def compares_entries(self) -> bool:
+        """Whether at least two entries were scored on the cohort."""
         return len(self.cohort.aucs) > 1
 
 
@@ -232,14 +237,15 @@ def _ranked_row(place: OverallPlace, names: Sequence[str], leader: str, aucs: Au
 
 
 def _without_verdict(entry: ComparedEntry) -> ComparedEntry:
+    """A copy of the row that does not say whether the entry is tied with the best."""
     return entry.model_copy(update={"tied_with_best": None})
 
 
 def _no_verdict_notes(entries: Sequence[ComparedEntry], aucs: AucsByEntry) -> dict[str, str]:
-    """A note for each entry that passes the tests although a rival further down beats it on nearly all cohorts.
+    """A note for each entry that is tied with the best although a rival listed below it beats it on nearly all cohorts.
 
-    The rival may have too few cohorts for a test, or the entries may beat each other in a circle. The rival must have
-    most of the entry's cohorts, or it could have chosen those that suit it.
+    This happens when the rival has too few cohorts for a test, or when entries beat each other in a circle. A rival
+    counts only if it has most of the entry's cohorts, since otherwise it may have been run only on those that suit it.
     """
     notes = {}
     for position, entry in enumerate(entries):
@@ -312,5 +318,5 @@ def _run_notes(runs: Sequence[StoredResults], entries: Sequence[ComparedEntry]) 
 
 
 def _with_numbers_of_runs(names: Sequence[str]) -> str:
-    """As in "a (2 runs), b (1 run)", from a list that has each name once for each run."""
+    """Lists the names with how often each occurs: ["a", "b", "a"] gives "a (2 runs), b (1 run)"."""
     return ", ".join(f"{name} ({count(runs, 'run')})" for name, runs in sorted(Counter(names).items()))

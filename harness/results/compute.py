@@ -78,7 +78,7 @@ def external_scores_by_entry(cohort: CohortRecord, entries: Iterable[EntryRecord
 def external_results(cohort: CohortRecord, entries: Mapping[str, ExternalScores]) -> ExternalValidation:
     """Validates the entries on the cohort's external patients, for `run` and for `evaluate` alike.
 
-    The entries keep their order. To rank them here would be to choose a model with these patients.
+    The entries keep their order. They are not ranked, since external patients must not be used to choose a model.
     """
     patients = cohort.select_patients(external=True)
     labels = np.array([patient.label for patient in patients])

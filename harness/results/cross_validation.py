@@ -96,7 +96,7 @@ def _cross_validated_scores(record: EntryRecord, lesions: np.ndarray) -> Scores:
     scores = scores_by_entry(record.predictions)[record.row.name]
     stored_lesions = sum(row.repeat == 0 and not row.is_external for row in record.predictions)
     if stored_lesions < lesions.sum():
-        # A record of format 1 has only each patient's highest score. Their lesions' scores are taken to have differed.
+        # A record of format 1 has only each patient's highest score. Assume that their lesions had different scores.
         return replace(scores, lesions=lesions)
     return scores
 
@@ -124,7 +124,7 @@ def _auc_fields(candidate: _Candidate) -> dict[str, Any]:
     training_folds = fold_aucs.shape[1] - 1
     nadeau_bengio = auc.corrected_t_auc(fold_aucs, test_to_train=1 / training_folds)
     pooled_by_repeat = [auc.delong_auc(scores.labels, probabilities) for probabilities in scores.probabilities]
-    # A score that is not fitted has one AUC, which stands for each repeat.
+    # A score that is not fitted has only one AUC, so every repeat gets that AUC.
     repeat_aucs = np.broadcast_to(candidate.placements.reported.repeat_aucs, scores.repeats)
     return {
         **dict(auc_record(candidate.estimate)),

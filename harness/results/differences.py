@@ -53,7 +53,7 @@ def _shared_repeats(first: Placements, second: Placements) -> int:
 
 
 def _note_on_difference(difference: float, first: Placements, second: Placements) -> str | None:
-    """Says why a paired difference is not the first row's AUC minus the second's. None where it is just that."""
+    """Says why a paired difference is not the first row's AUC minus the second's. None if the two are equal."""
     plain_difference = first.reported.auc - second.reported.auc
     if abs(plain_difference - difference) < ranking.EQUAL_WITHIN:
         return None

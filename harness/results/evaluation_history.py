@@ -1,4 +1,6 @@
-"""Counts what has been scored on some patients. Trying models until one does well makes them training data.
+"""Counts how often models have been scored on the same patients.
+
+If models are tried until one does well, those patients have in effect become training data.
 
 There are two counts. "Looks" are the times that external patients have been scored, and "trials" are the versions and
 settings of an entry that have been cross-validated.
@@ -42,7 +44,7 @@ class Scoring(NamedTuple):
 class EvaluationHistory:
     """The counts of one benchmark.
 
-    They are kept both in the output's folder and in the cache, so that another `--out` does not start them again.
+    They are kept both in the output's folder and in the cache, so that another `--out` does not reset them.
     """
 
     folder: Path
@@ -64,7 +66,7 @@ class EvaluationHistory:
     def record_trials(self, rows: Mapping[str, Scores]) -> dict[str, int]:
         """Records these cross-validations, and gives each entry's number of trials so far.
 
-        Two trials differ in their row's name or in their predictions. More repeats make no new trial.
+        A trial is new if its row's name or its predictions are new. Adding repeats does not make a new trial.
         """
         trials = {_trial_key(name, scores) for name, scores in rows.items()}
         all_trials = _models_of(self._record(TRIALS, _patients_of(rows.values()), trials))
@@ -105,7 +107,7 @@ def remove_ids(cache: Path) -> None:
 
 
 def _model_key(name: str, entry: ExternalScores) -> str:
-    """Identifies a model by its name and results. A threshold that calls other patients positive makes another one."""
+    """Identifies a model by its name, its probabilities, and which patients its threshold calls positive."""
     probabilities = entry.scores.probabilities
     calls = None if entry.threshold is None else (probabilities >= entry.threshold).tolist()
     return digest(name, probabilities.round(DECIMALS).tolist(), calls)
@@ -151,7 +153,7 @@ def _read_merged(files: Iterable[Path]) -> list[Scoring]:
 
 
 def _read(file: Path) -> list[Scoring]:
-    """The occasions in one file. A lost or damaged file has none, and the other copy still counts."""
+    """Reads the occasions in one file. A missing or damaged file gives none; the history has a second copy."""
     try:
         stored = read_json(file)
         if isinstance(stored, list):

@@ -149,7 +149,7 @@ class RunFolder:
         self.output = OutputClaim(path, CONTENTS, holds_earlier_output=lambda: bool(_read_cohort(path)), inputs=inputs)
         self.files = TrackedFiles(path)
         self._history: EvaluationHistory | None = None
-        """One for all calls of `add`, so that together they count as one look at the external patients."""
+        """All calls of `add` share this history, so that together they count as one use of the external patients."""
 
     def lock(self) -> FileLock:
         """The lock to hold while adding entries or drawing the report, since several runs may share the folder."""
@@ -200,7 +200,7 @@ class RunFolder:
     def _move_aside_what_would_be_lost(
         self, earlier: Mapping[str, EntryRecord], new: Mapping[str, EntryRecord]
     ) -> None:
-        """Saves the folders of damaged entries and of those whose predictions change, with the tables they were in."""
+        """Moves to `earlier/` the folders of entries that are damaged or lose predictions, and the `RESULT_FILES`."""
         folders = {f"{ENTRIES}/{path.name}" for path in self.path.glob(f"{ENTRIES}/*/")}
         damaged = folders - {entry_folder(name) for name in earlier}
         changed = {entry_folder(name) for name in new if _loses_predictions(earlier.get(name), new[name])}

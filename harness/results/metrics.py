@@ -14,7 +14,7 @@ from harness.stats.metrics import THRESHOLD, brier_score
 from harness.stats.thresholds import ConfusionCounts, Rate
 
 NOTHING = "–"
-"""Is printed where there is no value."""
+"""The dash that is printed where there is no value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Metric:
     """Its name in `results.json` and in data frames."""
     title: str
     abbreviation: str | None = None
-    """Stands for the title in a narrow column."""
+    """A short title for a narrow column."""
     decimals: int = 2
     is_headline: bool = False
     """Whether short tables show it too, such as the leaderboard, the manuscript's tables and the data frames."""
@@ -96,7 +96,7 @@ METRICS: tuple[Metric, ...] = (
     ),
     ProbabilityMetric(key="brier", title="Brier", is_headline=True, compute=brier_score),
 )
-"""In the order of the tables' columns."""
+"""All metrics, in the order of the tables' columns."""
 
 THRESHOLD_METRICS = tuple(metric for metric in METRICS if isinstance(metric, ThresholdMetric))
 PROBABILITY_METRICS = tuple(metric for metric in METRICS if isinstance(metric, ProbabilityMetric))

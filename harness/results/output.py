@@ -1,4 +1,7 @@
-"""The one guard on outputs. A command claims its files before the work starts, and writes them through the claim."""
+"""Keeps commands from overwriting a user's files.
+
+A command claims its output files before the work starts, and later writes them through that `OutputClaim`.
+"""
 
 import os
 import re
@@ -42,7 +45,7 @@ class OutputClaim:
     exclusive: bool = False
     """Whether the whole folder must be new, empty or the command's own."""
     derived: Collection[str] = ()
-    """Those of the `names` that are made later from the others, and not through `write`."""
+    """The `names` that are made later from the other files, such as a report. They are not written through `write`."""
 
     def __post_init__(self) -> None:
         visible_files = [path.name for path in self.folder.glob("[!.]*")] if self.exclusive else []
@@ -65,8 +68,8 @@ class OutputClaim:
     ) -> None:
         """Writes the files. Only their owner can read them, except the `public` ones.
 
-        With `keep`, an earlier output that differs in any file is moved aside whole. A file that the user has edited
-        is always moved aside.
+        With `keep_earlier`, the whole earlier output is moved aside if any of its files differs. A file that the user
+        has edited is always moved aside.
         """
         self._check(files)  # Again, since the work may have taken hours.
         tracked_files = TrackedFiles(self.folder)
@@ -83,7 +86,10 @@ class OutputClaim:
         return [name for name in earlier if file_digest(self.folder / name) != file_digest(new_files.get(name, ""))]
 
     def _check(self, names: Iterable[str], other_files: Sequence[str] = ()) -> None:
-        """Raises InputError unless these names may be written. `other_files` must be the command's own too."""
+        """Raises InputError unless these names may be written.
+
+        If any of them exists, or there are `other_files`, the folder must hold this command's earlier output.
+        """
         taken = [name for name in names if os.path.lexists(self.folder / name)]
         for name in taken:
             self._refuse_input(self.folder / name)

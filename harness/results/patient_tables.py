@@ -21,7 +21,10 @@ def patients_table(cohort: CohortRecord) -> str:
 
 
 def folds_table(cohort: CohortRecord, entry_scores: Iterable[Scores]) -> str:
-    """The text of `folds.csv`. It has the benchmark's repeats, or those of an earlier run's entry that had more."""
+    """The text of `folds.csv`: each patient's fold in each repeat.
+
+    If an entry from an earlier run has more repeats than the benchmark has now, that entry's folds are written.
+    """
     assignments = [cohort.folds, *(scores.folds for scores in entry_scores)]
     with_most_repeats = max(assignments, key=len)
     patients = cohort.select_patients(external=False)

@@ -26,7 +26,7 @@ class PredictionRow(NamedTuple):
     lesion: str
     label: int
     probability: float
-    """For a row of the benchmark's [scores], the score as it is."""
+    """For a row of the benchmark's [scores], this is the raw score, which need not be a probability."""
 
     @property
     def is_external(self) -> bool:
@@ -34,7 +34,7 @@ class PredictionRow(NamedTuple):
 
 
 class PatientPrediction(NamedTuple):
-    """One patient's held-out prediction in one repeat: that of their highest lesion."""
+    """One patient's held-out prediction in one repeat: the highest probability among their lesions."""
 
     patient: str
     fold: int
@@ -59,7 +59,10 @@ class Scores:
 
     @classmethod
     def from_rows(cls, rows: Sequence[PredictionRow]) -> "Scores":
-        """Gives each patient the highest of their lesions' rows. Every repeat must list the same lesions in order."""
+        """Gives each patient the highest label and the highest probability among their lesions.
+
+        Every repeat must list the same lesions in the same order.
+        """
         rows = sorted(rows, key=lambda row: row.repeat)
         repeats = len({row.repeat for row in rows})
         first_repeat = rows[: len(rows) // repeats]
@@ -131,7 +134,8 @@ class Scores:
     def model_threshold(self, share: float | None, training: TrainingScores | None) -> float | None:
         """The threshold at which this `share` of new patients is called positive.
 
-        With `training` it is for the saved model. Without, it is only typical of the folds' models.
+        With `training`, the threshold is for the saved model. Without it, the threshold is a quantile of the held-out
+        probabilities, and so is only typical of the folds' models.
         """
         if share is None:
             return None

@@ -67,18 +67,20 @@ class CohortRecord(CohortHeading):
     """The content of `cohort.json`: the patients of a run, and how they were prepared and split."""
 
     fingerprint: str
-    """Equal for two runs exactly when their rows may share a table."""
+    """A digest of the data, their alignment and the folds. Runs share a leaderboard only if it is the same."""
     seed: int
     accepted: list[str]
     """What the benchmark file declares to be known before surgery, although it does not look so."""
     pinned_folds: bool
     """Whether the user gave the folds."""
     feature_sets: list[str]
+    """The keys of the files in the run's `associations` folder that test the table's features against the label."""
     spellings: Mapping[str, Mapping[str, str]]
     """By column, how the table usually spells each of its categories."""
     patients: list[PatientRecord]
     target_sensitivity: float | None = None
     external_looks: EvaluationCounts = EvaluationCounts()
+    """How often the external patients have been scored, and by how many models."""
     tried: dict[str, int] = {}
     """By entry, how many versions and settings have been cross-validated on these patients."""
     second_masks: Literal["second reader", "perturbed masks"] | None = None
@@ -118,15 +120,18 @@ class EntryRecord(Record):
     fold_records: list[dict[str, Any]] = []
     """What the entry recorded in each fold of the first repeat."""
     feature_sets: list[str] = []
-    """Names the files in the run's `associations` folder that say how its features go with the label."""
+    """The keys of the files in the run's `associations` folder that test the entry's features against the label."""
     agreements: list[str] = []
-    """Likewise, the files that say how well its features agree between two masks."""
+    """The keys of the files in that folder that say how well the entry's features agree between two masks."""
     site_effects: list[str] = []
-    """Likewise, the files that say how well its features tell the site."""
+    """The keys of the files in that folder that say how well the entry's features predict the site."""
     importance: list[Importance] = []
     final_model: FinalModel | None = None
     training_scores: TrainingScores | None = None
-    """Only where the entry has a model for new patients: one for the external sites, or a final one."""
+    """How the entry's models score their own training patients.
+
+    It is None unless the entry has a model for new patients: one for the external sites, or a final one.
+    """
     spent_threshold: float | None = None
     """Only in a record of format 1 or 2: the threshold at which its external patients have already been classified."""
     folder: str | None = None
@@ -160,7 +165,7 @@ def read_entry_record(stored: Mapping[str, Any], cohort: CohortRecord) -> EntryR
 
 
 def _rows_from_patients(entry: str, probabilities: Mapping[str, float], cohort: CohortRecord) -> list[PredictionRow]:
-    """The predictions of a record of format 1, which has one probability for each patient: their highest lesion's."""
+    """The predictions of a record of format 1, which has only each patient's highest probability."""
     if not probabilities:
         return []
     return [

@@ -1,4 +1,4 @@
-"""The schema of `results.json`: every figure of a run or an evaluation, and nothing about any one patient."""
+"""The schema of `results.json`: every number of a run or an evaluation, and nothing about any one patient."""
 
 from typing import Annotated, Any, Literal
 
@@ -128,7 +128,7 @@ class Search(Record):
 
 
 class Sweep(Record):
-    """How much luck is in the best of an entry's rows, which are its variants and settings."""
+    """Describes the choice of the best among an entry's rows. An entry has a row for each variant and setting."""
 
     rows: int
     optimism: float
@@ -158,7 +158,7 @@ class FinishedRow(LeaderboardRow):
     reduced: bool = False
     """Whether it ran with quick settings in place of the published ones."""
     flags: dict[str, int] = {}
-    """By each remark that the entry made on its predictions, the number of patients who got it."""
+    """For each remark that the entry made on its predictions, the number of patients who got that remark."""
     counts: dict[str, list[int | float | None]] = {}
     """The numbers that it recorded in each fold of the first repeat."""
     segmentation: dict[str, float | None] | None = None
@@ -179,7 +179,7 @@ class FinishedRow(LeaderboardRow):
     image: str | None = None
     """The container image in which it ran, if any."""
     settings: dict[str, Any] = {}
-    """Without the settings that `search` chose."""
+    """The entry's settings, without those that `search` chose."""
     search: Search | None = None
     pretrained: dict[str, str] = {}
     """By name, the repository of each set of pretrained weights."""
@@ -209,17 +209,18 @@ class ScoredRow(Performance, FinishedRow):
     rank: int
     rank_low: int
     rank_high: int
-    """From `rank_low` to `rank_high` are the ranks that the row could truly hold."""
+    """The row's true rank could be anywhere from `rank_low` to `rank_high`."""
     tied_with_best: bool
     versus_size: Difference | None
     """Its AUC minus that of the baseline, tumour size."""
     p_chance: float
     p_chance_holm: float
+    """The p-value against chance, after Holm's correction over all versions and settings that have been tried."""
     above_chance: bool
     tried: int = 1
-    """The versions and settings of its entry that have been scored on these patients, the earlier ones included."""
+    """How many versions and settings of its entry have been scored on these patients, the earlier ones included."""
     best_of: Sweep | None = None
-    """Only for the best row of an entry that has several."""
+    """What the row gained by being chosen. It is None unless this is the best row of an entry that has several."""
 
 
 class CohortHeading(Record):
@@ -229,7 +230,7 @@ class CohortHeading(Record):
     outcome: str
     synthetic: bool
     exclusions: dict[str, int]
-    """How many were left out, by the reason."""
+    """How many patients were left out, by the reason."""
     doubts: list[DoubtCount] = []
 
 
@@ -249,10 +250,10 @@ class SiteResults(Validation):
 
 
 class EvaluationCounts(Record):
-    """How often some patients have served for validation. Each time makes them a little less external."""
+    """How often the same patients have been used for validation. Each use makes the validation less independent."""
 
     looks: int = 0
-    """The commands that showed new results on them."""
+    """How many commands have shown new results on these patients."""
     models_scored: int = 0
 
 

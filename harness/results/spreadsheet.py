@@ -65,7 +65,7 @@ def _workbook_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
                 # The general `sheet.write` would take some text for a formula or a link.
                 if not isinstance(cell, str):
                     sheet.write_number(row, column, cell)
-                elif cell:  # To Excel, an empty text is no empty cell: it is greater than any number.
+                elif cell:  # An empty text is not written, since Excel takes it as greater than any number.
                     sheet.write_string(row, column, cell)
         sheet.autofit()
     return file.getvalue()

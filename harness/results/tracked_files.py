@@ -1,4 +1,4 @@
-"""Keeps a list of digests in each output folder, which tells our own files from those that a user edited or made."""
+"""Keeps a list of digests in each output folder, to distinguish our own files from those that a user edited or made."""
 
 import os
 import time
@@ -16,9 +16,9 @@ PRIVATE_FOLDER_MODE = 0o700
 
 
 class TrackedFiles:
-    """Writes and removes the files of a folder. Any that is not exactly as we left it first moves to `earlier/`.
+    """Writes and removes the files of a folder. A file that is not as we wrote it is first moved to `earlier/`.
 
-    That includes the files of a release that kept no list. Names are relative to the folder, with forward slashes.
+    So is a file from a release that kept no list of digests. Names are relative to the folder, with forward slashes.
     """
 
     def __init__(self, folder: Path) -> None:

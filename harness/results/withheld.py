@@ -41,7 +41,7 @@ def without_error_text(entry: EntryRecord) -> EntryRecord:
 def without_private_thresholds(results: Results, cohort: CohortRecord) -> Results:
     """Removes the threshold of each score that is made from an identifying column.
 
-    A score's threshold is in its columns' own unit, so that of a hospital number can be a patient's number.
+    A score's threshold is in the unit of its columns. So the threshold of a hospital number can be a patient's number.
     """
     private_columns = set(identifying_columns(cohort))
     scores = [row for row in results.scored_rows if not row.fitted]

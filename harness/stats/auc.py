@@ -12,15 +12,18 @@ from harness.stats.chance import COIN_TOSS
 from harness.stats.delong import UPPER_QUANTILE, Z95, Placements, two_sided_p
 
 NO_VARIANCE = 1e-15
-"""A smaller variance is only rounding."""
+"""A variance below this is only rounding error, and counts as 0."""
 JUST_INSIDE = 1e-12
 """How near to 0 or 1 the search for the ends of an interval may start."""
 POWER = 0.8
 """The probability with which a test must find a difference, for that to count as detectable."""
 LEAST_OF_A_CLASS = 5
-"""A subgroup gets an AUC only with this many patients of each class."""
+"""A subgroup gets an AUC only with at least this many patients of each class."""
 LEAST_FOR_DELONG_ALONE = 10
-"""With fewer patients in a class, DeLong's interval of a score that is not fitted covers the truth too seldom."""
+"""A score that is not fitted gets DeLong's interval only with at least this many patients in each class.
+
+With fewer, that interval covers the true AUC too seldom.
+"""
 ALL_FOLDS = True
 """A mask that marks every fold, whatever their number."""
 
@@ -80,7 +83,7 @@ def cross_validated_auc(placements: Placements) -> HeadlineAuc:
 def subgroup_auc(
     labels: np.ndarray, scores: np.ndarray, folds: np.ndarray, *, fitted: bool = True, chance: float = COIN_TOSS
 ) -> SubgroupAuc:
-    """The `cross_validated_auc` of some patients, over the folds in which they are of both classes.
+    """The `cross_validated_auc` of some patients, over the folds in which both classes occur among them.
 
     `scores` and `folds` may have a row for each repeat. Pooling the folds would use every patient, but would compare
     the scores of different models. A score that is not fitted has one scale, so its patients count as one fold.
@@ -113,7 +116,7 @@ def paired_difference(first: Placements, second: Placements) -> Estimate:
     difference = first - second
     variance = difference.variance
     if not _has_delong_variance(difference):
-        # In the folds that have no DeLong variance, the two count as independent, which errs on the wide side.
+        # In folds without a DeLong variance, the two AUCs count as independent, so the interval tends to be too wide.
         in_folds = difference.has_lone_patient if variance >= NO_VARIANCE else ALL_FOLDS
         sides = [side.first_repeats(difference.repeats) for side in (first, second)]
         variance += sum(_hanley_mcneil_variance(side, _shrunken_auc(side), in_folds) for side in sides)

@@ -15,11 +15,12 @@ CLIP = 1e-4
 CONSTANT_WITHIN = 1e-9
 """Logits that differ by less than this count as constant."""
 SLOPE_BOUNDS = 4.0 ** np.arange(1, 8)
-"""Ever wider limits within which the slope of standardised logits is sought."""
+"""The slope of the standardised logits is searched between -4 and 4, then between -16 and 16, and so on."""
 CERTAIN_LOGIT = 30
-"""A logit at which the probability is all but 1."""
+"""A logit at which the probability is almost exactly 1."""
 MOST_BINS = 10
 LEAST_IN_A_BIN = 15
+"""A cut between two bins is skipped if it would leave a bin with fewer than this many patients."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Carries a threshold from the folds' models to the model that is saved for new patients.
 
-Models differ in the scale of their probabilities: a stronger penalty draws them together. So a probability does not
-carry over, but the share of patients above it does. That share cannot simply be counted off among the saved model's
-training patients, since a model such as a forest knows those by heart. The folds show where new patients lie beside a
-model's training patients, and the saved model is taken to behave as they do.
+Models differ in the scale of their probabilities: a stronger penalty draws them together. So a threshold cannot be
+copied from one model to another, but the share of patients above it can. The saved model's training patients alone
+cannot give the threshold for that share, since a model such as a forest has memorised them. The folds show how a
+model scores new patients compared with its training patients, and the saved model is assumed to behave the same way.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from harness.stats.thresholds import is_constant, is_yes_or_no, natural_threshol
 
 
 class ScoreScale(NamedTuple):
-    """Where one model's log odds for its own training patients lie."""
+    """The centre and the spread of the log odds that one model gives its own training patients."""
 
     centre: float
     spread: float
@@ -34,7 +34,7 @@ class ScoreScale(NamedTuple):
 
 
 class TrainingScores(NamedTuple):
-    """What the models say about their own training patients. No figure of performance comes from these."""
+    """How the models score their own training patients. These scores are never used to measure performance."""
 
     fold_scales: Sequence[ScoreScale]
     """The scales of the first repeat's models, in the order of their folds."""
@@ -60,10 +60,11 @@ def carried_threshold(held_out: np.ndarray, folds: np.ndarray, training: Trainin
     between_two_values = natural_threshold(training_probabilities)
     if between_two_values is None:
         return carried
-    # Two values may be all that the model has. But one that knows its patients by heart, as extremely randomised trees
-    # do, also has two for them, and gives new patients the values in between.
-    divides_the_two = training_probabilities.min() < carried < training_probabilities.max()
-    if divides_the_two and not is_yes_or_no(held_out, folds):
+    # The training patients have only two different probabilities. Either the model can give no others, and the middle
+    # is the threshold. Or it has memorised its patients, as extremely randomised trees do, and gives new patients
+    # values in between, so the carried threshold applies.
+    separates_the_two_values = training_probabilities.min() < carried < training_probabilities.max()
+    if separates_the_two_values and not is_yes_or_no(held_out, folds):
         return carried
     return between_two_values
 
@@ -76,7 +77,7 @@ def _threshold_on_saved_scale(held_out: np.ndarray, folds: np.ndarray, training:
         for fold, scale in enumerate(training.fold_scales)
         if scale.spread
     ]
-    if not standardised_by_fold:  # Every fold's model was constant, so this one can have learned little by heart.
+    if not standardised_by_fold:  # Every fold's model was constant, so the saved model can have memorised little.
         return float(np.quantile(training_probabilities, 1 - share))
     saved_scale = ScoreScale.from_probabilities(training_probabilities)
     spreads_from_centre = np.quantile(np.concatenate(standardised_by_fold), 1 - share)

@@ -1,6 +1,6 @@
 """ComBat (Johnson et al. 2007), which removes the differences between sites from features.
 
-This version has parametric priors and no covariate. The label as a covariate would leak.
+This version has parametric priors and no covariate. Using the label as a covariate would leak it into the features.
 """
 
 from collections import Counter
@@ -16,20 +16,29 @@ CONVERGED_WITHIN = 1e-8
 CONSTANT_WITHIN = 1e-12
 """A feature is constant at a site if its range there is at most this share of its largest value."""
 EQUAL_VARIANCES_WITHIN = 1e-9
+"""If the features' standardised variances at a site differ by less than this, no prior can be estimated from them."""
 ONE_VALUE_PATIENTS = 5
-"""A feature has ties if this many of a site's patients share one value, as at a floor. Fewer are common by chance, and
-give a tree too little to learn from."""
+"""A feature has ties if at least this many of a site's patients share one value, such as a lower limit.
+
+Smaller groups are common by chance, and give a decision tree too little to learn from.
+"""
 ONE_VALUE_SHARE = 0.02
-"""They must also be this share of the site's patients. At a large site, five equal values are chance too."""
+"""The patients with that one value must also be this share of their site. At a large site, five occur by chance."""
 TIED_SHARE = 0.5
-"""A feature also has ties if this share of a site's patients each have another's value, as where values are rounded."""
+"""A feature also has ties if at least this share of a site's patients have the same value as another patient.
+
+That happens where values are rounded.
+"""
 TIED_DIGITS = 12
-"""Values that agree to this many digits of the feature's largest differ only by the computer's rounding."""
+"""Values count as equal if, divided by the feature's largest absolute value, they agree to this many decimals.
+
+A smaller difference is only floating-point error.
+"""
 
 
 @dataclass(frozen=True)
 class Combat:
-    """For each site and feature, a line that leads from its values to those of all sites together."""
+    """A fitted ComBat. For each site and feature, the harmonised value is `slope * value + shift`."""
 
     sites: list[str]
     slopes: np.ndarray

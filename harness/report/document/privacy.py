@@ -20,7 +20,7 @@ PublicName = Callable[[str], str]
 
 
 def pool_rare_values(values: Sequence[str | None]) -> list[str | None]:
-    """Replaces every value by `OTHER_VALUES`, apart from the commonest of those that enough patients share."""
+    """Replaces rare values by `OTHER_VALUES`. Of the values that enough patients share, only the commonest are kept."""
     common_values = shared_texts(values)[:MOST_CATEGORIES]
     return [value if value is None or value in common_values else OTHER_VALUES for value in values]
 
@@ -28,7 +28,8 @@ def pool_rare_values(values: Sequence[str | None]) -> list[str | None]:
 def uses_an_identifier(run: StoredRun, formula: Formula) -> bool:
     """Whether a formula reads a number that identifies a patient, such as a hospital number.
 
-    Its typical value and its ticks would show in the formula, the nomogram and the calculator.
+    Such a formula must be hidden: the number's typical value and axis ticks would appear in the formula, the nomogram
+    and the calculator.
     """
     private = _private_values(run)
     numeric_terms = [term for term in formula.inputs() if term.category is None]
@@ -70,6 +71,7 @@ def public_names(run: StoredRun) -> PublicName:
 
 
 def _private_values(run: StoredRun) -> PrivateValues:
+    """Collects what the report must not show: the patients' IDs, and the rare or identifying clinical values."""
     cohort = run.cohort
     cells_by_column = {column: _cells(cohort, column) for column in cohort.patients[0].clinical}
     patient_ids = [patient.patient for patient in cohort.patients]
@@ -82,8 +84,8 @@ def _private_values(run: StoredRun) -> PrivateValues:
 def _cells(cohort: CohortRecord, column: str) -> list[tuple[str, float | str | None]]:
     """Gives every value of a clinical column, each with the ID of its patient.
 
-    The record has only the values of each patient's largest lesion. Other lesions' are known from the table's
-    spellings, and get an empty ID.
+    The record has only the values of each patient's largest lesion. The categories of the other lesions are taken
+    from `cohort.spellings`, and get an empty ID.
     """
     cells = [(patient.patient, patient.clinical[column]) for patient in cohort.patients]
     recorded_values = {value for _, value in cells}
@@ -93,6 +95,7 @@ def _cells(cohort: CohortRecord, column: str) -> list[tuple[str, float | str | N
 
 
 def _feature_names(run: StoredRun) -> Iterator[str]:
+    """Gives the names of the cohort's and the entries' features, from the stored files of their statistics."""
     keys = set(run.cohort.feature_sets)
     for entry in run.entries.values():
         keys.update(entry.feature_sets)

@@ -21,8 +21,8 @@ def roc_chart(name: str, caption: str, rows: Sequence[Performance], scores: Mapp
     for panel, row in zip(panels, rows, strict=True):
         row_scores = scores[row.name]
         curves = [roc(labels, probabilities) for labels, probabilities in _by_fold(row, row_scores)]
-        curves_a_repeat = len(curves) // row_scores.repeats
-        for curve in curves[:curves_a_repeat]:
+        curves_per_repeat = len(curves) // row_scores.repeats
+        for curve in curves[:curves_per_repeat]:
             panel.plot(*curve, color=charts.PALE, linewidth=0.7)
         charts.draw_unit_square(panel)
         _draw_chance_curve(panel, row_scores)
@@ -34,7 +34,7 @@ def roc_chart(name: str, caption: str, rows: Sequence[Performance], scores: Mapp
 
 
 def overlaid_roc_chart(name: str, subject: str, rows: Sequence[Performance], scores: Mapping[str, Scores]) -> Chart:
-    """Draws the mean curves of the first rows into one panel, as many as there are colours."""
+    """Draws the rows' mean curves in one panel. If there are more rows than colours, only the first rows are drawn."""
     drawn_rows = rows[: len(charts.COLOURS)]
     figure = charts.overlaid_roc({f"{row.name}, {row}": _by_fold(row, scores[row.name]) for row in drawn_rows})
     with_highest_chance = max((scores[row.name] for row in drawn_rows), key=lambda row_scores: row_scores.chance)

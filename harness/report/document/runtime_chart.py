@@ -12,6 +12,7 @@ from harness.results.schema import ScoredRow
 from harness.wording import duration
 
 TICK_SECONDS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 36000, 360000, 3600000)
+"""The times at which the logarithmic time axis has a tick."""
 
 
 class _RepeatSeconds(NamedTuple):
@@ -61,7 +62,7 @@ def _draw(models: Sequence[ScoredRow], total_seconds: Sequence[float]) -> Figure
     panel.set_ylim(min(chance, *aucs) - 0.03, max(chance, *aucs) + 0.03)
     panel.axhline(chance, **charts.REFERENCE_LINE)
     panel.plot(total_seconds, aucs, "o", color=charts.BLUE, markersize=5, zorder=4)
-    # Names stand in a column, in the order of their AUCs, so that close points cannot make them collide.
+    # The names are listed beside the panel, the best first, so that the names of close points cannot overlap.
     pointer = {"arrowstyle": "-", "color": charts.PALE, "relpos": (0, 0.5), "linewidth": 0.7, "shrinkB": 0}
     for index, (model, seconds) in enumerate(zip(models, total_seconds, strict=True)):
         text = charts.wrap_label(f"{charts.row_label(model)}, {duration(seconds)}", width=42)

@@ -1,7 +1,7 @@
 """Fills the Jinja templates in the folder `templates`.
 
 A `.jinja` file holds prose, with one macro for each passage. As in Markdown, a blank line ends a paragraph, and any
-other line break stands for a space. Jinja drops the line break after a `{% tag %}`, so no line of text may end in one.
+other line break becomes a space. Jinja drops the line break after a `{% tag %}`, so no line of text may end in a tag.
 
 Values are only ever inserted, and never read as a template. Prose is plain text, which the HTML page escapes.
 """

@@ -22,7 +22,7 @@ TALLEST_FIGURE_INCHES = 8.3
 LONGEST_TITLE_PROPERTY = 255
 """python-docx refuses a longer title among a file's properties."""
 ROWS_KEPT_WITH_NEXT = 12
-"""A page does not break after any of a table's first rows."""
+"""This many rows at the top of a table are each kept on the same page as the next row."""
 
 
 class WordDocument:
@@ -70,7 +70,7 @@ class WordDocument:
         self._document.add_paragraph()
 
     def add_figure(self, label: str, chart: Chart, png: bytes) -> None:
-        """Adds a chart, shrunk to fit the page, above its caption. That begins with a `label` such as "Figure 2"."""
+        """Adds a chart, shrunk to fit the page, above its caption, which begins with a `label` such as "Figure 2"."""
         width, height = chart.figure.get_size_inches()
         scale = min(1, TEXT_WIDTH_INCHES / width, TALLEST_FIGURE_INCHES / height)
         self._document.add_picture(BytesIO(png), Inches(width * scale))
@@ -97,7 +97,7 @@ def _column_widths(text_rows: Sequence[Sequence[str]]) -> list[Length]:
 
 
 def _letters_needed(column_texts: Sequence[str]) -> float:
-    """Estimates how wide a column should be. Room for its longest word counts most, so that no number is broken."""
+    """Estimates a column's width in letters. Its longest word counts most, so that no number is split over lines."""
     _header, *cells = column_texts
     words = " ".join(column_texts).split()
     longest_word = min(max(map(len, words), default=0), 30)

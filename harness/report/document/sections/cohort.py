@@ -16,7 +16,7 @@ from harness.stats.groups import GroupTest, compare_counts, compare_numbers
 
 WITHHELD = "withheld"
 MOST_VALUES_OF_A_CODE = 2
-"""A column with no more distinct numbers, such as 0 and 1, is shown as categories. Its median would say little."""
+"""A column with at most this many different numbers is shown as categories, since a median of 0s and 1s says little."""
 
 PatientGroups = Mapping[str, Sequence[int]]
 """The positions of each group's patients, by the group's title."""
@@ -93,7 +93,7 @@ def _variables(
     for column in patients[0].clinical:
         values = [_none_if_not_finite(patient.clinical[column]) for patient in patients]
         is_code = len(set(values) - {None}) <= MOST_VALUES_OF_A_CODE
-        if is_code or column in identifiers:  # As categories, an identifier's values are all pooled.
+        if is_code or column in identifiers:  # Texts are categories, so an identifier's rare values get pooled.
             values = [f"{value:.15g}" if isinstance(value, int | float) else value for value in values]
         variables.append(CohortVariable(titles.get(column, column), values))
     return variables
@@ -121,7 +121,7 @@ def _table(
 
 
 def _p_cell(p_value: float | str) -> str:
-    """Only a variable's first row has a p-value. Its other rows have an empty text there."""
+    """Formats a p-value. A text is returned unchanged: every row of a variable but its first has "" in this column."""
     return p_value if isinstance(p_value, str) else p_text(p_value)
 
 
@@ -129,17 +129,18 @@ def _variable_rows(variable: CohortVariable, columns: PatientGroups, tested_grou
     """Gives a row for the median or for each category, and one for missing values if there are any."""
     is_categorical = any(isinstance(value, str) for value in variable.values)
     values = privacy.pool_rare_values(variable.values) if is_categorical else variable.values
-    present: dict[str, list[Any]] = {}
+    values_by_column: dict[str, list[Any]] = {}
     for title, members in columns.items():
-        present[title] = [values[index] for index in members if values[index] is not None]
-    shown_values = list(present.values())
-    tested_values = [present[title] for title in tested_groups]
+        values_by_column[title] = [values[index] for index in members if values[index] is not None]
+    shown_values = list(values_by_column.values())
+    tested_values = [values_by_column[title] for title in tested_groups]
     if is_categorical:
         summaries, test = _summarise_categories(shown_values, tested_values)
     else:
         summaries, test = _summarise_numbers(shown_values, tested_values)
     if None in values:
-        summaries.append(["missing", *(len(members) - len(present[title]) for title, members in columns.items())])
+        missing_counts = [len(members) - len(values_by_column[title]) for title, members in columns.items()]
+        summaries.append(["missing", *missing_counts])
 
     first, *further = summaries
     test_cells = [test.test, test.p] if test else [None, None]

@@ -53,7 +53,7 @@ def pair_cells(pair: Difference) -> list[object]:
 
 
 def caption_notes(pairs: Iterable[Difference]) -> str:
-    """Gives the sentences that a caption adds where a difference is not that of the two printed AUCs."""
+    """Gives the sentences for a caption that explain why some differences are not one printed AUC minus the other."""
     names_by_note: dict[str, list[str]] = {}
     for pair in pairs:
         if pair.note:

@@ -1,4 +1,4 @@
-"""The entries' AUCs, their ROC curves, and what they cost."""
+"""The entries' AUCs, their ROC curves, and their running times."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product

@@ -47,7 +47,7 @@ def blocks(external: ExternalValidation | None, cohort: CohortRecord, scores: Ma
     yield from probabilities.decision_blocks(rows, scores, EXTERNAL_PREFIX)
     if len(external.sites) > 1:
         yield from _site_blocks(external)
-    # No entry was fitted in folds of these patients, so each counts as a fixed score.
+    # One model of each entry scored all the external patients, so every entry is treated as a score that is not fitted.
     yield from subgroups.size_blocks(
         cohort.select_patients(external=True), scores, fitted_entries=(), prefix=EXTERNAL_PREFIX
     )
@@ -62,7 +62,7 @@ def _auc_chart(rows: Sequence[Performance], names: Sequence[str]) -> Chart:
 
 
 def _site_blocks(external: ExternalValidation) -> Iterator[Block]:
-    """Shows each external site apart."""
+    """Shows the results of each external site separately."""
     if sites_of_one_class := [f"{site.site} (n = {site.patients})" for site in external.sites if not site.entries]:
         yield f"No AUC, since all their patients are of one class: {'; '.join(sites_of_one_class)}."
     sites = [site for site in external.sites if site.entries]

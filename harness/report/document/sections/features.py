@@ -65,7 +65,7 @@ def blocks(run: StoredRun) -> Iterator[Block]:
 def _read_tests(run: StoredRun) -> tuple[dict[_FeatureTest, list[str]], list[str]]:
     """Reads the features' tests, each with its sources. Also lists the sources whose tests were not all stored.
 
-    A source is the cohort's table or an entry. Entries that extract a feature alike share one test of it.
+    A source is the cohort's table or an entry. Sources with an identical test of a feature share one item.
     """
     keys_by_source = {"the table": run.cohort.feature_sets}
     keys_by_source |= {name: entry.feature_sets for name, entry in run.entries.items()}

@@ -23,7 +23,7 @@ from harness.results.schema import ScoredRow
 
 PROSE = Prose("final_models.jinja")
 LEAST_PATIENTS_A_TERM = 10
-"""The report warns of a model that has fewer patients of the smaller class for each of its terms."""
+"""The report warns if the smaller class has fewer than this many patients for each term of a model."""
 CLINICAL_INPUTS = {"clinical", "size", "mask"}
 """A model that is given one of these counts as a combined model, and not as one of features alone."""
 
@@ -43,12 +43,12 @@ def final_models(run: StoredRun) -> dict[str, FinalModel]:
 
 def _display_order(row: ScoredRow) -> tuple[bool, bool, str]:
     has_features_alone = CLINICAL_INPUTS.isdisjoint(row.given)
-    is_variant = ":" in row.name  # It may be the user's title for the row, which `RowName` could not parse.
+    is_variant = ":" in row.name  # `RowName` is not used, since it may fail to parse a title that the user chose.
     return has_features_alone, is_variant, row.name
 
 
 def file_suffixes(model_names: Sequence[str]) -> dict[str, str]:
-    """Gives what each model adds to the names of its files. The first adds nothing, and so has `nomogram.png`."""
+    """Gives the suffix of each model's file names. That of the first model is empty, so it gets `nomogram.png`."""
     safe_names = [re.sub(r"\W+", "_", name, flags=re.ASCII) for name in model_names]
     suffixes = {}
     for index, (name, safe_name) in enumerate(zip(model_names, safe_names, strict=True)):
@@ -119,7 +119,7 @@ def cautions(run: StoredRun, name: str, model: FinalModel) -> list[str]:
 
 
 def per_lesion_note(run: StoredRun) -> str:
-    """Gives the clause which says that a fit had a row for each lesion. It is empty if every patient has one."""
+    """Gives the clause which says that a fit had a row for each lesion. It is empty if no patient has several."""
     lesions = sum(patient.lesions for patient in run.cohort.select_patients(external=False))
     if lesions > run.results.patients:
         return f", with one row for each of {lesions} lesions"
@@ -127,6 +127,7 @@ def per_lesion_note(run: StoredRun) -> str:
 
 
 def _left_out_terms(run: StoredRun, name: str, model: FinalModel) -> list[str]:
+    """Gives the paragraphs that say which terms the model left out, and why."""
     public_name = privacy.public_names(run)
     return PROSE.paragraphs(
         "left_out_terms",
@@ -156,7 +157,7 @@ def _model_blocks(
 
 
 def _formula_tables(row: ScoredRow, formula: Formula, suffix: str, public_name: PublicName) -> Iterator[TableBlock]:
-    """Tabulates the formula, and the rad-score if one of its terms is that."""
+    """Tabulates the formula. If one of its terms is a rad-score, a second table gives the rad-score's own formula."""
     combat_note = ""
     if row.harmonised:
         combat_note = " Features are as ComBat left them, so only the predict command can compute them."

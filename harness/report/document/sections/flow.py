@@ -11,7 +11,7 @@ from harness.report.document.blocks import Block, Chart, TableBlock
 from harness.results.records import CohortRecord, PatientRecord
 from harness.wording import count
 
-# Places in the diagram, in inches from its top left corner.
+# Places in the diagram, in inches from its top left corner. The trunk is the vertical line through the main boxes.
 WIDTH = 6.5
 TRUNK_X = 2
 EXCLUDED_X = 3.4
@@ -41,16 +41,16 @@ def blocks(cohort: CohortRecord) -> Iterator[Block]:
 
 def _included_steps(cohort: CohortRecord) -> list[_FlowStep]:
     """Counts all included patients, then the cross-validated ones and the external ones, where there are any."""
-    steps = [_counted("Included", cohort.patients)]
+    steps = [_step_with_counts("Included", cohort.patients)]
     if cross_validated := cohort.select_patients(external=False):
         folds = len({patient.fold for patient in cross_validated})
-        steps.append(_counted(f"Cross-validated in {folds} folds", cross_validated))
+        steps.append(_step_with_counts(f"Cross-validated in {folds} folds", cross_validated))
     if external := cohort.select_patients(external=True):
-        steps.append(_counted("External validation", external))
+        steps.append(_step_with_counts("External validation", external))
     return steps
 
 
-def _counted(title: str, patients: Sequence[PatientRecord]) -> _FlowStep:
+def _step_with_counts(title: str, patients: Sequence[PatientRecord]) -> _FlowStep:
     return _FlowStep(title, len(patients), sum(patient.label for patient in patients))
 
 

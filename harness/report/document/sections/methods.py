@@ -1,4 +1,4 @@
-"""The methods, from what really ran. The page and the manuscript share them.
+"""The Methods section, written from the records of what ran. The HTML page and the manuscript both use it.
 
 The sentences are in `templates/methods.jinja`.
 """
@@ -78,9 +78,9 @@ def _design(run: StoredRun) -> str:
         has_several_sites=len(sites) > 1,
         repeats=repeats,
         rows_with_fewer_repeats=[row for row in run.rows if row.repeats < repeats],
-        # An entry that was tried in several versions was also chosen by its held-out AUC.
+        # If an entry was tried in several versions, its held-out AUC guided the choice, which is tuning outside folds.
         is_tuned_in_folds=all(row.tried == 1 for row in run.rows),
-        # A row that is not stale would come out the same today.
+        # Only a stale row, whose code or settings have changed, could come out differently if it were run again.
         stale_models=[row for row in run.rows if row.stale and row.fitted],
     )
 

@@ -143,7 +143,11 @@ def _selections_by_fold(record: EntryRecord) -> list[set[str]]:
 
 
 def _stability_cells(selections: Sequence[set[str]]) -> list[float | None]:
-    """Gives the folds, their median of features, the features in any and in every fold, and the mean Jaccard index."""
+    """Summarises the folds' selections in five numbers.
+
+    They are the number of folds, the median number of features in a fold, the numbers of features that any fold and
+    that every fold selected, and the mean Jaccard index of two folds.
+    """
     median_size = median(len(selection) for selection in selections)
     in_any_fold = set.union(*selections)
     in_every_fold = set.intersection(*selections)
@@ -155,7 +159,7 @@ def _stability_cells(selections: Sequence[set[str]]) -> list[float | None]:
 
 
 def _most_often_selected(selections: Sequence[set[str]], public_name: PublicName) -> list[tuple[str, int]]:
-    """Pairs each feature with the number of folds that selected it. The highest comes first, and ties go by name."""
+    """Pairs each feature with the number of folds that selected it. Sorts by that number, falling, and then by name."""
     folds_by_feature = Counter(feature for selection in selections for feature in selection)
     by_name = sorted((public_name(feature), folds) for feature, folds in folds_by_feature.items())
     return sorted(by_name, key=lambda feature_and_folds: feature_and_folds[1], reverse=True)

@@ -1,4 +1,4 @@
-"""How good the probabilities are as probabilities: at a threshold, in calibration, and for decisions."""
+"""The quality of the predicted probabilities: the rates at a threshold, the calibration, and the decision curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def blocks(run: StoredRun) -> Iterator[Block]:
 
 
 def decision_blocks(rows: Sequence[Performance], scores: Mapping[str, Scores], prefix: str = "") -> Iterator[Block]:
-    """Shows the rows' classes, calibration and net benefit. `prefix` begins the name of every file."""
+    """Shows the rows' confusion matrices, calibration and net benefit. `prefix` begins the name of every file."""
     if counts_by_entry := {row.name: row.confusion for row in rows if row.confusion}:
         yield _confusion_chart(counts_by_entry, prefix)
         yield from _threshold_tables(rows, prefix)
@@ -55,7 +55,7 @@ def decision_blocks(rows: Sequence[Performance], scores: Mapping[str, Scores], p
 def calibration_slope(scores: Scores) -> Estimate | None:
     """Gives the mean of the repeats' calibration slopes, or None unless each repeat has one.
 
-    A repeat has none if its model is constant in every fold. The constants differ between folds, but that is no slope.
+    A repeat has no slope if its model is constant in every fold: its probabilities then differ only between folds.
     """
     is_constant_repeat = scores.is_constant_fold.all(axis=1)
     if is_constant_repeat.any():
@@ -70,7 +70,7 @@ def calibration_slope(scores: Scores) -> Estimate | None:
 
 
 def _has_probabilities(row: Performance) -> bool:
-    """Whether the row's scores are probabilities. Other scores have no value for the metrics that need those."""
+    """Whether the row's scores are probabilities. Only then does it have metrics such as the Brier score."""
     return any(metric.value(row) is not None for metric in PROBABILITY_METRICS)
 
 
@@ -97,7 +97,7 @@ def _draw_confusion_matrix(panel: Axes, counts: Mapping[str, float]) -> None:
 
 
 def _threshold_tables(rows: Sequence[Performance], prefix: str) -> Iterator[TableBlock]:
-    """Gives a table of counts and rates, and one of the rates with their intervals, for the rows that have classes."""
+    """Gives a table of counts and rates, and one of the rates with their intervals, for the rows with a threshold."""
     count_rows = []
     interval_rows = []
     for row in rows:

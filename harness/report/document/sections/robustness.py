@@ -18,9 +18,9 @@ from harness.results.records import CohortRecord, EntryRecord
 
 PROSE = Prose("robustness.jinja")
 GOOD_ICC = 0.75
-"""The report counts the features that agree at least this well."""
+"""The report counts the features whose intraclass correlation (ICC) between the two masks is at least this."""
 SITE_REMAINS_ABOVE_AUC = 0.7
-"""A forest with a higher AUC counts as able to tell the site from the features."""
+"""If a random forest predicts the site from the features with an AUC above this, a site effect remains."""
 
 
 class _DiceSummary(NamedTuple):
@@ -93,7 +93,7 @@ def agreement_text(run: StoredRun) -> str:
 
 
 def site_effect_blocks(run: StoredRun) -> Iterator[Block]:
-    """Shows how well the features tell the site, before and after ComBat."""
+    """Shows how well the site can be predicted from the features, before and after ComBat."""
     rows = []
     for content, entries in _site_statistics(run):
         first_cells = [", ".join(entries), content["features"], content["sites"], content["patients"]]
@@ -111,9 +111,9 @@ def site_effect_blocks(run: StoredRun) -> Iterator[Block]:
 
 
 def combat_cautions(run: StoredRun) -> Iterator[str]:
-    """Says how many features ComBat left as they were, and whether the site can still be told."""
+    """Says how many features ComBat left unchanged, and warns if the site can still be predicted from the features."""
     for content, entries in _site_statistics(run):
-        if "unharmonised" in content:  # Before 0.3.0, tied features were harmonised too.
+        if "unharmonised" in content:  # Files from before 0.3.0 lack this key: tied features were harmonised too.
             yield PROSE.text(
                 "unharmonised_features",
                 entries=entries,
@@ -125,7 +125,7 @@ def combat_cautions(run: StoredRun) -> Iterator[str]:
 
 
 def site_remains(run: StoredRun) -> bool:
-    """Whether a random forest can still tell the site from some entry's features after ComBat."""
+    """Whether a random forest can still predict the site from some entry's features after ComBat."""
     for statistics in _site_statistics(run):
         for stage, _logistic_auc, forest_auc, _share_differing in statistics.content["effects"]:
             if stage == "after" and forest_auc is not None and forest_auc > SITE_REMAINS_ABOVE_AUC:
@@ -143,7 +143,7 @@ def _dice_summary(cohort: CohortRecord) -> _DiceSummary | None:
 
 
 def _feature_iccs(run: StoredRun) -> list[_FeatureIcc]:
-    """Lists the features by their titles. Entries that extract a feature alike share one item for it."""
+    """Lists each feature's ICC, sorted by the feature's title. Identical results of several entries are listed once."""
     distinct_features = set()
     for statistics in _read_statistics(run, lambda entry: entry.agreements):
         for name, values in statistics.content.items():
@@ -166,7 +166,7 @@ def _site_statistics(run: StoredRun) -> list[_SharedStatistics]:
 
 
 def _read_statistics(run: StoredRun, keys_of: Callable[[EntryRecord], list[str]]) -> list[_SharedStatistics]:
-    """Reads, once each, the files whose keys `keys_of` takes from the entries' records. A lacking file is skipped."""
+    """Reads, once each, the files whose keys `keys_of` takes from the entries' records. A missing file is skipped."""
     entries_by_key: dict[str, list[str]] = {}
     for row in run.rows:
         for key in keys_of(run.entries[row.name]):

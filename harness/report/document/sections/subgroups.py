@@ -23,7 +23,9 @@ class _EntryInSubgroup(NamedTuple):
     positives: int | None
     """None where the subgroup is too small for this to be shown."""
     folds_used: float
+    """How many folds have both classes in the subgroup, as a mean over the repeats."""
     patients_used: float
+    """How many of the subgroup's patients are in those folds, as a mean over the repeats."""
     interval: forest.Interval | None
     """None where too few patients have one of the classes."""
 

@@ -19,22 +19,24 @@ from harness.stats.ranking import ALPHA
 
 PROSE = Prose("summary.jinja")
 SMALL_CLASS_PATIENTS = 100
-"""The summary warns of a class with fewer patients."""
+"""The summary warns if a class has fewer than this many patients."""
 
 
 class _Rival(NamedTuple):
-    """Tumour size or a score, as the best model compares with it."""
+    """The comparison of the best model with one rival: tumour size, or a score that is not fitted."""
 
     name: str
     differs: bool
+    """Whether the difference is significant after Holm's correction."""
     is_beaten: bool
+    """Whether the difference is in favour of the best model, significant or not."""
     difference: str
     holm_p: str
     note: str | None
 
 
 def answers(run: StoredRun) -> dict[str, str]:
-    """Answers the questions in the box at the top of the page. They are about the best model, so they need one."""
+    """Answers the questions on the best model, for the box at the top of the page. It is empty if no row is fitted."""
     best = next((row for row in run.rows if row.fitted), None)
     if best is None:
         return {}
@@ -86,7 +88,7 @@ def hidden_rows_note(run: StoredRun) -> list[str]:
 def power_text(run: StoredRun) -> str:
     """Says how small a difference between two AUCs this cohort could detect."""
     pair_errors = [pair.se for pair in run.results.comparisons]
-    # Without a pair, think of a second entry that is as precise as the first and independent of it.
+    # With only one row, assume a second one that is independent of it and has the same standard error.
     standard_error = median(pair_errors) if pair_errors else sqrt(2) * run.rows[0].se
     return PROSE.text(
         "power",

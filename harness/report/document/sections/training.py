@@ -15,7 +15,7 @@ from harness.results.schema import ScoredRow
 
 SPLIT_TITLES = {ALL_PATIENTS_SPLIT: "all development patients", EXTERNAL_SPLIT: "the model for the external sites"}
 LOSS_KINDS = {"validation_loss": "validation", "loss": "training"}
-"""By how the name of a record ends. The longer ending must be tried first."""
+"""The kind of a loss, by the ending of its record's name. The longer ending must be tried first."""
 LOSS_STYLES: dict[str, dict[str, Any]] = {
     "training": {"color": charts.BLUE, "linestyle": "-"},
     "validation": {"color": charts.ORANGE, "linestyle": "--"},
@@ -64,6 +64,7 @@ def _chosen_settings_table(rows: Sequence[ScoredRow]) -> TableBlock:
 
 
 def _sweep_table(rows: Sequence[ScoredRow]) -> TableBlock:
+    """Tabulates the best row of each entry that has several, with the AUC that choosing it has probably added."""
     cells = [[row.name, row.auc, row.best_of.rows, row.tried, row.best_of.optimism] for row in rows if row.best_of]
     caption = (
         "The best row of each entry that has several. The optimism is what choosing it among these rows is likely "
