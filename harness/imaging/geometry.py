@@ -51,7 +51,7 @@ def physical_to_index(image: sitk.Image) -> np.ndarray:
 
 
 def foreground_points(mask: sitk.Image, at_most: int | None = None) -> np.ndarray:
-    """The centres of the mask's voxels in millimetres, evenly thinned to `at_most`."""
+    """The centres of the mask's voxels in millimetres. With `at_most`, only that many evenly chosen ones are given."""
     voxels = sitk.GetArrayViewFromImage(mask)
     # Only the slices that hold some of the mask are searched, which saves time.
     box = filled_box(voxels)
@@ -150,7 +150,7 @@ def mask_on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
         return image_like(voxels, grid)
 
     # To save time, resampling stops after the last slice that the mask can reach.
-    # It must start at the first slice all the same, or ties would be rounded differently.
+    # It must still start at the first slice, or ties between two nearest neighbours would be rounded differently.
     depth = _slices_to_cover(mask, mask_box, grid)
     size = (grid.GetWidth(), grid.GetHeight(), depth)
     resampled = sitk.Resample(

@@ -1,4 +1,4 @@
-"""A mask with its border moved a little, which stands in for a second reader."""
+"""Moves a mask's border a little, to imitate the outline that a second reader would draw."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,7 +10,7 @@ from harness.imaging.geometry import array_box_around, image_like
 SHIFT_MM = 1.0
 # The sigma of the Gaussian filter that makes waves out of white noise.
 WAVE_SMOOTHING_MM = 4.0
-# No voxel changes that lies further than this outside the mask's bounding box.
+# Only voxels within this distance of the mask's bounding box can change.
 REACH_MM = 10.0
 
 
@@ -18,7 +18,7 @@ def perturbed(mask: sitk.Image, seed: int) -> sitk.Image:
     """Returns a copy of the mask whose border is moved at random.
 
     The border moves in or out as a whole by up to 1 mm, and in smooth waves with a standard deviation of 1 mm.
-    Where the finest spacing is coarser than 1 mm, it moves by that much instead.
+    If the image's finest spacing is more than 1 mm, that spacing is used in place of 1 mm.
     """
     box = array_box_around(mask, REACH_MM)
     spacing = np.array(mask.GetSpacing()[::-1])

@@ -57,7 +57,7 @@ class Extractor:
     engine: RadiomicsEngine
 
     def execute(self, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
-        """Gives the engine's own answer. `extract_exactly` also pads thin volumes, and checks that it is complete."""
+        """Gives the engine's features as they are. `extract_exactly` also pads thin volumes, and checks the result."""
         if self.engine == "pyradiomics":
             return reference.measure(self.parameters, image, mask)
         from harness.imaging.radiomics_engine.measure import measure  # numba is slow to import.
@@ -115,7 +115,7 @@ def extract_exactly(extractor: Extractor, image: sitk.Image, mask: sitk.Image) -
 
 
 class StandardExtractor:
-    """Measures with the project's settings for one modality, wherever an entry's parameters state none."""
+    """Measures with an entry's parameters. Settings that they leave out get the project's values for the modality."""
 
     def __init__(
         self, params: Mapping[str, Any], modality: str, spacing_mm: float, engine: RadiomicsEngine = "mvi-zoo"
@@ -133,7 +133,7 @@ class StandardExtractor:
 
     def extract(self, image: sitk.Image, tumour: sitk.Image, region: Region) -> Extraction:
         """Gives the features of one region. `tumour` is a 0/1 mask on the image's grid."""
-        # PyRadiomics rounds a resampled image to the type that it was stored in, so the image is made one of floats.
+        # The image is converted to floats, since PyRadiomics rounds a resampled image to its stored type.
         image = _at_origin(sitk.Cast(image, sitk.sitkFloat32))
         tumour = _at_origin(tumour)
         if self.normalises:
@@ -209,7 +209,8 @@ def _at_origin(volume: sitk.Image) -> sitk.Image:
 def _standard_features(inputs: _ExtractionInput) -> dict[str, float]:
     """Like `extract_exactly`, but a volume of two slices always gets a third before a B-spline resamples it.
 
-    `extract_exactly` pads only where the spline would read outside the image. Stored bundles depend on the difference.
+    `extract_exactly` pads only where the spline would read outside the image. Stored bundles depend on the extra
+    padding, so the two functions must stay different.
     """
     if sizes := thin_volumes.sizes_with_third_slice(inputs.image, inputs.extractor.parameters.setting):
         inputs = _padded(inputs, sizes)
@@ -217,7 +218,10 @@ def _standard_features(inputs: _ExtractionInput) -> dict[str, float]:
 
 
 def _refined(inputs: _ExtractionInput) -> _ExtractionInput:
-    """Halves the spacing. The volumes' voxels are halved too, since an axis of one voxel is never resampled."""
+    """Halves the spacing that the region is resampled to.
+
+    The voxels of the image and the mask are halved too, since an axis of one voxel is never resampled.
+    """
     extractor = inputs.extractor
     settings = extractor.parameters.setting
     if spacing := settings.resampledPixelSpacing:

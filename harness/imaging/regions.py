@@ -20,7 +20,7 @@ def region_mask(tumour: sitk.Image, region: Region) -> sitk.Image:
     """
     if region == "zot":
         return _border_zone_of_one_voxel(tumour)
-    finest_spacing = min(tumour.GetSpacing())  # On a coarse grid, a margin can be less than a voxel.
+    finest_spacing = min(tumour.GetSpacing())  # On a coarse grid, a margin is widened to one voxel.
     if region == "zot_mm":
         return _border_zone(tumour, max(ZONE_MM, finest_spacing))
     if region == "rim":

@@ -14,13 +14,14 @@ from harness.imaging.motion.matching import RigidMotion, optimise_motion
 from harness.imaging.motion.patches import Patch, bounding_corners, smooth_patch, widened
 
 MAX_SHIFT_MM = 45.0
+"""A larger shift is not applied: registration gives up, and keeps the header's alignment."""
 SHIFT_TOLERANCE_MM = 2.0
-"""A true shift of 45 mm can be measured as a little more."""
+"""This is added to `MAX_SHIFT_MM`, since a true shift of 45 mm can be measured as a little more."""
 MAX_ROTATION_DEGREES = 15.0
 MIN_SHARE_IN_IMAGE = 0.5
 """At least this share of the lesion must lie inside the moved image."""
 MIN_MOVE_MM = 0.5
-"""A smaller move is within the method's own error."""
+"""A smaller move is not applied, since it is within the method's own error."""
 MAX_LESION_POINTS = 200_000
 """A lesion with more voxels is thinned to this many."""
 
@@ -34,7 +35,7 @@ FINE_SPACING_MM = 1.5
 MAX_FINE_VOXELS = 48**3
 """Around a large lesion the spacing is made coarser, so that the patch has about this many voxels."""
 REFINEMENT_STIFFNESS = 3e-3
-"""The correlation that it costs to leave the whole liver's alignment, per mm²."""
+"""The penalty for moving away from the whole liver's alignment, in correlation per mm²."""
 REFINEMENT_SAMPLES = 12_000
 """The edges are compared at this many points."""
 
@@ -48,9 +49,9 @@ class Registration:
     shift_mm: float = 0.0
     rotation_degrees: float = 0.0
     improved: bool = False
-    """The transform moves the image. Otherwise it is the identity, and the header's alignment is kept."""
+    """Whether the transform moves the image. Otherwise it is the identity, and the header's alignment is kept."""
     gave_up: bool = False
-    """The header's alignment is kept, although nothing shows that it is right."""
+    """Whether registration failed. The header's alignment is then kept, although nothing shows that it is right."""
     refinement_failed: bool = False
     """The lesion's surroundings did not confirm the whole liver's alignment, which is kept."""
 
@@ -121,7 +122,7 @@ def _refine(
         return None
 
     fixed_edges = edge_directions(fixed)
-    # Samples are spent where the liver has edges.
+    # The weights put the sample points where the liver has edges.
     in_liver = liver.voxels_on(fixed_edges) > LEVEL_WITHOUT_RIBS
     edge_strength = in_liver * np.linalg.norm(fixed_edges.voxels, axis=0)
     weights = edge_strength / (edge_strength.max() or 1)

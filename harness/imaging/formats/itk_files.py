@@ -1,4 +1,4 @@
-"""NRRD and MetaImage, which ITK reads as they are written."""
+"""Reads NRRD and MetaImage files with ITK."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +12,8 @@ from harness.imaging.formats.stored_image import SPATIAL_AXES, StoredImage, chec
 
 def read_with_itk(path: Path, file_format: FileFormat) -> StoredImage:
     """Reads the header now, and the voxels when `load` is called."""
-    # This is called for its checks. ITK would read a list of data files, but the cache would miss a change in them.
+    # This is called only for its checks. It refuses a header that names a list of data files: ITK could read those, but
+    # the cache would not notice when one of them changes.
     header_and_voxels(path)
     reader = itk_header_reader(path, file_format)
     volume_count = _count_volumes(reader.GetSize(), reader.GetNumberOfComponents())

@@ -17,7 +17,7 @@ from harness.imaging.formats.sources import SWAPPED_COLUMNS_HINT
 MAX_STRUCTURES_TO_LIST = 20
 """Where the user has chosen no structure, a file with more values than this is taken for an image."""
 MAX_STRUCTURES = 200
-"""Whole-body atlases have over a hundred; more values than this are an image."""
+"""A file with more values than this is always taken for an image. Whole-body atlases have over a hundred labels."""
 MAX_THIN_STRUCTURES = 3
 """Up to this many values, each of them can be chosen as a label, even if together they look like a blurred edge."""
 MAX_SCALING_ERROR = 0.05
@@ -29,7 +29,7 @@ class Structure(NamedTuple):
 
     inside: np.ndarray
     is_soft: bool = False
-    """The mask had blurred edges, and was cut at half of its scale."""
+    """Whether the mask had blurred edges. The voxels above half of its full value then count as inside."""
 
 
 def extract_structure(layers: Sequence[np.ndarray], header: Mapping[str, str], segment: SegmentChoice) -> Structure:
@@ -48,7 +48,7 @@ def _structure_in_layer(voxels: np.ndarray, segment: SegmentChoice) -> Structure
         voxels = np.rint(voxels)
         values = np.setdiff1d(np.rint(values), [0])
 
-    # A label that is one voxel thick looks like a blurred edge, but only a label is asked for by its value.
+    # A label that is one voxel thick looks like a blurred edge. If the user asks for its value, it must be a label.
     below_highest = values[:-1]
     is_thin_label_chosen = values.size <= MAX_THIN_STRUCTURES and segment_number(segment) in below_highest.tolist()
     scale = None if is_thin_label_chosen else soft_mask_scale(voxels, values)
@@ -67,7 +67,7 @@ def _are_scaled_labels(values: np.ndarray) -> bool:
 
 
 def _cut_at_half(voxels: np.ndarray, values: np.ndarray, scale: float, segment: SegmentChoice) -> np.ndarray:
-    """The voxels that are more than half inside a soft mask, in which `scale` means wholly inside."""
+    """The voxels of a soft mask that are above half of `scale`, which is the value of a voxel that is wholly inside."""
     if segment_number(segment) not in (None, 1, round(scale)):
         raise InputError(f"the mask has no segment {segment!r}; it is one structure, blurred from 0 to {scale:g}")
     if values[-1] <= scale / 2:
@@ -124,7 +124,10 @@ def _choose_one_hot_layer(layers: Sequence[np.ndarray], segment: SegmentChoice) 
 
 
 def _without_background_layer(layers: Sequence[np.ndarray], highest: float) -> list[np.ndarray]:
-    """If every voxel belongs to some layer, leaves out the background: the layer that covers most of the faces."""
+    """Leaves out the layer of the background, if there is one.
+
+    There is one if every voxel belongs to some layer. It is the layer that covers most of the volume's outer faces.
+    """
     total = np.zeros(layers[0].shape, np.float32)
     for layer in layers:
         total += layer

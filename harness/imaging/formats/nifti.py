@@ -1,4 +1,4 @@
-"""NIfTI-1, NIfTI-2 and Analyze. nibabel reads the header, since ITK hides what it cannot represent."""
+"""Reads NIfTI-1, NIfTI-2 and Analyze files. nibabel reads the header, since ITK hides what it cannot represent."""
 
 import math
 import os
@@ -89,7 +89,7 @@ def _repair_header(header: NibabelHeader) -> None:
         is_single_file = header["magic"] == header.single_magic
         if is_single_file:
             data_offset = max(data_offset, header.sizeof_hdr)
-    # nibabel's check accepts an offset of 0, but not one just after the header.
+    # nibabel's check refuses an offset that points just after the header, so the offset is 0 during the check.
     header["vox_offset"] = 0
     header.check_fix()
     header["vox_offset"] = data_offset

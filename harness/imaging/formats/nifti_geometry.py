@@ -25,9 +25,9 @@ SCANNER_CODE = 1
 SPATIAL_UNIT_BITS = 0b111
 """The bits of `xyzt_units` that hold the code of the unit of length."""
 MM_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
-"""Metres and microns. Every other code is read as millimetres."""
+"""The length in millimetres of a metre (code 1) and a micron (code 3). Every other code is read as millimetres."""
 MIN_LEAN_OF_A_TILT = affines.MAX_LEAN / 10
-"""The cosine between two axes of the sform above which a gantry tilt may explain that the qform differs."""
+"""The sform counts as tilted if the cosine between two of its axes is above this. See `_differ_only_by_tilt`."""
 SAME_ORIGIN_MM = 0.01
 AXES_IN_A_SLICE = 2
 
@@ -57,7 +57,7 @@ def candidate_affines(header: NibabelHeader, size: Sequence[int], pixdim_signs: 
             return _sform_or_pixdim(sform, pixdim)
         return _sform_or_qform(sform, qform, size, header["sform_code"])
 
-    flips = _scaling(pixdim_signs)  # ITK turns an axis around whose pixdim is below zero.
+    flips = _scaling(pixdim_signs)  # ITK flips an axis whose pixdim is below zero.
     if qform is not None:
         return {"qform": qform @ flips}
     if sform is not None:
@@ -78,7 +78,10 @@ def _sform_or_pixdim(sform: np.ndarray, pixdim: np.ndarray) -> dict[str, np.ndar
 def _sform_or_qform(
     sform: np.ndarray, qform: np.ndarray, size: Sequence[int], sform_code: int
 ) -> dict[str, np.ndarray]:
-    """The candidates of a header with both. Their order is ITK's, and so that of the viewers that draw masks."""
+    """The candidates of a header that has both an sform and a qform.
+
+    The one that ITK prefers comes first, because the viewers in which masks are drawn prefer it too.
+    """
     if affines.same_grid(sform, qform, size) or _differ_only_by_tilt(sform, qform):
         return {"sform": sform}
     if sform_code == SCANNER_CODE:
@@ -87,9 +90,9 @@ def _sform_or_qform(
 
 
 def _differ_only_by_tilt(sform: np.ndarray, qform: np.ndarray) -> bool:
-    """Whether the sform leans, as after a gantry tilt, and the qform is as close to it as a qform can be.
+    """Whether the sform is sheared, as after a gantry tilt, and the qform is as close to it as a qform can be.
 
-    A qform cannot lean, so it then keeps only the first voxel's place and the size of the pixels.
+    A qform cannot hold a shear, so it then keeps only the first voxel's position and the size of the pixels.
     """
     has_same_spacing = np.isclose(
         affines.spacing(sform), affines.spacing(qform), rtol=affines.SPACING_TOLERANCE, atol=0
@@ -118,7 +121,7 @@ def itk_geometry(affine: np.ndarray, header_path: Path, size: Sequence[int]) -> 
 
 
 def _geometry_read_by_itk(header_path: Path) -> ItkGeometry | None:
-    """None where ITK cannot read the header: it refuses NIfTI-2, and axes that lean."""
+    """The geometry as ITK reads it, or None if ITK refuses the header, as it does for NIfTI-2 and for sheared axes."""
     try:
         reader = itk_header_reader(header_path, FileFormat.NIFTI)
     except RuntimeError:

@@ -14,7 +14,7 @@ def normalise_name(name: object) -> str:
 
 
 def segment_number(segment: SegmentChoice) -> int | None:
-    """The number that `segment` gives, also as text. None if it is a name or is not given."""
+    """The segment as a number, such as 2 for both 2 and "2". None if it is a name or is not given."""
     text = str(segment)
     return int(text) if text.isdecimal() else None
 

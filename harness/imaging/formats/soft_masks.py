@@ -1,6 +1,6 @@
 """Recognises a soft mask: one with blurred edges, as interpolation or a network's probabilities leave them.
 
-A soft mask's scale is the value that stands for "wholly inside", such as 1 or 255. In this module, `values` are a
+A soft mask's scale is the value of a voxel that is wholly inside, such as 1 or 255. In this module, `values` are a
 mask's different values other than 0, in rising order. `top` is the highest of them, but at most the scale.
 """
 
@@ -14,23 +14,23 @@ MAX_SAMPLES = 100_000
 
 # For guessing the scale.
 LABELS_ARE_BELOW = 100
-"""A few whole numbers below this are ordinary labels."""
+"""A mask whose few values are all whole numbers below this is an ordinary label map."""
 MAX_SPLINE_OVERSHOOT = 0.7
-"""A spline swings this share of the scale beyond both of its ends, at a corner of the mask."""
+"""At a corner of the mask, spline interpolation can go below 0 and above the scale by this share of the scale."""
 MAX_OTHER_OVERSHOOT = 0.05
-"""The same for a mask without negative values, which shows no sign of a spline."""
+"""The overshoot that is allowed if the mask has no negative values, and so shows no sign of a spline."""
 ROUND_NUMBER = 50
-"""A highest value that is a multiple of this, such as 200, is a scale of its own."""
+"""A highest value that is a multiple of this, such as 200, is not taken to be on the scale of 255."""
 MIN_VOXELS_AT_THE_TOP = 8
-"""Any other highest value is the scale only if this many voxels have it."""
+"""If the scale is neither 1 nor 255, it is the highest value, but only if this many voxels have that value."""
 
 # Levels, as shares of the scale or of the highest value.
 BACKGROUND_LEVEL = 0.03
 """A voxel below this is background."""
 NOISE_MARGIN = 0.1
-"""A value this close to either end may be noise, and is left out of the search for a plateau."""
+"""A value this close to 0 or to `top` may be noise, and is left out of the search for a plateau."""
 EDGE_MARGIN = 0.25
-"""A voxel whose value lies further than this from both ends is in the middle of an edge."""
+"""A voxel whose value lies further than this from both 0 and `top` is in the middle of an edge."""
 FULL_LEVEL = 0.9
 """A voxel above this is wholly inside."""
 
@@ -39,13 +39,15 @@ MIN_SHARE_OF_BACKGROUND = 0.2
 
 # Shares of the voxels that have a middle value.
 MAX_SHARE_FLAT = 0.02
+"""If more than this share equal all their six neighbours, the mask has a plateau."""
 MAX_SHARE_PEAKS_AND_DIPS = 0.5
-"""In noise, two of three voxels are a peak or a dip along a given axis."""
+"""With more peaks and dips than this, the values are noise. In noise, two of three voxels are one along any axis."""
 MIN_SHARE_SLOPING = 0.5
+"""If more than this share lie on a slope along some axis, the edges are blurred."""
 
 
 def soft_mask_scale(voxels: np.ndarray, values: np.ndarray) -> float | None:
-    """The value that stands for "wholly inside", or None if these voxels are not a soft mask."""
+    """The value of a voxel that is wholly inside, or None if these voxels are not a soft mask."""
     scale = _guess_scale(voxels, values)
     if scale is None or values[0] < -MAX_SPLINE_OVERSHOOT * scale:
         return None
@@ -72,7 +74,7 @@ def _guess_scale(voxels: np.ndarray, values: np.ndarray) -> float | None:
     overshoot = MAX_SPLINE_OVERSHOOT if lowest < 0 else MAX_OTHER_OVERSHOOT
     if highest <= 1 + overshoot:
         return 1.0
-    # A small lesion may stay below 255.
+    # On the scale of 255, a small blurred lesion may have no voxel that reaches 255.
     if BYTE_MAX / 2 < highest <= BYTE_MAX * (1 + overshoot) and highest % ROUND_NUMBER != 0:
         return float(BYTE_MAX)
     if lowest > 0 and np.count_nonzero(voxels == values[-1]) >= MIN_VOXELS_AT_THE_TOP:
@@ -104,7 +106,10 @@ def _has_blurred_edges(voxels: np.ndarray, top: float) -> bool:
 
 
 def _has_sharp_edges(voxels: np.ndarray, top: float) -> bool:
-    """Whether, along every axis, a full voxel somewhere borders on 0. Interpolating along one axis ends that."""
+    """Whether, along every axis, some full voxel lies next to a voxel of 0.
+
+    After interpolation along one axis, that is no longer so along this axis.
+    """
     is_full = voxels > FULL_LEVEL * top
     is_empty = voxels == 0
     return all(_are_adjacent(is_full, is_empty, axis) for axis in range(voxels.ndim))

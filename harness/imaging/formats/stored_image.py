@@ -20,7 +20,7 @@ class Lineage:
     frame_of_reference: str = ""
     series: tuple[str, ...] = ()
     phase_count: int = 1
-    """How many volumes the image was chosen among."""
+    """The number of volumes (phases) in the source, of which this image is one."""
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,18 @@ class StoredImage:
     """The voxels as a file has them, and where it says that they lie. A file may hold several 3D volumes."""
 
     load: Callable[[Sequence[int]], list[sitk.Image]]
-    """Reads the volumes with these indices, counted from 0. Their axes may point anywhere, and may lean."""
+    """Reads the volumes with these indices, counted from 0. They may have any orientation, and may be sheared."""
     volume_count: int = 1
     header: Mapping[str, str] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=Lineage)
     b_values: Sequence[float] = ()
-    """One for each volume, where they are known."""
+    """The diffusion b-value of each volume. Empty if they are not known."""
     fill_value: float = 0.0
-    """What a stored 0 is read as. It replaces NaN."""
+    """The value that a stored 0 has after scaling. Voxels that are NaN get this value."""
     slice_positions: np.ndarray | None = None
-    """Only where slices are unevenly spaced: the place of each along the third axis, in units of the spacing."""
+    """Each slice's position along the third axis, in units of the spacing. None if slices are evenly spaced."""
     geometries: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Only where the header contradicts itself: each of its matrices by name. The first one is in use."""
+    """The header's affine matrices by name, if they contradict each other, or else empty. The first is in use."""
 
 
 def check_size(size: Sequence[int]) -> None:

@@ -1,4 +1,7 @@
-"""Puts a volume of any format on the one kind of grid that the rest works on: LPS, even, and at right angles."""
+"""Puts a volume on the grid that all later steps expect: LPS orientation, even spacing, and axes at right angles.
+
+A volume is said to lean if its axes are not at right angles, as after a gantry tilt.
+"""
 
 import numpy as np
 import SimpleITK as sitk
@@ -29,7 +32,10 @@ def straightened(volume: sitk.Image, slice_positions: np.ndarray | None, *, is_m
 
 
 def in_stored_orientation(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.Image:
-    """Turns the volume back to the orientation of its file. This undoes `straightened`, if that has only turned it."""
+    """Turns the volume back to the orientation of its file.
+
+    This undoes `straightened`, if that function only swapped and flipped the volume's axes.
+    """
     cosines = affines.axis_cosines(index_to_physical(volume), stored_affine)
     axis_order = np.abs(cosines).argmax(axis=0).tolist()
     flips = [bool(cosines[axis, stored_axis] < 0) for stored_axis, axis in enumerate(axis_order)]
@@ -40,7 +46,7 @@ def in_stored_orientation(volume: sitk.Image, stored_affine: ArrayLike) -> sitk.
 
 
 def _to_lps(volume: sitk.Image) -> sitk.Image:
-    """Swaps and flips axes as `sitk.DICOMOrient` does, which would hold one more copy of the volume."""
+    """Swaps and flips axes into LPS orientation, like `sitk.DICOMOrient` but with one copy fewer in memory."""
     orientation = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(volume.GetDirection())
     axis_order = [_axis_along(ends, orientation) for ends in ("LR", "PA", "SI")]
     if axis_order != [0, 1, 2]:
@@ -92,8 +98,8 @@ def _without_lean(volume: sitk.Image, background: float) -> sitk.Image:
     corners = affines.apply(affine, affines.corners(volume.GetSize())) @ axes / spacing
     low = corners.min(axis=0)
     high = corners.max(axis=0)
-    # Along the axes on which slices move, the new grid is tied to that origin. So an image and its cropped mask are
-    # moved alike.
+    # Along the axes on which slices move, the new grid is tied to the scanner's origin. So the slices of an image and
+    # of its cropped mask are moved by the same distance.
     added_length = high - low - np.subtract(volume.GetSize(), 1)
     tied_low = np.rint(low - TIE_BREAKER_VOXELS) + TIE_BREAKER_VOXELS
     low = np.where(added_length > NEGLIGIBLE_VOXELS, tied_low, low)

@@ -1,4 +1,6 @@
-"""Whether a CT's values can be Hounsfield units. A crop may show only liver or only lung, so air need not be there.
+"""Checks whether a CT's values can be Hounsfield units.
+
+A cropped image may show only liver or only lung, so the checks do not expect it to contain air.
 
 In this module, `percentiles[50]` is the median: the array has all 101 percentiles of the image's values.
 """
@@ -16,37 +18,39 @@ class _Band(NamedTuple):
 
 
 SOFT_TISSUE = _Band(-200, 400)
-"""From below fat to above the liver and its vessels in any phase."""
+"""The range from below fat to above the liver and its vessels, in any contrast phase."""
 FAR_BELOW_AIR_HU = -4000
 """An image is refused if a tenth of its values lie below this."""
 
 MAX_SAMPLES = 200_000
 """A larger image is thinned to about this many voxels."""
 MIN_SHARE_OF_PADDING = 0.02
-"""A lowest value that this share of the voxels has is taken for padding."""
+"""If at least this share of the voxels has the lowest value, that value is taken for padding."""
 
 # Signs of scaling or a z-score.
 MIN_RANGE_HU = 20
 """Even in uniform tissue, noise spreads the values over a wider range than this."""
 SCALED_VALUES = _Band(-60, 15)
-"""Nearly all values lie within this band only if they were scaled."""
+"""If nearly all values lie within this band, they were scaled."""
 
 # Signs of a window.
 BYTE_MAX = 255
-# A window's end shows only if more than this share of the voxels has the lowest value, or the highest.
+# Values count as cut off by a window only if more than this share of the voxels has the lowest (or highest) one.
 MIN_SHARE_AT_LOWEST = 0.01
 MIN_SHARE_AT_HIGHEST = 0.001
 PILE_FACTOR = 3
 """Voxels pile up at a value that is over this many times as frequent as the two values next to it."""
 MIN_VALUES_TO_SHOW_A_PILE = 30
+"""In an image with fewer different values than this, a pile is not taken as a sign of a window."""
 WIDEST_WINDOW = _Band(-500, 500)
+"""An image that is cut off at both ends counts as windowed if both ends lie within this band."""
 RESCALED_MEDIAN = 200
 """An image that is cut off at 0 and has a median above this was rescaled after its window."""
 
 # Signs of an offset of about +1000.
 THIN_BONE = _Band(450, 750)
 DENSE_BONE = _Band(900, 1200)
-"""The offset makes soft tissue a peak in this band. Real bone only thins out from `THIN_BONE` to here."""
+"""The offset moves soft tissue into this band, as a peak. Real bone has fewer voxels here than in `THIN_BONE`."""
 MIN_PERCENT_IN_PEAK = 3
 # A crop of lung with that offset has its lowest value, and its median, above these.
 OFFSET_LUNG_LOWEST_HU = -50
@@ -57,15 +61,15 @@ BELOW_AIR_HU = -1500
 HIGHEST_LUNG_HU = -700
 """Even a crop of lung alone has some value above this."""
 HIGHEST_OFFSET_TISSUE_HU = -400
-"""With that offset, soft tissue stays below this."""
+"""After an offset of -1000, soft tissue stays below this."""
 MAX_PERCENT_WITHOUT_TISSUE = 2
-"""An image with no more than this in the band of soft tissue counts as having none."""
+"""An image has no soft tissue if at most this percentage of its values lies in `SOFT_TISSUE`."""
 
 
 def hounsfield_problem(voxels: np.ndarray, missing: np.ndarray | None = None) -> str | None:
     """Says why the values are not Hounsfield units, or None if they may well be. `missing` marks voxels to ignore."""
     sample = _sample(voxels, missing)
-    # The extremes come from all voxels, unless some are missing: only the sample is free of those.
+    # The extremes come from all voxels. If some are missing, they come from the sample, which leaves those out.
     valid_voxels = voxels if missing is None else sample
     lowest = valid_voxels.min()
     percentiles = np.percentile(_without_padding(sample, lowest).astype(float), range(101))
@@ -96,7 +100,7 @@ def _sample(voxels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
     """Evenly spaced voxels of the image. Missing ones are left out, unless that would leave none."""
     step = voxels.size // MAX_SAMPLES
     if step % 2 == 0:
-        step += 1  # An odd step meets every column of an image of even width.
+        step += 1  # An even step would skip every second column of an image of even width.
     sample = voxels.ravel()[::step]
     if missing is None:
         return sample

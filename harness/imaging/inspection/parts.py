@@ -1,4 +1,4 @@
-"""The separate parts of a mask, and the specks among them that look like a slip of the hand."""
+"""Counts the separate parts of a mask, and the specks among them: tiny parts that were probably drawn by mistake."""
 
 from dataclasses import dataclass
 
@@ -18,13 +18,13 @@ MIN_NODULE_ML = 0.05
 
 @dataclass(frozen=True)
 class Parts:
-    """How many separate parts a mask has, and how many of them look like a slip of the hand."""
+    """How many separate parts a mask has, and how many of them were probably drawn by mistake."""
 
     parts: int
     specks: int = 0
-    """How many of them are too small or too flat to be a nodule, and hold next to nothing of the mask."""
+    """The number of parts that are too small or too flat to be a nodule, and hold almost nothing of the mask."""
     speck_distance_mm: float = 0.0
-    """From the farthest speck to the rest of the mask."""
+    """The distance from the farthest speck to the rest of the mask."""
 
 
 def separate_parts(mask: sitk.Image) -> Parts:

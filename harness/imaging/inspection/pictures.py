@@ -32,7 +32,7 @@ class ChosenSlice(NamedTuple):
 
 CT_WINDOW_HU = (-100.0, 250.0)
 WINDOW_PERCENTILES = (0.5, 99.5)
-"""The window of an image that is not a CT, and so has no fixed scale."""
+"""The percentiles that are shown as black and as white in an image that is not a CT, and so has no fixed scale."""
 
 THUMBNAIL_PIXELS = 192
 THUMBNAIL_MARGIN_MM = 20.0
@@ -48,7 +48,10 @@ OUTLINE_STYLES = {
 
 
 def slices_shown(mask: sitk.Image) -> slice:
-    """The slices that `outline_picture` may cross, however they are tilted. No others need to be loaded for it."""
+    """The range of the image's slices that `outline_picture` may need. No others have to be loaded for it.
+
+    The picture is axial, so it crosses several slices if they are tilted.
+    """
     points = foreground_points(mask, MAX_LESION_POINTS)
     largest_width_mm = np.ptp(points, axis=0).max() + 2 * THUMBNAIL_MARGIN_MM
     normal_x, normal_y, _ = direction_matrix(mask)[:, 2]
@@ -153,7 +156,8 @@ def choose_slice(image: sitk.Image, masks: Mapping[str, np.ndarray], explanation
 def _slice_at_height(image: sitk.Image, lesion: np.ndarray, height_mm: float) -> int:
     """The index of the slice that is nearest to this height.
 
-    A tilted slice has no single height. Like the entry, this measures it in the middle of the lesion's box.
+    A tilted slice has no single height. It is measured in the middle of the lesion's box, as the entry that
+    reported the height does.
     """
     columns = np.flatnonzero(lesion.any(axis=(0, 1)))
     rows = np.flatnonzero(lesion.any(axis=(0, 2)))
@@ -178,7 +182,7 @@ def _slice_figure(image: sitk.Image, z: int, masks: Mapping[str, np.ndarray], is
     for name, mask in masks.items():
         _draw_outline(panel, mask, OUTLINE_STYLES[name])
 
-    # The picture zooms in on the given outline. With a predicted one it does not, since that may be anywhere.
+    # The picture zooms in on the given outline, unless it also has a predicted outline, which may lie anywhere.
     if "mask" in masks and "predicted" not in masks:
         rows_in_focus, columns_in_focus = np.nonzero(masks["mask"])
     else:

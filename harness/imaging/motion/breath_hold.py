@@ -18,11 +18,11 @@ COARSE_SPACING_MM = 4.0
 LIVER_REACH_MM = 90.0
 """The liver is compared up to this distance from the lesion's centre."""
 SEARCH_MM = 60.0
-"""The largest shift that is tried. It lies past registration's limit, so that a motion beyond that is seen as such."""
+"""The largest shift that is tried. It exceeds `registration.MAX_SHIFT_MM`, so that too large a motion is noticed."""
 _SEARCH_VOXELS = round(SEARCH_MM / COARSE_SPACING_MM)
 
 STIFFNESS = 1e-4
-"""The correlation that it costs to leave the best shift of the lattice, per mm²."""
+"""The penalty for moving away from the best shift of the lattice, in correlation per mm²."""
 SAMPLES = 4000
 """The edges are compared at this many points."""
 
@@ -33,7 +33,7 @@ TIE_SHARE = 0.8
 MIN_LEAD = 0.1
 """The best shift must beat its best rival by this much correlation: unrelated anatomy fits alike in many places."""
 MIN_TIED_CORRELATION = 0.6
-"""The liver must fit this well before the lesion may choose among tied shifts."""
+"""Tied shifts are decided by the edges near the lesion, but only if the whole liver reaches this correlation."""
 
 
 def find_breath_hold(fixed: Patch, moving: Patch, liver: Patch, lesion_points: np.ndarray) -> RigidMotion | None:
@@ -51,7 +51,8 @@ def find_breath_hold(fixed: Patch, moving: Patch, liver: Patch, lesion_points: n
         match = search.optimise_best_shift(liver_scores, liver_weights)
         return match.motion if _stands_out(match, liver_scores) else None
 
-    # Straight outlines fit at several heights. If they fit well, the lesion may choose among them.
+    # A straight outline of the liver fits equally well at several heights. The edges near the lesion then decide among
+    # these tied shifts, if the liver fits well.
     is_tied = liver_scores >= TIE_SHARE * liver_scores.max()
     lesion_radius_mm = np.linalg.norm(lesion_points - lesion_centre, axis=1).max()
     lesion_weights = search.weights_around_lesion(sigma_mm=lesion_radius_mm + COARSE_SPACING_MM)
@@ -80,7 +81,7 @@ class _LiverSearch:
         return in_liver * np.exp(-distance_squared / (2 * sigma_mm**2))
 
     def score_shifts(self, weights: np.ndarray) -> np.ndarray:
-        """A cube with the score of every shift up to `SEARCH_MM`. Its middle voxel stands for no shift."""
+        """A cube with the score of every shift up to `SEARCH_MM`. Its middle voxel is the shift of zero."""
         return score_shifts(self.fixed, weights, self.moving, _SEARCH_VOXELS)
 
     def optimise_best_shift(self, scores: np.ndarray, weights: np.ndarray) -> Match:

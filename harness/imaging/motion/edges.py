@@ -1,4 +1,4 @@
-"""Which way an image's edges run. Unlike brightness, that is the same in every phase, and on CT and MR."""
+"""Describes the directions of an image's edges. Unlike brightness, they are alike in every phase, and on CT and MR."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ def edge_directions(patch: Patch) -> Patch:
     gradient = np.array(np.gradient(patch.voxels))
     slope = np.sqrt((gradient**2).sum(axis=0))
     noise_level = _noise_level(slope[patch.scanned & (slope > 0)])
-    # Slopes at the level of the noise count little, and all clear ones alike: a rib does not outvote a vein.
+    # Slopes at the level of the noise count little. All clear slopes count alike, so a rib weighs no more than a vein.
     x, y, z = gradient * (patch.scanned / np.hypot(slope, noise_level))
     channels = [
         x * y,

@@ -1,4 +1,4 @@
-"""A rough liver, found without a mask: good enough to say what moves with a lesion, and for nothing else."""
+"""Finds the liver roughly, without a liver mask. The result is only good enough to say what moves with a lesion."""
 
 from dataclasses import replace
 
@@ -12,20 +12,23 @@ BLUR_MM = 6.0
 MIN_BLURRED_SHARE = 0.7
 """Tissue is thick where, after blurring, more than this share of a voxel's neighbourhood looks like liver."""
 BRIGHTNESS_TOLERANCE = 2.5
-"""A voxel looks like liver if it differs from it by at most this many times the lower quartile of all differences."""
+"""A voxel looks like liver if its brightness is close to the liver's.
+
+Its difference may be this many times the lower quartile of the differences of all voxels.
+"""
 LESION_GAIN = 4
-"""Raises the blurred lesion to 1 wherever it has a quarter of its peak."""
+"""The factor on the blurred lesion, which makes it reach 1 wherever it has at least a quarter of its peak value."""
 
 LEVEL_WITH_OUTLINE = 0.25
-"""Cut at this level, the region includes the liver's outline. A plain scan may show nothing else."""
+"""The voxels of `liver_region` above this include the liver's outline. A plain scan may show no other edge."""
 LEVEL_WITHOUT_RIBS = 0.5
-"""Cut at this level, the region leaves out the ribs beside the outline, which do not move with the liver."""
+"""The voxels of `liver_region` above this leave out the ribs beside the outline, which do not move with the liver."""
 
 
 def liver_region(patch: Patch, lesion_points: np.ndarray) -> Patch:
     """Estimates the liver as the thick tissue that joins the lesion and is as bright as the lesion's surroundings.
 
-    The values fall from 1 inside it and in the lesion to 0 about a centimetre outside.
+    The result is a soft mask: 1 inside the liver and the lesion, and falling to 0 about a centimetre outside.
     """
     lesion = np.zeros_like(patch.scanned)
     x, y, z = np.rint(patch.to_indices(lesion_points)).astype(int).T

@@ -10,11 +10,14 @@ from scipy.spatial.transform import Rotation
 from harness.imaging.motion.patches import Patch, clip_for_interpolation
 
 MIN_ARM_MM = 35.0
-"""A rotation costs at least what it moves a point this far out, or noise would spin a small round lesion."""
+"""The penalty for a rotation is at least that for how far it moves a point at this distance from the centre.
+
+Otherwise, noise could rotate a small round lesion freely.
+"""
 MIN_EVIDENCE = 10.0
-"""The least `Match.evidence` that is believed. Small volumes of pure noise reach about 8."""
+"""A match is convincing only if its `evidence` reaches this. Small volumes of pure noise reach about 8."""
 _HIGHEST_CORRELATION = 1 - 1e-6
-"""Fisher's z is infinite at 1."""
+"""A correlation is limited to this, since Fisher's z is infinite at 1."""
 _AVOIDS_ZERO_DIVISION = 1e-12
 
 
@@ -55,12 +58,15 @@ class Match:
 
     @property
     def evidence(self) -> float:
-        """Fisher's z times the root of the count: chance gives about the same value in a region of any size."""
+        """Fisher's z of the correlation, times the square root of `voxel_count`.
+
+        A match by chance gets about the same value in a region of any size.
+        """
         fisher_z = np.arctanh(min(self.correlation, _HIGHEST_CORRELATION))
         return float(fisher_z * np.sqrt(self.voxel_count))
 
     def is_convincing(self, min_correlation: float) -> bool:
-        """Whether the correlation reaches this value, on so many voxels that it is not chance."""
+        """Whether the correlation reaches `min_correlation`, and rests on enough voxels to rule out chance."""
         return self.correlation >= min_correlation and self.evidence >= MIN_EVIDENCE
 
 
@@ -70,7 +76,8 @@ def optimise_motion(
     """Finds the motion near `start` after which the edges in `fixed` correlate best with those in `moving`.
 
     They are compared at `samples` points of `fixed`, which are spread according to `weights`.
-    Leaving `start` costs `stiffness` of correlation per mm², so the motion changes only where the edges call for it.
+    Moving away from `start` has a penalty of `stiffness` in correlation per mm². So the motion changes only if the
+    edges then agree better.
     """
     cumulative_weights = np.cumsum(weights, dtype=float)
     fixed_indices = _sample_indices(cumulative_weights, weights.shape, samples)
@@ -94,13 +101,13 @@ def _sample_indices(cumulative_weights: np.ndarray, shape: tuple[int, ...], samp
     """The (x, y, z) indices of points that are spread evenly through the weights. They are the same in every call."""
     quantiles = (np.arange(samples) + 0.5) / samples
     flat_indices = np.searchsorted(cumulative_weights, quantiles * cumulative_weights[-1])
-    # Points on the lattice would draw the answer to whole voxels.
+    # The points are moved at random within their voxels. At the centres, they would favour shifts by whole voxels.
     jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (samples, 3))
     return np.transpose(np.unravel_index(flat_indices, shape)) + jitter
 
 
 class _Objective:
-    """What the optimiser minimises: a penalty for moving the sample points, less the correlation of the edges there.
+    """What the optimiser minimises: a penalty for moving the sample points, minus the correlation of the edges there.
 
     A `step` has six numbers: a shift, and a rotation vector about the points' mean. The rotation is measured by how
     far it moves a typical point, so that all six are in voxels of the moving patch.
@@ -126,12 +133,12 @@ class _Objective:
         self.arms = from_pivot / self.typical_arm
 
     def penalty(self, step: np.ndarray) -> float:
-        """The correlation that this step costs."""
+        """The penalty for the length of this step, in units of correlation."""
         return self.stiffness_per_voxel * step @ step
 
     def cost_and_gradient(self, step: np.ndarray) -> tuple[float, np.ndarray]:
         shift, rotation = np.split(step, 2)
-        # The rotation is taken to first order: what is left after the search is a few degrees.
+        # The rotation is approximated to first order, since only a few degrees remain after the search.
         indices = self.start_indices + shift + self.arms @ np.cross(rotation, np.eye(3))
         values, slopes = _interpolate(self.moving_voxels, indices)
         values -= values.mean(axis=0)

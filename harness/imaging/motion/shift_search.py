@@ -6,14 +6,17 @@ from scipy import fft
 from harness.imaging.motion.patches import Patch
 
 MAX_ENERGY_RATIO = 20
-"""A shift's energy (the sum of the squared edges that it covers) counts as at least the highest divided by this."""
+"""No shift's energy counts as less than the highest energy divided by this.
+
+The energy of a shift is the weighted sum of the squared edges that it covers in the moving patch.
+"""
 _AVOIDS_ZERO_DIVISION = 1e-12
 
 
 def score_shifts(fixed: Patch, weights: np.ndarray, moving: Patch, reach: int) -> np.ndarray:
     """Scores how well the edges agree after each shift of up to `reach` voxels along each axis.
 
-    The result is a cube whose middle voxel stands for no shift. `weights` has one value for each voxel of `fixed`.
+    The result is a cube whose middle voxel is the zero shift. `weights` has one value for each voxel of `fixed`.
     A score is the weighted cross-correlation, divided by the root of the energy of what it covers in `moving`.
     """
     offset = np.rint(moving.to_indices(fixed.origin)).astype(int)
@@ -26,7 +29,7 @@ def score_shifts(fixed: Patch, weights: np.ndarray, moving: Patch, reach: int) -
     moving_energy = (moving_edges**2).sum(axis=0)
     energy = _cross_correlation(weights[None], moving_energy[None], fft_shape)[within_reach]
     agreement = _cross_correlation(weights * fixed_edges, moving_edges, fft_shape)[within_reach]
-    # The energy of `fixed` is not cut to the overlap, so a sliver of overlap cannot win by chance.
+    # The score is not divided by the energy of `fixed` within the overlap, so a tiny overlap cannot win by chance.
     lowest_energy = energy.max() / MAX_ENERGY_RATIO + _AVOIDS_ZERO_DIVISION
     return agreement / np.sqrt(np.maximum(energy, lowest_energy))
 

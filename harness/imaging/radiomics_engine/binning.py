@@ -16,7 +16,7 @@ _NARROWEST_BIN = 1e-300
 class BinnedRegion:
     """One image's voxels in one region, with their grey levels. The lowest bin is level 1.
 
-    A texture matrix has a *row* only for each level that occurs. Row 0 and level 0 stand for everything outside the
+    A texture matrix has a *row* only for each level that occurs. Row 0 and level 0 mean everything outside the
     region. So where only the levels 1, 2 and 7 occur, `levels` is [0, 1, 2, 7], and a voxel of level 7 has row 3.
 
     A *grid* is the region's box with an empty border, as one flat array. `lattice.positions` says where the region's
@@ -27,7 +27,7 @@ class BinnedRegion:
         self.lattice = lattice
         self.settings = settings
         self.values = values.astype(np.float64, copy=False)
-        """In the order of `lattice.positions`."""
+        """The value of each voxel of the region, in the order of `lattice.positions`."""
         float_type = np.promote_types(values.dtype, np.float32)
         self.sorted_values = np.sort(values.astype(float_type, copy=False))
 
@@ -59,7 +59,7 @@ class BinnedRegion:
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        # Every texture feature starts here. First-order features need no matrix, and so have no limit.
+        # The limit is checked here because only texture features use the rows. First-order features have no limit.
         level_count = len(self.occurring_levels)
         if level_count > MAX_LEVELS:
             raise TooManyLevels(f"it has {level_count:,} grey levels, and texture features allow {MAX_LEVELS:,}")

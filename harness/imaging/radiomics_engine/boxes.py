@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 VoxelBox = tuple[slice, ...]
-"""Its slices are in (z, y, x) order, as an array's axes are. A SimpleITK image takes them reversed."""
+"""A box, as one slice for each axis in the (z, y, x) order of an array. A SimpleITK image takes them reversed."""
 
 
 def grown(box: VoxelBox, margins: Iterable[float], shape: Sequence[int]) -> VoxelBox:
@@ -15,7 +15,7 @@ def grown(box: VoxelBox, margins: Iterable[float], shape: Sequence[int]) -> Voxe
 
 
 def relative_to(box: VoxelBox, outer_box: VoxelBox) -> VoxelBox:
-    """Counts `box` from the corner of `outer_box`, in place of the volume's corner."""
+    """Gives `box` with indices that start at the corner of `outer_box`, and not at the corner of the volume."""
     return tuple(
         slice(span.start - outer_span.start, span.stop - outer_span.start)
         for span, outer_span in zip(box, outer_box, strict=True)
@@ -23,7 +23,7 @@ def relative_to(box: VoxelBox, outer_box: VoxelBox) -> VoxelBox:
 
 
 def in_whole_volume(relative_box: VoxelBox, outer_box: VoxelBox) -> VoxelBox:
-    """Counts a box from the volume's corner, where it was counted from the corner of `outer_box`."""
+    """Undoes `relative_to`: gives the box with indices that start at the corner of the volume."""
     return tuple(
         slice(outer_span.start + span.start, outer_span.start + span.stop)
         for span, outer_span in zip(relative_box, outer_box, strict=True)

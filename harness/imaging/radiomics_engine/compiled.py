@@ -1,9 +1,10 @@
 """Compiles a function with numba once, and not once for each copy of the code.
 
 numba caches machine code beside a source file, and trusts it only while that file is unchanged. Jobs run from copies
-of the code, which are read-only. So numba is shown one lasting copy of the file, in a folder named after its content.
+of the code, which are read-only. So the source file is copied once to a cache folder that is named after its content,
+and numba is told that the function comes from that copy.
 
-The cache only saves time. Whatever is wrong with its folder, the function is still compiled.
+The cache only saves time. If its folder cannot be used, the function is compiled without it.
 """
 
 import fcntl
@@ -24,7 +25,7 @@ from harness.files import digest, file_digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DIGESTS_FILE = "digests.txt"
-"""Lists the files that numba has finished. It does not check them itself, and would run damaged machine code."""
+"""Holds the digest of each file that numba has written. numba does not check them, and would run damaged code."""
 _NUMBA_CACHE_FILES = "*.nb[ci]"
 """numba's files of machine code (.nbc), and their indexes (.nbi)."""
 _OWNER_ONLY = 0o700
@@ -51,6 +52,7 @@ def compiled(*signatures: str) -> Callable[[Function], Function]:
 
 
 def _load_or_compile(function: Function, signatures: Sequence[str]) -> Function:
+    """Loads the function's machine code from the cache, or compiles it and saves it there."""
     source = Path(function.__code__.co_filename)
     folder = _cache_folder_for(source)
     lasting_copy = folder / source.name
@@ -119,6 +121,6 @@ def _cache_root() -> Path:
 def _locked(folder: Path) -> Iterator[None]:
     """Makes a second process wait, so that it loads what the first has compiled."""
     with (folder / "lock").open("a") as lock:
-        with suppress(OSError):  # Without locks both compile, and numba still replaces each file in one step.
+        with suppress(OSError):  # Without a lock both compile, which is safe: numba replaces files atomically.
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -9,7 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 CORNERS = np.array(list(product((0, 1), repeat=3)))
-"""As (z, y, x). Corner `n` is bit `n` of a pattern."""
+"""The (z, y, x) offsets of a cube's eight corners. Corner `n` is bit `n` of a pattern."""
 EDGES = [(first, second) for first, second in combinations(range(len(CORNERS)), 2) if (first ^ second).bit_count() == 1]
 """The twelve pairs of corners that differ along one axis only."""
 EDGE_CENTRES = CORNERS[EDGES].mean(axis=1)

@@ -9,19 +9,19 @@ class SurfaceVertices:
     """The centres of the faces between a mask's voxels and the outside. The mask may be a volume or a slice."""
 
     def __init__(self, padded_mask: np.ndarray, spacing: np.ndarray) -> None:
-        """`padded_mask` has an empty border."""
+        """Finds the vertices of `padded_mask`, which must have an empty border."""
         self._dimensions = padded_mask.ndim
         self._indices = _face_centres(padded_mask)
         self._points_mm = self._indices * (spacing / 2)
         self._points_mm -= self._points_mm.mean(axis=0)
         index_limit = 2 * max(padded_mask.shape)
-        self._ends_line_by_axis = [_ends_its_line(self._indices, axis, index_limit) for axis in range(self._dimensions)]
+        self._is_end_by_axis = [_is_end_of_line(self._indices, axis, index_limit) for axis in range(self._dimensions)]
 
     def diameter(self, fixed_axis: int | None = None) -> float:
         """Gives the longest distance in mm. With `fixed_axis`, both vertices must have the same index along it."""
         # A vertex between two others of a line cannot be the end of a diameter.
-        ends_free_lines = [ends_line for axis, ends_line in enumerate(self._ends_line_by_axis) if axis != fixed_axis]
-        candidates = np.flatnonzero(np.logical_and.reduce(ends_free_lines))
+        is_end_by_axis = [is_end for axis, is_end in enumerate(self._is_end_by_axis) if axis != fixed_axis]
+        candidates = np.flatnonzero(np.logical_and.reduce(is_end_by_axis))
 
         points = np.zeros((len(candidates), 3))  # For a slice, the last coordinate stays 0.
         points[:, : self._dimensions] = self._points_mm[candidates]
@@ -46,7 +46,7 @@ def _face_centres(padded_mask: np.ndarray) -> np.ndarray:
     return np.vstack(centres_by_axis)
 
 
-def _ends_its_line(indices: np.ndarray, axis: int, index_limit: int) -> np.ndarray:
+def _is_end_of_line(indices: np.ndarray, axis: int, index_limit: int) -> np.ndarray:
     """Says for each vertex whether it is the first or the last on its line along `axis`."""
     # A line is numbered by its other indices, which are read as the digits of one number.
     other_indices = np.delete(indices, axis, axis=1)

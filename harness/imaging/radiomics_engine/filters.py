@@ -77,4 +77,4 @@ _POINTWISE_FILTERS = {
     "Logarithm": _logarithm,
     "Exponential": _exponential,
 }
-"""Each is scaled so that `largest`, the largest magnitude in the whole volume, stays as it is."""
+"""The filters that change each voxel by itself. Each keeps `largest`, the volume's largest magnitude, unchanged."""

@@ -21,11 +21,14 @@ _MCC = GlcmFeatures._fields.index("mcc")
 LEAST_IMC2 = 5e-4
 LEAST_MCC = 5e-5
 LEAST_SHARE = 2e-6
-"""Where a level has a smaller share of the pairs, PyRadiomics' epsilon is too large for the symmetric form of Q."""
+"""If a level has a smaller share of the pairs than this, MCC is computed in PyRadiomics' slower way.
+
+The epsilon that PyRadiomics adds is then too large for the faster, symmetric form of Q.
+"""
 MAX_DENSE_CELLS = 2**21
 """With more cells in all directions together (400 levels in 13 directions), sparse matrices are smaller and faster."""
 FEW_LEVELS = 64
-"""Up to this many levels are never worth a sparse matrix, however many directions there are."""
+"""With up to this many levels, dense matrices are always used, however many directions there are."""
 
 
 def features(region: BinnedRegion) -> np.ndarray:
@@ -84,9 +87,9 @@ def _mean_mcc(result: DenseGlcmResult, pair_counts: np.ndarray, levels: np.ndarr
 
 
 def _without_pairs(direction_count: int, is_flat: bool) -> np.ndarray:
-    """Gives NaN, as nothing is defined where no two voxels are neighbours.
+    """Gives the features of a region in which no two voxels are neighbours. They are NaN, with one exception.
 
-    In a flat region, which has one grey level, PyRadiomics still gives one number.
+    In a flat region, which has one grey level, PyRadiomics still gives a number for either MCC or InverseVariance.
     """
     undefined = np.full(FEATURE_COUNT, np.nan)
     if is_flat and direction_count > 1:
@@ -103,7 +106,7 @@ def _count_pairs(
     """Gives a symmetric matrix for each direction, with a row and a column for each grey level that occurs.
 
     The voxels lie at `positions` of the flat `row_grid`, in which a direction is one of the fixed `steps`. Row 0 of
-    that grid stands for the outside of the region, and is left out of the result.
+    that grid is the outside of the region, and is left out of the result.
     """
     pair_counts = np.zeros((len(steps), row_count - 1, row_count - 1), np.uint32)
     for direction in range(len(steps)):

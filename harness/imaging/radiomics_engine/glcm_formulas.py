@@ -12,7 +12,7 @@ import numpy as np
 from harness.imaging.radiomics_engine.compiled import compiled
 
 EPSILON = 2.0**-52
-"""PyRadiomics adds it to products of two probabilities. For rare levels in a large lesion, that shows."""
+"""PyRadiomics adds this to products of two probabilities. That changes a feature if a large lesion has rare levels."""
 
 
 class GlcmFeatures(NamedTuple):

@@ -20,7 +20,10 @@ _MATRIX_AXES = (_ROW_AXIS, _COLUMN_AXIS)
 _DIRECTION_AXIS = 3
 
 _MOST_ABSENT_LEVELS = 2
-"""Only whether none, one or more levels are absent matters to the layout in memory."""
+"""At most this many absent levels are added in `_probabilities_as_in_pyradiomics`.
+
+More would change nothing: the layout in memory depends only on whether none, one or several are absent.
+"""
 
 
 def imc2(pair_counts: np.ndarray, levels: np.ndarray) -> float:
@@ -83,8 +86,9 @@ def _directions_first(pyradiomics_array: np.ndarray) -> np.ndarray:
 def _probabilities_as_in_pyradiomics(pair_counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Gives p(i, j) by (0, row, column, direction), without the directions that have no pair.
 
-    NumPy sums in the order of the memory. PyRadiomics deletes the levels that are absent, which changes that order.
-    So absent levels are added here, only to be deleted in the same way.
+    The first axis has a length of 1, as in PyRadiomics. NumPy sums values in the order in which they lie in memory.
+    PyRadiomics deletes the levels that are absent, which changes that order. So absent levels are added here, only to
+    be deleted in the same way.
     """
     level_count = len(levels)
     highest_level = levels[-1]

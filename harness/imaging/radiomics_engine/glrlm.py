@@ -13,7 +13,7 @@ def features(region: BinnedRegion, links: np.ndarray) -> np.ndarray:
     Bit `n` of a voxel's number in `links` is set if its neighbour in direction `n` has the same level.
     """
     lattice = region.lattice
-    # No run is longer than the box, or has more voxels than its level.
+    # A run cannot be longer than the box, or than the number of voxels of the most frequent level.
     longest_run = min(max(lattice.inside.shape), region.histogram.max())
     run_counts = _count_runs(
         links,

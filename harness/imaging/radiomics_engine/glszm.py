@@ -15,7 +15,7 @@ def _lowest_set_bit(bits: int) -> int:
 
 
 _FIRST_DIRECTION = np.array([_lowest_set_bit(links) for links in range(2**_MOST_DIRECTIONS)], np.uint8)
-"""For each possible set of links, the first direction in it."""
+"""For each possible number in `links`, the first direction whose bit is set."""
 
 
 def features(region: BinnedRegion, links: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ def features(region: BinnedRegion, links: np.ndarray) -> np.ndarray:
 
 @compiled("(uint32[::1], uint32)")
 def _find_root(parents: np.ndarray, label: int) -> int:
-    """Follows a label's parents to the one that stands for its whole zone, and shortens the path on the way."""
+    """Follows a label's parents to the root, which is the label of its whole zone. It shortens the path on the way."""
     while parents[label] != label:
         parents[label] = parents[parents[label]]
         label = parents[label]
@@ -69,7 +69,7 @@ def _find_zones(
     for voxel in range(len(positions) - 1, -1, -1):  # Backwards, so that a step leads to a voxel with a label.
         position = positions[voxel]
         pending_links = np.int64(links[voxel])
-        # Each voxel tries a new label, but only a voxel without links uses it up.
+        # Each voxel starts with the next free label. Only a voxel without links keeps it, so only then is it counted.
         voxel_label = np.uint32(label_count)
         parents[voxel_label] = voxel_label
         rows[voxel_label] = voxel_rows[voxel]
@@ -84,7 +84,7 @@ def _find_zones(
         label_grid[position] = voxel_label
         sizes[voxel_label] += 1
 
-    # A parent is never above its child, so one pass downwards brings all voxels to their roots.
+    # A parent's label is lower than its child's, so one pass from the highest label down adds all sizes to the roots.
     for label in range(label_count - 1, -1, -1):
         if parents[label] != label:
             sizes[parents[label]] += sizes[label]

@@ -1,4 +1,4 @@
-"""The Laplacian of Gaussian (LoG) as ITK computes it, but from no more of the volume than reaches the region.
+"""The Laplacian of Gaussian (LoG) as ITK computes it, but only from the voxels that affect the region.
 
 ITK approximates the Gaussian, and its second derivative, by the sum of two damped waves (Deriche's method). Each wave
 is a recursion along a line of voxels, which runs once forwards and once backwards.
@@ -14,11 +14,11 @@ from harness.imaging.radiomics_engine.compiled import compiled
 from harness.imaging.radiomics_engine.thin_volumes import LEAST_VOXELS_FOR_LOG
 
 _MARGIN_SIGMAS = 16
-"""ITK's recursive Gaussian never ends, but this far out it has fallen to 2e-10."""
+"""The crop reaches this many sigmas beyond the region. ITK's Gaussian has no end, but has fallen to 2e-10 there."""
 _ROUNDING_NOISE = 1e-9
 """A filtered value below this share of the largest voxel may be nothing but noise."""
 _MAX_SPACING_SIGMAS = 8
-"""A grid with a spacing of more sigmas than this is left to ITK: rounding then spoils the kernel's normalisation."""
+"""If the spacing is more than this many sigmas, ITK's filter is used: rounding spoils the normalisation of ours."""
 _AXES_IN_ITK_ORDER = (2, 1, 0)
 """ITK goes through x, y and z, while an array's axes are z, y and x."""
 
@@ -54,7 +54,8 @@ def in_region(image: sitk.Image, box: VoxelBox, inside: np.ndarray, sigma: float
         crop_box = grown(box, margins, voxels.shape)
         crop = voxels[crop_box].astype(np.promote_types(voxels.dtype, np.float32), order="C")
         values = _laplacian(crop, relative_to(box, crop_box), spacing, sigma)[inside]
-        # Where the image is flat, the sign of rounding noise picks the bin, and only ITK has ITK's noise.
+        # Where the image is flat, the result is rounding noise, whose sign decides the bin. Our noise differs from
+        # ITK's, so ITK's filter is used if any value is that small.
         largest_magnitude = max(float(crop.max()), -float(crop.min()))
         if np.abs(values).min() > _ROUNDING_NOISE * largest_magnitude:
             return values
@@ -83,7 +84,7 @@ def _laplacian(voxels: np.ndarray, box: VoxelBox, spacing: np.ndarray, sigma: fl
 def _filter_along(voxels: np.ndarray, axis: int, kept: slice, weights: np.ndarray) -> np.ndarray:
     """Filters each line along `axis`, and gives the `kept` part of it.
 
-    The compiled filter needs the lines side by side in memory. The voxels are copied only where they do not lie so.
+    The compiled filter needs the lines side by side in memory. The voxels are copied only if that is not the case.
     """
     outer, middle, inner = sorted(range(3), key=lambda any_axis: -voxels.strides[any_axis])
     memory_order = (outer, inner, middle) if axis == inner else (outer, middle, inner)

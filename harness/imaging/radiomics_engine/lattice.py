@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 _SAMPLED_VOXELS = 64
-"""This many voxels are tried first in the search for two voxels on one line. They nearly always settle it."""
+"""`has_runs` first tries about this many voxels. That is nearly always enough, and saves a search of all voxels."""
 
 
 class Lattice:
@@ -69,6 +69,7 @@ class Lattice:
         return len(np.unique(line_starts, axis=0)) < len(voxels)
 
     def _steps_in(self, directions: np.ndarray) -> np.ndarray:
+        """Turns (z, y, x) offsets into steps in the flat grid."""
         if not len(directions):
             raise ValueError("it is too small to have neighbouring voxels at these `distances` and `force2D`")
         return directions @ self._strides

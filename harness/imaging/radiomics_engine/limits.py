@@ -1,11 +1,11 @@
 """How many grey levels can be measured."""
 
 MAX_BINS = 10**7
-"""Counts the bins from the lowest value to the highest, whether they hold a voxel or not."""
+"""The most bins from the lowest value to the highest, whether they hold a voxel or not."""
 MAX_LEVELS = 10_000
-"""Counts the grey levels that occur, and limits only texture features. The time of `ngtdm` grows with their square."""
+"""The most grey levels that may occur, for texture features only. The time of `ngtdm` grows with their square."""
 PYRADIOMICS_MAX_GB = 4
-"""The memory for PyRadiomics' co-occurrence matrices, which hold every pair of levels."""
+"""The most memory that PyRadiomics' co-occurrence matrices may take. They hold every pair of levels."""
 
 
 class TooManyLevels(ValueError):

@@ -13,7 +13,10 @@ def find_links(region: BinnedRegion) -> np.ndarray:
 
 @compiled("(uint16[::1], uint32[::1], int64[::1])")
 def _find_links(grid: np.ndarray, positions: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """`grid` is a flat array, in which the region's voxels lie at `positions` and their neighbours `steps` further."""
+    """Does the work of `find_links`.
+
+    `grid` is a flat array, in which the region's voxels lie at `positions` and their neighbours `steps` further on.
+    """
     # Comparing the whole grid is faster than comparing chosen voxels.
     link_grid = np.zeros(len(grid), np.uint16)
     for direction in range(len(steps)):

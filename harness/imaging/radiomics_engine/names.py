@@ -58,18 +58,18 @@ FEATURES = {
 }
 """The names by class. Except for the shapes, they are in the order in which the class's module gives the values."""
 SHAPE_CLASSES = frozenset({"shape", "shape2D"})
-"""These depend on the mask alone, so they are computed once, and not for each filtered image."""
+"""The classes that depend on the mask alone. They are computed once, and not for each filtered image."""
 ON_REQUEST = {
     "shape": _words("Compactness1 Compactness2 SphericalDisproportion"),
     "shape2D": _words("SphericalDisproportion"),
     "firstorder": _words("StandardDeviation"),
 }
-"""These follow from other features, so PyRadiomics gives them only where they are named."""
+"""The features that PyRadiomics gives only if a parameter file names them, since they follow from other features."""
 RETIRED = {
     "glcm": _words("Dissimilarity Homogeneity1 Homogeneity2 SumVariance"),
     "gldm": _words("GrayLevelNonUniformityNormalized DependencePercentage"),
 }
-"""These are constant or equal to another feature. PyRadiomics accepts their names, and never gives them."""
+"""The features that PyRadiomics accepts by name, but never gives. They are constant or equal to another feature."""
 LOG_PREFIX = "log-"
 """The features of a Laplacian of Gaussian (LoG) have names that start with it."""
 

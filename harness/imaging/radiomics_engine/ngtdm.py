@@ -30,6 +30,7 @@ class NgtdmFeatures(NamedTuple):
 
 
 def features(region: BinnedRegion) -> NgtdmFeatures:
+    """Gives the five features of the region."""
     lattice = region.lattice
     most_neighbours = 2 * len(lattice.steps)
     highest_level = region.levels[-1]

@@ -20,7 +20,7 @@ MISSING_RADIOMICS_SETTING = "missing radiomics setting"
 UNSUPPORTED_RADIOMICS_SETTING = "unsupported radiomics setting"
 
 CLASSES = ("shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm")
-"""The classes of a file that names none. shape2D is not among them, since it needs a mask of one slice."""
+"""The feature classes that are computed if a file names none. shape2D is left out: it needs a mask of one slice."""
 _BUILT_IN_IMAGE_TYPES = ("Original", "LoG", "Wavelet", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
 """The image types that this engine computes without PyRadiomics."""
 _IMAGE_TYPES = (*_BUILT_IN_IMAGE_TYPES, "LBP2D", "LBP3D")
@@ -58,7 +58,7 @@ _NonNegativeInt = Annotated[int, Field(ge=0)]
 _Sigma = Annotated[_PositiveFloat, WrapValidator(_check_without_converting)]
 """A sigma is part of the features' names, so 1 must not become 1.0."""
 _MAY_BE_EMPTY = BeforeValidator(_none_as_empty_table)
-"""YAML reads a key with nothing under it as None."""
+"""Accepts None as an empty table, since YAML reads a key with nothing under it as None."""
 
 
 class _ParameterTable(Strict):
@@ -165,7 +165,7 @@ class Parameters(_ParameterTable):
 
     @classmethod
     def parse(cls, content: Mapping[str, Any]) -> Self:
-        """Checks each key by itself, but not how they fit together. This is for a file that will get more settings."""
+        """Checks each key by itself, but not how they fit together. Use it if settings will still be added."""
         return validated(dict(content), cls, _SOURCE)
 
     @classmethod

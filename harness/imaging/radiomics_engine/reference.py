@@ -97,6 +97,7 @@ def check_complete(parameters: Parameters, feature_names: Collection[str]) -> No
 
 
 def _check_glcm_fits_in_memory(image: sitk.Image, mask: sitk.Image, settings: dict[str, Any]) -> None:
+    """Raises `TooManyLevels` if PyRadiomics' co-occurrence matrices would need more than `PYRADIOMICS_MAX_GB`."""
     from radiomics import cMatrices
     from radiomics.imageoperations import binImage
 
@@ -118,7 +119,7 @@ def _check_glcm_fits_in_memory(image: sitk.Image, mask: sitk.Image, settings: di
 
 
 def _sph_harm(order: int, degree: int, azimuth: np.ndarray, polar: np.ndarray) -> Any:
-    """Stands in for a function that PyRadiomics imports. SciPy 1.17 replaced it by one with other arguments."""
+    """Replaces `scipy.special.sph_harm`, which PyRadiomics imports and SciPy 1.17 no longer has."""
     import scipy.special
 
     return scipy.special.sph_harm_y(degree, order, polar, azimuth)

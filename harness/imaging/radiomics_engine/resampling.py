@@ -15,7 +15,7 @@ from harness.imaging.radiomics_engine.boxes import VoxelBox, grown
 from harness.imaging.radiomics_engine.parameters import ExtractionSettings
 
 INDEX_NOISE = 1e-6
-"""How many voxels the rounding in a header can move a sample."""
+"""How far, in voxels, the rounding in a header can move a point at which the image is read."""
 _MATRIX_SPLINE_NOISE = 1e-11
 """How far our spline can be from ITK's, as a share of the largest voxel."""
 _CROPPED_SPLINE_NOISE = 1e-16
@@ -116,7 +116,7 @@ def _new_grid(image: sitk.Image, mask: sitk.Image, box: VoxelBox, settings: Extr
     if np.allclose(image.GetSpacing(), new_spacing):
         return None
 
-    # These count the voxels of a new grid over the whole volume.
+    # The indices below are those of a new grid that covers the whole volume.
     new_per_old_voxel = old_spacing / new_spacing
     last_in_volume = np.ceil(mask.GetSize() * new_per_old_voxel) - 1
     first_voxel = np.floor((box_start - 0.5) * new_per_old_voxel - settings.padDistance).clip(min=0)
@@ -153,7 +153,7 @@ def _spline_by_matrices(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Ima
 
     noise = _MATRIX_SPLINE_NOISE * max(float(crop.max()), -float(crop.min()))
     if np.issubdtype(voxels.dtype, np.floating):
-        # Single precision absorbs the noise, except around 0.
+        # Rounding to single precision removes the noise, except for values near 0.
         is_uncertain = np.abs(values) <= noise
     else:
         # ITK cuts the fraction off, so 7 ± noise is 6 or 7, while 0 ± noise is 0.
@@ -169,7 +169,10 @@ def _spline_by_matrices(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Ima
 
 
 def _spline_on_crop(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Image) -> sitk.Image | None:
-    """Resamples with ITK's spline, fitted only around the grid. It gives None where the rest could change a bin."""
+    """Resamples with ITK's spline, fitted only to a crop around the grid.
+
+    It gives None if the voxels outside the crop could move a voxel of the region into another bin.
+    """
     crop_box_xyz = spline.box_of_influence(grid.indices_zyx(), image.GetSize()[::-1], _CROPPED_SPLINE_NOISE / 10)[::-1]
     crop = sitk.Cast(image[crop_box_xyz], sitk.sitkFloat64)
 
@@ -181,7 +184,7 @@ def _spline_on_crop(image: sitk.Image, grid: _SamplingGrid, labels: sitk.Image) 
     coefficients[crop_box_xyz] = sitk.BSplineDecomposition(crop)
     new_image = grid.sample(coefficients, sitk.sitkBSplineResampler)
 
-    # In a background of zeros, the faint tails of distant tissue decide the bin.
+    # In a background of zeros, even the tiny effect of tissue outside the crop decides the bin.
     region_values = sitk.GetArrayViewFromImage(new_image)[sitk.GetArrayViewFromImage(labels) == _INSIDE_REGION]
     noise = _CROPPED_SPLINE_NOISE * np.abs(sitk.GetArrayViewFromImage(crop)).max()
     if (np.abs(region_values) <= noise).any():

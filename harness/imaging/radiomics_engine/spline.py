@@ -17,14 +17,14 @@ _GAIN = 6
 _HORIZON = 18
 """ITK starts the recursion from this many voxels."""
 _SAFETY_FACTOR = 100
-"""`box_of_influence` reaches to where a voxel's effect is this many times smaller than is asked for."""
+"""`box_of_influence` includes voxels until their effect is this many times smaller than `least_share`."""
 _KNOT_OFFSETS = np.arange(-1, 3)
 """A value comes from the coefficients of four voxels: two on each side of it."""
 _KNOTS_ON_EACH_SIDE = 2
 
 
 def box_of_influence(indices_by_axis: Sequence[np.ndarray], shape: Sequence[int], least_share: float) -> VoxelBox:
-    """Gives the box of all voxels that have more than `least_share` in any value on the new grid."""
+    """Gives the box of all voxels whose weight in some value on the new grid is more than `least_share`."""
     steps_to_fade = int(np.log(least_share / _SAFETY_FACTOR) / np.log(-_POLE))
     margin = steps_to_fade + _KNOTS_ON_EACH_SIDE
     return tuple(

@@ -53,8 +53,8 @@ def bands(
 class _WaveletTransform:
     """Filters the region's box, with a margin that is wide enough for all levels.
 
-    That crop is filtered as one flat array. What this gets wrong at the end of a row lies in the margin. Each level
-    uses up a part of the margin, and so moves the region towards the start of the array.
+    That crop is filtered as one flat array. This gives wrong values where one row ends and the next begins, but they
+    lie in the margin. Each level uses up a part of the margin, and so moves the region towards the start of the array.
     """
 
     def __init__(self, voxels: np.ndarray, box: VoxelBox, inside: np.ndarray, settings: ExtractionSettings) -> None:
@@ -94,6 +94,7 @@ class _WaveletTransform:
             yield from self.split(filtered, level, band_name + filter_name)
 
     def values_in_region(self, band: np.ndarray, level: int) -> np.ndarray:
+        """Picks the region's voxels out of a flat band of this level."""
         region_start = self._margin_left_after(level) * self._diagonal_stride
         return band[region_start:].take(self._positions_at_last_level)
 
@@ -141,7 +142,7 @@ def _rounded_up_to_even(size: int) -> int:
 def _filter_taps(wavelet: str, precision: np.dtype) -> dict[str, np.ndarray]:
     """Gives the taps of both filters, as PyWavelets' response to an impulse.
 
-    Its single-precision filters are not its double-precision ones rounded, so they cannot be read from its tables.
+    They cannot be read from its tables, since its single-precision taps differ from the rounded double-precision ones.
     """
     length = pywt.Wavelet(wavelet).dec_len
     impulse = np.zeros(2 * length, precision)
@@ -169,7 +170,8 @@ def _convolve(flat_voxels: np.ndarray, taps: np.ndarray, stride: int, wrapped_ta
             for index in range(len(block)):
                 block[index] += weight * source[index]
 
-    # PyWavelets adds the wrapped taps in the opposite order, which shows in single precision. So add those again.
+    # PyWavelets adds the wrapped taps in the opposite order, which changes the result in single precision. So the
+    # voxels with such taps are computed again, in that order.
     plane_count = len(wrapped_taps)
     for plane in range(plane_count):
         wrapped_count = wrapped_taps[plane]

@@ -16,7 +16,7 @@ from harness.steps.extract import FEATURES
 from harness.steps.prepare import CaseFiles, TableValues
 
 DEFAULT_SIZE_COLUMN = "size"
-"""A case's `size_column` where the benchmark has none."""
+"""A case's `size_column` if the benchmark names no column for the size."""
 
 
 def keep_feature_names(staged: StagedCohort) -> File:
@@ -36,17 +36,20 @@ class CaseBuilder:
     extractions: Sequence[ExtractionPlan]
 
     def image(self, lesion: Lesion, name: str) -> RegisteredImage:
-        """Gives the image as the entry gets it: aligned, or else where its header puts it.
+        """Gives the image as the entry gets it: aligned by registration, or else in the position that its header gives.
 
-        Registration follows the mask, so it would tell an entry that segments where the lesion is. And where only
-        some lesions have a mask, none is aligned.
+        An entry that segments gets it unaligned: registration follows the mask, and so would reveal where the lesion
+        is. If only some lesions have a mask, no image is aligned.
         """
         if self.staged.cohort.benchmark.has_masks and "training_mask" not in self.inputs.given:
             return self.staged.aligned_image(lesion, name)
         return RegisteredImage(image=self.staged.image(lesion, name).file)
 
     def case(self, lesion: Lesion, trimmed_by: File | None) -> CaseFiles:
-        """Gives the lesion's case, without a `method`. `trimmed_by` is the mask that gives its `mask_slices`."""
+        """Gives the lesion's case, whose `method` is still None.
+
+        `trimmed_by` is the mask whose range of slices becomes the case's `mask_slices`.
+        """
         inputs = self.inputs
         image_names = inputs.images if "images" in inputs.given else []
         mask_names = inputs.images if "mask" in inputs.given else []

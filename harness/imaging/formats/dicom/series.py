@@ -90,7 +90,7 @@ def _read_voxels(frames: Sequence[Frame]) -> np.ndarray:
 def _rescaled(stored_pixels: np.ndarray, frame: Frame) -> np.ndarray:
     """Converts stored pixels to real values, such as Hounsfield units. PET and some MRI have a slope for each frame."""
     if frame.header.get("ModalityLUTSequence"):
-        # 32 bits are wide enough to subtract the table's first value.
+        # The lookup subtracts the table's first value from the pixels, which cannot overflow in 32 bits.
         return apply_modality_lut(stored_pixels.astype(np.int32), frame.header)
     slope = float(frame.get("RescaleSlope") or 1)
     intercept = float(frame.get("RescaleIntercept") or 0)

@@ -1,7 +1,7 @@
-"""How far apart the slices of a series are. Only their positions say so: the spacing tags are often wrong.
+"""Measures how far apart the slices of a series are. It uses their positions, since the spacing tags are often wrong.
 
 In this module, step `i` is the distance in millimetres from frame `i` to frame `i + 1`. A run is a stretch of equal
-steps, given as an array of their indices.
+steps, given as an array of their indices. A frame's height is its position along the normal of the slices.
 """
 
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ from harness.imaging.formats.dicom.frames import ROUNDING_MM, SAME_PLACE_MM, Fra
 STEP_TOLERANCE = 0.02
 """Steps that differ by no more than this share are equal."""
 MAX_DRIFT_STEPS = 0.25
-"""How far a slice of an evenly spaced series may lie from its exact place."""
+"""How far a slice of an evenly spaced series may lie from its exact place, as a share of the usual step."""
 
 
 class SliceSpacing(NamedTuple):
     """The distance between the slices of a series."""
 
     step_mm: float
-    """Where the step changes along the series, this is the finest."""
+    """The distance from one slice to the next. If it changes along the series, this is that of the finest run."""
     uneven_positions: np.ndarray | None = None
-    """Only where the step changes: each slice's place, in units of `step_mm`."""
+    """Each slice's position in units of `step_mm`, or None if the slices are evenly spaced."""
 
 
 def slice_spacing(frames: Sequence[Frame]) -> SliceSpacing:
@@ -57,7 +57,7 @@ def _check_for_duplicates(frames: Sequence[Frame], heights_mm: np.ndarray) -> No
 
 
 def _is_evenly_spaced(heights_mm: np.ndarray) -> bool:
-    """Whether all steps are equal, and their small differences do not add up."""
+    """Whether all steps are equal, and their small differences do not add up to a drift of the slices."""
     steps = np.diff(heights_mm)
     max_drift_mm = max(ROUNDING_MM, MAX_DRIFT_STEPS * _usual_step(steps))
     return not _unusual_steps(steps).size and bool(_drift_mm(heights_mm).max() <= max_drift_mm)
@@ -91,14 +91,17 @@ def _runs_of_equal_steps(steps: np.ndarray) -> list[np.ndarray]:
 
 
 def _unexplained_steps(frames: Sequence[Frame], steps: np.ndarray, runs: Sequence[np.ndarray]) -> np.ndarray:
-    """The indices of the steps that a change of slice thickness does not explain. Without a thickness, that is all."""
+    """The indices of the steps that a change of slice thickness does not explain.
+
+    If any frame states no thickness, all steps count as unexplained.
+    """
     thickness = np.array([float(frame.get("SliceThickness") or 0) for frame in frames])
     if not thickness.all():
         return np.arange(steps.size)
     thicker_of_pair = np.maximum(thickness[:-1], thickness[1:])
     keeps_thickness = np.diff(thickness) == 0
 
-    # MRI leaves room between its slices, but the same share all along.
+    # MRI may leave a gap between its slices, but the gap is the same share of the thickness in the whole series.
     step_per_thickness = 1.0
     if keeps_thickness.any():
         step_per_thickness = max(1.0, (steps / thicker_of_pair)[keeps_thickness].min())

@@ -19,11 +19,11 @@ class VolumeTag(NamedTuple):
     """An attribute whose values can tell the volumes of a series apart."""
 
     title: str
-    """What the labels of the volumes call it."""
+    """The tag's name in the labels of the volumes, such as "echo time"."""
     keywords: tuple[str, ...]
-    """Of these, the first that a frame has is used."""
+    """The DICOM keywords that may hold the value. The first one that a frame has is used."""
     may_vary_within_volume: bool = False
-    """Such a tag splits a series only if its slices overlap."""
+    """Whether the value may differ between the slices of one volume. Such a tag splits only if slices overlap."""
     is_time_of_day: bool = False
 
 
@@ -144,7 +144,8 @@ def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
     """Splits at the pauses in the slices' times. Empty unless that gives several passes over the same anatomy."""
     if len(frames) <= 1:
         return {}
-    # MRI may fill in the slices of one volume over several breath-holds. A CT that comes back is in another phase.
+    # MRI may acquire the slices of one volume over several breath-holds, so a pause splits it only if slices overlap. A
+    # CT that scans the same anatomy again is always in another phase.
     if frames[0].get("Modality") != "CT" and not _slices_overlap(frames):
         return {}
     try:
@@ -164,7 +165,7 @@ def _split_by_pauses(frames: Stack) -> dict[str, Stack]:
 
 
 def _slices_overlap(frames: Stack) -> bool:
-    """Whether any two slices overlap. Where the thickness is not known, they are taken to."""
+    """Whether any two slices overlap. If their thickness is not known, they are assumed to overlap."""
     smallest_step = np.diff(np.sort(heights(frames))).min(initial=np.inf)
     thickness = float(frames[0].get("SliceThickness") or np.inf)
     return bool(smallest_step < OVERLAP_BELOW_THICKNESSES * thickness)
