@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 OTHER = "other"
-"""The kind of a problem that is only a sentence, such as a mistyped option."""
+"""The `kind` of a problem that has only a message and no kind of its own, such as a mistyped option."""
 
 
 class Action(StrEnum):
@@ -24,7 +24,7 @@ class Remedy:
 
     action: Action
     key: str | None = None
-    """A key of the benchmark file. A dot stands between a table and its key."""
+    """A key of the benchmark file. A key inside a TOML table is written with a dot, as in `label.positive`."""
     value: str | None = None
     """None where only the user knows the right value."""
 

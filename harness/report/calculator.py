@@ -1,4 +1,4 @@
-"""A formula as one page that calculates in a browser, with no network."""
+"""Turns a model's formula into a calculator: one HTML page that works in a browser, without a network."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from harness.formula import Formula
 from harness.report.category_labels import category_label
 
 FIRST_LINE = "<!doctype html><!-- mvi-zoo calculator -->"
-"""Begins the page, so that an earlier one can be told from a user's file."""
+"""The page begins with this text, so that an earlier calculator can be distinguished from a user's own file."""
 
 
 class ModelDescription(NamedTuple):
@@ -63,7 +63,7 @@ def _form_fields(formula: Formula, public_name: Callable[[str], str]) -> dict[st
 
 
 def _for_script(formula: Formula, columns: Sequence[str]) -> dict[str, Any]:
-    """The formula without any text.
+    """Gives the formula as the page's script needs it: with numbers only, and none of the user's text.
 
     A term names its column by its position in `columns`, as `field`. It names its category by its position in the
     field's options, as `option`, which is 0 for a number.

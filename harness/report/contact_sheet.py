@@ -8,12 +8,12 @@ from pathlib import Path
 import jinja2
 
 SIGNATURE = "<!doctype html><!-- mvi-zoo contact sheet -->"
-"""Begins the page, so that an earlier one can be told from a user's file."""
+"""The page begins with this text, so that an earlier contact sheet can be distinguished from a user's own file."""
 
 
 @dataclass(frozen=True)
 class LesionStrip:
-    """One lesion's row of pictures. It has no label, because outlines are judged blind."""
+    """One lesion's row of pictures. It omits the outcome, so that outlines are judged without knowing it."""
 
     patient: str
     name: str

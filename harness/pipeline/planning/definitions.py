@@ -32,7 +32,7 @@ SHARED_CODE_PATHS = (
 
 
 class Definitions:
-    """Today's definitions of rows on one cohort.
+    """Computes the definitions that the rows of one cohort have now, with the present code and settings.
 
     `chosen` are the entries that the command runs. The entries of other stored rows are searched for from
     `working_folder`.
@@ -94,7 +94,7 @@ class Definitions:
         return values
 
     def _find_entry(self, name: str, folder: str | None) -> Entry | None:
-        """Looks for an entry by its name, and then in the folder from which it was run."""
+        """Looks for an entry by its name, and then in the folder from which it was run. Gives None if it is gone."""
         for source in (name, folder or name):
             if name not in self._entries:
                 with suppress(InputError):

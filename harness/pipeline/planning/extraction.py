@@ -1,4 +1,4 @@
-"""Plans radiomics extraction. A task's key names no entry, so entries with equal settings share it."""
+"""Plans radiomics extraction. A task's cache key names no entry, so entries with equal settings share the task."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ class ExtractionPlan:
     """
 
     prefix: str
-    """What its features' names begin with, such as `ct_arterial_tumour`."""
+    """What the names of the extracted features begin with, such as `ct_arterial_tumour`."""
     tasks: dict[Lesion, Task[Measurement, Extracted]]
     second_mask_tasks: dict[Lesion, Task[Measurement, Extracted]]
     """The same measurement with the second mask, for the lesions that have one."""
@@ -59,7 +59,7 @@ class ExtractionPlan:
             )
             self.tasks[lesion] = staged.workspace.task(extract, measurement)
 
-        # By row, since `train` plans on edited copies of the lesions that were staged.
+        # Lesions are matched by their table row, since `train` plans on edited copies of the staged lesions.
         second_mask_by_row = {lesion.row: task for (lesion, name), task in staged.second_masks.items() if name == image}
         self.second_mask_tasks = {}
         for lesion in staged.cohort.lesions:
@@ -102,6 +102,7 @@ def _with_other_mask(measurement: Measurement, mask: File) -> Measurement:
 
 
 def _stored_files(staged: StagedCohort, lesion: Lesion, image: str) -> StoredFiles:
+    """Gives the image and its mask, each with its affine in the user's file. A registered image gets no mask."""
     is_registered = image in staged.cohort.benchmark.registered_images
     return StoredFiles(
         image=_stored_volume(staged.image(lesion, image)),

@@ -1,4 +1,7 @@
-"""The tasks of one entry on one cohort. This is where a job is kept from what it must not see."""
+"""Plans the tasks of one entry on one cohort.
+
+This module decides what a job may see: it gets no patient id, and no label of a held-out patient.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,13 +34,13 @@ from harness.steps.stability import FeatureFilePair
 
 @dataclass(frozen=True)
 class SampleUnit:
-    """What one sample stands for: a lesion or, for an entry that segments, a scan with all its lesions."""
+    """What one sample is made from: a lesion or, for an entry that segments, a scan with all its lesions."""
 
     lesions: Sequence[Lesion]
     content: str
     """A digest of the data that the entry is given, free of ids, labels and file formats."""
     samples: Sequence[Task[CaseFiles, Prepared]]
-    """The tasks that prepare it. There is one, unless the entry searches settings that its `prepare` gets."""
+    """The tasks that prepare the unit. There is one, unless the entry searches over settings that `prepare` reads."""
     targets: Mapping[str, Task[MasksToJoin, Values]]
     """For an entry that segments, the mask to learn on each image. Empty if one of the lesions has no mask."""
 
@@ -74,7 +77,7 @@ class SplitJob:
     split: Split
     task: Task[Any, Any]
     held_out: Sequence[SampleUnit]
-    """In the order of the task's answers."""
+    """The units of the test patients, in the order of the task's answers."""
 
     @property
     def result(self) -> Predicted:
@@ -82,14 +85,14 @@ class SplitJob:
 
     @property
     def chosen_settings(self) -> dict[str, Any]:
-        """The settings that its search chose. Empty if nothing was searched."""
+        """The settings that the job's search chose. Empty if nothing was searched."""
         if not isinstance(self.result, Fitted) or self.result.choice is None:
             return {}
         return self.task.step_input.candidates[self.result.choice.index].settings
 
     @property
     def fitted_data(self) -> SplitData:
-        """The data of its last fit, with the settings and samples that its search chose."""
+        """The input of the job's final fit, with the settings and samples that the search chose, if there was one."""
         choice = self.task.result.choice
         return self.task.step_input.with_candidate(choice.index if choice else None)
 
@@ -124,7 +127,7 @@ class Plan:
     code: File
     """The cache's copy of the entry's folder."""
     preparing_code: File | None
-    """The same, or None if the entry has no `prepare`. Such entries share their samples."""
+    """The same as `code`, or None if the entry has no `prepare`. Entries without one share their samples."""
 
     def __init__(self, recipe: Recipe, staged: StagedCohort, weights: File | None = None) -> None:
         self.recipe = recipe
@@ -148,7 +151,7 @@ class Plan:
 
     @cached_property
     def units(self) -> list[SampleUnit]:
-        """One for each lesion or, if the entry segments, for each scan."""
+        """The cohort's units: one for each lesion or, if the entry segments, one for each scan."""
         lesions = self.staged.cohort.lesions
         if not self._entry_segments:
             return [self._unit([lesion]) for lesion in lesions]
@@ -177,7 +180,7 @@ class Plan:
 
         sites = []
         test_sites = []
-        if self.recipe.harmonised:  # As digests, since a site's name must reach neither a job nor a bundle.
+        if self.recipe.harmonised:  # Sites are hashed, since their names must reach neither a job nor a bundle.
             sites = [digest(unit.site) if unit.site else "" for unit in train]
             test_sites = [digest(unit.site) for unit in test]
 
@@ -249,13 +252,13 @@ class Plan:
         files = {}
         for name, item in self.manifest.pretrained.items():
             has_its_input = item.only_with is None or item.only_with in self.inputs.given
-            is_unread = self.weights is not None and item.fit_only
-            if has_its_input and not is_unread:
+            is_only_for_a_skipped_fit = self.weights is not None and item.fit_only
+            if has_its_input and not is_only_for_a_skipped_fit:
                 files[name] = self.workspace.store.keep_file("pretrained", pretrained.download(item))
         return files
 
     def _unit(self, lesions: Sequence[Lesion]) -> SampleUnit:
-        """Plans the samples of a lesion, or of a scan. A scan's case is that of its first lesion."""
+        """Plans the samples of one lesion, or of one scan. A scan's sample is made from its first lesion's data."""
         targets = self._target_masks(lesions)
         trimmed_by = targets[self.inputs.images[0]].file(MASK) if "mask_slices" in self.inputs.given else None
         case = self._cases.case(lesions[0], trimmed_by)
@@ -293,7 +296,10 @@ class Plan:
     def _candidate(
         self, settings: dict[str, Any], train: Sequence[SampleUnit], test: Sequence[SampleUnit]
     ) -> Candidate:
-        """Gives one combination of searched settings, with its samples if they are not the units' first ones."""
+        """Gives one combination of searched settings.
+
+        If these settings need other samples than each unit's first one, the candidate also holds those samples.
+        """
         sample_index = self._preparing_methods.index(self._preparing_method(settings))
         if sample_index == 0:
             return Candidate(settings=settings)
@@ -305,7 +311,7 @@ class Plan:
 
     @cached_property
     def _preparing_methods(self) -> list[Method | None]:
-        """The different forms in which `prepare` gets the entry during a search. A unit has a sample for each."""
+        """One `Method` for each distinct set of settings that `prepare` gets. A unit has one sample for each."""
         methods = []
         for settings in self.manifest.candidates():
             method = self._preparing_method(settings)
@@ -314,7 +320,7 @@ class Plan:
         return methods
 
     def _preparing_method(self, searched_settings: Mapping[str, Any]) -> Method | None:
-        """Gives the entry with only the settings that its `prepare` gets, or None if it has no `prepare`."""
+        """Gives the entry's `Method` with only the settings that `prepare` gets, or None if it has no `prepare`."""
         if not self.preparing_code:
             return None
         settings = {**self.method.settings, **searched_settings}
@@ -329,7 +335,10 @@ class Plan:
 
     @cached_property
     def _shuffled_patients(self) -> list[list[SampleUnit]]:
-        """Each patient's units. Ids and row order often encode the label, so the patients are shuffled by content."""
+        """A list of units for each patient, with the patients sorted by a hash of their data and the seed.
+
+        Ids and the order of rows often reveal the label, so they must not decide the order.
+        """
         units_by_patient: dict[str, list[SampleUnit]] = {}
         for unit in sorted(self.units, key=lambda unit: (unit.content, unit.label)):
             units_by_patient.setdefault(unit.patient, []).append(unit)
@@ -342,5 +351,5 @@ class Plan:
 
     @cached_property
     def _testing_order(self) -> list[SampleUnit]:
-        """All units, sorted by content. Equal ones are sorted by a hash, so that the order of the ids never shows."""
+        """All units, sorted by the digest of their data. A hash breaks ties, so that the order reveals no ids."""
         return sorted(self.units, key=lambda unit: (unit.content, digest(self.recipe.seed, unit.patient, unit.name)))

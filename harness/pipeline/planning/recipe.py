@@ -1,4 +1,7 @@
-"""How an entry treats a cohort, which may lack what its paper had. A bundle stores it, to treat new patients alike."""
+"""Decides which inputs an entry gets from a cohort, which may lack some of those that the entry's paper used.
+
+These decisions are the recipe. A bundle stores them, so that new patients are treated like the training patients.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +35,7 @@ class Inputs:
     given: frozenset[Need]
     """The kinds of input: all that the entry needs, and those optional ones that the cohort has."""
     images: Sequence[str]
-    """The cohort's names, in the entry's order."""
+    """The cohort's names of the images to use, in the order that the entry expects."""
     precomputed: bool
     """Whether radiomics come from the table's columns, and not from the images."""
     adaptation: str | None
@@ -40,7 +43,7 @@ class Inputs:
     clinical: Sequence[str]
     """The titles of the clinical columns."""
     size: str | None
-    """The column that stands in for a mask's volume."""
+    """The title of the table's column that gives the lesion's size, in place of a mask's volume."""
 
     def describe(self, regions: Sequence[str]) -> str:
         """Says what the entry was given, for a methods paragraph."""
@@ -119,7 +122,7 @@ def _needs_that_are_met(manifest: Manifest, unmet: Mapping[Need, str]) -> frozen
     met = frozenset(need for need in (*manifest.needs, *manifest.optional) if need not in unmet)
     lacks_optional_mask = "mask" in manifest.optional and "mask" not in met
     if lacks_optional_mask and "images" not in manifest.needs:
-        met -= {"images"}  # It could not find the lesion in them.
+        met -= {"images"}  # Without a mask, the entry could not find the lesion in the images.
     if manifest.optional and not met:
         raise CannotRun("the cohort has none of its inputs")
     return met
@@ -140,8 +143,8 @@ def _images_for(given: frozenset[Need], manifest: Manifest, benchmark: Benchmark
 def choose_images(published: Sequence[str], available: Sequence[str]) -> tuple[Sequence[str], str | None]:
     """Gives the images to use, and what to say where they are not the published ones.
 
-    The choice is the published images that the cohort has. If it has none, it is their like in the other modality.
-    If it has none of those either, it is the cohort's first images in alphabetical order.
+    The published images that the cohort has are used. If it has none, their counterparts in the other modality are
+    used, such as `mr_portal` for `ct_portal`. Failing that, the cohort's first images in alphabetical order are used.
     """
     if not published:
         return available, None
@@ -167,7 +170,7 @@ class Recipe:
     manifest: Manifest
     inputs: Inputs
     radiomics_params: Mapping[str, dict[str, Any]]
-    """By modality; empty where nothing is extracted."""
+    """The extraction parameters for each modality. It is empty if no radiomics are extracted."""
     spacing_mm: float
     """The voxel size for radiomics."""
     seed: int

@@ -24,6 +24,7 @@ NO_BENCHMARK_FILE = "no benchmark file"
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".gz")
 _OTHER_TOML_FILES = ("entry.toml", "pyproject.toml")
+"""The names of TOML files that are never benchmark files."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class BenchmarkFile:
 
     @property
     def input_files(self) -> list[Path]:
-        """The input files that could be mistaken for an earlier output. An image or a mask never is."""
+        """The benchmark file and its table. Unlike an image or a mask, these could be mistaken for an old output."""
         if self.table_folder is None:
             return [self.path]
         return [self.path, self.benchmark.table_path(self.table_folder)]

@@ -19,7 +19,7 @@ class Finding(NamedTuple):
         return self._replace(cause=f"{subject}: {self.cause}")
 
     def as_doubt(self, cohort: Cohort, lesion: Lesion) -> Doubt:
-        """Gives the doubt about this lesion. It has no column, since `accept` names such a doubt by its patient."""
+        """Ties the finding to a lesion. The doubt gets no column, since a user accepts it by the patient's id."""
         return cohort.doubt(self.kind, lesion, self.cause, remedies=self.remedies)
 
 

@@ -38,7 +38,7 @@ def count_orientations(staged: StagedCohort) -> OrientationCounts:
 
 
 def check_measurable_as_stored(staged: StagedCohort) -> None:
-    """Raises `InputError` for the files whose voxels were moved or interpolated, which cannot be undone."""
+    """Raises `InputError` for files with tilted or uneven slices. Reading changes their voxels irreversibly."""
     problems = []
     for lesion, source, summary in _all_volumes(staged):
         if summary.is_uneven or affines.lean(summary.stored_affine) > affines.MAX_LEAN:

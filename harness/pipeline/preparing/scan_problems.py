@@ -1,4 +1,7 @@
-"""What is wrong between the files of a cohort, although each can be read. Unlike a doubt, it cannot be accepted."""
+"""Finds files of a cohort that can each be read, but do not fit together, such as a mask outside its image.
+
+These are problems: unlike doubts, the user cannot accept them.
+"""
 
 from collections.abc import Iterator
 from statistics import multimode
@@ -128,7 +131,7 @@ def _mask_on_scan(staged: StagedCohort, lesion: Lesion, name: str) -> _MaskOnSca
 def _unequal_phase_counts(staged: StagedCohort) -> Iterator[Problem]:
     """Checks the images for which the benchmark file gives one `phase` number for all rows.
 
-    In an export that lacks a phase, that number would pick another phase than in the others.
+    If one patient's export lacks a phase, that number would pick a different phase than for the other patients.
     """
     cohort = staged.cohort
     for name, columns in cohort.benchmark.images.items():

@@ -72,7 +72,7 @@ class StagedCohort:
     images: Mapping[ImageSource, StagedVolume[ImageSummary]]
     masks: Mapping[MaskSource, StagedVolume[MaskSummary]]
     second_masks: Mapping[tuple[Lesion, str], Task[SecondMask, Agreement]] = field(default_factory=dict)
-    """By lesion and image name."""
+    """The task that placed each second mask, by lesion and image name."""
     _alignments: dict[tuple[Lesion, str], Task[ImageAndMask, Alignment]] = field(default_factory=dict)
 
     def image(self, lesion: Lesion, name: str) -> StagedVolume[ImageSummary]:
@@ -130,7 +130,7 @@ class StagedCohort:
 
 
 class _Fault(NamedTuple):
-    """Why a file cannot be staged."""
+    """Why a file cannot be read into the cache."""
 
     kind: str
     cause: str

@@ -1,4 +1,4 @@
-"""From a benchmark to a staged cohort with its doubts, or to one list of everything that is wrong with it."""
+"""Loads and checks a benchmark's cohort. The result is a staged cohort with its doubts, or a list of all problems."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -80,7 +80,7 @@ def _read_table(
     if purpose not in ("cross-validate", "train"):
         benchmark = benchmark.without_second_masks()
     as_trained = {}
-    if model_inputs:  # Each column was read as numbers (None), unless the model has its categories.
+    if model_inputs:  # Maps each column to its categories in training, or to None if it was read as numbers.
         as_trained = dict.fromkeys(model_inputs.columns) | model_inputs.clinical
     cohort, problems = load_cohort(
         benchmark,
@@ -132,7 +132,8 @@ def _with_all_doubts(staged: StagedCohort, accept: Sequence[str], model_inputs: 
     cohort = staged.cohort
     doubts = mark_accepted([*cohort.doubts, *label_doubts(cohort), *scan_doubts(staged)], accept)
 
-    # A scan in the wrong units would only add a failed registration to its own message.
+    # Patients who are already refused are not aligned. A scan in the wrong units would fail the registration too,
+    # and so get a second message for the same fault.
     refused_patients = {doubt.patient for doubt in doubts if doubt.stops}
     usable_lesions = [lesion for lesion in cohort.lesions if lesion.patient not in refused_patients]
     aligned_lesions = staged.align(usable_lesions)
@@ -146,7 +147,7 @@ def _with_all_doubts(staged: StagedCohort, accept: Sequence[str], model_inputs: 
 
 
 def _warn_of_doubts(doubts: Sequence[Doubt]) -> None:
-    """Warns of the first few open doubts of each kind, and gives the number of the accepted ones."""
+    """Warns of the first few doubts of each kind that are not accepted, and says how many were accepted."""
     messages_by_kind: dict[str, list[str]] = {}
     for doubt in doubts:
         if not doubt.accepted:

@@ -57,14 +57,14 @@ def site_effect_tests(staged: StagedCohort, extractions: Sequence[ExtractionPlan
 
     extraction_keys = [extraction_key(extraction) for extraction in extractions]
     sites = [lesion.site for lesion in staged.cohort.lesions]
-    rule_for_ties = [combat.ONE_VALUE_PATIENTS, combat.ONE_VALUE_SHARE, combat.TIED_SHARE]
-    return {digest(extraction_keys, sites, rule_for_ties): partial(_test_site_effect, staged, read_features)}
+    combat_tie_limits = [combat.ONE_VALUE_PATIENTS, combat.ONE_VALUE_SHARE, combat.TIED_SHARE]
+    return {digest(extraction_keys, sites, combat_tie_limits): partial(_test_site_effect, staged, read_features)}
 
 
 def extraction_key(extraction: ExtractionPlan) -> str:
-    """Stands for an extraction's features.
+    """Gives a key that changes whenever the extraction's features do.
 
-    Labels and folds need no part in it: when they change, the run's folder starts afresh.
+    The key need not cover labels and folds: when they change, the run's folder starts afresh.
     """
     return digest(extraction.prefix, [task.key for task in extraction.tasks.values()])
 
@@ -110,7 +110,7 @@ def _test_agreement(extraction: ExtractionPlan) -> dict[str, Any]:
 
 
 def _test_site_effect(staged: StagedCohort, read_features: FeatureReader) -> dict[str, Any]:
-    """Uses only the patients of sites that are large enough to be named in a report."""
+    """Tests how much the features depend on the site, in the sites that are large enough to be named in a report."""
     from harness.stats.site_effect import site_effects  # scikit-learn is slow to import
 
     names, values = _features_by_patient(staged, read_features)

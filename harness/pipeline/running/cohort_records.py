@@ -68,9 +68,10 @@ def cohort_record(staged: StagedCohort, *, all_external: bool = False) -> Cohort
 
 
 def fingerprint(staged: StagedCohort) -> str:
-    """A digest of the data, their alignment and the folds. Rows share a leaderboard only if theirs is the same.
+    """Gives a digest of the data, their alignment and the folds.
 
-    Stored folders are recognised by it, so what goes into it must not change.
+    Rows share a leaderboard only if they have the same fingerprint. Stored run folders are recognised by it, so what
+    goes into it must not change.
     """
     benchmark = staged.cohort.benchmark
     fold_by_patient = assign_folds(staged.cohort)
@@ -97,7 +98,7 @@ def _source_of_second_masks(staged: StagedCohort) -> Literal["second reader", "p
 
 
 def _patient_record(staged: StagedCohort, patient: str, folds: Sequence[int]) -> PatientRecord:
-    """`folds` has the patient's fold in each repeat, and is empty for an external patient."""
+    """Describes one patient. `folds` has their fold in each repeat, and is empty for an external patient."""
     cohort = staged.cohort
     lesions = cohort.patients[patient]
     largest = staged.largest_lesions(patient)[0]
@@ -122,13 +123,16 @@ def _patient_record(staged: StagedCohort, patient: str, folds: Sequence[int]) ->
 
 
 def _largest_diameter_mm(staged: StagedCohort, lesions: Sequence[Lesion]) -> float:
-    """Measured on the masks of the first image."""
+    """Gives the largest diameter among the lesions, measured on their masks of the first image."""
     first_image = staged.cohort.benchmark.image_names[0]
     return max(staged.mask(lesion, first_image).summary.diameter_mm for lesion in lesions)
 
 
 def _clinical_values(cohort: Cohort, lesions: Sequence[Lesion], largest: Lesion) -> dict[str, float | str | None]:
-    """Gives the values of a patient's largest lesion as the table spells them, with their highest size."""
+    """Gives the clinical values of a patient's largest lesion, as the table spells them.
+
+    The size column is the exception: it gets the highest value among all the patient's lesions.
+    """
     values = {column: cohort.usual_spelling(column, value) for column, value in largest.clinical.items()}
     if size_column := cohort.benchmark.size:
         same_columns = (column for column in values if normalised_text(column) == normalised_text(size_column))

@@ -12,7 +12,7 @@ from harness.steps.fit import Fitted
 
 
 def cost_fields(run: EntryRun, fold_jobs: Sequence[SplitJob]) -> dict[str, Any]:
-    """Gives these fields of a finished row. Work that entries share counts in full for each, as if it had run alone."""
+    """Gives the cost fields of a finished row. Shared work counts in full for each entry, as if it had run alone."""
     fits: list[Fitted] = [job.task.result for job in fold_jobs]
     patients = len(run.plan.staged.cohort.patients)
     held_out_patients = sum(len(job.split.test) for job in fold_jobs)
@@ -44,7 +44,7 @@ def _preparation_seconds(run: EntryRun) -> float:
 
 
 def _registration_summary(run: EntryRun) -> dict[str, float] | None:
-    """None where none of the entry's images was registered."""
+    """Counts the entry's registered images, and says how far they were moved. Gives None if there are none."""
     alignments = [run.plan.staged.alignment(lesion, image).result for lesion, image in _outlined_scans(run)]
     motions = [alignment.motion for alignment in alignments if alignment.motion]
     if not motions:

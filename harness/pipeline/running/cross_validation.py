@@ -22,7 +22,7 @@ from harness.results.schema import LeaderboardRow
 
 
 class CohortRun:
-    """The rows that a command adds to one cohort's leaderboard. Making one plans them, and runs nothing.
+    """The rows that a command adds to one cohort's leaderboard. The constructor only plans them.
 
     An entry that would take very long is skipped, unless its folder is among the `named_folders`, which are those
     that the user asked for by name.
@@ -46,7 +46,7 @@ class CohortRun:
         self.rows_by_run: dict[EntryRun, LeaderboardRow] = {}
         """Each entry that runs, with its row as it is before there are results."""
         self.records_without_jobs: list[EntryRecord] = score_records(staged.cohort, self._splits)
-        """Those of the table's scores, and of the entries that are skipped or cannot run."""
+        """The records of the table's scores, and of the entries that are skipped or cannot run."""
 
         problems: list[Problem] = []
         for entry in entries:
@@ -78,7 +78,11 @@ class CohortRun:
         return EntryRun(Plan(recipe, self.staged), splits)
 
     def _splits_for(self, recipe: Recipe) -> list[Split]:
-        """A network may get fewer repeats. An entry with a final model also learns from all development patients."""
+        """Gives the splits on which the entry is fitted.
+
+        A network may get fewer repeats. An entry with a final model gets one more split, which trains on all
+        development patients.
+        """
         cohort = self.staged.cohort
         repeats = cohort.benchmark.repeats_of(costly=recipe.entry.base_manifest.gpu)
         splits = [split for split in self._splits if split.repeat < repeats]

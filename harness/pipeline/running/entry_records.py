@@ -83,7 +83,7 @@ def _finished_row(run: EntryRun, row: LeaderboardRow) -> FinishedRow:
 
 
 def _first_repeat(run: EntryRun) -> list[SplitJob]:
-    """The jobs of the first repeat. They include those that are no fold, such as the external split."""
+    """The jobs of the first repeat. Besides the folds, they include splits such as the external one."""
     return [job for job in run.jobs if job.split.repeat == 0]
 
 
@@ -93,7 +93,7 @@ def _fold_records(run: EntryRun) -> list[dict[str, Any]]:
 
 
 def _distinct_as_text(values: Iterable[object]) -> str:
-    """As in "cpu, cuda"."""
+    """Joins the distinct values in alphabetical order, as in "cpu, cuda"."""
     return ", ".join(sorted({str(value) for value in values}))
 
 
@@ -107,7 +107,10 @@ def _radiomics_settings(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def _differs_from_paper_budget(plan: Plan) -> bool:
-    """Radiomics always do, since the quick budget extracts them on a coarser grid."""
+    """Whether a run on the quick budget differs from one on the paper budget.
+
+    A run that extracts radiomics always does, since the quick budget extracts them on a coarser grid.
+    """
     paper_manifest = plan.recipe.entry.manifest("paper")
     return bool(plan.extractions) or plan.manifest.effective() != paper_manifest.effective()
 
@@ -155,7 +158,7 @@ def _final_model(run: EntryRun) -> FinalModel | None:
 
 
 def _files(run: EntryRun) -> dict[str, FileContent]:
-    """Gives each split's log and weights, and the explanations of the first repeat, by their place in its folder."""
+    """Gives each split's log and weights, and the explanations of the first repeat, by path in the entry's folder."""
     logs = run.plan.workspace.store.area("logs")
     files: dict[str, FileContent] = {}
     for job in run.jobs:

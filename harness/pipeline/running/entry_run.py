@@ -1,4 +1,4 @@
-"""Takes entries through their tasks, from the samples to the predictions. An entry that fails does so alone."""
+"""Takes entries through their tasks, from the samples to the predictions. One entry's failure stops no other."""
 
 import json
 from collections import Counter
@@ -28,13 +28,14 @@ from harness.wording import count
 
 EXPLANATION_COLUMNS = ("patient", "lesion", "name", "value")
 MOST_TABLE_ROWS_NAMED = 10
+"""The message about missing radiomics lists at most this many rows of the table."""
 
 
 class CostRank(NamedTuple):
     """Sorts entries from the cheapest to the most costly.
 
-    Only the fits have an estimate of their time, so the kind of input stands for the time that the samples take.
-    The name keeps an entry's cohorts and settings together, so that they share a fork server.
+    The fields are compared in their order. The time to prepare samples has no estimate, so the kind of input is used
+    as a rough measure of it. The name keeps the runs of one entry next to each other, so that they share a fork server.
     """
 
     trains_a_network: bool
@@ -45,10 +46,10 @@ class CostRank(NamedTuple):
 
 
 class EntryRun:
-    """One entry on some splits. Making one plans its tasks, which may show that the entry cannot run.
+    """The run of one entry on some splits. The constructor plans the tasks, which may show that the entry cannot run.
 
-    The methods that read results are for after its `workflow` has ended. Where one takes `jobs`, they are some of the
-    run's own.
+    Call the methods that read results only after `workflow` has ended. Where a method takes `jobs`, pass some or all
+    of `self.jobs`.
     """
 
     def __init__(self, plan: Plan, splits: Iterable[Split]) -> None:
@@ -57,12 +58,15 @@ class EntryRun:
         self.jobs = [plan.job(split) for split in splits]
         self.units = plan.units
         self.failure: str | None = None
-        """The whole reason, which may quote a patient's values. It is for the terminal and the private log."""
+        """Why the run failed. It may quote a patient's values, so it is only for the terminal and the private log."""
         self.public_failure = ""
-        """The reason for the results, which holds only the harness's own words."""
+        """Why the run failed, as the published results say it. It holds only the harness's own words."""
         self.failure_log: Path | None = None
         self.failure_details: str | bytes = ""
-        """The failed job's log, or else the reason. It is read at once: an equal entry's job writes the same file."""
+        """The content of the failed job's log, or else the reason.
+
+        The log is read at once, since another entry with the same job would write to the same file.
+        """
 
     def workflow(self) -> Workflow:
         """The stages of the entry's work. Where one fails, the rest are left out, and `failure` says why."""
@@ -117,7 +121,7 @@ class EntryRun:
         return private_values(self.plan.staged.cohort)
 
     def predictions(self) -> list[PredictionRow]:
-        """Its rows of the table of predictions, in the order of the cohort's lesions."""
+        """Gives the entry's rows of the table of predictions, in the order of the cohort's lesions."""
         rows_by_lesion: dict[Lesion, list[PredictionRow]] = {lesion: [] for lesion in self.plan.staged.cohort.lesions}
         for job in self.jobs:
             for unit, answer in answers([job]):
@@ -128,7 +132,7 @@ class EntryRun:
     def flag_counts(self, jobs: Sequence[SplitJob]) -> dict[str, int]:
         """Counts the patients under each flag that the entry raised: the mean over the repeats, rounded up.
 
-        The flags are reworded so that they may be published, which can make several of them one.
+        Private values are removed from the flags' texts. Flags whose texts then become equal are counted together.
         """
         repeats_and_patients: dict[str, set[tuple[int, str]]] = {}
         for job in jobs:
@@ -157,7 +161,10 @@ class EntryRun:
         return means | {"margin_mm": self.plan.manifest.training_mask_margin_mm}
 
     def versions(self) -> dict[str, str]:
-        """The versions of the libraries that its jobs loaded. Its code may name more, for inputs that it lacked."""
+        """Gives the versions of the libraries that the run's jobs really loaded.
+
+        The entry's code may import further libraries, for inputs that this cohort lacks. Those are left out.
+        """
         extraction_tasks = [task for extraction in self.plan.extractions for task in extraction.tasks.values()]
         tasks = [job.task for job in self.jobs] + self.samples + extraction_tasks
         loaded_modules = {module for task in tasks for module in task.receipt.modules}
@@ -193,7 +200,10 @@ class EntryRun:
                     yield self.plan.workspace.task(score_mask, MaskPair(true=true_mask, predicted=predicted_mask))
 
     def _fail_if_radiomics_are_missing(self) -> None:
-        """No patient is dropped for one entry alone: its AUC would no longer compare with the others."""
+        """Fails the run if any lesion's radiomics could not be extracted.
+
+        Dropping the patient is no option, since this entry's AUC could then not be compared with the other entries'.
+        """
         lesions: set[Lesion] = set()
         causes: list[str] = []
         for extraction in self.plan.extractions:
@@ -216,7 +226,10 @@ class EntryRun:
         self.failure_details = log.read_bytes() if log and log.exists() else f"{reason}\n"
 
     def _in_public_words(self, failure: Failure) -> str:
-        """Leaves out an error's own message. A cause that the harness found, such as a time limit, stays as it is."""
+        """Gives a failure's reason in a form that may be published.
+
+        An exception's own message is left out. A cause that the harness found, such as a time limit, stays as it is.
+        """
         reason = public_reason(failure.reason)
         if reason == failure.reason:
             return reason

@@ -11,10 +11,11 @@ from harness.pipeline.running.entry_run import EntryRun
 from harness.wording import duration
 
 SHORTEST_ANNOUNCED_S = 60
+"""A shorter training time is not announced."""
 LONGEST_UNASKED_S = 24 * 3600
 """An entry that would take longer runs only if the user names it."""
 SPEED_UP_EXPONENT = 0.5
-"""A job with more threads is faster by their number to this power: threads help far less than in proportion."""
+"""A job with n threads is taken to be `n ** SPEED_UP_EXPONENT` times as fast, so four threads halve its time."""
 
 
 def announce_forecast(runs: Sequence[EntryRun], workspace: Workspace) -> None:
@@ -89,5 +90,6 @@ def _seconds_per_lesion(recipe: Recipe) -> float:
 
 
 def _seconds_of_undone_fits(run: EntryRun) -> list[float]:
+    """Estimates the time on one core of each of the run's fits that is not yet in the cache."""
     training_sizes = [len(run.units) - len(job.held_out) for job in run.jobs if not job.task.done]
     return [_seconds_per_lesion(run.plan.recipe) * size for size in training_sizes]

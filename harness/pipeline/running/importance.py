@@ -29,7 +29,7 @@ class _Effect(NamedTuple):
     """What replacing one input does to the held-out patients of one fold."""
 
     probability_change: float
-    """The mean over the patients, without its sign."""
+    """The mean absolute change of the patients' probabilities."""
     auc_loss: float
 
 
@@ -96,7 +96,7 @@ def _probabilities_with_inputs_replaced(
 
 
 def _effects_in_fold(test: _FoldTest) -> Iterator[tuple[str, _Effect]]:
-    """Gives each input's name with its effect. A patient scores as their highest lesion."""
+    """Gives each input's name with its effect. A patient's probability is the highest among their lesions."""
     held_out = test.job.held_out
     replaced = test.task.result.probabilities
     by_unit = np.array([[unit.label for unit in held_out], _probabilities(test.job), *replaced.values()])
@@ -127,7 +127,7 @@ def _selected_features(job: SplitJob) -> list[str] | None:
 
 
 def _has_replaceable_inputs(run: EntryRun) -> bool:
-    """Only radiomics and clinical columns are replaced, and not those of a network."""
+    """Whether the entry gets radiomics or clinical columns, and is not a network. No other inputs are replaced."""
     has_columns = bool(run.plan.inputs.given & {"radiomics", "clinical"})
     return has_columns and not run.plan.manifest.gpu
 

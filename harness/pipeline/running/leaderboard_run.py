@@ -39,7 +39,7 @@ def run_rows(writers: Sequence[RunWriter], workspace: Workspace, *, with_importa
 def _row_workflow(run: EntryRun, writer: RunWriter, *, with_importance: bool) -> Workflow:
     """All the work for one row of a leaderboard."""
     yield from run.workflow()
-    if run.failure:  # The results will give only the kind of failure.
+    if run.failure:  # The whole reason is shown here, since the results will give only the kind of failure.
         report_failure(f"{run.name} failed on {run.plan.staged.cohort.benchmark.name}: {run.failure}")
     else:
         yield from thresholds.workflow(run)

@@ -25,7 +25,10 @@ class FilesOfOneRun(TrackedFiles):
 
     @contextmanager
     def writing_results(self) -> Iterator[None]:
-        """Every write of a result file must lie inside this block, with the folder locked."""
+        """Remembers the result files as they were before the command's first write, and after its latest one.
+
+        Every write of a result file must lie inside this block, with the folder locked.
+        """
         is_first_write = not self._interim_contents
         if is_first_write:
             self._contents_before = self._read_result_files()
@@ -33,6 +36,7 @@ class FilesOfOneRun(TrackedFiles):
         self._interim_contents = self._read_result_files()
 
     def move_aside(self, names: Iterable[str], subject: str) -> None:
+        """Moves files to `earlier/`. An interim result file is first replaced by the one from before the command."""
         names = list(names)
         for name in names:
             if name in RESULT_FILES:

@@ -20,7 +20,10 @@ from harness.results.records import CohortRecord
 from harness.results.schema import Auc, Results, ScoredRow, UnscoredRow
 
 PAUSE_AS_MULTIPLE_OF_STORING_TIME = 9
-"""Storing computes the whole leaderboard again, and no job starts meanwhile. So it gets at most a tenth of the time."""
+"""After a batch is stored, the next one waits this many times as long as the storing took.
+
+Storing computes the whole leaderboard again, and no job starts meanwhile. The pause limits it to a tenth of the time.
+"""
 
 
 class RunWriter:
@@ -71,12 +74,15 @@ class RunWriter:
         return stored.results
 
     def keep_finished_rows(self) -> None:
-        """For a command that ends early. If no entry has finished, the folder stays as it was."""
+        """Stores the finished rows when a command ends early. If there are none, the folder stays as it was."""
         if self._finished_runs:
             self.store_the_rest()
 
     def draw_report(self, *, is_wanted: bool) -> Path | None:
-        """Draws the report from what the folder holds now, and returns its page. Call `store_the_rest` first."""
+        """Draws the report from what the folder holds now, and returns its page. Call `store_the_rest` first.
+
+        Nothing is drawn if the folder now holds the results of another cohort.
+        """
         with self.folder.lock():
             stored = self._read_folder()
             if stored.cohort.fingerprint != self._cohort_record.fingerprint:
@@ -153,7 +159,7 @@ class RunWriter:
 
 
 def _row_in_words(row: ScoredRow | UnscoredRow, results: Results) -> str:
-    """As in "tumour_size: AUC 0.744 (0.62–0.84) on phantom (synthetic data)"."""
+    """Sums up a row, as in "tumour_size: AUC 0.744 (0.62–0.84) on phantom (synthetic data)"."""
     if isinstance(row, ScoredRow):
         outcome = f"AUC {Auc(auc=row.auc, ci_low=row.ci_low, ci_high=row.ci_high)}"
     else:

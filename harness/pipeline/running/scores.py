@@ -54,7 +54,7 @@ def _lesion_count_record(cohort: Cohort, splits: Sequence[Split]) -> EntryRecord
 
 
 def _record_with_predictions(row: FinishedRow, values: Mapping[Lesion, float], splits: Sequence[Split]) -> EntryRecord:
-    """Nothing is fitted, so a lesion has the same value in every split."""
+    """Makes a record in which each lesion's value is its prediction, in every split that holds the lesion out."""
     predictions = []
     for lesion, value in values.items():
         splits_that_hold_it_out = [split for split in splits if lesion.patient in split.test]

@@ -1,4 +1,4 @@
-"""Lets models score their own training patients, which the threshold for new patients needs."""
+"""Lets fitted models score their own training patients. These scores are needed to set a threshold for new patients."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,14 +18,14 @@ from harness.steps.split_data import SavedModelData
 
 
 class _Scoring(NamedTuple):
-    """One fitted model on the samples that it was trained on."""
+    """The task in which one fitted model predicts the samples that it was trained on."""
 
     task: Task[SavedModelData, Predicted]
     patients: Sequence[int]
-    """The number of each sample's patient."""
+    """For each sample, the index of its patient."""
 
     def probabilities(self) -> np.ndarray:
-        """One for each patient: that of their highest lesion."""
+        """Gives one probability for each patient: the highest among their lesions."""
         by_sample = np.array([answer.probability for answer in self.task.result.answers])
         return highest_by_patient(self.patients, by_sample)
 
@@ -57,7 +57,7 @@ def training_scores(run: EntryRun) -> TrainingScores | None:
 
 
 def _scorings(run: EntryRun) -> list[_Scoring]:
-    """Plans the scoring for the model for new patients, and then for each fold of the first repeat."""
+    """Plans a scoring for each model: first the one meant for new patients, then those of the first repeat's folds."""
     on_all_patients = [job for job in run.jobs if job.split.role != "fold"]
     if run.failure or not on_all_patients:
         return []

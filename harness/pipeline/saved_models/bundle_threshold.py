@@ -26,8 +26,8 @@ class BundleThreshold(NamedTuple):
 def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> BundleThreshold:
     """Chooses the threshold at which the saved model calls as many patients positive as cross-validation did.
 
-    `trained` has fitted the model and, where the cohort allows it, the first repeat's folds. `card` has the figures
-    that the model card will show, which may be of more repeats.
+    `trained` is the run that fitted the model and, where the cohort allows it, the first repeat's folds. `card` has
+    the cross-validated results that the model card will show, which may come from more repeats.
     """
     thresholds.measure([trained], trained.plan.workspace)
     training_scores = thresholds.training_scores(trained)
@@ -51,7 +51,7 @@ def choose_bundle_threshold(trained: EntryRun, card: CrossValidation | None) -> 
 def _share_called_positive(
     held_out: Scores, card: CrossValidation | None, target_sensitivity: float | None
 ) -> float | None:
-    """Gives the share of patients called positive, by the card's figures if it has them, and else by `held_out`."""
+    """Gives the share of patients called positive, from the card's rates if it has them, and else from `held_out`."""
     if card is None or card.sensitivity is None or card.specificity is None:
         return held_out.share_called_positive(target_sensitivity)
     prevalence = float(held_out.labels.mean())

@@ -38,7 +38,7 @@ def made_up_run(
     image_names = model.config.inputs.images if needs_scans(model.config.inputs) else []
     staged = _stage_made_up_cohort(made_up, model.config.inputs, image_names, positions, workspace)
 
-    # Their radiomics are not measured: they are given, as the columns of a table would be.
+    # The radiomics of made-up lesions are not extracted from scans. They are passed in like the columns of a table.
     recipe = Recipe.for_saved_model(model, staged.cohort.benchmark)
     inputs = replace(recipe.inputs, images=image_names, precomputed=bool(staged.cohort.lesions[0].features))
     plan = Plan(replace(recipe, inputs=inputs, radiomics_params={}), staged, weights)

@@ -1,6 +1,6 @@
-"""Invents the values of lesions that no patient has, on which a bundle stores its model's answers.
+"""Invents the values of made-up lesions. A bundle stores its model's answers for them, to check the model later.
 
-The values are like those of the training patients, since a model says 0 or 1 to any that lie far from them.
+The values resemble those of the training patients, since a model predicts just 0 or 1 for values far from those.
 """
 
 import math
@@ -14,10 +14,11 @@ from harness.pipeline.planning.plan import Plan
 from harness.privacy import FEW_VALUES, shared_texts
 
 LESION_COUNT = 4
+"""How many lesions are invented."""
 LESION_COUNT_WITH_SCANS = 2
-"""Fewer, since a network may take many seconds for each."""
+"""A model that needs scans gets fewer lesions, since a network may take many seconds for each."""
 FURTHER_DECIMALS = 5
-"""With these, a made-up number falls neither on a patient's value nor on a tree's cut-off."""
+"""A made-up number gets this many extra decimals, so that it equals neither a patient's value nor a tree's cut-off."""
 
 
 def needs_scans(inputs: ModelInputs) -> bool:
@@ -76,13 +77,16 @@ class _Inventor:
         return self._numbers_between(first_quartile, third_quartile)
 
     def _shared_codes(self, training_values: np.ndarray) -> list[str]:
-        """Gives, as text, the values that enough patients share. A patient's equal lesions count once."""
+        """Gives, as text, the values that enough patients share. A value counts once for each patient who has it."""
         finite_indices = np.flatnonzero(np.isfinite(training_values)).tolist()
         patient_values = {(self._patients[index], float(training_values[index])) for index in finite_indices}
         return shared_texts(repr(value) for _, value in patient_values)
 
     def _numbers_between(self, low: float, high: float) -> list[float | None]:
-        """Draws numbers between two limits, which are rounded outward at the first digit of their difference."""
+        """Draws numbers between two limits, which are rounded outward at the first digit of their difference.
+
+        For example, 52.3 and 71.8 differ by 19.5, so they are rounded to tens, and give numbers from 50 to 80.
+        """
         decimals = -math.floor(math.log10(high - low))
         scale = 10.0**decimals
         numbers = self._rng.uniform(math.floor(low * scale), math.ceil(high * scale), self.lesion_count) / scale

@@ -31,17 +31,20 @@ ROUNDED_TRAINING_ROW = "rounded training row"
 NO_ROW_FINGERPRINTS = "no row fingerprints"
 
 GUESSABLE_BITS = 32
-"""Below this, trying every combination of a table's values is feasible."""
+"""If a table's values have fewer combinations than 2 to this power, someone could find its rows by trying them all."""
 SLOW_HASH_ROUNDS = 10_000
 ROW_HASH_BYTES = 5
 SCAN_HASH_DIGITS = 16
 LEAST_HASH_DIGITS = 4
 BITS_OF_BOTH_HASHES = 34
-"""A grid cell's hash and a row's hash keep this many bits together: enough that no other person's row has both."""
+"""A grid cell's hash and a row's hash keep this many bits together, so that another person's row will not match both.
+
+Further bits are added for the number of stored hashes.
+"""
 _BITS_OF_A_HEX_DIGIT = 4
 
 ROUND_SIZE_CHARACTERS = len("12.34")
-"""A tumour size that takes no more characters than this is one that other people have too."""
+"""A tumour size that is written in at most this many characters is too common to identify a patient."""
 FIRST_FORMAT_WITH_ROUNDED_ROWS = 3
 
 
@@ -50,13 +53,13 @@ class _RowMatches(NamedTuple):
 
     equal: list[Lesion]
     rounded: list[Lesion]
-    """Equal apart from rounding."""
+    """The lesions that equal a training row apart from rounding."""
 
 
 def fingerprint_cases(staged: StagedCohort, lesions: Sequence[Lesion], inputs: ModelInputs, salt: str) -> Fingerprints:
     """Makes the fingerprints of the training lesions' scans and, for a model that uses no image, of their rows.
 
-    Every image counts, used or not: another sequence of a training patient is no external case.
+    Images that the model does not use are included too: with another sequence, a training patient is still not new.
     """
     scan_hashes: set[str] = set()
     for lesion in lesions:
@@ -182,7 +185,7 @@ def _scan_hashes(staged: StagedCohort, lesion: Lesion, salt: str) -> set[str]:
 def _row_texts(lesion: Lesion, inputs: ModelInputs) -> list[str]:
     """Gives the lesion's values in the model's columns, as text.
 
-    Numbers keep six digits, which survive a trip through a spreadsheet.
+    Numbers keep six significant digits, which stay the same when a spreadsheet program saves the table again.
     """
     all_values = {**lesion.comparator_values, **lesion.clinical, **lesion.features.as_dict()}
     value_by_title = {normalised_text(title): value for title, value in all_values.items()}
@@ -199,7 +202,8 @@ def _row_hash(row_texts: Sequence[str], salt: str) -> str:
 def _shortened(row_hash: str, rounded_rows: RoundedRows) -> str:
     """Gives the part of a row's hash that is stored when the hash of its grid cell is stored too.
 
-    A guesser could try the cells first, and then the digits inside a cell. A whole hash would confirm the guess.
+    Someone could find a row by guessing its cell first, and then its digits inside that cell. The whole hash would
+    confirm such a guess, so only its beginning is stored.
     """
     bits = BITS_OF_BOTH_HASHES + math.log2(len(rounded_rows.hashes)) - rounded_rows.hash_bits
     digits = max(math.ceil(bits / _BITS_OF_A_HEX_DIGIT), LEAST_HASH_DIGITS)

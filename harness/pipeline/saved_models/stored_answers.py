@@ -17,11 +17,20 @@ from harness.pipeline.saved_models.made_up_values import invent_lesions
 from harness.problems import Problem
 
 TOLERANCE = 1e-4
-"""How far a probability may move. Processors differ in the last digits, also in a library with single precision."""
+"""How far a probability may differ from the stored one.
+
+Different processors give different last digits, and a library may compute in single precision.
+"""
 NETWORK_TOLERANCE = 0.01
-"""In a network or an image filter, such differences add up, and can move a voxel into or out of a mask."""
+"""The tolerance for a model that may be a network.
+
+In a network or an image filter, rounding differences add up, and can move a voxel into or out of a mask.
+"""
 REPEAT_TOLERANCE = 1e-6
-"""For two answers within one job. A model that passed only narrowly would fail the later checks now and then."""
+"""How far two answers for the same lesion may differ within one job.
+
+It is far below `TOLERANCE`, since a model that only just met that would fail the later checks now and then.
+"""
 
 CHANGED_ANSWERS = "changed answers"
 
@@ -63,7 +72,7 @@ def run_and_check_answers(run: EntryRun, model: SavedModel, weights: File) -> No
 
 
 def _run_or_raise(runs: list[EntryRun], config: BundleConfig) -> None:
-    """Runs them together. A failure of any is raised under the name of the first."""
+    """Runs all `runs` together. If any of them fails, it raises `EntryFailed` with the name of the first run."""
     main_run = runs[0]
     run_entries(runs, main_run.plan.workspace)
     for run in runs:
@@ -121,7 +130,7 @@ def _version_advice(config: BundleConfig, plan: Plan) -> str | None:
 
 
 def _public_version(version: str) -> str | None:
-    """Gives a version without its build's mark, such as `+cpu`.
+    """Gives a version without its local suffix: "2.1.0" for "2.1.0+cpu".
 
     Text that is no version gives None: it may come from a stranger's bundle, and must not end up in a command.
     """

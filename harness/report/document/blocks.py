@@ -11,7 +11,7 @@ from harness.report.leaderboard import NOTHING
 EXTERNAL_PREFIX = "external_"
 """Begins the name of every table and chart of the external patients."""
 MOST_UNFOLDED_ROWS = 10
-"""A table whose length depends on the run is folded where it has more rows."""
+"""A table whose length depends on the run is folded (see `TableBlock.folded`) if it has more rows than this."""
 INTERVAL_TITLES = ("AUC", "CI low", "CI high")
 
 

@@ -35,7 +35,7 @@ COLUMN_WIDTH = 3.35
 """The width of a journal's column: 85 mm."""
 MOST_PANELS_ACROSS = 4
 PANEL_TITLE_LETTERS = 23
-"""The letters on one line of a panel's title. `score:number_of_lesions` just fits."""
+"""How many letters fit on one line of a panel's title. `score:number_of_lesions` just fits."""
 
 PNG_DPI = 300
 TIFF_DPI = 600
@@ -110,7 +110,7 @@ def save_pictures(figure: Figure, source: str, *, synthetic: bool, formats: Coll
         figure.suptitle(f"SYNTHETIC DATA: {source}", x=0.01, ha="left", size=8, weight="bold", color=ORANGE)
     else:
         figure.suptitle(source, x=0.01, ha="left", size=8, color=GREY)
-    if layout := figure.get_layout_engine():  # Once, where each format would do it again.
+    if layout := figure.get_layout_engine():  # The layout is computed once here, and not again for each format.
         layout.execute(figure)
         figure.set_layout_engine(None)
     return {file_format: _save(figure, file_format) for file_format in ("png", "svg", *formats)}
@@ -129,7 +129,7 @@ def _save(figure: Figure, file_format: str) -> bytes:
 def wrap_label(text: str, width: int = 34, lines: int = 2) -> str:
     """Wraps a user's text to at most `lines` lines of `width` letters.
 
-    What is too long loses its middle, since names tend to differ at their ends.
+    If the text is too long, its middle is replaced by "…", since names tend to differ at their ends.
     """
     text = NOT_IN_XML.sub(" ", text)
     if any(ord(letter) >= FIRST_CJK_CODE_POINT for letter in text):
@@ -154,7 +154,7 @@ def blank_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
 
 
 def panels(titles: Sequence[str], x_label: str, y_label: str, panel_height: float = 2.05) -> tuple[Figure, list[Axes]]:
-    """Makes a figure with an empty panel for each title. Nobody could tell thirty curves in one panel apart."""
+    """Makes a figure with an empty panel for each title, since many curves in one panel would be unreadable."""
     across = min(len(titles), MOST_PANELS_ACROSS)
     down = ceil(len(titles) / across)
     enlargement = 1.3 if across < MOST_PANELS_ACROSS else 1.0

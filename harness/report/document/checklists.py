@@ -1,4 +1,4 @@
-"""CLEAR, METRICS and TRIPOD+AI, filled in as far as this run goes.
+"""Fills in the reporting checklists CLEAR, METRICS and TRIPOD+AI, for the items that a run covers.
 
 `checklists.csv` has the items. For each, `status` and `where` say how a run can cover it, and `needs` names what must
 be true for that: files of the report, and the conditions of `_conditions_met`.
@@ -39,6 +39,7 @@ def _filled_in(item: Mapping[str, str], needs_met: set[str]) -> list[str]:
 
 
 def _conditions_met(run: StoredRun) -> set[str]:
+    """Gives the conditions that are true of this run, by their names in the `needs` column of `checklists.csv`."""
     models = [row for row in run.rows if row.fitted]
     feature_models = [row for row in models if "radiomics" in row.given]
     clinical_models = [row for row in models if "clinical" in row.given]

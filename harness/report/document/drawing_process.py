@@ -20,7 +20,7 @@ from harness.events import warn
 
 _Drawing = TypeVar("_Drawing")
 _MISSING_LETTER_WARNING = "Glyph"
-"""How matplotlib's warning begins where no font has a letter."""
+"""The first word of matplotlib's warning about a letter that is missing from the fonts."""
 
 
 class DrawingProcessDied(Exception):
@@ -52,7 +52,7 @@ def in_drawing_process(draw: Callable[..., _Drawing], *arguments: Any) -> _Drawi
 
 
 def _pass_on(warning_texts: set[str]) -> None:
-    """Repeats the process's warnings in the caller's. Those about missing letters become one message."""
+    """Repeats the drawing process's warnings in this process. Those about missing letters become one message."""
     missing_letters = {text for text in warning_texts if text.startswith(_MISSING_LETTER_WARNING)}
     if missing_letters:
         warn("The PNG figures lack some letters; the page and the SVGs do not. See docs/report.md on fonts.")

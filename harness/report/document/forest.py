@@ -24,7 +24,7 @@ class Interval(NamedTuple):
     filled: bool = True
     """Whether the dot is filled and blue, or else hollow and orange."""
     chance: float = COIN_TOSS
-    """The AUC of random scores for this row. A level above a coin toss is marked by a black bar."""
+    """The AUC of random scores for this row. If it is above 0.5, a black bar marks it."""
 
     @property
     def has_raised_chance(self) -> bool:
@@ -43,7 +43,7 @@ def auc_interval(row: Performance, *, filled: bool = True) -> Interval:
 
 
 def chance_note(panels: Iterable[ForestPanel]) -> str:
-    """Gives the sentence that a caption adds where a row has a level of chance of its own."""
+    """Gives the caption's sentence that explains the black bars, or "" if no row has one."""
     if any(interval.has_raised_chance for interval in _all_intervals(panels)):
         return " A black bar marks the AUC of random scores, for a row that takes each patient's highest lesion."
     return ""

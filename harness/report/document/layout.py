@@ -1,4 +1,4 @@
-"""Sets blocks on one HTML page, and exports every figure and table as a file."""
+"""Places blocks on one HTML page, and exports every figure and table as a file."""
 
 import base64
 from collections import Counter
@@ -14,7 +14,7 @@ from harness.report.document.templating import render_html
 from harness.results.schema import CohortHeading
 
 MOST_ROWS = 500
-"""The page shows no more rows of a table. Its CSV has them all."""
+"""The page shows at most this many rows of a table. The table's CSV file has them all."""
 
 
 class _PageItem(NamedTuple):
@@ -28,7 +28,7 @@ class _PageItem(NamedTuple):
 
 
 class Page:
-    """A page in the making. Adding a section writes its files into the folder `exports` at once."""
+    """A page that is being built. Adding a section writes its files into the folder `exports` at once."""
 
     def __init__(self, results: CohortHeading, exports: Path, formats: Collection[str] = ()) -> None:
         self.exhibits: dict[str, Exhibit] = {}

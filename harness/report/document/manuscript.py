@@ -1,6 +1,6 @@
 """Methods and Results as a Word document. It states what the run did, and marks what only the author knows.
 
-The sentences are in `templates/manuscript.jinja`, apart from those that the page has too.
+The sentences are in `templates/manuscript.jinja`, apart from those that are shared with the HTML report.
 """
 
 from collections import Counter
@@ -34,7 +34,7 @@ class Manuscript:
     def __init__(self, run: StoredRun, exhibits: Mapping[str, Exhibit]) -> None:
         self._run = run
         self._exhibits = exhibits
-        # The text is about the best model, even where a score is ahead of it.
+        # The text is about the best fitted model, even if a score from the table ranks higher.
         self._best = next((row for row in run.rows if row.fitted), run.rows[0])
         page_header = PROSE.text("page_header", is_synthetic=run.results.synthetic)
         self._document = WordDocument(leaderboard.title(run.results), page_header)
@@ -241,7 +241,7 @@ def _performance_table(title: str, rows: Sequence[Performance]) -> TableBlock:
 
 
 def _headline_cells(row: Performance) -> list[str | float | None]:
-    """A rate is written with its interval. Any other metric stays a number, which the table rounds."""
+    """Gives a cell for each headline metric: a rate as text with its interval, and any other as an unrounded number."""
     return [
         metric.text(row) if isinstance(metric, ThresholdMetric) else metric.value(row) for metric in HEADLINE_METRICS
     ]
@@ -257,7 +257,7 @@ def _constant_model_notes(rows: Sequence[Performance]) -> Iterator[str]:
 def _significant_odds_ratios(model: FinalModel, public_name: privacy.PublicName) -> Iterator[tuple[str, str]]:
     """Gives the name and the odds ratio of each variable whose multivariable odds ratio is significant.
 
-    Features that the LASSO chose are left out, since their p-values are no tests.
+    Features that the LASSO chose are left out, since their p-values are not valid after that selection.
     """
     for variable in model.variables:
         if variable.adjusted is None or final_models.is_lasso_feature(model, variable.term):

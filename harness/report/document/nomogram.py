@@ -111,6 +111,7 @@ def _probability_axis(conversion: _Conversion, highest_total: float) -> Nomogram
 
 
 def _draw(input_axes: Sequence[NomogramAxis], total_ticks: Sequence[float], probability_axis: NomogramAxis) -> Figure:
+    """Draws the lines from top to bottom: the scale of points, each input, the total points and the probability."""
     points_axis = NomogramAxis("Points", [NomogramMark(points, points) for points in range(0, FULL_POINTS + 1, 10)])
     total_axis = NomogramAxis("Total points", [NomogramMark(total, total) for total in total_ticks])
     axes = [points_axis, *input_axes]
@@ -148,7 +149,10 @@ def _draw_axis(panel: Axes, row: int, marks: Sequence[NomogramMark]) -> None:
 
 
 def _side_with_room(labels_by_side: dict[int, list[tuple[float, float]]], x: float, half_width: float) -> int | None:
-    """Finds the first side on which a label at `x` touches no other. Each of those is given by its x and half width."""
+    """Finds the first side of the line on which a label at `x` touches no other label, or gives None.
+
+    `labels_by_side` has the x and the half width of each label that is already drawn.
+    """
     for side, labels in labels_by_side.items():
         if all(abs(x - other_x) >= half_width + other_half_width for other_x, other_half_width in labels):
             return side

@@ -16,6 +16,7 @@ from harness.stats.delong import Z95
 
 FEWEST_DIGITS = 3
 MOST_DIGITS = 12
+"""An odds ratio is printed with between `FEWEST_DIGITS` and this many significant digits."""
 LONGEST_NUMBER = 15
 """A number with more characters is printed as ∞."""
 
@@ -38,7 +39,7 @@ def odds_ratio(effect: Effect) -> OddsRatio:
 
 
 def odds_ratio_text(effect: Effect) -> str:
-    """Writes an odds ratio as in "1.41 (0.657–3.01)", with a star if it is Firth's.
+    """Writes an odds ratio as in "1.41 (0.657–3.01)", with a star if it was estimated by Firth's method.
 
     It has enough digits to tell the interval's ends apart, which takes many where the variable's unit is small.
     """

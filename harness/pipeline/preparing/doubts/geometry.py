@@ -20,6 +20,7 @@ SHIFTED_GRID = DoubtKind("shifted grid", "a mask has its image's size but anothe
 OTHER_SERIES = DoubtKind("other series", "the mask was drawn on another DICOM series")
 
 _SAME_POINT_MM = 0.01
+"""Two points count as the same if they are closer than this along every axis."""
 
 
 def geometry_findings(staged: StagedCohort, lesion: Lesion) -> Iterator[Finding]:
@@ -58,7 +59,10 @@ def _describe_two_geometries(volume: VolumeSummary) -> str:
 
 
 def _would_other_geometry_move_mask(image: VolumeSummary, mask: MaskSummary) -> bool:
-    """Whether going by the qform, or by the sform, in both files would put the mask elsewhere in the image."""
+    """Whether the mask would lie elsewhere inside the image if both files were read by their qform, or by their sform.
+
+    These are the two matrices with which a NIfTI header can give its geometry.
+    """
     to_index = np.linalg.inv(image.affine)
     present_indices = affines.apply(to_index, mask.points)
     for geometry in {*image.geometries, *mask.geometries}:
@@ -82,7 +86,7 @@ def _mask_mismatches(image: VolumeSummary, mask: MaskSummary) -> Iterator[Findin
 
     # With as many voxels as the image, the mask was most likely drawn on it, voxel for voxel.
     has_image_size = sorted(mask.stored_size) == sorted(image.stored_size)
-    # A SEG or an RTSTRUCT says nothing about the slices that were interpolated between its own.
+    # A DICOM mask (SEG or RTSTRUCT) covers only the original slices, so it is empty on the interpolated ones.
     is_dicom_with_gaps = mask.frame_of_reference and mask.has_empty_slices
     if image.is_uneven and not mask.is_uneven and (has_image_size or is_dicom_with_gaps):
         yield Finding(
@@ -111,7 +115,7 @@ def _is_on_the_grid(image: VolumeSummary, mask: VolumeSummary) -> bool:
 def _begins_at_a_corner(image: VolumeSummary, mask: VolumeSummary) -> bool:
     """Whether the mask's origin is a corner of the image, as when only the origin was copied.
 
-    Signs are ignored, since they may be those of RAS in place of LPS.
+    The signs of the coordinates are ignored, since the origin may have been written in RAS instead of LPS.
     """
     image_corners_mm = affines.apply(image.stored_affine, affines.corners(image.stored_size))
     mask_origin_mm = np.array(mask.stored_affine)[:3, 3]

@@ -1,4 +1,4 @@
-"""Doubts about images that can be read, but can hardly be what their name says."""
+"""Doubts about images that can be read, but whose values, spacing or b-value are not plausible for their kind."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -31,10 +31,13 @@ VOXEL_SIDE_MM = {"ct": (0.25, 8.0), "mr": (0.45, 12.0), "pet": (0.58, 20.0)}
 The lower limits lie between the finest real scans and the coarsest scans whose spacing is given in centimetres.
 """
 CT_MATRIX = 512
-"""The pixels along a side of a CT slice. They cover at most 500 mm, so resampling to 1 mm leaves fewer."""
+"""The number of pixels along one side of a CT slice, as the scanner writes it.
+
+A slice is at most 500 mm wide, so one that was really resampled to 1 mm has fewer pixels.
+"""
 _AXES_OF_A_SLICE = 2
 
-# Scanners note the b-value that they reached, such as 795 for 800.
+# B-values this close count as equal, since scanners record the value that they reached, such as 795 for 800.
 B_VALUE_TOLERANCE = 5
 B_VALUE_RELATIVE_TOLERANCE = 0.05
 
@@ -67,7 +70,7 @@ def image_doubts(staged: StagedCohort) -> Iterator[Doubt]:
 
 
 def has_one_b_value(image_name: str) -> bool:
-    """False for an ADC map, which is made from several b-values and carries any one of them."""
+    """Whether the image's b-value is meaningful. An ADC map is made from several, and its header may give any one."""
     return "adc" not in image_name.split("_")
 
 
@@ -109,7 +112,8 @@ def _single_image_findings(image: ImageSummary, image_modality: str) -> Iterator
 def _lost_spacings(scans: _ScansByLesion, image_modality: str) -> dict[Lesion, Finding]:
     """Finds the scans whose spacing of 1 mm is most likely not their own.
 
-    That spacing alone proves nothing, since the whole cohort may have been resampled. It takes a second sign.
+    That spacing alone proves nothing, since the whole cohort may have been resampled. So the scan must also lie at
+    the origin while other scans have another spacing, or be a CT that still has the scanner's number of pixels.
     """
     other_affine = next((image.affine for image in scans.values() if not _has_1_mm_voxels(image)), None)
     findings = {}
@@ -130,7 +134,7 @@ def _lost_spacings(scans: _ScansByLesion, image_modality: str) -> dict[Lesion, F
 
 
 def _is_bare_array(image: ImageSummary) -> bool:
-    """Whether it looks like an array that was saved without its geometry.
+    """Whether the image looks like an array that was saved without its geometry.
 
     Such an array has voxels of 1 mm, and its first voxel at 0 or, where a program counts from 1, at 1.
     """

@@ -14,9 +14,12 @@ from harness.steps.align import Alignment, MeasuredMotion
 LOWEST_SOFT_TISSUE_HU = -30.0
 HIGHEST_SOFT_TISSUE_HU = 300.0
 BRIGHT_TUMOUR_HU = 200.0
-"""Few tumours enhance this much. A faint ground-glass nodule of -800 HU has more once 1024 was added."""
+"""A lesion with a higher median suggests that an offset was added to the CT's values.
+
+Few tumours enhance this much, but even a faint ground-glass nodule of -800 HU is brighter once 1024 is added.
+"""
 LESIONS_TO_COMPARE = 5
-"""Fewer lesions cannot show whether a bright one is typical of the cohort."""
+"""At least this many lesions are needed to judge whether a bright one is typical of the cohort."""
 LARGE_SHIFT_MM = 20.0
 LARGE_ROTATION_DEGREES = 5.0
 
@@ -45,7 +48,7 @@ def outline_doubts(staged: StagedCohort, lesions: Sequence[Lesion]) -> Iterator[
 def _offset_doubts(staged: StagedCohort, lesions: Sequence[Lesion], name: str) -> Iterator[Doubt]:
     """Finds the cropped CTs to whose values an offset such as 1024 was added.
 
-    With an offset, a crop of lung has the values of enhanced liver. Only the lesion, far too bright, shows it.
+    With such an offset, a crop of lung has the values of enhanced liver. The only sign is a far too bright lesion.
     """
     medians_without_air = {
         lesion: staged.alignment(lesion, name).result.median
@@ -54,7 +57,7 @@ def _offset_doubts(staged: StagedCohort, lesions: Sequence[Lesion], name: str) -
     }
     ordinary_crops = sum(median <= BRIGHT_TUMOUR_HU for median in medians_without_air.values())
     are_most_ordinary = ordinary_crops >= len(lesions) / 2
-    # One bright tumour may be true among crops of soft tissue, and where there are too few others to tell.
+    # A bright tumour may be real if most other crops look normal, or if there are too few lesions to compare.
     may_be_truly_bright = are_most_ordinary or len(lesions) < LESIONS_TO_COMPARE
     limit_hu = HIGHEST_SOFT_TISSUE_HU if may_be_truly_bright else BRIGHT_TUMOUR_HU
 
@@ -71,7 +74,7 @@ def _offset_doubts(staged: StagedCohort, lesions: Sequence[Lesion], name: str) -
 def _registration_findings(motion: MeasuredMotion | None, name: str) -> Iterator[Finding]:
     if motion is None:
         return
-    # An image with a mask of its own is not registered.
+    # One remedy is to give the image a mask of its own, since it is then not registered.
     remedies = (CORRECT_TABLE, Remedy(Action.SET_KEY, f"images.{name}.mask"))
     if motion.gave_up:
         cause = (

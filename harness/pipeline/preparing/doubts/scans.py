@@ -24,13 +24,16 @@ SAME_SCAN = DoubtKind("same scan", "one scan stands for several images")
 SMALLEST_USUAL_DIAMETER_MM = 5.0
 LARGEST_USUAL_DIAMETER_MM = 250.0
 FAR_SPECK_MM = 10.0
-"""Radiologists' outlines of lung nodules and sarcomas have loose voxels up to 7 mm away."""
+"""A speck of the mask that is further than this from the lesion is doubted.
+
+Nearer ones are normal: radiologists' outlines of lung nodules and sarcomas have loose voxels up to 7 mm away.
+"""
 FAR_SPECK_VOXELS = 2
-"""On a coarse grid, a speck must also be further away than this many of the voxels' longest side."""
+"""The speck must also be further away than this many times a voxel's longest side. This matters on a coarse grid."""
 NEAR_MM = 10.0
 """Features use the image up to this distance around a lesion."""
 NEAR_BEFORE_REGISTRATION_MM = 25.0
-"""Wider, since registration may yet move the image by the difference between two breath-holds."""
+"""Replaces `NEAR_MM` for an image that will be registered, which may move it by the shift between two breath-holds."""
 
 _NanDistances = Mapping[tuple[Lesion, str], float | None]
 """By lesion and image name, the distance in millimetres to the nearest NaN voxel. None where none is near."""

@@ -30,25 +30,31 @@ LARGEST_WIDENING = 5
 """The range of a column without negative values is widened at each end by a factor between these two."""
 MANY_COLUMNS = 50
 LONG_TAIL_SPANS = 10
-"""With over `MANY_COLUMNS`, a range is widened by this many times its span, as texture features have long tails."""
+"""With more than `MANY_COLUMNS` columns, a range with negative values is widened by this many times its span.
+
+The reason is that texture features have long tails. With fewer columns, it is widened by one span at each end.
+"""
 
 REFUSED_FROM_PATIENTS = 10
 """Far values in this many patients stop the command. In fewer, they are only noted."""
 STOP_CHANCE = 0.001
-"""How often chance alone may shift some column in enough patients to stop the command."""
+"""The accepted probability of a false alarm, over all columns, for a shift in `REFUSED_FROM_PATIENTS` or more."""
 NOTE_CHANCE = 0.1
-"""The same, for a shift in fewer patients."""
+"""The accepted probability of a false alarm for a shift in fewer patients, which is only noted."""
 SHARE_BEYOND_A_QUARTILE = 0.25
 """At most this share of the training values lies beyond either limit of the usual range."""
 SHARE_FOR_OTHER_UNITS = 0.75
-"""With this share beyond a usual limit, the units count as wrong. Another hospital may well shift half."""
+"""If this share of the patients lies beyond one limit of the usual range, the column's units count as wrong.
+
+Half would be too strict: at another hospital, half of the patients may really lie there.
+"""
 
 # The measures of a scan. Bundles store their ranges under these names.
 PIXEL = "pixel size in mm"
 DENSITY = "lesion density in HU"
 B_VALUE = "b-value"
 HOUNSFIELD = "in Hounsfield units"
-"""1 or 0, since a user may have accepted training scans that are not."""
+"""This measure is 1 for a CT in Hounsfield units, and else 0. A user may have trained on scans in other units."""
 
 PIXEL_FACTOR = 4.0
 """A new scan's pixels may be this many times smaller or larger than any in training."""
@@ -171,7 +177,8 @@ def _column_doubts(cohort: Cohort, column: str, ranges: Mapping[str, ColumnRange
     is_far = (values < lowest_possible) | (values > highest_possible)
     surely_wrong_count = len(_lesion_by_patient(cohort, is_far))
 
-    # AFP × 1000 is still a possible AFP in most patients, but then most are unusually high.
+    # A wrong unit can leave the values possible. AFP × 1000 is still a possible AFP in most patients. It shows only
+    # in that most patients are then unusually high.
     for is_unusual in (values < lowest_usual, values > highest_usual):
         unusual_count = len(_lesion_by_patient(cohort, is_unusual))
         if _is_more_than_chance(unusual_count, measured_count, column_count=len(ranges)):
