@@ -22,9 +22,9 @@ class DoubtKind:
     summary: str
     """For the leaderboard, the report and `predict`'s note. It is published, so it quotes no cell and no id."""
     stops: bool = False
-    """Whether the numbers are wrong unless the owner knows better. Other doubts are only counted."""
+    """Whether a doubt of this kind stops the command until it is accepted. Other doubts are only counted."""
     about_timing: bool = False
-    """Whether it asks if a column was known before surgery. The column's bare title under `accept` says so."""
+    """Whether it asks if a column was known before surgery. To accept it, `accept` needs only the column's title."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Doubt:
 
     kind: DoubtKind
     message: str
-    """It is private: the file, the row, the cause and how to correct it. How to accept it is added later."""
+    """The file, the row, the cause and how to correct it. The message is private. How to accept it is added later."""
     patient: str | None = None
     column: str | None = None
     row: int | None = None
     """The row of the table, where the doubt is about one of the patient's lesions."""
     accepted: bool = False
     remedies: tuple[Remedy, ...] = ()
-    """The ways to settle it. Accepting it is always one more."""
+    """The ways to correct the cause. Apart from these, the user can always accept the doubt."""
 
     @property
     def stops(self) -> bool:

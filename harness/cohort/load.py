@@ -42,7 +42,7 @@ def load_cohort(
         message = "the benchmark file needs a [label] table with the label's `column`"
         raise InputError(Problem(NO_LABEL_COLUMN, message, remedies=(Remedy(Action.SET_KEY, "label.column"),)))
     cohort, problems = _read_cohort(benchmark, folder, labelled, as_trained or {}, trained_units or {})
-    # Copies are looked for only now, when the table's text no longer fills the memory.
+    # The search for duplicate patients comes last, when the table's text no longer fills the memory.
     return replace(cohort, doubts=[*cohort.doubts, *identity.identity_doubts(cohort)]), problems
 
 
@@ -54,7 +54,7 @@ def _read_cohort(
     table = read_table(benchmark.table_path(folder), titles, benchmark.sheet, benchmark.encoding)
     cells = NamedCells(benchmark, table, labelled)
 
-    # The rows of listed patients are dropped before any other cell of theirs is read.
+    # The patients under `exclude_patients` are dropped first, so that none of their other cells is read.
     patient_rows = exclusions.rows_above_totals(cells)
     rows, listed_patients = exclusions.drop_listed_patients(cells, patient_rows)
     labels = read_labels(cells, rows, benchmark.label) if labelled and benchmark.label else RowLabels()

@@ -97,14 +97,14 @@ class Lesion:
     true_risk: float | None = None
     """Known only in a synthetic cohort."""
     comparator_values: Mapping[str, float] = field(default_factory=dict)
-    """By column, the size and the parts of the scores: what clinicians compare the entries with."""
+    """The tumour's size and the inputs of the clinical scores, by column. The entries are compared with these."""
     second_masks: Mapping[str, MaskSource] = field(default_factory=dict)
     """By image name, a second reader's outline."""
     survival: Mapping[str, FollowUp] = field(default_factory=dict)
     """By the endpoint's title. An endpoint is absent where the row lacks its time or its event."""
 
     def value(self, column: str) -> float | str | None:
-        """The lesion's value in a feature, a clinical column, the size or a part of a score."""
+        """The lesion's value in a feature, a clinical column, the size or an input of a clinical score."""
         if column in self.features.positions:
             return self.features[column]
         if column in self.clinical:
@@ -124,7 +124,7 @@ class TableRow:
     patient: str = ""
     lesion: str = ""
     left_out: str | None = None
-    """Why it is no lesion of the cohort."""
+    """Why the row was left out of the cohort. None if it became a lesion."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Cohort:
         return self.spellings.get(column, {}).get(value, value)
 
     def where(self, lesion: Lesion) -> str:
-        """The place of the lesion's row, as a message begins with it."""
+        """The start of a message about the lesion, such as `cohort.csv, row 7`."""
         return f"{self.table}, row {lesion.row}"
 
     def doubt(

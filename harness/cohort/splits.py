@@ -90,7 +90,7 @@ def assign_folds(cohort: Cohort, repeat: int = 0) -> dict[str, int]:
         fold_names = sorted(set(pinned.values()), key=lambda name: (len(name), name))  # So 2 comes before 10.
         return {patient: fold_names.index(name) for patient, name in pinned.items()}
 
-    # Stored runs know the first repeat by its folds, so its seed must stay the bare one.
+    # The first repeat must use the benchmark's seed alone, because stored runs are recognised by that repeat's folds.
     seed = [benchmark.seed, repeat] if repeat else benchmark.seed
 
     def by_label_site_and_random_key(patient: str) -> tuple[int, str, str]:

@@ -12,12 +12,12 @@ from harness.execution.containers.recipe import Image, ImageRecipe
 from harness.execution.gpus import cuda_version
 
 OLDER_CUDA = 12
-"""For drivers and cards that are too old for the default image."""
+"""The CUDA version for drivers and cards that are too old for the default image."""
 
 
 @dataclass(frozen=True)
 class BuiltImages:
-    """The image that all entries share, and what became of each entry's own layer."""
+    """The image that all entries share, and for each entry its own image or the reason why that failed."""
 
     engine: str
     shared: Image

@@ -46,7 +46,7 @@ def cache(run: Path | None = None, *, clear: bool = False, working_folder: Path 
 
 
 def _stores(run: Path | None, working_folder: Path) -> list[Store]:
-    """The caches that exist. Where none does, it is the one that a run would make."""
+    """Finds the caches that exist. If there is none, it gives the cache that a run would create."""
     # A cache lies beside its runs' folders, so any name of a run will do.
     run_folders = [run] if run else [Path("runs", "any"), Path("any")]
     stores = list(dict.fromkeys(Store.beside(working_folder / folder) for folder in run_folders))
@@ -59,7 +59,7 @@ def _bytes_by_kind(store: Store) -> dict[str, int]:
     counted_files = set()
     for item in store.items():
         for path in (item, *item.rglob("*")):
-            if not path.is_file():  # A running command may also have moved a draft since it was listed.
+            if not path.is_file():  # It is a folder, or a temporary file that a running command has moved.
                 continue
             status = path.lstat()
             file_identity = (status.st_dev, status.st_ino)  # A file with two names counts once.
@@ -70,7 +70,7 @@ def _bytes_by_kind(store: Store) -> dict[str, int]:
 
 
 def _refuse_if_busy(store: Store) -> None:
-    """A job holds a lock for as long as it runs."""
+    """Raises `InputError` if a job is running in this cache. A job holds a lock for as long as it runs."""
     for job_folder in store.root.glob("work/*"):
         try:
             with FileLock(store.area("locks") / job_folder.name, blocking=False):

@@ -1,4 +1,4 @@
-"""The `check` command: all that a run would refuse, and the doubts that would not stop one."""
+"""The `check` command: lists the problems that would stop a run, and the doubts about the cohort."""
 
 import re
 from collections import defaultdict
@@ -35,7 +35,7 @@ class Findings:
     """How the table was understood."""
     problems: list[Problem]
     doubts: list[Doubt]
-    """All of them. One that stops a run is among the problems too."""
+    """All doubts. A doubt that stops a run is in `problems` too."""
     contact_sheet: Path | None
     """The page with every outline. None where there is no outline to draw."""
     suspicious_outlines: int
@@ -90,9 +90,9 @@ def _draw_strips(staged: StagedCohort) -> list[LesionStrip]:
 
 
 def _doubts_by_row(cohort: Cohort) -> defaultdict[int | None, list[str]]:
-    """The messages of the doubts about a patient, without their place, which the strip already shows."""
+    """By row, the messages of the doubts about patients, without file and row, since each is shown at its lesion."""
     messages = defaultdict(list)
     for doubt in cohort.doubts:
-        if doubt.patient:  # A doubt about a whole column has a row too: that of the cell which it quotes.
+        if doubt.patient:  # Testing `row` would not do: a doubt about a column has the row of a cell it quotes.
             messages[doubt.row].append(doubt.message.removeprefix(f"{cohort.table}, row {doubt.row}: "))
     return messages

@@ -46,7 +46,7 @@ class CohortSummary:
     exclusions: dict[str, int]
     """The patients who were left out, by reason."""
     lesions_without_mask: int | None
-    """None unless the benchmark allows that, with `masks = "partial"`."""
+    """None unless the benchmark allows lesions without a mask, with `masks = "partial"`."""
     columns: list[ColumnSummary]
     endpoints: list[EndpointSummary]
     feature_columns: int

@@ -1,4 +1,4 @@
-"""The `compare` command: entries over many cohorts, from the runs' public results alone."""
+"""The `compare` command: ranks entries across many cohorts, using only each run's public `results.json`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,20 +56,20 @@ def read_results(file: Path) -> StoredResults:
 
 
 def _results_files(run: Path, out: Path) -> list[Path]:
-    """The `results.json` files that one argument stands for."""
+    """Finds the `results.json` files of one argument, which is such a file, a run's folder or a folder of runs."""
     if not run.is_dir():
         return [run]
     if (run / RESULTS).exists():
         return [run / RESULTS]
     if in_subfolders := sorted(run.glob(f"*/{RESULTS}")):
         return in_subfolders
-    if run.resolve() == out.resolve():  # as in `compare runs/* --out runs/all`, the second time
+    if run.resolve() == out.resolve():  # A second `compare runs/* --out runs/all` also gets its own output folder.
         return []
     return [run / RESULTS]  # It is missing, and reading it will say so.
 
 
 def _read_all(files: Sequence[Path]) -> list[StoredResults]:
-    """Raises one `InputError` for all the files that cannot be used."""
+    """Reads every file. Raises one `InputError` that lists all the files that cannot be used."""
     stored_results = []
     problems: list[Problem] = []
     for file in files:

@@ -18,7 +18,7 @@ from harness.wording import count
 
 ENGINE_TIMEOUT_S = 5
 GB_TO_BUILD = 20
-"""While the image is built, the wheels, the build stage and the image all exist at once."""
+"""The disk space that a build needs. The wheels, the build stage and the image all exist at once."""
 DEFAULT_IMAGE_CUDA = 13
 BYTES_IN_GB = 1e9
 NO_GPU = "none that nvidia-smi lists; networks train on the processor"
@@ -37,7 +37,7 @@ class _EngineState(NamedTuple):
 
 
 def findings(working_folder: Path = Path()) -> Iterator[MachineFinding]:
-    """Gives each finding as soon as it is known, since asking an engine can take seconds."""
+    """Gives each finding as soon as it is known, since asking a container engine can take seconds."""
     machine = Capacity(jobs=None)
     yield MachineFinding("Processor", f"{processor_name()}, {count(machine.cores, 'core')}")
     gpu_names = "; ".join(_describe_gpu(gpu) for gpu in machine.gpus)

@@ -75,7 +75,10 @@ def evaluate(
 
 
 def _by_row_name(requests: Sequence[ScoringRequest]) -> dict[str, ScoringRequest]:
-    """Two bundles of one entry are told apart by their place on the command line, as in `zot_svc (2)`."""
+    """Gives each request under the name of its row in the results, which is the name of its model.
+
+    If two models have the same name, their positions on the command line are added, as in `zot_svc (2)`.
+    """
     folders = {request.model.bundle.folder.resolve() for request in requests}
     if len(folders) < len(requests):
         raise InputError("a bundle is named twice")
@@ -95,7 +98,7 @@ def _claim_folder(out: Path, requests: Sequence[ScoringRequest]) -> OutputClaim:
 
 
 def _holds_same_evaluation(folder: Path, requests: Sequence[ScoringRequest]) -> bool:
-    """Whether the folder holds an evaluation on the same benchmark, of none but these entries and weights."""
+    """Whether the folder holds an evaluation on the same benchmark, with no model other than the requested ones."""
     stored = read_json(folder / RESULTS)
     if stored["kind"] != "external validation" or stored["benchmark"] != requests[0].file.benchmark.name:
         return False
@@ -132,7 +135,7 @@ def _model_scores(request: ScoringRequest, entry_run: EntryRun) -> ExternalScore
 
 
 def _benchmark_scores(cohort: Cohort) -> dict[str, ExternalScores]:
-    """The rows that are not fitted, such as a reader's rating."""
+    """The values of the benchmark's scores that need no training, such as a reader's rating, by row name."""
     scores_by_row = {}
     for record in score_records(cohort, [external_split((), cohort.patients)]):
         scores = Scores.from_rows(record.predictions)
@@ -156,9 +159,10 @@ def _provenance(request: ScoringRequest, entry_run: EntryRun) -> dict[str, Any]:
 def _record_in_history(
     staged_cohorts: Sequence[StagedCohort], scores_by_row: Mapping[str, ExternalScores], out: Path
 ) -> CohortRecord:
-    """Adds this evaluation to the patients' history, and gives their record with that count and every model's doubts.
+    """Records that these patients were scored, and returns the cohort's record.
 
-    The cohort was read once for each model, since each has its own columns and training ranges.
+    The record says how often the patients have been scored so far, and has the doubts of all `staged_cohorts`. There
+    is one of those for each model, since each model has its own columns and training ranges.
     """
     first = staged_cohorts[0]
     history = EvaluationHistory(out, first.workspace.store.root, first.cohort.benchmark.name)

@@ -23,15 +23,16 @@ TABLE = "explanations.csv"
 PICTURE_NAME = re.compile(r"\d{4,}_.*\.png")
 LONGEST_ID_IN_A_NAME = 80
 RELEASED_LIST = ".mvi-zoo-explanations"
-"""In this file, earlier releases named the files that they had written."""
+"""The file in which earlier releases of mvi-zoo listed the explanation files that they had written."""
 ONLY_THE_OWNER = 0o700
+"""The permissions of the folder, which is private."""
 
 ExplanationRow = tuple[str, str, str, Any]
 """The cells under `EXPLANATION_COLUMNS`: patient, lesion, name and value."""
 
 
 def claim(folder: Path, predictions_file: Path) -> OutputClaim:
-    """Raises `InputError` unless the folder is new, empty or holds earlier explanations."""
+    """Reserves the folder for output. Raises `InputError` unless it is new, empty or holds earlier explanations."""
     if predictions_file.resolve() in (folder.resolve(), (folder / TABLE).resolve()):
         raise InputError(f"{predictions_file}: --explain writes there; choose another --out")
     written_earlier = [
@@ -46,7 +47,7 @@ def claim(folder: Path, predictions_file: Path) -> OutputClaim:
 def write(output: OutputClaim, entry_run: EntryRun, marks: list[str], config: BundleConfig) -> None:
     """Writes the table, in the order of the user's rows, and a picture of each lesion if the entry takes images.
 
-    `marks`, such as "synthetic data", stand on every picture and with every lesion.
+    `marks` are warnings such as "synthetic data". They are written on every picture, and as flags of every lesion.
     """
     answered = list(answers(entry_run.jobs))
     input_contributions = contributions(entry_run, config.inputs.typical)
@@ -96,7 +97,7 @@ def _answer_rows(
 
 
 def _picture_name(number: int, unit: SampleUnit) -> str:
-    """The number keeps apart ids that differ only in what a file's name cannot hold."""
+    """A file name such as `0003_P_12.png`. The number keeps it unique, since `P/12` and `P 12` both become `P_12`."""
     safe_id = re.sub(r"[^0-9A-Za-z_-]+", "_", f"{unit.patient} {unit.name}".strip())
     return f"{number:04d}_{safe_id[:LONGEST_ID_IN_A_NAME]}.png"
 
@@ -111,7 +112,7 @@ def _drawing_task(entry_run: EntryRun, index: int, marks: list[str]) -> Task[Exp
     image = plan.entry_image(lesion, image_name)
 
     masks = {}
-    if image.grid:  # Only a lesion with a mask has one.
+    if image.grid:  # `grid` is set only for a lesion that has a mask.
         masks["mask"] = plan.staged.aligned_mask(lesion, image_name).mask
     if answer.has_mask:
         masks["predicted"] = job.task.file(PREDICTED_MASK.format(index))

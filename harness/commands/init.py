@@ -35,7 +35,7 @@ def write_draft(
 
 
 def _benchmark_name(table: Path) -> str:
-    """As in `My-study` for `My study.csv.gz`."""
+    """Makes a benchmark's name from the table's file name, such as `My-study` from `My study.csv.gz`."""
     stem = table.name.partition(".")[0]
     with_dashes = "".join(character if character.isalnum() else "-" for character in stem)
     return with_dashes.strip("-")[:LONGEST_BENCHMARK_NAME] or "cohort"

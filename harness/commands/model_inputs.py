@@ -65,7 +65,8 @@ def describe_inputs(recipe: Recipe, staged: StagedCohort, lesions: Sequence[Lesi
 def without_rare_categories(staged: StagedCohort, inputs: ModelInputs) -> StagedCohort:
     """The cohort with its rare categories emptied.
 
-    Weights name the categories that they met, so the entry must never meet one that could identify a patient.
+    Saved weights contain the names of the categories in the training data. So the entry must never see a category
+    that is rare enough to identify a patient.
     """
     if inputs.rare_share:
         columns = some_of(list(inputs.rare_share))
@@ -83,7 +84,7 @@ def without_rare_categories(staged: StagedCohort, inputs: ModelInputs) -> Staged
 def _refuse_identifiers(
     lesions: Sequence[Lesion], used_columns: Sequence[str], clinical: Sequence[str], features: Sequence[str]
 ) -> None:
-    """Refuses each column of identifiers. A stored median or quantile is often one patient's number."""
+    """Raises `InputError` for columns of identifiers, since a stored median or quantile is often one patient's id."""
     problems = []
     for column in identifying_columns(lesions, list(dict.fromkeys(used_columns))):
         if column in clinical:

@@ -9,7 +9,7 @@ from harness.errors import InputError
 
 TEMPLATES = Path(__file__).parents[1] / "templates"
 ALLOWED_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9_-]*[A-Za-z0-9])?")
-"""It must also do as the name of a pip package."""
+"""An entry's name must also be valid as the name of a pip package."""
 RESERVED_NAMES = ("common", "entry", "containers")
 
 
@@ -46,6 +46,6 @@ def _copy_templates(source: Path, target: Path, placeholders: Mapping[str, str])
         text = template.read_text(encoding="utf-8")
         for placeholder, value in placeholders.items():
             text = text.replace(placeholder, value)
-        # Under its real name, this template would act on our own repository.
+        # The template is stored without the dot, or git would apply it to this repository.
         file_name = template.name.replace("gitignore", ".gitignore")
         (target / file_name).write_text(text, encoding="utf-8")

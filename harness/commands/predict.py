@@ -58,7 +58,7 @@ def predict(request: ScoringRequest, out: Path, explain_in: Path | None = None) 
 
 @activity("Predicting")
 def compute_predictions(request: ScoringRequest) -> Predictions:
-    """Each row gets the answer for its patient, whose probability is that of their highest lesion."""
+    """Runs the model, and gives each row its patient's probability: the highest among that patient's lesions."""
     staged = request.load_cohort("predict")
     entry_run = request.score(staged)
     cohort = entry_run.plan.staged.cohort
@@ -93,11 +93,11 @@ def _class_of(probability: float | None, threshold: float) -> int | None:
 
 
 def _notes_by_patient(request: ScoringRequest, entry_run: EntryRun) -> dict[str, str]:
-    """What to doubt about each answer: first the model and the cohort, then the patient's own data."""
+    """Each patient's `note` cell: first the warnings about the model and the cohort, then about the patient's data."""
     cohort = entry_run.plan.staged.cohort
     doubts_by_patient: dict[str | None, list[Doubt]] = defaultdict(list)
     for doubt in cohort.doubts:
-        # Without its patient, a doubt's note does not end in "(1 patient)".
+        # The patient is removed from the doubt, so that its note does not end in "(1 patient)".
         doubts_by_patient[doubt.patient].append(replace(doubt, patient=None))
     notes_for_all = [*request.notes_on_the_model(), *_doubt_notes(doubts_by_patient[None])]
     notes = {patient: [*notes_for_all, *_doubt_notes(doubts_by_patient[patient])] for patient in cohort.patients}

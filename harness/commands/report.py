@@ -1,4 +1,4 @@
-"""The `report` command: a run's report again, for chosen entries and under the user's names. Nothing is trained."""
+"""The `report` command: draws a run's report again, with chosen entries and new names. Nothing is trained."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -57,7 +57,7 @@ def _claim_report_folder(out: Path) -> None:
         has_results = any(out.glob("*.json"))
         return (out / EXPORTS / report_files.STAMP_FILE).is_file() and not has_results
 
-    OutputClaim(out, (PAGE, EXPORTS), holds_only_a_report)  # Making it checks that these may be written.
+    OutputClaim(out, (PAGE, EXPORTS), holds_only_a_report)  # The constructor checks that these may be written.
     out.mkdir(parents=True, exist_ok=True)
 
 
@@ -83,7 +83,7 @@ def _names_in(run: StoredRun) -> set[str]:
 
 
 def _read_new_names(options: Sequence[str], old_names: Collection[str]) -> tuple[dict[str, str], list[str]]:
-    """The new name for each old one that a `--name OLD=NEW` is about, and the options that cannot be read."""
+    """Reads the `--name OLD=NEW` options. Gives the new names by old name, and a message for each unreadable option."""
     new_names = {}
     problems = []
     for option in options:
@@ -97,7 +97,10 @@ def _read_new_names(options: Sequence[str], old_names: Collection[str]) -> tuple
 
 
 def _split_renaming(option: str, old_names: Collection[str]) -> tuple[str, str] | None:
-    """Either name may hold an equals sign of its own, so the longest old name that the run has is taken."""
+    """Splits `OLD=NEW` into its two names. Gives None if OLD is unknown or NEW is empty.
+
+    Either name may hold an equals sign of its own, so the longest old name that the run has is taken.
+    """
     equals_signs = [position for position, character in enumerate(option) if character == "="]
     for position in reversed(equals_signs):
         old_name = option[:position].strip()

@@ -43,7 +43,7 @@ class ScoringRequest:
     allow_synthetic: bool = False
     """Whether synthetic weights may score real patients."""
     accept: Sequence[str] = ()
-    """The columns and images that may lie far from the training values."""
+    """The columns and images whose values the user accepts, even if they lie far from the training values."""
 
     @property
     def input_files(self) -> list[Path]:
@@ -96,7 +96,7 @@ class ScoringRequest:
                 raise InputError(Problem(OTHER_WEIGHTS, message, file=self.model.bundle.folder))
 
     def notes_on_the_model(self) -> list[str]:
-        """What concerns every prediction. The model card has the training's other doubts."""
+        """The warnings that apply to every prediction. Other doubts from training are only on the model card."""
         config = self.model.config
         notes = []
         if config.training.synthetic:

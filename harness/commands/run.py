@@ -1,4 +1,4 @@
-"""The `run` command: from a benchmark file, or a folder of them, to each one's run folder."""
+"""The `run` command: cross-validates entries on one or more benchmarks, and writes a run folder for each benchmark."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ REPEATED_BENCHMARK_NAME = "repeated benchmark name"
 
 @dataclass(frozen=True)
 class RunOutcome:
-    """What a run has left for one benchmark."""
+    """What a run has produced for one benchmark."""
 
     results: Results
     folder: Path
@@ -48,7 +48,7 @@ class RunOutcome:
 
 @dataclass(frozen=True)
 class _RunRequest:
-    """The arguments of `run_benchmarks`, each in one form."""
+    """The arguments of `run_benchmarks`, normalised: for example, a single entry's name has become a list."""
 
     entry_names: list[str]
     all_entries: bool
@@ -152,7 +152,7 @@ def _as_sweeps(settings: Sequence[str] | str | Mapping[str, Any] | None) -> list
 
 
 def _as_run_options(options: Mapping[str, Any]) -> RunOptions:
-    """Raises InputError for a keyword that `run_benchmarks` does not have."""
+    """Turns the extra keywords of `run_benchmarks` into `RunOptions`. Raises InputError for an unknown keyword."""
     keywords = list(inspect.signature(run_benchmarks).parameters)
     keywords += [field.name for field in fields(RunOptions)]
     unknown = [name for name in options if name not in keywords]
@@ -171,7 +171,7 @@ class _BenchmarkChecker:
         self._workspaces: dict[Store, Workspace] = {}
 
     def check_all(self) -> list[_CheckedBenchmark]:
-        """Raises InputError if there is any problem."""
+        """Checks every benchmark of the request, and returns them. Raises InputError if there is any problem."""
         request = self._request
         if request.budget not in (None, *get_args(Budget)):
             self._problems.append(as_problem(f"the budget is paper or quick, not {request.budget!r}"))
@@ -189,7 +189,7 @@ class _BenchmarkChecker:
             workspace.close()
 
     def _check(self, source: str | Path) -> _CheckedBenchmark | None:
-        """Returns None where it has noted a problem. The entries are checked even if the benchmark has one."""
+        """Checks one benchmark and the entries for it. If either has a problem, it records that and returns None."""
         file = self._open(source)
         staged_and_folder = self._stage(file) if file else None
         clinical_sets = file.benchmark.clinical_sets if file else {}
@@ -226,7 +226,10 @@ class _BenchmarkChecker:
         return staged, folder
 
     def _claim_name(self, file: BenchmarkFile) -> None:
-        """Two benchmarks of one name would share a run's folder, and some drives ignore the case of a name."""
+        """Raises InputError if an earlier benchmark has the same name, since the two would share a run's folder.
+
+        Upper and lower case count as equal, as they do on some drives.
+        """
         name = file.benchmark.name
         first_path = self._paths_by_name.setdefault(name.casefold(), file.path)
         if first_path != file.path:

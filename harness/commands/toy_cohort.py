@@ -20,7 +20,10 @@ CLINICAL_COLUMNS = ["age", "sex", "afp"]
 
 
 def stage_toy_cohort(entry: Entry, workspace: Workspace) -> StagedCohort:
-    """Each patient has one image, under a name that the entry can use, with a mask and three clinical values."""
+    """Generates the cohort and reads it into the workspace.
+
+    Each patient has one image, under a name that the entry can use, with a mask and three clinical values.
+    """
     scans = workspace.task(toy_scans, Values())
     workspace.require("Generating a synthetic cohort", [scans])
     write_file(scans.folder / TABLE, csv_text(["patient", "label", "scan", "mask", *CLINICAL_COLUMNS], _table_rows()))

@@ -45,7 +45,7 @@ from harness.results.folder import StoredRun
 INPUTS_LACKING = "inputs lacking"
 
 NO_RATES = {"sensitivity": None, "specificity": None}
-"""For a card whose bundle does not have the threshold at which the run measured these."""
+"""Removes both rates from the model card, where the run measured them at a threshold other than the bundle's."""
 
 
 @activity("Making the bundle")
@@ -63,8 +63,8 @@ def train(
 ) -> Bundle:
     """Fits an entry on all development patients, and writes its bundle into the folder `out`.
 
-    `run` is the run's folder whose cache is used, and whose results go on the card. Without a `threshold`, one is
-    chosen on the first repeat's folds, which such a run has already fitted. `sets` are the texts after `--set`.
+    `run` is the run's folder whose cache is used, and whose results go on the model card. Without a `threshold`, one
+    is chosen on the first repeat's folds, which such a run has already fitted. `sets` are the texts after `--set`.
     """
     budget = budget or file.benchmark.budget
     selected_entry = _select_one_model(entry, sets, file)
@@ -84,10 +84,10 @@ def train(
     announce_forecast([entry_run], staged.workspace)
     entry_run.run_or_raise()
 
-    # A run learns from rare categories too, so its figures would not be this model's.
-    figures = None if inputs.rare_share else _figures_of_run(run or file.run_folder, entry_run, staged, file)
+    # A run learns from rare categories too, so its metrics would not be this model's.
+    metrics = None if inputs.rare_share else _metrics_of_run(run or file.run_folder, entry_run, staged, file)
     config = _bundle_config(entry_run, staged, lesions, inputs, code, budget)
-    config = _with_threshold(config, entry_run, figures, threshold)
+    config = _with_threshold(config, entry_run, metrics, threshold)
     final_fit = entry_run.jobs[0].task
     model = SavedModel(Bundle(final_fit.folder, config), selected_entry)
     made_up_answers = record_answers(model, entry_run.plan, training_split.train, final_fit.file(WEIGHTS))
@@ -96,7 +96,10 @@ def train(
 
 
 def _select_one_model(entry: str, sets: Sequence[str], file: BenchmarkFile) -> Entry:
-    """The first row that the name stands for. The clinical model brings more rows, one for each clinical set."""
+    """Finds the entry to train. Raises `InputError` if `--set` gives several values for a setting.
+
+    The clinical model's name also selects one further row for each clinical set, so the first row is taken.
+    """
     rows = select_entries(
         [entry], clinical_sets=file.benchmark.clinical_sets, sets=sets, working_folder=file.working_folder
     )
@@ -106,7 +109,7 @@ def _select_one_model(entry: str, sets: Sequence[str], file: BenchmarkFile) -> E
 
 
 def _refuse_if_it_cannot_run(entry: Entry, budget: Budget, benchmark: Benchmark) -> None:
-    """The benchmark file alone shows this, so the user need not wait for the scans to be read."""
+    """Raises `InputError` if the benchmark lacks the entry's inputs, so that the user need not wait for the scans."""
     try:
         Recipe.for_training(entry, budget, benchmark)
     except CannotRun as reason:
@@ -122,10 +125,10 @@ def _folds_for_threshold(cohort: Cohort) -> list[Split]:
     return fold_splits(assign_folds(cohort))
 
 
-def _figures_of_run(
+def _metrics_of_run(
     run_folder: Path, entry_run: EntryRun, staged: StagedCohort, file: BenchmarkFile
 ) -> CrossValidation | None:
-    """The cross-validated figures for the card, if the folder has a row of the same code, settings and data."""
+    """The cross-validated metrics for the model card, if the run has a row of the same code, settings and data."""
     try:
         stored_run = StoredRun.read(run_folder)
         stored_rows = stored_run.rows
@@ -140,10 +143,10 @@ def _figures_of_run(
     this_model = (entry_run.name, entry_run.plan.code_digest(), definition, recipe.budget)
     for row in stored_rows:
         if (row.name, row.code, row.definition, row.budget) == this_model:
-            figures = dict(row) | {"folds": stored_run.results.folds}
+            metrics = dict(row) | {"folds": stored_run.results.folds}
             if stored_run.cohort.target_sensitivity != staged.cohort.benchmark.target_sensitivity:
-                figures |= NO_RATES
-            return CrossValidation.model_validate(figures)
+                metrics |= NO_RATES
+            return CrossValidation.model_validate(metrics)
     return None
 
 
@@ -155,7 +158,10 @@ def _bundle_config(
     code: Mapping[str, bytes],
     budget: Budget,
 ) -> BundleConfig:
-    """`config.json` for the model of the run's first job, as yet without threshold, figures and made-up answers."""
+    """The content of `config.json` for the final model, which is fitted by the first job of `entry_run`.
+
+    The threshold, the cross-validated metrics and the answers for made-up patients are added later.
+    """
     recipe = entry_run.plan.recipe
     entry = recipe.entry
     final_job = entry_run.jobs[0]
@@ -202,17 +208,17 @@ def _describe_training(cohort: Cohort, lesions: Sequence[Lesion]) -> Training:
 
 
 def _with_threshold(
-    config: BundleConfig, entry_run: EntryRun, figures: CrossValidation | None, users_threshold: float | None
+    config: BundleConfig, entry_run: EntryRun, metrics: CrossValidation | None, users_threshold: float | None
 ) -> BundleConfig:
-    """Adds the threshold and the run's figures. The run's rates stay only if they belong to that threshold."""
+    """Adds the threshold and the run's metrics. Sensitivity and specificity stay only if they are at that threshold."""
     if users_threshold is None:
-        chosen = choose_bundle_threshold(entry_run, figures)
+        chosen = choose_bundle_threshold(entry_run, metrics)
     else:
         chosen = BundleThreshold(Threshold(value=users_threshold, rule="set by hand"))
     if chosen.is_constant:
         warn(f"Note: {CONSTANT_MODEL_NOTE}.")
-    if figures and (chosen.is_constant or users_threshold is not None):
-        figures = figures.model_copy(update=NO_RATES)
+    if metrics and (chosen.is_constant or users_threshold is not None):
+        metrics = metrics.model_copy(update=NO_RATES)
     return config.model_copy(
-        update={"cross_validation": figures, "threshold": chosen.threshold, "constant": chosen.is_constant}
+        update={"cross_validation": metrics, "threshold": chosen.threshold, "constant": chosen.is_constant}
     )

@@ -27,7 +27,7 @@ from harness.steps.synthetic import TOY_PATIENTS
 PROBABILITY_TOLERANCE = 1e-6
 MIN_CARD_WORDS = 20
 MAX_CHANCE_AUC = 0.87
-"""With 12 patients of each class, one honest entry in a thousand or so goes beyond this."""
+"""The limit for the AUC on shuffled labels. With 12 patients of each class, chance exceeds it about once in 1000."""
 ANSWERED_EVERY_PATIENT = f"gave a probability for each of {TOY_PATIENTS} synthetic patients"
 
 
@@ -72,7 +72,7 @@ def _check_card(entry: Entry) -> Check:
 
 
 def _checks_on_the_processor(recipe: Recipe, staged: StagedCohort) -> Iterator[Check]:
-    """The entry runs, gives the same answers twice and from its saved weights, and finds nothing in noise.
+    """Checks that the entry runs, repeats its answers (also from saved weights), and cannot predict shuffled labels.
 
     Predictions are compared on the processor alone. On a GPU, the gradients of pooling and interpolation are summed
     in any order, and training magnifies the last digits. A tolerance for that would also let a forgotten seed pass.
@@ -100,7 +100,7 @@ def _checks_on_the_processor(recipe: Recipe, staged: StagedCohort) -> Iterator[C
 
 
 def _checks_on_the_gpu(recipe: Recipe, staged: StagedCohort) -> Iterator[Check]:
-    """Gives nothing unless the entry would use a GPU on this machine."""
+    """Checks that the entry runs on the GPU and cannot predict shuffled labels there, if it would use a GPU here."""
     plan = _plan(recipe, staged)
     if plan.uses_gpu:
         scores = _run_and_score(EntryRun(plan, benchmark_splits(staged.cohort)))

@@ -1,4 +1,4 @@
-"""What a method sees. Importing this loads neither SimpleITK nor torch."""
+"""The types that an entry's `method.py` works with. Importing this loads neither SimpleITK nor torch."""
 
 from harness.contract.types import (
     HOLDS_PATIENT_ROWS,

@@ -13,11 +13,12 @@ from harness.config import ImageName, Strict, did_you_mean
 ENTRY_NAME = r"^\w[\w. -]*$"
 Budget = Literal["paper", "quick"]
 RunSize = Literal["paper", "quick", "verify"]
-"""`verify` shrinks `quick` further, for the conformance checks alone."""
+"""A budget, or `verify`, which shrinks `quick` further and is used only by the `verify` command."""
 Need = Literal["images", "mask", "training_mask", "mask_slices", "clinical", "radiomics", "size"]
-"""`size` is the benchmark's column of that key or, without one, the mask."""
+"""An input that an entry can ask for. `size` is the benchmark's `size` column or, if there is none, the mask."""
 RadiomicsEngine = Literal["mvi-zoo", "pyradiomics"]
 Region = Literal["tumour", "zot", "zot_mm", "rim"]
+"""Where radiomics are measured. `zot` is the zone of transition, on both sides of the tumour's border."""
 COSTS = ("time_limit_minutes", "cpu_seconds_per_lesion", "gpu_memory_gb")
 """The keys that say what an entry costs. They change no result."""
 MOST_CANDIDATES = 200
@@ -83,28 +84,28 @@ class Manifest(Strict):
     citation: str | None = None
     """For the methods paragraph of a report."""
     method: str | None = None
-    """A few sentences for the manuscript. `$name` stands for the value of that setting."""
+    """A few sentences for the manuscript. `$name` is replaced by the value of the setting `name`."""
     method_with: dict[Need, str] = {}
     """Further sentences, each for an optional input."""
     final_model: bool = False
-    """A run also fits it on all development patients, and reports the `final_model` that it records."""
+    """If true, a run also fits the entry on all development patients, and reports the `final_model` that it records."""
     needs: list[Need]
     optional: list[Need] = []
     """Inputs that the entry takes where the cohort has them."""
     images: list[ImageName] = []
-    """The images that the paper used. An empty list stands for all of the cohort's."""
+    """The images that the paper used. An empty list means all of the cohort's images."""
     training_mask_margin_mm: float = Field(0, ge=0)
-    """The masks to learn, and to be scored on, are grown by this much."""
+    """The masks that the entry learns from, and is scored against, are grown by this much."""
     weights_version: int | None = None
     """A promise that saved weights of this version keep their meaning when the code is edited."""
     gpu: bool = False
     """Give each job a GPU where there is one. Such an entry has one repeat, unless more are asked for."""
     gpu_memory_gb: float = Field(4, gt=0)
-    """What one job needs of a GPU. As many jobs share one as its free memory holds."""
+    """The GPU memory that one job needs. A GPU runs as many jobs at once as fit into its free memory."""
     time_limit_minutes: float = Field(240, gt=0)
     """The time that one job may take."""
     cpu_seconds_per_lesion: float = Field(0, ge=0)
-    """One fit on one core, for each training lesion: the basis of a run's time estimate."""
+    """The time that one fit takes on one core, per training lesion. A run's duration is estimated from it."""
     radiomics: Radiomics = Radiomics()
     pretrained: dict[str, Pretrained] = {}
     prepare_settings: list[str] | None = None

@@ -22,7 +22,7 @@ NUMERIC_KINDS = "biuf"
 
 
 def save_values(values: Mapping[str, Any], path: Path) -> None:
-    """One safetensors file: arrays as tensors, all else as JSON in its header."""
+    """Writes one safetensors file, with the arrays as tensors and all other values as JSON in its header."""
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
         raise TypeError(f"expected a mapping from names to arrays or JSON values, not {type(values).__name__}")
     # safetensors writes an array's memory as it lies, which scrambles any that is not C-contiguous.
@@ -46,7 +46,10 @@ def load_values(path: Path) -> dict[str, Any]:
 
 
 def save_sample(sample: Mapping[str, Any], path: Path) -> None:
-    """As `save_values`, but quick for thousands of plain numbers, which become one array. Only the cache has these."""
+    """Like `save_values`, but a sample of only floats is packed into one array, which is quick for thousands of them.
+
+    Such files are only used in the cache.
+    """
     has_only_floats = isinstance(sample, Mapping) and set(map(type, sample.values())) == {float}
     if has_only_floats:
         names = np.frombuffer(_packed_names(tuple(sample)), np.uint8)
@@ -77,7 +80,7 @@ def _unpacked_names(packed: bytes) -> list[str]:
 
 
 def plain_json(value: Any) -> Any:
-    """For `json.dumps`: NumPy scalars pass, since they come back equal."""
+    """The `default` for `json.dumps`. It converts only NumPy scalars, since they are read back as equal values."""
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"a {type(value).__name__} cannot be saved: give top-level NumPy arrays or JSON values")

@@ -13,20 +13,20 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
 Sample = Mapping[str, Any]
-"""Names to numbers or NumPy arrays, in the order `prepare` gave them."""
+"""What `prepare` makes of one case: numbers or NumPy arrays by name, in the order in which it gave them."""
 
 Weights = Mapping[str, Any]
-"""Names to NumPy arrays or JSON values."""
+"""What `fit` returns: NumPy arrays or JSON values, by name."""
 
 HOLDS_PATIENT_ROWS = "holds_patient_rows"
-"""Set this name to true in weights that keep individual patients' values: they are not uploaded unasked."""
+"""Set this key to true in weights that keep individual patients' values. They are then uploaded only on request."""
 
 ENTRY_PACKAGE = "mvi_zoo_entry"
 """The name under which a job imports the entry's folder. Saved pipelines name the entry's own classes by it."""
 
 
 def modality(image_name: str) -> str:
-    """`ct`, `mr` or `pet`: an image's name starts with it."""
+    """The modality at the start of an image's name: `ct`, `mr` or `pet`."""
     return image_name.partition("_")[0]
 
 
@@ -36,7 +36,7 @@ class Case:
 
     Images carry the cohort's names, in the order of the entry's `images`. They are LPS, share one
     physical space and keep their own grids; `masks[name]` is 0/1 on the grid of `images[name]`.
-    Each access reads the file again, so hold on to what you use twice.
+    Each access reads the file again, so keep an image in a variable if you use it twice.
     """
 
     images: Mapping[str, sitk.Image] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Case:
     size_column: str = "size"
     """The title of that column."""
     mask_slices: range | None = None
-    """With `mask_slices`: those of the first image that the training mask covers."""
+    """For an entry that asks for `mask_slices`: the slices of the first image that the training mask covers."""
 
     def clinical_numbers(self) -> dict[str, float]:
         """The clinical values as numbers, a category as `column=value`: 1.
@@ -68,22 +68,22 @@ class Case:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """One fold's training lesions, in an order that owes nothing to ids or table rows."""
+    """One fold's training lesions, in an order that does not depend on their ids or their rows in the table."""
 
     samples: Sequence[Sample]
     """Read from disk at each access, so a cohort need not fit in memory."""
     labels: np.ndarray
     patients: np.ndarray
-    """Opaque integers: keep a patient's lesions on one side of any inner split."""
+    """Each sample's patient, as an arbitrary integer. Use it to keep a patient's lesions together in an inner split."""
     masks: Sequence[np.ndarray | None] = ()
-    """With `training_mask`: a boolean (z, y, x) array a sample, on the grid of its first image.
+    """With `training_mask`: one boolean (z, y, x) array for each sample, on the grid of its first image.
 
     In a cohort with `masks = "partial"`, a sample that has no mask has None.
     """
     masks_on: Mapping[str, Sequence[np.ndarray | None]] = field(default_factory=dict)
     """The same masks on the grid of each further image, by its name."""
     is_feature: Callable[[str], bool] = lambda name: True
-    """Whether a sample's name is that of a radiomics feature."""
+    """Says whether a key of a sample is the name of a radiomics feature."""
     icc: Mapping[str, float] = field(default_factory=dict)
     """Each feature's ICC(2,1) between two masks of these lesions. Empty where too few have a second mask."""
 
@@ -115,13 +115,13 @@ class Context:
     pretrained: Mapping[str, Path] = field(default_factory=dict)
     """The local file of each `[pretrained]` item of `entry.toml`."""
     checkpoint_dir: Path | None = None
-    """Outlives an interrupted `fit`, and is offered again only to the very same job."""
+    """A folder for checkpoints. It is kept when `fit` is interrupted, and is given again only to the very same job."""
     progress: Callable[[float], None] = lambda fraction: None
     """Report the share of `fit` that is done, from 0 to 1."""
     records: dict[str, Any] = field(default_factory=dict)
     """What `record` has kept."""
     is_final: bool = False
-    """The fit is on all development patients, and none is held out."""
+    """Whether this fit is on all development patients, with none held out."""
 
     def record(self, name: str, value: Any) -> None:
         """Keep a JSON value about this fit (never about one patient) in the run's folder.

@@ -24,16 +24,19 @@ UNKNOWN_VARIANT = "unknown variant"
 UNREADABLE_PARAMETERS = "unreadable radiomics parameters"
 
 LARGEST_ENTRY_MB = 50
-"""Every job gets a copy of the entry's folder."""
+"""The limit for an entry's folder, since every job gets a copy of it."""
 _BYTES_IN_MB = 1 << 20
 NOT_CODE = {MANIFEST, "README.md", "train.py", "eval.py", "leaderboard.md", "weights", "runs", "__pycache__"}
-"""Jobs do not get these. The manifest counts through its resolved values, so that a new variant reruns no other."""
+"""The files and folders that jobs do not get, and that are not part of the code's digest.
+
+Only the manifest's resolved values are hashed, not its file, so adding a variant does not rerun the other variants.
+"""
 _WAYS_TO_DEFINE_PREPARE = re.compile(rb"prepare|import \*|globals\(|__getattr__")
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One row of an entry: its code, with the variants, clinical set and settings that the user chose."""
+    """One leaderboard row of an entry: its code, with the variants, clinical set and settings that the user chose."""
 
     source: EntrySource
     base_manifest: Manifest
@@ -51,7 +54,8 @@ class Entry:
         entry = cls(source, load_toml(source.folder / MANIFEST, Manifest))
         if fault := entry._fault_of_folder():
             raise InputError(Problem(BROKEN_ENTRY, f"{source.folder}: {fault}", file=source.folder))
-        # Both are cached. Read now, a later edit cannot reach this command, and a fault is listed with the others.
+        # These cached properties are read now, so that a later edit of the files does not affect this command,
+        # and so that a fault in them is listed with the other problems.
         _ = entry.files
         _ = entry.radiomics_params
         return entry
@@ -83,7 +87,10 @@ class Entry:
         return other_row
 
     def with_suffix(self, suffix: str, clinical_sets: Collection[str]) -> "Entry":
-        """The row that a name's suffix stands for: variants, at most one clinical set, and settings, joined by `+`."""
+        """Gives the row that the part of a name after `:` describes, such as `no_attention+epochs=5`.
+
+        The suffix joins variants, at most one clinical set, and settings with `+`.
+        """
         parts = suffix.split("+") if suffix else []
         changes = self._read_settings([part for part in parts if "=" in part], suffix)
         names = [part for part in parts if "=" not in part]
@@ -97,7 +104,7 @@ class Entry:
         return self.with_fields(variant="+".join(variants) or None, clinical_set=clinical_set, changes=changes)
 
     def _read_settings(self, assignments: Sequence[str], suffix: str) -> dict[str, Any]:
-        """Each `KEY=VALUE` of a suffix. One name is one row, so a key has one value."""
+        """Reads each `KEY=VALUE` of a suffix. A name describes a single row, so a key may have only one value."""
         settings = {}
         for assignment in assignments:
             key, _, text = assignment.partition("=")
@@ -125,7 +132,7 @@ class Entry:
 
     @property
     def may_prepare(self) -> bool:
-        """False where `method.py` cannot have a `prepare`, so that its samples depend on none of its code."""
+        """Whether `method.py` may define `prepare`, judging by its text. If not, no sample depends on its code."""
         return bool(_WAYS_TO_DEFINE_PREPARE.search(self.files["method.py"]))
 
     @cached_property

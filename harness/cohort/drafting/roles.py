@@ -23,13 +23,14 @@ CELLS_TO_JUDGE_BY = 40
 """A column is judged by this many of its first filled cells."""
 MAJORITY = 0.5
 MIN_NUMBERS_AMONG_TIMES = 0.9
+"""In a column of survival times, more than this share of the cells are numbers."""
 VALUES_OF_AN_EVENT = 2
 """A column of events has this many different values, and a column of times has more."""
 MAX_LABEL_VALUES = 12
 """A column with more different values than this is not taken for the label."""
 MAX_CLINICAL_NUMBERS = 60
-"""More columns of numbers than this are taken for features."""
-# A column of texts is like an identifier if it has more different ones than both of these allow.
+"""If more columns of numbers than this have no feature's name, all columns of numbers are taken for features."""
+# A column looks like an identifier if its number of different texts is above both of these limits.
 FEW_TEXTS = 5
 MAX_SHARE_OF_DIFFERENT_TEXTS = 0.8
 
@@ -139,7 +140,7 @@ class GuessedRoles:
         return self._take_first(with_few_values, *titles.LABELS, prefer=titles.PATHOLOGY)
 
     def _take_endpoints(self) -> list[tuple[str, str]]:
-        """Takes a column of times and one of two values, for each usual endpoint that has both."""
+        """Takes the column of times and the column of events of each usual survival endpoint that has both."""
         endpoints = []
         for patterns in titles.SURVIVAL:
             times = [title for title in self._unassigned if self._holds_times(title, patterns.time)]
@@ -199,7 +200,7 @@ class GuessedRoles:
         for title in numeric:
             if titles.suggests(title, titles.FEATURE) or not titles.suggests(title, titles.SIZE):
                 continue
-            # Codes such as "over 5 cm" say less than the mask's volume, which is the size where none is set.
+            # Without a size column, the mask's volume is used. That is more exact than codes such as "over 5 cm".
             is_measured = len(set(self.cells[title])) > FEW_VALUES
             if is_measured or not self.files:
                 return title

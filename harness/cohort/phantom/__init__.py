@@ -1,1 +1,1 @@
-"""The synthetic default cohort: latent patients with a known risk of MVI, and their scans."""
+"""The phantom, which is the default cohort: synthetic patients with a known risk of MVI, and their scans."""

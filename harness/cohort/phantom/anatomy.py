@@ -1,6 +1,6 @@
 """A patient's right upper abdomen as each of the nine images shows it, free of motion and noise.
 
-Lengths are in millimetres. The order of the random draws must not change, or every patient's scans would.
+Lengths are in millimetres. The order of the random draws must not change, or every patient's scans would change.
 """
 
 from typing import NamedTuple
@@ -37,13 +37,14 @@ _INTENSITIES = {
     "vein":     (  120,   175,   118,   160,  400,  690,  540,  420, 1900),
     "tumour":   (  118,    92,    72,   235,  540,  420,  360,  370,  930),
     "capsule":  (   80,   118,   122,   200,  350,  540,  610,  190, 1100),
-    # Added to what lies beneath.
+    # These three are not tissues. They are added to the intensity of the tissue at that place.
     "texture":  (    2,     3,     3,     9,   11,   14,   13,    9,   45),
     "mosaic":   (   11,     8,     6,    16,   45,   34,   28,   42,   85),
     "corona":   (   42,     8,     0,     0,  170,   35,    0,    0,    0),
 }
 # fmt: on
 _CORONA_WIDTH_MM = 6.0
+"""The corona is the bright zone of liver around the lesion. It fades over about this distance."""
 
 
 class _VeinSize(NamedTuple):
@@ -170,7 +171,8 @@ def _add_branch(veins: Float64Array, start: Float64Array, direction: Float64Arra
 def _add_lesion(scene: Float64Array, patient: LatentPatient, lesion: LesionShape) -> None:
     """Paints the corona around the lesion, then its capsule, and then the tumour inside that.
 
-    Only the lesion's shape and the corona carry risk. The contrast, the mosaic and the capsule are distractors.
+    Only the lesion's shape and the corona are related to MVI. The contrast, the capsule and the mosaic (the pattern
+    of nodules inside the tumour) vary at random.
     """
     random = patient.random(Stream.CONTRAST)
     box = lesion.box(SCENE_GRID, margin_mm=2 * _CORONA_WIDTH_MM)

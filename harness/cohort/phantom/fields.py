@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Float64Array = NDArray[np.float64]
-"""The phantom is computed in double precision. In single, each processor rounds some voxels in its own way.
+"""The phantom is computed in double precision, since in single precision some voxels differ between processors.
 
-The samples are shuffled by a hash of the voxels, so one such voxel gives other inner folds and other AUCs.
+The samples are shuffled by a hash of the voxels, so one different voxel would change the inner folds and the AUCs.
 """
 Points = tuple[Float64Array, Float64Array, Float64Array]
 """x, y and z, shaped to broadcast against each other."""

@@ -11,7 +11,7 @@ LIVER_CENTRE = (-3.0, -6.0, 0.0)
 LIVER_RADII = (54.0, 52.0, 66.0)
 
 _LIVER_MARGIN_MM = 5
-"""Where it has the room, a lesion stays this far inside the liver's ellipsoid."""
+"""If there is enough room, a lesion stays this far inside the liver's ellipsoid."""
 _BOUNDS_MM = np.array([53.0, 53.0, 41.0])
 """How far from the origin a lesion may reach: the smallest field of view, less 12 mm and the largest motion."""
 _LOBE_COUNT = 24
@@ -75,7 +75,7 @@ def lesion_of(patient: LatentPatient) -> LesionShape:
     )
     rays = _even_directions(_RAY_COUNT)
     ray_lengths = unit_shape.radius_towards(*rays)
-    # Lobes must not add volume, or size would give irregularity away.
+    # The radius is scaled so that the lobes add no volume. Otherwise the lesion's size would reveal its irregularity.
     radius_of_equal_sphere = float(np.cbrt(np.mean(ray_lengths**3)))
     radius_mm = patient.diameter / 2 / radius_of_equal_sphere
     reach_mm = radius_mm * np.abs(rays * ray_lengths).max(axis=1)

@@ -1,6 +1,7 @@
 """The phantom's latent patients and their risk of MVI. This module needs no imaging library.
 
-The order of the random draws must not change, or every patient would.
+A *latent* patient is the set of true values from which the scans and the row of the table are made.
+The order of the random draws must not change, or every patient would change.
 """
 
 import math
@@ -22,10 +23,12 @@ IMAGES = (
     "mr_adc",
 )
 REFERENCE = "ct_arterial"
+"""The image that the mask is drawn on. The other images are moved slightly against it."""
 PREVALENCE = 0.4
-"""The expected share of patients with MVI, and with a positive null label."""
+"""The expected share of patients with MVI. The same share has a positive `null_label`."""
 
-# The log-odds of MVI, as solved by scripts/calibrate_phantom.py. The three other factors share one weight.
+# The coefficients of the log-odds of MVI, as solved by scripts/calibrate_phantom.py.
+# Irregularity, enhancement and AFP share `OTHER_WEIGHT`.
 INTERCEPT = -0.74
 SIZE_WEIGHT = 1.17
 OTHER_WEIGHT = 1.06

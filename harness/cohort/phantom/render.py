@@ -32,6 +32,7 @@ class Scanner:
     mr_noise: float
     """A standard deviation before `mr_scale` is applied. Unenhanced liver has the signal 300."""
     mr_scale: float
+    """The factor on the MR intensities, whose units are arbitrary. ADC maps are not scaled."""
     orientation: str
 
     def grid_for(self, image_name: str) -> PhantomGrid:

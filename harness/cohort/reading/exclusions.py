@@ -18,7 +18,7 @@ WITHOUT_FILES = "without an image or mask"
 
 
 def rows_above_totals(cells: NamedCells) -> list[SheetRow]:
-    """The table's rows, without those of sums or means under the patients."""
+    """The table's rows, without the summary rows at the bottom, such as `Total` or `Mean`."""
     rows = list(cells.table.rows)
     while len(rows) > 1 and _is_summary_row(cells, rows[-1]):
         rows.pop()
@@ -60,10 +60,10 @@ def unknown_patient_problems(cells: NamedCells, rows: Sequence[SheetRow]) -> Ite
 def incomplete_patients(
     cells: NamedCells, rows: Sequence[SheetRow], label_reasons: Mapping[int, str]
 ) -> dict[str, str]:
-    """By id, why a patient is left out who has a row without a usable label, an image or a mask.
+    """Finds the patients with a row that lacks a usable label, an image or a mask. Gives the reason for each id.
 
-    `label_reasons` has the rows without a usable label, by number. The whole patient goes, since dropping one lesion
-    could turn a positive patient negative.
+    `label_reasons` says, by row number, why a label is not usable. The whole patient is left out, since dropping one
+    lesion could turn a positive patient negative.
     """
     reasons: dict[str, list[str]] = {}
     for row in rows:
@@ -78,7 +78,7 @@ def incomplete_patients(
 
 
 def describe_rows(cells: NamedCells, excluded: Mapping[str, str]) -> list[TableRow]:
-    """Every row from the header to the last filled one, with the reason if it is no lesion.
+    """Every row from the header to the last filled one, with the reason if it is left out.
 
     `excluded` has the reason for each patient who is left out.
     """
@@ -98,7 +98,7 @@ def describe_rows(cells: NamedCells, excluded: Mapping[str, str]) -> list[TableR
 
 
 def _is_summary_row(cells: NamedCells, row: SheetRow) -> bool:
-    """Whether a word such as `Total` stands for the id or, in a row without an id, in the first filled cell."""
+    """Whether the row's id is a word such as `Total`. In a row without an id, the first filled cell is tested."""
     first_filled_cell = next(cell for cell in row.cells if cell)
     heading = cells.text(row, cells.benchmark.patient) or first_filled_cell
     return normalised_text(heading).rstrip(":") in SUMMARY_WORDS

@@ -1,4 +1,4 @@
-"""Each row's label."""
+"""Reads each row's label, as the [label] table of the benchmark file describes it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ LABEL_WITH_TWO_MEANINGS = "label with two meanings"
 
 
 class _LabelMeaning(Enum):
-    """What a text in the label's column stands for. The last two values are reasons for leaving a patient out."""
+    """What a text in the label's column means. The last two values are reasons for leaving a patient out."""
 
     POSITIVE = "positive"
     NEGATIVE = "negative"
@@ -30,7 +30,7 @@ class _LabelMeaning(Enum):
 
 
 _CLASS_OF = {_LabelMeaning.POSITIVE: 1, _LabelMeaning.NEGATIVE: 0}
-_KEY_OF = {
+_BENCHMARK_KEY_OF = {
     _LabelMeaning.POSITIVE: "label.positive",
     _LabelMeaning.NEGATIVE: "label.negative",
     _LabelMeaning.EXCLUDED: "label.exclude",
@@ -63,7 +63,7 @@ def read_labels(cells: NamedCells, rows: Sequence[SheetRow], label: Label) -> Ro
             cause = (
                 f"unknown label {text!r}; correct it, or list it under `positive`, `negative` or `exclude` in [label]"
             )
-            remedies = [CORRECT_TABLE, *(Remedy(Action.ADD_TO_KEY, key, text) for key in _KEY_OF.values())]
+            remedies = [CORRECT_TABLE, *(Remedy(Action.ADD_TO_KEY, key, text) for key in _BENCHMARK_KEY_OF.values())]
             labels.problems.append(cells.problem(UNKNOWN_LABEL, row, label.column, cause, remedies))
         elif meaning in _CLASS_OF:
             labels.classes[row.number] = _CLASS_OF[meaning]
@@ -73,7 +73,11 @@ def read_labels(cells: NamedCells, rows: Sequence[SheetRow], label: Label) -> Ro
 
 
 def _usual_meanings(label: Label, missing: Sequence[str]) -> dict[str, _LabelMeaning]:
-    """By canonical text, what empty cells mean, and the plain words of each class for which the file lists none."""
+    """The default meanings, by canonical text.
+
+    Texts such as `NA` mean "no label". Plain words such as `yes` and `no` mean a class, unless the benchmark file
+    lists its own values for that class.
+    """
     meanings: dict[str, _LabelMeaning] = {}
     if not label.positive:
         meanings |= dict.fromkeys(PLAIN_WORDS.yes, _LabelMeaning.POSITIVE)
@@ -92,14 +96,14 @@ def _stated_meanings(label: Label) -> dict[str, _LabelMeaning]:
     meanings: dict[str, _LabelMeaning] = {}
     for meaning, texts in listed.items():
         for text in texts:
-            remedies: tuple[Remedy, ...] = (Remedy(Action.REMOVE_FROM_KEY, _KEY_OF[meaning], text),)
+            remedies: tuple[Remedy, ...] = (Remedy(Action.REMOVE_FROM_KEY, _BENCHMARK_KEY_OF[meaning], text),)
             if not text.strip() and meaning in _CLASS_OF:
                 message = "[label]: an empty label cannot stand for a class"
                 raise InputError(Problem(EMPTY_LABEL_AS_CLASS, message, column=label.column, remedies=remedies))
             first_meaning = meanings.setdefault(canonical(text), meaning)
             if first_meaning is not meaning:
                 message = f"[label]: {text!r} is given two meanings"
-                remedies += (Remedy(Action.SET_KEY, _KEY_OF[first_meaning]),)
+                remedies += (Remedy(Action.SET_KEY, _BENCHMARK_KEY_OF[first_meaning]),)
                 raise InputError(Problem(LABEL_WITH_TWO_MEANINGS, message, column=label.column, remedies=remedies))
     return meanings
 
@@ -115,5 +119,5 @@ def _title_problems(cells: NamedCells, label: Label) -> Iterator[Problem]:
         f"under the title {title!r}, 1 or yes may mean a negative patient; "
         "list the values of each class under `positive` and `negative` in [label]"
     )
-    remedies = [Remedy(Action.SET_KEY, _KEY_OF[meaning]) for meaning in _CLASS_OF]
+    remedies = [Remedy(Action.SET_KEY, _BENCHMARK_KEY_OF[meaning]) for meaning in _CLASS_OF]
     yield table.problem(UNCLEAR_LABEL_CODING, cause, column=table.header[index], remedies=remedies)

@@ -27,7 +27,7 @@ class NamedCells:
         return str(row.cells[self.roles.positions[column]])
 
     def filled_text(self, row: SheetRow, column: str | None) -> str:
-        """The cell as it is typed, but empty if it counts as empty, as `NA` does."""
+        """The cell as it is typed, or "" if it marks a missing value, such as `NA`."""
         text = self.text(row, column)
         if not column or not text:
             return ""
@@ -36,7 +36,7 @@ class NamedCells:
         return "" if canonical(text) in self._empty_texts_by_column[column] else text
 
     def patient(self, row: SheetRow) -> str:
-        """The row's patient id, which is empty if it has none. The codes under `missing` do not empty an id."""
+        """The row's patient id, or "" if it has none. The benchmark's `missing` codes do not apply to ids."""
         text = self.text(row, self.benchmark.patient)
         return "" if normalised_text(text) in NA_SPELLINGS else text
 

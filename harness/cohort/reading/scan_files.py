@@ -80,6 +80,7 @@ def _chosen_text(cells: NamedCells, row: SheetRow, choice: ValueOrColumn | None)
 
 
 def _chosen_count(cells: NamedCells, row: SheetRow, choice: ValueOrColumn | None) -> int | None:
+    """The number of a phase or an echo, counted from 1. None if it is not given, or is not such a number."""
     text = _chosen_text(cells, row, choice)
     return int(text) if text and is_count(text) else None
 

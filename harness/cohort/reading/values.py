@@ -1,4 +1,4 @@
-"""The columns of values: clinical variables, features, what entries are compared with, and follow-up."""
+"""Reads the columns of values: clinical variables, features, the size, the clinical scores' inputs, and follow-up."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,10 +19,13 @@ from harness.doubts import Doubt
 from harness.problems import Problem
 
 MIN_NEW_ROWS_FOR_TICKS = 10
-"""A saved model doubts a column of only ticks and blanks in at least this many new rows. In fewer, it may be chance."""
+"""With a saved model, a column of only ticks (such as `x` or `1`) and blanks is doubted from this many rows on.
+
+In a smaller table, a column may look like that by chance.
+"""
 
 AsTrained = Mapping[str, Sequence[str] | None]
-"""By column, the categories that a saved model met in training, or None where it met numbers."""
+"""By column, the categories that a saved model was trained with, or None for a column of numbers."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class ColumnValues:
     """By title, each feature's column in `features`."""
     features: np.ndarray
     comparator_values: Mapping[str, Sequence[float]]
-    """By column, the size and the parts of the scores."""
+    """The tumour's size and the inputs of the clinical scores, by column."""
     follow_ups: Mapping[str, Sequence[FollowUp | None]]
     """By endpoint."""
     true_risks: Sequence[float] | None
@@ -45,7 +48,7 @@ class ColumnValues:
 
 
 class ValueReader:
-    """Reads each column of values as its role demands. Scores and follow-up are read only `with_outcomes`."""
+    """Reads each column of values as its role demands. Scores and follow-up are read only if `with_outcomes`."""
 
     def __init__(
         self,
@@ -101,13 +104,13 @@ class ValueReader:
 
     def _doubt_timing(self) -> None:
         """Doubts the columns whose titles say that they were not known before surgery."""
-        # A rating such as "MVI, reader 1" is no pathology finding.
+        # A title such as "MVI, reader 1" names a reader's rating, not a pathology finding, so it is not checked.
         score_parts = [name for name in self._score_names if not titles.is_rating(name)]
         for name in dict.fromkeys((*self._clinical_names, *self._feature_names, *self._size_names, *score_parts)):
             self._reader.doubts += timing_doubts(self._benchmark, self._columns[name])
 
     def _clinical_values(self, name: str) -> Sequence[float | str | None]:
-        """Reads a column as a saved model met it or, without one, as numbers or categories by what its cells hold."""
+        """Reads a column as numbers or as categories: as in a saved model's training, or else by its cells."""
         column = self._columns[name]
         trained_categories = self._as_trained.get(name)
         if name in self._as_trained:
@@ -133,7 +136,7 @@ class ValueReader:
             self._reader.doubts += tick_doubts(self._columns[name], values)
 
     def _comparator_values(self) -> dict[str, list[float]]:
-        """By column, the parts of the scores, which may be words such as `present`, and the size."""
+        """Reads the size and the inputs of the clinical scores, by column. An input may be a word such as `present`."""
         comparator_values = {}
         for name in self._score_names:
             comparator_values[name] = comparators.as_ones_and_zeros(self._columns[name]) or self._numbers(name)
@@ -169,7 +172,7 @@ class ValueReader:
         return self._numbers(name)
 
     def _numbers(self, name: str) -> list[float]:
-        """The numbers of a column that is no feature. It is read once, so that two roles do not double its doubts."""
+        """The numbers of a column other than a feature. They are cached, or a second role would repeat the doubts."""
         if name not in self._numbers_by_name:
             is_time = any(name == endpoint.time for endpoint in self._benchmark.survival)
             self._numbers_by_name[name] = self._read_numbers(name, "time" if is_time else "measurement").tolist()

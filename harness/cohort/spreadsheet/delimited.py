@@ -65,7 +65,8 @@ def _decode(path: Path, content: bytes, stated_encoding: str | None) -> tuple[st
         return match.encoding == "utf_8" and content.count(0) < len(content) / 10
 
     encodings = [stated_encoding] if stated_encoding else ENCODINGS
-    # The threshold and `best()` judge likeness to prose, and so prefer "â‰¥1210" to the valid UTF-8 "≥1210".
+    # The library's threshold and its `best()` are not used. They judge how much a text looks like prose, and so
+    # prefer "â‰¥1210" to the valid UTF-8 "≥1210".
     matches = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=math.inf)
     best_match = max(matches, key=is_utf8, default=None)
     if best_match is None:
@@ -90,7 +91,7 @@ def _decode(path: Path, content: bytes, stated_encoding: str | None) -> tuple[st
 def _score_separator(path: Path, lines: Iterable[str], separator: str, wanted: Sequence[str]) -> tuple[int, int]:
     """How well a separator splits the first lines, as a key to sort by.
 
-    The wanted titles that it finds count first. Where none are wanted, the number of rows of equal width does.
+    The best separator finds the most `wanted` titles. If no titles are wanted, it gives the most rows of equal width.
     """
     first_rows = list(islice(_split_lines(path, lines, separator, strict=False), ROWS_TO_SEARCH))
     rows_by_width = Counter(len(row.cells) for row in first_rows if len(row.cells) > 1)

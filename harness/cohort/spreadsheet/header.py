@@ -1,7 +1,7 @@
 """Finding the column titles among a table's first rows, and the group titles above them.
 
-Throughout, `wanted` holds the normalised titles that the benchmark file names, that of the patient ids first.
-It is empty where there is no benchmark file yet.
+Throughout, `wanted` holds the normalised titles that the benchmark file names. The first is the title of the patient
+ids. `wanted` is empty where there is no benchmark file yet.
 """
 
 import re
@@ -19,7 +19,7 @@ MAX_HEADER_ROWS = 3
 NEARLY_FULL = 0.75
 """A row is about as full as the fullest one if it has this share of its number of cells."""
 COLUMNS_TO_SEARCH = 4
-"""How far in from the left the titles of a transposed table are looked for."""
+"""The titles of a transposed table are looked for in this many of the first columns."""
 _FEATURE_TITLE = re.compile(r"(.*_)?(firstorder|glcm|glrlm|glszm|gldm|ngtdm)(_[a-z0-9]+)?")
 
 
@@ -27,7 +27,7 @@ class HeaderCandidate(NamedTuple):
     """The row that is most like a header."""
 
     score: int
-    """How many wanted titles it holds or, where none are wanted, how many cells. 0 means that no row is like one."""
+    """How many wanted titles it holds or, where none are wanted, how many cells. 0 means that no header was found."""
     position: int
 
 
@@ -86,7 +86,7 @@ def _normalised_cells(*rows: SheetRow) -> set[str]:
 
 
 def _id_column(titles: Sequence[str], wanted: Sequence[str]) -> int | None:
-    """The position of the patient ids among normalised titles. Where none are wanted, it is that of the first title."""
+    """Finds the column of patient ids among normalised titles. If no titles are wanted, the first title is taken."""
     for position, title in enumerate(titles):
         if title and (not wanted or title == wanted[0]):
             return position
@@ -94,14 +94,17 @@ def _id_column(titles: Sequence[str], wanted: Sequence[str]) -> int | None:
 
 
 def _first_full_row(rows: Sequence[SheetRow]) -> HeaderCandidate:
-    """The first row that is about as full as the fullest, or the top of a header of several rows that leads to it."""
+    """Finds the header without known titles: it is the first row that is about as full as the fullest.
+
+    If a header of several rows includes that row, or ends just above it, the top row of that header is given.
+    """
     cell_counts = [sum(map(bool, row.cells)) for row in rows]
     enough = NEARLY_FULL * max(cell_counts)
     full_rows = [position for position, count in enumerate(cell_counts) if count > 1 and count >= enough]
     if not full_rows:
         return _NO_HEADER
     first_full = full_rows[0]
-    # No row of a header of several rows need be full, so the first full row may already be a patient's.
+    # In a header of several rows, every row may have gaps. So the first full row may already be a patient's.
     for top in range(max(first_full - MAX_HEADER_ROWS, 0), first_full):
         if cell_counts[top] > 1:
             last = _last_header_row(rows, top, wanted=())
@@ -121,7 +124,11 @@ def _last_header_row(rows: Sequence[SheetRow], top: int, wanted: Sequence[str]) 
 
 
 def _continues_header(upper: SheetRow, lower: SheetRow, wanted: Sequence[str]) -> bool:
-    """Whether `lower` belongs to the header: it has no id and no number, and has titles that `upper` has room for."""
+    """Whether `lower` is a further row of the header that starts with `upper`.
+
+    It must hold no patient id and no number. It must also add a title: a wanted one, or one under a cell of `upper`
+    that is empty or repeated.
+    """
     pairs = list(zip_longest(map(normalised_text, upper.cells), map(normalised_text, lower.cells), fillvalue=""))
     upper_texts = [above for above, _ in pairs]
     id_column = _id_column(upper_texts, wanted)
@@ -134,8 +141,8 @@ def _continues_header(upper: SheetRow, lower: SheetRow, wanted: Sequence[str]) -
 
     counts = Counter(upper_texts)
     for above, below in pairs:
-        has_room = not above or counts[above] > 1
-        if below and below != above and (has_room or below in wanted):
+        is_empty_or_repeated = not above or counts[above] > 1
+        if below and below != above and (is_empty_or_repeated or below in wanted):
             return True
     return False
 
@@ -166,7 +173,10 @@ def _first_row_with_titles(rows: Sequence[SheetRow], first: int, start: int, wan
 
 
 def _choose_title(cells: Sequence[str], wanted: Sequence[str]) -> str:
-    """A column's lowest header cell, unless the benchmark file names a higher one, as with a unit under `AFP`."""
+    """A column's title is its lowest header cell, unless the benchmark file names a higher one.
+
+    For example, the file may name `AFP` where the cell under it holds the unit `ng/ml`.
+    """
     from_the_bottom = [cell for cell in reversed(cells) if cell]
     for cell in from_the_bottom:
         if normalised_text(cell) in wanted:
@@ -186,7 +196,10 @@ def _group_titles(upper_rows: Sequence[SheetRow], titles: Sequence[str], wanted:
 
 
 def _spread_over_columns(row: SheetRow, width: int, id_column: int) -> list[str]:
-    """Repeats each text over the columns that it spans: its merged cell or, in a row without any, up to the next."""
+    """Repeats each text of the row in all the columns that it spans.
+
+    A text spans its merged cell. In a row without merged cells, it spans the columns up to the next text.
+    """
     spread = [""] * width
     starts = [column for column, cell in enumerate(row.cells[:width]) if cell]
     if starts and row.cells[starts[0]].endswith((":", "：")):  # A note, such as `Source:` `Pathology department`.
@@ -195,7 +208,7 @@ def _spread_over_columns(row: SheetRow, width: int, id_column: int) -> list[str]
     for start, next_start in pairwise([*starts, width]):
         end = end_of_merged.get(start, start + 1) if row.merged else next_start
         span = range(start, min(end, width))
-        if id_column not in span:  # What stands over the ids is about the whole table.
+        if id_column not in span:  # A text above the patient ids is about the whole table, not a group.
             for column in span:
                 spread[column] = row.cells[start]
     return spread

@@ -20,7 +20,7 @@ _TO_ASCII_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("≤≦⩽", "<=") 
 _LEADING_BOUND = re.compile(r"^([<>]=?)\s*")
 _SUPERSCRIPT_DIGIT = re.compile("[⁰¹²³⁴-⁹]")
 _COMMON_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2}\.[0-9]{3}|[0-9]{1,99}(?P<sure_decimals>\.[0-9]+)?)")
-"""The form of most cells, for a shortcut. `1.250` has no `sure_decimals`: its point may be a thousands mark."""
+"""Matches the most common cells, which are read faster. `1.250` has no `sure_decimals`, since it may mean 1250."""
 
 _EMPTY_IN_EXPORTS = frozenset(("", "NA", "NaN", "nan"))
 _PLAIN_CHARACTERS = b"0123456789.+-eE\n"
@@ -74,7 +74,7 @@ def readings(cell: str) -> Readings:
 
 
 def single_value(cell_readings: Readings, decimal_marks: Iterable[str] = ()) -> float | None:
-    """The one value that a cell can have, given the decimal marks that its column uses. None if that leaves it open."""
+    """The one value that a cell can have, given its column's decimal marks. None if it has several, or none."""
     values = set(cell_readings.values())
     if len(values) > 1:
         values = {cell_readings[mark] for mark in decimal_marks}
@@ -92,7 +92,8 @@ def bound_sign(cell: str) -> str:
 def plain_column(cells: Sequence[str]) -> np.ndarray | None:
     """Reads a whole column at once, if it is written as programs write numbers. It gives None for any other column.
 
-    The values are those that `readings` would give, and an empty cell is NaN. The point must surely be a decimal point.
+    The values are those that `readings` would give, and an empty cell is NaN. It also gives None if the points could
+    be thousands marks, as in a column of `1.250` and `2.500`.
     """
     # The cells are joined, so that each test is one search. An N or n may be part of `NA` or `nan`.
     text = "\n".join(["", *cells, ""])

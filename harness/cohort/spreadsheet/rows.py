@@ -21,5 +21,5 @@ class SheetRow:
 
 
 def normalised_text(text: str) -> str:
-    """The text without the differences that people do not mean: case, the width of letters and stray spaces."""
+    """The text in a form for comparing: in lower case, without extra spaces, and with full-width letters made plain."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

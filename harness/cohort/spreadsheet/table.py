@@ -65,7 +65,7 @@ class Spreadsheet:
         return f"{self.groups[column]} {self.header[column]}".strip()
 
     def where(self, row: SheetRow, column: int | None = None) -> str:
-        """The place of a row or a cell, as a message begins with it."""
+        """The start of a message about a row or a cell, such as `cohort.csv, row 7, column 'AFP'`."""
         place = f"{self.path}, row {row.number}"
         if column is None:
             return place
@@ -99,7 +99,7 @@ class Spreadsheet:
         )
 
     def _hint_at_title(self, name: str) -> str:
-        """Suggests the titles that are `name` after the title of their group, or else a similar title."""
+        """Suggests `name` with its group in front, such as `Preoperative AFP` for `AFP`, or else a similar title."""
         grouped_titles = [
             repr(title)
             for title, group in zip(self.header, self.groups, strict=True)
@@ -122,7 +122,7 @@ def read_table(
 ) -> Spreadsheet:
     """Reads a text table or a workbook. Raises InputError unless it has a header with rows of its width under it.
 
-    The header is where most of the `expected` titles are. The first of them is that of the patient ids.
+    The header is where most of the `expected` titles are. The first must be the title of the patient ids.
     """
     wanted = list(dict.fromkeys(map(normalised_text, expected)))
     separator = None
@@ -155,7 +155,10 @@ def read_table(
 
 
 def _header_position(path: Path, rows: Sequence[SheetRow], wanted: Sequence[str], doubts: Sequence[Doubt]) -> int:
-    """Where among the rows the header is. If there is none, the `doubts` about the encoding may be the reason."""
+    """The position of the header among the rows.
+
+    If there is no header, the error also lists the `doubts` about the encoding, since that may be the reason.
+    """
     candidate = find_header(rows, wanted)
     has_every_wanted_title = bool(wanted) and candidate.score == len(wanted)
     if not has_every_wanted_title and is_transposed(rows, wanted, candidate.score):

@@ -51,7 +51,7 @@ def _read_sheets(path: Path, stated_sheet: str | None, max_rows: int) -> dict[st
         message = f"{path}: no sheet {stated_sheet!r}; it has {', '.join(book.sheet_names)}"
         raise InputError(Problem(UNKNOWN_SHEET, message, file=path, remedies=_choose_one_of(book.sheet_names)))
 
-    knows_merged_cells = path.suffix.lower() != ".ods"  # calamine does not read those of OpenDocument.
+    knows_merged_cells = path.suffix.lower() != ".ods"  # calamine does not read OpenDocument's merged cells.
     rows_by_sheet = {}
     for name in names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merged_cells)

@@ -17,9 +17,10 @@ from harness.cohort.spreadsheet import limits
 MAX_SHEET_CELLS = 100_000_000
 MAX_CELLS_OF_A_SPARSE_SHEET = 20_000_000
 MIN_BYTES_OF_A_FILLED_CELL = 10
-"""A sheet with more cells than its bytes allow at this rate is mostly empty."""
+"""A filled cell takes at least this many bytes of XML. A sheet with fewer bytes per cell is sparse (mostly empty)."""
 
 _BYTES_WITH_THE_STATED_RANGE = 4096
+"""An Excel sheet may state its range of cells, such as `A1:K200`. It is looked for in this many of the first bytes."""
 _BLOCK_BYTES = 1 << 20
 _OVERLAP_BYTES = 200
 """Blocks overlap, so that a cell's tag is not lost where a block ends."""
@@ -50,18 +51,18 @@ class _CellAddress(NamedTuple):
 
 
 def check_workbook_size(path: Path) -> None:
-    """Raises InputError if the workbook unpacks to too many bytes, or if a sheet reaches too far."""
+    """Raises InputError if the workbook unpacks to too many bytes, or if a sheet spans too many cells."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         limits.check_bytes(path, sum(member.file_size for member in archive.infolist()), unpacked=True)
         for member in archive.infolist():
             with archive.open(member) as xml:
-                _check_reach(path, member, xml)
+                _check_sheet_extent(path, member, xml)
 
 
-def _check_reach(path: Path, member: zipfile.ZipInfo, xml: IO[bytes]) -> None:
-    """Checks how far the filled cells of one file in the workbook's archive reach."""
+def _check_sheet_extent(path: Path, member: zipfile.ZipInfo, xml: IO[bytes]) -> None:
+    """Raises InputError if, in one file of the workbook's archive, the filled cells span too large a rectangle."""
     most_filled_cells = member.file_size // MIN_BYTES_OF_A_FILLED_CELL
     max_cells = min(MAX_SHEET_CELLS, max(MAX_CELLS_OF_A_SPARSE_SHEET, most_filled_cells))
     if stated := _STATED_CORNER.search(xml.read(_BYTES_WITH_THE_STATED_RANGE)):
@@ -85,7 +86,7 @@ def _check_reach(path: Path, member: zipfile.ZipInfo, xml: IO[bytes]) -> None:
 def _outermost_cells_of_xlsx(xml: IO[bytes]) -> tuple[_CellAddress, _CellAddress]:
     """The filled cells of an Excel sheet that lie farthest right and farthest down."""
 
-    # There may be millions of addresses, so they are compared as they are written.
+    # There may be millions of addresses, so they are compared without being parsed into `_CellAddress`.
     def column_order(address: tuple[bytes, bytes]) -> tuple[int, bytes]:
         letters, _ = address
         return len(letters), letters
