@@ -95,9 +95,9 @@ class Cohort:
     def fit_inputs(
         self, entry: str | Path, split: int = 0, budget: Budget | None = None
     ) -> tuple[TrainingSet, Context]:
-        """What the entry's `fit` gets in `splits[split]`, so that you can call it yourself.
+        """Returns the arguments that the entry's `fit` gets in `splits[split]`, so that you can call it yourself.
 
-        A searched setting has its first value.
+        A setting under the entry's `[search]` has the first of its candidate values.
         """
         plan = self._plan(entry, budget)
         EntryRun(plan, splits=[]).run_or_raise()  # Without a split, it only prepares the samples.

@@ -1,4 +1,4 @@
-"""Writes a data frame as a table, so that it meets the same rules as a user's file and no row loses its place."""
+"""Writes a data frame as a table, so that it is read by the same rules as a file. Rows keep their positions."""
 
 import csv
 import re
@@ -14,12 +14,12 @@ from harness.cohort.spreadsheet.rows import normalised_text
 NO_TITLE = re.compile(r"Unnamed: \d+_level_\d+|nan|")
 """What pandas makes of an empty cell in a header of several rows."""
 LINE_ENDING = "\r\n"
-"""With this one, both of its characters are quoted in a cell, and so no cell can begin a new row."""
+"""With this line ending, the CSV writer quotes a cell that holds either character, so no cell can begin a new row."""
 
 
 class _FrameColumn(NamedTuple):
     group: str
-    """The title above its own, such as `Preoperative`."""
+    """The heading above the column's title, such as `Preoperative`."""
     title: str
     cells: pd.Series
 
@@ -78,7 +78,11 @@ def _columns_of(frame: pd.DataFrame, wanted_titles: Collection[str]) -> list[_Fr
 
 
 def _group_and_title(label: Hashable, wanted_titles: Collection[str]) -> tuple[str, str]:
-    """Of a label with several levels, the title is the last that the model knows. The other levels are its group."""
+    """Splits a pandas column label into a group and a title.
+
+    If the label has several levels, the title is the last level that the model knows, or else the last of all. The
+    other levels form the group.
+    """
     if label is None:
         return "", ""
     if not isinstance(label, tuple):

@@ -1,4 +1,4 @@
-"""Trained weights, on new patients."""
+"""Predicting and evaluating with trained weights, from Python."""
 
 import tempfile
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from harness.pipeline.preparing.new_table import benchmark_for
 from harness.problems import Problem
 from harness.results.metrics import HEADLINE_METRICS
 
-NO_PATIENT = f"{LEFT_OUT}: the row is empty, or a part of the header"
+NOTE_FOR_A_ROW_WITHOUT_PATIENT = f"{LEFT_OUT}: the row is empty, or a part of the header"
 EVALUATION_COLUMNS = ["auc", "ci_low", "ci_high", *(metric.key for metric in HEADLINE_METRICS), "threshold", "notes"]
 
 
@@ -58,17 +58,17 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """The class is 1 from this probability."""
+        """A probability at or above this gives class 1. None if the model has no threshold."""
         threshold = self._saved.config.threshold
         return threshold.value if threshold else None
 
     def predict(self, table: pd.DataFrame | str | Path, *, accept: Sequence[str] = ()) -> pd.DataFrame:
         """Gives `patient`, `probability`, `note` and, where there is a threshold, `class`.
 
-        Every row of the table gets a row, in the same order. A data frame's answer also has its index, so
+        Every row of the table gets a row, in the same order. For a data frame, the result has its index, so
         `frame["p"] = model.predict(frame).probability` is safe. A row that lacks an image or a mask has NaN, and the
-        reason in `note`. Each lesion's row has its patient's probability, and where a patient has several,
-        `lesion_probability` has the lesion's own.
+        reason in `note`. Each lesion's row has its patient's probability, and where a patient has several
+        lesions, `lesion_probability` has the lesion's own.
 
         Paths in a data frame start from the working folder, and without a column of ids, each row is a patient.
         `accept` names the columns that may lie far from the training values.
@@ -107,9 +107,9 @@ class Model:
             try:
                 predictions = compute_predictions(self._request(self._benchmark_for_table(table), accept))
             except InputError as error:
-                raise InputError(_about_frame(problem, table, row_numbers) for problem in error.details) from None
+                raise InputError(_problem_for_frame(problem, table, row_numbers) for problem in error.details) from None
         answers = _as_frame(predictions).set_axis([row.number for row in predictions.cohort.rows])
-        answer_for_every_row = answers.reindex(row_numbers).fillna({"note": NO_PATIENT})
+        answer_for_every_row = answers.reindex(row_numbers).fillna({"note": NOTE_FOR_A_ROW_WITHOUT_PATIENT})
         return answer_for_every_row.set_axis(frame.index)
 
     def __repr__(self) -> str:
@@ -127,8 +127,8 @@ def _as_frame(predictions: Predictions) -> pd.DataFrame:
     return pd.DataFrame(columns).astype({"probability": float})
 
 
-def _about_frame(problem: Problem, temporary_table: Path, row_numbers: range) -> Problem:
-    """The problem without the temporary file, which the user never saw."""
+def _problem_for_frame(problem: Problem, temporary_table: Path, row_numbers: range) -> Problem:
+    """Rewrites a problem to name the data frame in place of the temporary file, which the user never saw."""
     place = f"the data frame (whose first row counts as row {row_numbers.start})"
     message = problem.message.replace(str(temporary_table), place)
     return replace(problem, message=message, file=None if problem.file == temporary_table else problem.file)

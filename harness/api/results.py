@@ -65,7 +65,10 @@ class RunResults:
         self._run = stored_run
 
     def leaderboard(self) -> pd.DataFrame:
-        """A row for each entry, best first, with the names of `results.json`. `optimism` is for the best of a sweep."""
+        """A row for each entry, best first, with the field names of `results.json`.
+
+        `optimism` is filled only in the row for the best setting of a sweep.
+        """
         rows = []
         for row in self._run.results.entries:
             # A row that failed or was skipped lacks most fields.
@@ -107,7 +110,7 @@ class _ResultsInJupyter(dict[str, Any]):
 
 
 def _as_dict(results: Results) -> dict[str, Any]:
-    """Outside Jupyter it is a plain dict, since some writers, such as YAML's, refuse a subclass."""
+    """The content of `results.json`. Outside Jupyter it is a plain dict, since YAML writers may refuse a subclass."""
     content = results.model_dump(mode="json")
     return _ResultsInJupyter(content) if "IPython" in sys.modules else content
 

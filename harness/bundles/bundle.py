@@ -57,7 +57,7 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Path] = ()) -> OutputClaim:
-    """Checks that a bundle may be written there. It may replace only one of the same entry and benchmark."""
+    """Checks that a bundle may be written to `folder`. It may replace only a bundle of the same entry and benchmark."""
 
     def holds_same_model() -> bool:
         earlier = read_json(folder / CONFIG)
@@ -73,7 +73,7 @@ def claim_bundle(folder: Path, entry: str, benchmark: str, inputs: Collection[Pa
 
 def write_bundle(output: OutputClaim, config: BundleConfig, weights: Path, code: Mapping[str, FileContent]) -> Bundle:
     """Writes a bundle's files. Weights that hold patients' rows can be read only by their owner."""
-    from harness.bundles.card import model_card  # It imports the statistics, which `predict` does without.
+    from harness.bundles.card import model_card  # It imports the statistics, which `predict` does not need.
 
     texts: dict[str, FileContent] = {CONFIG: config_text(config), CARD: model_card(config), **code}
     public_files = list(texts)
@@ -84,8 +84,9 @@ def write_bundle(output: OutputClaim, config: BundleConfig, weights: Path, code:
 
 
 def config_text(config: BundleConfig) -> str:
-    """`config.json`, with its own checksum: a changed setting would change predictions as surely as changed weights."""
-    is_earlier_format = config.format < FORMAT  # It must not gain keys, which its own release would refuse.
+    """The text of `config.json`. It includes its own checksum, since an edited setting would change predictions."""
+    # A bundle of an earlier format must not gain keys, since the release that wrote it would refuse them.
+    is_earlier_format = config.format < FORMAT
     values = config.model_dump(mode="json", exclude_unset=is_earlier_format)
     return json_text(values | {OWN_CHECKSUM: digest(values)})
 

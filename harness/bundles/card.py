@@ -90,6 +90,7 @@ def _description_table(config: BundleConfig) -> str:
 
 
 def _results(config: BundleConfig) -> Iterator[str]:
+    """The paragraphs under "Cross-validated results", or the reason why there are no results."""
     figures = config.cross_validation
     if config.inputs.rare_share:
         yield "None: these weights were fitted without the rare categories, so a run's figures are not theirs."

@@ -1,4 +1,4 @@
-"""An entry's source inside a bundle. It is data like the rest, until the user says that they trust it."""
+"""An entry's source inside a bundle. It is never run until the user says that they trust it."""
 
 import re
 from pathlib import Path
@@ -35,7 +35,10 @@ def source_files(entry: Entry) -> dict[str, bytes]:
 
 
 def bundled_entry(bundle_folder: Path, config: BundleConfig) -> Entry:
-    """The entry that a bundle brings. Its listed files have been checked, and this also finds one that was added."""
+    """Loads the entry whose code is in the bundle.
+
+    The checksums cover only the files that `config.json` lists. Comparing the code's digest also finds an added file.
+    """
     code_folder = bundle_folder / CODE_FOLDER
     entry = Entry.load(EntrySource(config.entry, code_folder.resolve(), "from a bundle"))
     if entry.code_digest != config.entry_code:

@@ -12,14 +12,15 @@ from harness.results.schema import Auc
 from harness.version import cited
 
 FORMAT: Final = 3
-"""Formats 1 and 2 have fewer keys."""
+"""The version of `config.json` that this release writes. Formats 1 and 2 have fewer keys."""
 
 EntryName = Annotated[str, StringConstraints(pattern=ENTRY_NAME)]
-"""Never a path, so that a bundle cannot choose which code runs."""
+"""An entry's name. It is never a path, so that a bundle cannot choose which code runs."""
 
 CODE_FOLDER = "entry-code/"
-"""Python cannot import a folder of this name, not even from within the bundle."""
+"""The bundle's folder for the entry's source. The hyphen keeps an `import` statement from loading it."""
 SOURCE_FILE = rf"^{CODE_FOLDER}(\w[\w.-]*/)*(\w[\w.-]*\.(py|toml|yaml|yml|md)|requirements\.txt|LICENSE)$"
+"""The pattern for the names that source files may have in a bundle."""
 
 CONSTANT_MODEL_NOTE = "the model gives every patient the same probability, so it has no threshold and gives no class"
 
@@ -31,9 +32,9 @@ class ColumnRange(Strict):
     """Where a column's numbers lay in the training cohort, so that a new cohort in other units is noticed."""
 
     possible: Bounds
-    """Well beyond its lowest and highest value."""
+    """A range that reaches well beyond the column's lowest and highest value."""
     usual: Bounds
-    """Well beyond its quartiles."""
+    """A range that reaches well beyond the column's quartiles."""
 
 
 class ModelInputs(Strict):
@@ -57,7 +58,7 @@ class ModelInputs(Strict):
     empty: list[str] = Field(default_factory=list)
     """The columns in which no training patient had a value."""
     constant: list[str] = []
-    """The columns in which all that had a value had the same."""
+    """The columns in which all filled cells had the same value."""
     units: dict[str, str] = {}
     """By column, the unit that its cells named, if they named one."""
     column_ranges: dict[str, ColumnRange] = {}
@@ -118,11 +119,11 @@ class GridAxis(Strict):
 
     column: str
     unit: float
-    """What the last digit of its training values was worth."""
+    """The finest last digit among the column's training values, such as 0.01 for 3.25."""
     step: float = Field(gt=0)
     """The width of a cell."""
     bits: float = Field(ge=0)
-    """Two patients share a cell once in 2 to the power of this."""
+    """Two patients share a cell of this axis with a chance of one in `2**bits`."""
 
 
 class RoundedRows(Strict):
@@ -139,21 +140,21 @@ class Fingerprints(Strict):
 
     scans: list[str]
     rows: list[str] | None
-    """Only a model that sees no image has these. None where they were withheld from an upload."""
+    """Hashes of the training rows, for a model that sees no image. None where they were withheld from an upload."""
     rows_are_guessable: bool
     """Whether a row has so few possible values that trying them all would reveal it."""
     rounded_rows: RoundedRows | None = None
-    """The rows that it covers have only the beginning of their hash in `rows`."""
+    """Recognises rows after rounding. For each row that it covers, `rows` has only the beginning of the hash."""
 
 
 class MadeUpAnswers(Strict):
-    """Lesions that no patient has, and what the model said of them when it was trained."""
+    """Invented lesions, and the probabilities that the model gave them when it was trained."""
 
     lesions: int = Field(ge=1, le=10)
     columns: dict[str, list[float | str | None]]
     """Each lesion's value in the columns of the table."""
     radiomics: dict[str, list[float | None]]
-    """The features that are measured on a real lesion's scans."""
+    """Each lesion's invented value of the features that would be measured on a real lesion's scans."""
     probabilities: list[float] = []
 
 
@@ -168,7 +169,7 @@ class CrossValidation(Auc):
 
 
 class Threshold(Strict):
-    """A probability at or above it counts as positive."""
+    """A probability at or above `value` counts as positive. `rule` says in words how it was chosen."""
 
     value: float = Field(ge=0, le=1)
     rule: str
@@ -182,7 +183,7 @@ class BundleConfig(Strict):
     variant: Annotated[str, StringConstraints(pattern=r"^[\w+-]+$")] | None
     clinical_set: EntryName | None = None
     changes: dict[str, Any] = {}
-    """The settings that were given with `--set`. They only name the model."""
+    """The settings that were given with `--set`. They are used only in the model's name."""
     searched: list[str] = []
     """The settings that the entry's `[search]` chose."""
     package: str | None = None

@@ -43,7 +43,7 @@ class HubAddress:
 
     repo: str
     revision: str | None = None
-    """A branch, a tag or a commit. None stands for the main branch."""
+    """A branch, a tag or a commit. None means the main branch."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -114,7 +114,8 @@ def _cached_snapshot(repo: str, revision: str) -> Path | None:
 
 def _download(repo: str, revision: str) -> Path:
     """Fetches a bundle's files into the local cache, and returns their folder."""
-    # Given a branch or a tag, the client answers any failure with an older copy. So each download gets the commit.
+    # Given a branch or a tag, the hub's client returns an older cached copy after any failure. So each download asks
+    # for the exact commit.
     commit = _commit_of(repo, revision)
     huggingface_hub.hf_hub_download(repo, WEIGHTS, revision=commit)
     snapshot = Path(huggingface_hub.hf_hub_download(repo, CONFIG, revision=commit)).parent
@@ -128,6 +129,7 @@ def _download(repo: str, revision: str) -> Path:
 
 
 def _commit_of(repo: str, revision: str) -> str:
+    """Asks the hub which commit a revision names. Raises `ValueError` if the answer cannot be that commit."""
     commit = huggingface_hub.model_info(repo, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT).sha or ""
     is_another_commit = COMMIT.fullmatch(revision) and commit != revision
     if is_another_commit or not COMMIT.fullmatch(commit):
@@ -182,7 +184,7 @@ def _refuse_patient_data(config: BundleConfig) -> None:
             "uploaded; if you may share patient-level data, add --allow-patient-rows"
         )
         raise InputError(Problem(PATIENT_DATA_IN_BUNDLE, message))
-    # The key `rare_share` came with the release that began to drop rare categories.
+    # A bundle without the key `rare_share` is from a release that kept rare categories, which may identify a patient.
     may_hold_rare_text = config.inputs.categories and "rare_share" not in config.inputs.model_fields_set
     if may_hold_rare_text and not config.training.synthetic:
         message = "this bundle is of a release that kept rare text; train it again, or add --allow-patient-rows"
@@ -190,6 +192,7 @@ def _refuse_patient_data(config: BundleConfig) -> None:
 
 
 def _without_guessable_fingerprints(config: BundleConfig) -> BundleConfig:
+    """Removes the hashes of the training rows if trying all possible values would reveal the rows."""
     if not config.cases.rows_are_guessable:
         return config
     inform("With so few clinical columns, the training rows' fingerprints could be guessed: they stay here.")
@@ -208,7 +211,10 @@ def _without_private_missing_codes(config: BundleConfig) -> BundleConfig:
 
 
 def _check_audience(repo: str, info: "huggingface_hub.ModelInfo", *, public: bool) -> None:
-    """Raises `InputError` unless the repository is as public as was asked. The hub never changes one that exists."""
+    """Raises `InputError` if the repository is private although `public` was asked for, or the other way round.
+
+    `create_repo` does not change the visibility of a repository that already exists.
+    """
     if info.private and public:
         message = (
             f"{repo} is private, so nothing was uploaded. Making it public would also publish its other files, "

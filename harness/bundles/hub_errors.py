@@ -23,7 +23,7 @@ URL = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-"""Only the scheme and the host are ever shown."""
+"""Matches a URL. Only its groups `scheme` and `host` are ever shown."""
 ADVICE_BY_STATUS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "it does not accept your login, so log in again with `hf auth login`",
     HTTPStatus.FORBIDDEN: "your account or token has no permission for this, so check it with `hf auth whoami`",
@@ -34,7 +34,8 @@ ADVICE_BY_STATUS: dict[int, str] = {
 def hub_host() -> str:
     """The hub's address as it may be shown.
 
-    Call this before the client is used: it fails on a malformed HF_ENDPOINT, and quotes a part of it.
+    Call this before the hub's client is used. The client's own error for a malformed HF_ENDPOINT quotes a part of the
+    address, which may hold a password.
     """
     if match := URL.fullmatch(constants.ENDPOINT):
         return match["scheme"] + match["host"]
@@ -45,7 +46,10 @@ def hub_host() -> str:
 
 @contextmanager
 def explaining_failures(address: str, way_out: str = "") -> Iterator[None]:
-    """Turns any failure of the hub's client into an `InputError` about this address. `way_out` ends its message."""
+    """Turns any failure of the hub's client into an `InputError` about this address.
+
+    `way_out` is advice that is added to the end of the message.
+    """
     for handler in logging.getLogger("huggingface_hub").handlers:
         handler.addFilter(_remove_secrets_from_log)  # The client logs the whole URL when it tries again.
     try:

@@ -12,21 +12,24 @@ from harness.bundles.config import GridAxis, RoundedRows
 from harness.bundles.row_grid import cell_of, choose_axes, last_digit, row_bits
 
 DECOY_BITS = 4
-"""At least 2⁴ likely cells have each stored hash, and a guesser cannot tell which of them is the patient's."""
+"""A hash is at least this many bits too short to identify a cell.
+
+So at least 2⁴ likely cells have each stored hash, and an attacker cannot know which of them is the patient's.
+"""
 MOST_HASH_BITS = 32
 MOST_CELLS = 2**20
-"""A row that is rounded so far that it may lie in more cells is not looked for."""
+"""A row is not looked for if it is rounded so coarsely that it may lie in more cells than this."""
 MOST_ROW_CHANCE = 0.9
 """A row that would be found by chance more often than this is not looked for."""
 CROWDING = 4
 """Patients may share cells this many times as often as their columns alone suggest."""
 REFUSAL_CHANCE = 5e-4
-"""The rows that are found count as training rows if chance would find as many less often than this."""
+"""The found rows count as training rows if the probability of finding that many by chance is below this."""
 SIX_DIGITS = 1e-5
 """How far, as a share of a value, a spreadsheet or single precision may move it."""
 
 Rounding = Callable[[float], tuple[float, float]]
-"""For a rounded value, how many of its last digit the true value may lie below and above it."""
+"""Given a rounded value, says how far below and above it the true value may lie, in units of its last digit."""
 ROUNDINGS: dict[str, Rounding] = {
     "to the nearest": lambda value: (0.5, 0.5),
     "down": lambda value: (0, 1),
@@ -36,13 +39,14 @@ ROUNDINGS: dict[str, Rounding] = {
 Columns = Mapping[str, np.ndarray]
 """The rows' numbers by column, with NaN for an empty cell."""
 CellRanges = tuple[range | None, ...]
-"""On each axis, the cells that a row may lie in. None stands for an empty value."""
+"""On each axis, the cells that a row may lie in. It is None where the row's value is empty."""
 
 
 def fingerprint_rows(columns: Columns, salt: str) -> tuple[RoundedRows | None, list[int]]:
     """Hashes the cell of each training row, and gives the positions of the rows that this covers.
 
-    The other rows have too few digits to hide among other cells. If that holds for most, there are no hashes.
+    The other rows have too few distinctive digits, so a hash could reveal their values. If that is true of most rows,
+    there are no hashes.
     """
     axes = choose_axes(columns)
     if not axes:
@@ -76,13 +80,14 @@ class NewRows:
         return self._is_found(self._box(row, rounding=None))
 
     def rounded_copies(self) -> list[int]:
-        """The positions of the rows that round from training rows, where chance cannot explain that."""
+        """The positions of the rows that match training rows after rounding, more often than chance explains."""
         copies: set[int] = set()
         for rounding in ROUNDINGS.values():
             copies.update(self._copies_by(rounding))
         return sorted(copies)
 
     def _copies_by(self, rounding: Rounding) -> list[int]:
+        """The positions of the rows that count as copies of training rows under this one way of rounding."""
         boxes = [self._box(row, rounding) for row in range(len(self._bits_by_row))]
         # Equal rows are found or missed together, so they count once.
         chance_by_box = {box: self._chance(box, bits) for box, bits in zip(boxes, self._bits_by_row, strict=True)}
@@ -134,9 +139,10 @@ class NewRows:
 
 
 def _highest_chance_of_a_copy(found: Sequence[float], searched: Sequence[float]) -> float:
-    """The highest chance up to which more rows were found than luck explains, or 0 if there is none.
+    """Gives a limit: a found row counts as a copy if its chance of being found by luck is at most this limit.
 
-    `found` and `searched` hold, for each such row, its chance of being found by luck. So one row with many digits is
+    `found` and `searched` hold that chance for each found and each searched row. The limit is the highest one for
+    which more rows within it were found than luck explains, or 0 if there is none. So one row with many digits is
     enough, and rows with few digits count only together.
     """
     if not found:
@@ -155,10 +161,10 @@ def _highest_chance_of_a_copy(found: Sequence[float], searched: Sequence[float])
 
 
 def _last_digits(values: Sequence[float]) -> list[float]:
-    """For each value of a column, the worth of the digit to which it may have been rounded.
+    """For each value of a column, the place value of the digit to which it may have been rounded: 0.01 for 3.25.
 
-    Each is judged alone, since only some rows may be copies. Nobody rounds 1000 to one digit, so a value keeps two.
-    A zero does not show its decimals, and gets the column's usual worth.
+    Each value is judged alone, since only some rows may be copies. Nobody rounds 1000 to one digit, so it gets 100,
+    the place value of its second digit. A zero does not show its decimals, and gets the median of the others' results.
     """
     worth_by_value = {}
     for value in set(values):
@@ -170,7 +176,7 @@ def _last_digits(values: Sequence[float]) -> list[float]:
 
 
 def _cells_around(axis: GridAxis, value: float, below: float, above: float) -> range | None:
-    """The axis's cells from so far below the value to so far above it. None for an empty value."""
+    """The axis's cells from `value - below` to `value + above`. None for an empty value."""
     if math.isnan(value):
         return None
     return range(cell_of(value - below, axis.step), cell_of(value + above, axis.step) + 1)

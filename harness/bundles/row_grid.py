@@ -2,6 +2,8 @@
 
 A bundle keeps a hash of each training row's cell. The hash is so short that many cells have it, and so trying every
 cell does not find a patient's values.
+
+Each *axis* of the grid is one column. An axis has n *bits* if two patients share one of its cells once in 2**n.
 """
 
 import math
@@ -13,9 +15,9 @@ import numpy as np
 from harness.bundles.config import GridAxis
 
 MOST_AXES = 12
-"""A rounded value may lie in several cells of its axis, and these choices multiply."""
+"""A rounded value may lie in several cells of its axis, so each further axis multiplies the cells to search."""
 FEWEST_VALUES = 7
-"""A column with fewer holds codes, which nobody rounds."""
+"""A column with fewer different values than this holds codes, which nobody rounds."""
 WANTED_BITS = 30
 """With 2³⁰ cells, two patients hardly ever share one."""
 LEAST_AXIS_BITS = 4
@@ -23,24 +25,28 @@ MOST_AXIS_BITS = 14
 ENOUGH_BITS = 22
 """With this many bits from the sturdy columns, the other columns are not needed."""
 STURDY_SPREAD = 0.2
-"""Rounding to two decimals may wipe out a narrower column, so it is used only if the others have too few bits."""
+"""A column is *sturdy* if its `_spread_against_rounding` is at least this.
+
+Rounding to two decimals may wipe out a narrower column, so it is used only if the sturdy ones have too few bits.
+"""
 FINEST_STEP = 1e-4
-"""As a share of the column's median. A spreadsheet may keep no more than six digits."""
+"""The least width of a cell, as a share of the column's median. A spreadsheet may keep no more than six digits."""
 COMMON_SHARE = 0.1
 COMMON_ROWS = 4
-"""A value that both this share and this number of rows have, such as 0, tells none of them apart."""
+"""A value, such as 0, is common if at least `COMMON_SHARE` of the rows and at least `COMMON_ROWS` rows have it."""
 CLOSE_SHARE = 0.1
-"""The share of closest pairs of values that shows how dense a column is."""
+"""A column's density is estimated from this share of its pairs of values: the pairs that lie closest together."""
 PARTNERS = 30
-"""Each value is paired with this many others."""
+"""To estimate a column's density, each value is paired with about this many others."""
 NEW_SPREADS = (0.5, 0.1)
-"""The share of a column's spread that earlier axes must leave unexplained: at first choice, and at second."""
+"""A column becomes an axis if earlier axes leave this share of its spread unexplained: in a first and a second pass."""
 
 
 def choose_axes(columns: Mapping[str, np.ndarray]) -> list[GridAxis]:
     """Chooses the columns that form the grid, and the width of their cells.
 
-    `columns` has the training rows' numbers, with NaN for an empty cell. Those that rounding changes least come first.
+    `columns` has the training rows' numbers, with NaN for an empty cell. The columns that rounding changes least are
+    chosen first.
     """
     distinctive_values = {name: values[is_distinctive(values)] for name, values in columns.items()}
     measurements = [name for name, values in distinctive_values.items() if len(np.unique(values)) >= FEWEST_VALUES]
@@ -66,7 +72,7 @@ def is_distinctive(values: np.ndarray) -> np.ndarray:
 
 
 def row_bits(axes: Sequence[GridAxis], columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    """How distinctive each row is: another patient lies in the same cell once in 2 to the power of this."""
+    """How distinctive each row is: another patient lies in the same cell with a chance of one in `2**bits`."""
     bits_by_axis = [np.where(is_distinctive(columns[axis.column]), axis.bits, 0.0) for axis in axes]
     return np.sum(bits_by_axis, axis=0)
 
@@ -77,19 +83,19 @@ def cell_of(value: float, step: float) -> int:
 
 
 def last_digit(value: float) -> float:
-    """What the last digit is worth: 0.01 for 3.25, and 100 for 1200."""
+    """The place value of the last digit that is not zero: 0.01 for 3.25, and 100 for 1200."""
     return 10.0 ** int(Decimal(repr(value)).normalize().as_tuple().exponent)
 
 
 def _spread_against_rounding(values: np.ndarray) -> float:
-    """The range between the quartiles, against what rounding to whole numbers or to two digits would take away."""
+    """The range between the quartiles, divided by the step of a coarse rounding: to whole numbers or to two digits."""
     lower_quartile, median, upper_quartile = np.quantile(values, [0.25, 0.5, 0.75])
     rounding_step = max(1, abs(median) / 10)
     return float((upper_quartile - lower_quartile) / rounding_step)
 
 
 def _least_alike(columns: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """The first columns that do not repeat each other, each with the share of its ranks' spread that is new.
+    """Chooses, in the given order, columns that do not repeat each other. Gives each one's unexplained share of spread.
 
     This is Gram–Schmidt on the ranks: what the chosen columns explain is taken out of each further one.
     """

@@ -41,7 +41,7 @@ def open_bundle(source: str, working_folder: Path = Path()) -> Bundle:
 
 
 def _folder_of(source: str, working_folder: Path) -> Path:
-    """A folder of that name comes before an entry of that name."""
+    """The folder that `source` means: an existing path, or else the folder of the entry with that name."""
     folder = working_folder / source
     if not folder.exists():
         for entry in entry_sources(working_folder):
@@ -91,7 +91,8 @@ class SavedModel:
     ) -> Self:
         """Opens the bundle at `source`, and finds its code.
 
-        That is an entry which the user has installed, or the folder `entry`. Only `trust_code` takes the bundle's own.
+        The code is an entry which the user has installed, or the folder `entry`. The code inside the bundle is used
+        only with `trust_code`.
         """
         bundle = open_bundle(source, working_folder)
         config = bundle.config
@@ -116,7 +117,7 @@ class SavedModel:
         has_training_images = set(inputs.images) <= set(benchmark.images)
         if inputs.sees_pixels or has_training_images:
             return inputs.images
-        return benchmark.image_names[:1]  # It only measures the mask, whose size is the same on any image.
+        return benchmark.image_names[:1]  # The model only measures the mask, whose size is the same on any image.
 
     def adapt_benchmark(self, benchmark: Benchmark, *, allow_synthetic: bool) -> Benchmark:
         """The benchmark, set to read its columns as in training. Raises `InputError` if it lacks a model's input."""
@@ -134,7 +135,7 @@ class SavedModel:
         )
 
     def without_unused_files(self, benchmark: Benchmark) -> Benchmark:
-        """The benchmark without the files that the model does not use, so that lacking one costs no prediction."""
+        """The benchmark without the files that the model does not use, so that no patient is left out for them."""
         inputs = self.config.inputs
         used_images = set(self.images(benchmark))
         images = {name: benchmark.images[name] for name in sorted(used_images)}

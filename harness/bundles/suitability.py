@@ -16,9 +16,9 @@ EMPTY_MODEL_COLUMN = "empty model column"
 UNKNOWN_CATEGORY = "unknown category"
 
 PATIENTS_TO_JUDGE_AN_EMPTY_COLUMN = 10
-"""Among fewer patients, all may happen to lack one laboratory value."""
+"""An empty column is a problem only with at least this many patients. Fewer may all lack a value by chance."""
 EXPECTED_SHARE_OF_NEW_CATEGORIES = 0.1
-"""Some rows may hold a category that training never met. More point to another coding, such as F for female."""
+"""This share of rows may hold a category that training never met. More suggest another coding, such as F for female."""
 EXTRA_ROWS_WITH_RARE_CATEGORIES = 2
 """Where training had rare categories too, even a very small table may hold this many rows with a new one."""
 
@@ -36,7 +36,7 @@ def benchmark_problems(config: BundleConfig, benchmark: Benchmark, *, allow_synt
 
 
 def _lacking_inputs(config: BundleConfig, benchmark: Benchmark) -> Iterator[tuple[str, str]]:
-    """Each key of the benchmark file that lacks something, with the words that follow the model's name."""
+    """Each key of the benchmark file that lacks something, with a message to print after the model's name."""
     inputs = config.inputs
     absent_images = [image for image in inputs.images if image not in benchmark.images]
     if inputs.sees_pixels and absent_images:
@@ -77,11 +77,11 @@ def value_problems(inputs: ModelInputs, cohort: Cohort) -> Iterator[Problem]:
     """The problems of the table's cells."""
     for column in inputs.categories:
         if column not in inputs.empty:
-            yield from _other_coding(column, inputs, cohort)
+            yield from _unknown_category_problems(column, inputs, cohort)
     yield from _empty_columns(inputs, cohort)
 
 
-def _other_coding(column: str, inputs: ModelInputs, cohort: Cohort) -> Iterator[Problem]:
+def _unknown_category_problems(column: str, inputs: ModelInputs, cohort: Cohort) -> Iterator[Problem]:
     """Gives a problem if more rows hold an unknown category than the rare ones would explain."""
     categories = inputs.categories[column]
     filled = [lesion for lesion in cohort.lesions if lesion.clinical[column] is not None]

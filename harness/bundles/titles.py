@@ -26,9 +26,9 @@ STOCK_PHRASE = re.compile(
 )
 """The usual ways to write that there is no value, such as `not done` or `n/a`."""
 PLAIN_NUMBER = re.compile(r"-?(\d0*|(\d)\2+)")
-"""Such as 0, 1000 or 5555."""
+"""A number that is one digit followed by zeros, or one digit repeated, such as 0, 1000 or 5555."""
 LAST_FORMAT_WITH_EVERY_CODE = 2
-"""Up to this format, a bundle kept every text under `missing`, whoever it came from."""
+"""Up to this format, a bundle kept every text under `missing`, even one from a single patient's cell."""
 
 
 def titles_of(cohort: Cohort, columns: Collection[str], *, with_images: bool) -> dict[str, Any]:
@@ -70,14 +70,14 @@ def _shareable_missing_codes(cohort: Cohort, columns: Collection[str]) -> dict[s
 
 
 def _title_matches(title: str, pattern: str) -> bool:
-    """A pattern is a title, which may itself hold brackets, or has wildcards such as `*`."""
+    """Whether the title equals the pattern or fits it as a glob. As a glob, `Size [cm]` would not fit itself."""
     title = normalised_text(title)
     pattern = normalised_text(pattern)
     return title == pattern or fnmatchcase(title, pattern)
 
 
 def _is_stock_code(code: str) -> bool:
-    """Whether any table may have this code, so that it says nothing about a patient."""
+    """Whether the code is a standard one, such as `999` or `not done`, which says nothing about a patient."""
     return any(form.fullmatch(canonical(code)) for form in (USUAL_CODE, PLAIN_NUMBER, STOCK_PHRASE))
 
 

@@ -35,7 +35,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "build": machine.build,
     "doctor": machine.doctor,
 }
-"""In the order of --help."""
+"""The commands, in the order in which --help lists them."""
 
 app = typer.Typer(
     help="Compare methods that predict microvascular invasion, on identical patient folds. For research only.",

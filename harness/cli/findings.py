@@ -11,7 +11,7 @@ CATEGORIES_SHOWN = 6
 
 
 def findings_lines(findings: Findings) -> Iterator[str]:
-    """All but the problems, which every command reports in the same way."""
+    """The lines for the summary and the notes. Problems are left out, since all commands report them in one way."""
     yield from _summary_lines(findings.summary)
     for note in _notes(findings):
         yield f"Note: {note}"
@@ -45,7 +45,7 @@ def _values_of(column: ColumnSummary) -> str:
 
 
 def _notes(findings: Findings) -> Iterator[str]:
-    """What deserves a look although it would not stop a run."""
+    """The findings that the user should know of, although they would not stop a run."""
     for doubt in findings.doubts:
         if not (doubt.stops or doubt.accepted):
             yield f"{doubt.message}."

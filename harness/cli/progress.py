@@ -13,7 +13,7 @@ from harness.wording import duration
 FIRST_ESTIMATE_AFTER_S = 10
 LINE_EVERY_S = 60
 PACE_MEASURED_OVER_S = 600
-"""Long enough to hold several folds of a network."""
+"""A bar estimates its speed over this many seconds, which is long enough for several folds of a network."""
 
 
 class ProgressBars:
@@ -62,7 +62,10 @@ class ProgressBars:
 
 @dataclass
 class _Pace:
-    """How fast a title's tasks get done, counted from its first progress so as to leave out the jobs' start."""
+    """The times from which the speed of a title's tasks is estimated.
+
+    They count from the first progress, so that the jobs' start-up time is left out.
+    """
 
     first_seen_at: float
     done_when_first_seen: float
@@ -70,7 +73,7 @@ class _Pace:
 
 
 class ProgressLines:
-    """A line with the time that is left about once a minute, and a line when a title's jobs end."""
+    """Prints the remaining time about once a minute, and a line when a title's jobs end."""
 
     def __init__(self, print_line: Callable[[str], None]) -> None:
         self._print_line = print_line

@@ -8,11 +8,11 @@ ERROR_HANDLER = "mvi-zoo-plain-signs"
 PLAIN_SIGNS = str.maketrans(
     {"–": "-", "−": "-", "—": "-", "×": "x", "Δ": "d", "†": "+", "±": "+/-", "≥": ">=", "≤": "<="}
 )
-"""For the signs in our tables, where an escape such as `0.61\\u20130.80` would spoil a number."""
+"""ASCII replacements for the signs in our tables, where an escape such as `0.61\\u20130.80` would spoil a number."""
 
 
 def print_in_any_encoding() -> None:
-    """A character that the terminal lacks becomes a plain sign or an escape, and never an error."""
+    """Sets stdout and stderr to print a plain sign or an escape for a character that they lack, and not to fail."""
     codecs.register_error(ERROR_HANDLER, _replace_missing_characters)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

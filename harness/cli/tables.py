@@ -13,7 +13,7 @@ from harness.results.comparison import Comparison
 from harness.results.schema import Evaluation, Results
 
 WIDTH_FOR_ONE_TABLE = 190
-"""In a narrower terminal the leaderboard is split in two, so that no figure is cut off."""
+"""In a narrower terminal the leaderboard is split in two, so that no number is cut off."""
 WIDTH_OF_A_LOG_FILE = 200
 BREAK_IN_A_TITLE = re.compile(r" (?=/|best|rank)")
 """Titles such as "Train /fold" and "Tied with best" take two lines, which keeps their columns narrow."""
@@ -60,7 +60,7 @@ def _cost_cells(cells: Sequence[str]) -> Sequence[str]:
 
 
 def _start_output(title: str, heading: Sequence[str]) -> Console:
-    """Prints the title and the lines under it, on a console that takes no text for markup."""
+    """Prints the title and the lines under it, and returns the console. It prints text as it is, not as Rich markup."""
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = WIDTH_OF_A_LOG_FILE

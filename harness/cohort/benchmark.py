@@ -33,18 +33,18 @@ def as_toml(value: str | list[str]) -> str:
 
 
 def _as_texts(value: Any) -> list[Any]:
-    """Lets one value stand for a list of it, and `true` or `false` for that word."""
+    """Turns a single value into a list of one, and TOML's `true` and `false` into texts."""
     values = value if isinstance(value, list) else [value]
     return [str(item) if isinstance(item, bool) else item for item in values]
 
 
 def _as_weights(value: Any) -> Any:
-    """Lets a column's title stand for that column with a weight of 1."""
+    """Turns a bare column title into that column with a weight of 1."""
     return {value: 1} if isinstance(value, str) else value
 
 
 def _as_list_of_tables(value: Any) -> Any:
-    """Lets one `[survival]` stand for `[[survival]]`."""
+    """Turns a single `[survival]` table into a list of one, as `[[survival]]` gives."""
     return [value] if isinstance(value, dict) else value
 
 
@@ -141,7 +141,7 @@ class Benchmark(Strict):
     lesion: str | None = None
     site: str | None = None
     mask: str | None = None
-    """The column of the mask that all images share which have none of their own."""
+    """The column of the shared mask. Every image without a mask of its own uses it."""
     masks: Literal["all", "partial"] = "all"
     """With "partial", a lesion without a mask stays in the cohort."""
     second_mask: str | None = None
@@ -209,7 +209,7 @@ class Benchmark(Strict):
         return folder / Path(self.table.replace("\\", "/")).expanduser()
 
     def repeats_of(self, *, costly: bool = False) -> int:
-        """How often the patients are assigned to folds. A `costly` entry repeats only where that is asked for."""
+        """How often the cross-validation is repeated. For a `costly` entry it runs once, unless `repeats` is set."""
         if self.fold_column:
             return 1
         if self.repeats:
@@ -339,7 +339,7 @@ def _second_mask_conflicts(benchmark: Benchmark) -> Iterator[str]:
 
 
 def _cohort_conflicts(benchmark: Benchmark) -> Iterator[str]:
-    """Keys that need a site or a synthetic cohort, and endpoints that cannot be told apart."""
+    """Messages for keys that lack the site or the synthetic cohort that they need, and for endpoints of equal name."""
     if benchmark.harmonise and not benchmark.site:
         yield "`harmonise` needs a `site` column"
     if len({endpoint.title for endpoint in benchmark.survival}) < len(benchmark.survival):

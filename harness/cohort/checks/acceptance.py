@@ -16,7 +16,8 @@ from harness.problems import Action, Problem, Remedy, exclude_patient
 def mark_accepted(doubts: Iterable[Doubt], accept: Sequence[str]) -> list[Doubt]:
     """The same doubts, with those that `accept` lists marked as accepted.
 
-    An item is `KIND: PATIENT`, `KIND: COLUMN` or, for a question of timing, a bare title. `*` is any text.
+    An item is `KIND: PATIENT`, `KIND: COLUMN` or, for a doubt whether a column is known before surgery, a bare title.
+    `*` matches any text.
     """
     items = [normalised_text(item) for item in accept]
 

@@ -1,4 +1,4 @@
-"""A name or hospital number can get into a benchmark's columns by mistake. This finds it, for `privacy.py`."""
+"""Finds names and hospital numbers that got into a benchmark's columns by mistake. `privacy.py` uses the result."""
 
 from collections.abc import Iterator, Sequence
 

@@ -25,7 +25,10 @@ SIMILAR_IDS = DoubtKind("similar ids", "two patients with different values have 
 MIN_DIFFERENT_FEATURES = 10
 """Two rows with fewer different numbers than this may be equal by chance."""
 MIN_SHARE_OF_A_FULL_COPY = 0.8
-"""Patients who share fewer of their columns may be two, of whom one got a missing scan's values from the other."""
+"""Two patients who agree in a smaller share of their columns count as only partly copied.
+
+They may be two people, of whom one lacked a scan and was given the other's values for it.
+"""
 
 LesionPair = tuple[Lesion, Lesion]
 
@@ -39,7 +42,7 @@ class _SuspectedCopy(NamedTuple):
 
 
 def patient_problems(cohort: Cohort) -> Iterator[Problem]:
-    """Where the rows of one patient differ in what must agree, or agree in what must differ."""
+    """The problems among the rows of one patient: different sites, folds or follow-ups, or equal features."""
     for lesions in cohort.patients.values():
         if len(lesions) == 1:
             continue
@@ -51,7 +54,7 @@ def patient_problems(cohort: Cohort) -> Iterator[Problem]:
 
 
 def identity_doubts(cohort: Cohort) -> Iterator[Doubt]:
-    """Doubts pairs of patients who may be one, by their values or by their ids.
+    """Gives a doubt for each two patients who may be one person, judged by their values or by their ids.
 
     A patient who is there twice lands in two folds, and is then predicted from their own label.
     """
@@ -94,9 +97,10 @@ def _site_and_fold_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterat
 
 
 def _survival_problems(cohort: Cohort, lesions: Sequence[Lesion]) -> Iterator[Problem]:
-    """A row may lack the patient's follow-up, but must not give another."""
+    """The rows whose follow-up differs from that in the patient's other rows. An empty follow-up is no problem."""
     first, *others = lesions
     follow_ups: dict[str, FollowUp] = {}
+    # The first row comes last, so that its follow-up is the one that the others are compared with.
     for lesion in (*others, first):
         follow_ups.update(lesion.survival)
     for lesion in others:
@@ -167,14 +171,14 @@ def _clinical_matrix(lesions: Sequence[Lesion]) -> np.ndarray:
 
 
 def _as_numbers(values: Sequence[float | str | None]) -> np.ndarray:
-    """The values with a number from 1 for each different text, and NaN for None."""
+    """The values as floats. Each different text gets a code, counted from 1, and None becomes NaN."""
     texts = sorted({value for value in values if isinstance(value, str)})
     code_of = {text: code for code, text in enumerate(texts, start=1)}
     return np.array([code_of[value] if isinstance(value, str) else value for value in values], float)
 
 
 def _equal_features(lesions: Sequence[Lesion]) -> Iterator[LesionPair]:
-    """Each lesion whose features all equal those of an earlier one, after that earlier one."""
+    """The pairs (earlier, later) of lesions whose features are all equal."""
     first_by_digest: dict[bytes, Lesion] = {}
     for lesion in lesions:
         values = lesion.features.array

@@ -20,10 +20,13 @@ STRONG_COLUMN = DoubtKind("strong column", "a column alone predicts the label ve
 PREDICTIVE_SITE = DoubtKind("site", "the site alone predicts the label")
 
 LEAK_AUC = 0.95
+"""A column that alone reaches this AUC stops a command, unless chance explains it."""
 LEAK_CHANCE = 0.001
 """At most this share of cohorts without any signal is stopped, however many columns they have."""
 STRONG_AUC = 0.85
+"""A column that alone reaches this AUC gets a note, unless chance explains it."""
 SITE_AUC = 0.6
+"""The site gets a note if it alone reaches this AUC, unless chance explains it."""
 NOTE_CHANCE = 0.05
 """A strong column or a site is noted only if chance explains it less often than this."""
 MAX_CODES = 6
@@ -39,7 +42,7 @@ class ClassCounts(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    """The patients above a cut through a column's ranked values. Cuts compare by how well they part the classes."""
+    """The patients above a cut through a column's ranked values. Cuts are compared by Youden's index first."""
 
     youden_index: float
     patients: int
@@ -58,7 +61,7 @@ class Association:
     """How many ways to cut the patients in two the column offers."""
 
     def chance(self) -> float:
-        """An upper bound on how often shuffled labels give so clean a cut.
+        """An upper bound on how often shuffled labels give a cut that separates the classes this well.
 
         It is Fisher's exact test of the best cut, times the number of possible cuts.
         """
@@ -106,12 +109,12 @@ def associate(values: Sequence[float | str | None], labels: Sequence[int]) -> As
 
 
 def label_doubts(cohort: Cohort) -> Iterator[Doubt]:
-    """Doubts the columns and sites that predict the label: among the development patients, then the external ones."""
+    """Gives doubts for columns and sites that predict the label: in the development patients, then external ones."""
     for patients in (development_patients(cohort), external_patients(cohort)):
         lesions = []
         labels = []
         for patient in patients:
-            # A patient's lesions are no independent evidence, so one stands for all: a positive one, if there is any.
+            # A patient's lesions are not independent, so only one is used: a positive one, if there is any.
             lesion = max(cohort.patients[patient], key=lambda lesion: lesion.label or 0)
             if lesion.label is not None:
                 lesions.append(lesion)
@@ -149,7 +152,7 @@ def _column_doubts(cohort: Cohort, lesions: Sequence[Lesion], labels: Sequence[i
 
 
 def _may_be_strong(values: np.ndarray, is_positive: np.ndarray) -> bool:
-    """Whether a feature could reach `STRONG_AUC`. This quick test clears most columns of a wide table."""
+    """Whether a feature could reach `STRONG_AUC`. This quick test rules out most columns of a wide table."""
     if len(np.unique(values)) <= MAX_CODES:
         return True
     is_nan = np.isnan(values)

@@ -32,7 +32,7 @@ _SHORT_FORMS = (r"[a-tv-z]", r"[0-2]", r"[-+±()]+")
 """The patterns of one letter, one digit, and signs. These keep their usual meaning only if every text of the column
 that fits the same pattern has one. So `1` does not mean "yes" beside a `2`.
 
-`U` is left aside, since it stands for "unknown".
+`U` is left aside, since it means "unknown".
 """
 _WHOLE_NUMBER_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0+")
 _MEANINGLESS_MARK = re.compile(
@@ -61,7 +61,7 @@ def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
 
 
 def usual_meanings(texts: Collection[str]) -> dict[str, str]:
-    """What those of a column's canonical texts mean that are usual words: `y` and `1` both mean `yes`.
+    """Gives the meaning of each canonical text of a column that is a usual word: `y` and `1` both mean `yes`.
 
     The column is read as yes or no, as sexes or as grades, whichever explains most of its texts.
     """
@@ -102,7 +102,10 @@ def match_to_trained(texts: Collection[str], trained_categories: Sequence[str]) 
 
 
 def code_beside_word(categories: Collection[str]) -> tuple[str, str] | None:
-    """A code and a word that could not be merged and may still mean the same, as in `1`, `2`, `male` and `female`."""
+    """Finds a code and a word that were not merged but may mean the same, or gives None.
+
+    An example is `1` and `female` in a column of `1`, `2`, `male` and `female`.
+    """
     digit_codes = sorted({"0", "1", "2"}.intersection(categories))
     for vocabulary in (_YES_OR_NO, _SEXES):
         in_vocabulary = sorted(category for category in categories if category in vocabulary)
@@ -133,7 +136,7 @@ def _meanings_in(vocabulary: Vocabulary, texts: Collection[str]) -> dict[str, st
         meanings_of_letters = [meanings.get(text) for text in short_texts if text.isalpha()]
         some_have_no_meaning = not short_texts <= meanings.keys()
         letters_would_merge = len(set(meanings_of_letters)) < len(meanings_of_letters)
-        is_lone_dash = short_texts == {"-"}  # Without a plus, it may stand for "not known".
+        is_lone_dash = short_texts == {"-"}  # Without a plus, it may mean "not known".
         if some_have_no_meaning or letters_would_merge or is_lone_dash:
             meanings = {text: meaning for text, meaning in meanings.items() if text not in short_texts}
     return meanings

@@ -1,4 +1,4 @@
-"""Reading whole columns, so that cells meant alike become equal and no others do."""
+"""Reading whole columns, so that cells with the same meaning get the same value, and no other cells do."""
 
 import math
 import statistics
@@ -51,7 +51,10 @@ class ColumnReader:
     _cached_marks: set[str] | None = None
 
     def categories(self, column: Column, trained_categories: Sequence[str] | None = None) -> list[str | None]:
-        """Each cell's category, or None for an empty cell. A saved model gives those that it met in training."""
+        """Each cell's category, or None for an empty cell.
+
+        `trained_categories` are the categories that a saved model was trained on. The cells are then matched to them.
+        """
         texts = column.texts()
         filled = [text for text in texts if text]
         if trained_categories is None:
@@ -66,7 +69,7 @@ class ColumnReader:
     def numbers(self, column: Column, *, as_trained: bool = False) -> np.ndarray:
         """Each cell's number, or NaN for a cell that is empty or has a problem.
 
-        `as_trained` says that a saved model met numbers here, whatever these cells look like.
+        `as_trained` says that a saved model was trained with this column as numbers, whatever these cells look like.
         """
         plain_values = None if column.has_numeric_missing_code else numbers.plain_column(column.cells)
         if plain_values is not None:
@@ -92,7 +95,7 @@ class ColumnReader:
             self.doubts.append(column.doubt(MIXED_CODES, cell_categories.index(code), cause))
 
     def _marks_of_table(self) -> set[str]:
-        """The decimal marks that any column of numbers proves."""
+        """The decimal marks of all cells in the columns of numbers that can be read in only one way, such as `2,5`."""
         if self._cached_marks is None:
             self._cached_marks = set()
             for column in self.number_columns:
@@ -130,7 +133,10 @@ class ColumnReader:
     def _check_cells_without_unit(
         self, column: Column, parsed: ParsedColumn, values: Mapping[int, float], target_unit: str
     ) -> None:
-        """Refuses cells without a unit, or only doubts them if the others have one unit and are of their size."""
+        """Records a problem if some cells have a unit and others have none.
+
+        It is only a doubt if all the units are the same, and the numbers with and without one are of a similar size.
+        """
         magnitudes = {position: abs(value) for position, value in values.items() if value != 0}
         without_unit = [position for position in magnitudes if position not in parsed.units]
         with_unit = [position for position in magnitudes if position in parsed.units]

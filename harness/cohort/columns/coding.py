@@ -1,7 +1,7 @@
 """Whether a column's title lets `1` and `yes` be read as "it happened".
 
-A title never turns a column round. Where it is negated, as `Event-free` is, or states a coding that is not plainly
-the usual one, as `Status (1=alive)` does, the user is asked for `positive`.
+A title never swaps the meanings of 1 and 0. Where it is negated, as `Event-free` is, or states a coding that is not
+plainly the usual one, as `Status (1=alive)` does, the user is asked to list the values under `positive`.
 """
 
 import re
@@ -56,7 +56,7 @@ _BOTH_ANSWERS = "|".join(
 _STATUS = r"(status|状态|状况|情况|结局)$"
 """The end of a title such as `Survival status`."""
 _ENDPOINT_NAME = r"(\w+ free )?survival\b|(无(瘤|病|复发|进展|事件))?生存"
-"""Such as `recurrence-free survival`."""
+"""The name of a survival endpoint, such as `recurrence-free survival`."""
 _ALTERNATIVES = r"/|\bor\b|\bvs\b|或"
 _CODE = re.compile(
     r"(?<![\d.])(?<!\b[a-z])([012])(?!\d|\.\d|[- _]?(?:y\b|yr|year|mo\b|month|day|st\b|nd\b|年|个月|天))"

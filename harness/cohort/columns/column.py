@@ -28,7 +28,7 @@ class ParsedColumn:
     """A column's cells, read one by one as numbers. Every key is a position among the column's cells."""
 
     readings: dict[int, numbers.Readings]
-    """For each cell that is not empty, its value under each decimal mark. A text has none."""
+    """For each cell that is not empty, its value under each decimal mark. For a text, the mapping is empty."""
     units: dict[int, str]
     """The unit of each cell that names one."""
     emptied: dict[int, float]

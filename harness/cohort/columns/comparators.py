@@ -48,7 +48,10 @@ def size_problems(column: Column, sizes: Sequence[float]) -> Iterator[Problem]:
 def score_problems(
     benchmark: Benchmark, columns: Mapping[str, Column], values: Mapping[str, Sequence[float]]
 ) -> Iterator[Problem]:
-    """Checks that every patient has each score, and that a probability is one. Both mappings are by column name."""
+    """Checks that every patient has each score, and that each score under `probabilities` lies from 0 to 1.
+
+    `columns` and `values` are by column name.
+    """
     for score_name, weights in benchmark.scores.items():
         first_column = columns[next(iter(weights))]
         for position in range(len(first_column.rows)):
@@ -63,7 +66,7 @@ def score_problems(
 
 
 def _incomplete_score(score_name: str, column: Column, position: int) -> Problem:
-    # Leaving the patient out of this score alone would end its pairing with the other rows of the leaderboard.
+    # The patient cannot be left out of this score alone: all rows of the leaderboard are compared on the same patients.
     cause = (
         f"the score {score_name!r} needs a number for every patient; "
         "fill it in, or list the patient under `exclude_patients`"

@@ -73,12 +73,13 @@ def _without_unit(column: Column, parsed: ParsedColumn, position: int) -> str:
 
 
 def _default_marks(column: Column, number_texts: Mapping[int, str], ambiguous: Sequence[int]) -> set[str]:
-    """The point, where no cell of the table proves a mark and nothing speaks against the point. Else no mark."""
+    """The decimal mark to assume where no cell of the table proves one: the point, or no mark if that is doubtful."""
     separator = column.table.separator
     if separator == ";":  # Semicolons come from the locales that write a thousand as 1.000.
         return set()
     whole_numbers = [text for text in number_texts.values() if text.isdigit()]
-    if separator != "," and len(whole_numbers) > len(number_texts) / 2:  # So may a lone 1.210 among whole numbers.
+    # A lone 1.210 among whole numbers may mean 1210.
+    if separator != "," and len(whole_numbers) > len(number_texts) / 2:
         return set()
     if any("," in number_texts[position] for position in ambiguous):
         return set()
@@ -90,8 +91,8 @@ def _may_be_thousands_mark(
 ) -> bool:
     """Whether cells such as `1,250` look like thousands, although other cells make `mark` the decimal mark.
 
-    True decimals seldom come out whole, and they also come as `0,125`. Thousands stand among whole hundreds.
-    `number_texts` has each cell's text without its unit.
+    A column of true decimals has few whole numbers, and may have cells such as `0,125`. A column with thousands also
+    has whole numbers such as `850`. `number_texts` has each cell's text without its unit.
     """
     proofs = []  # such as 3,5
     ambiguous = []  # such as 1,250
@@ -132,7 +133,7 @@ def _mixed_marks_problem(column: Column, with_decimals: int, like_thousands: int
 
 
 def _cell_problem(column: Column, parsed: ParsedColumn, position: int) -> Problem:
-    """The problem of a cell that could be two numbers, or that is none."""
+    """The problem of a cell that could be read as two different numbers, or that is not a number."""
     cell = column.cells[position]
     if readings := parsed.readings[position]:
         both = f"{readings['.']:g} or {readings[',']:g}"

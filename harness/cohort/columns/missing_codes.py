@@ -1,4 +1,4 @@
-"""Numbers such as -999 that stand for "not measured", and that `missing` does not list.
+"""Numbers such as -999 that mean "not measured", and that `missing` does not list.
 
 A value is suspected if it is a usual code, or a repeated whole number at either end of its column. It is then judged
 by how far it lies from the other values, and by how often it occurs.
@@ -27,7 +27,10 @@ ColumnContent = Literal["measurement", "feature", "time"]
 """What a column of numbers holds: a clinical measurement, a radiomics feature, or a time of follow-up."""
 
 USUAL_CODE = re.compile(r"-?(9+|9{2,}[678]|8{2,}|7{2,}|6{3,}|9{2,}\.9+)|-([1-9]|10{2,}|1{3,})")
-"""Such as 9, 99, 998, 88, 77, 666 and 99.9 with either sign, and -1 to -9, -100 and -111."""
+"""The usual codes for "not measured": 9, 99, 998, 88, 77, 666, 99.9 and the like with either sign.
+
+Below zero, -1 to -9, -100, -111 and the like are usual codes too.
+"""
 ONE_DIGIT_CODE = 9
 """The lowest usual code above zero. It is a usual value too, except in a column of 0 and 1."""
 TWO_DIGIT_CODES_FROM = 77
@@ -37,7 +40,7 @@ THREE_DIGIT_CODES_FROM = 666
 FOUR_DIGIT_CODES_FROM = 6666
 """The lowest usual code of four digits above zero. Where one is repeated, it is taken for a code even among values."""
 HIGHEST_AND_COMMONEST_FROM = 99
-"""From this code on, being both the highest and the commonest value is worth a note."""
+"""A usual code of at least this size gets a note if it is both the highest and the commonest value of its column."""
 EXACT_BELOW = 1e15
 """Larger numbers have more digits than a float keeps."""
 OFTEN_TRUE_VALUES = (0, 1, 1e6)
@@ -56,7 +59,7 @@ WELL_OUTSIDE = 0.5
 FAR_OUTSIDE = 1
 VERY_FAR_OUTSIDE = 3
 NEGATIVE_LOG_DIVISOR = 3
-"""A negative value has no logarithm, so its plain distance divided by this stands in for that on the log scale."""
+"""A negative value has no logarithm, so its `log_distance` is its plain distance divided by this."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class _SuspectedCode:
     value: float
     count: int
     others: np.ndarray
-    """Distinct, and in rising order."""
+    """The values that are no codes. They are distinct, and in rising order."""
     other_counts: np.ndarray
 
     @property
@@ -76,7 +79,7 @@ class _SuspectedCode:
 
     @property
     def log_distance(self) -> float:
-        """The same on a logarithmic scale. Laboratory values have long tails, so a code must be far on both scales."""
+        """`distance` on a log scale. Laboratory values have long tails, so a code must be far on both scales."""
         if self.value < 0:
             return self.distance / NEGATIVE_LOG_DIVISOR
         return _distance_outside(*np.arcsinh([self.value, self.others[0], self.others[-1]]))
@@ -104,7 +107,7 @@ def missing_code_doubts(column: Column, values: np.ndarray, content: ColumnConte
     verdicts = list(_find_codes(distinct, counts, content, column.name))
     if not verdicts:
         return
-    # `>1210` is a laboratory's limit, however far it lies.
+    # A cell such as `>1210` is a laboratory's limit and no code, however far it lies from the other values.
     limits = {value for cell, value in zip(column.cells, values, strict=True) if numbers.bound_sign(cell)}
     for kind in (MISSING_CODE, POSSIBLE_CODE):
         codes = [code for code, verdict in verdicts if verdict is kind and code not in limits]
@@ -185,7 +188,7 @@ def _negative_steps(distinct: np.ndarray, counts: np.ndarray, usual_codes: Seque
 
 
 def _stands_apart(distinct: np.ndarray, position: int) -> bool:
-    """Whether the value is over twice as far from its nearest neighbour as is usual, as 9 is from -1 to 4."""
+    """Whether the value is over twice the usual gap from its nearest neighbour, as 9 is beside -1 to 4."""
     gaps = np.diff(distinct)
     if len(gaps) <= 1:
         return False

@@ -8,9 +8,9 @@ from harness.cohort.columns.cut_offs import colliding_cells_of_scale
 from harness.cohort.spreadsheet import numbers
 
 VALUES_OF_A_BINARY_COLUMN = 2
-"""More different numbers than this are taken for measurements, whatever texts stand among them."""
+"""More different numbers than this are taken for measurements, even if there are texts among them."""
 MAX_CATEGORIES_LIKE_NUMBERS = 8
-"""A few texts such as `3a` or `3-5 cm` are categories. More different ones are measurements that cannot be read."""
+"""Up to this many different texts such as `3a` or `3-5 cm` are categories. More are unreadable measurements."""
 
 
 def holds_numbers(column: Column) -> bool:

@@ -91,7 +91,7 @@ class ColumnRoles:
             raise InputError(self._problems)
 
     def missing_codes(self, name: str) -> list[str]:
-        """The further texts that count as empty in this column."""
+        """The texts that the benchmark file's `missing` makes count as empty in this column."""
         return [*self.general_missing_codes, *self._codes_by_title.get(normalised_text(name), ())]
 
     def _locate(self, name: str) -> None:
@@ -143,7 +143,8 @@ class ColumnRoles:
     def _diagnostics_titles(self) -> set[str]:
         """The normalised titles of PyRadiomics' diagnostics, in an export as PyRadiomics wrote it.
 
-        Where only diagnostics of numbers are left, somebody has chosen to keep them, and the set is empty.
+        Such an export has diagnostics with text, such as versions. If all diagnostics columns hold only numbers,
+        somebody has chosen to keep them, and the set is empty.
         """
         titles = [normalised_text(title) for title in self._table.header]
         positions = [position for position, title in enumerate(titles) if DIAGNOSTICS.search(title)]

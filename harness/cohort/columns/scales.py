@@ -1,6 +1,7 @@
-"""Tells a rating that runs on below zero, as from -1 to 4, from one in which -1 stands for "not measured".
+"""Decides whether a -1 is part of a rating scale, such as -1 to 4, or is a code for "not measured".
 
 Throughout, `values` are a column's distinct values in rising order, and `counts` says how often each occurs.
+A *step* is one value of a scale.
 """
 
 import numpy as np
@@ -11,16 +12,16 @@ SMALL_CODES = (-2, -1)
 """Where a column has both of these and 0, they are steps of its scale, unless they are very common."""
 MIN_STEPS = 3
 SHORT_SCALE = 5
-"""With up to this many steps, the column may well be a usual grade from 0 to 2 or to 3, and a code."""
+"""A column with up to this many steps may well be a usual grade, from 0 to 2 or to 3, plus a negative code."""
 LOWEST_EVEN_USE = 0.8
 HIGHEST_EVEN_USE = 1.25
 """The negative steps are evenly used if their count, divided by that of an even spread, is between these two."""
 STANDARD_ERRORS_OF_A_LONG_SCALE = 2.5
-"""How far chance may move the count of the negative steps. On a short scale, it is one standard error."""
+"""Chance may move the count of the negative steps by this many standard errors. On a short scale, by only one."""
 STANDARD_ERRORS_OF_A_PEAK = 3
 """A step is a peak if its count exceeds the mean count by this many standard errors, and by half of the mean."""
 FLANK_SHARE = 0.75
-"""A step that is used less than this share of the commonest step's count lies on the flank of a bell."""
+"""A step whose count is below this share of the commonest step's count lies on the flank of a bell-shaped histogram."""
 PILE_FACTOR = 3
 """Values that are this many times as common as the measured ones are piled up."""
 

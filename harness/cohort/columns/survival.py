@@ -24,7 +24,7 @@ CENSORED_WORDS = (
 NOT_KNOWN = re.compile(r"\[?(unknown|unk|missing|not (available|known|reported)|\?+|不详|未知)\]?")
 
 _LIST_THE_EVENTS = Remedy(Action.SET_KEY, "survival.positive")
-"""The whole list must be given, since every value that it lacks counts as censored."""
+"""This remedy asks for the whole list `positive`, since every value that the list lacks counts as censored."""
 
 
 def follow_ups(endpoint: Endpoint, times: Sequence[float], event_column: Column) -> list[FollowUp | None]:
@@ -45,7 +45,7 @@ def time_problems(time_column: Column, times: Sequence[float]) -> Iterator[Probl
 
 
 def event_problems(endpoint: Endpoint, event_column: Column) -> Iterator[Problem]:
-    """The first cell of which it is not clear whether it is an event, and a `positive` that matches no cell."""
+    """A problem for the first cell that may or may not mean an event, and one if `positive` matches no cell."""
     remedies = [_LIST_THE_EVENTS, CORRECT_TABLE]
     is_event = _meanings_of_cells(endpoint, event_column)
     for position, text in enumerate(event_column.texts()):

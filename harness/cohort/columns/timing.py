@@ -18,7 +18,7 @@ MAYBE_POSTOPERATIVE = DoubtKind(
 
 def timing_doubts(benchmark: Benchmark, column: Column) -> Iterator[Doubt]:
     """Doubts a column whose title, or the title of whose group, looks postoperative."""
-    # The table's own spelling tells `pT` from `PT`.
+    # The title is taken as the table spells it, since `pT` is a pathological stage and `PT` the prothrombin time.
     hint = titles.postoperative_hint(column.title, column.group)
     if not hint:
         return

@@ -30,9 +30,9 @@ PATIENT = (
 _NUMBER_IN_CHINESE = r"(?<!信)号$"  # 信号 is "signal"
 ANY_ID = rf"\b(id|mrn)\b|{_NUMBER_IN_CHINESE}"
 PERSON = r"patient|subject|患者|病人"
-"""Among several ids, the one that a second lesion or study shares."""
+"""Among several id columns, this picks the person's id, which stays the same for a second lesion or study."""
 PATHOLOGY = r"^mvi$|patholog|histolog|病理"
-"""Among several labels, the one that the pathologist gave."""
+"""Among several label columns, this picks the one that the pathologist gave."""
 LESION = r"^(lesion|tumou?r|nodule) ?(id|no|nr)$|^lesion$|病灶编号"
 SITE = r"^(site|hospital|cent(er|re)|institution)( (id|name|code))?$|source site|医院|中心$"
 OUTCOME = r"^(label|target|outcome|class)$"
@@ -41,7 +41,7 @@ LABELS = (
     r"^(?!.*(macro|gross|major|肉眼)).*(vascular ?invasion|脉管)",
     OUTCOME,
 )
-"""From the surest title of the label to the least sure."""
+"""The patterns for the label's title, from the surest to the least sure."""
 MASK = r"mask|\bseg|\broi\b|\bvoi\b|label|contour|rtstruct|outline|勾画|分割"
 FOLDER = r"\b(path|folder|dir|directory|dicom|file|images?|scan)\b|路径"
 """A column of paths, whose cells need not look like files."""
@@ -65,7 +65,7 @@ SURVIVAL = (
         event=r"death|dead|died|vital|^os\b|survival|^status$|死亡|生存",
     ),
 )
-"""Recurrence, and death."""
+"""The two usual endpoints: recurrence, and death."""
 NEVER_NEGATIVE = (
     r"^(?!.*(change|delta|diff|变化)).*(\b(ecog|ps|asa|bclc|child|rads|stage|count|number)\b|分期|数目|数量|个数)"
 )
@@ -164,7 +164,8 @@ def _postoperative_hint(title: str) -> PostoperativeHint | None:
 
     if has(_AFTER_SURGERY):
         return PostoperativeHint("the title says so", is_certain=not has(_HISTORY))
-    # Such a word clears a title only where it leads: "history of recurrence", but not "recurrence in past year".
+    # A word for an earlier time removes all suspicion only at the start of a title: in "history of recurrence", but
+    # not in "recurrence in past year".
     if has(f"^({_HISTORY}|{_BEFORE_SURGERY})") and not has("^baseline"):
         return None
     may_be_earlier = has(f"{_HISTORY}|{_BEFORE_SURGERY}|{_ESTIMATE}")

@@ -20,7 +20,7 @@ from harness.cohort.spreadsheet.table import Spreadsheet
 HEADING = "A draft, guessed from the table's columns. Read every line, correct it, then run `mvi-zoo check`."
 PLACEHOLDER = "CHOOSE A COLUMN"
 MAX_LIST_WIDTH = 81
-"""A longer list gets one line for each item."""
+"""A list of more characters than this is written with one line for each item."""
 MAX_SCORE_NAME_LENGTH = 50
 
 
@@ -34,9 +34,9 @@ class Draft:
         self.label = self._roles.label
         self.survival = self._roles.survival
         self.left_out = dict(self._roles.left_out)
-        """By title, why a column is not used. `text` may add to it."""
+        """By title, why a column is not used. Calling `text()` may add to it."""
         self.open_questions = [*(doubt.message for doubt in table.doubts), *self._roles.questions]
-        """What the user must decide or check. `text` may add to it."""
+        """What the user must decide or check. Calling `text()` may add to it."""
 
     def text(self, name: str, table_path: str, encoding: str | None = None) -> str:
         """The benchmark file, as TOML."""

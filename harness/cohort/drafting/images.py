@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.cohort.columns import titles
 
 UNKNOWN_MODALITY = "CT_OR_MR"
-"""`check` refuses a name that starts with this, so the user must choose."""
+"""The start of an image's name if its modality was not guessed. `check` refuses it, so the user must choose."""
 MODALITIES = {"pet": r"\bpet\b", "ct": r"\b(ce)?ct\b", "mr": r"\b(mri?|t[12]\w*|adc|dwi|hbp|hepatobiliary)\b|肝胆"}
 PHASES = {
     "hepatobiliary": r"hepatobiliary|\bhbp\b|肝胆",
@@ -33,7 +33,7 @@ class GuessedImages:
     shared_masks: Sequence[str]
     """The other columns of masks."""
     reference: str | None
-    """The name of the image that the shared mask was drawn on, where the mask's title tells it."""
+    """The name of the image that the shared mask was drawn on, if the mask's title says so."""
 
     @property
     def mask(self) -> str | None:
@@ -70,7 +70,7 @@ def guess_images(file_titles: Sequence[str], cells: Mapping[str, Sequence[str]])
     mask_of_image = {}
     for mask in masks:
         for name, title in columns.items():
-            if _subject(mask) == _subject(title):
+            if _image_words(mask) == _image_words(title):
                 mask_of_image[name] = mask
     if len(masks) == 1:  # The only mask serves all images, even if its title names one.
         return GuessedImages(columns, own_masks={}, shared_masks=masks, reference=next(iter(mask_of_image), None))
@@ -92,7 +92,7 @@ def _first_match(pattern_by_name: Mapping[str, str], text: str) -> str | None:
     return next((name for name, pattern in pattern_by_name.items() if titles.suggests(text, pattern)), None)
 
 
-def _subject(title: str) -> set[str]:
+def _image_words(title: str) -> set[str]:
     """The words that say which image a column is about: `mask_mr_t1` and `mr_t1_path` have the same."""
     general_word = f"{titles.MASK}|{titles.FOLDER}"
     return {word for word in titles.words(title).split() if not re.search(general_word, word)}
