@@ -26,13 +26,18 @@ def cache(
 
 
 def build(
-    entries: Annotated[list[str] | None, Argument(metavar="[ENTRY]...", help="Also build their own layers.")] = None,
+    entries: Annotated[
+        list[str] | None, Argument(metavar="[ENTRY]...", help="Also install the requirements.txt of these entries.")
+    ] = None,
     backend: Annotated[Literal["docker", "apptainer"], Option(help="The engine to build for.")] = "docker",
-    base: Annotated[str | None, Option(metavar="IMAGE", help="With Python 3.11. Default: the official one.")] = None,
+    base: Annotated[
+        str | None,
+        Option(metavar="IMAGE", help="The image to build on, with Python 3.11. Default: the official Python image."),
+    ] = None,
     wheels: Annotated[Path | None, Option(metavar="DIR", help="Install from these wheels, with no network.")] = None,
     rebuild: Annotated[bool, Option("--rebuild", help="Replace an image that is already built.")] = False,
     cuda: Annotated[
-        int | None, Option(min=12, max=13, help="12 for a driver before 580, or an old card. Blackwell cards need 13.")
+        int | None, Option(min=12, max=13, help="The CUDA version. Choose 12 for an old card or a driver before 580.")
     ] = None,
 ) -> None:
     """Build the container image."""
