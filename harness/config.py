@@ -2,12 +2,11 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
-from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
 from harness.problems import Action, Problem, Remedy
@@ -68,7 +67,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" (did you mean {choice_by_lower_case[close_matches[0]]!r}?)"
 
 
-def _describe_fault(fault: ErrorDetails, key: str, model: type[Strict]) -> str:
+def _describe_fault(fault: Mapping[str, Any], key: str, model: type[Strict]) -> str:
     """One of pydantic's errors, in words for somebody who edits a TOML file. `key` is dotted, as in `label.column`."""
     if fault["type"] == "extra_forbidden":
         name_in_table = str(fault["loc"][-1])
