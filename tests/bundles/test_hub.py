@@ -213,10 +213,12 @@ def test_a_closed_gate_is_not_called_a_missing_repository(hub, old):
         assert "is gated, and you do not have access" in said and "no such repository" not in said
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(f.name, marks=() if f.name == "tumour_size" else pytest.mark.slow) for f in entry_sources()],
+    [
+        pytest.param(source.name, marks=pytest.mark.thorough if source.name == "tumour_size" else pytest.mark.slow)
+        for source in entry_sources()
+    ],
 )
 def test_train_push_pull_predict_equals_the_trained_model(hub, name):
     rows = [{**row, "site": "A" if i < 10 else "B"} for i, row in enumerate(image_rows(".", patients=12))]

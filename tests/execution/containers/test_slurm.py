@@ -123,7 +123,8 @@ def test_only_the_jobs_with_a_gpu_go_to_the_gpu_partition_and_know_it_by_its_uui
     [
         ((), "ValueError"),
         (("--partition", "absent"), "Slurm refused its jobs: invalid partition specified: absent"),
-        (("--partition", "brief"), "it asks for more than the Slurm partition, account or QOS allows (PartitionTime"),
+        # Slurm gives the limit as PartitionConfig or as PartitionTimeLimit, depending on when it is asked.
+        (("--partition", "brief"), "it asks for more than the Slurm partition, account or QOS allows (Partition"),
         (("--partition", "wide"), "it asks for more than the Slurm partition, account or QOS allows (Partition"),
     ],
 )
