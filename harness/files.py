@@ -18,8 +18,9 @@ FileContent = str | bytes | Path
 """What a file is to hold. A path stands for that file's content."""
 
 DIGEST_CHARACTERS = 32
-ONLY_THE_OWNER_READS = 0o600
-EVERYONE_READS = 0o644
+PRIVATE_FOLDER_MODE = 0o700
+PRIVATE_FILE_MODE = 0o600
+PUBLIC_FILE_MODE = 0o644
 STARTS_OF_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -42,7 +43,7 @@ def write_file(path: Path, content: FileContent, *, private: bool = True) -> Non
     """Writes a draft beside the file, and then renames it. A `private` file can be read only by its owner."""
     with _opened(content) as file, NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
         shutil.copyfileobj(file, draft)
-    Path(draft.name).chmod(ONLY_THE_OWNER_READS if private else EVERYONE_READS)
+    Path(draft.name).chmod(PRIVATE_FILE_MODE if private else PUBLIC_FILE_MODE)
     Path(draft.name).replace(path)
 
 

@@ -13,7 +13,7 @@ from harness.commands.request import ScoringRequest, describe_missing_values
 from harness.doubts import count_doubts
 from harness.errors import InputError
 from harness.events import activity
-from harness.files import csv_text, json_text, read_json
+from harness.files import PRIVATE_FOLDER_MODE, csv_text, json_text, read_json
 from harness.pipeline.preparing.staging import StagedCohort
 from harness.pipeline.running import cohort_records
 from harness.pipeline.running.entry_run import EntryRun
@@ -59,7 +59,7 @@ def evaluate(
     staged_cohorts = list(staged_by_row.values())
     scores_by_row |= _benchmark_scores(staged_cohorts[0].cohort)
 
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    out.mkdir(mode=PRIVATE_FOLDER_MODE, parents=True, exist_ok=True)
     cohort = _record_in_history(staged_cohorts, scores_by_row, out)
     evaluation = _evaluation(cohort, scores_by_row, model_fields_by_row)
     patient_scores = {row: external.scores for row, external in scores_by_row.items()}

@@ -10,7 +10,7 @@ from harness.contract import modality
 from harness.errors import InputError
 from harness.execution.step import Values
 from harness.execution.store import Task
-from harness.files import FileContent, csv_text
+from harness.files import PRIVATE_FOLDER_MODE, FileContent, csv_text
 from harness.pipeline.planning.plan import SampleUnit
 from harness.pipeline.running.entry_run import EXPLANATION_COLUMNS, EntryRun, answers, explanation_rows
 from harness.pipeline.running.importance import contributions
@@ -24,8 +24,6 @@ PICTURE_NAME = re.compile(r"\d{4,}_.*\.png")
 LONGEST_ID_IN_A_NAME = 80
 RELEASED_LIST = ".mvi-zoo-explanations"
 """The file in which earlier releases of mvi-zoo listed the explanation files that they had written."""
-ONLY_THE_OWNER = 0o700
-"""The permissions of the folder, which is private."""
 
 ExplanationRow = tuple[str, str, str, Any]
 """The cells under `EXPLANATION_COLUMNS`: patient, lesion, name and value."""
@@ -72,7 +70,7 @@ def write(output: OutputClaim, entry_run: EntryRun, marks: list[str], config: Bu
     all_rows = (row for table_row in sorted(rows_by_table_row) for row in rows_by_table_row[table_row])
     files[TABLE] = csv_text(EXPLANATION_COLUMNS, all_rows)
     output.write(files)
-    output.folder.chmod(ONLY_THE_OWNER)
+    output.folder.chmod(PRIVATE_FOLDER_MODE)
 
 
 def _left_out_rows(entry_run: EntryRun) -> dict[int, list[ExplanationRow]]:

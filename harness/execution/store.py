@@ -16,7 +16,7 @@ from pydantic import Field
 from harness.errors import InputError
 from harness.execution import untrusted
 from harness.execution.step import File, Step, StepInput, StepOutput, Values
-from harness.files import FileContent, digest, file_digest, read_json, write_file
+from harness.files import PRIVATE_FOLDER_MODE, FileContent, digest, file_digest, read_json, write_file
 
 CACHE_FOLDER_NAME = ".mvi-zoo-cache"
 RESULT = "result.json"
@@ -116,7 +116,7 @@ class Store:
 
     def create(self) -> None:
         try:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.root.mkdir(mode=PRIVATE_FOLDER_MODE, parents=True, exist_ok=True)
             if not (self.root / ".gitignore").exists():
                 write_file(self.root / ".gitignore", "*\n")
         except OSError as error:
@@ -125,7 +125,7 @@ class Store:
     def area(self, name: str) -> Path:
         """Returns one of the store's subfolders, and makes it if need be."""
         folder = self.root / name
-        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=PRIVATE_FOLDER_MODE, exist_ok=True)
         return folder
 
     def items(self) -> Sequence[Path]:

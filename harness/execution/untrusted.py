@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from harness.files import PRIVATE_FILE_MODE, PRIVATE_FOLDER_MODE
+
 MAX_JSON_BYTES = 1 << 28
-PRIVATE_FOLDER = 0o700
-PRIVATE_FILE = 0o600
 
 
 def read_json(path: Path) -> Any:
@@ -35,10 +35,10 @@ def make_plain(folder: Path) -> None:
         with suppress(OSError):  # The path is gone, or is too long for the system.
             mode = path.lstat().st_mode
             if stat.S_ISDIR(mode):
-                path.chmod(PRIVATE_FOLDER)
+                path.chmod(PRIVATE_FOLDER_MODE)
                 pending += path.iterdir()
             elif stat.S_ISREG(mode):
-                path.chmod(PRIVATE_FILE)
+                path.chmod(PRIVATE_FILE_MODE)
             else:
                 path.unlink()
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.events import activity, report_failure
-from harness.files import ROOT, FileContent, digest, file_digest, json_text, write_file
+from harness.files import PRIVATE_FOLDER_MODE, ROOT, FileContent, digest, file_digest, json_text, write_file
 from harness.report.document import page
 from harness.results.folder import ASSOCIATIONS, COHORT, ENTRIES, ENTRY_RECORD, EXPORTS, PAGE, StoredRun
 from harness.results.predictions import Scores
 from harness.results.records import CohortRecord
 from harness.results.schema import Evaluation
-from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
+from harness.results.tracked_files import TrackedFiles
 
 STAMP_FILE = ".drawn-from"
 """The file among the exports that holds a digest of all that the report was drawn from."""

@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from harness.files import digest, json_text, read_json, write_file
+from harness.files import PRIVATE_FOLDER_MODE, digest, json_text, read_json, write_file
 from harness.names import RowName
 from harness.privacy import pseudonym
 from harness.results.predictions import ExternalScores, Scores
 from harness.results.schema import EvaluationCounts
-from harness.results.tracked_files import PRIVATE_FOLDER_MODE
 
 LOOKS = "looks"
 TRIALS = "trials"

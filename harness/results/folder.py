@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from harness.errors import InputError
-from harness.files import FileContent, csv_text, json_text, read_json
+from harness.files import PRIVATE_FOLDER_MODE, FileContent, csv_text, json_text, read_json
 from harness.names import EXTERNAL_SPLIT
 from harness.problems import Problem
 from harness.results.compute import compute_results, external_scores_by_entry
@@ -21,7 +21,7 @@ from harness.results.patient_tables import folds_table, patients_table
 from harness.results.predictions import Scores, scores_by_entry
 from harness.results.records import FORMAT, CohortRecord, EntryRecord, read_entry_record
 from harness.results.schema import BASELINE, Record, Results, ScoredRow
-from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
+from harness.results.tracked_files import TrackedFiles
 from harness.results.withheld import without_error_text, without_private_thresholds
 
 COHORT = "cohort.json"

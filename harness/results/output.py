@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.files import FileContent, file_digest
+from harness.files import PRIVATE_FOLDER_MODE, FileContent, file_digest
 from harness.problems import Problem
-from harness.results.tracked_files import PRIVATE_FOLDER_MODE, TrackedFiles
+from harness.results.tracked_files import TrackedFiles
 from harness.wording import some_of
 
 OUTPUT_IS_INPUT = "output is an input"

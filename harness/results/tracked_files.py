@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from harness.events import warn
-from harness.files import FileContent, file_digest, json_text, read_json, write_file
+from harness.files import PRIVATE_FOLDER_MODE, FileContent, file_digest, json_text, read_json, write_file
 from harness.wording import some_of
 
 DIGEST_LIST = ".mvi-zoo-digests"
 EARLIER = "earlier"
 """The folder that keeps what would otherwise be overwritten."""
-PRIVATE_FOLDER_MODE = 0o700
 
 
 class TrackedFiles:
